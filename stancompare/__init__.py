@@ -1,0 +1,1 @@
+"""Bayes factors for Stan programs, right to within their stated error or withheld."""

@@ -1,0 +1,9 @@
+"""The failures that reach users as a message, with no traceback."""
+
+
+class StancompareError(Exception):
+    """Something other than the input failed: the toolchain, a compile, the disk. Exit status 1."""
+
+
+class InputError(StancompareError, ValueError):
+    """The input cannot be used. The message names the cause and the way out. Exit status 2."""

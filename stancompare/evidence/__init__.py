@@ -1,0 +1,1 @@
+"""Estimators of the evidence: arrays and a density in, a record out. NumPy and SciPy only."""

@@ -1,0 +1,1 @@
+"""Reading what users bring: tables, Stan JSON and programs."""

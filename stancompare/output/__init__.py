@@ -1,0 +1,1 @@
+"""The terminal, saved results, figures and the report."""

@@ -1,0 +1,77 @@
+"""One cached compile of a program, which serves both CmdStan and BridgeStan. Runs in a worker process."""
+
+import logging
+import os
+import subprocess
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib import metadata, resources
+from pathlib import Path
+
+import cmdstanpy
+
+from stancompare.cache import cache_dir, digest, make_once
+from stancompare.errors import StancompareError
+from stancompare.stan.toolchain import Toolchain
+
+# cmdstanpy logs healthy warm-up as errors. Real failures reach us as exceptions.
+logging.getLogger("cmdstanpy").disabled = True
+
+OPTIONS = {"STAN_THREADS": "true", "KEEP_OBJECT": "true"}
+
+
+@dataclass(frozen=True)
+class Build:
+    executable: Path
+    library: Path
+
+
+def build(code: str, toolchain: Toolchain, progress: Callable[[str], None] = lambda _: None) -> Build:
+    """Compile `code`, which has no `#include`, unless the cache holds it."""
+    adapter = prepare(toolchain, progress)
+    # A name of its own keeps its symbols apart from those of other models in the same process.
+    name = "m" + digest(code, adapter.parent.name)
+
+    def compile_in(folder: Path) -> None:
+        progress("compiling")
+        source = folder / f"{name}.stan"
+        source.write_text(code, encoding="utf-8")
+        try:
+            cmdstanpy.compile_stan_file(source, cpp_options=dict(OPTIONS))
+        except ValueError as error:
+            raise StancompareError(f"The C++ compile failed:\n{str(error)[-2000:]}") from error
+        _make(toolchain, adapter, "stancompare-link", f"MODEL={folder / name}")
+        source.with_suffix(".o").unlink()
+
+    folder = make_once(cache_dir() / "builds" / name, compile_in)
+    return Build(folder / name, folder / f"{name}.so")
+
+
+def prepare(toolchain: Toolchain, progress: Callable[[str], None] = lambda _: None) -> Path:
+    """Compile the adapter, once for each toolchain. Gives the stem of its files."""
+    files = resources.files("stancompare.stan")
+    # StanModel warns unless the library claims the package's own version.
+    version = zip(("MAJOR", "MINOR", "PATCH"), metadata.version("bridgestan").split("."), strict=False)
+    source = "".join(f"#define SC_{part} {number}\n" for part, number in version) + (files / "adapter.cpp").read_text()
+    rules = (files / "adapter.mk").read_text()
+
+    def compile_in(folder: Path) -> None:
+        progress("preparing the compiler (once)")
+        (folder / "adapter.cpp").write_text(source)
+        (folder / "adapter.mk").write_text(rules)
+        _make(toolchain, folder / "adapter", "stancompare-prepare", "-j2")
+
+    return make_once(cache_dir() / "adapters" / digest(toolchain.key, source, rules), compile_in) / "adapter"
+
+
+def _make(toolchain: Toolchain, adapter: Path, *arguments: str) -> None:
+    options = [f"{name}={value}" for name, value in OPTIONS.items()]
+    done = subprocess.run(
+        ["make", "-f", "makefile", "-f", f"{adapter}.mk", f"ADAPTER={adapter}", *options, *arguments],
+        cwd=toolchain.cmdstan,
+        env=os.environ | toolchain.environment,
+        capture_output=True,
+        text=True,
+    )
+    if done.returncode:
+        raise StancompareError(f"make failed in {toolchain.cmdstan}:\n{done.stderr[-2000:]}")

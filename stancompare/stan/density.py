@@ -1,0 +1,109 @@
+"""A compiled program with its data, opened through BridgeStan. Only ever in a worker process."""
+
+import ctypes
+from collections.abc import Iterator
+from pathlib import Path
+
+import bridgestan
+import numpy as np
+
+from stancompare.arrays import Array
+
+BLOCK = 2**22
+"""The most numbers that one block of constrained values holds."""
+
+
+class Density:
+    """Points are rows on the unconstrained scale. Every constant of the density is kept."""
+
+    def __init__(self, library: Path, data_json: str, *, seed: int, threads: int = 1, jacobian: bool = True) -> None:
+        self.model = bridgestan.StanModel(library, data_json, seed=seed, capture_stan_prints=False, warn=False)
+        self.dimension: int = self.model.param_unc_num()
+        self.seed = seed
+        self.threads = threads
+        self.jacobian = jacobian
+        self.rejected = 0
+        """How many points Stan has rejected so far."""
+
+    def log_density(self, points: Array) -> Array:
+        """(n, k) -> (n,), with -inf where Stan rejects the point."""
+        return self._evaluate(points, None)
+
+    def value_and_gradient(self, points: Array) -> tuple[Array, Array]:
+        """(n, k) -> (n,) and (n, k), with -inf and zeros where Stan rejects the point."""
+        gradients = np.zeros((len(points), self.dimension))
+        values = self._evaluate(points, gradients)
+        gradients[np.isneginf(values)] = 0
+        return values, gradients
+
+    def gradient(self, points: Array) -> Array:
+        return self.value_and_gradient(points)[1]
+
+    def hessian(self, point: Array) -> Array:
+        """(k,) -> (k, k), all NaN where Stan rejects a point close by."""
+        try:
+            return self.model.log_density_hessian(np.array(point), propto=False, jacobian=self.jacobian)[2]
+        except RuntimeError:
+            return np.full((self.dimension, self.dimension), np.nan)
+
+    def complaint(self, point: Array) -> str | None:
+        """Stan's reason for rejecting a point, if it does."""
+        try:
+            value = self.model.log_density(np.array(point), propto=False, jacobian=self.jacobian)
+        except RuntimeError as error:
+            return str(error)
+        return "the log density is nan" if np.isnan(value) else None
+
+    def names(self, *, transformed: bool = False, generated: bool = False) -> list[str]:
+        """The columns of `constrain`, such as `theta.2.1`. The first index runs fastest."""
+        return [name for name in self.model.param_names(include_tp=transformed, include_gq=generated) if name]
+
+    def unconstrained_names(self) -> list[str]:
+        return [name for name in self.model.param_unc_names() if name]
+
+    def constrain(self, points: Array, *, transformed: bool = False, generated: bool = False, first: int = 0) -> Array:
+        """(n, k) -> (n, columns), NaN in a rejected row. Row i draws its random numbers from stream `first` + i."""
+        out = np.empty((len(points), self.model.param_num(include_tp=transformed, include_gq=generated)))
+        flags = ctypes.c_bool(transformed), ctypes.c_bool(generated)
+        # Stream 0 belongs to transformed data, and the low ones to the sampler's chains.
+        streams = ctypes.c_uint(self.seed), ctypes.c_uint(2**20 + first)
+        self._call("sc_constrain", [*flags, *streams], self._rows(points, self.dimension), out)
+        return out
+
+    def generate(self, points: Array) -> Iterator[Array]:
+        """The generated quantities at each point, in blocks of rows that bound the memory."""
+        parameters = self.model.param_num()
+        rows = max(1, BLOCK // max(1, self.model.param_num(include_gq=True)))
+        for first in range(0, len(points), rows):
+            yield self.constrain(points[first : first + rows], generated=True, first=first)[:, parameters:]
+
+    def unconstrain(self, values: Array) -> Array:
+        """(n, columns) -> (n, k), NaN in a row that breaks a constraint."""
+        out = np.empty((len(values), self.dimension))
+        self._call("sc_unconstrain", [], self._rows(values, self.model.param_num()), out)
+        return out
+
+    def _evaluate(self, points: Array, gradients: Array | None) -> Array:
+        values = np.empty(len(points))
+        self._call("sc_log_density", [ctypes.c_bool(self.jacobian)], self._rows(points, self.dimension), values, gradients)
+        rejected = np.isnan(values)
+        self.rejected += int(rejected.sum())
+        values[rejected] = -np.inf
+        return values
+
+    @staticmethod
+    def _rows(rows: Array, width: int) -> Array:
+        rows = np.ascontiguousarray(rows, dtype=np.float64)
+        if rows.shape[1:] != (width,):
+            raise ValueError(f"expected rows of length {width}, not an array of shape {rows.shape}")
+        return rows
+
+    def _call(self, name: str, options: list[object], rows: Array, *outputs: Array | None) -> None:
+        error = ctypes.c_char_p()
+        arrays = [ctypes.c_void_p(None if array is None else array.ctypes.data) for array in (rows, *outputs)]
+        sizes = ctypes.c_long(len(rows)), ctypes.c_int(self.threads)
+        function = getattr(self.model.stanlib, name)
+        if function(ctypes.c_void_p(self.model.model), *options, *sizes, *arrays, ctypes.byref(error)):
+            message = (error.value or b"").decode(errors="replace")
+            self.model.stanlib.bs_free_error_msg(error)
+            raise RuntimeError(message)
