@@ -1,0 +1,97 @@
+"""Laplace's approximation, from Villani's and Draper's lectures.
+
+    log integral of exp f  ~  f(u*) + (k/2) log 2 pi - (1/2) log det(-H)
+
+at a maximum u* with Hessian H. The maximum is found by Newton's method, whose steps and stopping rule do not
+depend on the units of any coordinate.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from stancompare.arrays import Array
+from stancompare.evidence.target import ValueAndGradient
+
+SINGULAR = 1e-10
+"""Below this, an eigenvalue of the precision scaled to a unit diagonal is lost in the Hessian's rounding."""
+
+
+@dataclass(frozen=True)
+class Mode:
+    point: Array
+    value: float
+    precision: Array
+    """Minus the Hessian, positive definite."""
+
+    def axes(self) -> Array:
+        """(k, k): each row is one standard deviation along a conjugate direction, so the covariance is A'A."""
+        scale, curvatures, directions = _decompose(self.precision)
+        return (directions / np.sqrt(curvatures)).T / scale
+
+
+def log_volume(mode: Mode) -> float:
+    scale, curvatures, _ = _decompose(mode.precision)
+    return float(len(scale) / 2 * np.log(2 * np.pi) - np.log(scale).sum() - np.log(curvatures).sum() / 2)
+
+
+def find_mode(
+    value_and_gradient: ValueAndGradient, hessian: Callable[[Array], Array], start: Array, *, max_steps: int = 60
+) -> Mode | None:
+    """The local maximum above `start`, or None unless it is finite and has a definite, settled curvature.
+
+    `value_and_gradient` maps (n, k) to (n,) and (n, k); `hessian` maps (k,) to (k, k).
+    """
+    point = np.array(start, dtype=float)
+    if not point.size:
+        return Mode(point, float(value_and_gradient(point[None])[0][0]), np.empty((0, 0)))
+    volume, flat_steps = np.inf, 0
+    with np.errstate(all="ignore"):
+        for _ in range(max_steps):
+            (value,), (gradient,) = value_and_gradient(point[None])
+            precision = -hessian(point)
+            if not (np.isfinite(value) and np.isfinite(gradient).all() and np.isfinite(precision).all()):
+                return None
+            scale, curvatures, directions = _decompose(precision)
+            slopes = gradient / scale @ directions
+            along = slopes / np.maximum(np.abs(curvatures), SINGULAR)
+            step = directions @ along / scale
+            # Twice the gain that the step promises, against the least that rounding of the point allows.
+            flat = slopes @ along < 1e-8 + np.sum((np.spacing(point) * scale) ** 2)
+            if flat and curvatures[0] > SINGULAR:
+                mode = Mode(point, float(value), precision)
+                previous, volume = volume, log_volume(mode)
+                if abs(volume - previous) < 1e-6 + 1e-13 / curvatures[0]:
+                    return mode if _is_quadratic(mode, value_and_gradient) else None
+            flat_steps += flat
+            if flat_steps > 5:
+                return None
+            # Close to the top, values differ by less than their rounding and cannot judge a step.
+            point = point + step if slopes @ along < 1e-6 else _search(value_and_gradient, point, value, step)
+    return None
+
+
+def _decompose(precision: Array) -> tuple[Array, Array, Array]:
+    scale = np.sqrt(np.abs(np.diag(precision)))
+    scale = np.where(scale > 0, scale, 1)
+    curvatures, directions = np.linalg.eigh(precision / scale / scale[:, None])
+    return scale, curvatures, directions
+
+
+def _search(value_and_gradient: ValueAndGradient, point: Array, value: float, step: Array) -> Array:
+    """The best point along the step, among ever shorter lengths until one gains."""
+    for lengths in 2.0 ** -np.arange(-1, 59).reshape(-1, 6):
+        trials = point + lengths[:, None] * step
+        values = value_and_gradient(trials)[0]
+        if values.max() > value:
+            return trials[values.argmax()]
+    return point
+
+
+def _is_quadratic(mode: Mode, value_and_gradient: ValueAndGradient) -> bool:
+    """Whether the density falls as the Hessian says. It does not at a kink, a wall or a plateau."""
+    steps = 0.01 * mode.axes()
+    drops = mode.value - value_and_gradient(mode.point + np.vstack([steps, -steps]))[0]
+    ratios = drops.reshape(2, -1).sum(axis=0) / 0.01**2
+    return bool(np.all((ratios > 0.5) & (ratios < 2)))
