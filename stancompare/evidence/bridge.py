@@ -1,21 +1,74 @@
-"""From draws and a density to the evidence."""
+"""The evidence from draws and a density of any origin."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from stancompare.arrays import Array
-from stancompare.evidence.meng_wong import Bridge, Solution
-from stancompare.evidence.target import Functions
+from stancompare.evidence.integral import Problem, integrate
+from stancompare.evidence.survey import survey
+from stancompare.evidence.target import Forgiving, Functions, difference_hessian
+
+FEWEST_DRAWS = 100
+
+
+@dataclass(frozen=True)
+class BridgeResult:
+    log_evidence: float | None
+    """None where it cannot be vouched for, and then `problems` says why."""
+    mcse: float | None
+    problems: tuple[Problem, ...]
+    target_reached: bool
+    modes: int
+    proposal_draws: int
 
 
 def bridge(
-    draws: Array,
+    draws: ArrayLike,
     log_density: Callable[[Array], Array],
     gradient: Callable[[Array], Array] | None = None,
     *,
     seed: int | None = None,
     target_mcse: float = 0.01,
-) -> Solution:
-    target = Functions(log_density, gradient, 1e-4 * draws.std(axis=(0, 1)))
-    return Bridge(draws, target, np.random.default_rng(seed)).solve()
+) -> BridgeResult:
+    """The log of the integral of exp(`log_density`) over all of R^k, by bridge sampling.
+
+    `draws` follow that density and are in sampling order: (chain, draw, k), or (draw, k) for one chain. Put bounded
+    parameters on an unbounded scale, with the Jacobian in the density. `log_density` maps points (n, k) to (n,),
+    keeps every constant, and gives -inf where there is no density. `gradient` maps (n, k) to (n, k); without it,
+    each gradient costs 2k calls of the density. Proposal draws are added until the standard error is at most
+    `target_mcse`, or 2^20 are spent.
+    """
+    chains = np.asarray(draws, dtype=float)
+    if chains.ndim == 2:
+        chains = chains[None]
+    if chains.ndim != 3 or not chains.size:
+        raise ValueError(f"draws must have the shape (chain, draw, k) or (draw, k), not {np.shape(draws)}")
+    if chains.shape[1] < FEWEST_DRAWS:
+        raise ValueError(f"each chain needs {FEWEST_DRAWS} draws or more, and the shape is {chains.shape}")
+    if not np.isfinite(chains).all():
+        raise ValueError("draws must be finite")
+    if not target_mcse > 0:
+        raise ValueError(f"target_mcse must be positive, not {target_mcse}")
+    spread = chains.std(axis=1).mean(axis=0)
+    if np.any(constant := np.ptp(chains, axis=1).max(axis=0) == 0):
+        raise ValueError(f"coordinate {constant.argmax()} of the draws never changes: leave it out")
+
+    target = Functions(log_density, gradient, 1e-3 * spread)
+    # The search for modes forgives errors, so let a faulty function fail here.
+    target.value_and_gradient(chains[0, :3])
+    rng = np.random.default_rng(seed)
+    covered = survey(chains, target, partial(difference_hessian, Forgiving(target), 1e-2 * spread), rng)
+    integral = integrate(covered, rng, target_mcse)
+    vouched = not integral.problems
+    return BridgeResult(
+        log_evidence=integral.log_value if vouched else None,
+        mcse=integral.mcse if vouched else None,
+        problems=tuple(integral.problems),
+        target_reached=vouched and integral.mcse <= target_mcse,
+        modes=max(1, len(covered.modes.found)),
+        proposal_draws=integral.points,
+    )

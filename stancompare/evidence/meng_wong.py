@@ -17,17 +17,16 @@ from scipy import optimize, special
 
 from stancompare.arrays import Array
 from stancompare.evidence.convergence import ess
-from stancompare.evidence.proposal import fit_proposals
+from stancompare.evidence.proposal import Fold, Proposal, choose_proposal
 from stancompare.evidence.sobol import SobolNormals
-from stancompare.evidence.target import Target
+from stancompare.evidence.target import Forgiving, Target
 
 COPIES = 16
 """Independent shifts of the Sobol sequence for each half."""
-FIRST_POINTS = 2**15
-MOST_POINTS = 2**20
-BLOCK = 2**17
+BLOCK = 2**16
 """The most numbers in one block of proposal draws."""
-LEAST_SHARE = 0.01
+SOBOL_WORTH = 6
+"""About how many posterior draws one Sobol point is worth."""
 
 
 @dataclass(frozen=True)
@@ -35,6 +34,8 @@ class Solution:
     log_integral: float
     proposal_variance: float
     posterior_variance: float
+    effective_terms: float
+    """(sum of terms)^2 / sum of squared terms, on the side where a few terms weigh most."""
 
     @property
     def mcse(self) -> float:
@@ -42,21 +43,22 @@ class Solution:
 
 
 class Bridge:
-    """The log ratios of density to proposal on both sides, to which more proposal draws can be added."""
+    """log p - log q at posterior draws (chain, draw, k), and at proposal draws, of which more can be added."""
 
     def __init__(self, draws: Array, target: Target, rng: np.random.Generator) -> None:
         chains, length, dimension = draws.shape
-        halves = [half.reshape(-1, dimension) for half in (draws[:, : length // 2], draws[:, -(length // 2) :])]
-        folds = [(half, *target.value_and_gradient(half)) for half in halves]
+        halves = (half.reshape(-1, dimension) for half in (draws[:, : length // 2], draws[:, -(length // 2) :]))
+        first, second = (Fold(half, *target.value_and_gradient(half)) for half in halves)
+        if not (np.isfinite(first.values).all() and np.isfinite(second.values).all()):
+            raise ValueError("The log density is not finite at every draw, so they are not draws from it.")
         self.target = target
-        self.proposals = fit_proposals(folds)
-        self.streams = [SobolNormals(proposal.dimension, COPIES, rng) for proposal in self.proposals]
-        scored = [
-            values - q.log_density(half) for q, (half, values, _) in zip(self.proposals, folds[::-1], strict=True)
-        ]
-        self.at_posterior = np.reshape(scored, (2, chains, -1))
+        self.lowest, self.highest = draws.min(axis=(0, 1)), draws.max(axis=(0, 1))
+        self.proposals = [chosen := choose_proposal(first, second), Proposal(second, chosen.shape)]
+        self.streams = [SobolNormals(dimension, COPIES, rng) for _ in self.proposals]
+        pairs = zip(self.proposals, (second, first), strict=True)
+        self.at_posterior = np.reshape([fold.values - q.log_density(fold.draws) for q, fold in pairs], (2, chains, -1))
         self.at_proposal = np.empty((2, COPIES, 0))
-        self.extend(FIRST_POINTS)
+        self.extend(2**15 if dimension <= 4 else 2**14)
 
     @property
     def points(self) -> int:
@@ -65,7 +67,7 @@ class Bridge:
     def extend(self, points: int) -> None:
         """Add proposal draws. Sobol points are balanced when their total is a power of 2."""
         count = points // (2 * COPIES)
-        rows = min(count, 2 ** int(np.log2(max(1, BLOCK / COPIES / self.proposals[0].dimension))))
+        rows = min(count, 2 ** int(np.log2(max(16, BLOCK / COPIES / self.proposals[0].dimension))))
         ratios = np.empty((2, COPIES, count))
         for proposal, stream, out in zip(self.proposals, self.streams, ratios, strict=True):
             for first in range(0, count, rows):
@@ -74,7 +76,29 @@ class Bridge:
         self.at_proposal = np.concatenate([self.at_proposal, ratios], axis=2)
 
     def solve(self) -> Solution:
-        return solve(self.at_posterior, self.at_proposal, 0.05)
+        draws = self.at_posterior.size
+        return solve(self.at_posterior, self.at_proposal, draws / (draws + SOBOL_WORTH * self.points))
+
+    def mismatch(self) -> float:
+        """How many errors the estimate moves when it leans on the draws. Draws from the density leave it in place."""
+        leaning = solve(self.at_posterior, self.at_proposal, 0.5)
+        return abs(leaning.log_integral - self.solve().log_integral) / leaning.mcse
+
+    def mass_beyond(self, log_integral: float, rng: np.random.Generator) -> float:
+        """The posterior's share past the draws' extremes in the leading hub, by importance sampling."""
+        proposal = self.proposals[0]
+        if not proposal.shape.hubs:
+            return 0.0
+        hub, count, width = proposal.shape.hubs[0], 256, 4.5
+        normals = rng.standard_normal((2 * count, proposal.dimension))
+        grid = 2 + width * (np.arange(count) + 0.5) / count
+        normals[:, 0] = np.r_[-grid, grid]
+        drawn, log_q = proposal.draw(normals)
+        outside = (drawn[:, hub] < self.lowest[hub]) | (drawn[:, hub] > self.highest[hub])
+        log_weights = np.log(width / count / np.sqrt(2 * np.pi)) - normals[:, 0] ** 2 / 2 - log_q - log_integral
+        values = Forgiving(self.target).log_density(drawn)
+        # The cap keeps one wild weight from raising the alarm alone.
+        return float(np.exp(np.minimum(log_weights + values, -np.log(self.at_posterior.size)))[outside].sum())
 
 
 def solve(at_posterior: Array, at_proposal: Array, share: float) -> Solution:
@@ -91,14 +115,19 @@ def solve(at_posterior: Array, at_proposal: Array, share: float) -> Solution:
         return float(left.mean() - right.mean())
 
     width = 0.5
-    while gap(-width) < 0 or gap(width) > 0:
+    while not gap(-width) > 0 > gap(width):
         width *= 4
-        if width > 1e4:
-            return Solution(np.nan, np.inf, np.inf)
+        if width > 1e3:
+            return Solution(np.nan, np.inf, np.inf, 0)
     log_z = optimize.brentq(gap, -width, width, xtol=1e-10)
     left, right = terms(log_z)
     slope = np.mean(left * (1 - share * left)) + np.mean(right * (1 - (1 - share) * right))
-    proposal_variance = left.mean(axis=2).var(axis=1, ddof=1).mean() / (2 * left.shape[1])
+    copies = left.shape[1]
+    # The spread of a few copies is itself uncertain: widen it so that 1.96 errors still cover 95%.
+    widening = special.stdtrit(2 * (copies - 1), 0.975) / special.ndtri(0.975)
+    proposal_variance = widening**2 * left.mean(axis=2).var(axis=1, ddof=1).mean() / (2 * copies)
     # Each half's error depends on the other half through the proposal, so take them as perfectly correlated.
-    halves = np.sqrt(right.var(axis=(1, 2)) / np.fmin(ess(right), right[0].size))
-    return Solution(centre + log_z, proposal_variance / slope**2, (halves.mean() / slope) ** 2)
+    with np.errstate(invalid="ignore"):
+        halves = np.sqrt(right.var(axis=(1, 2)) / np.fmin(ess(right), right[0].size))
+    effective = min(side.sum() ** 2 / np.sum(side**2) for side in (left, right))
+    return Solution(centre + log_z, proposal_variance / slope**2, (halves.mean() / slope) ** 2, float(effective))

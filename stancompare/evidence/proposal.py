@@ -1,31 +1,179 @@
-"""A normal proposal whose covariance uses the gradients at the draws."""
+"""A proposal that follows the posterior's shape: a triangular map from independent normals.
+
+    q(u) = q(hub 1) q(hub 2 | hub 1) ... q(the rest | hubs)
+
+A few coordinates, the hubs, carry most of a posterior's departure from normality: typically the scales of a
+hierarchical model. Each gets a free marginal shape. Given them the rest are close to normal, with a mean and scales
+that are smooth functions of the hubs. The hubs take the leading Sobol coordinates, which are the most even.
+"""
+
+import contextlib
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from stancompare.arrays import Array
+from stancompare.evidence.layers import Marginal, Mix, Skew, Stretch, regress
+
+HUB_TAIL = 0.35
+TAIL = 0.3
+"""A normal z becomes sinh(t z) / t, so that the proposal's tails outlast the posterior's."""
+
+
+@dataclass(frozen=True)
+class Fold:
+    """Draws (n, k), with the log density and its gradient at each."""
+
+    draws: Array
+    values: Array
+    gradients: Array
+
+
+@dataclass(frozen=True)
+class Shape:
+    hubs: tuple[int, ...] = ()
+    rotated: bool = False
+    skewed: bool = False
 
 
 class Proposal:
-    def __init__(self, draws: Array, gradients: Array) -> None:
-        scale = draws.std(axis=0)
-        root = _power(np.atleast_2d(np.cov(draws / scale, rowvar=False)), 0.5)
-        inner = root @ np.atleast_2d(np.cov(gradients * scale, rowvar=False)) @ root
-        self.factor = _power(root @ _power(inner, -0.5) @ root, 0.5) * scale
-        self.mean = draws.mean(axis=0) + gradients.mean(axis=0) @ self.factor.T @ self.factor
-        self.constant = -np.linalg.slogdet(self.factor)[1] - len(scale) / 2 * np.log(2 * np.pi)
-        self.dimension = len(scale)
+    def __init__(self, fold: Fold, shape: Shape) -> None:
+        self.shape = shape
+        self.dimension = fold.draws.shape[1]
+        self.centre, self.scale = fold.draws.mean(axis=0), fold.draws.std(axis=0)
+        self.rest = np.setdiff1d(np.arange(self.dimension), shape.hubs)
+        self.tails = np.full(self.dimension, TAIL / max(1, len(self.rest)) ** 0.25)
+        self.tails[: len(shape.hubs)] = HUB_TAIL
+        x = (fold.draws - self.centre) / self.scale
+
+        self.hub_layers: list[tuple[Stretch, Marginal]] = []
+        residuals = np.empty((len(x), len(shape.hubs)))
+        for i, hub in enumerate(shape.hubs):
+            features = _features(residuals[:, :i])
+            stretch = Stretch(x[:, [hub]], None, features)
+            residuals[:, i] = stretch.inward(x[:, [hub]], features)[0][:, 0]
+            self.hub_layers.append((stretch, Marginal(residuals[:, i])))
+
+        self.layers: list[Mix | Stretch | Skew] = []
+        if not self.rest.size:
+            return
+        x, g = x[:, self.rest], (fold.gradients * self.scale)[:, self.rest]
+        features = _features(residuals, rich=True)
+
+        def add(layer: Mix | Stretch) -> tuple[Array, Array]:
+            self.layers.append(layer)
+            return layer.inward(x, features)[0], layer.gradient(g, features)
+
+        x, g = add(Mix(x, g, features, along=residuals[:, 0] if shape.rotated else None))
+        if shape.hubs:
+            x, g = add(Stretch(x, g, features))
+            x, g = add(Mix(x, g, features))
+        if shape.skewed:
+            self.layers.append(Skew(x, g))
 
     def draw(self, normals: Array) -> tuple[Array, Array]:
-        return self.mean + normals @ self.factor, self.constant - (normals**2).sum(axis=1) / 2
+        """Standard normals (n, k) -> draws (n, k) and their log density (n,)."""
+        stretched = np.sinh(normals * self.tails)
+        log_q = self._log_base(normals, stretched)
+        z = stretched / self.tails
+        x, residuals = np.empty_like(z), np.empty((len(z), len(self.shape.hubs)))
+        for i, (hub, (stretch, marginal)) in enumerate(zip(self.shape.hubs, self.hub_layers, strict=True)):
+            residuals[:, i], log_slope = marginal.outward(z[:, i])
+            x[:, [hub]], log_scale = stretch.outward(residuals[:, [i]], _features(residuals[:, :i]))
+            log_q -= log_slope + log_scale
+        if self.layers:
+            rest, features = z[:, len(self.shape.hubs) :], _features(residuals, rich=True)
+            for layer in reversed(self.layers):
+                rest, log_jacobian = layer.outward(rest, features)
+                log_q -= log_jacobian
+            x[:, self.rest] = rest
+        return self.centre + x * self.scale, log_q
 
     def log_density(self, points: Array) -> Array:
-        return self.constant - (((points - self.mean) @ np.linalg.inv(self.factor)) ** 2).sum(axis=1) / 2
+        x = (points - self.centre) / self.scale
+        z, residuals, log_q = np.empty_like(x), np.empty((len(x), len(self.shape.hubs))), np.zeros(len(x))
+        for i, (hub, (stretch, marginal)) in enumerate(zip(self.shape.hubs, self.hub_layers, strict=True)):
+            residuals[:, [i]], log_scale = stretch.inward(x[:, [hub]], _features(residuals[:, :i]))
+            z[:, i], log_slope = marginal.inward(residuals[:, i])
+            log_q -= log_slope + log_scale
+        if self.layers:
+            rest, features = x[:, self.rest], _features(residuals, rich=True)
+            for layer in self.layers:
+                rest, log_jacobian = layer.inward(rest, features)
+                log_q -= log_jacobian
+            z[:, len(self.shape.hubs) :] = rest
+        stretched = z * self.tails
+        return log_q + self._log_base(np.arcsinh(stretched) / self.tails, stretched)
+
+    def _log_base(self, normals: Array, stretched: Array) -> Array:
+        constant = np.log(self.scale).sum() + self.dimension / 2 * np.log(2 * np.pi)
+        return -(normals * normals + np.log1p(stretched * stretched)).sum(axis=1) / 2 - constant
 
 
-def fit_proposals(folds: list[tuple[Array, Array, Array]]) -> list[Proposal]:
-    return [Proposal(draws, gradients) for draws, _, gradients in folds]
+def choose_proposal(train: Fold, test: Fold) -> Proposal:
+    """Fit ever richer shapes to `train`, and keep the one under which log p - log q varies least on `test`."""
+    dimension = train.draws.shape[1]
+    ranked = _rank_hubs(train)
+    best = Proposal(train, Shape())
+    least = _misfit(best, test)
+
+    def consider(shape: Shape, needed: float = 0.9) -> None:
+        nonlocal best, least
+        # A rich shape can fail on draws that a plain one survives.
+        with np.errstate(all="ignore"), contextlib.suppress(np.linalg.LinAlgError):
+            proposal = Proposal(train, shape)
+            if (misfit := _misfit(proposal, test)) < needed * least:
+                best, least = proposal, misfit
+
+    if dimension <= 4:
+        # In so few dimensions Sobol points cancel the noise of a rich fit, and only the tails matter.
+        consider(Shape(ranked), needed=3)
+        return best
+    consider(Shape(ranked[:2]))
+    if least > 0.07:
+        consider(Shape(ranked[:4]))
+    if least > 0.3:
+        consider(Shape(ranked[:8]))
+    if least > 0.3:
+        consider(Shape(best.shape.hubs or ranked[:3], rotated=True))
+    if least > 0.2:
+        consider(replace(best.shape, skewed=True))
+    return best
 
 
-def _power(matrix: Array, exponent: float) -> Array:
-    values, vectors = np.linalg.eigh(matrix)
-    return (vectors * np.maximum(values, values[-1] * 1e-14) ** exponent) @ vectors.T
+def _misfit(proposal: Proposal, test: Fold) -> float:
+    ratios = test.values - proposal.log_density(test.draws)
+    return float(np.clip(ratios - np.median(ratios), -8, 8).var())
+
+
+def _rank_hubs(fold: Fold) -> tuple[int, ...]:
+    """Coordinates by how far their gradient is from linear in the draws, which it is under a normal density."""
+    scale = fold.draws.std(axis=0)
+    x, g, constant = (
+        (fold.draws - fold.draws.mean(axis=0)) / scale,
+        fold.gradients * scale,
+        np.ones((len(fold.draws), 1)),
+    )
+    mix = Mix(x, g, constant)
+    z, slope = mix.inward(x, constant)[0], mix.gradient(g, constant)
+    features = np.hstack([constant, z])
+    bend = slope - features @ regress(features, slope)
+    # On the whitened scale this finds scales first, and on the plain one the means that many coordinates share.
+    orders = [np.argsort(-each.var(axis=0)) for each in (bend, bend @ mix.inverse.T)]
+    merged = np.r_[orders[0][0], np.column_stack([orders[1][orders[1] != orders[0][0]], orders[0][1:]]).ravel()]
+    return tuple(dict.fromkeys(merged.tolist()))
+
+
+def _features(hubs: Array, *, rich: bool = False) -> Array:
+    """A smooth basis (n, f) in the hubs (n, m). It grows only linearly, so it is safe beyond the draws."""
+    columns = [np.ones(len(hubs))]
+    if hubs.shape[1]:
+        first, *others = hubs.T.copy()
+        columns += [first, *(np.sqrt(1 + (first - knot) ** 2) for knot in ((-2, -0.7, 0.7, 2) if rich else (-1, 1)))]
+        steps = [(first - knot) / np.sqrt(2 + (first - knot) ** 2) for knot in ((-1.5, 0, 1.5) if rich else (0,))]
+        for i, other in enumerate(others):
+            bend = np.sqrt(4 + other * other)
+            columns += [other, bend, *(other * step for step in steps)]
+            if rich:
+                columns += [other / bend * earlier for earlier in others[:i]]
+    return np.array(columns).T

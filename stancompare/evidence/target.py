@@ -36,10 +36,39 @@ class Functions:
     def value_and_gradient(self, points: Array) -> tuple[Array, Array]:
         if self.gradient is None:
             shifts = np.diag(self.steps)
-            differences = [self.log_density(points + shift) - self.log_density(points - shift) for shift in shifts]
+            with np.errstate(invalid="ignore"):
+                differences = [self.log_density(points + shift) - self.log_density(points - shift) for shift in shifts]
             gradients = np.column_stack(differences) / (2 * self.steps)
         else:
             gradients = np.asarray(self.gradient(points), dtype=float)
             if gradients.shape != points.shape:
                 raise ValueError(f"gradient must keep the shape {points.shape}, not give {gradients.shape}")
         return self.log_density(points), np.where(np.isfinite(gradients), gradients, 0)
+
+
+@dataclass(frozen=True)
+class Forgiving:
+    """For searches far from any draw, where a density may overflow or throw: such a point has no density."""
+
+    target: Target
+
+    def log_density(self, points: Array) -> Array:
+        return self.value_and_gradient(points)[0]
+
+    def value_and_gradient(self, points: Array) -> tuple[Array, Array]:
+        try:
+            with np.errstate(all="ignore"):
+                values, gradients = self.target.value_and_gradient(points)
+        except (RuntimeError, ValueError, ArithmeticError):
+            if len(points) == 1:
+                return np.array([-np.inf]), np.zeros_like(points)
+            halves = [self.value_and_gradient(half) for half in np.array_split(points, 2)]
+            values, gradients = map(np.concatenate, zip(*halves, strict=True))
+        usable = np.isfinite(values) & np.isfinite(gradients).all(axis=1)
+        return np.where(usable, values, -np.inf), np.where(usable[:, None], gradients, 0)
+
+
+def difference_hessian(target: Target, steps: Array, point: Array) -> Array:
+    above, below = (target.value_and_gradient(point + sign * np.diag(steps))[1] for sign in (1, -1))
+    hessian = (above - below) / (2 * steps[:, None])
+    return (hessian + hessian.T) / 2

@@ -44,8 +44,8 @@ class Plan:
     max_treedepth: int
     first_chain: int = 1
     """Chain ids pick the random streams. The seed cannot, since transformed data depends on it."""
-    start: Array | None = None
-    """(k,), unconstrained. Without it Stan picks a start for each chain."""
+    starts: Array | None = None
+    """(chain, k), unconstrained. Without them Stan picks its own."""
     covariance: Array | None = None
     """(k,) or (k, k): the inverse metric to begin with."""
     keep_metric: bool = False
@@ -95,7 +95,9 @@ def sample(
             raise SamplingFailed(f"Stan could not sample. {console.reason() or error}") from error
         table = fit.draws().swapaxes(0, 1)
         columns = fit.column_names
-    stats = {name: table[..., columns.index(column)].astype(kind) for column, (name, kind) in STATS.items()}
+    stats: dict[str, Array] = {
+        name: table[..., columns.index(column)].astype(kind) for column, (name, kind) in STATS.items()
+    }
     values = table[..., len(STATS) : len(STATS) + len(density.names())]
     rng = np.random.default_rng([density.seed, plan.first_chain])
     return Chains(unconstrain(values, density, unit_vectors, rng), stats)
@@ -119,10 +121,12 @@ def unconstrain(values: Array, density: Density, unit_vectors: Sequence[slice], 
 
 def _starting_options(plan: Plan, density: Density) -> dict[str, Any]:
     options: dict[str, Any] = {}
-    if plan.start is not None:
-        values = density.constrain(plan.start[None])[0]
+    if plan.starts is not None:
         variables = stanio.parse_header(",".join(density.names()))
-        options["inits"] = {name: variable.extract_reshape(values) for name, variable in variables.items()}
+        options["inits"] = [
+            {name: variable.extract_reshape(values) for name, variable in variables.items()}
+            for values in density.constrain(plan.starts)
+        ]
     if plan.covariance is not None:
         options |= {"inv_metric": plan.covariance, "metric": "dense_e" if plan.covariance.ndim == 2 else "diag_e"}
     if plan.keep_metric:

@@ -1,0 +1,121 @@
+"""The integral of a surveyed density: the sum of a bridge estimate for each region, with every check on it.
+
+Mass that may have been missed enters the error at its full size, and withholds the number once it is large.
+"""
+
+import contextlib
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from stancompare.arrays import Array
+from stancompare.evidence.convergence import MAX_RHAT, MIN_ESS
+from stancompare.evidence.meng_wong import Bridge
+from stancompare.evidence.survey import Survey
+
+MOST_POINTS = 2**20
+"""The budget of proposal draws for one region."""
+LARGEST_MCSE = 0.1
+LARGEST_DOUBT = 0.02
+FEWEST_TERMS = 100
+LARGEST_MISMATCH = 5
+
+
+@dataclass(frozen=True)
+class Problem:
+    code: str
+    message: str
+
+
+@dataclass(frozen=True)
+class Integral:
+    log_value: float
+    """NaN if it could not be computed. It is vouched for only if there are no `problems`."""
+    mcse: float
+    shares: Array
+    """Of the survey's regions."""
+    points: int
+    """How many proposal draws it took."""
+    problems: list[Problem]
+
+
+def integrate(survey: Survey, rng: np.random.Generator, target_mcse: float) -> Integral:
+    """Add proposal draws until the error is at most `target_mcse` or the budget is spent."""
+    problems = coverage_problems(survey)
+    # Degenerate draws end as a singular matrix or as NaN.
+    with np.errstate(all="ignore"), contextlib.suppress(np.linalg.LinAlgError):
+        if integral := _integrate(survey, rng, min(target_mcse, LARGEST_MCSE), problems):
+            return integral
+    rough = np.array([region.share for region in survey.regions])
+    problem = Problem("poor-overlap", "No proposal could be fitted to the draws.")
+    return Integral(np.nan, np.nan, rough / rough.sum(), 0, problems or [problem])
+
+
+def coverage_problems(survey: Survey) -> list[Problem]:
+    """What is wrong with the draws as a sample of the whole posterior."""
+    problems = []
+    if not survey.converged:
+        checks = [region.checks for region in survey.major]
+        rhat = np.max([each.rhat for each in checks])
+        ess = np.min([[each.ess_bulk, each.ess_tail] for each in checks])
+        if not np.isfinite(rhat + ess):
+            problems.append(Problem("not-converged", "A chain is stuck, so R-hat cannot be computed."))
+        elif rhat > MAX_RHAT:
+            problems.append(Problem("not-converged", f"The chains disagree: R-hat is {rhat:.3f}, above {MAX_RHAT}."))
+        else:
+            problems.append(Problem("few-draws", f"The effective sample size is {ess:.0f}, below {MIN_ESS}."))
+    missed = sum(share for _, share in survey.missed)
+    if not survey.modes.complete:
+        problems.append(Problem("uncovered-mode", "The posterior has more modes than can be covered."))
+    elif missed > LARGEST_DOUBT:
+        message = f"The draws miss one or more modes, which hold roughly {missed:.0%} of the posterior."
+        problems.append(Problem("uncovered-mode", message))
+    return problems
+
+
+def _integrate(
+    survey: Survey, rng: np.random.Generator, target_mcse: float, problems: list[Problem]
+) -> Integral | None:
+    bridges = [Bridge(survey.points[region.rows], survey.within(region), rng) for region in survey.regions]
+    solutions = [bridge.solve() for bridge in bridges]
+    shares = special.softmax([solution.log_integral for solution in solutions])
+    if not np.isfinite(shares).all():
+        return None
+
+    unsettled = sum(share for share, region in zip(shares, survey.regions, strict=True) if not region.checks.ok)
+    beyond = 0.0
+    for share, bridge, solution in zip(shares, bridges, solutions, strict=True):
+        mass = bridge.mass_beyond(solution.log_integral, rng)
+        # Chains of n draws leave a few n-ths of the mass beyond their extremes by chance.
+        beyond += share * mass * (mass > 12 / bridge.at_posterior.size)
+    doubt = sum(share for _, share in survey.missed) + beyond + (unsettled if survey.converged else 0)
+
+    while True:
+        shares = special.softmax([solution.log_integral for solution in solutions])
+        variances = (shares * [solution.mcse for solution in solutions]) ** 2
+        mcse, worst = float(np.sqrt(variances.sum() + doubt**2)), int(variances.argmax())
+        hopeless = bool(problems) or variances.sum() < doubt**2 / 4
+        if not mcse > target_mcse or hopeless or bridges[worst].points >= MOST_POINTS:
+            break
+        bridges[worst].extend(bridges[worst].points)
+        solutions[worst] = bridges[worst].solve()
+
+    judged = [i for i, share in enumerate(shares) if share > LARGEST_DOUBT]
+    terms = min(solutions[i].effective_terms for i in judged)
+    if beyond > LARGEST_DOUBT:
+        message = f"At least {beyond:.0%} of the posterior lies in a tail that the chains never entered."
+        problems.append(Problem("unexplored-tail", message))
+    elif not problems:
+        if not mcse <= LARGEST_MCSE:
+            message = f"The proposal overlaps the posterior too little: the error is {mcse:.2f}, above {LARGEST_MCSE}."
+            problems.append(Problem("poor-overlap", message))
+        elif terms < FEWEST_TERMS:
+            message = f"The bridge estimate rests on about {terms:.0f} draws, too few to know its error."
+            problems.append(Problem("heavy-tails", message))
+        elif (mismatch := max(bridges[i].mismatch() for i in judged)) > LARGEST_MISMATCH:
+            message = f"The draws do not follow the density: two estimates differ by {mismatch:.0f} standard errors."
+            problems.append(Problem("draws-mismatch", message))
+    log_value = special.logsumexp([solution.log_integral for solution in solutions])
+    log_value += survey.labels.log_copies if survey.labels else 0
+    return Integral(float(log_value), mcse, shares, sum(bridge.points for bridge in bridges), problems)

@@ -1,0 +1,163 @@
+"""The search for modes: L-BFGS (Nocedal and Wright 2006, algorithm 7.4) from many starts at once.
+
+Draws from one mode give that mode's mass, and nothing in them shows that there is another. So climbs start from
+the draws and from points far from them, and Newton's method then confirms each distinct summit.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from stancompare.arrays import Array
+from stancompare.evidence.laplace import Mode, find_mode, log_volume
+from stancompare.evidence.target import Target
+
+MOST_SUMMITS = 16
+NEGLIGIBLE = 1e-6
+"""A mode with a smaller share of the mass is dropped."""
+FLAT = 0.02
+"""The gradient's length at a summit, in units of the draws' spread."""
+MEMORY = 6
+
+
+@dataclass(frozen=True)
+class Modes:
+    found: list[Mode]
+    """By falling mass."""
+    under_draws: list[bool]
+    """Whether a climb from the draws ended there."""
+    complete: bool
+    """False if there were more summits than could be examined."""
+
+    @property
+    def log_masses(self) -> Array:
+        return np.array([log_mass(mode) for mode in self.found])
+
+
+def log_mass(mode: Mode) -> float:
+    return mode.value + log_volume(mode)
+
+
+def squared_distance(mode: Mode, points: Array) -> Array:
+    offsets = points - mode.point
+    return np.sum(offsets @ mode.precision * offsets, axis=-1)
+
+
+def search(
+    draws: Array,
+    target: Target,
+    hessian: Callable[[Array], Array],
+    rng: np.random.Generator,
+    *,
+    known: Sequence[Mode] = (),
+    fold: Callable[[Array], Array] = lambda points: points,
+) -> Modes:
+    """`fold` maps points that a symmetry makes equivalent to one of them."""
+    chains, length, dimension = draws.shape
+    own = draws[:, np.linspace(0, length - 1, max(2, 8 // chains)).astype(int)].reshape(-1, dimension)
+    starts = np.vstack([own, _dispersed(draws, rng), *(mode.point for mode in known)])
+    ends, values, flat = climb(target, starts, _axes(draws))
+    ends = fold(ends)
+    # A climb can run out of steps in a long valley, so Newton's method always gets one try.
+    flat[values[: len(own)].argmax()] = True
+
+    found: list[Mode] = []
+    examined = 0
+    for i in np.argsort(-values):
+        # To matter, a summit this far down would have to be e^25 e^k times as voluminous as the highest.
+        too_low = bool(found) and values[i] < found[0].value - 25 - dimension
+        if not flat[i] or too_low or any(squared_distance(mode, ends[i]) < 0.1 for mode in found):
+            continue
+        if (examined := examined + 1) > MOST_SUMMITS:
+            break
+        mode = find_mode(target.value_and_gradient, hessian, ends[i], max_steps=20)
+        if mode is None:
+            # The other climbs to this ridge or plateau would fail too.
+            flat &= np.abs(values - values[i]) > 0.01
+            continue
+        ends[i] = mode.point
+        if all(squared_distance(other, fold(mode.point[None])[0]) > 0.1 for other in found):
+            found.append(mode)
+
+    masses = np.array([log_mass(mode) for mode in found])
+    kept = [found[i] for i in np.argsort(-masses) if masses[i] - special.logsumexp(masses) > np.log(NEGLIGIBLE)]
+    under_draws = [bool(np.any(squared_distance(mode, ends[: len(own)]) < 1)) for mode in kept]
+    return Modes(kept, under_draws, complete=examined <= MOST_SUMMITS)
+
+
+def climb(target: Target, starts: Array, axes: Array, steps: int = 80) -> tuple[Array, Array, Array]:
+    """Where each climb ends, the value there, and whether it is a summit. The rows of `axes` are unit steps."""
+    points = starts.copy()
+    values, slopes = target.value_and_gradient(points)
+    slopes = slopes @ axes.T
+    history: list[tuple[Array, Array, Array]] = []
+    with np.errstate(all="ignore"):
+        scale, length = 1 / np.maximum(1, np.linalg.norm(slopes, axis=1)), np.ones(len(points))
+        for _ in range(steps):
+            active = np.isfinite(values) & (np.linalg.norm(slopes, axis=1) > FLAT) & (length > 1e-12)
+            if not active.any():
+                break
+            move = length[:, None] * _direction(slopes, history, scale)
+            trial, new_values, new_slopes = points + move @ axes, values.copy(), slopes.copy()
+            new_values[active], gradients = target.value_and_gradient(trial[active])
+            new_slopes[active] = gradients @ axes.T
+            gained = active & (new_values > values + 1e-4 * np.vecdot(move, slopes))
+            change = slopes - new_slopes
+            curvature = np.vecdot(move, change)
+            curved = gained & (curvature > 0) & np.isfinite(curvature)
+            pair = np.where(curved[:, None], [move, change], 0)
+            history = [*history[1 - MEMORY :], (pair[0], pair[1], np.where(curved, 1 / curvature, 0))]
+            scale = np.where(curved, curvature / np.vecdot(change, change), np.where(gained, 4 * scale, scale))
+            length = np.where(gained, 1, length / 5)
+            points[gained], values[gained], slopes[gained] = trial[gained], new_values[gained], new_slopes[gained]
+        return points, values, np.isfinite(values) & (np.linalg.norm(slopes, axis=1) <= FLAT)
+
+
+def _direction(slopes: Array, history: list[tuple[Array, Array, Array]], scale: Array) -> Array:
+    direction, weights = slopes.copy(), []
+    for move, change, inverse in reversed(history):
+        weights.append(inverse * np.vecdot(move, direction))
+        direction -= weights[-1][:, None] * change
+    direction *= scale[:, None]
+    for (move, change, inverse), weight in zip(history, reversed(weights), strict=True):
+        direction += (weight - inverse * np.vecdot(change, direction))[:, None] * move
+    return direction
+
+
+def _axes(draws: Array) -> Array:
+    """A root of the covariance within chains, which chains in different modes do not inflate."""
+    offsets = (draws - draws.mean(axis=1, keepdims=True)).reshape(-1, draws.shape[2])
+    scale = offsets.std(axis=0)
+    scale[scale == 0] = 1
+    offsets /= scale
+    return np.linalg.cholesky(offsets.T @ offsets / len(offsets) + 1e-9 * np.eye(len(scale))).T * scale
+
+
+def _dispersed(draws: Array, rng: np.random.Generator) -> Array:
+    points = draws.reshape(-1, draws.shape[2])
+    count = 16 if points.shape[1] <= 20 else 4
+    picked = points[rng.integers(len(points), size=count)]
+    noise = rng.standard_normal((4, *picked.shape))
+    return np.vstack(
+        [
+            picked + noise[0] * 4 * points.std(axis=0),
+            picked + noise[1] * np.geomspace(8, 100, count)[:, None] * points.std(axis=0),
+            # Around the origin, as Stan starts, and wider.
+            noise[2] * np.geomspace(1, 10, count)[:, None],
+            # Sign changes and swaps are the usual symmetries.
+            -picked[:1],
+            picked * np.sign(noise[3]),
+            rng.permuted(picked, axis=1),
+            _swap_pairs(picked, rng),
+        ]
+    )
+
+
+def _swap_pairs(points: Array, rng: np.random.Generator) -> Array:
+    swapped, rows = points.copy(), np.arange(len(points))
+    first = rng.integers(points.shape[1], size=len(points))
+    second = (first + 1) % points.shape[1]
+    swapped[rows, first], swapped[rows, second] = points[rows, second], points[rows, first]
+    return swapped

@@ -1,0 +1,152 @@
+"""What a set of draws covers: the posterior's modes, and the regions within which the chains have converged.
+
+Chains that mix make one region. Otherwise each point belongs to the mode whose normal approximation is highest
+there. The draws within a region are a sample of the posterior restricted to it, however many there are, so
+each region can be judged and integrated alone.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from stancompare.arrays import Array
+from stancompare.evidence.convergence import MIN_ESS, Convergence, convergence
+from stancompare.evidence.labels import Labels, Program, find_labels
+from stancompare.evidence.laplace import Mode
+from stancompare.evidence.modes import Modes, search, squared_distance
+from stancompare.evidence.target import Forgiving, Target
+
+MINOR = 1e-3
+"""A region or mode with less of the mass need not be well sampled: its whole share goes into the error."""
+FEWEST_VISITS = 10
+
+
+@dataclass(frozen=True)
+class Region:
+    mode: Mode | None
+    """None for the whole space."""
+    rows: Array
+    """(chain, draw): its draws, as rows of the flattened sample."""
+    checks: Convergence
+    share: float
+    """By Laplace's approximation."""
+
+
+@dataclass(frozen=True)
+class Survey:
+    draws: Array
+    """(chain, draw, k), folded if there are labels."""
+    target: Target
+    labels: Labels | None
+    modes: Modes
+    regions: list[Region]
+    missed: list[tuple[Mode, float]]
+    """The modes that the chains visited too seldom, with their shares."""
+
+    @property
+    def points(self) -> Array:
+        return self.draws.reshape(-1, self.draws.shape[2])
+
+    @property
+    def major(self) -> list[Region]:
+        largest = max(region.share for region in self.regions)
+        return [region for region in self.regions if region.share >= MINOR * largest]
+
+    @property
+    def converged(self) -> bool:
+        return all(region.checks.ok for region in self.major)
+
+    def within(self, region: Region) -> Target:
+        """The density, cut to one region and to one order of the labels."""
+
+        def contains(points: Array) -> Array:
+            inside = self.labels.is_folded(points) if self.labels else np.ones(len(points), dtype=bool)
+            if region.mode:
+                centres = [other.mode for other in self.regions if other.mode]
+                inside &= np.array([centre is region.mode for centre in centres])[_nearest(centres, points)]
+            return inside
+
+        return _Cut(self.target, contains)
+
+    def fair_rows(self, shares: Array, shape: tuple[int, int], rng: np.random.Generator) -> Array:
+        """Rows (chain, draw) with the regions in the given proportions. Each region's draws keep their order."""
+        size = shape[0] * shape[1]
+        owners = rng.permutation(np.searchsorted(np.cumsum(shares)[:-1], (np.arange(size) + 0.5) / size))
+        rows = np.empty(size, dtype=int)
+        for i, region in enumerate(self.regions):
+            count = np.sum(owners == i)
+            rows[owners == i] = region.rows.ravel()[np.arange(count) * region.rows.size // max(1, count)]
+        return rows.reshape(shape)
+
+
+@dataclass(frozen=True)
+class _Cut:
+    target: Target
+    contains: Callable[[Array], Array]
+
+    def log_density(self, points: Array) -> Array:
+        return np.where(self.contains(points), self.target.log_density(points), -np.inf)
+
+    def value_and_gradient(self, points: Array) -> tuple[Array, Array]:
+        values, gradients = self.target.value_and_gradient(points)
+        return np.where(self.contains(points), values, -np.inf), gradients
+
+
+def survey(
+    draws: Array,
+    target: Target,
+    hessian: Callable[[Array], Array],
+    rng: np.random.Generator,
+    *,
+    program: Program | None = None,
+    known: Sequence[Mode] = (),
+) -> Survey:
+    """`program`, which is the target with its names, allows a search for exchangeable labels."""
+    points = draws.reshape(-1, draws.shape[2])
+    checks = convergence(draws)
+    modes = search(draws, Forgiving(target), hessian, rng, known=known)
+    # Parameters can be exchangeable around a single mode, and then folding would only cut it up.
+    labels = find_labels(program, points) if program and (len(modes.found) > 1 or not checks.mixed) else None
+    if labels:
+        points = labels.fold(points)
+        draws = points.reshape(draws.shape)
+        checks = convergence(draws)
+        modes = search(draws, Forgiving(target), hessian, rng, known=modes.found, fold=labels.fold)
+
+    regions = [Region(None, np.arange(len(points)).reshape(draws.shape[:2]), checks, 1.0)]
+    if not modes.found:
+        return Survey(draws, target, labels, modes, regions, [])
+
+    shares = special.softmax(modes.log_masses)
+    nearest = _nearest(modes.found, points)
+    crowded = [i for i in range(len(shares)) if np.sum(nearest == i) >= MIN_ESS]
+    apart = crowded if len(crowded) > 1 and not checks.ok else []
+    if apart:
+        owners = _nearest([modes.found[i] for i in apart], points)
+        regions = []
+        for owner, i in enumerate(apart):
+            rows = _as_chains(np.flatnonzero(owners == owner), draws.shape[1])
+            regions.append(Region(modes.found[i], rows, convergence(points[rows]), shares[i]))
+
+    missed = []
+    for i, mode in enumerate(modes.found):
+        # A hierarchical model's draws lie far from its mode, and yet they cover it.
+        near = modes.under_draws[i] | (squared_distance(mode, points) < 2 * points.shape[1] + 20)
+        inside = ((nearest == i) & near).reshape(draws.shape[:2])
+        visits = np.sum(inside[:, 1:] & ~inside[:, :-1])
+        settled = inside.any() if i in apart else inside.mean() > 0.5
+        if not (settled or (visits >= FEWEST_VISITS and inside.mean() > shares[i] / 4)):
+            missed.append((mode, float(shares[i])))
+    return Survey(draws, target, labels, modes, regions, missed)
+
+
+def _nearest(modes: list[Mode], points: Array) -> Array:
+    return np.argmax([mode.value - squared_distance(mode, points) / 2 for mode in modes], axis=0)
+
+
+def _as_chains(rows: Array, length: int) -> Array:
+    """Cut into equal chains, which are the sampler's own where none of them left the region."""
+    chains = max(2, len(rows) // length)
+    return rows[: len(rows) // chains * chains].reshape(chains, -1)
