@@ -28,8 +28,8 @@ from stancompare.stan.sampling import Chains, Plan, SamplingFailed, sample
 MOST_ATTEMPTS = 4
 MOST_MODES = 8
 """How many modes get chains of their own in one attempt."""
-STRAY = 1 / 2000
-"""The share of divergences that is put up with once adapt_delta is 0.99."""
+HOPELESS = 0.005
+"""A share of divergences at adapt_delta 0.99 that no smaller step will remove."""
 WIDE_GAP = 0.5
 
 ADVICE = {
@@ -81,13 +81,9 @@ class _Attempt:
         return sum(int(self.chains.stats["diverging"].ravel()[region.rows].sum()) for region in self.covered.major)
 
     @property
-    def divergent_share(self) -> float:
-        return self.divergences / sum(region.rows.size for region in self.covered.major)
-
-    @property
     def sampler_problems(self) -> list[Problem]:
         problems = coverage_problems(self.covered)
-        if self.divergent_share > (STRAY if self.plan.adapt_delta >= 0.99 else 0):
+        if self.divergences:
             message = (
                 f"{self.divergences} transitions diverged at adapt_delta {self.plan.adapt_delta}, so the chains may "
                 "have missed part of the posterior."
@@ -98,7 +94,8 @@ class _Attempt:
     @property
     def hopeless(self) -> bool:
         """Whether another attempt would only cost time."""
-        return not self.covered.modes.complete or (self.plan.adapt_delta >= 0.99 and self.divergent_share > 10 * STRAY)
+        diverging = self.plan.adapt_delta >= 0.99 and self.divergences > HOPELESS * len(self.covered.points)
+        return diverging or not self.covered.modes.complete
 
     @property
     def problems(self) -> list[Problem]:
@@ -234,18 +231,16 @@ def _bridge_estimate(attempt: _Attempt, target_mcse: float) -> Estimate:
     integral = attempt.integral
     if integral is None or not np.isfinite(integral.log_value + integral.mcse):
         return Estimate(seconds=attempt.seconds, note="No proposal could be fitted to the draws.")
-    # A stray divergence stands for about its own share of the posterior.
-    mcse = float(np.hypot(integral.mcse, min(attempt.divergent_share, STRAY)))
     work = f"{attempt.chains.draws[..., 0].size:,} posterior and {integral.points:,} proposal draws"
     if attempt.problems:
         note = "The fit failed its checks, so neither this number nor its error can be trusted."
-    elif mcse <= target_mcse:
+    elif integral.mcse <= target_mcse:
         note = f"The target error of {target_mcse:g} was reached with {work}."
     else:
         note = f"The budget was reached at {work}, before the target error of {target_mcse:g}."
     if attempt.rejected:
         note += f" Stan rejected {attempt.rejected:,} points, which count as having no density."
-    return Estimate(log_evidence=integral.log_value, mcse=mcse, seconds=attempt.seconds, note=note)
+    return Estimate(log_evidence=integral.log_value, mcse=integral.mcse, seconds=attempt.seconds, note=note)
 
 
 def _laplace_estimate(covered: Survey, bridge: Estimate) -> Estimate:
@@ -278,11 +273,6 @@ def _findings(attempt: _Attempt, attempts: int, bridge: Estimate, target_mcse: f
         if len(covered.regions) > 1 and attempt.integral:
             shares = ", ".join(f"{100 * share:.3g}%" for share in sorted(attempt.integral.shares, reverse=True))
             notes["several-modes"] = f"The posterior has separate modes, with {shares} of its mass. Each was sampled."
-        if attempt.divergences:
-            notes["stray-divergences"] = (
-                f"{attempt.divergences} of the transitions diverged at adapt_delta {plan.adapt_delta}. "
-                "Their share is included in the error."
-            )
         if bridge.mcse is not None and bridge.mcse > target_mcse:
             notes["target-missed"] = f"{bridge.note} The stated error holds. Raise --draws to lower it."
     withheld = [

@@ -84,11 +84,8 @@ def _integrate(
         return None
 
     unsettled = sum(share for share, region in zip(shares, survey.regions, strict=True) if not region.checks.ok)
-    beyond = 0.0
-    for share, bridge, solution in zip(shares, bridges, solutions, strict=True):
-        mass = bridge.mass_beyond(solution.log_integral, rng)
-        # Chains of n draws leave a few n-ths of the mass beyond their extremes by chance.
-        beyond += share * mass * (mass > 12 / bridge.at_posterior.size)
+    pairs = zip(bridges, solutions, strict=True)
+    beyond = shares @ [bridge.unseen_mass(solution.log_integral, survey.hessian) for bridge, solution in pairs]
     doubt = sum(share for _, share in survey.missed) + beyond + (unsettled if survey.converged else 0)
 
     while True:
@@ -104,7 +101,7 @@ def _integrate(
     judged = [i for i, share in enumerate(shares) if share > LARGEST_DOUBT]
     terms = min(solutions[i].effective_terms for i in judged)
     if beyond > LARGEST_DOUBT:
-        message = f"At least {beyond:.0%} of the posterior lies in a tail that the chains never entered."
+        message = f"Roughly {beyond / (1 + beyond):.0%} of the posterior lies in a neck that the chains never entered."
         problems.append(Problem("unexplored-tail", message))
     elif not problems:
         if not mcse <= LARGEST_MCSE:

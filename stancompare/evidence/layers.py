@@ -119,7 +119,7 @@ class Marginal:
         slopes = np.maximum(np.diff(quantiles) / np.diff(z), 1e-3 * (quantiles[12] - quantiles[6]) + 1e-12)
         quartic = np.polyfit(_midpoints(z), np.log(slopes), 4, w=np.sqrt(np.diff(special.ndtr(z))))
         self.log_slopes = np.polyval(quartic, np.clip(_midpoints(self.GRID), -2.5, 2.5))
-        # Chains that stop short of a funnel's neck leave a steep edge, which the proposal must look beyond.
+        # A steep edge to the draws may be chance or a sampler's limit, so the proposal looks beyond it.
         outside = np.abs(_midpoints(self.GRID)) > z[-1]
         self.log_slopes[outside] = np.maximum(self.log_slopes[outside], quartic[-1])
         self.knots = np.r_[0, np.cumsum(np.exp(self.log_slopes) * np.diff(self.GRID))]

@@ -10,6 +10,7 @@ is the posterior draws' share of the effective sample size. The error is by the 
 Each half of every chain scores the proposal that was fitted to the other half.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,6 +18,7 @@ from scipy import optimize, special
 
 from stancompare.arrays import Array
 from stancompare.evidence.convergence import ess
+from stancompare.evidence.neck import neck_mass
 from stancompare.evidence.proposal import Fold, Proposal, choose_proposal
 from stancompare.evidence.sobol import SobolNormals
 from stancompare.evidence.target import Forgiving, Target
@@ -52,53 +54,59 @@ class Bridge:
         if not (np.isfinite(first.values).all() and np.isfinite(second.values).all()):
             raise ValueError("The log density is not finite at every draw, so they are not draws from it.")
         self.target = target
-        self.lowest, self.highest = draws.min(axis=(0, 1)), draws.max(axis=(0, 1))
+        self.fold = first
         self.proposals = [chosen := choose_proposal(first, second), Proposal(second, chosen.shape)]
         self.streams = [SobolNormals(dimension, COPIES, rng) for _ in self.proposals]
         pairs = zip(self.proposals, (second, first), strict=True)
         self.at_posterior = np.reshape([fold.values - q.log_density(fold.draws) for q, fold in pairs], (2, chains, -1))
-        self.at_proposal = np.empty((2, COPIES, 0))
+        self.hub = chosen.shape.hubs[0] if chosen.shape.hubs else 0
+        self.edges = draws[..., self.hub].min(), draws[..., self.hub].max()
+        self.at_proposal = self.at_hub = np.empty((2, COPIES, 0))
         self.extend(2**15 if dimension <= 4 else 2**14)
 
     @property
     def points(self) -> int:
         return self.at_proposal.size
 
+    @property
+    def share(self) -> float:
+        return self.at_posterior.size / (self.at_posterior.size + SOBOL_WORTH * self.points)
+
     def extend(self, points: int) -> None:
         """Add proposal draws. Sobol points are balanced when their total is a power of 2."""
         count = points // (2 * COPIES)
         rows = min(count, 2 ** int(np.log2(max(16, BLOCK / COPIES / self.proposals[0].dimension))))
-        ratios = np.empty((2, COPIES, count))
-        for proposal, stream, out in zip(self.proposals, self.streams, ratios, strict=True):
+        ratios, hubs = np.empty((2, 2, COPIES, count))
+        for half, (proposal, stream) in enumerate(zip(self.proposals, self.streams, strict=True)):
             for first in range(0, count, rows):
                 drawn, log_q = proposal.draw(stream.next(rows).reshape(COPIES * rows, -1))
-                out[:, first : first + rows] = (self.target.log_density(drawn) - log_q).reshape(COPIES, rows)
+                ratios[half, :, first : first + rows] = (self.target.log_density(drawn) - log_q).reshape(COPIES, rows)
+                hubs[half, :, first : first + rows] = drawn[:, self.hub].reshape(COPIES, rows)
         self.at_proposal = np.concatenate([self.at_proposal, ratios], axis=2)
+        self.at_hub = np.concatenate([self.at_hub, hubs], axis=2)
 
     def solve(self) -> Solution:
-        draws = self.at_posterior.size
-        return solve(self.at_posterior, self.at_proposal, draws / (draws + SOBOL_WORTH * self.points))
+        return solve(self.at_posterior, self.at_proposal, self.share)
 
     def mismatch(self) -> float:
         """How many errors the estimate moves when it leans on the draws. Draws from the density leave it in place."""
         leaning = solve(self.at_posterior, self.at_proposal, 0.5)
         return abs(leaning.log_integral - self.solve().log_integral) / leaning.mcse
 
-    def mass_beyond(self, log_integral: float, rng: np.random.Generator) -> float:
-        """The posterior's share past the draws' extremes in the leading hub, by importance sampling."""
-        proposal = self.proposals[0]
-        if not proposal.shape.hubs:
-            return 0.0
-        hub, count, width = proposal.shape.hubs[0], 256, 4.5
-        normals = rng.standard_normal((2 * count, proposal.dimension))
-        grid = 2 + width * (np.arange(count) + 0.5) / count
-        normals[:, 0] = np.r_[-grid, grid]
-        drawn, log_q = proposal.draw(normals)
-        outside = (drawn[:, hub] < self.lowest[hub]) | (drawn[:, hub] > self.highest[hub])
-        log_weights = np.log(width / count / np.sqrt(2 * np.pi)) - normals[:, 0] ** 2 / 2 - log_q - log_integral
-        values = Forgiving(self.target).log_density(drawn)
-        # The cap keeps one wild weight from raising the alarm alone.
-        return float(np.exp(np.minimum(log_weights + values, -np.log(self.at_posterior.size)))[outside].sum())
+    def unseen_mass(self, log_integral: float, hessian: Callable[[Array], Array]) -> float:
+        """The posterior's share in a neck that neither the posterior draws nor the proposal draws reached."""
+        unseen = 0.0
+        if self.proposals[0].shape.hubs:
+            weights = np.exp(self.at_proposal - log_integral)
+            for edge, beyond in zip(
+                self.edges, (self.at_hub < self.edges[0], self.at_hub > self.edges[1]), strict=True
+            ):
+                mass = neck_mass(self.fold, self.hub, edge, Forgiving(self.target), hessian)
+                seen = np.mean(np.minimum(weights, 1 / self.share) * beyond)
+                # Of n draws, a few n-ths lie beyond the last by chance, and `mass` is only rough.
+                if mass > 2 * seen + 4 / self.at_posterior.size:
+                    unseen += mass - seen
+        return unseen
 
 
 def solve(at_posterior: Array, at_proposal: Array, share: float) -> Solution:

@@ -147,21 +147,18 @@ def _misfit(proposal: Proposal, test: Fold) -> float:
 
 
 def _rank_hubs(fold: Fold) -> tuple[int, ...]:
-    """Coordinates by how far their gradient is from linear in the draws, which it is under a normal density."""
-    scale = fold.draws.std(axis=0)
-    x, g, constant = (
-        (fold.draws - fold.draws.mean(axis=0)) / scale,
-        fold.gradients * scale,
-        np.ones((len(fold.draws), 1)),
-    )
+    """Coordinates by two departures from a normal density, under which whitened draws and gradients are opposite."""
+    scale, constant = fold.draws.std(axis=0), np.ones((len(fold.draws), 1))
+    x, g = (fold.draws - fold.draws.mean(axis=0)) / scale, fold.gradients * scale
     mix = Mix(x, g, constant)
-    z, slope = mix.inward(x, constant)[0], mix.gradient(g, constant)
-    features = np.hstack([constant, z])
-    bend = slope - features @ regress(features, slope)
-    # On the whitened scale this finds scales first, and on the plain one the means that many coordinates share.
-    orders = [np.argsort(-each.var(axis=0)) for each in (bend, bend @ mix.inverse.T)]
-    merged = np.r_[orders[0][0], np.column_stack([orders[1][orders[1] != orders[0][0]], orders[0][1:]]).ravel()]
-    return tuple(dict.fromkeys(merged.tolist()))
+    spread, slope = mix.inward(x, constant)[0] ** 2, mix.gradient(g, constant) ** 2
+    # A scale moves the balance of the two in other coordinates. The ratio is bounded, so a funnel's neck cannot rule.
+    scales = np.argsort(-np.sum((x.T @ ((spread - slope) / (spread + slope + 0.5))) ** 2, axis=1))
+    # A mean that many coordinates share has a gradient that is far from linear.
+    features = np.hstack([constant, x])
+    means = np.argsort(-(g - features @ regress(features, g)).var(axis=0))
+    in_turn = np.column_stack([means[means != scales[0]], scales[1:]]).ravel()
+    return tuple(dict.fromkeys([int(scales[0]), *in_turn.tolist()]))
 
 
 def _features(hubs: Array, *, rich: bool = False) -> Array:

@@ -39,6 +39,7 @@ class Survey:
     draws: Array
     """(chain, draw, k), folded if there are labels."""
     target: Target
+    hessian: Callable[[Array], Array]
     labels: Labels | None
     modes: Modes
     regions: list[Region]
@@ -117,7 +118,7 @@ def survey(
 
     regions = [Region(None, np.arange(len(points)).reshape(draws.shape[:2]), checks, 1.0)]
     if not modes.found:
-        return Survey(draws, target, labels, modes, regions, [])
+        return Survey(draws, target, hessian, labels, modes, regions, [])
 
     shares = special.softmax(modes.log_masses)
     nearest = _nearest(modes.found, points)
@@ -139,7 +140,7 @@ def survey(
         settled = inside.any() if i in apart else inside.mean() > 0.5
         if not (settled or (visits >= FEWEST_VISITS and inside.mean() > shares[i] / 4)):
             missed.append((mode, float(shares[i])))
-    return Survey(draws, target, labels, modes, regions, missed)
+    return Survey(draws, target, hessian, labels, modes, regions, missed)
 
 
 def _nearest(modes: list[Mode], points: Array) -> Array:
