@@ -1,0 +1,43 @@
+import numpy as np
+import pytest
+from evidence.targets import Funnel, LogGamma, Normal
+
+from stancompare.evidence.proposal import Fold, Proposal, Shape, choose_proposal
+
+SHAPES = [Shape(), Shape((4,)), Shape((4, 0, 2), rotated=True, skewed=True), Shape((4, 3, 2, 1, 0))]
+
+
+def fold(target, seed=1):
+    draws = target.chains(np.random.default_rng(seed), 500).reshape(-1, target.dimension)
+    return Fold(draws, *target.value_and_gradient(draws))
+
+
+@pytest.mark.parametrize("target", [Funnel(5), LogGamma(5)])
+@pytest.mark.parametrize("shape", SHAPES)
+def test_density_is_that_of_the_draws(target, shape):
+    proposal = Proposal(fold(target), shape)
+    normals = 1.5 * np.random.default_rng(2).standard_normal((20, 5))
+    points, log_q = proposal.draw(normals)
+    assert proposal.log_density(points) == pytest.approx(log_q, abs=1e-7)
+    # The plain twin: a change of variables with the Jacobian by differences.
+    steps = 1e-7 * np.eye(5)
+    jacobians = [(proposal.draw(z + steps)[0] - proposal.draw(z - steps)[0]) / 2e-7 for z in normals]
+    plain = -(normals**2 + np.log(2 * np.pi)).sum(axis=1) / 2 - np.linalg.slogdet(jacobians)[1]
+    assert log_q == pytest.approx(plain, abs=1e-4)
+
+
+def test_gradients_recover_a_normal_exactly():
+    target = Normal(30, centre=5.0)
+    proposal = Proposal(fold(target), Shape())
+    root = (proposal.draw(1e-4 * np.eye(30))[0] - 5) / 1e-4
+    assert proposal.draw(np.zeros((1, 30)))[0] == pytest.approx(5, abs=1e-6)
+    assert root.T @ root == pytest.approx(target.root.T @ target.root, abs=1e-2)
+
+
+def test_the_shape_follows_the_target():
+    def chosen(target):
+        return choose_proposal(fold(target, 1), fold(target, 2)).shape
+
+    assert chosen(Normal(20)) == Shape()
+    assert chosen(Funnel(20)).hubs[0] == 19
+    assert chosen(LogGamma(20)).skewed

@@ -1,0 +1,61 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from evidence.fits import location_scale, parts, sampled
+from scipy import stats
+
+from stancompare.stan.sampling import Plan, SamplingFailed, unconstrain
+
+PLAN = Plan(chains=2, warmup=300, draws=500, adapt_delta=0.8, max_treedepth=10)
+
+
+def test_draws_carry_every_digit_and_nothing_is_printed(in_worker, capfd):
+    chains, values, texts = in_worker(sampled, location_scale(), PLAN)
+    assert chains.draws.shape == (2, 500, 2)
+    assert chains.stats["diverging"].dtype == bool
+    # lp differs from the density by constants alone.
+    assert np.ptp(values - chains.stats["lp"].ravel()) < 1e-11
+    assert texts[-1] == "sampling 100%"
+    assert capfd.readouterr().out == ""
+
+
+def test_chain_ids_choose_the_random_stream(in_worker):
+    first, second = (in_worker(sampled, location_scale(), replace(PLAN, first_chain=i))[0].draws for i in (1, 2))
+    assert np.array_equal(first[1], second[0])
+    assert not np.array_equal(first[0], second[0])
+
+
+def test_a_kept_metric_samples_a_scale_below_stans_floor(in_worker):
+    start = np.array([[0, np.log(1e-16)]] * 2)
+    plan = replace(PLAN, starts=start, covariance=np.diag([1e-17, 0.2]), keep_metric=True)
+    chains, _, _ = in_worker(sampled, location_scale(unit=1e-8), plan)
+    assert chains.stats["tree_depth"].max() <= 5
+
+
+def test_unit_vectors_get_their_radius_back(in_worker):
+    chains, _, _ = in_worker(sampled, parts(directions=1), PLAN, [slice(0, 3)])
+    assert stats.kstest(np.linalg.norm(chains.draws, axis=2).ravel(), stats.chi(3).cdf).pvalue > 0.001
+
+
+def test_failure_gives_stans_reason(in_worker):
+    with pytest.raises(SamplingFailed, match="no such luck"):
+        in_worker(sampled, location_scale(fault=1), PLAN)
+
+
+class Positive:
+    def unconstrain(self, values):
+        with np.errstate(divide="ignore"):
+            return np.log(values)
+
+
+def test_a_rare_draw_on_a_bound_is_replaced_and_many_are_refused():
+    rng = np.random.default_rng(1)
+    values = rng.exponential(size=(2, 2000, 1))
+    values[0, 0] = values[1, 7] = 0
+    draws = unconstrain(values, Positive(), (), rng)
+    assert draws[0, 0] == draws[0, 1] == np.log(values[0, 1])
+    assert draws[1, 7] == np.log(values[1, 6])
+    values[0, :50] = 0
+    with pytest.raises(SamplingFailed, match="51 of 4000"):
+        unconstrain(values, Positive(), (), rng)
