@@ -7,3 +7,7 @@ class StancompareError(Exception):
 
 class InputError(StancompareError, ValueError):
     """The input cannot be used. The message names the cause and the way out. Exit status 2."""
+
+
+class Withheld(StancompareError, LookupError):
+    """The number that was asked for cannot be vouched for. The message says why."""

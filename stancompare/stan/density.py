@@ -13,6 +13,10 @@ BLOCK = 2**22
 """The most numbers that one block of constrained values holds."""
 
 
+class StanError(RuntimeError):
+    """The program failed for another reason than a rejected point, such as an index out of range."""
+
+
 class Density:
     """Points are rows on the unconstrained scale. Every constant of the density is kept."""
 
@@ -42,7 +46,7 @@ class Density:
     def hessian(self, point: Array) -> Array:
         """(k,) -> (k, k), all NaN where Stan rejects a point close by."""
         try:
-            return self.model.log_density_hessian(np.array(point), propto=False, jacobian=self.jacobian)[2]
+            return np.array(self.model.log_density_hessian(np.array(point), propto=False, jacobian=self.jacobian)[2])
         except RuntimeError:
             return np.full((self.dimension, self.dimension), np.nan)
 
@@ -70,12 +74,14 @@ class Density:
         self._call("sc_constrain", [*flags, *streams], self._rows(points, self.dimension), out)
         return out
 
-    def generate(self, points: Array) -> Iterator[Array]:
+    def generate(self, points: Array, *, transformed: bool = False) -> Iterator[Array]:
         """The generated quantities at each point, in blocks of rows that bound the memory."""
         parameters = self.model.param_num()
-        rows = max(1, BLOCK // max(1, self.model.param_num(include_gq=True)))
+        rows = max(1, BLOCK // max(1, self.model.param_num(include_tp=transformed, include_gq=True)))
         for first in range(0, len(points), rows):
-            yield self.constrain(points[first : first + rows], generated=True, first=first)[:, parameters:]
+            yield self.constrain(points[first : first + rows], transformed=transformed, generated=True, first=first)[
+                :, parameters:
+            ]
 
     def unconstrain(self, values: Array) -> Array:
         """(n, columns) -> (n, k), NaN in a row that breaks a constraint."""
@@ -85,7 +91,9 @@ class Density:
 
     def _evaluate(self, points: Array, gradients: Array | None) -> Array:
         values = np.empty(len(points))
-        self._call("sc_log_density", [ctypes.c_bool(self.jacobian)], self._rows(points, self.dimension), values, gradients)
+        self._call(
+            "sc_log_density", [ctypes.c_bool(self.jacobian)], self._rows(points, self.dimension), values, gradients
+        )
         rejected = np.isnan(values)
         self.rejected += int(rejected.sum())
         values[rejected] = -np.inf
@@ -106,4 +114,4 @@ class Density:
         if function(ctypes.c_void_p(self.model.model), *options, *sizes, *arrays, ctypes.byref(error)):
             message = (error.value or b"").decode(errors="replace")
             self.model.stanlib.bs_free_error_msg(error)
-            raise RuntimeError(message)
+            raise StanError(message)

@@ -1,0 +1,7 @@
+#set table(stroke: (_, y) => (bottom: if y == 0 { 0.6pt } else { 0.3pt + luma(200) }), inset: (x: 4pt, y: 4pt))
+#show table: set text(size: 8.5pt, hyphenate: false)
+#show table: set par(justify: false)
+#show figure.caption: set text(size: 9pt)
+#show figure.caption: set align(left)
+#show figure.where(kind: table): set figure.caption(position: top)
+#show raw.where(block: true): set text(size: 7.5pt)

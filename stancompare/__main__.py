@@ -1,0 +1,3 @@
+from stancompare.cli import main
+
+main()

@@ -1,0 +1,99 @@
+"""The record of a whole comparison, from its models' records."""
+
+import numpy as np
+
+from stancompare import comparison
+from stancompare.audit.doubts import finding, listed
+from stancompare.output.verdict import verdict
+from stancompare.records import Comparison, Finding, ModelResult, Run
+
+
+def assemble(models: dict[str, ModelResult], run: Run, notes: list[str]) -> Comparison:
+    models = across_models(models, any_name=bool(run.outcome))
+    groups = comparison.evidence_groups(models, any_name=bool(run.outcome))
+    factors = comparison.bayes_factors(models, groups)
+    differences = comparison.loo_differences(models, comparison.loo_groups(models, any_name=bool(run.outcome)))
+    influential = comparison.influential(models, differences[0]) if differences else []
+    shares = errors = None
+    if groups:
+        weighed = [models[name] for name in groups[0]]
+        values = np.array([(comparison.log_evidence(model), model.evidence.mcse) for model in weighed], float).T
+        shares, errors = (
+            dict(zip(groups[0], part.tolist(), strict=True)) for part in comparison.probabilities(*values)
+        )
+        if left := [name for name in models if name not in shares]:
+            notes = [*notes, f"The model probabilities leave out {listed(left)}."]
+    return Comparison(
+        verdict=verdict(models, factors, differences, influential),
+        models=models,
+        bayes_factors=factors,
+        loo_differences=differences,
+        probabilities=shares,
+        probability_errors=errors,
+        influential=influential,
+        notes=notes,
+        run=run,
+    )
+
+
+def across_models(models: dict[str, ModelResult], *, any_name: bool) -> dict[str, ModelResult]:
+    """With the findings that only the models together can show."""
+    models = {name: _unless_unmatched(name, models) for name in models}
+    return {
+        name: model.model_copy(update={"findings": model.findings + _differing(name, models, any_name)})
+        for name, model in models.items()
+    }
+
+
+def _unless_unmatched(name: str, models: dict[str, ModelResult]) -> ModelResult:
+    model = models[name]
+    others = {other: one.evidence.improper for other, one in models.items() if other != name and one.evidence.improper}
+    if not model.evidence.improper or not others or model.evidence.improper in others.values():
+        return model
+    message = (
+        f"Its improper prior is not the same as that of {listed(others)}: the parameters, their bounds, "
+        "the prior's shape and the outcome's scale must all agree. So no Bayes factor exists."
+    )
+    update = {"status": "undefined", "relative_log_evidence": None, "mcse": None, "improper": None}
+    findings = [finding("improper-differs", message), *(one for one in model.findings if one.code != "shared-improper")]
+    return model.model_copy(update={"evidence": model.evidence.model_copy(update=update), "findings": findings})
+
+
+def _differing(name: str, models: dict[str, ModelResult], any_name: bool) -> list[Finding]:
+    """Why a model stands apart from the largest group."""
+    model = models[name]
+    outcomes = {other: comparison.outcome_of(one, any_name=any_name) for other, one in models.items() if one.outcome}
+    if model.outcome is None:
+        known = len(models) > 1 and (model.evidence.status in ("ok", "relative") or model.loo.elpd is not None)
+        message = (
+            "What its likelihood is the probability of is not known, so it is compared with no other model. If you "
+            "vouch for it, give --trust and --outcome."
+        )
+        return [finding("other-outcome", message)] * known
+    usual = max(outcomes, key=lambda other: list(outcomes.values()).count(outcomes[other]))
+    theirs = models[usual].outcome
+    assert theirs is not None
+    if outcomes[name] != outcomes[usual]:
+        both = f"`{name}` models {model.outcome.description}, and `{usual}` {theirs.description}"
+        why = f"{both}{', but not the same ones' * (model.outcome.description == theirs.description)}."
+        if model.outcome.key == theirs.key:
+            why += (
+                " If those are the same observations, say so with --outcome "
+                f"{','.join(model.outcome.names + theirs.names)}."
+            )
+        return [
+            finding("other-outcome", f"{why} Models of different outcomes have no Bayes factor and no LOO difference.")
+        ]
+    found = []
+    peers = [one for other, one in models.items() if outcomes.get(other) == outcomes[name]]
+    first = next((one.loo.units for one in peers if one.loo.units), None)
+    if model.loo.elpd is not None and len(peers) > 1 and (model.loo.units is None or model.loo.units != first):
+        message = (
+            "Its LOO leaves out other groups of observations than another model's does, so the two have no LOO "
+            "difference. Give them the same `log_lik` entries."
+        )
+        found.append(finding("other-units", message, level="note"))
+    if model.evidence.status == "relative" and any(one.evidence.status == "ok" for one in peers):
+        message = "It has no Bayes factor against a model whose priors are all proper."
+        found.append(finding("improper-differs", message, level="note"))
+    return found

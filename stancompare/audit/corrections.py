@@ -1,0 +1,77 @@
+"""What is added to the log evidence: the prior's mass, the constants and the outcome's Jacobian, each once."""
+
+from dataclasses import dataclass
+
+from stancompare.audit.doubts import finding, named
+from stancompare.audit.likelihood import Likelihood
+from stancompare.audit.prior import Piece
+from stancompare.records import Finding
+from stancompare.stan.syntax import Place
+
+NEGLIGIBLE = 1e-8
+
+
+@dataclass(frozen=True)
+class Constant:
+    """The terms of one statement that involve no parameter and are no density of data."""
+
+    place: Place
+    value: float
+    of_outcome: bool
+
+
+@dataclass(frozen=True)
+class Correction:
+    log_prior_mass: float
+    """Of the prior as written, with the user's own constants."""
+    total: float
+    """What turns the log integral of the program's density into the log evidence."""
+    findings: list[Finding]
+
+
+def correction(
+    pieces: list[Piece], constants: list[Constant], likelihood: Likelihood, *, keep_constants: bool
+) -> Correction:
+    """Constants are taken out, and each correction is then made once. With `keep_constants` they stay as written,
+    and a correction is made only where no constant makes it."""
+    jacobian = likelihood.log_jacobian
+    mass = sum(piece.log_mass for piece in pieces) + sum(c.value for c in constants if not c.of_outcome)
+    if abs(jacobian) > NEGLIGIBLE:
+        place = next(claim.place for claim in likelihood.claims if claim.log_jacobian.any())
+        reason = (
+            f"The program models a transform of {named(likelihood.variables)}. Its Jacobian puts it on the data's own "
+            "scale."
+        )
+        pieces = [*pieces, Piece("outcome-jacobian", -jacobian, reason, place)]
+    pieces, constants = _uncancelled(pieces, constants)
+    constants = [] if keep_constants else constants
+    findings = [finding(p.code, p.reason, p.place, p.instead, level="corrected", size=-p.log_mass) for p in pieces]
+    reason = "This adds a constant that no normalised density accounts for, so it is taken out."
+    findings += [finding("constant", reason, c.place, level="corrected", size=-c.value) for c in constants]
+    if keep_constants:
+        mass = sum(piece.log_mass for piece in pieces if piece.code != "outcome-jacobian")
+    return Correction(0.0 if abs(mass) < NEGLIGIBLE else mass, sum(found.size or 0.0 for found in findings), findings)
+
+
+def _uncancelled(pieces: list[Piece], constants: list[Constant]) -> tuple[list[Piece], list[Constant]]:
+    """Leave out what the user has already normalised: statement by statement, then pair by pair, then as a whole."""
+
+    def cancel(some: list[Piece], against: list[Constant]) -> None:
+        sizes = [piece.log_mass for piece in some] + [constant.value for constant in against]
+        if abs(sum(sizes)) < NEGLIGIBLE * (1 + max(map(abs, sizes), default=0)):
+            pieces[:] = [piece for piece in pieces if all(piece is not other for other in some)]
+            constants[:] = [constant for constant in constants if all(constant is not other for other in against)]
+
+    pieces, constants = (
+        [p for p in pieces if abs(p.log_mass) > NEGLIGIBLE],
+        [c for c in constants if abs(c.value) > NEGLIGIBLE],
+    )
+    for constant in list(constants):
+        cancel([piece for piece in pieces if piece.place == constant.place], [constant])
+    for constant in list(constants):
+        for piece in list(pieces):
+            if any(constant is other for other in constants):
+                cancel([piece], [constant])
+    cancel([p for p in pieces if p.code != "outcome-jacobian"], [c for c in constants if not c.of_outcome])
+    cancel(list(pieces), list(constants))
+    return pieces, constants

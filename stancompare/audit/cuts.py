@@ -1,0 +1,130 @@
+"""The probability that a prior keeps between its parameter's bounds."""
+
+import numpy as np
+
+from stancompare.arrays import Array
+from stancompare.audit.doubts import Doubt, cell_names, named
+from stancompare.audit.functions import INF, UNARY
+from stancompare.audit.reach import parameters_of, varying
+from stancompare.audit.rules import Argument
+from stancompare.audit.terms import Term
+from stancompare.audit.trials import bounds, same
+from stancompare.audit.values import Applied
+from stancompare.audit.variates import MONOTONE, Path
+from stancompare.audit.views import View, World
+from stancompare.audit.windows import Match
+from stancompare.stan.flatten import as_written
+from stancompare.stan.printer import show
+
+
+def limits(path: Path, world: World) -> list[View]:
+    """The declared bounds of a path's cells."""
+    declared, positions = path.variable.declared, path.ids - world.offsets[path.variable]
+    return [world.cells(path.variable, positions, bound) for bound in (declared.lower, declared.upper) if bound]
+
+
+def image(path: Path, world: World) -> tuple[Array, Array] | None:
+    """The range of the variate as each cell runs between its bounds; None unless the map is one to one there."""
+    low, high = bounds(world, path.variable, path.ids - world.offsets[path.variable])
+    for step in path.steps:
+        if step.other is None:
+            least, most = MONOTONE[step.name].domain or UNARY[step.name].domain
+            if (low < least).any() or (high > most).any():
+                return None
+        with np.errstate(all="ignore"):
+            ends = step.forward(low, world), step.forward(high, world)
+        low, high = np.minimum(*ends), np.maximum(*ends)
+    return low, high
+
+
+def log_kept(term: Term, path: Path, trial: World, renormalised: list[Match]) -> Array:
+    """For each cell of a path, the log mass of its density between its bounds, which must not depend on parameters."""
+    assert term.applied is not None
+    applied = term.applied.take(path.rows).within(trial)
+    n, rule = len(path.ids), applied.use.rule
+    ends = image(path, trial)
+    assert ends is not None
+    low, high = (np.broadcast_to(end, (n, trial.width)) for end in ends)
+    if rule.variate == "angle":
+        if not same(high - low, 2 * np.pi).all():
+            message = (
+                f"`von_mises` repeats for ever, so {cell_names(trial, path.ids)} needs bounds that are 2 pi apart."
+            )
+            raise Doubt(
+                "parameter-dependent-cut", message, term.place, f"real<lower=-pi(), upper=pi()> {path.variable.name};"
+            )
+        return np.zeros(n)
+
+    moving_bounds = _any_varying([*limits(path, trial), *(step.other for step in path.steps if step.other)], n)
+    moving_law = _any_varying(applied.arguments + applied.limits, n)
+    moving_support = _any_varying(
+        [applied.arguments[end.position] for end in rule.support if isinstance(end, Argument)] + applied.limits, n
+    )
+    (first, last), (least, most) = applied.window(), applied.support()
+    first, last = np.maximum(first, least), np.minimum(last, most)
+    fixed = ~(moving_bounds | moving_support)
+    open_below = (low == -INF).all(axis=1) | same(low, first) | (fixed & (low <= first).all(axis=1))
+    open_above = (high == INF).all(axis=1) | same(high, last) | (fixed & (high >= last).all(axis=1))
+
+    kept = np.where(open_below & open_above, 0.0, np.nan)
+    if rule.centre is not None and not applied.limits:
+        centre = applied.arguments[rule.centre.position].values() if isinstance(rule.centre, Argument) else rule.centre
+        kept[(same(low, centre) & open_above) | (same(high, centre) & open_below)] = -np.log(2)
+    if (rows := np.flatnonzero(np.isnan(kept) & ~(moving_bounds | moving_law))).size:
+        kept[rows] = applied.take(rows).log_probability(low[rows, :1], high[rows, :1])[:, 0]
+    for found in renormalised:
+        if found.density is term:
+            _, own, theirs = np.intersect1d(path.rows, found.density_rows, return_indices=True)
+            start, end = (values[found.window_rows[theirs]] for values in found.window.values(trial))
+            below = same(np.maximum(start, first[own]), np.maximum(low, first)[own])
+            kept[own] = np.where(below & same(np.minimum(end, last[own]), np.minimum(high, last)[own]), 0.0, np.nan)
+    if not np.isfinite(kept).all():
+        raise _dependent_cut(term, applied, path, np.flatnonzero(~np.isfinite(kept)))
+    return kept
+
+
+def _any_varying(views: list[View], n: int) -> Array:
+    return np.any([np.zeros(n, bool), *map(varying, views)], axis=0)
+
+
+def _dependent_cut(term: Term, applied: Applied, path: Path, rows: Array) -> Doubt:
+    world = applied.view.world
+    parents = frozenset().union(*map(parameters_of, applied.arguments + applied.limits + limits(path, world)))
+    if not parents:
+        message = f"The prior of {cell_names(world, path.ids[rows])} has no mass between its bounds."
+        return Doubt("parameter-dependent-cut", message, term.place)
+    return Doubt(
+        "parameter-dependent-cut",
+        f"The bounds of {cell_names(world, path.ids[rows])} cut off a share of its distribution that depends on "
+        f"{named(parents)}. "
+        "It could be a prior that lacks its truncation, or a censored observation whose probability must stay.",
+        term.place,
+        f"{truncated(term, path, world)}  // if it is a prior\n"
+        f"target += {applied.use.family}_lccdf(limit | ...);  // if it is censored: for each one, in place of the "
+        "parameter",
+    )
+
+
+def truncated(term: Term, path: Path, world: World) -> str:
+    """The statement with the truncation that its bounds imply."""
+    assert term.applied is not None
+    use, origin = term.applied.use, getattr(term.applied.use.call, "origin", None)
+    variate, *arguments = (
+        [as_written(show(arg)) for arg in origin.written.args] if origin else [path.variable.name, "..."]
+    )
+    ends = []
+    for bound, values in zip(
+        (path.variable.declared.lower, path.variable.declared.upper), image(path, world) or (), strict=False
+    ):
+        plain = np.unique(values)
+        name = getattr(bound, "name", "limit")
+        ends.append(
+            ""
+            if np.isinf(plain).all()
+            else f"{plain[0]:.12g}"
+            if len(plain) == 1
+            else name
+            if name.isidentifier()
+            else "limit"
+        )
+    return f"{variate} ~ {use.family}({', '.join(arguments)}) T[{', '.join(ends)}];"

@@ -1,0 +1,322 @@
+"""The total mass of the prior as it is written.
+
+A cell with one known density, in a graph with no cycle, is integrated out exactly. That can leave a factor behind
+on the cell itself (a missing Jacobian) or on a parent (a range or a scale that depends on it). Where those factors
+and the hand-written terms on a cell do not cancel, the cell must stand alone, and is integrated numerically.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from stancompare.arrays import Array
+from stancompare.audit.canonical import Unknown
+from stancompare.audit.classify import Sorted, Stated
+from stancompare.audit.constrained import settle_constrained
+from stancompare.audit.cuts import image, limits, log_kept, truncated
+from stancompare.audit.doubts import Doubt, cell_names, named
+from stancompare.audit.functions import INF
+from stancompare.audit.kernels import Kernel, hand_written, on_one_cell, safe_to_integrate
+from stancompare.audit.mixtures import weigh
+from stancompare.audit.order import Need, circular
+from stancompare.audit.prior import Factor, Improper, Piece, Prior
+from stancompare.audit.quadrature import integrate
+from stancompare.audit.reach import varying
+from stancompare.audit.symbols import Variable, call, reads
+from stancompare.audit.terms import Splitter, Term, whole_term
+from stancompare.audit.trials import bounds, same, within
+from stancompare.audit.variates import Path, paths
+from stancompare.audit.views import View, World, join
+from stancompare.stan.syntax import INT, Place
+
+POINTS = np.array([[0.0, -9.1, -2.3, -0.7, 0.4, 1.3, 3.1, 11.7]])
+"""On the unconstrained scale, where kernels are compared."""
+MOST_INTEGRALS = 500
+
+
+def prior_mass(found: Sorted, parameters: list[Variable], trial: World) -> Prior:
+    """Doubts go into `found`. What depends on a doubtful term is left out of the result."""
+    return _Mass(found, trial).run([variable for variable in parameters if trial.size(variable)])
+
+
+class _Mass:
+    def __init__(self, found: Sorted, trial: World) -> None:
+        self.found, self.trial, self.world = found, trial, found.likelihood.world
+        self.prior = Prior()
+        self.kernels: list[Kernel] = []
+        self.mixed = np.zeros(0, np.int64)
+        """The cells that a mixture covers."""
+        self.left = np.zeros(self.world.cell_count)
+        """For each cell, the constant that integrating it out leaves behind."""
+
+    def run(self, parameters: list[Variable]) -> Prior:
+        found = self.found
+        for one in found.stated:
+            assert one.term.applied is not None
+            applied = one.term.applied.take(one.path.rows)
+            views = applied.arguments + applied.limits + [step.other for step in one.path.steps if step.other]
+            self.prior.needs += [Need(one.path.ids, view, one.term.place) for view in views]
+        for term in found.prior_mixtures:
+            with found.doubting(term):
+                self.mixture(term)
+        for term in found.kernels:
+            with found.doubting(term):
+                self.kernels.append(on_one_cell(term))
+
+        # Children leave factors on their parents, so all are looked at before any cell is settled.
+        standard = []
+        for variable in parameters:
+            stated = [one for one in found.stated if one.path.variable is variable]
+            with found.doubting(*(one.term for one in stated)):
+                if not variable.type.plain:
+                    raise Unknown(f"the {variable.type.base} parameter `{variable.name}`")
+                if variable.declared.constraint:
+                    settle_constrained(self.prior, variable, stated, self.world, self.trial)
+                else:
+                    standard.append((variable, *self.leave_factors(variable, stated)))
+        for term in self.prior.leftovers:
+            with found.doubting(term):
+                self.kernels.append(replace(on_one_cell(term), sources=np.full(term.n, -1)))
+        for variable, exact, others in standard:
+            with found.doubting(*(one.term for one in exact + others)):
+                self.settle(variable, exact, others)
+        for kernel in self.kernels:
+            with found.doubting(kernel.term):
+                if constrained := [
+                    variable for variable, _ in self.world.variable_of(kernel.ids) if variable.declared.constraint
+                ]:
+                    message = f"The mass of a hand-written term on the constrained {named(constrained)} is not known."
+                    raise Doubt("constrained-prior", message, kernel.term.place)
+        with found.doubting():
+            self.check_order()
+        return self.prior
+
+    def check_order(self) -> None:
+        # A cell that was integrated numerically stands alone, whatever its densities read of it.
+        alone = [factor.ids.ravel() for factor in self.prior.factors if factor.kind in ("remainder", "improper")]
+        skipped = np.concatenate([np.zeros(0, np.int64), *alone])
+        kept = [np.flatnonzero(~np.isin(need.ids, skipped)) for need in self.prior.needs]
+        needs = [
+            Need(need.ids[rows], need.view.take(rows), need.place)
+            for need, rows in zip(self.prior.needs, kept, strict=True)
+        ]
+        ids = np.concatenate([skipped[:0], *(need.ids for need in needs)])
+        if need := circular(self.world, ids[np.sort(np.unique(ids, return_index=True)[1])], needs):
+            message = (
+                f"The prior of {cell_names(self.world, need.ids)} depends on parameters whose priors depend on it in "
+                "turn, "
+                "so the product need not integrate to 1."
+            )
+            raise Doubt("circular", message, need.place)
+
+    def mixture(self, term: Term) -> None:
+        def mass(part: Term, _: Array) -> tuple[Array, Array, Array] | None:
+            assert part.applied is not None
+            if not reads(part.applied.variate.expr):
+                return None
+            own = [] if part.applied.use.rule.ranks[0] else list(paths(part.applied.variate))
+            if len(own) != 1 or own[0].steps or own[0].variable.declared.constraint or len(own[0].rows) != part.n:
+                raise Unknown("a mixture prior on anything but plain parameters")
+            needs.extend(Need(own[0].ids, view, part.place) for view in part.applied.arguments + part.applied.limits)
+            return log_kept(part, own[0], self.trial, [])[:, None], own[0].rows, own[0].ids
+
+        needs: list[Need] = []
+        form = weigh([(term, np.arange(term.n))], term.n, mass, self.trial, self.found.observed)
+        if form.uneven or not same(np.exp(form.log_mass), np.exp(form.log_mass[:, :1])).all():
+            raise Doubt("mixture", "The mass of this mixture prior depends on the parameters.", term.place)
+        for owner, view in form.weights:
+            rows, cells = join([owner], [form.owners])
+            needs.append(Need(form.ids[cells], view.take(rows), term.place))
+        self.prior.needs += needs
+        self.mixed = np.append(self.mixed, form.ids)
+        reason = f"The mixture prior of {cell_names(self.world, form.ids)} does not integrate to 1 between its bounds."
+        self.prior.pieces.append(Piece("cut-prior", float(form.log_mass[:, 0].sum()), reason, term.place))
+        for variable, own in self.world.variable_of(form.ids):
+            self.prior.factors.append(Factor("mixture", variable, form.ids[own, None], place=term.place))
+
+    def leave_factors(self, variable: Variable, stated: list[Stated]) -> tuple[list[Stated], list[Stated]]:
+        """Part a variable's densities into those that integrate out exactly and the others."""
+        offset, place = self.world.offsets[variable], variable.declared.place
+        cells = offset + np.arange(self.world.size(variable))
+        given = np.concatenate([self.mixed[np.isin(self.mixed, cells)], *(one.path.ids for one in stated)])
+        count = np.bincount(given - offset, minlength=len(cells))
+        if (count[np.isin(cells, self.mixed)] > 1).any():
+            raise Unknown(f"a mixture prior on `{variable.name}` beside another prior")
+        exact, others = [], []
+        for one in stated:
+            good = (count[one.path.ids - offset] == 1) & (one.term.coefficient[one.path.rows] == 1)
+            good &= image(one.path, self.trial) is not None
+            exact += [Stated(one.term, one.path.take(good))] if good.any() else []
+            others += [Stated(one.term, one.path.take(~good))] if not good.all() else []
+        for one in exact:
+            for factor, view in one.path.log_slope():
+                self.leave(view, -factor, one.path.ids, one.term.place)
+
+        ends = limits(Path(cells, variable, cells), self.world)
+        self.prior.needs += [Need(cells, view, place) for view in ends]
+        if len(ends) == 2 and (rows := np.flatnonzero((count == 0) & (varying(ends[0]) | varying(ends[1])))).size:
+            width = call("log", call("-", ends[1].expr, ends[0].expr))
+            self.leave(self.world.cells(variable, rows, width), 1, cells[rows], place)
+        return exact, others
+
+    def leave(self, view: View, factor: float, sources: Array, place: Place) -> None:
+        """Note what integrating out the cells `sources` leaves behind."""
+        for part in Splitter().split(whole_term(view, place).to(view, factor)):
+            moving = varying(part.view)
+            fixed = part.take(~moving)
+            np.add.at(self.left, sources[fixed.parent], fixed.values(self.trial)[:, 0])
+            if moving.any():
+                self.kernels.append(replace(on_one_cell(part.take(moving)), sources=sources[part.parent[moving]]))
+
+    def settle(self, variable: Variable, exact: list[Stated], others: list[Stated]) -> None:
+        world, place = self.world, variable.declared.place
+        cells = world.offsets[variable] + np.arange(world.size(variable))
+        low, high = bounds(self.trial, variable)
+        moving = np.any(
+            [np.zeros(len(cells), bool), *map(varying, limits(Path(cells, variable, cells), world))], axis=0
+        )
+        kernels = [kernel for kernel in self.kernels if np.isin(kernel.ids, cells).any()]
+        points = within(POINTS, low[:, :1], high[:, :1])
+        heights = sum((kernel.at(world, variable, points, cells) for kernel in kernels), np.zeros(points.shape))
+        with np.errstate(invalid="ignore"):
+            numeric = ~(np.abs(heights - heights[:, :1]) < 1e-7).all(axis=1)
+        numeric |= np.isin(cells, [cell for one in others for cell in one.path.ids])
+        if (numeric & (moving | np.isin(cells, self.mixed))).any():
+            raise Unknown(
+                f"the hand-written prior on `{variable.name}`, beside a mixture or bounds that depend on parameters"
+            )
+        constant = heights[:, 0] + self.left[cells]
+
+        flat = ~numeric & ~np.isin(cells, self.mixed)
+        for one in exact:
+            path = one.path.take(~numeric[one.path.ids - cells[0]])
+            flat[path.ids - cells[0]] = False
+            if len(path.ids):
+                self.exact(one.term, path, constant[path.ids - cells[0]].sum())
+        if numeric.any():
+            rows = [(one.term, one.path.rows[numeric[one.path.ids - cells[0]]]) for one in exact + others]
+            densities = [on_one_cell(term.take(np.unique(own))) for term, own in rows if len(own)]
+            self.remainder(
+                variable,
+                cells[numeric],
+                low[numeric, 0],
+                high[numeric, 0],
+                densities + [k.as_written() for k in kernels],
+            )
+        bounded = np.isfinite(high - low).all(axis=1)
+        if (own := flat & bounded).any():
+            log_mass = np.log(high - low)[own & ~moving, 0].sum() + constant[own].sum()
+            reason = (
+                f"{cell_names(world, cells[own])} has bounds and no prior statement, so its prior is uniform between "
+                "them."
+            )
+            instead = f"{variable.name} ~ uniform({low[own][0, 0]:.12g}, {high[own][0, 0]:.12g});"
+            alike = not moving.any() and own.all() and not (np.ptp(low) or np.ptp(high))
+            self.prior.pieces.append(
+                Piece("bounds-only", float(log_mass), reason, place, instead if alike else None, variable)
+            )
+            self.prior.factors.append(Factor("flat", variable, cells[own, None]))
+        if (own := flat & ~bounded).any():
+            shape = None if moving[own].any() else _shape(low[own, 0], high[own, 0], np.zeros((own.sum(), POINTS.size)))
+            self.improper(Improper(variable, cells[own], "no-prior", "has no prior", place, shape, constant[own].sum()))
+
+    def improper(self, improper: Improper) -> None:
+        self.prior.improper.append(improper)
+        self.prior.factors.append(Factor("improper", improper.variable, improper.ids[:, None]))
+
+    def exact(self, term: Term, path: Path, constant: float) -> None:
+        assert term.applied is not None
+        names, rule = cell_names(self.world, path.ids), term.applied.use.rule
+        if rule.ranks[0]:
+            rows = np.unique(path.rows)
+            low, high = image(path, self.trial) or (0, 0)
+            whole = term.applied.take(rows).variate.elements()[1].n == len(path.ids)
+            if (
+                rule.variate not in ("vector", "matrix")
+                or not whole
+                or np.isfinite(low).any()
+                or np.isfinite(high).any()
+            ):
+                message = (
+                    f"`{term.applied.use.family}` is not normalised over the range that {names} is declared to have."
+                )
+                raise Doubt("constrained-prior", message, term.place)
+            ids = path.ids[np.argsort(path.rows, kind="stable")]
+            regular = len(ids) % len(rows) == 0 and not path.steps and np.ptp(np.bincount(path.rows)[rows]) == 0
+            factor = (
+                Factor("density", path.variable, ids.reshape(len(rows), -1), term.applied.take(rows))
+                if regular
+                else Factor("mixture", path.variable, ids[:, None])
+            )
+        else:
+            kept = float(log_kept(term, path, self.trial, self.found.renormalised).sum())
+            reason = f"The bounds of {names} cut its prior."
+            self.prior.pieces += (
+                [Piece("cut-prior", kept, reason, term.place, truncated(term, path, self.trial))] if kept else []
+            )
+            factor = Factor("density", path.variable, path.ids[:, None], term.applied.take(path.rows), path.steps)
+        self.prior.factors.append(replace(factor, place=term.place))
+        reason = f"The prior of {names} is stated on a transform of it, or with a constant factor."
+        self.prior.pieces.append(Piece("transformed-prior", float(constant), reason, term.place))
+
+    def remainder(self, variable: Variable, cells: Array, low: Array, high: Array, kernels: list[Kernel]) -> None:
+        world = self.world
+        kernels = [kernel for kernel in kernels if np.isin(kernel.ids, cells).any()]
+        for kernel in kernels:
+            self.vet(kernel, cells)
+
+        def log_density(x: Array, own: Array) -> Array:
+            with np.errstate(invalid="ignore"):
+                return np.sum([kernel.at(world, variable, x, own) for kernel in kernels], axis=0)
+
+        heights = log_density(within(POINTS, low[:, None], high[:, None]), cells)
+        # Cells whose kernels are the same function are integrated once. Only numbers can show that they are.
+        distinct = np.where(np.isfinite(heights).sum(axis=1) < 3, cells, 0)
+        _, first, kind = np.unique(
+            np.nan_to_num(np.column_stack([low, high, distinct, heights])),
+            axis=0,
+            return_index=True,
+            return_inverse=True,
+        )
+        if len(first) > MOST_INTEGRALS:
+            raise Unknown(f"over {MOST_INTEGRALS} different hand-written priors on `{variable.name}`")
+        place, log_mass = kernels[-1].term.place, 0.0
+        for at, row in enumerate(first):
+            own = kind.ravel() == at
+            integral = integrate(lambda x: log_density(x[None], cells[row : row + 1])[0], low[row], high[row])  # noqa: B023
+            if integral.log_mass == INF:
+                shape = (
+                    _shape(low[own], high[own], heights[own] - heights[own, :1])
+                    if np.isfinite(heights[row, 0])
+                    else None
+                )
+                reason = "has a prior whose total mass is infinite"
+                self.improper(
+                    Improper(variable, cells[own], "improper-prior", reason, place, shape, heights[own, 0].sum())
+                )
+            else:
+                log_mass += own.sum() * integral.log_mass
+                self.prior.factors.append(
+                    Factor("remainder", variable, cells[own, None], integral=integral, place=place)
+                )
+        reason = f"The prior of {cell_names(world, cells)}, with every term on it, does not integrate to 1."
+        self.prior.pieces.append(Piece("integrated-prior", float(log_mass), reason, place, alone=variable))
+
+    def vet(self, kernel: Kernel, cells: Array) -> None:
+        """Raise a doubt about a term that does not cancel, if it could be the normalising part of a likelihood."""
+        term = kernel.term.take(np.isin(kernel.ids, cells))
+        if not safe_to_integrate(term):
+            raise Unknown("the mass of a hand-written prior that may have spikes, steps or waves")
+        if kernel.sources is None and not term.is_density:
+            n = self.found.likelihood.size
+            repeated = len(np.unique(kernel.ids)) < len(kernel.ids)
+            counted = (
+                any(variable.type == INT for variable in term.counted_by)
+                and self.world.size(next(self.world.variable_of(cells))[0]) == 1
+            )
+            if repeated or counted or (n >= 5 and np.isin(np.abs(term.coefficient), [n, n / 2]).any()):
+                raise hand_written(term)
+
+
+def _shape(low: Array, high: Array, heights: Array) -> str:
+    return repr((np.column_stack([low, high, heights]).round(7) + 0.0).tolist())

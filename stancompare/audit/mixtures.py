@@ -1,0 +1,86 @@
+"""The total probability that a sum of terms gives to the cells it covers, through any nesting of mixtures."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from stancompare.arrays import Array
+from stancompare.audit.canonical import Unknown
+from stancompare.audit.doubts import Doubt
+from stancompare.audit.functions import INF
+from stancompare.audit.terms import UNASKED, Splitter, Term, whole_term
+from stancompare.audit.values import totals
+from stancompare.audit.views import View, World, keys
+from stancompare.stan import syntax as s
+
+Mass = Callable[[Term, Array], tuple[Array, Array, Array] | None]
+"""A density term and each row's owner -> its log mass for each row, and the rows and ids of the cells that it covers.
+None makes the term a mere weight."""
+
+
+@dataclass
+class Form:
+    log_mass: Array
+    """(owners, width)."""
+    owners: Array
+    ids: Array
+    """The cells that each owner covers, as pairs with `owners`."""
+    weights: list[tuple[Array, View]] = field(default_factory=list)
+    """Every term that is no density, with the owner of each row."""
+    uneven: bool = False
+    """Whether the components of a mixture cover different cells."""
+
+
+def weigh(terms: list[tuple[Term, Array]], n: int, mass: Mass, trial: World, observed: frozenset) -> Form:
+    """Of `n` owners, given terms with the owner of each row."""
+    form = Form(np.zeros((n, trial.width)), np.zeros(0, np.int64), np.zeros(0, np.int64))
+    for term, owner in terms:
+        if term.trouble:
+            raise term.trouble
+        if term.is_mixture:
+            inner = _mixture(term, lambda part, rows: mass(part, owner[rows]), trial, observed)  # noqa: B023
+            found: tuple[Array, Array, Array] | None = inner.log_mass, inner.owners, inner.ids
+            form.weights += [(owner[rows], view) for rows, view in inner.weights]
+            form.uneven |= inner.uneven
+        else:
+            found = mass(term, owner) if term.is_density else None
+        if found is None:
+            form.log_mass += totals(term.values(trial), owner, n)
+            form.weights.append((owner, term.view))
+            continue
+        log_mass, rows, ids = found
+        if (term.coefficient != 1).any():
+            raise weighted(term)
+        form.log_mass += totals(log_mass, owner, n)
+        form.owners, form.ids = np.append(form.owners, owner[rows]), np.append(form.ids, ids)
+    if len(np.unique(keys([form.owners, form.ids], len(form.ids)))) < len(form.ids):
+        raise Doubt("used-twice", "An observation has two densities within one term.", terms[0][0].place)
+    return form
+
+
+def weighted(term: Term) -> Doubt:
+    return Doubt(
+        "weighted",
+        "A density is multiplied by a weight, so it no longer integrates to 1. "
+        "If the weights count repeated observations, give each observation a row of its own.",
+        term.place,
+    )
+
+
+def _mixture(term: Term, mass: Mass, trial: World, observed: frozenset) -> Form:
+    assert isinstance(term.view.expr, s.Call)
+    row, components = term.view.of(term.view.expr.args[0]).elements()
+    parts = Splitter(observed).split(whole_term(components, term.place))
+    if any((part.asked != UNASKED).any() or part.counted_by & observed for part in parts):
+        raise Unknown("a mixture whose components are chosen by the outcome")
+    form = weigh(
+        [(part, part.parent) for part in parts], components.n, lambda part, rows: mass(part, row[rows]), trial, observed
+    )
+    pairs = keys([row[form.owners], form.ids], len(form.ids))
+    _, first, count = np.unique(pairs, return_index=True, return_counts=True)
+    owners = row[form.owners][first]
+    with np.errstate(invalid="ignore"):
+        log_mass = totals(form.log_mass, row, term.n, np.logaddexp, -INF)
+    uneven = form.uneven or bool((count != np.bincount(row)[owners]).any())
+    return Form(log_mass, owners, form.ids[first], [(row[rows], view) for rows, view in form.weights], uneven)

@@ -1,0 +1,42 @@
+"""What `stancompare doctor` shows."""
+
+from importlib import metadata
+from pathlib import Path
+
+from stancompare.cache import cache_dir, is_whole
+from stancompare.output.progress import Progress
+from stancompare.output.quarto import find_quarto, quarto
+from stancompare.stan.toolchain import Toolchain, find_toolchain, toolchain
+
+MISSING = "not found; it will be installed from conda-forge when it is first needed"
+
+
+def doctor(*, install: bool = False) -> dict[str, str]:
+    """The toolchain and the cache. With `install`, first get and compile all that the built-in models need offline."""
+    tools, renderer = (toolchain(), quarto()) if install else (find_toolchain(), find_quarto())
+    if install and tools:
+        _compile_builtins(tools)
+    builds = [folder for folder in (cache_dir() / "builds").glob("*") if is_whole(folder)]
+    size = sum(path.stat().st_size for folder in builds for path in folder.iterdir())
+    return {
+        "stancompare": metadata.version("stancompare"),
+        "CmdStan": f"{tools.version}, in {tools.cmdstan}" if tools else MISSING,
+        "compiler": tools.compiler if tools else MISSING,
+        "Quarto": f"{renderer.version()}, at {renderer.program}" if renderer else MISSING,
+        **{name: metadata.version(name) for name in ("cmdstanpy", "bridgestan", "arviz-stats")},
+        "cache": f"{cache_dir()} ({len(builds)} compiled programs, {size / 1e6:.0f} MB). It is safe to delete.",
+    }
+
+
+def _compile_builtins(tools: Toolchain) -> None:
+    from stancompare.examples import EXAMPLES
+    from stancompare.inputs.data import load_data
+    from stancompare.prepare import Declared, prepare
+    from stancompare.workers import Task, run_tasks
+
+    models, _, _ = prepare([], load_data(Path(EXAMPLES["nb10"].data)), column=None, prior=None, declared=Declared())
+    tasks = {model.name: Task("stancompare.job:compile_job", (model,)) for model in models}
+    with Progress(list(tasks), shown=True) as shown:
+        for _, done in run_tasks(tasks, tools, 0, None, shown.update):
+            if isinstance(done, BaseException):
+                raise done

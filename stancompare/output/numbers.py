@@ -1,0 +1,61 @@
+"""Numbers as text, with only the digits that their errors support."""
+
+import math
+
+NONE = "-"
+
+
+def decimals(error: float, most: int = 5) -> int:
+    """The place of the error's first digit, or of its second where the first is a 1."""
+    return most if error <= 0 else min(most, math.ceil(-math.log10(error / 1.95) - 1e-9))
+
+
+def with_error(value: float | None, error: float | None, most: int = 5) -> str:
+    if value is None:
+        return NONE
+    if not error:
+        return fixed(value, min(most, 4))
+    places = decimals(error, most)
+    return f"{fixed(value, places)} ± {fixed(max(error, 10.0**-places), places)}"
+
+
+def fixed(value: float | None, places: int) -> str:
+    return NONE if value is None else f"{round(value, places) + 0.0:.{max(places, 0)}f}"
+
+
+def signed(value: float, places: int = 3) -> str:
+    return f"{value:+.{places}f}"
+
+
+def ratio(log_value: float, error: float = 0.0) -> str:
+    """exp(log_value), which may be far too large for a float. `error` is that of the log."""
+    digits = max(1, min(3, decimals(error)))
+    exponent = math.floor(log_value / math.log(10))
+    mantissa = round(math.exp(log_value - exponent * math.log(10)), digits - 1)
+    if mantissa >= 10:
+        mantissa, exponent = mantissa / 10, exponent + 1
+    if -3 <= exponent < 6:
+        return f"{mantissa * 10**exponent:,.{max(0, digits - 1 - exponent)}f}"
+    return f"{mantissa:.{digits - 1}f}e{exponent}"
+
+
+def probability(value: float | None, error: float = 0.0) -> str:
+    if value is None:
+        return NONE
+    if not 0.0001 <= value <= 0.9999:
+        return "< 0.0001" if value < 0.5 else "> 0.9999"
+    return with_error(value, error, 4)
+
+
+def measured(value: float | None, spread: float | None) -> str:
+    """To a hundredth of its spread or so."""
+    if value is None:
+        return NONE
+    if not spread:
+        return f"{value:.6g}"
+    places = 1 - math.floor(math.log10(spread))
+    return (
+        fixed(value, places)
+        if -6 < places < 8
+        else f"{value:.{max(1, places + math.floor(math.log10(abs(value) or spread)))}e}"
+    )

@@ -1,0 +1,46 @@
+"""Draper's prior for the built-in models: uniform on each parameter's 99.99% profile likelihood interval."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from stancompare.arrays import Array
+from stancompare.errors import StancompareError
+from stancompare.priors.builtin import Builtin, Ranges
+from stancompare.priors.profiles import Profiler
+from stancompare.records import Finding
+
+NU = (1.0, 30.0)
+"""Without limits on nu, the t likelihood is unbounded for all data."""
+OPEN_RANGES: Ranges = {"nu": (0.0, np.inf)}
+"""With these the unconstrained coordinates are mu, log sigma and log nu."""
+
+
+def likelihood_intervals(
+    model: Builtin, likelihood: Callable[[Array], tuple[Array, Array]]
+) -> tuple[Ranges, list[Finding]]:
+    k = len(model.parameters)
+    standard = (model.sample.values - model.centre) / model.scale
+    starts = [[standard.mean(), np.log(standard.std()), np.log(NU[1])]]
+    if k == 3:
+        # A t likelihood has local maxima near single values or clusters, where sigma is small and nu is 1.
+        near = np.quantile(
+            standard, np.linspace(0, 1, min(len(standard), 30 if len(standard) <= 30 else 7)), method="nearest"
+        )
+        starts += [[value, -2.0, 0.0] for value in np.unique(near)]
+    box = np.array([(-np.inf, np.inf), (-np.inf, np.inf), np.log(NU)])
+    profiler = Profiler(likelihood, box[:k], np.array(starts)[:, :k])
+    maxima = profiler.maxima()
+    ends = np.array([profiler.interval(coordinate, maxima) for coordinate in range(k)])
+    if not np.isfinite(ends).all():
+        raise StancompareError("The likelihood does not close the interval of mu or sigma. Use the default prior.")
+    ranges = {
+        name: tuple(map(float, own if name == "mu" else np.exp(own)))
+        for name, own in zip(model.parameters, ends, strict=True)
+    }
+    closed = [f"{limit:g}" for limit, own, end in zip(NU, box[2], ends[-1], strict=True) if k == 3 and own == end]
+    message = (
+        f"The likelihood does not close the interval of `nu`, so the limit {' and '.join(closed)} does. "
+        "The Bayes factor depends on that limit; the default prior has none."
+    )
+    return ranges, [Finding(code="interval-limit", level="note", message=message)] * bool(closed)  # type: ignore[return-value]

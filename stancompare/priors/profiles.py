@@ -1,0 +1,77 @@
+"""Profile likelihoods, and the intervals within which they stay above a given drop from the maximum."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import optimize
+
+from stancompare.arrays import Array
+
+DROP = 7.568352613
+"""Half the 99.99% point of chi-squared with one degree of freedom."""
+FAR = 1e4
+"""An interval that is still open this many units from the maximum is taken to have no end."""
+
+
+@dataclass(frozen=True)
+class Profiler:
+    """Coordinates should be scaled so that a step of 0.1 is not a large one."""
+
+    value_and_gradient: Callable[[Array], tuple[Array, Array]]
+    box: Array
+    """(k, 2): the limits of each coordinate."""
+    starts: Array
+    """(m, k): where to look for other local maxima."""
+
+    def climb(self, start: Array, fixed: int | None = None) -> tuple[float, Array]:
+        """The local maximum above `start`, with one coordinate held if `fixed` is given."""
+        free = np.arange(len(start)) != fixed
+        point = start.copy()
+
+        def falling(values: Array) -> tuple[float, Array]:
+            point[free] = values
+            (value,), (gradient,) = self.value_and_gradient(point[None])
+            return (-value, -gradient[free]) if np.isfinite(value) else (1e300, np.zeros(free.sum()))
+
+        values = start[free]
+        if free.any():
+            options = {"ftol": 1e-15, "gtol": 1e-7, "maxiter": 2000}
+            values = optimize.minimize(
+                falling, values, jac=True, method="L-BFGS-B", bounds=self.box[free], options=options
+            ).x
+        return -falling(values)[0], point
+
+    def maxima(self) -> list[tuple[float, Array]]:
+        """Highest first."""
+        return sorted((self.climb(start) for start in self.starts), key=lambda found: -found[0])
+
+    def height(self, coordinate: int, value: float, starts: Array) -> tuple[float, Array]:
+        starts = np.array(starts, ndmin=2)
+        starts[:, coordinate] = value
+        return max((self.climb(start, coordinate) for start in np.unique(starts, axis=0)), key=lambda found: found[0])
+
+    def interval(self, coordinate: int, maxima: list[tuple[float, Array]], drop: float = DROP) -> tuple[float, float]:
+        """An end that the likelihood does not close is the box's own."""
+        level = maxima[0][0] - drop
+        inside = sorted((point for value, point in maxima if value > level), key=lambda point: point[coordinate])
+        return self._end(coordinate, inside[0], level, 0), self._end(coordinate, inside[-1], level, 1)
+
+    def _end(self, coordinate: int, point: Array, level: float, side: int) -> float:
+        limit, step = self.box[coordinate, side], 0.1 if side else -0.1
+        while point[coordinate] != limit and abs(step) < FAR:
+            outer = float(np.clip(point[coordinate] + step, *self.box[coordinate]))
+            value, reached = self.height(coordinate, outer, point)
+            if value <= level:
+                end = optimize.brentq(
+                    lambda x, start=point: self.height(coordinate, x, start)[0] - level,
+                    point[coordinate],
+                    outer,
+                    xtol=1e-10,
+                )
+                # Following one ridge is cheap. Another may be higher where this one ends.
+                value, reached = self.height(coordinate, end, np.vstack([point, self.starts]))
+                if value < level + 1e-6:
+                    return float(end)
+            point, step = reached, 2 * step
+        return float(limit)

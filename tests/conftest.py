@@ -1,0 +1,84 @@
+import numpy as np
+import pytest
+from hypothesis import HealthCheck, settings
+
+import stancompare
+from stancompare.audit.verdict import Word, audit
+from stancompare.examples import EXAMPLES
+from stancompare.stan.reader import read_program
+from stancompare.stan.source import read_source
+from stancompare.stan.stanc import syntax_tree
+from stancompare.stan.toolchain import toolchain
+from stancompare.workers import start_worker
+
+settings.register_profile(
+    "quick", derandomize=True, max_examples=30, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def tools():
+    return toolchain()
+
+
+@pytest.fixture(scope="session")
+def in_worker(tools):
+    """Runs function(toolchain, *args) in a process that may load compiled models."""
+    import sys
+
+    import cloudpickle
+
+    with start_worker(tools) as worker:
+
+        def run(function, *args):
+            # A worker cannot import a test module.
+            cloudpickle.register_pickle_by_value(sys.modules[function.__module__])
+            return worker.submit(function, tools, *args).result()
+
+        yield run
+
+
+@pytest.fixture(scope="session")
+def stan_file(tmp_path_factory):
+    def write(text, name="model"):
+        path = tmp_path_factory.mktemp("stan") / f"{name}.stan"
+        path.write_text(text, encoding="utf-8")
+        return path
+
+    return write
+
+
+@pytest.fixture(scope="session")
+def read(tools, stan_file):
+    """Program text -> its tree, through the real stanc."""
+
+    def read(text):
+        source = read_source(stan_file(text))
+        return read_program(syntax_tree(source, tools), source)
+
+    return read
+
+
+@pytest.fixture(scope="session")
+def audited(read):
+    def run(text, data, outcome=(), shared=(), trust=False):
+        arrays = {name: np.asarray(value) for name, value in data.items()}
+        return audit(read(text), arrays, Word(frozenset(outcome), frozenset(shared), trust))
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def nb10():
+    return np.loadtxt(EXAMPLES["nb10"].data, skiprows=1)
+
+
+@pytest.fixture(scope="session")
+def speeds():
+    return np.loadtxt(EXAMPLES["speeds"].data, skiprows=1)
+
+
+@pytest.fixture(scope="session")
+def nb10_result():
+    return stancompare.compare(example="nb10", seed=1, progress=False)
