@@ -96,7 +96,7 @@ def safe_to_integrate(term: Term) -> bool:
 
 
 def screen(found: Sorted, term: Term, sizes: frozenset[Variable], settled: bool) -> bool:
-    """-c square(e), of several parameters, as a standard normal density of e sqrt(2 c), and a constant."""
+    """Raise a doubt about a term that may belong to the likelihood. True if only `log_lik` can rule that out."""
     likelihood = found.likelihood
     data = frozenset(variable for variable in term.reads if not variable.parameter)
     if term.is_density and term.applied and varies(term.applied.variate.expr):
