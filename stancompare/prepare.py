@@ -1,20 +1,37 @@
 """From what the user named to models that are ready to run. Bad input is refused here, before anything is compiled."""
 
-from collections.abc import Iterable, Sequence
+import os
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from importlib import resources
 from pathlib import Path
+from types import MappingProxyType
+from typing import Any
 
 from stancompare.audit.doubts import listed
 from stancompare.audit.verdict import Word
 from stancompare.errors import InputError
+from stancompare.inputs.columns import Column
+from stancompare.inputs.constants import check_constant
 from stancompare.inputs.data import Data
+from stancompare.inputs.feed import Matches, feed, match_columns
+from stancompare.inputs.missing import complete_rows
+from stancompare.inputs.options import ModelOptions
 from stancompare.inputs.stan_data import declared_data
+from stancompare.inputs.tables import Table
+from stancompare.inputs.wording import suggestion
 from stancompare.model import Model
-from stancompare.priors.builtin import PARAMETERS, PRIORS, builtin
-from stancompare.stan.source import read_source
+from stancompare.priors.builtin import PARAMETERS, PRIORS, Builtin, builtin
+from stancompare.stan.reader import Unreadable, read_program
+from stancompare.stan.source import Source, read_source
 from stancompare.stan.stanc import syntax_tree
+from stancompare.stan.syntax import Program
 from stancompare.stan.toolchain import Toolchain, toolchain
+
+__all__ = ["Declared", "ModelOptions", "names_in", "prepare"]
+
+_NOTHING: Mapping[str, Any] = MappingProxyType({})
 
 
 @dataclass(frozen=True)
@@ -33,54 +50,168 @@ def names_in(given: str | Iterable[str] | None) -> tuple[str, ...]:
 
 
 def prepare(
-    named: Sequence[str | Path], data: Data, *, column: str | None, prior: str | None, declared: Declared
+    named: Sequence[str | Path],
+    data: Data | None,
+    *,
+    column: str | None,
+    prior: str | None,
+    declared: Declared,
+    constants: Mapping[str, Any] = _NOTHING,
+    drop_missing: bool = False,
+    per_model: Mapping[str, ModelOptions] = _NOTHING,
 ) -> tuple[list[Model], Toolchain, list[str]]:
-    """The models, the toolchain that read them, and notes on options that had no effect."""
-    if prior not in (None, *PRIORS):
-        raise InputError(f"There is no prior `{prior}`. The priors are {listed(PRIORS)}.")
+    """The models, the toolchain that read them, and notes on how the data were read and on options without effect.
+
+    `data` may be None if every model has its own.
+    """
     paths = _paths(named or list(PARAMETERS))
     families = [str(one) for one in named or PARAMETERS if one in PARAMETERS]
-    # A user's one outcome is also the built-in models' column.
-    column = column or (declared.outcome[0] if len(declared.outcome) == 1 else None) if families else column
-    builtins = {family: builtin(family, data.sample(column), prior or "default") for family in families}
-    sources = {name: read_source(path) for name, path in paths.items()}
     _known("--trust", declared.trust, paths, "model")
-    tools = toolchain()
+    _known("A model's own options", per_model, paths, "model", verb="name")
+    options = {name: per_model.get(name, ModelOptions()) for name in paths}
+    priors = {name: _prior(own.prior or prior) for name, own in options.items()}
+    given = {name: {**constants, **own.constants} for name, own in options.items()}
+    for name, value in (pair for own in given.values() for pair in own.items()):
+        check_constant(name, value)
+    datas = {name: own.data_beside(data, drop_missing=drop_missing) for name, own in options.items()}
+    sources = {name: read_source(path) for name, path in paths.items()}
+
+    # Without programs, bad data are refused before a toolchain is looked for, which may mean a download.
+    programs = {name: _read(source, _setting())[1] for name, source in sources.items() if name not in families}
+    matches = {name: _matches(name, programs[name], datas[name], given[name], column) for name in programs}
+    used = {
+        name: (table, [one for columns in matches[name].values() for one in columns])
+        for name in programs
+        if (table := datas[name].table) is not None
+    }
+    for name in families:
+        table, chosen = datas[name].numeric_column(column or _outcome_column(declared, matches))
+        used[name] = table, [chosen]
+    tables = {name: table for name, (table, _) in used.items()}
+    notes = [note for table in tables.values() for note in table.notes]
+    if drop_missing:
+        tables, dropped = complete_rows(used, [name for name in programs if name not in used])
+        notes += dropped
+    builtins = {
+        name: _builtin(name, datas[name], tables[name], used[name][1][0], priors[name], matches) for name in families
+    }
+    notes += [note for name in families for note in used[name][1][0].notes]
 
     models = []
     for name, source in sources.items():
-        text = paths[name].read_text(encoding="utf-8-sig", errors="replace")
+        text, tree = paths[name].read_text(encoding="utf-8-sig", errors="replace"), _read(source, _setting())[0]
         if name in builtins:
-            models.append(
-                Model(name, text, source, syntax_tree(source, tools), builtins[name].data(), Word(), builtins[name])
-            )
+            models.append(Model(name, text, source, tree, builtins[name].data(), Word(), builtins[name]))
             continue
+        values, remarks = _program_data(programs[name], datas[name], tables.get(name), matches[name], given[name])
         word = Word(frozenset(declared.outcome), frozenset(declared.shared_improper), name in declared.trust)
-        model = Model(name, text, source, syntax_tree(source, tools), data.variables, word)
-        program = model.program()
-        models.append(
-            replace(model, data=declared_data(program, data.for_stan(name), data.description)) if program else model
-        )
+        models.append(Model(name, text, source, tree, values, word))
+        notes += remarks
 
-    programs = [program for model in models if not model.builtin and (program := model.program())]
-    if len(programs) + len(builtins) == len(models):
-        columns = [one.sample.name for one in builtins.values()]
-        _known(
-            "--outcome",
-            declared.outcome,
-            [node.name for one in programs for node in one.declared("data")] + columns,
-            "data variable",
-        )
-        _known(
-            "--shared-improper",
-            declared.shared_improper,
-            [node.name for one in programs for node in one.declared("parameters")],
-            "parameter",
-        )
-    notes = []
-    if prior is not None and (own := [name for name in paths if name not in builtins]):
+    readable = {name: program for name, program in programs.items() if program}
+    if len(readable) == len(programs):
+        _check_word(declared, list(readable.values()), [one.sample.name for one in builtins.values()])
+        notes += _unused_constants(readable, constants, options)
+    if own := [name for name in programs if (options[name].prior or prior) is not None]:
         notes.append(f"--prior affects only the built-in models. The priors of {listed(own)} are those in the program.")
-    return models, tools, notes
+    return models, _toolchain(_setting()), list(dict.fromkeys(notes))
+
+
+def _setting() -> tuple[str | None, ...]:
+    """What the choice of a toolchain rests on, as the key under which it is remembered."""
+    return tuple(map(os.environ.get, ("CMDSTAN", "STANCOMPARE_CACHE", "XDG_CACHE_HOME", "PATH", "CXX", "CXXFLAGS")))
+
+
+@lru_cache(maxsize=4)
+def _toolchain(setting: tuple[str | None, ...]) -> Toolchain:
+    return toolchain()
+
+
+@lru_cache(maxsize=256)
+def _read(source: Source, setting: tuple[str | None, ...]) -> tuple[str, Program | None]:
+    tree = syntax_tree(source, _toolchain(setting))
+    try:
+        return tree, read_program(tree, source)
+    except Unreadable:
+        return tree, None
+
+
+def _prior(prior: str | None) -> str:
+    if prior not in (None, *PRIORS):
+        raise InputError(f"There is no prior `{prior}`. The priors are {listed(PRIORS)}.")
+    return prior or "default"
+
+
+def _matches(
+    name: str, program: Program | None, data: Data, constants: Mapping[str, Any], column: str | None
+) -> Matches:
+    if data.table is None:
+        return {}
+    if program is None:
+        raise InputError(f"The declarations of `{name}` cannot be matched to a table. Give its data as Stan JSON.")
+    return match_columns(program.declared("data"), data.table, constants, column)
+
+
+def _outcome_column(declared: Declared, matches: Mapping[str, Matches]) -> str | None:
+    """A user's one outcome is also the built-in models' column."""
+    if len(declared.outcome) != 1:
+        return None
+    name = declared.outcome[0]
+    return next((own[name][0].name for own in matches.values() if name in own), name)
+
+
+def _builtin(
+    family: str, data: Data, table: Table, column: Column, prior: str, matches: Mapping[str, Matches]
+) -> Builtin:
+    sample = data.sample_of(table, column)
+    # Models are compared only if their outcomes have one name, so the column goes by the programs' name for it.
+    names = (name for own in matches.values() for name, columns in own.items() if columns == [column])
+    return builtin(family, replace(sample, name=next(names, sample.name)), prior)
+
+
+def _program_data(
+    program: Program | None, data: Data, table: Table | None, matches: Matches, constants: Mapping[str, Any]
+) -> tuple[Mapping[str, Any], list[str]]:
+    if program is None:
+        return {**data.variables, **constants}, []
+    declared = program.declared("data")
+    present = data.variables if table is None else table.names
+    notes = [
+        f"The constant `{one.name}` replaces the `{one.name}` of {data.description}."
+        for one in declared
+        if one.name in constants and one.name in present
+    ]
+    if table is None:
+        return declared_data(program, {**data.variables, **constants}, data.description), notes
+    given, remarks = feed(declared, table, matches, constants)
+    return declared_data(program, given, data.description, table, matches), notes + remarks
+
+
+def _check_word(declared: Declared, programs: list[Program], columns: list[str]) -> None:
+    variables = [node.name for one in programs for node in one.declared("data")]
+    parameters = [node.name for one in programs for node in one.declared("parameters")]
+    _known("--outcome", declared.outcome, variables + columns, "data variable")
+    _known("--shared-improper", declared.shared_improper, parameters, "parameter")
+
+
+def _unused_constants(
+    programs: Mapping[str, Program], shared: Mapping[str, Any], options: Mapping[str, ModelOptions]
+) -> list[str]:
+    variables = {name: [node.name for node in program.declared("data")] for name, program in programs.items()}
+    every = [variable for own in variables.values() for variable in own]
+    notes = [
+        f"The constant `{name}` has no effect: no program of yours declares it as data.{suggestion(name, every)}"
+        for name in shared
+        if name not in every
+    ]
+    for model, own in options.items():
+        known = variables.get(model, [])
+        notes += [
+            f"The constant `{name}` has no effect on `{model}`, which does not take it.{suggestion(name, known)}"
+            for name in own.constants
+            if name not in known
+        ]
+    return notes
 
 
 def _paths(named: Sequence[str | Path]) -> dict[str, Path]:
@@ -98,8 +229,8 @@ def _paths(named: Sequence[str | Path]) -> dict[str, Path]:
     return paths
 
 
-def _known(option: str, given: Iterable[str], known: Iterable[str], kind: str) -> None:
+def _known(option: str, given: Iterable[str], known: Iterable[str], kind: str, verb: str = "names") -> None:
     known = list(known)
     if unknown := [name for name in given if name not in known]:
         there = f" There are {listed(known)}." if known else ""
-        raise InputError(f"{option} names {listed(unknown)}, but there is no such {kind}.{there}")
+        raise InputError(f"{option} {verb} {listed(unknown)}, but there is no such {kind}.{there}")

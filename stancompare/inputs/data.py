@@ -1,9 +1,9 @@
-"""Whatever the user gave as data: a Stan JSON file, a table, a dict or an array."""
+"""Whatever the user gave as data: a table, a Stan JSON file, a dict or an array."""
 
 import hashlib
-import json
+import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,16 @@ import stanio
 
 from stancompare.arrays import Array
 from stancompare.errors import InputError
-from stancompare.inputs.tables import numbers, numeric_columns, read_table
+from stancompare.inputs.cells import sheet_cells, text_cells
+from stancompare.inputs.columns import Column
+from stancompare.inputs.limits import check_bytes
+from stancompare.inputs.notation import is_value
+from stancompare.inputs.stan_json import read_json
+from stancompare.inputs.tables import Table, from_cells, from_frame, from_parquet
+from stancompare.inputs.wording import quoted, rows_named, suggestion
+
+_WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_UNREAD = (".r", ".rds", ".rda", ".rdata", ".sav", ".dta", ".sas7bdat", ".npy", ".npz", ".pkl", ".gz", ".zip", ".stan")
 
 
 @dataclass(frozen=True)
@@ -28,82 +37,140 @@ class Sample:
 
 @dataclass(frozen=True)
 class Data:
+    """Either Stan's variables or a table."""
+
     description: str
     checksum: str
     variables: Mapping[str, Any]
-    table: pd.DataFrame | None = None
+    table: Table | None = None
+    group: tuple[str, str] | None = None
+    """The column and the label that chose these rows."""
 
-    def for_stan(self, model: str) -> Mapping[str, Any]:
-        if self.table is not None:
-            raise InputError(f"`{model}` needs its data as a Stan JSON file or a dict, not as a table.")
-        return self.variables
+    def groups(self, column: str, *, drop_missing: bool = False) -> dict[str, "Data"]:
+        """By label, in order of first appearance. Rows without a label are refused, or dropped."""
+        if self.table is None:
+            raise InputError(f"--by needs a table, but {self.description} holds Stan variables. Give a CSV file.")
+        table, by = self.table, self.table.column(column)
+        if (blank := by.text[table.at] == "").any():
+            rows = rows_named(table.take(blank).rows)
+            if not drop_missing or blank.all():
+                raise InputError(
+                    f"`{by.name}` is empty in {rows}. Give every row a group, or leave those out with --drop-missing."
+                )
+            table = replace(table.take(~blank), notes=(*table.notes, f"Dropped for an empty `{by.name}`: {rows}."))
+        codes, labels = pd.factorize(by.text[table.at])
+        members = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
+        return {
+            label: Data(
+                f"{self.description} ({by.name} = {label})",
+                _checksum(repr((self.checksum, by.name, label)).encode()),
+                {},
+                table.take(own),
+                (by.name, label),
+            )
+            for label, own in zip(labels, members, strict=True)
+        }
+
+    def numeric_column(self, name: str | None) -> tuple[Table, Column]:
+        """The built-in models' column, in its table. A Stan variable makes a table of its own."""
+        if self.table is None:
+            table = self._variable_as_table(name)
+            return table, table.columns[0]
+        if name is not None:
+            return self.table, self.table.column(name)
+        columns = [one for one in self.table.columns if not self.group or one.name != self.group[0]]
+        # Failing numbers, the column that was meant to hold them, so that the message can name its rows.
+        found = [one for one in columns if one.numeric] or [one for one in columns if any(map(is_value, one.labels))]
+        self._one_of([one.name for one in found or columns[: len(columns) == 1]], self.table.names)
+        return self.table, (found or columns)[0]
 
     def sample(self, column: str | None) -> Sample:
-        names = list(self.variables if self.table is None else self.table.columns)
-        if column is None:
-            column = self._only_column()
-        elif column not in names:
-            raise InputError(f"{self.description} has no column `{column}`. It has {_listed(names)}.")
-        if self.table is not None:
-            return Sample(column, numbers(self.table[column]), [f"row {row}" for row in self.table.index])
-        if np.ndim(np.asarray(self.variables[column], dtype=object)) > 1:
-            raise InputError(f"`{column}` has several dimensions. The built-in models take one list of numbers.")
-        values = pd.Series(np.atleast_1d(np.asarray(self.variables[column], dtype=object)), name=column)
-        values.index += 1
-        return Sample(column, numbers(values), [f"{column}[{row}]" for row in values.index])
+        return self.sample_of(*self.numeric_column(column))
 
-    def _only_column(self) -> str:
-        if self.table is not None:
-            names = numeric_columns(self.table)
-        else:
-            names = [name for name, value in self.variables.items() if np.ndim(np.asarray(value, dtype=object)) == 1]
-            names = ["y"] if "y" in names else names
-        if not names:
-            raise InputError(f"{self.description} has no column of numbers for the built-in models.")
-        if len(names) > 1:
+    def sample_of(self, table: Table, column: Column) -> Sample:
+        places = [f"{column.name}[{row}]" if self.table is None else f"row {row}" for row in table.rows]
+        return Sample(column.name, table.numbers(column), places)
+
+    def _variable_as_table(self, name: str | None) -> Table:
+        arrays = {key: np.asarray(value, dtype=object) for key, value in self.variables.items()}
+        if name is None:
+            lists = [key for key, array in arrays.items() if array.ndim == 1]
+            name = "y" if "y" in lists else self._one_of(lists, list(arrays))
+        elif name not in arrays:
             raise InputError(
-                f"{self.description} has several numeric columns: {_listed(names)}. Choose one with --column."
+                f"{self.description} has no column `{name}`. It has {quoted(arrays)}.{suggestion(name, arrays)}"
             )
-        return names[0]
+        if arrays[name].ndim > 1:
+            raise InputError(f"`{name}` has several dimensions. The built-in models take one list of numbers.")
+        values = pd.Series(arrays[name].ravel(), pd.RangeIndex(1, arrays[name].size + 1)).infer_objects()
+        return from_frame(values.to_frame(name), f"`{name}`")
+
+    def _one_of(self, numeric: list[str], names: list[str]) -> str:
+        if not numeric:
+            has = f" It has {quoted(names)}." if names else ""
+            raise InputError(f"{self.description} has no column of numbers for the built-in models.{has}")
+        if len(numeric) > 1:
+            raise InputError(
+                f"{self.description} has several numeric columns: {quoted(numeric)}. Choose one with --column."
+            )
+        return numeric[0]
 
 
-def load_data(data: Any) -> Data:
+def load_data(data: Any, *, sheet: str | None = None) -> Data:
+    """From an array, a Series, a DataFrame, a dict, or the path of a table or of Stan JSON."""
     if data is None:
         raise InputError("There are no data. Give a file with --data, or try --example nb10.")
-    if isinstance(data, str | Path):
-        return _from_file(Path(data))
+    path = Path(data).expanduser() if isinstance(data, str | os.PathLike) else None
+    if sheet is not None and (path is None or path.suffix.lower() not in _WORKBOOKS):
+        raise InputError(f"--sheet is for workbooks, and {path.name if path else 'the data'} is none. Leave it out.")
+    if isinstance(data, Data):
+        return data
+    if path is not None:
+        try:
+            return _from_file(path, sheet)
+        except OSError as error:
+            raise InputError(f"{path} cannot be read: {error.strerror or error}.") from None
     if isinstance(data, Mapping):
-        return Data("the data", _checksum(stanio.dump_stan_json(data).encode()), data)
+        try:
+            return Data("the data", _checksum(stanio.dump_stan_json(data).encode()), data)
+        except (TypeError, ValueError) as error:
+            raise InputError(f"A dict of data must hold numbers and arrays of numbers ({error}).") from None
+    frame = _frame(data)
+    table = from_frame(frame, "the data")
+    return Data("the data", _checksum(frame.to_csv(index=False).encode()), {}, table)
+
+
+def _frame(data: Any) -> pd.DataFrame:
+    if isinstance(data, pd.DataFrame):
+        return data
     if isinstance(data, pd.Series):
-        data = data.to_frame("y" if data.name is None else data.name)
-    if not isinstance(data, pd.DataFrame):
-        if np.ndim(data) > 1:
-            raise InputError(
-                f"The data are an array of shape {np.shape(data)}. Give one dimension, a DataFrame or a dict."
-            )
-        data = pd.DataFrame({"y": np.atleast_1d(data)})
-    table = data.rename(columns=str)
-    return Data("the data", _checksum(table.to_csv(index=False).encode()), {}, table)
+        return data.to_frame("y" if data.name is None else data.name)
+    array = data if isinstance(data, np.ndarray) else np.asarray(data, dtype=object)
+    if array.ndim > 1:
+        raise InputError(f"The data are an array of shape {array.shape}. Give one dimension, a DataFrame or a dict.")
+    return pd.DataFrame(array if array.dtype.names else {"y": np.atleast_1d(array)}).infer_objects()
 
 
-def _from_file(path: Path) -> Data:
+def _from_file(path: Path, sheet: str | None) -> Data:
     if not path.is_file():
-        raise InputError(f"There is no data file {path}.")
+        raise InputError(
+            f"{path} is a folder. Name a file in it." if path.is_dir() else f"There is no data file {path}."
+        )
+    suffix = path.suffix.lower()
+    if suffix in _UNREAD:
+        raise InputError(f"{path.name} is not in a format for data. Give CSV, TSV, Excel, Parquet or Stan JSON.")
+    check_bytes(path.name, path.stat().st_size)
     checksum = _checksum(path.read_bytes())
-    if path.suffix.lower() != ".json":
-        return Data(path.name, checksum, {}, read_table(path))
-    try:
-        variables = json.loads(path.read_bytes())
-    except ValueError as error:
-        raise InputError(f"{path} is not valid JSON: {error}.") from error
-    if not isinstance(variables, dict):
-        raise InputError(f'{path} must hold one JSON object, such as {{"N": 3, "y": [1.2, 0.7, 3.1]}}.')
-    return Data(path.name, checksum, variables)
+    if suffix == ".json":
+        return Data(path.name, checksum, read_json(path))
+    if suffix in (".parquet", ".pq"):
+        return Data(path.name, checksum, {}, from_parquet(path))
+    if suffix not in _WORKBOOKS:
+        return Data(path.name, checksum, {}, from_cells(text_cells(path), path.name))
+    name, cells = sheet_cells(path, sheet)
+    origin = path.name if sheet is None else f"{path.name} (sheet {name})"
+    return Data(origin, _checksum(f"{checksum} {name}".encode()), {}, from_cells(cells, origin))
 
 
 def _checksum(content: bytes) -> str:
     return f"sha256:{hashlib.sha256(content).hexdigest()}"
-
-
-def _listed(names: list[str]) -> str:
-    return ", ".join(f"`{name}`" for name in names)

@@ -1,7 +1,7 @@
 """Checking data against a program's `data` block, before anything is compiled."""
 
 import contextlib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -15,30 +15,55 @@ from stancompare.audit.trials import bounds
 from stancompare.audit.values import new_world
 from stancompare.audit.views import World
 from stancompare.errors import InputError
+from stancompare.inputs.tables import Table
+from stancompare.inputs.wording import declaration, quoted, rows_named
 from stancompare.stan.syntax import Program
 
 
-def declared_data(program: Program, given: Mapping[str, Any], origin: str) -> dict[str, Any]:
-    """The variables that the program declares, as arrays of the declared shapes. `origin` names the data."""
+def declared_data(
+    program: Program, given: Mapping[str, Any], origin: str, table: Table | None = None, matched: Collection[str] = ()
+) -> dict[str, Any]:
+    """The variables that the program declares, as arrays of the declared shapes.
+
+    `origin` names the data. Those in `matched` came from `table`, so that messages can name its rows and columns.
+    """
     variables = trace_declarations(program).variables
     data: dict[str, Any] = {}
     for at, variable in enumerate(variables):
-        place = variable.declared.place
-        where = f"{place.file}, line {place.line}, declares `{place.text}`"
+        where = declaration(variable.declared)
         world = None
         with contextlib.suppress(Unknown, KeyError):  # sizes that only Stan can work out are left to Stan
             world = new_world(variables[: at + 1], data, {})
         if variable.name not in given and not (world and world.size(variable) == 0):
-            missing = [later.name for later in variables[at:] if later.name not in given]
-            has = f" It has {listed(given)}." if given else ""
-            raise InputError(f"{origin} lacks {listed(missing)}: {where}.{has}")
+            raise _lacking([later for later in variables[at:] if later.name not in given], given, origin, table)
         value = given.get(variable.name, [])
         data[variable.name] = _array(variable, value, where) if variable.type.plain else value
         if world and variable.type.plain:
             data[variable.name] = _shaped(variable, data[variable.name], world.shapes[variable], where)
             with contextlib.suppress(Unknown):
-                _check_bounds(variable, world, where)
+                _check_bounds(variable, world, where, table if variable.name in matched else None)
     return data
+
+
+def _lacking(missing: list[Variable], given: Mapping[str, Any], origin: str, table: Table | None) -> InputError:
+    if table is not None:
+        # A size follows from its array, so the array is what to ask for.
+        sizes = {getattr(dim, "name", None) for one in missing for dim in one.declared.sized.dims}
+        missing = [one for one in missing if one.name not in sizes]
+    first, names = missing[0], list(given if table is None else table.names)
+    has = f" It has {quoted(names)}." if names else ""
+    if first.type.rank == 0:
+        advice = f" Give a constant with --set {first.name}=VALUE."
+    elif table is None:
+        advice = ""
+    elif first.type.rank == 1:
+        advice = f" Name a column `{first.name}`, or give the values with --set '{first.name}=[1, 2]'."
+    elif first.type.rank == 2:
+        advice = f" Name its columns `{first.name}1`, `{first.name}2` and so on, or give the data as Stan JSON."
+    else:
+        advice = " A table cannot hold that: give the data as Stan JSON."
+    lacks = listed(one.name for one in missing)
+    return InputError(f"{origin} lacks {lacks}: {declaration(first.declared)}.{has}{advice}")
 
 
 def _array(variable: Variable, value: Any, where: str) -> Array:
@@ -68,9 +93,15 @@ def _shaped(variable: Variable, array: Array, shape: tuple[int, ...], where: str
     raise InputError(f"`{variable.name}` is {have}, but must be {want}: {where}.")
 
 
-def _check_bounds(variable: Variable, world: World, where: str) -> None:
+def _check_bounds(variable: Variable, world: World, where: str, table: Table | None) -> None:
     if variable.declared.lower or variable.declared.upper:
         values = world.data[variable.name].ravel()
         low, high = (bound[:, 0] for bound in bounds(world, variable))
         if (outside := np.flatnonzero(~((low <= values) & (values <= high)))).size:
+            if table is not None and variable.type.rank:
+                rows = rows_named(table.take(np.unique(outside // (len(values) // len(table)))).rows)
+                raise InputError(
+                    f"`{variable.name}` is out of bounds in {rows}, starting with {values[outside[0]]:g}: {where}. "
+                    "Correct the data or the bounds."
+                )
             raise InputError(f"`{cell_name(world, variable, outside[0])}` is {values[outside[0]]:g}, but {where}.")

@@ -1,5 +1,8 @@
-"""Tables of text, and the numbers in them."""
+"""Some rows of a table's columns, as the numbers and labels that a model takes."""
 
+import re
+import unicodedata
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -7,25 +10,108 @@ import pandas as pd
 
 from stancompare.arrays import Array
 from stancompare.errors import InputError
+from stancompare.inputs.cells import Cells
+from stancompare.inputs.columns import Column, text_columns
+from stancompare.inputs.layout import find_layout
+from stancompare.inputs.limits import check_shape
+from stancompare.inputs.wording import few, quoted, rows_named, suggestion
 
 
-def read_table(path: Path) -> pd.DataFrame:
-    """Indexed by line number."""
+@dataclass(frozen=True, eq=False)
+class Table:
+    origin: str
+    columns: tuple[Column, ...]
+    at: Array
+    """The positions of its rows in the columns, which all groups of a table share."""
+    notes: tuple[str, ...] = ()
+
+    def __len__(self) -> int:
+        return len(self.at)
+
+    @property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+    @property
+    def rows(self) -> list[object]:
+        return list(self.columns[0].cells.index[self.at])
+
+    def take(self, rows: Array) -> "Table":
+        return replace(self, at=self.at[rows])
+
+    def find(self, name: str) -> Column | None:
+        """The column of that name or else, letter case and punctuation aside, the only one like it."""
+        found = [column for column in self.columns if column.name == name]
+        found = found or [column for column in self.columns if plain_name(column.name) == plain_name(name)]
+        if len(found) > 1:
+            raise InputError(
+                f"{self.origin} has several columns that could be `{name}`: {quoted(one.name for one in found)}. "
+                "Give each its own name."
+            )
+        return found[0] if found else None
+
+    def column(self, name: str) -> Column:
+        if found := self.find(name):
+            return found
+        raise InputError(
+            f"{self.origin} has no column `{name}`. It has {quoted(self.names)}.{suggestion(name, self.names)}"
+        )
+
+    def numbers(self, column: Column) -> Array:
+        values = column.values[self.at]
+        if (bad := ~np.isfinite(values) & ~column.missing[self.at]).any():
+            raise InputError(
+                f"`{column.name}` must hold only numbers, but has {self.cells(column, bad)}. "
+                "Correct or remove those rows."
+            )
+        self._refuse_missing(column)
+        return values
+
+    def labels(self, column: Column) -> Array:
+        self._refuse_missing(column)
+        return column.text[self.at]
+
+    def cells(self, column: Column, which: Array) -> str:
+        """Some cells with their rows, for a message."""
+        part = self.take(which)
+        return few(f"`{text}` in row {row}" for text, row in zip(column.text[part.at], part.rows, strict=True))
+
+    def _refuse_missing(self, column: Column) -> None:
+        if (missing := column.missing[self.at]).any():
+            raise InputError(
+                f"`{column.name}` is missing in {rows_named(self.take(missing).rows)}. "
+                "Fill in the values, or leave those rows out with --drop-missing."
+            )
+
+
+def plain_name(name: str) -> str:
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold()) or name
+
+
+def from_cells(cells: Cells, origin: str) -> Table:
+    layout = find_layout(cells, origin)
+    columns = text_columns(layout.names, layout.columns, layout.rows, cells.separator)
+    return Table(origin, tuple(columns), np.arange(len(layout.rows)), tuple(layout.notes))
+
+
+def from_frame(frame: pd.DataFrame, origin: str) -> Table:
+    if frame.empty:
+        raise InputError(f"There are no values in {origin}.")
+    check_shape(origin, *frame.shape)
+    columns = (Column(str(name).strip(), cells) for name, cells in frame.items())
+    return Table(origin, tuple(columns), np.arange(len(frame)))
+
+
+def from_parquet(path: Path) -> Table:
+    import pyarrow
+    from pyarrow import parquet
+
     try:
-        table = pd.read_csv(path, dtype=str, header=None, keep_default_na=False, skip_blank_lines=False)
-    except ValueError as error:
-        raise InputError(f"{path} cannot be read as CSV: {error}") from error
-    table.index += 1
-    return table.iloc[1:].set_axis(list(table.iloc[0]), axis=1)
-
-
-def numeric_columns(table: pd.DataFrame) -> list[str]:
-    return [name for name in table.columns if pd.to_numeric(table[name], errors="coerce").notna().any()]
-
-
-def numbers(column: pd.Series) -> Array:
-    values = pd.to_numeric(column, errors="coerce").to_numpy(float)
-    if (bad := ~np.isfinite(values)).any():
-        rows = ", ".join(f"{text!r} in row {row}" for row, text in column[bad].head(5).items())
-        raise InputError(f"`{column.name}` must hold only numbers, but has {rows}. Correct or remove those rows.")
-    return values
+        with parquet.ParquetFile(path) as file:
+            check_shape(path.name, file.metadata.num_rows, file.metadata.num_columns)
+            frame = file.read().to_pandas(integer_object_nulls=True)
+    except (pyarrow.ArrowException, OSError) as error:
+        raise InputError(f"{path.name} cannot be read as Parquet ({error}). Save it again, or as CSV.") from None
+    if named := [name for name in frame.index.names if name is not None and name not in frame.columns]:
+        frame = frame.reset_index(named)
+    return from_frame(frame.set_axis(pd.RangeIndex(1, len(frame) + 1)), path.name)

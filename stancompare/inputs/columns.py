@@ -1,0 +1,150 @@
+"""One column of a table, and what its cells mean. That is settled on all its rows, whichever of them are used."""
+
+import unicodedata
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from stancompare.arrays import Array
+from stancompare.errors import InputError
+from stancompare.inputs.notation import NO_LABEL, NO_NUMBER, decimal_marks, is_number, number, reads_two_ways
+
+TRUTH = {"false": 0, "true": 1, "no": 0, "yes": 1}
+
+
+@dataclass(frozen=True)
+class Habits:
+    """What the rest of a text file says about a column that could be read in two ways."""
+
+    marks: Callable[[], set[str]]
+    """The decimal marks that its columns prove."""
+    semicolons: bool
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    name: str
+    cells: pd.Series
+    """Indexed by the rows' numbers as the user knows them."""
+    habits: Habits | None = None
+    """None where numbers are stored as numbers, so that a point is never a thousands mark."""
+
+    @cached_property
+    def _stored(self) -> bool:
+        return self.cells.dtype.kind in "iuf"
+
+    @cached_property
+    def _distinct(self) -> tuple[Array, list[str]]:
+        codes, values = pd.factorize(self.cells.astype(object).where(self.cells.notna(), "").map(str))
+        return codes, [_cleaned(value) for value in values.tolist()]
+
+    def _each(self, function: Callable[[str], object], dtype: type) -> Array:
+        codes, texts = self._distinct
+        return np.array([function(text) for text in texts], dtype=dtype)[codes]
+
+    @cached_property
+    def text(self) -> Array:
+        return self._each(str, object)
+
+    @cached_property
+    def numeric(self) -> bool:
+        """Whether any cell is a number."""
+        return bool(self.cells.notna().any()) if self._stored else any(map(is_number, self._distinct[1]))
+
+    @cached_property
+    def missing(self) -> Array:
+        if self._stored:
+            return self.cells.isna().to_numpy()
+        return self._each((NO_NUMBER if self.numeric else NO_LABEL).__contains__, bool)
+
+    @cached_property
+    def values(self) -> Array:
+        """NaN where a cell is no number."""
+        if self._stored:
+            return self.cells.to_numpy(float, na_value=np.nan)
+        decimal = self._decimal
+        return self._each(lambda text: number(text, decimal), float)
+
+    @cached_property
+    def labels(self) -> list[str]:
+        """In the order of their indices: a categorical's own, and otherwise alphabetical."""
+        if isinstance(self.cells.dtype, pd.CategoricalDtype):
+            return [_cleaned(str(label)) for label in self.cells.dtype.categories]
+        return sorted(set(self._distinct[1]) - NO_LABEL, key=alphabetical)
+
+    @cached_property
+    def logical(self) -> bool:
+        return not self.numeric and all(label.lower() in TRUTH for label in self.labels)
+
+    @cached_property
+    def marks(self) -> dict[str, str]:
+        return decimal_marks(self._distinct[1])
+
+    @cached_property
+    def notes(self) -> list[str]:
+        """How a number that could be read in two ways was read."""
+        if self._stored:
+            return []
+        thousands = "," if self._decimal == "." else "."
+        marked = [text for text in self._distinct[1] if thousands in text and reads_two_ways(text)]
+        return [f"In `{self.name}`, `{text}` is read as {number(text, self._decimal):g}." for text in marked[:1]]
+
+    @cached_property
+    def _decimal(self) -> str:
+        texts, marks = self._distinct[1], dict(self.marks)
+        doubtful = [text for text in texts if reads_two_ways(text)]
+        if not self.habits and (points := [text for text in doubtful if "." in text]):
+            marks.setdefault(".", points[0])
+        if len(marks) == 2:
+            raise InputError(
+                f"`{self.name}` has a decimal point in {self._place(marks['.'])} and a decimal comma in "
+                f"{self._place(marks[','])}. Write all its numbers the same way."
+            )
+        if marks:
+            return next(iter(marks))
+        if not doubtful:
+            return "."
+        elsewhere = self.habits.marks() if self.habits else set()
+        if len(elsewhere) == 1:
+            return next(iter(elsewhere))
+        commas = [text for text in doubtful if "," in text]
+        if not commas and self.habits and not self.habits.semicolons and not _hundreds(texts, doubtful):
+            return "."
+        text = (commas or doubtful)[0]
+        small, large = sorted([number(text), number(text, ",")], key=abs)
+        raise InputError(
+            f"In `{self.name}`, {self._place(text)} could be {small:g} or {large:g}, and nothing in the table says "
+            f"which. Remove the thousands marks or, if it is a decimal, write it as `{text}0`."
+        )
+
+    def _place(self, text: str) -> str:
+        return f"row {self.cells.index[np.argmax(self.text == text)]} (`{text}`)"
+
+
+def text_columns(
+    names: Sequence[str], cells: Sequence[Sequence[str]], rows: Sequence[int], separator: str | None
+) -> list[Column]:
+    def marks() -> set[str]:
+        return {mark for column in columns for mark in column.marks}
+
+    index, habits = pd.Index(rows), Habits(marks, separator == ";") if separator else None
+    columns = [
+        Column(name, pd.Series(own, index, dtype=object), habits) for name, own in zip(names, cells, strict=True)
+    ]
+    return columns
+
+
+def alphabetical(label: str) -> tuple[str, str]:
+    return label.casefold(), label
+
+
+def _cleaned(text: str) -> str:
+    return unicodedata.normalize("NFC", text.strip())
+
+
+def _hundreds(texts: list[str], doubtful: list[str]) -> bool:
+    """Whether these could be whole numbers on both sides of a thousand, as `987` and `1.024` are."""
+    return any(len(text) == 3 and text.isdigit() for text in texts) and min(map(number, doubtful)) < 10

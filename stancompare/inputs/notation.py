@@ -1,0 +1,53 @@
+"""Numbers as people write them: with a decimal point or comma, and perhaps with their thousands marked."""
+
+import math
+import re
+from collections.abc import Iterable
+
+NO_LABEL = frozenset(["", "NA", "N/A", "n/a", "NaN", "nan", "#N/A", "<NA>"])
+# These can be real labels, as in a treatment called `None`.
+NO_NUMBER = NO_LABEL | {"NAN", "null", "NULL", "None", "-", ".", "?"}
+
+_PLAIN = re.compile(r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?")
+_GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([, '])\d{3}(?:\1\d{3})*(?:\.\d*)?")
+_SWAPPED = str.maketrans(",.", ".,")
+_TYPESET = str.maketrans("\u2212\u00a0\u202f\u2009\u2019", "-   '")
+_START = re.compile(r"[<>=~≤≥≈$€£(+\u2212 -]*[.,]?\d|[+-]?inf(inity)?$|#[A-Z/0]+[!?]$", re.IGNORECASE)
+
+
+def number(text: str, decimal: str = ".") -> float:
+    """NaN unless the text is a number with this decimal mark."""
+    if decimal == ",":
+        text = text.translate(_SWAPPED)
+    if not text.isascii():
+        text = text.translate(_TYPESET)
+    if _PLAIN.fullmatch(text):
+        return float(text)
+    grouped = _GROUPED.fullmatch(text)
+    return float(text.replace(grouped[1], "")) if grouped else math.nan
+
+
+def is_number(text: str) -> bool:
+    return not (math.isnan(number(text)) and math.isnan(number(text, ",")))
+
+
+def is_value(text: str) -> bool:
+    """Whether the text is meant as a value, sound or not, such as `<0.5` or `12 kg`, rather than as a name."""
+    return bool(_START.match(text))
+
+
+def decimal_marks(texts: Iterable[str]) -> dict[str, str]:
+    """Each decimal mark that some text proves, with the first such text. `1,5` proves a comma; `1,234` nothing."""
+    texts = list(texts)
+    proofs = {}
+    for mark, other in (".,", ",."):
+        for text in texts:
+            telling = mark in text or text.count(other) > 1
+            if telling and math.isnan(number(text, other)) and not math.isnan(number(text, mark)):
+                proofs[mark] = text
+                break
+    return proofs
+
+
+def reads_two_ways(text: str) -> bool:
+    return ("," in text or "." in text) and not (math.isnan(number(text, ",")) or math.isnan(number(text)))

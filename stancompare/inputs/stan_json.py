@@ -1,0 +1,29 @@
+"""Stan's JSON data format."""
+
+import json
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from stancompare.errors import InputError
+from stancompare.inputs.cells import text_of
+from stancompare.inputs.wording import quoted
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    """A bare array is the variable `y`, as a bare list of numbers is."""
+
+    def once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        if twice := [name for name, count in Counter(name for name, _ in pairs).items() if count > 1]:
+            raise InputError(f"{path.name} gives {quoted(twice)} more than once. Keep one.")
+        return dict(pairs)
+
+    try:
+        variables = json.loads(text_of(path), object_pairs_hook=once_each)
+    except (json.JSONDecodeError, RecursionError) as error:
+        raise InputError(f"{path} is not valid JSON: {error}.") from None
+    if isinstance(variables, list) and not any(isinstance(item, dict | list) for item in variables):
+        return {"N": len(variables), "y": variables}
+    if not isinstance(variables, dict):
+        raise InputError(f'{path} must hold one JSON object, such as {{"N": 3, "y": [1.2, 0.7, 3.1]}}.')
+    return variables
