@@ -95,7 +95,8 @@ class _Attempt:
     def hopeless(self) -> bool:
         """Whether another attempt would only cost time."""
         diverging = self.plan.adapt_delta >= 0.99 and self.divergences > HOPELESS * len(self.covered.points)
-        return diverging or not self.covered.modes.complete
+        crowded = sum(share > MINOR for _, share in self.covered.missed) > MOST_MODES
+        return diverging or crowded or not self.covered.modes.complete
 
     @property
     def problems(self) -> list[Problem]:
@@ -151,9 +152,7 @@ def fit(
                 break
             attempts.append(attempt := attempt if attempt.sampler_problems else with_integral(attempt))
             precise = not want_evidence or (attempt.integral and attempt.integral.mcse <= settings.target_mcse)
-            if (precise and not attempt.problems) or len(attempts) == MOST_ATTEMPTS:
-                break
-            if attempt.hopeless:
+            if (precise and not attempt.problems) or attempt.hopeless or len(attempts) == MOST_ATTEMPTS:
                 break
             plan, modes = next_plan(plan, attempt.chains, attempt.covered, density)
             known += modes
@@ -194,10 +193,9 @@ def _report(
     attempt: _Attempt, attempts: int, settings: Settings, want_evidence: bool, seconds: float, rng: np.random.Generator
 ) -> Fit:
     plan, covered = attempt.plan, attempt.covered
-    shares = attempt.integral.shares if attempt.integral else np.ones(1)
-    rows = covered.fair_rows(shares, (plan.chains, plan.draws), rng)
-    if len(covered.regions) == 1:
-        rows = covered.regions[0].rows[: plan.chains]
+    rows = covered.regions[0].rows[: plan.chains]
+    if len(covered.regions) > 1 and attempt.integral:
+        rows = covered.fair_rows(attempt.integral.shares, (plan.chains, plan.draws), rng)
     points = covered.points[rows.ravel()]
     if covered.labels:
         points = covered.labels.shuffle(points, rng)
@@ -245,7 +243,7 @@ def _bridge_estimate(attempt: _Attempt, target_mcse: float) -> Estimate:
 
 def _laplace_estimate(covered: Survey, bridge: Estimate) -> Estimate:
     if not covered.modes.found:
-        return Estimate(note="The density has no smooth, isolated maximum: it has a funnel, a ridge or a kink.")
+        return Estimate(note="No smooth, isolated maximum was found, as is usual with a funnel, a ridge or a kink.")
     value = float(special.logsumexp(covered.modes.log_masses)) + (covered.labels.log_copies if covered.labels else 0)
     notes = ["Summed over the modes."] if covered.labels or len(covered.modes.found) > 1 else []
     if bridge.log_evidence is not None and abs(gap := value - bridge.log_evidence) > WIDE_GAP:

@@ -11,11 +11,13 @@ from scipy import special
 
 from stancompare.arrays import Array
 from stancompare.evidence.convergence import MAX_RHAT, MIN_ESS
-from stancompare.evidence.meng_wong import Bridge
+from stancompare.evidence.meng_wong import Bridge, ForeignDraws
 from stancompare.evidence.survey import Survey
 
 MOST_POINTS = 2**20
 """The budget of proposal draws for one region."""
+CHEAP_POINTS = 2**17
+"""So many cost less than the sampling did, and are spent on getting to a quarter of the target."""
 LARGEST_MCSE = 0.1
 LARGEST_DOUBT = 0.02
 FEWEST_TERMS = 100
@@ -43,12 +45,15 @@ class Integral:
 def integrate(survey: Survey, rng: np.random.Generator, target_mcse: float) -> Integral:
     """Add proposal draws until the error is at most `target_mcse` or the budget is spent."""
     problems = coverage_problems(survey)
-    # Degenerate draws end as a singular matrix or as NaN.
-    with np.errstate(all="ignore"), contextlib.suppress(np.linalg.LinAlgError):
-        if integral := _integrate(survey, rng, min(target_mcse, LARGEST_MCSE), problems):
-            return integral
-    rough = np.array([region.share for region in survey.regions])
     problem = Problem("poor-overlap", "No proposal could be fitted to the draws.")
+    try:
+        # Degenerate draws end as a singular matrix or as NaN.
+        with np.errstate(all="ignore"), contextlib.suppress(np.linalg.LinAlgError):
+            if integral := _integrate(survey, rng, min(target_mcse, LARGEST_MCSE), problems):
+                return integral
+    except ForeignDraws:
+        problem = Problem("draws-mismatch", "The draws do not follow the density: its log is not finite at some.")
+    rough = np.array([region.share for region in survey.regions])
     return Integral(np.nan, np.nan, rough / rough.sum(), 0, problems or [problem])
 
 
@@ -84,16 +89,20 @@ def _integrate(
         return None
 
     unsettled = sum(share for share, region in zip(shares, survey.regions, strict=True) if not region.checks.ok)
-    pairs = zip(bridges, solutions, strict=True)
-    beyond = shares @ [bridge.unseen_mass(solution.log_integral, survey.hessian) for bridge, solution in pairs]
-    doubt = sum(share for _, share in survey.missed) + beyond + (unsettled if survey.converged else 0)
+    beyond = tails = 0.0
+    for share, region, bridge, solution in zip(shares, survey.regions, bridges, solutions, strict=True):
+        beyond += share * bridge.unseen_mass(solution.log_integral, survey.hessian)
+        # Chains leave out a few draws' worth of the tails. That mass is lost if the proposal fails there too.
+        tails += share * bridge.blindness(solution.log_integral) * 5 / np.fmax(region.checks.ess_tail.min(), MIN_ESS)
+    doubt = sum(share for _, share in survey.missed) + beyond + tails + (unsettled if survey.converged else 0)
 
     while True:
         shares = special.softmax([solution.log_integral for solution in solutions])
         variances = (shares * [solution.mcse for solution in solutions]) ** 2
         mcse, worst = float(np.sqrt(variances.sum() + doubt**2)), int(variances.argmax())
         hopeless = bool(problems) or variances.sum() < doubt**2 / 4
-        if not mcse > target_mcse or hopeless or bridges[worst].points >= MOST_POINTS:
+        wanted = target_mcse / 4 if bridges[worst].points < CHEAP_POINTS else target_mcse
+        if not mcse > wanted or hopeless or bridges[worst].points >= MOST_POINTS:
             break
         bridges[worst].extend(bridges[worst].points)
         solutions[worst] = bridges[worst].solve()

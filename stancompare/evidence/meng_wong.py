@@ -31,6 +31,10 @@ SOBOL_WORTH = 6
 """About how many posterior draws one Sobol point is worth."""
 
 
+class ForeignDraws(Exception):
+    """The density is zero or infinite at a draw."""
+
+
 @dataclass(frozen=True)
 class Solution:
     log_integral: float
@@ -52,7 +56,7 @@ class Bridge:
         halves = (half.reshape(-1, dimension) for half in (draws[:, : length // 2], draws[:, -(length // 2) :]))
         first, second = (Fold(half, *target.value_and_gradient(half)) for half in halves)
         if not (np.isfinite(first.values).all() and np.isfinite(second.values).all()):
-            raise ValueError("The log density is not finite at every draw, so they are not draws from it.")
+            raise ForeignDraws
         self.target = target
         self.fold = first
         self.proposals = [chosen := choose_proposal(first, second), Proposal(second, chosen.shape)]
@@ -92,6 +96,10 @@ class Bridge:
         """How many errors the estimate moves when it leans on the draws. Draws from the density leave it in place."""
         leaning = solve(self.at_posterior, self.at_proposal, 0.5)
         return abs(leaning.log_integral - self.solve().log_integral) / leaning.mcse
+
+    def blindness(self, log_integral: float) -> float:
+        """From 0 to 1, how far the proposal fails in the posterior's tails: 1/4 where its worst weight is 100."""
+        return float(special.expit(self.at_posterior.max() - log_integral - np.log(100)) ** 2)
 
     def unseen_mass(self, log_integral: float, hessian: Callable[[Array], Array]) -> float:
         """The posterior's share in a neck that neither the posterior draws nor the proposal draws reached."""

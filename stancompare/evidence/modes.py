@@ -14,7 +14,7 @@ from stancompare.arrays import Array
 from stancompare.evidence.laplace import Mode, find_mode, log_volume
 from stancompare.evidence.target import Target
 
-MOST_SUMMITS = 16
+MOST_SUMMITS = 64
 NEGLIGIBLE = 1e-6
 """A mode with a smaller share of the mass is dropped."""
 FLAT = 0.02
@@ -52,12 +52,15 @@ def search(
     rng: np.random.Generator,
     *,
     known: Sequence[Mode] = (),
-    fold: Callable[[Array], Array] = lambda points: points,
+    fold: Callable[[Array], Array] | None = None,
 ) -> Modes:
     """`fold` maps points that a symmetry makes equivalent to one of them."""
     chains, length, dimension = draws.shape
+    fold = fold or (lambda points: points)
     own = draws[:, np.linspace(0, length - 1, max(2, 8 // chains)).astype(int)].reshape(-1, dimension)
-    starts = np.vstack([own, _dispersed(draws, rng), *(mode.point for mode in known)])
+    # Where there are two modes there are often more, so look harder.
+    count = 32 if len(known) > 1 else 16 if dimension <= 20 else 4
+    starts = np.vstack([own, _dispersed(draws, count, rng), *(mode.point for mode in known)])
     ends, values, flat = climb(target, starts, _axes(draws))
     ends = fold(ends)
     # A climb can run out of steps in a long valley, so Newton's method always gets one try.
@@ -135,9 +138,8 @@ def _axes(draws: Array) -> Array:
     return np.linalg.cholesky(offsets.T @ offsets / len(offsets) + 1e-9 * np.eye(len(scale))).T * scale
 
 
-def _dispersed(draws: Array, rng: np.random.Generator) -> Array:
+def _dispersed(draws: Array, count: int, rng: np.random.Generator) -> Array:
     points = draws.reshape(-1, draws.shape[2])
-    count = 16 if points.shape[1] <= 20 else 4
     picked = points[rng.integers(len(points), size=count)]
     noise = rng.standard_normal((4, *picked.shape))
     return np.vstack(

@@ -114,7 +114,8 @@ def survey(
         points = labels.fold(points)
         draws = points.reshape(draws.shape)
         checks = convergence(draws)
-        modes = search(draws, Forgiving(target), hessian, rng, known=modes.found, fold=labels.fold)
+    if labels or len(modes.found) > max(1, len(known)):
+        modes = search(draws, Forgiving(target), hessian, rng, known=modes.found, fold=labels.fold if labels else None)
 
     regions = [Region(None, np.arange(len(points)).reshape(draws.shape[:2]), checks, 1.0)]
     if not modes.found:

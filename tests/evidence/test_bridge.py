@@ -1,3 +1,5 @@
+import itertools
+
 import numpy as np
 import pytest
 from evidence.targets import Funnel, LogGamma, Mixture, Normal, Student
@@ -109,6 +111,21 @@ def test_a_slight_mode_without_draws_widens_the_error():
     assert result.mcse == pytest.approx(0.005, rel=0.02)
 
 
+def test_one_mode_missing_among_eight_is_noticed():
+    part, rng = Normal(30, scale=0.2, centre=3.0), np.random.default_rng(1)
+    signs = np.ones((7, 1, 30))
+    signs[:, 0, :3] = list(itertools.product([1, -1], repeat=3))[:7]
+    draws = signs * part.transform(rng.standard_normal((7, 1000, 30)))
+
+    def flips(x):
+        return np.where(np.arange(30) < 3, np.sign(x), 1)
+
+    result = bridge(
+        draws, lambda x: part.log_density(x * flips(x)), lambda x: part.gradient(x * flips(x)) * flips(x), seed=1
+    )
+    assert (codes(result), result.modes) == (["uncovered-mode"], 8)
+
+
 def test_countless_modes_withhold():
     part = Normal(12, scale=0.2, centre=3.0)
     result = bridge(part.chains(np.random.default_rng(1)), lambda x: part.log_density(np.abs(x)), seed=1)
@@ -133,6 +150,10 @@ def test_chains_that_disagree_or_crawl_withhold():
 
 def test_draws_from_another_density_withhold():
     assert codes(run(Normal(10), 1.2 * Normal(10).chains(np.random.default_rng(1)))) == ["draws-mismatch"]
+    walled = bridge(
+        NEAR.chains(np.random.default_rng(1)), lambda x: np.where(x[:, 0] > 2, -np.inf, NEAR.log_density(x)), seed=1
+    )
+    assert codes(walled) == ["draws-mismatch"]
 
 
 def test_a_posterior_that_no_proposal_fits_withholds():
@@ -147,7 +168,6 @@ def test_a_posterior_that_no_proposal_fits_withholds():
         (np.full((500, 3), np.nan), NEAR.log_density, "finite"),
         (np.ones((500, 3)), NEAR.log_density, "never changes"),
         (NEAR.chains(np.random.default_rng(1)), lambda x: 0.0, "must map"),
-        (NEAR.chains(np.random.default_rng(1)), lambda x: np.where(x[:, 0] > 2, -np.inf, 0), "not finite"),
     ],
 )
 def test_bad_input(draws, density, message):
