@@ -5,26 +5,33 @@ import io
 import re
 from dataclasses import dataclass
 from datetime import datetime, time
+from functools import partial
 from itertools import islice
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import webencodings
 
 from stancompare.errors import InputError
 from stancompare.inputs.limits import check_shape
-from stancompare.inputs.notation import is_number
+from stancompare.inputs.notation import is_number, is_value
 from stancompare.inputs.wording import quoted, suggestion
+
+if TYPE_CHECKING:
+    from python_calamine import CalamineSheet
 
 # A separator that no table holds, so that a file of one column still has its quotes read.
 _NONE = "\x1f"
+_WITH_UNIT = re.compile(r"[^,]+, ([kmcµn]?[gms]|m[lL]|%|°[CF]|\w+/\w+)\n")
 
 
 @dataclass(frozen=True)
 class Cells:
     rows: dict[int, list[str]]
     """Those that are not empty, by the number that an editor or a spreadsheet shows."""
-    separator: str | None
-    """None for a worksheet."""
+    separator: str | None = None
+    stored: frozenset[str] = frozenset()
+    """Those that a worksheet holds as numbers, whose point is a decimal point in any locale."""
 
 
 def text_of(path: Path) -> str:
@@ -51,7 +58,9 @@ def text_cells(path: Path) -> Cells:
     if top and (stated := re.fullmatch(r'"?sep=(.)"?\n', top[0])):
         separator, lines[lines.index(top[0])] = stated[1], "\n"
     else:
-        separator = next((one for one in "\t;|, " if _separates(one, top)), _NONE)
+        separator = _separator(top)
+        if separator == ",":
+            _refuse_unit(top, path.name)
 
     rows: dict[int, list[str]] = {}
     reader, at = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True), 1
@@ -59,7 +68,7 @@ def text_cells(path: Path) -> Cells:
         for row in reader:
             if any(cells := [cell.strip() for cell in row]):
                 rows[at] = cells
-            elif separator == _NONE and lines[at - 1] == '""\n':  # how pandas tells a missing value from an empty row
+            elif separator == _NONE and _is_gap(lines, at - 1):
                 rows[at] = ["NA"]
             at = reader.line_num + 1
     except csv.Error as error:
@@ -70,6 +79,22 @@ def text_cells(path: Path) -> Cells:
     return Cells(rows, separator)
 
 
+def _is_gap(lines: list[str], at: int) -> bool:
+    """pandas writes a lone missing value as `""`. Above a header, that is an empty row."""
+    if lines[at] != '""\n':
+        return False
+    below = (text for line in lines[at + 1 : at + 20] if (text := line.strip('"\n')))
+    return is_value(next(below, "0"))
+
+
+def _refuse_unit(top: list[str], origin: str) -> None:
+    if _WITH_UNIT.fullmatch(top[0]) and all(re.fullmatch(r"-?\d+(,\d+)?\n", line) for line in top[1:]):
+        raise InputError(
+            f"{origin} could be two columns, or one column `{top[0].strip()}` with decimal commas. "
+            "For one, put the header in quotes. For two, remove the space after its comma."
+        )
+
+
 def _one_line(line: str) -> list[str]:
     """The values of a list that is written across the page."""
     between = r"\s*;\s*" if ";" in line else r",?\s+" if re.search(r"\s", line) else ","
@@ -77,30 +102,42 @@ def _one_line(line: str) -> list[str]:
     return values if any(map(is_number, values)) else []
 
 
-def _separates(separator: str, lines: list[str]) -> bool:
+def _separator(lines: list[str]) -> str:
     # csv.Sniffer takes a decimal comma, or even a digit, for the separator.
-    reader = csv.reader((line[:100_000] for line in lines), delimiter=separator, skipinitialspace=True)
+    # The loose pass finds the separator of a file with a stray quote, so that the error can name its row.
+    for separators, strict in (("\t;|,", True), (" ", True), ("\t;|,", False)):
+        if starts := {one: at for one in separators if (at := _splits_from(one, lines, strict)) is not None}:
+            # The true one splits the header too.
+            return min(starts, key=starts.__getitem__)
+    return _NONE
+
+
+def _splits_from(separator: str, lines: list[str], strict: bool) -> int | None:
+    """The row from which on this separator makes a table, if it does."""
     try:
-        rows = list(reader)
+        rows = list(csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict))
     except csv.Error:
-        return False
-    lower = rows[len(rows) // 2 :]
-    if 2 * sum(len(row) > 1 for row in lower) <= len(lower):
-        return False
-    # Under a header of one name, a comma or a space belongs to the number.
+        return None
+    middle = len(rows) // 2
+    split = [at for at in range(middle, len(rows)) if len(rows[at]) > 1]
+    if 2 * len(split) <= len(rows) - middle:
+        return None
+    # Under a header of one name, a comma or a space belongs to the number, unless it follows R's row name.
     first = next((at for at, row in enumerate(rows) if row and is_number(row[0])), 0)
-    return separator not in ", " or first == 0 or len(rows[first - 1]) > 1
+    if separator in ", " and first and len(rows[first - 1]) == 1 and not lines[first].startswith(f'"1"{separator}'):
+        return None
+    return next((at + 1 for at in reversed(range(split[0])) if len(rows[at]) < 2), 0)
 
 
 def sheet_cells(path: Path, sheet: str | None) -> tuple[str, Cells]:
-    """The sheet's name and its cells. Without a name, the workbook's only sheet that holds anything."""
+    """The sheet's name and its cells. Without a name, the workbook's only sheet that holds numbers."""
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
         with CalamineWorkbook.from_path(path) as book:
-            names = book.sheet_names
+            names, read = book.sheet_names, partial(book.get_sheet_by_name, load_merged_cells=False)
             if sheet is None:
-                chosen = [name for name in names if book.get_sheet_by_name(name).start is not None] or names[:1]
+                chosen = [name for name in names if _has_numbers(read(name))] or names[:1]
             else:
                 chosen = [name for name in names if name.strip().casefold() == sheet.strip().casefold()]
             if not chosen:
@@ -109,13 +146,20 @@ def sheet_cells(path: Path, sheet: str | None) -> tuple[str, Cells]:
                 )
             if len(chosen) > 1:
                 raise InputError(f"{path.name} has several sheets: {quoted(chosen)}. Choose one with --sheet.")
-            found = book.get_sheet_by_name(chosen[0])
+            found = read(chosen[0])
             check_shape(path.name, found.total_height, found.total_width + 1)
             values = found.to_python(skip_empty_area=False) if found.start is not None else []
     except CalamineError as error:
         raise InputError(f"{path.name} cannot be read as a workbook ({error}). Save it again, or as CSV.") from None
     rows = {at: cells for at, row in enumerate(values, 1) if any(cells := [_shown(value) for value in row])}
-    return chosen[0], Cells(rows, None)
+    stored = frozenset(_shown(value) for row in values for value in row if isinstance(value, float))
+    return chosen[0], Cells(rows, None, stored)
+
+
+def _has_numbers(sheet: "CalamineSheet") -> bool:
+    return sheet.start is not None and any(
+        is_number(_shown(cell)) for row in sheet.to_python(nrows=200) for cell in row
+    )
 
 
 def _shown(value: object) -> str:

@@ -1,7 +1,7 @@
 """One column of a table, and what its cells mean. That is settled on all its rows, whichever of them are used."""
 
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,6 +10,8 @@ import pandas as pd
 
 from stancompare.arrays import Array
 from stancompare.errors import InputError
+from stancompare.inputs.cells import Cells
+from stancompare.inputs.layout import Layout
 from stancompare.inputs.notation import NO_LABEL, NO_NUMBER, decimal_marks, is_number, number, reads_two_ways
 
 TRUTH = {"false": 0, "true": 1, "no": 0, "yes": 1}
@@ -17,11 +19,12 @@ TRUTH = {"false": 0, "true": 1, "no": 0, "yes": 1}
 
 @dataclass(frozen=True)
 class Habits:
-    """What the rest of a text file says about a column that could be read in two ways."""
+    """What the rest of a file says about a column that could be read in two ways."""
 
     marks: Callable[[], set[str]]
     """The decimal marks that its columns prove."""
     semicolons: bool
+    stored: frozenset[str]
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +33,7 @@ class Column:
     cells: pd.Series
     """Indexed by the rows' numbers as the user knows them."""
     habits: Habits | None = None
-    """None where numbers are stored as numbers, so that a point is never a thousands mark."""
+    """None for a DataFrame, where a point is never a thousands mark."""
 
     @cached_property
     def _stored(self) -> bool:
@@ -65,8 +68,8 @@ class Column:
         """NaN where a cell is no number."""
         if self._stored:
             return self.cells.to_numpy(float, na_value=np.nan)
-        decimal = self._decimal
-        return self._each(lambda text: number(text, decimal), float)
+        decimal, stored = self._decimal, self.habits.stored if self.habits else ()
+        return self._each(lambda text: number(text, "." if text in stored else decimal), float)
 
     @cached_property
     def labels(self) -> list[str]:
@@ -80,8 +83,13 @@ class Column:
         return not self.numeric and all(label.lower() in TRUTH for label in self.labels)
 
     @cached_property
+    def _typed(self) -> list[str]:
+        """The cells that are text in the file, and so follow somebody's notation."""
+        return [text for text in self._distinct[1] if not (self.habits and text in self.habits.stored)]
+
+    @cached_property
     def marks(self) -> dict[str, str]:
-        return decimal_marks(self._distinct[1])
+        return decimal_marks(self._typed)
 
     @cached_property
     def notes(self) -> list[str]:
@@ -89,12 +97,12 @@ class Column:
         if self._stored:
             return []
         thousands = "," if self._decimal == "." else "."
-        marked = [text for text in self._distinct[1] if thousands in text and reads_two_ways(text)]
+        marked = [text for text in self._typed if thousands in text and reads_two_ways(text)]
         return [f"In `{self.name}`, `{text}` is read as {number(text, self._decimal):g}." for text in marked[:1]]
 
     @cached_property
     def _decimal(self) -> str:
-        texts, marks = self._distinct[1], dict(self.marks)
+        texts, marks = self._typed, dict(self.marks)
         doubtful = [text for text in texts if reads_two_ways(text)]
         if not self.habits and (points := [text for text in doubtful if "." in text]):
             marks.setdefault(".", points[0])
@@ -121,19 +129,16 @@ class Column:
         )
 
     def _place(self, text: str) -> str:
-        return f"row {self.cells.index[np.argmax(self.text == text)]} (`{text}`)"
+        return f"row {self.cells.index[int(np.argmax(self.text == text))]} (`{text}`)"
 
 
-def text_columns(
-    names: Sequence[str], cells: Sequence[Sequence[str]], rows: Sequence[int], separator: str | None
-) -> list[Column]:
+def text_columns(layout: Layout, cells: Cells) -> list[Column]:
     def marks() -> set[str]:
         return {mark for column in columns for mark in column.marks}
 
-    index, habits = pd.Index(rows), Habits(marks, separator == ";") if separator else None
-    columns = [
-        Column(name, pd.Series(own, index, dtype=object), habits) for name, own in zip(names, cells, strict=True)
-    ]
+    index, habits = pd.Index(layout.rows), Habits(marks, cells.separator == ";", cells.stored)
+    named = zip(layout.names, layout.columns, strict=True)
+    columns = [Column(name, pd.Series(own, index, dtype=object), habits) for name, own in named]
     return columns
 
 

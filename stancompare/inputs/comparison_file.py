@@ -20,7 +20,11 @@ _ALSO_CALLED = {
     "iter": "draws", "iter_sampling": "draws", "num_samples": "draws", "samples": "draws", "iter_warmup": "warmup",
     "tune": "warmup", "target_accept": "adapt_delta", "random_seed": "seed", "set": "constants", "output": "out",
 }  # fmt: skip
-_CHOICES = {"model_prior": 'It should be "equal", "occam" or a table of weights'}
+_FORMS = {
+    "model_prior": 'It should be "equal", "occam" or a table of weights',
+    "models": "It should be a list of names and paths. A model's own options go in the table [model.NAME]",
+    "model": "It should be a table [model.NAME]. The list of models is `models`",
+}
 
 
 class _Strict(BaseModel):
@@ -70,6 +74,12 @@ def read_comparison(path: str | Path) -> dict[str, Any]:
     def beside(name: str) -> Path:
         return path.parent / Path(name).expanduser()
 
+    # In TOML every key below a table's heading belongs to it, which would turn a setting into an idle constant.
+    if strays := [name for name in file.constants if name in _SETTINGS and name not in file.model_fields_set]:
+        raise InputError(
+            f"In {path.name}, {quoted(strays[:1])} stands among the constants. If it is the setting, move it above "
+            "the first [table]. If it is a program's data, give the setting there as well."
+        )
     for constants in (file.constants, *(own.constants for own in file.model.values())):
         for name, value in constants.items():
             check_constant(name, value)
@@ -105,7 +115,7 @@ def _validated(path: Path) -> _Options:
     if problem["type"] == "extra_forbidden":
         raise InputError(_unknown_key(path.name, place, problem["input"]))
     key = ".".join(place[: {"model": 3, "vary": 2}.get(place[0], 1)])
-    should = _CHOICES.get(key) or problem["msg"].replace("Input", "It").replace(" or instance of _Model", "")
+    should = _FORMS.get(key) or problem["msg"].replace("Input", "It").replace(" or instance of _Model", "")
     raise InputError(f"In {path.name}, `{key}` has `{problem['input']}`. {should.replace('dictionary', 'table')}.")
 
 

@@ -71,6 +71,12 @@ class Data:
             for label, own in zip(labels, members, strict=True)
         }
 
+    @property
+    def candidates(self) -> list[Column]:
+        """The columns that a model may take without their being named: all but the one that makes the groups."""
+        columns = () if self.table is None else self.table.columns
+        return [one for one in columns if not self.group or one.name != self.group[0]]
+
     def numeric_column(self, name: str | None) -> tuple[Table, Column]:
         """The built-in models' column, in its table. A Stan variable makes a table of its own."""
         if self.table is None:
@@ -78,7 +84,7 @@ class Data:
             return table, table.columns[0]
         if name is not None:
             return self.table, self.table.column(name)
-        columns = [one for one in self.table.columns if not self.group or one.name != self.group[0]]
+        columns = self.candidates
         # Failing numbers, the column that was meant to hold them, so that the message can name its rows.
         found = [one for one in columns if one.numeric] or [one for one in columns if any(map(is_value, one.labels))]
         self._one_of([one.name for one in found or columns[: len(columns) == 1]], self.table.names)
@@ -168,7 +174,7 @@ def _from_file(path: Path, sheet: str | None) -> Data:
     if suffix not in _WORKBOOKS:
         return Data(path.name, checksum, {}, from_cells(text_cells(path), path.name))
     name, cells = sheet_cells(path, sheet)
-    origin = path.name if sheet is None else f"{path.name} (sheet {name})"
+    origin = f"{path.name} (sheet {name})"
     return Data(origin, _checksum(f"{checksum} {name}".encode()), {}, from_cells(cells, origin))
 
 

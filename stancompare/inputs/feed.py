@@ -18,7 +18,7 @@ Matches = dict[str, list[Column]]
 
 
 def match_columns(declared: list[Declare], table: Table, constants: Mapping[str, Any], spare: str | None) -> Matches:
-    """If one list alone has no column of its name, it takes `spare`, or the table's only column."""
+    """If one list alone has no column of its name, it takes the column `spare`."""
     names = {one.name for one in declared}
     sizes = {_name(dim) for one in declared for dim in one.sized.dims}
     wanted = [one for one in declared if one.name not in constants and one.sized.type.plain]
@@ -33,8 +33,8 @@ def match_columns(declared: list[Declare], table: Table, constants: Mapping[str,
             if column and (column.name == one.name or column.name not in names):
                 matches[one.name] = [column]
     lacking = [one for one in wanted if one.sized.type.rank == 1 and one.name not in matches]
-    if len(lacking) == 1 and (spare or len(table.columns) == 1):
-        column = table.column(spare) if spare else table.columns[0]
+    if len(lacking) == 1 and spare:
+        column = table.column(spare)
         if not any(column in columns for columns in matches.values()):
             matches[lacking[0].name] = [column]
     return matches
@@ -57,7 +57,8 @@ def feed(
     declared: list[Declare], table: Table, matches: Matches, constants: Mapping[str, Any]
 ) -> tuple[dict[str, Any], list[str]]:
     """The variables that the table and the constants supply, and notes on how they were read."""
-    given, notes = dict(constants), []
+    given = dict(constants)
+    notes: list[str] = []
     fed = [one for one in declared if one.name in matches]
     for one in fed:
         columns = matches[one.name]

@@ -80,6 +80,8 @@ def _header(rows: dict[int, list[str]], origin: str) -> int:
     if not fullest:
         return start if len(used) > 1 and not any(map(is_number, rows[start])) else 0
     header = max(at for at in named if named[at] == fullest)
+    while named.get(header - 1) == fullest and any(is_number(_cell(rows[header], one)) for one in numeric):
+        header -= 1  # that was a row of data with text among its numbers
     above = header - 1
     while above in named:
         if named[above] == fullest and not _is_title(rows[above]):

@@ -47,8 +47,9 @@ def declared_data(
 
 def _lacking(missing: list[Variable], given: Mapping[str, Any], origin: str, table: Table | None) -> InputError:
     if table is not None:
-        # A size follows from its array, so the array is what to ask for.
+        # A size or a number of groups follows from its array, so the array is what to ask for.
         sizes = {getattr(dim, "name", None) for one in missing for dim in one.declared.sized.dims}
+        sizes |= {getattr(one.declared.upper, "name", None) for one in missing if one.type.base == "int"}
         missing = [one for one in missing if one.name not in sizes]
     first, names = missing[0], list(given if table is None else table.names)
     has = f" It has {quoted(names)}." if names else ""

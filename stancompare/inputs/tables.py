@@ -90,7 +90,7 @@ def plain_name(name: str) -> str:
 
 def from_cells(cells: Cells, origin: str) -> Table:
     layout = find_layout(cells, origin)
-    columns = text_columns(layout.names, layout.columns, layout.rows, cells.separator)
+    columns = text_columns(layout, cells)
     return Table(origin, tuple(columns), np.arange(len(layout.rows)), tuple(layout.notes))
 
 

@@ -1,0 +1,137 @@
+import io
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from stancompare import InputError
+from stancompare.inputs.data import load_data
+from stancompare.prepare import Declared, ModelOptions, prepare
+
+GROUPED = "int N; int J; vector[N] y; array[N] int<lower=1, upper=J> site;"
+
+
+@pytest.fixture
+def ready(stan_file, tmp_path):
+    """The data of each model, and the notes. A model is a built-in's name or the inside of a data block."""
+
+    def run(models, data, **options):
+        if isinstance(data, str):
+            (tmp_path / "d.csv").write_text(data)
+            data = tmp_path / "d.csv"
+        named = [stan_file(f"data {{ {one} }}", f"m{at}") if ";" in one else one for at, one in enumerate(models)]
+        options = {"column": None, "prior": None, "declared": Declared()} | options
+        prepared, _, notes = prepare(named, None if data is None else load_data(data), **options)
+        return [{name: np.asarray(value).tolist() for name, value in one.data.items()} for one in prepared], notes
+
+    return run
+
+
+def test_columns_sizes_and_labels(ready):
+    (data,), notes = ready([GROUPED], "Site,Y,unused\nsouth,1.5,<1\nnorth,2,\nsouth,3,4\n")
+    assert data == {"N": 3, "J": 2, "y": [1.5, 2, 3], "site": [2, 1, 2]}
+    assert notes == ["In `Site`, `north` is 1 and `south` is 2.", "`J` is 2, the largest index in `site`."]
+
+
+def test_a_categorical_keeps_its_order(ready):
+    frame = pd.DataFrame({"y": [1, 2], "site": pd.Categorical(["high", "low"], ["low", "high"])})
+    assert ready([GROUPED], frame)[0][0]["site"] == [2, 1]
+
+
+def test_columns_with_one_bound_share_their_labels(ready):
+    (data,), _ = ready(["int N; int K; array[N] int<lower=1, upper=K> home, away;"], "home,away\nc,a\nb,c\n")
+    assert data == {"N": 2, "K": 3, "home": [3, 2], "away": [1, 3]}
+
+
+def test_a_size_is_not_the_column_of_the_same_letter(ready):
+    (data,), _ = ready(["int N; array[N] int n; array[N] int<lower=0, upper=n> r;"], "n,r\n47,0\n148,18\n")
+    assert data == {"N": 2, "n": [47, 148], "r": [0, 18]}
+
+
+def test_matrices_truth_values_and_single_numbers(ready):
+    block = "int N; int K; matrix[N, K] X; array[N] int<lower=0, upper=1> y; real s;"
+    (data,), _ = ready([block], "X[2],x_1,y,s\n1,2,TRUE,0.5\n3,4,FALSE,0.5\n")
+    assert data == {"N": 2, "K": 2, "X": [[2, 1], [4, 3]], "y": [1, 0], "s": 0.5}
+
+
+def test_the_chosen_column_feeds_the_one_list_without_its_own(stan_file):
+    data = load_data(pd.DataFrame({"order": [1, 2, 3], "weight": [5, 7, 6]}))
+    program = stan_file("data { int N; vector[N] y; }")
+    (normal, own), _, notes = prepare(["normal", program], data, column="weight", prior=None, declared=Declared())
+    assert own.data["y"].tolist() == normal.data["y"].tolist() == [5, 7, 6]
+    assert normal.builtin.sample.name == "y"
+    assert notes == ["`y` is read from `weight`."]
+
+
+def test_constants(ready):
+    block = "int N; vector[N] y; real scale; int K; vector[K] a;"
+    own = {"m1": ModelOptions(constants={"scale": 9})}
+    data, notes = ready([block, block], "y\n1\n2\n", constants={"scale": 2.5, "a": [1, 2, 3], "scal": 1}, per_model=own)
+    assert data == [{"N": 2, "y": [1, 2], "scale": scale, "K": 3, "a": [1, 2, 3]} for scale in (2.5, 9)]
+    assert notes == [
+        "The constant `scal` has no effect: no program of yours declares it as data. Did you mean `scale`?"
+    ]
+
+
+def test_a_constant_replaces_a_variable(ready):
+    (data,), notes = ready(["real s;"], {"s": 1}, constants={"s": 2})
+    assert (data, notes) == ({"s": 2}, ["The constant `s` replaces the `s` of the data."])
+
+
+@pytest.mark.parametrize(
+    ("block", "table", "message"),
+    [
+        (GROUPED, "y,site\n1,a\n2,3\n", "`site` must hold only numbers, but has `a` in row 2"),
+        (GROUPED, "y,site\n1,a\n2,\n", "`site` is missing in row 3"),
+        (GROUPED, "y,site\n1,1\n2,0\n", "`site` is out of bounds in row 3"),
+        (GROUPED, "y,site\n1,1\n2,1.5\n", "`1.5` in row 3.*whole numbers"),
+        (GROUPED, "y,site\na,1\nb,2\n", "`y` has text, such as `a` in row 2"),
+        (GROUPED, "y,place\n1,a\n2,b\n", "lacks `site`: .*It has `y` and `place`"),
+        (GROUPED + "vector[J] u;", "y,site,u\n1,a,1\n2,a,1\n3,b,2\n", "`u` is 3 values, but must be 2"),
+        ("int N; vector[N] y; real s;", "y\n1\n2\n", "lacks `s`.*--set s=VALUE"),
+        ("int N; int n; array[N] int<lower=0, upper=n> y;", "y\n1\n2\n", "lacks `n`"),
+        ("int N; vector[N] y; real s;", "y,s\n1,1\n2,3\n", "`1` in row 2 and `3` in row 3.*a single number"),
+        ("int N; array[N] int<lower=0, upper=1> y;", "y\ndead\nalive\n", "`y` has text"),
+        ("int N; int K; matrix[N, K] X;", "X1,X3\n1,2\n", "without gaps"),
+    ],
+)
+def test_a_mismatch_is_explained(ready, block, table, message):
+    with pytest.raises(InputError, match=message):
+        ready([block], table)
+
+
+def test_every_model_loses_the_same_rows(ready):
+    table = "y,x,unused\n1,NA,1\n2,5,\n,6,1\n4,7,1\n8,9,1\n"
+    (normal, own), notes = ready(["normal", "int N; vector[N] x, y;"], table, column="y", drop_missing=True)
+    assert normal["y"] == own["y"] == [2, 4, 8]
+    assert notes == ["Dropped 2 of 5 rows for every model, for missing values of `x` and `y`: rows 2 and 4."]
+
+
+def test_rows_cannot_be_dropped_from_stan_variables(ready):
+    own = {"m1": ModelOptions(data={"N": 3, "y": [1, 2, 3]})}
+    with pytest.raises(InputError, match="cannot be dropped for `m1`"):
+        ready(["normal", "int N; vector[N] y;"], "y\n1\nNA\n3\n", drop_missing=True, per_model=own)
+
+
+def test_a_models_own_data_are_cut_to_the_group(ready):
+    shared = load_data(pd.read_csv(io.StringIO("g,y\n1,1\n2,2\n1,3\n"))).groups("g")["1"]
+    own = {"m1": ModelOptions(data=pd.DataFrame({"g": [2, 1, 1], "z": [7, 8, 9]}))}
+    (normal, program), _ = ready(["normal", "int N; vector[N] y;"], shared, per_model=own)
+    assert (normal["y"], program["y"]) == ([1, 3], [8, 9])
+
+
+def test_models_with_their_own_data_need_no_shared_data(ready):
+    assert ready(["real s;"], None, per_model={"m0": ModelOptions(data={"s": 1})})[0] == [{"s": 1}]
+    with pytest.raises(InputError, match="`other`, but there is no such model"):
+        ready(["normal"], [1, 2], per_model={"other": ModelOptions()})
+
+
+def test_stanc_reads_a_program_once_and_again_when_it_changes(stan_file, monkeypatch):
+    path, options = stan_file("data { real a; }"), {"column": None, "prior": None, "declared": Declared()}
+    data = load_data({"a": 1, "b": 2})
+    prepare([path], data, **options)
+    with monkeypatch.context() as patched:
+        patched.delattr("subprocess.run")
+        prepare([path], data, **options)
+    path.write_text("data { real b; }")
+    assert list(prepare([path], data, **options)[0][0].data) == ["b"]
