@@ -6,13 +6,15 @@ from typing import TYPE_CHECKING, Any
 from stancompare.errors import InputError, StancompareError, Withheld
 
 if TYPE_CHECKING:
-    from stancompare.api import check, compare
+    from stancompare.api import check, compare, load
     from stancompare.diagnosis import doctor
     from stancompare.evidence.bridge import bridge
     from stancompare.examples import write_example
-    from stancompare.result import Result, load
+    from stancompare.grouped import Grouped
+    from stancompare.result import Result
 
 __all__ = [
+    "Grouped",
     "InputError",
     "Result",
     "StancompareError",
@@ -28,7 +30,7 @@ __all__ = [
 # The scientific libraries take seconds to import, which `stancompare --help` must not wait for.
 _HOMES = {
     "Result": "result", "bridge": "evidence.bridge", "check": "api", "compare": "api", "doctor": "diagnosis",
-    "load": "result", "write_example": "examples",
+    "load": "api", "Grouped": "grouped", "write_example": "examples",
 }  # fmt: skip
 
 

@@ -1,167 +1,107 @@
 """`compare` and `check`: what the command line and Python scripts both call."""
 
-import platform
-import secrets
-from collections.abc import Iterable, Sequence
-from importlib import metadata
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import loky
-import pydantic
-
-from stancompare.assemble import across_models, assemble
-from stancompare.audit.doubts import finding
-from stancompare.audit.verdict import Audit
-from stancompare.cache import digest
-from stancompare.errors import InputError, StancompareError
-from stancompare.examples import find_example
-from stancompare.inputs.data import load_data
+from stancompare.assemble import across_models
+from stancompare.errors import InputError
+from stancompare.grouped import Grouped, compare_groups
 from stancompare.model import Model
+from stancompare.output import saved
 from stancompare.output.progress import Progress
-from stancompare.posterior import Done
-from stancompare.prepare import Declared, names_in, prepare
-from stancompare.records import Failure, ModelResult, Run
+from stancompare.priors.model_prior import parse_model_prior
+from stancompare.records import Groups, ModelResult
+from stancompare.request import Request, make_request
 from stancompare.result import Findings, Result
-from stancompare.settings import Settings
-from stancompare.stan.toolchain import Toolchain
+from stancompare.running import comparison_of, fingerprint, job, record_of, run_jobs, run_record
 from stancompare.workers import Task, run_tasks
 
-Names = str | Iterable[str] | None
 Programs = str | Path | Sequence[str | Path] | None
 
 
 def compare(
-    models: Programs = None,
-    data: Any = None,
-    *,
-    example: str | None = None,
-    column: str | None = None,
-    prior: str | None = None,
-    outcome: Names = None,
-    shared_improper: Names = None,
-    trust: Names = None,
-    cores: int | None = None,
-    progress: bool = True,
-    **settings: Any,
-) -> Result:
-    """Compare models by their evidence and by LOO.
+    models: Programs = None, data: Any = None, *, executor: Any = None, progress: bool = True, **options: Any
+) -> Any:
+    """Compare models by their evidence and by LOO, and give a `Result`; with `by=`, a `Grouped`.
 
-    `models` are paths of Stan programs and names of built-in models (by default `normal` and `student_t`). `data` is
-    an array, a Series, a DataFrame, a dict or a path. `settings` are `seed`, `chains`, `warmup`, `draws`,
-    `adapt_delta`, `max_treedepth` and `target_mcse`. docs/reference.md describes every option.
+    `models` are paths of Stan programs and names of built-in models (by default `normal` and `student_t`), or one
+    comparison file. `data` is an array, a Series, a DataFrame, a dict or a path. The options, which
+    docs/reference.md describes, are the flags of `stancompare run`:
+
+    - data: `example`, `sheet`, `column`, `constants`, `drop_missing`, `per_model`, `by`, `fits`
+    - priors: `prior`, `vary`, `model_prior`, `average`
+    - your word: `outcome`, `shared_improper`, `trust`
+    - computing: `seed`, `effort`, `target_mcse`, `chains`, `warmup`, `draws`, `adapt_delta`, `max_treedepth`, `cores`
+    - `out`: a folder in which each model's result is saved as it finishes, and from which a run goes on
+
+    `executor` is a Dask client or a `concurrent.futures` executor to run the jobs on.
 
     Raises InputError for bad input. A model that fails later has a `failure`, and the others keep their results.
     """
-    chosen = _settings(settings, cores)
-    if example is not None and data is not None:
-        raise InputError("An example brings its own data. Give either --example or --data.")
-    shipped = find_example(example) if example is not None else None
-    loaded = load_data(shipped.data if shipped else data)
-    declared = Declared(names_in(outcome), names_in(shared_improper), names_in(trust))
-    prepared, tools, notes = prepare(
-        _listed(models), loaded, column=column, prior=prior or (shipped.prior if shipped else None), declared=declared
-    )
-    audits = {model.name: model.audit() for model in prepared}
-    tasks = {model.name: Task("stancompare.job:run_job", (model, chosen)) for model in prepared}
-    with Progress(list(tasks), shown=progress) as shown:
-        shown.findings(_records(prepared, audits, {}, declared), notes)
-        done = dict(run_tasks(tasks, tools, chosen.seed, cores, shown.update))
-    run = Run(
-        data=shipped.about if shipped else loaded.description,
-        checksum=loaded.checksum,
-        settings=chosen,
-        versions=_versions(tools),
-        outcome=list(declared.outcome),
-        shared_improper=list(declared.shared_improper),
-        trust=list(declared.trust),
-    )
-    records = {model.name: _finished(model, audits[model.name], done[model.name]) for model in prepared}
-    return Result(**dict(assemble(records, run, notes)))
+    request = make_request(models, {"data": data, **options})
+    if request.out is not None:
+        saved.check_folder(Path(request.out), [Path(request.out, saved.TABLE)] * bool(request.by))
+    result = _compare_groups(request, executor, progress) if request.by else _compare(request, executor, progress)
+    if request.out is not None:
+        result.save(request.out)
+    return result
 
 
-def check(
-    models: Programs,
-    data: Any,
-    *,
-    column: str | None = None,
-    outcome: Names = None,
-    shared_improper: Names = None,
-    trust: Names = None,
-    seed: int = 1,
-    progress: bool = True,
-) -> Findings:
-    """The audit alone. It never samples, and compiles only a program whose text and data do not settle it."""
-    declared = Declared(names_in(outcome), names_in(shared_improper), names_in(trust))
-    prepared, tools, notes = prepare(_listed(models), load_data(data), column=column, prior=None, declared=declared)
-    audits = {model.name: model.audit() for model in prepared}
-    open_questions = [model for model in prepared if audits[model.name].hazards or audits[model.name].wants_stored]
-    tasks = {model.name: Task("stancompare.job:check_job", (model,)) for model in open_questions}
-    with Progress(list(tasks), shown=progress) as shown:
-        done = dict(run_tasks(tasks, tools, seed, None, shown.update))
-    return Findings(models=_records(prepared, audits, done, declared), notes=notes)
-
-
-def _listed(models: Programs) -> Sequence[str | Path]:
-    return [models] if isinstance(models, str | Path) else list(models or ())
-
-
-def _settings(given: dict[str, Any], cores: int | None) -> Settings:
-    if cores is not None and cores < 1:
-        raise InputError(f"--cores must be at least 1, not {cores}.")
-    try:
-        return Settings(
-            **{"seed": secrets.randbelow(10**6)} | {name: value for name, value in given.items() if value is not None}
-        )
-    except pydantic.ValidationError as error:
-        problem = error.errors()[0]
-        name = str(problem["loc"][0])
-        if problem["type"] == "extra_forbidden":
-            raise InputError(f"There is no option `{name}`.") from None
+def _compare_groups(request: Request, executor: Any, progress: bool) -> Grouped:
+    if request.fits or any(own.data is not None for own in request.per_model.values()):
         raise InputError(
-            f"--{name.replace('_', '-')} is {problem['input']}. {problem['msg'].replace('Input', 'It')}."
-        ) from None
+            "--by fits every model to each group of one table, so it takes no existing fit and no model's own data."
+        )
+    return compare_groups(request, executor, progress)
 
 
-def _records(
-    models: list[Model], audits: dict[str, Audit], done: dict[str, Any], declared: Declared
-) -> dict[str, ModelResult]:
+def _compare(request: Request, executor: Any, progress: bool) -> Result:
+    data = request.load()
+    prepared, tools, notes = request.prepare(data)
+    models = {model.name: model for model in prepared}
+    parse_model_prior(request.model_prior, list(models))
+    out = None if request.out is None else Path(request.out)
+    keys = {name: fingerprint(model, request, tools) for name, model in models.items()}
+    records = {name: record for name, key in keys.items() if out and (record := saved.finished(out, key))}
+    tasks = [(name, job(model, request)) for name, model in models.items() if name not in records]
+    with Progress(shown=progress) as shown:
+        shown.findings(_audited(prepared, {}, request), notes)
+        for name in records:
+            shown.say(f"{name}: finished earlier, in {out}")
+        for name, done in run_jobs(tasks, len(tasks), tools, request, executor, shown.update):
+            records[name] = record_of(models[name], done, keys[name])
+            if out:
+                saved.keep(out, keys[name], records[name])
+    return Result(**dict(comparison_of(prepared, records, request, run_record(request, data, tools), notes)))
+
+
+def check(models: Programs, data: Any = None, *, progress: bool = True, **options: Any) -> Findings:
+    """The audit alone. It never samples, and compiles only a program whose text and data do not settle it.
+
+    It takes the options of `compare` on data and on your word.
+    """
+    request = make_request(models, {"data": data, **options})
+    prepared, tools, notes = request.prepare(request.load())
+    tasks = [
+        (model.name, Task("stancompare.job.run:check_job", (model,), request.settings.seed))
+        for model in prepared
+        if (audit := model.audit()).hazards or audit.wants_stored
+    ]
+    with Progress(shown=progress) as shown:
+        done = dict(run_tasks(tasks, len(tasks), tools, request.cores, shown.update))
+    return Findings(models=_audited(prepared, done, request), notes=notes)
+
+
+def _audited(models: list[Model], done: dict[str, Any], request: Request) -> dict[str, ModelResult]:
     records = {
-        model.name: _finished(model, audits[model.name], done[model.name])
-        if model.name in done
-        else model.record(audits[model.name])
+        model.name: record_of(model, done[model.name]) if model.name in done else model.record(model.audit())
         for model in models
     }
-    return across_models(records, any_name=bool(declared.outcome))
+    return across_models(records, any_name=bool(request.declared.outcome))
 
 
-def _finished(model: Model, audit: Audit, done: Done | BaseException) -> ModelResult:
-    if isinstance(done, Done):
-        if done.arrays is None:
-            return done.record
-        name = f"draws-{digest(model.name, done.record.model_dump_json())}.nc"
-        return done.record.model_copy(update={"posterior": done.arrays.tree(), "draws_file": name})
-    if isinstance(done, loky.BrokenProcessPool):
-        message = "Its worker process died: the program crashed in C++, or the machine ran out of memory."
-    else:
-        message = (
-            str(done)
-            if isinstance(done, StancompareError)
-            else f"{type(done).__name__}: {done}\n{done.__cause__ or ''}".strip()
-        )
-    record = model.record(audit)
-    status = audit.status if audit.status in ("undefined", "unverified") else "unreliable"
-    update = {
-        "evidence": record.evidence.model_copy(update={"status": status}),
-        "findings": [finding("failed", message), *record.findings],
-        "failure": Failure(bad_input=isinstance(done, InputError), message=message),
-    }
-    return record.model_copy(update=update)
-
-
-def _versions(tools: Toolchain) -> dict[str, str]:
-    packages = {
-        name: metadata.version(name)
-        for name in ("stancompare", "cmdstanpy", "bridgestan", "arviz-stats", "numpy", "scipy")
-    }
-    return packages | {"CmdStan": tools.version, "Python": platform.python_version()}
+def load(folder: str | Path) -> Any:
+    """The `Result` or `Grouped` that `save` or `stancompare run` wrote into a folder."""
+    record = saved.load(Path(folder))
+    return (Grouped if isinstance(record, Groups) else Result)(**dict(record))

@@ -1,38 +1,55 @@
 """The record of a whole comparison, from its models' records."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import numpy as np
 
 from stancompare import comparison
 from stancompare.audit.doubts import finding, listed
 from stancompare.output.verdict import verdict
+from stancompare.predictive.combined import average, stack
+from stancompare.priors.model_prior import ModelPrior, decision, log_model_prior
+from stancompare.priors.sensitivity import sensitivity
 from stancompare.records import Comparison, Finding, ModelResult, Run
 
 
-def assemble(models: dict[str, ModelResult], run: Run, notes: list[str]) -> Comparison:
+def assemble(
+    models: dict[str, ModelResult], run: Run, notes: list[str], model_prior: ModelPrior, shared: Sequence[str]
+) -> Comparison:
+    """`shared` names the quantities that mean the same in every model."""
     models = across_models(models, any_name=bool(run.outcome))
     groups = comparison.evidence_groups(models, any_name=bool(run.outcome))
-    factors = comparison.bayes_factors(models, groups)
-    differences = comparison.loo_differences(models, comparison.loo_groups(models, any_name=bool(run.outcome)))
+    by_loo = comparison.loo_groups(models, any_name=bool(run.outcome))
+    factors, differences = comparison.bayes_factors(models, groups), comparison.loo_differences(models, by_loo)
     influential = comparison.influential(models, differences[0]) if differences else []
-    shares = errors = None
+    weighed: dict[str, Any] = {"probabilities": None, "probability_errors": None}
     if groups:
-        weighed = [models[name] for name in groups[0]]
-        values = np.array([(comparison.log_evidence(model), model.evidence.mcse) for model in weighed], float).T
-        shares, errors = (
-            dict(zip(groups[0], part.tolist(), strict=True)) for part in comparison.probabilities(*values)
-        )
-        if left := [name for name in models if name not in shares]:
-            notes = [*notes, f"The model probabilities leave out {listed(left)}."]
+        group = groups[0]
+        values, errors = np.array(
+            [(comparison.log_evidence(models[name]), models[name].evidence.mcse) for name in group], float
+        ).T
+        log_prior = log_model_prior(model_prior, models, group)
+        shares, errors = comparison.probabilities(values + log_prior, errors)
+        weighed = {
+            name: dict(zip(group, part.tolist(), strict=True))
+            for name, part in zip(weighed, (shares, errors), strict=True)
+        }
+        weighed["decision"] = decision(group, log_prior, shares, factors[0])
+        weighed["sensitivity"] = sensitivity(models, group)
+        weighed["averaging"] = average(models, weighed["probabilities"], shared)
+        if left := [name for name in models if name not in group]:
+            notes = [*notes, f"The model probabilities and averages leave out {listed(left)}."]
     return Comparison(
         verdict=verdict(models, factors, differences, influential),
         models=models,
         bayes_factors=factors,
         loo_differences=differences,
-        probabilities=shares,
-        probability_errors=errors,
         influential=influential,
+        stacking=stack(models, by_loo[0], weighed["probabilities"]) if differences else None,
         notes=notes,
         run=run,
+        **weighed,
     )
 
 

@@ -1,6 +1,7 @@
 """The command line: a thin layer over the Python calls, which it imports only when a command runs."""
 
 import sys
+from contextlib import AbstractContextManager, nullcontext
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -21,12 +22,6 @@ app = typer.Typer(
 )
 
 
-class Report(StrEnum):
-    html = "html"
-    pdf = "pdf"
-    none = "none"
-
-
 class Format(StrEnum):
     html = "html"
     pdf = "pdf"
@@ -36,13 +31,25 @@ def option(help: str, panel: str, metavar: str | None = None) -> Any:
     return typer.Option(help=help, rich_help_panel=panel, metavar=metavar, show_default=False)
 
 
-DATA, WORD, SAMPLER, OUTPUT = "Data", "Your word", "Sampling", "Output"
+DATA, PRIORS, WORD, COMPUTING, OUTPUT = "Data", "Priors", "Your word", "Computing", "Output"
 Models = Annotated[
     list[str] | None,
-    typer.Argument(help="Stan programs, or the built-in normal and student_t (the default).", show_default=False),
+    typer.Argument(
+        help="Stan programs, the built-in normal and student_t (the default), or a .toml file.", show_default=False
+    ),
 ]
 Data = Annotated[Path | None, option("A table, or Stan JSON.", DATA, "FILE")]
+Sheet = Annotated[str | None, option("The sheet of an Excel file.", DATA, "NAME")]
 Column = Annotated[str | None, option("The column that the built-in models fit.", DATA, "NAME")]
+Constants = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--set", help="A constant in the data.", rich_help_panel=DATA, metavar="NAME=VALUE", show_default=False
+    ),
+]
+DropMissing = Annotated[
+    bool, typer.Option("--drop-missing", help="Leave out rows with missing values.", rich_help_panel=DATA)
+]
 Outcome = Annotated[list[str] | None, option("Which data are the outcome.", WORD, "NAME")]
 Shared = Annotated[list[str] | None, option("Improper priors that all models share.", WORD, "NAME,...")]
 Trust = Annotated[list[str] | None, option("Vouch for a program that is unverified.", WORD, "MODEL")]
@@ -51,64 +58,78 @@ Json = Annotated[bool, typer.Option("--json", help="Print the results as JSON.",
 
 @app.command()
 def run(
+    context: typer.Context,
     models: Models = None,
     data: Data = None,
     example: Annotated[str | None, option("Shipped data: nb10 or speeds.", DATA, "NAME")] = None,
+    sheet: Sheet = None,
     column: Column = None,
-    prior: Annotated[str | None, option("Of the built-ins: default or likelihood-interval.", DATA, "NAME")] = None,
+    constants: Constants = None,
+    drop_missing: DropMissing = False,
+    by: Annotated[str | None, option("Compare within each group of this column.", DATA, "COLUMN")] = None,
+    fit: Annotated[
+        list[str] | None, option("Existing draws of a model, which is then not sampled.", DATA, "NAME=PATH")
+    ] = None,
+    prior: Annotated[str | None, option("Of the built-ins: default or likelihood-interval.", PRIORS, "NAME")] = None,
+    vary: Annotated[list[str] | None, option("Refit at other values of a constant.", PRIORS, "NAME=V1,V2")] = None,
+    model_prior: Annotated[str | None, option("equal (the default), occam, or a=1,b=3.", PRIORS, "PRIOR")] = None,
+    average: Annotated[list[str] | None, option("Quantities to average over the models.", PRIORS, "NAME,...")] = None,
     outcome: Outcome = None,
     shared_improper: Shared = None,
     trust: Trust = None,
-    seed: Annotated[int | None, option("Random unless given.", SAMPLER, "N")] = None,
-    target_mcse: Annotated[float | None, option("The error to aim for in a log evidence (0.01).", SAMPLER, "X")] = None,
-    chains: Annotated[int | None, option("Chains for each model (4).", SAMPLER, "N")] = None,
-    warmup: Annotated[int | None, option("Warm-up iterations a chain (1000).", SAMPLER, "N")] = None,
-    draws: Annotated[int | None, option("Draws a chain (1000).", SAMPLER, "N")] = None,
-    adapt_delta: Annotated[float | None, option("Target acceptance rate (0.8).", SAMPLER, "X")] = None,
-    max_treedepth: Annotated[int | None, option("Largest tree depth (10).", SAMPLER, "N")] = None,
-    cores: Annotated[int | None, option("Cores to use (all).", SAMPLER, "N")] = None,
-    out: Annotated[Path, option("Where results go (stancompare-results).", OUTPUT, "DIR")] = Path(
-        "stancompare-results"
-    ),
-    report: Annotated[Report, option("html (the default), pdf or none.", OUTPUT, "FORMAT")] = Report.html,
+    seed: Annotated[int | None, option("Of all random numbers (1).", COMPUTING, "N")] = None,
+    effort: Annotated[str | None, option("quick, standard (the default) or thorough.", COMPUTING, "LEVEL")] = None,
+    target_mcse: Annotated[
+        float | None, option("The error to aim for in a log evidence (0.01).", COMPUTING, "X")
+    ] = None,
+    chains: Annotated[int | None, option("Chains for each model (4).", COMPUTING, "N")] = None,
+    warmup: Annotated[int | None, option("Warm-up iterations a chain (1000).", COMPUTING, "N")] = None,
+    draws: Annotated[int | None, option("Draws a chain (1000).", COMPUTING, "N")] = None,
+    adapt_delta: Annotated[float | None, option("Target acceptance rate (0.8).", COMPUTING, "X")] = None,
+    max_treedepth: Annotated[int | None, option("Largest tree depth (10).", COMPUTING, "N")] = None,
+    cores: Annotated[int | None, option("Cores to use (all).", COMPUTING, "N")] = None,
+    scheduler: Annotated[str | None, option("Run the jobs on this Dask scheduler.", COMPUTING, "ADDRESS")] = None,
+    out: Annotated[Path | None, option("Where results go (stancompare-results).", OUTPUT, "DIR")] = None,
+    report: Annotated[str | None, option("html (the default), pdf or none.", OUTPUT, "FORMAT")] = None,
     json: Json = False,
 ) -> None:
     """Compare models, print the results, and save them with a report."""
+    from stancompare.inputs.comparison_file import read_comparison
     from stancompare.output import saved, terminal
+    from stancompare.request import comparison_file
 
-    rendered = [] if report is Report.none else [out / f"report.{report}"]
-    saved.check_folder(out, rendered)
-    result = stancompare.compare(
-        models,
-        data,
-        example=example,
-        column=column,
-        prior=prior,
-        outcome=outcome,
-        shared_improper=shared_improper,
-        trust=trust,
-        cores=cores,
-        seed=seed,
-        target_mcse=target_mcse,
-        chains=chains,
-        warmup=warmup,
-        draws=draws,
-        adapt_delta=adapt_delta,
-        max_treedepth=max_treedepth,
-    )
-    print(result.to_json()) if json else terminal.show(terminal.comparison(result))
-    result.save(out)
-    _say(f"Results are in {out}")
-    for path in rendered:
+    written = read_comparison(path) if (path := comparison_file(models)) else {}
+    folder, kind = out or written.get("out", Path("stancompare-results")), report or written.get("report", "html")
+    if kind not in ("html", "pdf", "none"):
+        raise InputError(f"--report takes html, pdf or none, not `{kind}`.")
+    reports = [folder / f"report.{kind}"] * (kind != "none")
+    saved.check_folder(folder, reports)
+    options = _options(context.params)
+    options["out"] = folder
+    with _dask_client(scheduler) as executor:
+        result = stancompare.compare(models, executor=executor, **options)
+    by_groups = isinstance(result, stancompare.Grouped)
+    print(result.to_json()) if json else terminal.show((terminal.grouped if by_groups else terminal.comparison)(result))
+    _say(f"Results are in {folder}")
+    for path in reports:
         _say(f"The report is {result.report(path)}")
-    _exit_on_failure(result.models)
+    if not by_groups:
+        _exit_on_failure(result.models)
+    elif any(
+        model.failure and not model.failure.bad_input for one in result.groups.values() for model in one.models.values()
+    ):
+        raise typer.Exit(1)
 
 
 @app.command()
 def check(
+    context: typer.Context,
     models: Models = None,
     data: Data = None,
+    sheet: Sheet = None,
     column: Column = None,
+    constants: Constants = None,
+    drop_missing: DropMissing = False,
     outcome: Outcome = None,
     shared_improper: Shared = None,
     trust: Trust = None,
@@ -117,11 +138,40 @@ def check(
     """Audit programs without sampling them."""
     from stancompare.output import terminal
 
-    found = stancompare.check(
-        models, data, column=column, outcome=outcome, shared_improper=shared_improper, trust=trust
-    )
+    found = stancompare.check(models, **_options(context.params))
     print(found.to_json()) if json else terminal.show(terminal.checked(found))
     _exit_on_failure(found.models)
+
+
+def _options(flags: dict[str, Any]) -> dict[str, Any]:
+    """The flags that were given, as the options of the Python calls."""
+    from stancompare.inputs.constants import parse_constant
+    from stancompare.request import parse_fit, parse_varied
+
+    own = "models", "json", "report", "scheduler"
+    options = {
+        name: value
+        for name, value in flags.items()
+        if name not in own and value is not False and value not in (None, (), [])
+    }
+    for flag, name, parse in (
+        ("constants", "constants", parse_constant),
+        ("vary", "vary", parse_varied),
+        ("fit", "fits", parse_fit),
+    ):
+        if flag in options:
+            options[name] = dict(map(parse, options.pop(flag)))
+    return options
+
+
+def _dask_client(address: str | None) -> AbstractContextManager[Any]:
+    if address is None:
+        return nullcontext()
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError("--scheduler needs Dask. Install stancompare with its `dask` extra.") from None
+    return Client(address, set_as_default=False)
 
 
 @app.command()

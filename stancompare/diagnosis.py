@@ -1,12 +1,13 @@
 """What `stancompare doctor` shows."""
 
 from importlib import metadata
-from pathlib import Path
 
 from stancompare.cache import cache_dir, is_whole
 from stancompare.output.progress import Progress
 from stancompare.output.quarto import find_quarto, quarto
-from stancompare.stan.toolchain import Toolchain, find_toolchain, toolchain
+from stancompare.request import make_request
+from stancompare.stan.toolchain import find_toolchain, toolchain
+from stancompare.workers import Task, run_tasks
 
 MISSING = "not found; it will be installed from conda-forge when it is first needed"
 
@@ -14,8 +15,8 @@ MISSING = "not found; it will be installed from conda-forge when it is first nee
 def doctor(*, install: bool = False) -> dict[str, str]:
     """The toolchain and the cache. With `install`, first get and compile all that the built-in models need offline."""
     tools, renderer = (toolchain(), quarto()) if install else (find_toolchain(), find_quarto())
-    if install and tools:
-        _compile_builtins(tools)
+    if install:
+        _compile_builtins()
     builds = [folder for folder in (cache_dir() / "builds").glob("*") if is_whole(folder)]
     size = sum(path.stat().st_size for folder in builds for path in folder.iterdir())
     return {
@@ -28,15 +29,11 @@ def doctor(*, install: bool = False) -> dict[str, str]:
     }
 
 
-def _compile_builtins(tools: Toolchain) -> None:
-    from stancompare.examples import EXAMPLES
-    from stancompare.inputs.data import load_data
-    from stancompare.prepare import Declared, prepare
-    from stancompare.workers import Task, run_tasks
-
-    models, _, _ = prepare([], load_data(Path(EXAMPLES["nb10"].data)), column=None, prior=None, declared=Declared())
-    tasks = {model.name: Task("stancompare.job:compile_job", (model,)) for model in models}
-    with Progress(list(tasks), shown=True) as shown:
-        for _, done in run_tasks(tasks, tools, 0, None, shown.update):
+def _compile_builtins() -> None:
+    request = make_request(None, {"example": "nb10"})
+    models, tools, _ = request.prepare(request.load())
+    tasks = [(model.name, Task("stancompare.job.run:compile_job", (model,), 0)) for model in models]
+    with Progress(shown=True) as shown:
+        for _, done in run_tasks(tasks, len(tasks), tools, None, shown.update):
             if isinstance(done, BaseException):
                 raise done

@@ -26,6 +26,12 @@ class Model:
     data: Mapping[str, Any]
     word: Word
     builtin: Builtin | None = None
+    existing: Any = None
+    """Draws that the user already has. Such a model is never sampled."""
+
+    @property
+    def may_sample(self) -> bool:
+        return self.existing is None
 
     def program(self) -> Program | None:
         """None if stanc's tree has something that stancompare does not know."""

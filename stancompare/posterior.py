@@ -1,5 +1,6 @@
 """A fit's draws as named arrays, their summaries, and the DataTree that holds them."""
 
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -21,6 +22,9 @@ class Arrays:
     tables: dict[str, dict[str, Array]] = field(default_factory=dict)
     """Groups whose arrays are columns of equal length."""
 
+    observed: dict[str, Array] = field(default_factory=dict)
+    """The observations that the predictive groups replicate."""
+
     def tree(self) -> Any:
         import xarray as xr
 
@@ -29,13 +33,14 @@ class Arrays:
 
         groups = {}
         for group, variables in self.draws.items():
-            named = {
-                name + "_" * (name in ("chain", "draw")): of_draws(name, values) for name, values in variables.items()
-            }
+            named = {_safe(name): of_draws(_safe(name), values) for name, values in variables.items()}
             dataset = xr.Dataset(named)
             groups[group] = dataset.assign_coords({dim: np.arange(size) for dim, size in dataset.sizes.items()})
-        for group, columns in self.tables.items():
-            groups[group] = xr.Dataset({name: ("row", values) for name, values in columns.items()})
+        for group, table in self.tables.items():
+            groups[group] = xr.Dataset({name: ("row", values) for name, values in table.items()})
+        if self.observed:
+            columns = {_safe(name): (f"{_safe(name)}_dim_0", values) for name, values in self.observed.items()}
+            groups["observed_data"] = xr.Dataset(columns)
         return xr.DataTree.from_dict(groups)
 
 
@@ -43,6 +48,11 @@ class Arrays:
 class Done:
     record: ModelResult
     arrays: Arrays | None = None
+
+
+def _safe(name: str) -> str:
+    """A name that NetCDF takes, and that is not one of the dimensions."""
+    return re.sub(r"\W", "_", name) + "_" * (name in ("chain", "draw", ""))
 
 
 def summaries(variables: dict[str, Array]) -> dict[str, Summary]:

@@ -39,6 +39,8 @@ class Estimate(Record):
     seconds: float | None = None
     note: str | None = None
     """Why there is no number, or what to know about it."""
+    ess: float | None = None
+    """Of `prior_mc`: the effective number of prior draws."""
 
 
 class Sampling(Record):
@@ -82,7 +84,11 @@ class Loo(Record):
     p_loo: float | None = None
     observations: int | None = None
     max_pareto_k: float | None = None
+    """Among the observations that were neither moment-matched nor refitted."""
     high_pareto_k: int = 0
+    """How many observations still have one."""
+    moment_matched: int = 0
+    refitted: int = 0
     units: str | None = None
     """Equal for two models with one outcome exactly when they leave out the same observations together."""
 
@@ -110,6 +116,72 @@ class Failure(Record):
     message: str
 
 
+class Variant(Record):
+    """The evidence with one prior stretched, or one constant changed."""
+
+    at: float
+    """The factor, or the constant's value."""
+    log_evidence: float | None = None
+    mcse: float | None = None
+    method: Literal["as fitted", "reweighted", "moment-matched", "refitted"] | None = None
+    note: str | None = None
+    """Why there is no number."""
+
+
+class PriorVariants(Record):
+    parameter: str
+    key: str
+    """Equal in two models exactly when they share this prior."""
+    variants: list[Variant]
+
+
+class Mle(Record):
+    estimate: float
+    se: float | None
+    interval_95: tuple[float | None, float | None] | None = None
+    interval_9999: tuple[float | None, float | None] | None = None
+    """From the profile likelihood. An end is None where the likelihood does not close it."""
+
+
+class LaplaceTerms(Record):
+    """They add up to `laplace_mle`, on the scale of the parameters as they are declared."""
+
+    log_likelihood: float
+    log_prior: float
+    dimension: float
+    """(k/2) log 2 pi."""
+    information: float
+    """-(1/2) log det I."""
+
+
+class LikelihoodAnalysis(Record):
+    parameters: dict[str, Mle] = {}
+    terms: LaplaceTerms | None = None
+    declarations: list[str] = []
+    """Draper's prior, to paste into the parameters block."""
+    note: str | None = None
+
+
+class Check(Record):
+    """A statistic of the data, and the share of replicated data sets in which it is larger."""
+
+    statistic: str
+    observed: float
+    prior: float | None
+    posterior: float | None
+
+
+class Predictive(Record):
+    source: Literal["y_rep", "derived"] | None = None
+    checks: list[Check] = []
+    infinite_variance: str | None = None
+    """Why the predictive variance is not finite, if it is not."""
+    centred: bool = False
+    """Whether each observation's mean given the parameters is known, and not estimated from replicates."""
+    note: str | None = None
+    """Why a part is missing, or what to know about it."""
+
+
 class ModelResult(Record):
     evidence: Evidence
     findings: list[Finding]
@@ -121,6 +193,10 @@ class ModelResult(Record):
     program: str = ""
     prior: str | None = None
     """In words, for a built-in model."""
+    priors: list[PriorVariants] = []
+    varied: dict[str, list[Variant]] = {}
+    likelihood: LikelihoodAnalysis | None = None
+    predictive: Predictive | None = None
     failure: Failure | None = None
     draws_file: str | None = None
     """Beside `results.json`."""
@@ -159,6 +235,69 @@ class Influence(Record):
     """In favour of the model that LOO prefers."""
 
 
+class Point(Record):
+    at: float
+    log_bf: float | None
+    mcse: float | None
+    favoured: str | None = None
+    """The best model of all there, or None where the data cannot tell or there is no number."""
+
+
+class Curve(Record):
+    """The Bayes factor as one prior's width, or one constant, changes."""
+
+    name: str
+    models: list[str]
+    """In which it changes."""
+    points: list[Point]
+
+
+class Sensitivity(Record):
+    numerator: str
+    denominator: str
+    """The best model as fitted, and the next."""
+    priors: list[Curve]
+    """The one that matters most comes first."""
+    constants: list[Curve]
+    verdict_changes: bool
+    left_out: list[str]
+    summary: str
+
+
+class Decision(Record):
+    model_prior: dict[str, float]
+    by_probability: str
+    by_evidence: str
+    rival: str
+    """The model with the next largest evidence."""
+    flip_log_odds: float
+    """The log prior odds on `rival` at which it overtakes `by_evidence`."""
+    summary: str
+
+
+class VarianceSplit(Record):
+    """Of one new observation, averaged over the data's rows. `noise` is None where it is infinite."""
+
+    noise: float | None
+    parameters: float | None
+    models: float | None
+
+
+class Averaging(Record):
+    predictive: dict[str, dict[str, float]]
+    """Quantiles of one new observation under each model, by their levels."""
+    averaged: dict[str, float] | None
+    variance: VarianceSplit | None
+    shared: dict[str, Summary]
+    """The averaged posterior of each quantity that the models share."""
+    notes: list[str]
+
+
+class Stacking(Record):
+    weights: dict[str, float]
+    summary: str
+
+
 class Run(Record):
     """What it takes to repeat a comparison."""
 
@@ -170,6 +309,8 @@ class Run(Record):
     shared_improper: list[str] = []
     trust: list[str] = []
     """The user's word."""
+    options: dict[str, Any] = {}
+    """The other options that were given and that change the numbers."""
 
 
 class Comparison(Record):
@@ -182,6 +323,23 @@ class Comparison(Record):
     probability_errors: dict[str, float] | None
     influential: list[Influence]
     notes: list[str]
+    run: Run
+    sensitivity: Sensitivity | None = None
+    decision: Decision | None = None
+    averaging: Averaging | None = None
+    stacking: Stacking | None = None
+
+
+class Groups(Record):
+    """One comparison for each group of a table's rows."""
+
+    format: int = FORMAT
+    by: str
+    labels: list[str]
+    groups: dict[str, Comparison]
+    refused: dict[str, str]
+    """Why each of the other groups could not be compared."""
+    programs: dict[str, str]
     run: Run
 
 

@@ -55,8 +55,3 @@ class Findings(Checked):
         return terminal.as_text(terminal.checked(self))
 
     __str__ = __repr__
-
-
-def load(folder: str | Path) -> Result:
-    """The result that `Result.save` or `stancompare run` wrote into a folder."""
-    return Result(**dict(saved.load(Path(folder))))

@@ -1,21 +1,29 @@
-"""Running jobs in worker processes.
+"""Running jobs in worker processes, on this machine or through an executor such as Dask's.
 
-A compiled model is only ever loaded there: it may need another libstdc++ than this process has, and a crash in C++
-must not reach the user's notebook or the other models.
+A compiled model is only ever loaded in a worker: it may need another libstdc++ than this process has, and a crash in
+C++ must not reach the user's notebook or the other models.
 """
 
+import contextlib
 import importlib
+import multiprocessing
 import os
+import shutil
+import signal
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
+import threading
+import time
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import loky
 
-from stancompare.stan.toolchain import Toolchain
+from stancompare.stan.toolchain import Toolchain, toolchain
+
+Key = TypeVar("Key", bound=Hashable)
 
 
 @dataclass(frozen=True)
@@ -25,7 +33,7 @@ class Machine:
     toolchain: Toolchain
     seed: int
     threads: int = 1
-    progress: Callable[[str], None] = lambda _: None
+    progress: Callable[[str], Any] = lambda _: None
 
 
 @dataclass(frozen=True)
@@ -33,49 +41,122 @@ class Task:
     function: str
     """`module:name`, so that this process need not import what only workers use. It gets `machine=` too."""
     arguments: tuple[Any, ...]
+    seed: int
 
 
-def start_worker(toolchain: Toolchain) -> loky.ProcessPoolExecutor:
-    threads = dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-    # Results go to stdout, so nothing that a worker prints may.
-    return loky.ProcessPoolExecutor(1, env=toolchain.environment | threads, initializer=os.dup2, initargs=(2, 1))
+class Worker:
+    """One process with a pool of its own, since a crash breaks a whole pool. It never outlives this process."""
+
+    def __init__(self, tools: Toolchain) -> None:
+        self.tools = tools
+        self.folder = tempfile.TemporaryDirectory(prefix="stancompare-", ignore_cleanup_errors=True)
+        self.status = Path(self.folder.name, "status")
+        threads = dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+        environment = tools.environment | threads | {"TMPDIR": self.folder.name}
+        self.pool = loky.ProcessPoolExecutor(
+            1, env=environment, initializer=_begin, initargs=(os.getpid(), self.folder.name)
+        )
+        self.pid = self.pool.submit(os.getpid)
+
+    def submit(self, task: Task, threads: int) -> Future[Any]:
+        self.status.write_text("starting")
+        return self.pool.submit(_call, task, Machine(self.tools, task.seed, threads, self.status.write_text))
+
+    def close(self, *, busy: bool = True) -> None:
+        if busy:
+            with contextlib.suppress(Exception):  # it may be dead already, or not yet started
+                os.killpg(self.pid.result(timeout=0), signal.SIGKILL)
+        self.pool.shutdown(wait=busy, kill_workers=busy)
+        self.folder.cleanup()
 
 
-def run_tasks(
-    tasks: Mapping[str, Task], toolchain: Toolchain, seed: int, cores: int | None, show: Callable[[str, str], None]
-) -> Iterator[tuple[str, Any]]:
-    """Each task's result, or its exception, as it finishes. `show` gets a task's name and what it is doing."""
-    cores = cores or loky.cpu_count()
-    slots = max(1, min(len(tasks), cores))
-    waiting = list(tasks.items())[::-1]
-    idle: list[loky.ProcessPoolExecutor] = []
-    running: dict[Future[Any], tuple[str, Path, loky.ProcessPoolExecutor]] = {}
-    with tempfile.TemporaryDirectory(prefix="stancompare-") as folder:
-        try:
-            while waiting or running:
-                while waiting and len(running) < slots:
-                    # Each worker has a pool of its own, since a crash breaks a whole pool.
-                    worker = idle.pop() if idle else start_worker(toolchain)
-                    (name, task), status = waiting.pop(), Path(folder, str(len(waiting)))
-                    status.write_text("starting")
-                    machine = Machine(toolchain, seed, cores // slots, status.write_text)  # type: ignore[arg-type]
-                    running[worker.submit(_call, task, machine)] = name, status, worker
-                finished, _ = wait(running, timeout=0.1, return_when=FIRST_COMPLETED)
-                for name, status, _ in running.values():
-                    show(name, status.read_text())
-                for future in finished:
-                    name, _, worker = running.pop(future)
-                    if not isinstance(error := future.exception(), loky.BrokenProcessPool):
-                        idle.append(worker)
-                    show(name, "failed" if error else "done")
-                    yield name, error or future.result()
-        finally:
-            for _, _, worker in running.values():
-                worker.shutdown(kill_workers=True)
-            for worker in idle:
-                worker.shutdown(wait=False)
+def _begin(parent: int, folder: str) -> None:
+    os.dup2(2, 1)  # results go to stdout, so nothing that a worker prints may
+    os.setpgid(0, 0)  # so that one signal ends its compilers and chains too
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        shutil.rmtree(folder, ignore_errors=True)
+        os.killpg(0, signal.SIGKILL)
+
+    threading.Thread(target=watch, daemon=True).start()
 
 
 def _call(task: Task, machine: Machine) -> Any:
     module, name = task.function.split(":")
     return getattr(importlib.import_module(module), name)(*task.arguments, machine=machine)
+
+
+def run_tasks(
+    tasks: Iterable[tuple[Key, Task]], count: int, tools: Toolchain, cores: int | None, show: Callable[[Key, str], None]
+) -> Iterator[tuple[Key, Any]]:
+    """Each task's result, or its exception, as it finishes. There are at most `count`, and they share the cores.
+
+    `show` gets a task's key and what it is doing.
+    """
+    cores = cores or loky.cpu_count()
+    slots, waiting = max(1, min(count, cores)), iter(tasks)
+    idle: list[Worker] = []
+    running: dict[Future[Any], tuple[Key, Worker]] = {}
+
+    def fill() -> None:
+        while len(running) < slots and (item := next(waiting, None)):
+            worker = idle.pop() if idle else Worker(tools)
+            running[worker.submit(item[1], cores // slots)] = item[0], worker
+
+    try:
+        fill()
+        while running:
+            finished, _ = wait(running, timeout=0.1, return_when=FIRST_COMPLETED)
+            for key, worker in running.values():
+                show(key, worker.status.read_text())
+            for future in finished:
+                key, worker = running.pop(future)
+                worker.close() if isinstance(error := future.exception(), loky.BrokenProcessPool) else idle.append(
+                    worker
+                )
+                fill()
+                show(key, "failed" if error else "done")
+                yield key, error or future.result()
+    finally:
+        for _, worker in running.values():
+            worker.close()
+        for worker in idle:
+            worker.close(busy=False)
+
+
+def run_elsewhere(
+    tasks: Iterable[tuple[Key, Task]], executor: Any, show: Callable[[Key, str], None]
+) -> Iterator[tuple[Key, Any]]:
+    """The same through a Dask client or any `concurrent.futures` executor. A task carries all that it needs."""
+    executor = executor.get_executor(pure=False) if hasattr(executor, "get_executor") else executor
+    running: dict[Future[Any], Key] = {}
+    try:
+        for key, task in tasks:
+            running[executor.submit(_in_own_worker, task)] = key
+            show(key, "sent")
+        while running:
+            for future in wait(running, return_when=FIRST_COMPLETED).done:
+                key, error = running.pop(future), future.exception()
+                show(key, "failed" if error else "done")
+                yield key, error or future.result()
+    finally:
+        for future in running:
+            future.cancel()
+
+
+_spare: list[Worker] = []
+
+
+def _in_own_worker(task: Task) -> Any:
+    """On the other machine, with its own toolchain and cache, and one core."""
+    # Dask's workers are daemons, which may not have children. Ours end with their parent anyway.
+    multiprocessing.current_process().daemon = False
+    try:
+        worker = _spare.pop()
+    except IndexError:
+        worker = Worker(toolchain())
+    future = worker.submit(task, 1)
+    worker.close() if isinstance(future.exception(), loky.BrokenProcessPool) else _spare.append(worker)
+    return future.result()

@@ -1,3 +1,6 @@
+import sys
+
+import cloudpickle
 import numpy as np
 import pytest
 from hypothesis import HealthCheck, settings
@@ -9,7 +12,7 @@ from stancompare.stan.reader import read_program
 from stancompare.stan.source import read_source
 from stancompare.stan.stanc import syntax_tree
 from stancompare.stan.toolchain import toolchain
-from stancompare.workers import start_worker
+from stancompare.workers import Worker
 
 settings.register_profile(
     "quick", derandomize=True, max_examples=30, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -25,18 +28,15 @@ def tools():
 @pytest.fixture(scope="session")
 def in_worker(tools):
     """Runs function(toolchain, *args) in a process that may load compiled models."""
-    import sys
+    worker = Worker(tools)
 
-    import cloudpickle
+    def run(function, *args):
+        # A worker cannot import a test module.
+        cloudpickle.register_pickle_by_value(sys.modules[function.__module__])
+        return worker.pool.submit(function, tools, *args).result()
 
-    with start_worker(tools) as worker:
-
-        def run(function, *args):
-            # A worker cannot import a test module.
-            cloudpickle.register_pickle_by_value(sys.modules[function.__module__])
-            return worker.submit(function, tools, *args).result()
-
-        yield run
+    yield run
+    worker.close()
 
 
 @pytest.fixture(scope="session")

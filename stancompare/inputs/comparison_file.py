@@ -54,7 +54,7 @@ class _Options(_Strict):
     model: dict[str, _Model] = {}
     vary: dict[str, list[int | float]] = {}
     model_prior: Annotated[str, Field(pattern="^(equal|occam)$")] | dict[str, float] | None = None
-    sensitivity: str | None = None
+    average: Names = []
     cores: int | None = Field(default=None, ge=1)
     out: str | None = None
     report: str | None = None

@@ -1,7 +1,6 @@
 """What each model's job is doing, on stderr."""
 
 import re
-from types import TracebackType
 from typing import Self
 
 from rich import progress
@@ -14,45 +13,45 @@ from stancompare.records import ModelResult
 class Progress:
     """A live line for each model on a terminal. Elsewhere, such as in a log, a line for each stage."""
 
-    def __init__(self, names: list[str], *, shown: bool) -> None:
-        self.console = Console(stderr=True, force_jupyter=False, quiet=not shown)
+    def __init__(self, *, shown: bool) -> None:
         self.shown = shown
-        columns = (
-            progress.SpinnerColumn(),
-            progress.TextColumn("{task.description}", markup=False),
-            progress.TimeElapsedColumn(),
-        )
+        self.console = Console(stderr=True, force_jupyter=False, quiet=not shown)
+        text = progress.TextColumn("{task.description}", markup=False)
+        columns = progress.SpinnerColumn(), text, progress.TimeElapsedColumn()
         self.live = progress.Progress(
             *columns, console=self.console, transient=True, disable=not self.console.is_terminal
         )
-        self.lines = {name: self.live.add_task(name, start=False, visible=False) for name in names}
-        self.stages: dict[str, str] = {}
+        self.lines: dict[str, progress.TaskID] = {}
+        self.said: set[tuple[str, str]] = set()
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(
-        self, kind: type[BaseException] | None, error: BaseException | None, trace: TracebackType | None
-    ) -> None:
+    def __exit__(self, *_: object) -> None:
         if self.live.live.is_started:
             self.live.stop()
+
+    def say(self, text: str) -> None:
+        self.console.print(text, markup=False, highlight=False, emoji=False)
 
     def findings(self, models: dict[str, ModelResult], notes: list[str]) -> None:
         """Those that change or withhold a number, so that nobody learns of a missing prior after an hour."""
         serious = {
-            name: model.model_copy(update={"findings": [f for f in model.findings if f.level != "note"]})
+            name: model.model_copy(update={"findings": [found for found in model.findings if found.level != "note"]})
             for name, model in models.items()
         }
         if self.shown and (parts := list(terminal.findings(serious, notes))):
             terminal.show([*parts[1:], ""], stderr=True)
 
     def update(self, name: str, text: str) -> None:
-        stage = re.sub(r" \d+%$", "", text)
-        if not stage:
+        if not text:  # the worker is just writing it
             return
         self.live.start()
-        self.live.start_task(self.lines[name])
+        if name not in self.lines:
+            self.lines[name] = self.live.add_task(name)
         self.live.update(self.lines[name], description=f"{name}: {text}", visible=text != "done")
-        if self.live.disable and stage not in ("starting", self.stages.get(name)):
-            self.console.print(f"{name}: {stage}", markup=False, highlight=False, emoji=False)
-        self.stages[name] = stage
+        # A log gets the tenths of a run of groups, but not of each sampler.
+        stage = re.sub(r" (\d?)\d%$", r" \g<1>0%" if name == "groups" else "", text)
+        if self.live.disable and stage != "starting" and (name, stage) not in self.said:
+            self.say(f"{name}: {stage}")
+        self.said.add((name, stage))

@@ -9,9 +9,9 @@ from rich.padding import Padding
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from stancompare.output import tables
+from stancompare.output import groups, tables
 from stancompare.output.numbers import fixed
-from stancompare.records import Checked, Comparison, ModelResult
+from stancompare.records import Checked, Comparison, Groups, ModelResult
 
 WIDEST = 100
 _COLOURS = {"withheld": "red", "corrected": "yellow", "note": "dim"}
@@ -45,6 +45,20 @@ def comparison(result: Comparison) -> list[RenderableType]:
             *(_indented(_prose(f"{name}: {prior}")) for name, prior in priors.items()),
         ]
     return parts + list(findings(result.models, result.notes))
+
+
+def grouped(result: Groups) -> list[RenderableType]:
+    parts = [
+        _prose(f"{result.run.data}. Seed {result.run.settings.seed}.", "dim"),
+        Text(),
+        _prose(groups.summary(result), "bold"),
+    ]
+    problems = [_indented(_prose(line)) for line in groups.problems(result, 10)]
+    return [
+        *parts,
+        *_table(groups.overview(result, 40)),
+        *([Text(), Text("Problems", "bold"), *problems] if problems else []),
+    ]
 
 
 def checked(result: Checked) -> list[RenderableType]:

@@ -39,6 +39,10 @@ class Builtin:
             | {f"{name}_range": np.array(ranges[name]) for name in self.parameters}
         )
 
+    def written(self, declared: str) -> str:
+        """`mu` for the program's `mu_std`."""
+        return declared.removesuffix("_std")
+
     def natural(self, name: str, value: float) -> float:
         return {"mu": self.centre + self.scale * value, "sigma": self.scale * value}.get(name, value)
 

@@ -16,20 +16,23 @@ OPEN_RANGES: Ranges = {"nu": (0.0, np.inf)}
 """With these the unconstrained coordinates are mu, log sigma and log nu."""
 
 
+def starts(model: Builtin) -> Array:
+    """Standardised parameters from which to climb."""
+    standard = (model.sample.values - model.centre) / model.scale
+    found = [[standard.mean(), standard.std(), NU[1]]]
+    if "nu" in model.parameters:
+        # A t likelihood has local maxima near single values or clusters, where sigma is small and nu is near 1.
+        levels = np.linspace(0, 1, len(standard) if len(standard) <= 30 else 5)
+        found += [[value, 0.15, 1.05] for value in np.unique(np.quantile(standard, levels, method="nearest"))]
+    return np.array(found)[:, : len(model.parameters)]
+
+
 def likelihood_intervals(
     model: Builtin, likelihood: Callable[[Array], tuple[Array, Array]]
 ) -> tuple[Ranges, list[Finding]]:
-    k = len(model.parameters)
-    standard = (model.sample.values - model.centre) / model.scale
-    starts = [[standard.mean(), np.log(standard.std()), np.log(NU[1])]]
-    if k == 3:
-        # A t likelihood has local maxima near single values or clusters, where sigma is small and nu is 1.
-        near = np.quantile(
-            standard, np.linspace(0, 1, min(len(standard), 30 if len(standard) <= 30 else 7)), method="nearest"
-        )
-        starts += [[value, -2.0, 0.0] for value in np.unique(near)]
+    k, first = len(model.parameters), starts(model)
     box = np.array([(-np.inf, np.inf), (-np.inf, np.inf), np.log(NU)])
-    profiler = Profiler(likelihood, box[:k], np.array(starts)[:, :k])
+    profiler = Profiler(likelihood, box[:k], np.column_stack([first[:, 0], np.log(first[:, 1:])]))
     maxima = profiler.maxima()
     ends = np.array([profiler.interval(coordinate, maxima) for coordinate in range(k)])
     if not np.isfinite(ends).all():

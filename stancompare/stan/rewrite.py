@@ -205,3 +205,35 @@ def _truncation(density: str, arguments: list[s.Expr], low: s.Expr, high: s.Expr
         if low is s.NO_LIMIT
         else f" - log_diff_exp({tail('lcdf', high)}, {tail('lcdf', below)})"
     )
+
+
+def stretching(source: Source, declared: s.Declare, prior: s.Place | None, scale: str) -> Source:
+    """The program with one parameter's prior stretched about its median.
+
+    The prior stays as written, on a new parameter. The rest of the program sees that parameter stretched. The data
+    gain `stancompare_stretch`: the factor, the median, and the new parameter's bounds.
+    """
+    name, raw, data = declared.name, f"{PREFIX}raw", f"{PREFIX}stretch"
+    there, back = {"linear": ("", ""), "log": ("log", "exp"), "logit": ("logit", "inv_logit")}[scale]
+    local = show_type(declared.sized)
+
+    def edited(title: str) -> list[Line]:
+        block = source.blocks.get(title)
+        lines, at = [], block.opening if block else 0
+        for extent in block.statements if block else ():
+            place = source.place(extent)
+            if place in (declared.place, prior):
+                bounded = re.sub(r"^\w+", rf"\g<0><lower={data}[3], upper={data}[4]>", local)
+                text = f"{bounded} {raw};" if place == declared.place else re.sub(rf"\b{name}\b", raw, place.text)
+                lines += [*source.between(at, extent.start), replace(source.line_at(extent.start), text=text)]
+                at = extent.end
+        return lines + source.between(at, block.closing) if block else []
+
+    blocks = {
+        title: edited(title)
+        for title in ("functions", "data", "transformed data", "parameters", "transformed parameters", "model")
+    }
+    blocks["data"].append(Line(f"vector[4] {data};"))
+    value = f"{back}({there}({data}[2]) + {data}[1] * ({there}({raw}) - {there}({data}[2])))"
+    blocks["transformed parameters"].insert(0, Line(f"{local} {name} = {value};"))
+    return _assembled(blocks)

@@ -1,0 +1,112 @@
+"""The ratio of two integrals, from draws of the first density alone.
+
+    Z_q / Z_p = E_p[ q(T u) |T'| / p(u) ]      for any invertible T
+
+With T the identity this is plain reweighting. Where its weights are too uneven, T is an affine map that gives the
+draws the weighted mean, variances or covariance (Paananen, Piironen, Buerkner and Vehtari 2021). The map is fitted
+on half of the chains and used on the other half, so that it cannot flatter its own weights.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import logsumexp, softmax
+
+from stancompare.arrays import Array
+from stancompare.evidence.convergence import ess
+
+LogDensity = Callable[[Array], Array]
+MOST_K = 0.7
+MOST_STEPS = 12
+
+
+@dataclass(frozen=True)
+class Ratio:
+    log_value: float
+    mcse: float
+    pareto_k: float
+
+    def sound(self, most_error: float) -> bool:
+        # Weights that barely differ can have any shape of tail and still be harmless.
+        return self.mcse <= most_error and (self.pareto_k <= MOST_K or self.mcse < 0.01)
+
+
+def reweighted(log_weights: Array) -> Ratio:
+    """`log_weights` is (chain, draw)."""
+    if not np.isfinite(log_weights.max()) or np.isnan(log_weights).any():
+        return Ratio(-np.inf, np.inf, np.inf)
+    log_mean = float(logsumexp(log_weights) - np.log(log_weights.size))
+    weights = np.exp(log_weights - log_mean)
+    if np.ptp(weights) < 1e-9:
+        return Ratio(log_mean, 0.0, 0.0)
+    effective = min(float(ess(weights)), weights.size)
+    k = tail_shape(weights.ravel())
+    # Past k = 1/2 the variance says too little. A Pareto tail holds about k / (1 - k) times its largest value unseen.
+    unseen = weights.max() / weights.size * min(k, 0.9) / (1 - min(k, 0.9)) if k > 0.5 else 0.0
+    return Ratio(log_mean, float(np.hypot(weights.std(ddof=1) / np.sqrt(effective), unseen)), k)
+
+
+def tail_shape(weights: Array) -> float:
+    """Pareto k of the largest weights, by the estimator of Zhang and Stephens (2009)."""
+    top = np.sort(weights)[-int(min(len(weights) / 5, 3 * np.sqrt(len(weights)))) - 1 :]
+    excess, n = top[1:] - top[0], len(top) - 1
+    quartile = excess[int(n / 4 + 0.5) - 1]
+    if quartile <= 1e-12 * top[-1]:
+        # Most of the tail is tied: at a ceiling, which is harmless, or at zero, which is not.
+        return 0.0 if top[0] > 0.1 * top[-1] else np.inf
+    m = 30 + int(np.sqrt(n))
+    thetas = 1 / excess[-1] + (1 - np.sqrt(m / (np.arange(m) + 0.5))) / (3 * quartile)
+    shapes = np.log1p(-thetas[:, None] * excess).mean(axis=1)
+    theta = softmax(n * (np.log(-thetas / shapes) - shapes - 1)) @ thetas
+    return float(np.log1p(-theta * excess).mean())
+
+
+def moment_matched(draws: Array, log_p: Array, log_q: LogDensity) -> Ratio:
+    """`draws` is (chain, draw, k), and `log_p` their own log density, (chain, draw)."""
+    log_weights = np.empty(log_p.shape)
+    halves = np.arange(len(draws)) % 2 == 0
+    for fitting in (halves, ~halves):
+        matrix, shift = _affine(np.concatenate(draws[fitting]), log_p[fitting].ravel(), log_q)
+        moved = np.concatenate(draws[~fitting]) @ matrix + shift
+        log_weights[~fitting] = (
+            log_q(moved).reshape(-1, draws.shape[1]) + np.linalg.slogdet(matrix)[1] - log_p[~fitting]
+        )
+    return reweighted(log_weights)
+
+
+def _affine(points: Array, log_p: Array, log_q: LogDensity) -> tuple[Array, Array]:
+    def weighed(matrix: Array, shift: Array) -> tuple[float, Array]:
+        log_weights = log_q(points @ matrix + shift) - log_p
+        weights = softmax(log_weights) if np.isfinite(log_weights.max()) else np.full(len(points), np.nan)
+        return float(np.nan_to_num(1 / np.sum(weights**2))), weights
+
+    matrix, shift = np.eye(points.shape[1]), np.zeros(points.shape[1])
+    size, weights = weighed(matrix, shift)
+    for _ in range(MOST_STEPS if size else 0):
+        moved = points @ matrix + shift
+        mean, target = moved.mean(axis=0), weights @ moved
+        for scaling in _scalings(moved - mean, moved - target, weights):
+            candidate = matrix @ scaling, (shift - mean) @ scaling + target
+            new_size, new_weights = weighed(*candidate)
+            if new_size > 1.03 * size:
+                (matrix, shift), size, weights = candidate, new_size, new_weights
+                break
+        else:
+            break
+    # A slightly wider proposal costs little, and keeps the tails of the weights light.
+    wider, mean = 1 + 0.25 / np.sqrt(points.shape[1]), (points @ matrix + shift).mean(axis=0)
+    candidate = wider * matrix, mean + wider * (shift - mean)
+    return candidate if weighed(*candidate)[0] > 0.8 * size else (matrix, shift)
+
+
+def _scalings(plain: Array, centred: Array, weights: Array) -> list[Array]:
+    """None, then to the weighted variances, then to the weighted covariance if the weights can support one."""
+    k, size = plain.shape[1], 1 / np.sum(weights**2)
+    found = [np.eye(k)]
+    if size > 10:
+        found.append(np.diag(np.sqrt(weights @ centred**2) / plain.std(axis=0)))
+    if size > 10 * k > 10:
+        before, after = plain.T @ plain / len(plain), (centred.T * weights) @ centred
+        found.append(np.linalg.solve(np.linalg.cholesky(before).T, np.linalg.cholesky(after).T))
+    return found

@@ -1,0 +1,142 @@
+"""One model's LOO: PSIS, then moment matching and exact refits for the observations that it does not settle.
+
+Each term is a ratio of two evidences, p(y) / p(y without y_i), which is what both remedies estimate.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from stancompare.arrays import Array
+from stancompare.audit.doubts import finding, listed
+from stancompare.evidence.ratio import LogDensity, moment_matched
+from stancompare.job.fitted import Fitted
+from stancompare.log_lik import LogLik
+from stancompare.posterior import MOST_KEPT, Arrays
+from stancompare.predictive.psis import PointwiseLoo, high_pareto_k, psis_loo
+from stancompare.records import Finding, Loo
+from stancompare.stan.sampling import SamplingFailed
+
+NOISY = 0.02
+"""An observation's Monte Carlo error above which moment matching is tried."""
+TOO_NOISY = 0.1
+"""And above which it is refitted, or else counts as approximate."""
+PLAIN, MATCHED, REFITTED = "psis", "moment matching", "refit"
+
+
+def cross_validate(log_lik: LogLik | None, fitted: Fitted, arrays: Arrays) -> tuple[Loo, list[Finding]]:
+    """Adds the pointwise values to `arrays`."""
+    if log_lik is None:
+        return Loo(status="unavailable"), []
+    if not fitted.converged:
+        message = "LOO is withheld, because the sampler failed its checks."
+        return Loo(status="unavailable"), [finding("loo-unavailable", message, level="note")]
+    sampling, points, n = fitted.fit.sampling, fitted.points, len(log_lik.labels)
+    kept: list[Array] = []
+
+    def blocks() -> Iterator[Array]:
+        for block in log_lik.at(points):
+            kept.extend([block] * (n * len(points) <= MOST_KEPT))
+            yield block
+
+    loo = psis_loo(blocks(), len(points), (sampling.min_ess_bulk or 0) / len(points) if sampling else 1.0)
+    if kept:
+        arrays.draws["log_likelihood"] = {"log_lik": np.vstack(kept).reshape(*fitted.fit.draws.shape[:2], n)}
+    if (bad := np.flatnonzero(~np.isfinite(loo.elpd))).size:
+        message = (
+            f"The log likelihood of {listed(log_lik.labels[unit] for unit in bad[:3])} is not finite at some draws."
+        )
+        return Loo(status="unavailable"), [finding("loo-unavailable", message)]
+
+    first_k = np.nan_to_num(loo.pareto_k, nan=10, posinf=10)
+    loo.pareto_k[:] = first_k
+    method = _mend(loo, log_lik, fitted)
+    columns = {"label": np.array(log_lik.labels), "value": log_lik.values, "method": method.astype(str)}
+    arrays.tables["loo"] = columns | {"elpd": loo.elpd, "mcse": loo.mcse, "pareto_k": first_k}
+    unsettled = _unsettled(loo, len(points))
+    record = Loo(
+        status="approximate" if unsettled.any() else "ok",
+        elpd=float(loo.elpd.sum()),
+        se=float(np.sqrt(n * loo.elpd.var(ddof=1))) if n > 1 else None,
+        mcse=float(np.sqrt(np.sum(loo.mcse**2))),
+        p_loo=float(np.sum(loo.lpd - loo.elpd)),
+        observations=n,
+        max_pareto_k=float(first_k[method == PLAIN].max()) if (method == PLAIN).any() else None,
+        high_pareto_k=int(unsettled.sum()),
+        moment_matched=int(np.sum(method == MATCHED)),
+        refitted=int(np.sum(method == REFITTED)),
+        units=log_lik.units,
+    )
+    if not fitted.model.may_sample:
+        advice = "A refit would settle them, but an existing fit is never sampled again."
+    else:
+        advice = (
+            "Neither moment matching nor a refit served."
+            if fitted.settings.effort == "thorough"
+            else "--effort thorough refits more of them."
+        )
+    message = (
+        f"{unsettled.sum()} of the {n} observations keep a high Pareto k (up to {loo.pareto_k.max():.2f}) or a large "
+        f"Monte Carlo error, so LOO is approximate. {advice}"
+    )
+    return record, [finding("high-pareto-k", message, level="note")] * bool(unsettled.any())
+
+
+def _unsettled(loo: PointwiseLoo, draws: int) -> Array:
+    return (loo.pareto_k > high_pareto_k(draws)) | (loo.mcse > TOO_NOISY)
+
+
+def _mend(loo: PointwiseLoo, log_lik: LogLik, fitted: Fitted) -> Array:
+    """Changes `loo` in place, worst observation first, and gives each one's method."""
+    budget, draws = fitted.settings.budget, len(fitted.points)
+    method = np.full(len(loo.elpd), PLAIN, dtype=object)
+    worst = np.lexsort([-loo.mcse, ~_unsettled(loo, draws)])
+    wanting = worst[(_unsettled(loo, draws) | (loo.mcse > NOISY))[worst]]
+    affordable = budget.evaluations // (10 * draws * fitted.observations)
+    for unit in wanting[: min(budget.loo_matches, affordable)]:
+        fitted.compiled.machine.progress("leave-one-out: moment matching")
+        ratio = moment_matched(fitted.fit.draws, fitted.log_density, _without(unit, log_lik, fitted))
+        if ratio.sound(TOO_NOISY) and (ratio.mcse < loo.mcse[unit] or loo.pareto_k[unit] > 0.5):
+            loo.elpd[unit], loo.mcse[unit], loo.pareto_k[unit], method[unit] = -ratio.log_value, ratio.mcse, 0, MATCHED
+
+    whole, derived = fitted.fit.bridge, log_lik.pointwise
+    left = worst[_unsettled(loo, draws)[worst]]
+    # Refitting only some of many would cost much and still leave LOO approximate.
+    if derived is None or not fitted.model.may_sample or len(left) > budget.loo_refits or not fitted.fit.reliable:
+        return method
+    for unit in left if whole.log_evidence is not None else ():
+        try:
+            rest = fitted.sample(weights=_minus(unit, log_lik, fitted))
+        except SamplingFailed:
+            continue
+        if rest.reliable and rest.bridge.log_evidence is not None and whole.log_evidence is not None:
+            loo.elpd[unit] = whole.log_evidence - rest.bridge.log_evidence + derived.log_jacobian[unit]
+            loo.mcse[unit], loo.pareto_k[unit], method[unit] = (
+                np.hypot(whole.mcse or 0, rest.bridge.mcse or 0),
+                0,
+                REFITTED,
+            )
+    return method
+
+
+def _minus(unit: int, log_lik: LogLik, fitted: Fitted) -> Array:
+    """The weights that take one observation's terms out of the density."""
+    assert log_lik.pointwise is not None
+    own = log_lik.pointwise.units == unit
+    return -np.bincount(log_lik.pointwise.slots[own], log_lik.pointwise.weights[own], fitted.compiled.slots)
+
+
+def _without(unit: int, log_lik: LogLik, fitted: Fitted) -> LogDensity:
+    """The log density with one observation left out."""
+    if log_lik.pointwise is not None:
+        density, jacobian = (
+            fitted.compiled.open(weights=_minus(unit, log_lik, fitted)),
+            log_lik.pointwise.log_jacobian[unit],
+        )
+        return lambda points: density.log_density(points) - jacobian
+
+    def by_difference(points: Array) -> Array:
+        own = np.concatenate([block[:, unit] for block in log_lik.at(points)])
+        return np.nan_to_num(fitted.density.log_density(points) - own, nan=-np.inf, neginf=-np.inf)
+
+    return by_difference

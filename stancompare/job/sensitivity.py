@@ -1,0 +1,209 @@
+"""One model's evidence under wider and narrower priors, and under other values of a constant.
+
+The draws are reweighted where that is sound, and moved by moment matching where it is not. Neither can see outside
+the old prior's support, so a prior whose support grows is always refitted.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from stancompare.arrays import Array
+from stancompare.audit.canonical import Unknown
+from stancompare.audit.doubts import cell_names
+from stancompare.audit.trials import trial_world
+from stancompare.audit.views import World
+from stancompare.cache import digest
+from stancompare.errors import InputError
+from stancompare.evidence.ratio import moment_matched, reweighted
+from stancompare.job.fitted import Fitted
+from stancompare.model import Model
+from stancompare.priors.builtin import Ranges
+from stancompare.priors.stretch import FACTORS, Knob, Stretchable, for_builtin, knobs
+from stancompare.records import PriorVariants, Variant
+from stancompare.stan.flatten import PREFIX
+from stancompare.stan.rewrite import stretching
+from stancompare.stan.stanc import syntax_tree
+
+MOST_ERROR = 0.05
+NEVER = "It needs a refit, and an existing fit is never sampled again."
+THOROUGH = "It needs a refit, which --effort thorough runs."
+
+
+def vary_priors(fitted: Fitted) -> list[PriorVariants]:
+    if fitted.audit.analysis is None:
+        return []
+    analysis, builtin = fitted.audit.analysis, fitted.model.builtin
+    trial = trial_world(analysis.world, analysis.traced.parameters)
+    own, others = _knobs(fitted), knobs(analysis)[1]
+    stretcher = _Stretcher(fitted, trial, fitted.settings.budget.prior_refits)
+    found = []
+    for knob in own:
+        name = cell_names(analysis.world, knob.factor.ids[:, 0]).replace("`", "")
+        try:
+            prior = knob.at(trial)
+            key = digest(
+                name,
+                repr(np.round([prior.moved(prior.law.ppf(level), 1) for level in (0.01, 0.4, 0.9)], 9).tolist()),
+                repr(prior.support(1)),
+            )
+            variants = [stretcher.stretched(knob, factor) for factor in FACTORS]
+        except Unknown as unknown:
+            key, variants = (
+                name,
+                [Variant(at=factor, note=f"It depends on {unknown}: use --vary.") for factor in FACTORS],
+            )
+        found.append(PriorVariants(parameter=builtin.written(name) if builtin else name, key=key, variants=variants))
+    note = "It has no one width to stretch. Put a constant of it in the data, and use --vary."
+    return found + [
+        PriorVariants(parameter=v.name, key=v.name, variants=[Variant(at=f, note=note) for f in FACTORS])
+        for v in others
+    ]
+
+
+def vary_constants(fitted: Fitted, vary: Mapping[str, Sequence[float]]) -> dict[str, list[Variant]]:
+    def variant(name: str, value: float) -> Variant:
+        if value == fitted.model.data[name]:
+            return _evidence_of(fitted, value).model_copy(update={"method": "as fitted"})
+        if not fitted.model.may_sample:
+            return Variant(at=value, note=NEVER)
+        given = np.asarray(value).astype(np.asarray(fitted.model.data[name]).dtype)
+        return _evidence_of(
+            fitted.refit(replace(fitted.model, data={**fitted.model.data, name: given}), f"{name} = {value:g}"), value
+        )
+
+    own = {name: values for name, values in vary.items() if name in fitted.model.data and not fitted.model.builtin}
+    return {name: [variant(name, value) for value in values] for name, values in own.items()}
+
+
+def _evidence_of(fitted: Fitted | str, at: float) -> Variant:
+    if isinstance(fitted, str):
+        return Variant(at=at, note=fitted)
+    estimate = fitted.corrected(fitted.fit.bridge)
+    return Variant(at=at, log_evidence=estimate.log_evidence, mcse=estimate.mcse, method="refitted")
+
+
+def _knobs(fitted: Fitted) -> list[Knob]:
+    assert fitted.audit.analysis is not None
+    own = knobs(fitted.audit.analysis)[0]
+    return list(map(for_builtin, own)) if fitted.model.builtin else own
+
+
+@dataclass
+class _Stretcher:
+    fitted: Fitted
+    trial: World
+    refits: int
+    """How many are left."""
+    covers: dict[str, Fitted | str] = field(default_factory=dict)
+
+    def stretched(self, knob: Knob, factor: float) -> Variant:
+        fitted, prior = self.fitted, knob.at(self.trial)
+        low, high = prior.support(factor)
+        grows = not (
+            np.allclose(np.minimum(low, prior.low), prior.low) and np.allclose(np.maximum(high, prior.high), prior.high)
+        )
+        if not grows:
+            found = _reweighted(fitted, lambda world: knob.log_density(world, factor) - knob.log_density(world), factor)
+            if found:
+                return found
+        if not fitted.model.may_sample:
+            return Variant(at=factor, note=NEVER)
+        if fitted.model.builtin:
+            return self.by_ranges(knob, factor, grows)
+        if not (fitted.settings.budget.compiles and self.refits):
+            return Variant(
+                at=factor, note=THOROUGH if not fitted.settings.budget.compiles else "The budget of refits is spent."
+            )
+        self.refits -= 1
+        changed = _changed_program(fitted, knob, prior, factor)
+        what = f"{knob.variable.name} {'wider' if factor > 1 else 'narrower'}"
+        return _evidence_of(changed if isinstance(changed, str) else fitted.refit(changed, what), factor)
+
+    def by_ranges(self, knob: Knob, factor: float, grows: bool) -> Variant:
+        """A built-in's ranges are data. Refit on ranges that cover the new prior, and reweight from there."""
+        fitted, builtin, own = self.fitted, self.fitted.model.builtin, _knobs(self.fitted)
+        assert builtin is not None
+        # One refit with every range widened serves all the wider priors, unless it strays too far from one of them.
+        for together in (True, False) if grows else (False,):
+            supports = {
+                one: one.at(self.trial).support(factor if together or one.variable is knob.variable else 1)
+                for one in own
+            }
+            ranges: Ranges = {
+                builtin.written(one.variable.name): (low.item(), high.item()) for one, (low, high) in supports.items()
+            }
+            if repr(ranges) not in self.covers:
+                data = builtin.data(ranges, uniform=builtin.prior == "likelihood-interval")
+                self.covers[repr(ranges)] = fitted.refit(replace(fitted.model, data=data), "another prior")
+            cover = self.covers[repr(ranges)]
+            if isinstance(cover, str):
+                continue
+
+            def log_ratio(world: World, cover: Fitted = cover) -> Array:
+                values = {variable.name: x for variable, x in world.parameters.items()}
+                stretches = [(one, factor if one.variable is knob.variable else 1) for one in own]
+                target = sum(one.at(self.trial).log_density(values[one.variable.name], by) for one, by in stretches)
+                return np.asarray(target - sum(one.log_density(world) for one in _knobs(cover)))
+
+            if found := _reweighted(cover, log_ratio, factor):
+                return found.model_copy(update={"method": "refitted"})
+        return Variant(
+            at=factor, note=cover if isinstance(cover, str) else "Not even a refit could be reweighted to it."
+        )
+
+
+def _reweighted(fitted: Fitted, log_ratio: Callable[[World], Array], factor: float) -> Variant | None:
+    """The evidence with the prior multiplied by a ratio, or None where these draws cannot give it."""
+
+    def log_weights(points: Array) -> Array:
+        with np.errstate(invalid="ignore"):
+            return np.nan_to_num(log_ratio(fitted.world(points)), nan=-np.inf, neginf=-np.inf, posinf=-np.inf)
+
+    ratio, method = reweighted(log_weights(fitted.points).reshape(fitted.fit.draws.shape[:2])), "reweighted"
+    affordable = 10 * len(fitted.points) * fitted.observations <= fitted.settings.budget.evaluations / 4
+    if not ratio.sound(MOST_ERROR) and affordable:
+        ratio = moment_matched(
+            fitted.fit.draws,
+            fitted.log_density,
+            lambda points: fitted.density.log_density(points) + log_weights(points),
+        )
+        method = "moment-matched"
+    base = fitted.corrected(fitted.fit.bridge)
+    if not ratio.sound(MOST_ERROR) or base.log_evidence is None:
+        return None
+    return Variant.model_validate(
+        {
+            "at": factor,
+            "log_evidence": base.log_evidence + ratio.log_value,
+            "mcse": np.hypot(base.mcse or 0, ratio.mcse),
+            "method": method,
+        }
+    )
+
+
+def _changed_program(fitted: Fitted, knob: Knob, prior: Stretchable, factor: float) -> Model | str:
+    model, variable = fitted.model, knob.variable
+    program = model.program()
+    assert program is not None and fitted.audit.analysis is not None
+    declared = next(node for node in program.declared("parameters") if node.name == variable.name)
+    numbers = [prior.median, *(prior.moved(end, 1 / factor) for end in prior.support(factor))]
+    alike = all(np.unique(number).size == 1 for number in numbers) and len(
+        knob.factor.ids
+    ) == fitted.audit.analysis.world.size(variable)
+    cannot = (
+        "It needs a refit, and the program cannot be rewritten for one. Put a constant of it in the data, and use "
+        "--vary."
+    )
+    if not alike or variable.type.arrays or declared.constraint:
+        return cannot
+    median, low, high = (float(np.ravel(number)[0]) for number in numbers)
+    # Rounding must not push the bounds past the prior's own support.
+    constants = np.array([factor, median, max(low, prior.low.min()), min(high, prior.high.max())])
+    source = stretching(model.source, declared, knob.factor.place, prior.scale)
+    try:
+        tree = syntax_tree(source, fitted.compiled.machine.toolchain)
+    except InputError:
+        return cannot
+    return replace(model, source=source, tree=tree, data={**model.data, f"{PREFIX}stretch": constants})

@@ -1,0 +1,159 @@
+"""What the user asked for: the options of `compare`, over those of a comparison file, checked."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pydantic
+
+from stancompare.audit.doubts import listed
+from stancompare.errors import InputError
+from stancompare.examples import find_example
+from stancompare.inputs.comparison_file import read_comparison
+from stancompare.inputs.data import Data, load_data
+from stancompare.inputs.wording import suggestion
+from stancompare.model import Model
+from stancompare.prepare import Declared, ModelOptions, names_in, prepare
+from stancompare.priors.model_prior import ModelPrior
+from stancompare.settings import Settings
+from stancompare.stan.toolchain import Toolchain
+
+MOST_VARIED = 50
+
+
+@dataclass(frozen=True)
+class Request:
+    settings: Settings
+    models: Sequence[str | Path] = ()
+    data: Any = None
+    example: str | None = None
+    sheet: str | None = None
+    column: str | None = None
+    constants: Mapping[str, Any] = field(default_factory=dict)
+    drop_missing: bool = False
+    per_model: Mapping[str, ModelOptions] = field(default_factory=dict)
+    by: str | None = None
+    fits: Mapping[str, Any] = field(default_factory=dict)
+    prior: str | None = None
+    outcome: Any = None
+    shared_improper: Any = None
+    trust: Any = None
+    vary: Mapping[str, Sequence[float]] = field(default_factory=dict)
+    model_prior: ModelPrior | None = None
+    average: Any = None
+    cores: int | None = None
+    out: str | Path | None = None
+
+    @property
+    def declared(self) -> Declared:
+        return Declared(names_in(self.outcome), names_in(self.shared_improper), names_in(self.trust))
+
+    def load(self) -> Data | None:
+        if self.example is None:
+            return None if self.data is None and self.per_model else load_data(self.data, sheet=self.sheet)
+        if self.data is not None:
+            raise InputError("An example brings its own data. Give either --example or --data.")
+        return load_data(find_example(self.example).data)
+
+    def prepare(self, data: Data | None) -> tuple[list[Model], Toolchain, list[str]]:
+        usual = (
+            find_example(self.example).prior
+            if self.example and all(Path(one).suffix != ".stan" for one in self.models)
+            else None
+        )
+        models, tools, notes = prepare(
+            self.models,
+            data,
+            column=self.column,
+            prior=self.prior or usual,
+            declared=self.declared,
+            constants=self.constants,
+            drop_missing=self.drop_missing,
+            per_model=self.per_model,
+        )
+        for name, values in self.vary.items():
+            _check_varied(name, values, models)
+        return models, tools, notes
+
+    def options(self) -> dict[str, Any]:
+        """Those that change the numbers, and that the settings and the user's word do not hold."""
+        given = {
+            name: getattr(self, name)
+            for name in ("example", "sheet", "column", "drop_missing", "by", "prior", "model_prior")
+        }
+        given["average"] = list(names_in(self.average))
+        given["constants"] = {name: np.asarray(value).astype(str).tolist() for name, value in self.constants.items()}
+        given["vary"] = {name: list(map(float, values)) for name, values in self.vary.items()}
+        return {name: value for name, value in given.items() if value}
+
+
+def comparison_file(models: Any) -> Path | None:
+    named = [models] if isinstance(models, str | Path) else list(models or ())
+    files = [Path(one) for one in named if Path(one).suffix == ".toml"]
+    if files and len(named) > 1:
+        raise InputError(f"{files[0]} names the models itself. Give it alone.")
+    return files[0] if files else None
+
+
+def make_request(models: Any, given: dict[str, Any]) -> Request:
+    """An option that is None was not given."""
+    options: dict[str, Any] = (
+        read_comparison(path)
+        if (path := comparison_file(models))
+        else {"models": [models] if isinstance(models, str | Path) else list(models or ())}
+    )
+    options.pop("report", None)
+    for name, value in given.items():
+        if value is not None:
+            merged = name in ("constants", "vary", "fits", "per_model") and isinstance(value, Mapping)
+            options[name] = {**options.get(name, {}), **value} if merged else value
+    known = [one.name for one in fields(Request) if one.name != "settings"] + list(Settings.model_fields)
+    if unknown := [name for name in options if name not in known]:
+        raise InputError(f"There is no option `{unknown[0]}`.{suggestion(unknown[0], known)}")
+    if options.get("cores", 1) < 1:
+        raise InputError(f"--cores must be at least 1, not {options['cores']}.")
+    options["per_model"] = {
+        name: ModelOptions(**own) if isinstance(own, Mapping) else own
+        for name, own in options.get("per_model", {}).items()
+    }
+    settings: dict[str, Any] = (
+        {"effort": "quick"} if options.get("by") else {}
+    )  # the further analyses, times many groups
+    settings |= {name: options.pop(name) for name in Settings.model_fields if name in options}
+    try:
+        return Request(Settings(**settings), **options)
+    except pydantic.ValidationError as error:
+        problem = error.errors()[0]
+        flag = str(problem["loc"][0]).replace("_", "-")
+        raise InputError(f"--{flag} is {problem['input']}. {problem['msg'].replace('Input', 'It')}.") from None
+
+
+def parse_varied(text: str) -> tuple[str, list[float]]:
+    name, _, values = text.partition("=")
+    try:
+        return name.strip(), [float(value) for value in values.split(",")]
+    except ValueError:
+        raise InputError(f"--vary takes NAME=V1,V2,..., such as prior_sd=1,10,100, not `{text}`.") from None
+
+
+def parse_fit(text: str) -> tuple[str, Path]:
+    name, _, path = text.partition("=")
+    if not path:
+        raise InputError(f"--fit takes NAME=PATH, such as a=fits/a, not `{text}`.")
+    return name.strip(), Path(path)
+
+
+def _check_varied(name: str, values: Sequence[float], models: list[Model]) -> None:
+    data = [model.data for model in models if not model.builtin]
+    own = [np.asarray(one[name]) for one in data if name in one]
+    if not own or any(value.ndim for value in own):
+        single = [key for one in data for key, value in one.items() if not np.ndim(value)]
+        there = f" There are {listed(single)}." if single else ""
+        raise InputError(f"--vary names `{name}`, which is no single number in the data of a program of yours.{there}")
+    if not 0 < len(values) <= MOST_VARIED or not all(map(math.isfinite, values)):
+        raise InputError(f"--vary takes from 1 to {MOST_VARIED} finite values of `{name}`.")
+    if any(value.dtype.kind == "i" for value in own) and any(value % 1 for value in values):
+        raise InputError(f"`{name}` is an integer, so --vary takes whole numbers for it.")

@@ -1,0 +1,170 @@
+"""What passes as a likelihood, what it is the likelihood of, and the user's word."""
+
+from math import log
+
+import numpy as np
+import pytest
+
+from stancompare.audit.views import World
+
+DATA = {
+    "N": 5,
+    "y": [0.5, 1.5, 2.0, 4.0, 3.0],
+    "x": [1, 3, 2, 5, 4],
+    "k": [0, 2, 0, 1, 4],
+    "cens": [0, 0, 1, 0, 1],
+    "M": 3,
+}
+
+
+def program(model, transformed="", prior="s ~ exponential(1);"):
+    return f"""data {{ int N; vector[N] y; vector[N] x; array[N] int<lower=0> k; array[N] int cens; int M; }}
+transformed data {{ {transformed} }}
+parameters {{ real mu; real<lower=0> s; real<lower=0, upper=1> p; }}
+model {{ mu ~ std_normal(); {prior}
+{model} }}"""
+
+
+def each(body):
+    return f"for (i in 1:N) {{ {body} }}"
+
+
+NORMALISED = {
+    "truncated": "y ~ normal(mu, s) T[0, 9];",
+    "truncated by hand": "y ~ normal(mu, s); target += -N * normal_lccdf(0 | mu, s);",
+    "truncated row by row": each("target += normal_lpdf(y[i] | mu * x[i], s) - normal_lcdf(9 | mu * x[i], s);"),
+    "censored by a flag": each("if (cens[i]) target += weibull_lccdf(y[i] | s, p); else y[i] ~ weibull(s, p);"),
+    "censored by a count": "y ~ normal(mu, s); target += M * normal_lccdf(9 | mu, s);",
+    "censored at a limit": each("if (y[i] >= 3) target += normal_lccdf(3 | mu, s); else y[i] ~ normal(mu, s);"),
+    "a mixture": each("target += log_mix(p, normal_lpdf(y[i] | mu, s), cauchy_lpdf(y[i] | mu, s));"),
+    "zero inflation": each(
+        "if (k[i] == 0) target += log_sum_exp(log(p), log1m(p) + poisson_lpmf(0 | s));"
+        "else target += log1m(p) + poisson_lpmf(k[i] | s);"
+    ),
+    "a hurdle": each("if (k[i] == 0) 1 ~ bernoulli(p); else { 0 ~ bernoulli(p); k[i] ~ poisson(s) T[1, ]; }"),
+    "a typed probability": each("target += k[i] * log(s) - s - lgamma(k[i] + 1);"),
+    "residuals": "y - mu * x ~ normal(0, s);",
+    "an autoregression": "y[2:] ~ normal(mu + p * y[:N - 1], s);",
+    "a moving average": "real e = 0; for (i in 1:N) { y[i] ~ normal(mu + p * e, s); e = y[i] - mu - p * e; }",
+    "ragged groups": "int at = 1; for (g in 2:3) { segment(y, at, g) ~ normal(mu, s); at += g; }",
+}
+
+
+@pytest.mark.parametrize("model", NORMALISED.values(), ids=NORMALISED)
+def test_normalised(audited, model):
+    found = audited(program(model), DATA)
+    assert (found.status, found.correction) == ("ok", 0), found.findings
+
+
+NOT_NORMALISED = {
+    "a kernel": ("target += -0.5 * dot_self((y - mu) / s) - N * log(s);", "unknown-term"),
+    "weights": (each("target += x[i] * normal_lpdf(y[i] | mu, s);"), "weighted"),
+    "tempered": ("target += 0.5 * normal_lpdf(y | mu, s);", "weighted"),
+    "twice": ("y ~ normal(mu, s); y[2] ~ normal(mu, 1);", "used-twice"),
+    "all of it in a loop": (each("y ~ normal(mu, s);"), "used-twice"),
+    "its own mean": ("y ~ normal(mu + mean(y), s);", "circular"),
+    "looking ahead": ("real e = 0; for (i in 1:N) { e = y[i] - mu; y[i] ~ normal(mu + p * e, s); }", "circular"),
+    "no weights": (each("target += log_sum_exp(normal_lpdf(y[i] | mu, s), cauchy_lpdf(y[i] | mu, s));"), "mixture"),
+    "half of zero inflation": (
+        each("if (k[i] == 0) target += log(p); else target += log1m(p) + poisson_lpmf(k[i] | s);"),
+        "branches",
+    ),
+    "selection": (each("if (y[i] > 1) y[i] ~ normal(mu, s);"), "branches"),
+    "scaled residuals": ("(y - mu) / s ~ std_normal();", "unknown-term"),
+    "truncated past the data": ("y ~ normal(mu, s); target += -N * normal_lccdf(1 | mu, s);", "truncation"),
+    "truncated too few times": ("y ~ normal(mu, s); target += -normal_lccdf(0 | mu, s);", "unknown-term"),
+    "a Poisson kernel": (each("target += k[i] * log(s) - s;"), "unknown-term"),
+    "a literal": ("y ~ normal(mu, s); 3 ~ poisson(s);", "unknown-term"),
+    "none": ("", "no-likelihood"),
+}
+
+
+@pytest.mark.parametrize(("model", "code"), NOT_NORMALISED.values(), ids=NOT_NORMALISED)
+def test_not_normalised(audited, model, code):
+    found = audited(program(model), DATA)
+    assert found.status == "unverified"
+    assert code in [one.code for one in found.findings]
+
+
+@pytest.mark.parametrize(
+    ("transformed", "model", "jacobian"),
+    [
+        ("", "log(y) ~ normal(mu, s);", -np.log(DATA["y"]).sum()),
+        ("vector[N] z = log(y);", "z ~ normal(mu, s); target += -sum(z);", 0),
+        (
+            "vector[N] z; for (i in 1:N) z[i] = log10(y[i]);",
+            "z ~ normal(mu, s);",
+            -np.log(np.multiply(DATA["y"], log(10))).sum(),
+        ),
+        ("vector[N] z = (y - mean(y)) / sd(y);", "z ~ normal(mu, s);", -5 * log(np.std(DATA["y"], ddof=1))),
+    ],
+)
+def test_a_transformed_outcome_gets_its_jacobian_once(audited, transformed, model, jacobian):
+    found = audited(program(model, transformed), DATA)
+    assert found.correction == pytest.approx(jacobian)
+    assert found.outcome == audited(program("y ~ lognormal(mu, s);"), DATA).outcome
+
+
+def test_different_events_have_different_outcomes(audited):
+    models = [
+        "y ~ normal(mu, s);",
+        "y[2:] ~ normal(mu, s);",
+        "y[:4] ~ normal(mu, s);",
+        "sqrt(y) ~ normal(mu, s);",
+        "y ~ normal(mu, s); x ~ normal(mu, s);",
+        NORMALISED["censored by a flag"],
+        NORMALISED["censored by a count"],
+        "k ~ poisson(s);",
+        "k ~ normal(mu, s);",
+        "sum(k) ~ poisson(s);",
+        "k ~ multinomial(rep_vector(0.2, 5));",
+    ]
+    assert len({audited(program(model), DATA).outcome.key for model in models}) == len(models)
+
+
+def test_models_of_the_same_counts_have_one_outcome(audited):
+    models = ["k ~ poisson(s);", *(NORMALISED[name] for name in ("zero inflation", "a hurdle", "a typed probability"))]
+    assert len({audited(program(model), DATA).outcome.key for model in models}) == 1
+
+
+def test_naming_the_outcome_settles_a_prior_that_reads_data(audited):
+    text = program("y ~ normal(mu, s);", prior="target += -s / x[2];")
+    assert audited(text, DATA).status == "unverified"
+    assert audited(text, DATA, outcome=["y"]).log_prior_mass == pytest.approx(log(3))
+
+
+def test_trust_keeps_constants_and_makes_only_the_corrections_that_are_missing(audited):
+    kernel = "target += -0.5 * dot_self((y - mu) / s) - N * log(s) - 0.5 * N * log(2 * pi());"
+    bare = audited(program(kernel, prior="s ~ std_normal();"), DATA, trust=True)
+    made = audited(program(kernel, prior="s ~ std_normal(); target += log(2);"), DATA, trust=True)
+    assert (bare.status, bare.trusted, bare.correction, made.correction) == ("ok", True, pytest.approx(log(2)), 0)
+    assert bare.outcome == audited(program("y ~ normal(mu, s);"), DATA).outcome
+
+
+@pytest.mark.parametrize("model", ["y ~ normal(mu, s);", NOT_NORMALISED["a kernel"][0]])
+def test_trust_never_overrides_undefined(audited, model):
+    assert audited(program(model, prior=""), DATA, trust=True).status == "undefined"
+
+
+def test_shared_improper_priors_must_have_one_shape(audited):
+    def shared(prior):
+        return audited(program("y ~ normal(mu, s);", prior=prior), DATA, shared=["s"])
+
+    first, multiple, other, flat = map(
+        shared, ["target += -log(s);", "target += -log(3 * s);", "target += -2 * log(s);", ""]
+    )
+    assert first.status == flat.status == "relative"
+    assert first.improper == multiple.improper
+    assert multiple.correction - first.correction == pytest.approx(log(3))
+    assert len({first.improper, other.improper, flat.improper}) == 3
+
+
+def test_the_steps_taken_do_not_grow_with_the_data(audited):
+    def steps(n):
+        data = {"N": n, "y": np.ones(n), "x": np.ones(n), "k": np.arange(n) % 3, "cens": np.zeros(n, int), "M": 3}
+        world: World = audited(
+            program(NORMALISED["zero inflation"] + NORMALISED["a moving average"]), data
+        ).analysis.world
+        return world.steps[0]
+
+    assert steps(20_000) == steps(20)
