@@ -4,14 +4,15 @@
 
 With T the identity this is plain reweighting. Where its weights are too uneven, T is an affine map that gives the
 draws the weighted mean, variances or covariance (Paananen, Piironen, Buerkner and Vehtari 2021). The map is fitted
-on half of the chains and used on the other half, so that it cannot flatter its own weights.
+on half of the chains and used on the other half, so that it cannot flatter its own weights. In few dimensions
+the moved draws only place a heavy-tailed proposal, and fresh draws from that give Z_q.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import logsumexp, softmax
+from scipy.special import gammaln, logsumexp, softmax
 
 from stancompare.arrays import Array
 from stancompare.evidence.convergence import ess
@@ -19,6 +20,8 @@ from stancompare.evidence.convergence import ess
 LogDensity = Callable[[Array], Array]
 MOST_K = 0.7
 MOST_STEPS = 12
+MOST_FOR_FRESH = 20
+FRESH_DRAWS = 16_384
 
 
 @dataclass(frozen=True)
@@ -62,17 +65,43 @@ def tail_shape(weights: Array) -> float:
     return float(np.log1p(-theta * excess).mean())
 
 
-def moment_matched(draws: Array, log_p: Array, log_q: LogDensity) -> Ratio:
-    """`draws` is (chain, draw, k), and `log_p` their own log density, (chain, draw)."""
-    log_weights = np.empty(log_p.shape)
+def moment_matched(
+    draws: Array, log_p: Array, log_q: LogDensity, log_integral: tuple[float, float] | None, rng: np.random.Generator
+) -> Ratio:
+    """`draws` is (chain, draw, k), and `log_p` their own log density. `log_integral` is log Z_p with its error."""
+    log_weights, moved = np.empty(log_p.shape), np.empty(draws.shape)
     halves = np.arange(len(draws)) % 2 == 0
     for fitting in (halves, ~halves):
         matrix, shift = _affine(np.concatenate(draws[fitting]), log_p[fitting].ravel(), log_q)
-        moved = np.concatenate(draws[~fitting]) @ matrix + shift
-        log_weights[~fitting] = (
-            log_q(moved).reshape(-1, draws.shape[1]) + np.linalg.slogdet(matrix)[1] - log_p[~fitting]
+        moved[~fitting] = draws[~fitting] @ matrix + shift
+        at_moved = log_q(np.concatenate(moved[~fitting])).reshape(-1, draws.shape[1])
+        log_weights[~fitting] = at_moved + np.linalg.slogdet(matrix)[1] - log_p[~fitting]
+    matched = reweighted(log_weights)
+    if log_integral is None or draws.shape[2] > MOST_FOR_FRESH or matched.sound(0.003):
+        return matched
+    fresh = _from_fresh_draws(np.concatenate(moved), log_q, rng)
+    fresh = Ratio(fresh.log_value - log_integral[0], float(np.hypot(fresh.mcse, log_integral[1])), fresh.pareto_k)
+    # The moved draws have only the old density's tails, so their small error is the less believable.
+    return fresh if fresh.sound(max(0.02, matched.mcse)) or not matched.sound(np.inf) else matched
+
+
+def _from_fresh_draws(near: Array, log_q: LogDensity, rng: np.random.Generator) -> Ratio:
+    """log Z_q itself, by importance sampling from a t distribution. A first round improves its fit."""
+    k = near.shape[1]
+    weights, freedom = np.full(len(near), 1 / len(near)), 4 + k
+    for size in (FRESH_DRAWS // 4, FRESH_DRAWS):
+        if 1 / np.sum(weights**2) > 10 * k:
+            mean = weights @ near
+            root = np.linalg.cholesky(((near - mean).T * weights) @ (near - mean))
+        standard = rng.normal(size=(size, k)) * np.sqrt(freedom / rng.chisquare(freedom, (size, 1)))
+        constant = gammaln((freedom + k) / 2) - gammaln(freedom / 2) - k / 2 * np.log(freedom * np.pi)
+        log_proposal = (
+            constant - np.log(np.diag(root)).sum() - (freedom + k) / 2 * np.log1p(np.sum(standard**2, axis=1) / freedom)
         )
-    return reweighted(log_weights)
+        near = mean + standard @ root.T
+        log_weights = log_q(near) - log_proposal
+        weights = softmax(log_weights) if np.isfinite(log_weights.max()) else np.ones(size)
+    return reweighted(log_weights.reshape(4, -1))
 
 
 def _affine(points: Array, log_p: Array, log_q: LogDensity) -> tuple[Array, Array]:

@@ -9,10 +9,12 @@ import numpy as np
 
 from stancompare.arrays import Array
 from stancompare.audit.doubts import finding, listed
-from stancompare.evidence.ratio import LogDensity, moment_matched
+from stancompare.evidence.convergence import ess
+from stancompare.evidence.ratio import LogDensity
 from stancompare.job.fitted import Fitted
 from stancompare.log_lik import LogLik
 from stancompare.posterior import MOST_KEPT, Arrays
+from stancompare.predictive.controls import controlled, stein_controls
 from stancompare.predictive.psis import PointwiseLoo, high_pareto_k, psis_loo
 from stancompare.records import Finding, Loo
 from stancompare.stan.sampling import SamplingFailed
@@ -51,6 +53,7 @@ def cross_validate(log_lik: LogLik | None, fitted: Fitted, arrays: Arrays) -> tu
     first_k = np.nan_to_num(loo.pareto_k, nan=10, posinf=10)
     loo.pareto_k[:] = first_k
     method = _mend(loo, log_lik, fitted)
+    mcse = _total_error(loo, method == PLAIN, log_lik, fitted, np.vstack(kept) if kept else None)
     columns = {"label": np.array(log_lik.labels), "value": log_lik.values, "method": method.astype(str)}
     arrays.tables["loo"] = columns | {"elpd": loo.elpd, "mcse": loo.mcse, "pareto_k": first_k}
     unsettled = _unsettled(loo, len(points))
@@ -58,7 +61,7 @@ def cross_validate(log_lik: LogLik | None, fitted: Fitted, arrays: Arrays) -> tu
         status="approximate" if unsettled.any() else "ok",
         elpd=float(loo.elpd.sum()),
         se=float(np.sqrt(n * loo.elpd.var(ddof=1))) if n > 1 else None,
-        mcse=float(np.sqrt(np.sum(loo.mcse**2))),
+        mcse=mcse,
         p_loo=float(np.sum(loo.lpd - loo.elpd)),
         observations=n,
         max_pareto_k=float(first_k[method == PLAIN].max()) if (method == PLAIN).any() else None,
@@ -95,7 +98,7 @@ def _mend(loo: PointwiseLoo, log_lik: LogLik, fitted: Fitted) -> Array:
     affordable = budget.evaluations // (10 * draws * fitted.observations)
     for unit in wanting[: min(budget.loo_matches, affordable)]:
         fitted.compiled.machine.progress("leave-one-out: moment matching")
-        ratio = moment_matched(fitted.fit.draws, fitted.log_density, _without(unit, log_lik, fitted))
+        ratio = fitted.ratio(_without(unit, log_lik, fitted))
         if ratio.sound(TOO_NOISY) and (ratio.mcse < loo.mcse[unit] or loo.pareto_k[unit] > 0.5):
             loo.elpd[unit], loo.mcse[unit], loo.pareto_k[unit], method[unit] = -ratio.log_value, ratio.mcse, 0, MATCHED
 
@@ -117,6 +120,37 @@ def _mend(loo: PointwiseLoo, log_lik: LogLik, fitted: Fitted) -> Array:
                 REFITTED,
             )
     return method
+
+
+def _total_error(loo: PointwiseLoo, plain: Array, log_lik: LogLik, fitted: Fitted, whole: Array | None) -> float:
+    """The Monte Carlo error of the sum. With the `whole` log likelihood, control variates first lower it in `loo`.
+
+    All terms share the same draws, so their errors do not add in quadrature: they can add up, or cancel.
+    """
+    if not fitted.density.dimension:
+        return 0.0
+    light = plain & (loo.pareto_k <= 0.5)
+    alone = float(np.sum(loo.mcse[~light] ** 2))
+    if whole is None:
+        blocks = log_lik.at(fitted.points[:: max(1, len(fitted.points) // 300)])
+        sums = np.concatenate([np.exp(loo.elpd[light] - block[:, light]).sum(axis=1) for block in blocks])
+        effective = (fitted.fit.sampling and fitted.fit.sampling.min_ess_tail) or len(sums)
+        return float(np.sqrt(alone + sums.var() / effective))
+    weights = np.exp(loo.elpd[light] - whole[:, light])
+    if (controls := _controls(fitted)) is not None:
+        steadier = controlled(weights, controls)
+        loo.elpd[light] -= np.log(steadier.mean(axis=0) / weights.mean(axis=0))
+        weights = steadier
+    sums = weights.sum(axis=1).reshape(fitted.fit.draws.shape[:2])
+    return float(np.sqrt(alone + (sums.var() / ess(sums) if np.ptp(sums) else 0)))
+
+
+def _controls(fitted: Fitted) -> Array | None:
+    """Stein's identity fails at a wall in the density, so there must be none near the draws."""
+    points = fitted.points
+    if not np.isfinite(fitted.density.log_density(1.3 * points - 0.3 * points.mean(axis=0))).all():
+        return None
+    return stein_controls(fitted.fit.draws, fitted.density.gradient(points).reshape(fitted.fit.draws.shape))
 
 
 def _minus(unit: int, log_lik: LogLik, fitted: Fitted) -> Array:

@@ -12,6 +12,7 @@ from stancompare.audit.views import World
 from stancompare.compiled import Compiled, by_variable, compile_model, full_audit
 from stancompare.confirm import try_hazards
 from stancompare.errors import InputError
+from stancompare.evidence.ratio import LogDensity, Ratio, moment_matched
 from stancompare.fitting import Fit, fit
 from stancompare.model import Model
 from stancompare.records import Estimate
@@ -78,6 +79,16 @@ class Fitted:
         return self.audit.analysis.world.at(
             {v: values[v.name].reshape(len(points), -1).T for v in parameters}, len(points)
         )
+
+    def ratio(self, log_q: LogDensity) -> Ratio:
+        """The integral of another density over that of this one, by moment matching."""
+        own = self.fit.bridge
+        known = (own.log_evidence, own.mcse or 0.0) if self.fit.reliable and own.log_evidence is not None else None
+        return moment_matched(self.fit.draws, self.log_density, log_q, known, self.rng)
+
+    @cached_property
+    def rng(self) -> np.random.Generator:
+        return np.random.default_rng([self.settings.seed, 1])
 
     def sample(self, **mode: Any) -> Fit:
         """Another fit of the same build and data, with the switches set."""

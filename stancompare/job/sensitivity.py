@@ -16,7 +16,7 @@ from stancompare.audit.trials import trial_world
 from stancompare.audit.views import World
 from stancompare.cache import digest
 from stancompare.errors import InputError
-from stancompare.evidence.ratio import moment_matched, reweighted
+from stancompare.evidence.ratio import reweighted
 from stancompare.job.fitted import Fitted
 from stancompare.model import Model
 from stancompare.priors.builtin import Ranges
@@ -164,11 +164,7 @@ def _reweighted(fitted: Fitted, log_ratio: Callable[[World], Array], factor: flo
     ratio, method = reweighted(log_weights(fitted.points).reshape(fitted.fit.draws.shape[:2])), "reweighted"
     affordable = 10 * len(fitted.points) * fitted.observations <= fitted.settings.budget.evaluations / 4
     if not ratio.sound(MOST_ERROR) and affordable:
-        ratio = moment_matched(
-            fitted.fit.draws,
-            fitted.log_density,
-            lambda points: fitted.density.log_density(points) + log_weights(points),
-        )
+        ratio = fitted.ratio(lambda points: fitted.density.log_density(points) + log_weights(points))
         method = "moment-matched"
     base = fitted.corrected(fitted.fit.bridge)
     if not ratio.sound(MOST_ERROR) or base.log_evidence is None:

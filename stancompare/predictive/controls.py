@@ -1,0 +1,35 @@
+"""Control variates for posterior means, from Stein's identity (Mira, Solgi and Imparato 2013).
+
+For a smooth density p with gradient g of its log, E[g_j] = 0 and E[u_i g_j] = -[i = j]. Regressing a function of the
+draws on these removes the part of its Monte Carlo error that is linear or quadratic in the parameters.
+"""
+
+import numpy as np
+
+from stancompare.arrays import Array
+from stancompare.evidence.convergence import ess
+
+DRAWS_FOR_EACH = 40
+
+
+def stein_controls(draws: Array, gradients: Array) -> Array | None:
+    """Both are (chain, draw, k). Gives (draws, controls), or None if there would be too many or their means are not 0."""
+    k, size = draws.shape[2], draws[..., 0].size
+    centred = draws - draws.mean(axis=(0, 1))
+    i, j = np.triu_indices(k) if k * (k + 3) / 2 * DRAWS_FOR_EACH <= size else (np.arange(k),) * 2
+    if not 0 < (k + len(i)) * DRAWS_FOR_EACH <= size:
+        return None
+    second = centred[..., i] * gradients[..., j] + centred[..., j] * gradients[..., i] + 2 * (i == j)
+    controls = np.concatenate([gradients, second], axis=2)
+    spread = controls.std(axis=(0, 1))
+    if not (np.isfinite(spread).all() and spread.all()):
+        return None
+    controls = controls / spread
+    scores = controls.mean(axis=(0, 1)) * np.sqrt(ess(np.moveaxis(controls, 2, 0)))
+    return np.concatenate(controls) if np.abs(scores).max() < 5 else None
+
+
+def controlled(values: Array, controls: Array) -> Array:
+    """`values` is (draws, n). The result has the same expectation, and less variance."""
+    centred = controls - controls.mean(axis=0)
+    return values - controls @ (np.linalg.pinv(centred, rtol=1e-8) @ values)
