@@ -12,6 +12,7 @@ from stancompare.audit.draws import prior_draws
 from stancompare.audit.verdict import Analysis, Audit
 from stancompare.compiled import Compiled, by_variable
 from stancompare.records import Finding
+from stancompare.stan.density import Density
 
 PRIOR_DRAWS = 4000
 MOST_REJECTED = 0.02
@@ -28,6 +29,21 @@ def withheld(audit: Audit, reason: Finding) -> Audit:
     )
 
 
+def _verdicts(density: Density, draws: Array) -> list[str | None]:
+    """Why Stan rejects each draw, or None. Draws that overflow or underflow show nothing, and are left out."""
+    draws = draws[~np.isinf(draws).any(axis=1)]
+    # A prior with an invalid argument cannot be drawn from. Any value in its place lets Stan say what is wrong.
+    if len(complete := draws[~np.isnan(draws).any(axis=1)]):
+        draws = np.where(np.isnan(draws), complete[0], draws)
+    points = density.unconstrain(draws)
+    outside = int(np.isnan(points).all(axis=1).sum())
+    points = points[np.isfinite(points).all(axis=1)]
+    rejected = np.isneginf(density.log_density(points))
+    reasons = [density.complaint(point) if refused else None for point, refused in zip(points, rejected, strict=True)]
+    kept = [reason for reason in reasons if not (reason and _NUMERICAL.search(reason))]
+    return kept + ["the declared bounds leave no room for a value"] * outside
+
+
 def try_hazards(audit: Audit, compiled: Compiled) -> tuple[Audit, float]:
     """Count the draws from the prior that Stan rejects. Also gives the error that this leaves in the log evidence."""
     if not audit.hazards or audit.analysis is None:
@@ -39,18 +55,16 @@ def try_hazards(audit: Audit, compiled: Compiled) -> tuple[Audit, float]:
     )
     density, rng = compiled.open(), np.random.default_rng(compiled.machine.seed)
     compiled.machine.progress("trying draws from the prior")
-    tried, complaints = 0, []
+    tried = 0
+    complaints: list[str] = []
     for _ in range(PRIOR_DRAWS // 500):
         try:
-            points = density.unconstrain(
-                prior_draws(analysis.prior, analysis.world, analysis.traced.parameters, 500, rng)
-            )
+            draws = prior_draws(analysis.prior, analysis.world, analysis.traced.parameters, 500, rng)
         except Unknown:
             break
-        points = points[np.isfinite(points).all(axis=1)]
-        tried += len(points)
-        reasons = map(density.complaint, points[np.isneginf(density.log_density(points))])
-        complaints += [reason for reason in reasons if reason and not _NUMERICAL.search(reason)]
+        verdicts = _verdicts(density, draws)
+        tried += len(verdicts)
+        complaints += filter(None, verdicts)
         if len(complaints) > MOST_REJECTED * PRIOR_DRAWS:
             message = (
                 f"Stan rejects {len(complaints) / tried:.0%} of the prior of {named(hazard.parameters)}, which it "
