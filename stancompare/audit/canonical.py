@@ -78,6 +78,8 @@ def _selection(kind: s.Type, name: str, args: tuple[s.Expr, ...]) -> s.Expr | No
             return s.Call(kind, "'", (repeated,)) if x.type == s.VECTOR else repeated
         case _, (n,) if name in _FILLED:
             return s.Call(kind, "repeat", (s.integer(_FILLED[name]), n))
+        case "identity_matrix", (n,):
+            return s.Call(kind, "diag_matrix", (s.Call(s.VECTOR, "repeat", (ONE, n)),))
         case "append_col", (a, b) if kind == s.MATRIX:
             return s.Call(kind, "'", (s.Call(kind, "append", (_turned(a), _turned(b))),))
         case "append_row" | "append_col" | "append_array", _:
@@ -132,11 +134,17 @@ def _arithmetic(kind: s.Type, name: str, args: tuple[s.Expr, ...]) -> s.Expr | N
             return total(call("+", call("log", weights), parts), "log_sum_exp")
         case "log_softmax", (x,) if kind.rank == 1:
             return call("-", x, total(x, "log_sum_exp"))
+        case "log", (s.Call(name="-", args=(s.Call() as a, s.Call() as b)),) if _is_cdf(a) and _is_cdf(b):
+            return call("log_diff_exp", *(canonical(call("log", end)) for end in (a, b)))
         case "log" | "log1m", (x,) if isinstance(inner := unwrapped(x), s.Call) and inner.name.endswith("_cdf"):
             scalars = not any(arg.type.rank for arg in inner.args)
             if not inner.user and (name == "log" or scalars):
                 return s.Call(kind, inner.name[:-3] + ("lcdf" if name == "log" else "lccdf"), inner.args)
     return None
+
+
+def _is_cdf(node: s.Call) -> bool:
+    return node.name.endswith("_cdf") and not node.user
 
 
 def as_matrix(kind: s.Type, dims: tuple[s.Expr, ...]) -> tuple[s.Expr, ...]:

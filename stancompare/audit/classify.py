@@ -71,7 +71,7 @@ class Sorted:
 def classify(traced: Trace, world: World, trial: World, outcome: frozenset[str]) -> Sorted:
     result = _classified(traced, world, trial, outcome, [])
     hand_written = {term.effect for term in result.unknown + result.kernels}
-    tables = tabulate([effect for effect in traced.increments if effect in hand_written], trial, outcome)
+    tables = tabulate(traced.increments, hand_written, trial, outcome)
     return _classified(traced, world, trial, outcome, tables) if tables else result
 
 
@@ -87,8 +87,10 @@ def _classified(traced: Trace, world: World, trial: World, outcome: frozenset[st
 
 def _claim_table(likelihood: Likelihood, table: Tabulated) -> None:
     place, loops = table.effects[0].place, list(table.passes.counters)
-    likelihood.claims.append(plain_claim(place, table.cells, "count"))
-    likelihood.needs += [Need(table.cells, view, place, apart_from=table.variable) for view in table.needs]
+    unit = table.cells[:, 0]
+    for cells in table.cells.T:
+        likelihood.claims.append(replace(plain_claim(place, cells, "count"), unit=unit))
+        likelihood.needs += [Need(cells, view, place, apart_from=table.variable) for view in table.needs]
     for term in Splitter().target(likelihood.world, table.effects):
         rows = own = np.zeros(term.n, np.int64)
         if not term.trouble:
@@ -98,7 +100,7 @@ def _claim_table(likelihood: Likelihood, table: Tabulated) -> None:
             rows, own = join(*sides)
         # Its own value may choose and weigh its terms: the sum over all values has been tested.
         term = replace(term, counted_by=term.counted_by - {table.variable})
-        likelihood.shares.append(Share(term, rows, table.cells[own], term.coefficient[rows]))
+        likelihood.shares.append(Share(term, rows, unit[own], term.coefficient[rows]))
 
 
 def _observed(traced: Trace, outcome: frozenset[str]) -> frozenset[Variable]:
@@ -146,8 +148,10 @@ class _Classifier:
                     self.mixture(term)
                 elif (window := as_window(term, self.trial)) and (term.coefficient < 0).all():
                     subtracted.append(window)
-                elif not (window and self.censored(window)):
+                elif not window:
                     self.other(term)
+                elif not self.censored(window):
+                    self.stray(window, term)
         with result.doubting(*(window.term for window in subtracted)):
             self.truncations(subtracted)
         before = len(result.findings)
@@ -169,6 +173,19 @@ class _Classifier:
         moving = varying(term.view)
         self.result.kernels += [term.take(moving)] if moving.any() else []
         self.result.constants += [term.take(~moving)] if not moving.all() else []
+
+    def stray(self, window: Window, term: Term) -> None:
+        """Rows of a window that are neither censored observations nor the truncation of a density."""
+        if not (self.chooser.outcome or any(varies(end.expr) for end in window.ends)) and varying(term.view).any():
+            raise Doubt(
+                "unknown-term",
+                "This probability matches no density one for one, and no data say that it is censoring. Write a "
+                "truncation with T[,], and pass a censoring limit as data; if it is part of a prior, name the outcome "
+                "with --outcome.",
+                term.place,
+                "y ~ distribution(...) T[L, U];",
+            )
+        self.other(term)
 
     def density(self, term: Term) -> None:
         assert term.applied is not None
@@ -257,7 +274,7 @@ class _Classifier:
             if not carries(part.applied.variate.expr):
                 return None
             row, elements = part.applied.variate.elements()
-            chosen, left = self.chooser.choose(elements, discrete=part.applied.use.rule.discrete)
+            chosen, left = self.chooser.choose(elements, discrete=part.applied.use.rule.discrete, repeats=True)
             if len(left):
                 raise Unknown("whose density a component of this mixture is")
             of_parameters.extend(path for path in chosen if path.variable.parameter)
@@ -339,8 +356,9 @@ class _Classifier:
         candidates = [*units, *(term for term in priors if term not in mixed)]
         for own, partners in ((moving, candidates), (fixed, list(units))):
             matches, unmatched = match(own, partners, self.trial)
-            for term in unmatched:
-                self.other(term)
+            for window, rows in unmatched:
+                with self.result.doubting(term := window.term.take(rows)):
+                    self.stray(window, term)
             for found in matches:
                 if found.density in units:
                     self.truncate(found, units[found.density][found.density_rows])

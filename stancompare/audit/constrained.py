@@ -16,6 +16,7 @@ from stancompare.audit.symbols import Variable, call
 from stancompare.audit.terms import Splitter, whole_term
 from stancompare.audit.trials import same
 from stancompare.audit.views import World
+from stancompare.audit.windows import Match
 
 _USUAL = {
     "simplex": "{} ~ dirichlet(rep_vector(1, K));",
@@ -45,26 +46,31 @@ def blocks(world: World, variable: Variable) -> Array:
     return ids.reshape(-1, shape[-1] * (shape[-2] if whole_matrix else 1))
 
 
-def settle_constrained(prior: Prior, variable: Variable, stated: list[Stated], world: World, trial: World) -> None:
+def settle_constrained(
+    prior: Prior, variable: Variable, stated: list[Stated], world: World, trial: World, renormalised: list[Match]
+) -> None:
     every, kind = blocks(world, variable), kind_of(variable)
     ids = np.concatenate([one.path.ids for one in stated] or [np.zeros(0, np.int64)])
     covered = np.isin(every, ids)
+    if len(np.unique(ids)) < len(ids):
+        raise _unusual(variable, stated)
     if kind.endswith("ordered") and (open_ended := ~covered[:, -1] | (~covered[:, 0] & (kind == "ordered"))).any():
-        _improper(prior, variable, every[open_ended][~covered[open_ended]], shareable=not stated)
+        _improper(prior, variable, every[open_ended][~covered[open_ended]] if stated else every, shareable=not stated)
         return
     plain = all(not one.path.steps and (one.term.coefficient == 1).all() for one in stated)
-    if not plain or len(np.unique(ids)) < len(ids) or (covered.any(axis=1) != covered.all(axis=1)).any():
+    if not plain or (covered.any(axis=1) != covered.all(axis=1)).any():
         raise _unusual(variable, stated)
     if (bare := every[~covered.any(axis=1)]).size:
         _without_statement(prior, variable, bare, world.shapes[variable])
     if not stated:
         return
     kinds = {one.term.applied.use.rule.variate for one in stated if one.term.applied}
+    truncated = any(found.density is one.term for found in renormalised for one in stated)
     if kinds == {kind}:
         _own_density(prior, variable, stated, every)
     elif kinds == {"real"} and kind.endswith("ordered"):
-        _ordered(prior, variable, stated, every, trial)
-    elif kinds == {"real"} and kind == "sum_to_zero":
+        _ordered(prior, variable, stated, every, trial, renormalised)
+    elif kinds == {"real"} and kind == "sum_to_zero" and not truncated:
         _sum_to_zero(prior, variable, stated, every[covered.all(axis=1)], trial)
     else:
         raise _unusual(variable, stated)
@@ -76,7 +82,7 @@ def _unusual(variable: Variable, stated: list[Stated]) -> Doubt:
 
 
 def _improper(prior: Prior, variable: Variable, ids: Array, *, shareable: bool = True) -> None:
-    shape = variable.declared.constraint if shareable else None
+    shape = f"{variable.declared.constraint} {ids.shape}" if shareable else None
     prior.improper.append(Improper(variable, ids.ravel(), "no-prior", "has no prior", variable.declared.place, shape))
     prior.factors.append(Factor("improper", variable, ids.reshape(-1, 1)))
 
@@ -137,11 +143,13 @@ def _identical(stated: list[Stated], every: Array, trial: World) -> Array:
     return same(own.reshape(len(every), -1), np.tile(own[:, 0], every.shape[1]))
 
 
-def _ordered(prior: Prior, variable: Variable, stated: list[Stated], every: Array, trial: World) -> None:
+def _ordered(
+    prior: Prior, variable: Variable, stated: list[Stated], every: Array, trial: World, renormalised: list[Match]
+) -> None:
     kept = {
         int(cell): mass
         for one in stated
-        for cell, mass in zip(one.path.ids, log_kept(one.term, one.path, trial, []), strict=True)
+        for cell, mass in zip(one.path.ids, log_kept(one.term, one.path, trial, renormalised), strict=True)
     }
     log_mass = sum(kept.values())
     for cells, identical in zip(every, _identical(stated, every, trial), strict=True):

@@ -5,14 +5,17 @@ import numpy as np
 from stancompare.arrays import Array
 from stancompare.audit.doubts import Doubt, cell_names, named
 from stancompare.audit.functions import INF, UNARY
+from stancompare.audit.ranges import Ranges
 from stancompare.audit.reach import parameters_of, varying
 from stancompare.audit.rules import Argument
+from stancompare.audit.symbols import calls_of, varies
 from stancompare.audit.terms import Term
 from stancompare.audit.trials import bounds, same
 from stancompare.audit.values import Applied
 from stancompare.audit.variates import MONOTONE, Path
 from stancompare.audit.views import View, World
 from stancompare.audit.windows import Match
+from stancompare.stan import syntax as s
 from stancompare.stan.flatten import as_written
 from stancompare.stan.printer import show
 
@@ -31,6 +34,8 @@ def image(path: Path, world: World) -> tuple[Array, Array] | None:
             least, most = MONOTONE[step.name].domain or UNARY[step.name].domain
             if (low < least).any() or (high > most).any():
                 return None
+        elif step.may_flip and (np.isfinite(low).any() or np.isfinite(high).any()):
+            return None
         with np.errstate(all="ignore"):
             ends = step.forward(low, world), step.forward(high, world)
         low, high = np.minimum(*ends), np.maximum(*ends)
@@ -55,6 +60,13 @@ def log_kept(term: Term, path: Path, trial: World, renormalised: list[Match]) ->
             )
         return np.zeros(n)
 
+    if _may_close(applied) or _may_collapse(applied):
+        message = (
+            f"For some values of the parameters, the limits or the scale of the prior of {cell_names(trial, path.ids)} "
+            "may leave it no range. Declare bounds that rule those out."
+        )
+        raise Doubt("rejected-mass", message, term.place)
+
     moving_bounds = _any_varying([*limits(path, trial), *(step.other for step in path.steps if step.other)], n)
     moving_law = _any_varying(applied.arguments + applied.limits, n)
     moving_support = _any_varying(
@@ -67,7 +79,7 @@ def log_kept(term: Term, path: Path, trial: World, renormalised: list[Match]) ->
     open_above = (high == INF).all(axis=1) | same(high, last) | (fixed & (high >= last).all(axis=1))
 
     kept = np.where(open_below & open_above, 0.0, np.nan)
-    if rule.centre is not None and not applied.limits:
+    if rule.centre is not None and not applied.limits and np.isnan(kept).any():
         centre = applied.arguments[rule.centre.position].values() if isinstance(rule.centre, Argument) else rule.centre
         kept[(same(low, centre) & open_above) | (same(high, centre) & open_below)] = -np.log(2)
     if (rows := np.flatnonzero(np.isnan(kept) & ~(moving_bounds | moving_law))).size:
@@ -81,6 +93,30 @@ def log_kept(term: Term, path: Path, trial: World, renormalised: list[Match]) ->
     if not np.isfinite(kept).all():
         raise _dependent_cut(term, applied, path, np.flatnonzero(~np.isfinite(kept)))
     return kept
+
+
+def _may_close(applied: Applied) -> bool:
+    """Whether `T[,]` may leave nothing of a distribution, for some values of the parameters."""
+    if not any(map(varies, applied.use.limits)):
+        return False
+    lows, highs = (
+        [applied.use.call.args[1 + end.position] if isinstance(end, Argument) else s.Literal(s.REAL, str(end))]
+        + [limit] * (limit is not s.NO_LIMIT)
+        for end, limit in zip(applied.use.rule.support, applied.use.limits, strict=True)
+    )
+    ranges = Ranges(applied.view.world, {})
+    return not all(ranges.in_order(low, high) for low in lows for high in highs)
+
+
+def _may_collapse(applied: Applied) -> bool:
+    """Whether a clipped scale or width may be exactly 0 over a whole region, which looks to Stan like underflow."""
+    ranges, args = Ranges(applied.view.world, {}), applied.use.call.args
+    return any(
+        kind in ("positive", "above")
+        and calls_of(arg, {"fmax", "step", "int_step", "floor", "round"})
+        and ranges.of(arg)[0] <= (ranges.of(before)[1] if kind == "above" else 0)
+        for kind, before, arg in zip(applied.use.rule.arguments.split(), args, args[1:], strict=False)
+    )
 
 
 def _any_varying(views: list[View], n: int) -> Array:

@@ -108,7 +108,10 @@ def _draw(factor: Factor, rows: Array, world: World, rng: np.random.Generator) -
     ):
         raise Unknown(f"draws from the prior of `{factor.variable.name}`")
     if factor.applied and factor.applied.use.rule.ranks[0]:
-        return np.moveaxis(_multivariate(factor.applied.take(rows).within(world), shape, rng), 1, -1).reshape(shape)
+        try:
+            return np.moveaxis(_multivariate(factor.applied.take(rows).within(world), shape, rng), 1, -1).reshape(shape)
+        except ValueError:
+            raise Unknown(f"draws of `{factor.variable.name}` from a prior with invalid arguments") from None
     if factor.kind == "flat" and kind:
         return np.moveaxis(_uniform_on(kind, shape, rng), 1, -1).reshape(shape)
     uniform, path = rng.random(shape[::2]), _path(factor, rows)

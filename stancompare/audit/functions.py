@@ -105,6 +105,10 @@ CONSTANTS = {
 REDUCTIONS = ("sum", "prod", "min", "max", "log_sum_exp", "variance")
 """Of one container to one number."""
 
+STEPS = {"?:", "!", "step", "int_step", "floor", "ceil", "round", "trunc", "%", *COMPARISONS}
+CORNERS = {"abs", "fmin", "fmax", "min", "max"}
+"""With these and `STEPS`, two functions can agree over a whole range and differ beyond it."""
+
 
 def elementwise(expr: s.Expr) -> bool:
     if not isinstance(expr, s.Call) or expr.user or not expr.type.plain:

@@ -75,7 +75,7 @@ def hazards(traced: Trace, prior: Prior, world: World, rejecting: frozenset[str]
         lower, upper, multiplier = variable.declared.lower, variable.declared.upper, variable.declared.multiplier
         if multiplier and not ranges.inside(multiplier, POSITIVE):
             note(variable.declared.place, "a multiplier is positive", multiplier)
-        if lower and upper and ranges.of(lower)[1] > ranges.of(upper)[0]:
+        if lower and upper and not ranges.in_order(lower, upper):
             note(variable.declared.place, "a lower bound is below the upper", lower, upper)
 
     seen: set[s.Expr] = set()
@@ -127,7 +127,7 @@ def _valid(kind: str, arg: s.Expr, before: s.Expr, ranges: Ranges) -> bool:
         case "positive" | "positives" | "probability":
             return not varies(arg) or ranges.inside(arg, UNIT if kind == "probability" else POSITIVE)
         case "above":
-            return not (varies(arg) or varies(before)) or ranges.of(arg)[0] >= ranges.of(before)[1]
+            return not (varies(arg) or varies(before)) or ranges.in_order(before, arg)
         case "degrees":
             return not varies(arg)
     return ranges.is_a(arg, kind)

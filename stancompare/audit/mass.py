@@ -5,7 +5,9 @@ on the cell itself (a missing Jacobian) or on a parent (a range or a scale that 
 and the hand-written terms on a cell do not cancel, the cell must stand alone, and is integrated numerically.
 """
 
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -16,13 +18,14 @@ from stancompare.audit.constrained import settle_constrained
 from stancompare.audit.cuts import image, limits, log_kept, truncated
 from stancompare.audit.doubts import Doubt, cell_names, named
 from stancompare.audit.functions import INF
-from stancompare.audit.kernels import Kernel, hand_written, on_one_cell, safe_to_integrate
+from stancompare.audit.gaussian import settle_gaussian
+from stancompare.audit.kernels import Kernel, hand_written, may_overflow, on_one_cell, safe_to_integrate
 from stancompare.audit.mixtures import weigh
 from stancompare.audit.order import Need, circular
 from stancompare.audit.prior import Factor, Improper, Piece, Prior
 from stancompare.audit.quadrature import integrate
 from stancompare.audit.reach import varying
-from stancompare.audit.symbols import Variable, call, reads
+from stancompare.audit.symbols import Variable, call, carries, reads
 from stancompare.audit.terms import Splitter, Term, whole_term
 from stancompare.audit.trials import bounds, same, within
 from stancompare.audit.variates import Path, paths
@@ -31,6 +34,7 @@ from stancompare.stan.syntax import INT, Place
 
 POINTS = np.array([[0.0, -9.1, -2.3, -0.7, 0.4, 1.3, 3.1, 11.7]])
 """On the unconstrained scale, where kernels are compared."""
+FAR = np.outer([-1, 1], np.geomspace(20, 1e8, 8)).reshape(1, -1)
 MOST_INTEGRALS = 500
 
 
@@ -59,19 +63,22 @@ class _Mass:
         for term in found.prior_mixtures:
             with found.doubting(term):
                 self.mixture(term)
-        for term in found.kernels:
+        tied = frozenset[Variable]()
+        with suppress(Unknown):  # the ties are then doubted one by one
+            tied = settle_gaussian(self.prior, found)
+        for term in (term for term in found.kernels if not term.reads & tied):
             with found.doubting(term):
                 self.kernels.append(on_one_cell(term))
 
         # Children leave factors on their parents, so all are looked at before any cell is settled.
         standard = []
-        for variable in parameters:
+        for variable in (variable for variable in parameters if variable not in tied):
             stated = [one for one in found.stated if one.path.variable is variable]
             with found.doubting(*(one.term for one in stated)):
                 if not variable.type.plain:
                     raise Unknown(f"the {variable.type.base} parameter `{variable.name}`")
                 if variable.declared.constraint:
-                    settle_constrained(self.prior, variable, stated, self.world, self.trial)
+                    settle_constrained(self.prior, variable, stated, self.world, self.trial, found.renormalised)
                 else:
                     standard.append((variable, *self.leave_factors(variable, stated)))
         for term in self.prior.leftovers:
@@ -82,6 +89,8 @@ class _Mass:
                 self.settle(variable, exact, others)
         for kernel in self.kernels:
             with found.doubting(kernel.term):
+                if kernel.term.reads & tied:
+                    raise Unknown(f"the mass that other priors leave on {named(tied)}")
                 if constrained := [
                     variable for variable, _ in self.world.variable_of(kernel.ids) if variable.declared.constraint
                 ]:
@@ -177,10 +186,16 @@ class _Mass:
         )
         kernels = [kernel for kernel in self.kernels if np.isin(kernel.ids, cells).any()]
         points = within(POINTS, low[:, :1], high[:, :1])
-        heights = sum((kernel.at(world, variable, points, cells) for kernel in kernels), np.zeros(points.shape))
+        heights, numeric = np.zeros(points.shape), np.zeros(len(cells), bool)
         with np.errstate(invalid="ignore"):
-            numeric = ~(np.abs(heights - heights[:, :1]) < 1e-7).all(axis=1)
+            for kernel in kernels:
+                heights += (added := kernel.at(world, variable, points, cells))
+                # A term that these points do not move has its effect elsewhere, where nothing is known to cancel it.
+                unseen = (np.ptp(added, axis=1) < 1e-4) | (not safe_to_integrate(kernel.term))
+                numeric |= unseen & np.isin(cells, kernel.ids)
+            numeric |= ~(np.abs(heights - heights[:, :1]) < 1e-7).all(axis=1)
         numeric |= np.isin(cells, [cell for one in others for cell in one.path.ids])
+        numeric |= np.isin(cells, self.mixed) & (heights[:, 0] != 0)
         if (numeric & (moving | np.isin(cells, self.mixed))).any():
             raise Unknown(
                 f"the hand-written prior on `{variable.name}`, beside a mixture or bounds that depend on parameters"
@@ -263,17 +278,20 @@ class _Mass:
         world = self.world
         kernels = [kernel for kernel in kernels if np.isin(kernel.ids, cells).any()]
         for kernel in kernels:
-            self.vet(kernel, cells)
+            self.vet(kernel, cells, has_density=any(other.term.is_density for other in kernels))
 
         def log_density(x: Array, own: Array) -> Array:
             with np.errstate(invalid="ignore"):
                 return np.sum([kernel.at(world, variable, x, own) for kernel in kernels], axis=0)
 
-        heights = log_density(within(POINTS, low[:, None], high[:, None]), cells)
+        def of_cell(row: int, x: Array) -> Array:
+            return log_density(x[None], cells[row : row + 1])[0]
+
+        heights, far = (log_density(within(free, low[:, None], high[:, None]), cells) for free in (POINTS, FAR))
         # Cells whose kernels are the same function are integrated once. Only numbers can show that they are.
         distinct = np.where(np.isfinite(heights).sum(axis=1) < 3, cells, 0)
         _, first, kind = np.unique(
-            np.nan_to_num(np.column_stack([low, high, distinct, heights])),
+            np.nan_to_num(np.column_stack([low, high, distinct, heights, far])),
             axis=0,
             return_index=True,
             return_inverse=True,
@@ -281,9 +299,10 @@ class _Mass:
         if len(first) > MOST_INTEGRALS:
             raise Unknown(f"over {MOST_INTEGRALS} different hand-written priors on `{variable.name}`")
         place, log_mass = kernels[-1].term.place, 0.0
+        overflows = any(may_overflow(kernel.term) for kernel in kernels)
         for at, row in enumerate(first):
             own = kind.ravel() == at
-            integral = integrate(lambda x: log_density(x[None], cells[row : row + 1])[0], low[row], high[row])  # noqa: B023
+            integral = integrate(partial(of_cell, row), low[row], high[row], may_overflow=overflows)
             if integral.log_mass == INF:
                 shape = (
                     _shape(low[own], high[own], heights[own] - heights[own, :1])
@@ -302,7 +321,7 @@ class _Mass:
         reason = f"The prior of {cell_names(world, cells)}, with every term on it, does not integrate to 1."
         self.prior.pieces.append(Piece("integrated-prior", float(log_mass), reason, place, alone=variable))
 
-    def vet(self, kernel: Kernel, cells: Array) -> None:
+    def vet(self, kernel: Kernel, cells: Array, *, has_density: bool) -> None:
         """Raise a doubt about a term that does not cancel, if it could be the normalising part of a likelihood."""
         term = kernel.term.take(np.isin(kernel.ids, cells))
         if not safe_to_integrate(term):
@@ -310,11 +329,10 @@ class _Mass:
         if kernel.sources is None and not term.is_density:
             n = self.found.likelihood.size
             repeated = len(np.unique(kernel.ids)) < len(kernel.ids)
-            counted = (
-                any(variable.type == INT for variable in term.counted_by)
-                and self.world.size(next(self.world.variable_of(cells))[0]) == 1
-            )
-            if repeated or counted or (n >= 5 and np.isin(np.abs(term.coefficient), [n, n / 2]).any()):
+            counts = carries(term.view.expr) | (term.counted_by if len(kernel.ids) == 1 else frozenset())
+            counted = any(variable.type == INT for variable in counts)
+            one_each = has_density and len(kernel.ids) == n > 1
+            if repeated or counted or one_each or (n >= 5 and np.isin(np.abs(term.coefficient), [n, n / 2]).any()):
                 raise hand_written(term)
 
 

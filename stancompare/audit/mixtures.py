@@ -9,7 +9,9 @@ from stancompare.arrays import Array
 from stancompare.audit.canonical import Unknown
 from stancompare.audit.doubts import Doubt
 from stancompare.audit.functions import INF
-from stancompare.audit.terms import UNASKED, Splitter, Term, whole_term
+from stancompare.audit.symbols import Carried, walk
+from stancompare.audit.terms import UNASKED, Splitter, Term, has_density, whole_term
+from stancompare.audit.trials import same
 from stancompare.audit.values import totals
 from stancompare.audit.views import View, World, keys
 from stancompare.stan import syntax as s
@@ -46,6 +48,8 @@ def weigh(terms: list[tuple[Term, Array]], n: int, mass: Mass, trial: World, obs
         else:
             found = mass(term, owner) if term.is_density else None
         if found is None:
+            if any(isinstance(node, Carried) and has_density(node) for node in walk([term.view.expr])):
+                raise Unknown("a recursion over densities. Write a forward algorithm as `hmm_marginal`")
             form.log_mass += totals(term.values(trial), owner, n)
             form.weights.append((owner, term.view))
             continue
@@ -69,18 +73,26 @@ def weighted(term: Term) -> Doubt:
 
 
 def _mixture(term: Term, mass: Mass, trial: World, observed: frozenset) -> Form:
+    """Of `log_sum_exp`; or of `hmm_marginal`, which mixes each column, with weights that Stan holds to a sum of 1."""
     assert isinstance(term.view.expr, s.Call)
-    row, components = term.view.of(term.view.expr.args[0]).elements()
+    densities, *chain = term.view.expr.args
+    row, components = term.view.of(densities).elements()
     parts = Splitter(observed).split(whole_term(components, term.place))
     if any((part.asked != UNASKED).any() or part.counted_by & observed for part in parts):
         raise Unknown("a mixture whose components are chosen by the outcome")
     form = weigh(
         [(part, part.parent) for part in parts], components.n, lambda part, rows: mass(part, row[rows]), trial, observed
     )
-    pairs = keys([row[form.owners], form.ids], len(form.ids))
-    _, first, count = np.unique(pairs, return_index=True, return_counts=True)
-    owners = row[form.owners][first]
-    with np.errstate(invalid="ignore"):
-        log_mass = totals(form.log_mass, row, term.n, np.logaddexp, -INF)
-    uneven = form.uneven or bool((count != np.bincount(row)[owners]).any())
-    return Form(log_mass, owners, form.ids[first], [(row[rows], view) for rows, view in form.weights], uneven)
+    _, start, mixed = np.unique(keys([row, *components.at[1:]] if chain else [row], len(row)), True, True)
+    _, first, count = np.unique(keys([mixed[form.owners], form.ids], len(form.ids)), True, return_counts=True)
+    uneven = form.uneven or bool((count != np.bincount(mixed)[mixed[form.owners][first]]).any())
+    weights = [(row[rows], view) for rows, view in form.weights]
+    if chain:
+        if not same(np.exp(form.log_mass - form.log_mass[start][mixed]), 1.0).all():
+            raise Unknown("a hidden Markov model whose states' densities have different masses")
+        log_mass = totals(form.log_mass[start], row[start], term.n)
+        weights += [(np.arange(term.n), term.view.of(part)) for part in chain]
+    else:
+        with np.errstate(invalid="ignore"):
+            log_mass = totals(form.log_mass, row, term.n, np.logaddexp, -INF)
+    return Form(log_mass, row[form.owners][first], form.ids[first], weights, uneven)

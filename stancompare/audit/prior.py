@@ -9,6 +9,7 @@ from stancompare.audit.symbols import Variable
 from stancompare.audit.terms import Term
 from stancompare.audit.values import Applied
 from stancompare.audit.variates import Step
+from stancompare.audit.views import World
 from stancompare.stan.syntax import Place
 
 
@@ -61,3 +62,13 @@ class Prior:
     needs: list[Need] = field(default_factory=list)
     leftovers: list[Term] = field(default_factory=list)
     """What integrating a cell out leaves behind as a function of the parameters."""
+
+    def above(self, world: World, *groups: frozenset[Variable]) -> frozenset[Variable]:
+        """These variables and all that their priors and bounds rest on, which a further term on them could confine."""
+        found, before = frozenset[Variable]().union(*groups), 0
+        while len(found) > before:
+            before = len(found)
+            for need in self.needs:
+                if any(variable in found for variable, _ in world.variable_of(need.ids)):
+                    found |= need.variables
+        return found

@@ -28,7 +28,9 @@ class Integral:
     quantile: Callable[[Array], Array] | None = None
 
 
-def integrate(log_density: Callable[[Array], Array], low: float, high: float) -> Integral:
+def integrate(
+    log_density: Callable[[Array], Array], low: float, high: float, *, may_overflow: bool = False
+) -> Integral:
     def place(u: Array) -> tuple[Array, Array]:
         if math.isfinite(low) and math.isfinite(high):
             return low + (high - low) * expit(u), math.log(high - low) + log_expit(u) + log_expit(-u)
@@ -50,7 +52,7 @@ def integrate(log_density: Callable[[Array], Array], low: float, high: float) ->
     finite = np.flatnonzero(np.isfinite(heights))
     if len(finite) < 3:
         raise Unknown("the mass of a prior that is zero almost everywhere")
-    tails = [_tail(-grid[::-1], heights[::-1]), _tail(grid, heights)]
+    tails = [_tail(-grid[::-1], heights[::-1], may_overflow), _tail(grid, heights, may_overflow)]
     if INF in tails:
         return Integral(INF)
     if (heights == INF).any():
@@ -65,12 +67,14 @@ def integrate(log_density: Callable[[Array], Array], low: float, high: float) ->
     return Integral(log_mass, lambda p: place(np.interp(p, [0, *cumulative], [starts.min(), *ends[order]]))[0])
 
 
-def _tail(grid: Array, heights: Array) -> float:
+def _tail(grid: Array, heights: Array, may_overflow: bool) -> float:
     """The log mass beyond the grid's last point."""
     finite = np.flatnonzero(np.isfinite(heights))
     end = finite[-1]
     # Far out, a sudden end is an overflow. Nearer, it is the edge of the support.
     if end < len(grid) - 1 and grid[end] < 40 and heights[end + 1] < 0:
+        if may_overflow and grid[end] > 1.5 and heights[end] > heights[finite].max() - 15:
+            raise Unknown("the mass of a prior that may overflow before it has fallen")
         return -INF
     start = max(finite[0], end - 30)
     fall = (heights[start] - heights[end]) / (grid[end] - grid[start])

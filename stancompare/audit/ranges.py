@@ -19,7 +19,7 @@ from stancompare.audit.symbols import (
     unwrapped,
     varies,
 )
-from stancompare.audit.views import World
+from stancompare.audit.views import View, World
 from stancompare.stan import syntax as s
 
 Range = tuple[float, float]
@@ -66,6 +66,14 @@ class Ranges:
     def inside(self, expr: s.Expr, outer: Range) -> bool:
         low, high = self.of(expr)
         return low >= outer[0] and high <= outer[1]
+
+    def in_order(self, low: s.Expr, high: s.Expr) -> bool:
+        """Whether the first is never above the second."""
+        first, second = unwrapped(low), unwrapped(high)
+        declared = (isinstance(second, Variable) and second.declared.lower is first) or (
+            isinstance(first, Variable) and first.declared.upper is second
+        )
+        return declared or self.of(low)[1] <= self.of(high)[0]
 
     def of(self, expr: s.Expr) -> Range:
         if expr not in self.known:
@@ -197,6 +205,12 @@ class Ranges:
             case "cholesky", "diag_pre_multiply":
                 return self.inside(args[0], POSITIVE) and self.is_a(args[1], kind)
         return False
+
+
+def sign(view: View) -> int:
+    """1 or -1 if the declarations keep a value on that side of 0, and otherwise 0."""
+    low, high = Ranges(view.world, {}).of(view.expr)
+    return 1 if low >= 0 else -1 if high <= 0 else 0
 
 
 def _hull(ranges: list[Range]) -> Range:

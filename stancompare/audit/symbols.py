@@ -197,6 +197,11 @@ def varies(expr: s.Expr) -> bool:
     return any(variable.parameter for variable in reads(expr))
 
 
+def calls_of(expr: s.Expr, names: set[str]) -> list[s.Call]:
+    """The calls of these functions that a parameter enters."""
+    return [node for node in walk([expr]) if isinstance(node, s.Call) and node.name in names and varies(node)]
+
+
 def carries(expr: s.Expr) -> frozenset[Variable]:
     """The variables whose values flow into a value, leaving out those that only select."""
     return frozenset(node for node in walk([expr], through_selectors=False) if isinstance(node, Variable))

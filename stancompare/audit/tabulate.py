@@ -1,9 +1,13 @@
 """A hand-written probability of a count or a category is normalised if it adds up to 1 over the possible values.
 
-That can be tested, where each pass of a loop adds the log probability of one integer and reads no other.
+That can be tested, where each pass of a loop adds the log probability of one integer and reads no other; or of
+a short run of zeros and ones, such as a capture history.
 """
 
+from collections.abc import Container, Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import product
 
 import numpy as np
 
@@ -11,82 +15,111 @@ from stancompare.arrays import Array
 from stancompare.audit.canonical import ONE, Unknown
 from stancompare.audit.functions import INF
 from stancompare.audit.reach import ids, latest
-from stancompare.audit.symbols import Loop, Scope, Variable, reads, scope_operands
+from stancompare.audit.symbols import Local, Loop, Scope, Variable, reads, scope_operands, walk
 from stancompare.audit.trace import Effect
 from stancompare.audit.trials import is_one
 from stancompare.audit.values import totals
 from stancompare.audit.views import View, World
+from stancompare.stan import syntax as s
 
 MOST_VALUES = 150
+LONGEST_HISTORY = 8
 
 
 @dataclass(frozen=True)
 class Tabulated:
-    """Statements that together give the probability of one cell in each pass through their loops."""
+    """Statements that together give the probability of their own cells in each pass through their loops."""
 
     effects: list[Effect]
     passes: View
     cells: Array
+    """(passes, cells)."""
     needs: list[View]
     """What each pass reads."""
     variable: Variable
 
 
-def tabulate(doubtful: list[Effect], trial: World, outcome: frozenset[str]) -> list[Tabulated]:
+def tabulate(
+    increments: list[Effect], doubtful: Container[Effect | None], trial: World, outcome: frozenset[str]
+) -> list[Tabulated]:
     by_loops: dict[Scope, list[Effect]] = {}
-    for effect in doubtful:
+    for effect in increments:
         depth = max((at + 1 for at, frame in enumerate(effect.scope) if isinstance(frame, Loop)), default=0)
         by_loops.setdefault(effect.scope[:depth], []).append(effect)
     found = []
     for scope, effects in by_loops.items():
-        parts = [part for effect in effects for part in (effect.value, *scope_operands(effect.scope[len(scope) :]))]
-        read = frozenset[Variable]().union(*map(reads, parts)).difference(*map(reads, scope_operands(scope)))
-        for variable in sorted(read, key=trial.offsets.__getitem__):
-            if variable.type.base != "int" or variable.parameter or (outcome and variable.name not in outcome):
-                continue
-            try:
-                passes = trial.view(ONE).enter(scope)[1]
-                views = [passes.of(part) for part in parts]
-                cells = _own_cells(views, variable)
-                if cells is not None and _adds_up(effects, len(scope), passes, variable, cells):
-                    found.append(Tabulated(effects, passes, cells, views, variable))
-                    break
-            except Unknown:
-                continue
-    return found
+        if own := [effect for effect in effects if effect in doubtful]:
+            # A hand-written term may also normalise a density in the same loop.
+            table = _table(own, scope, trial, outcome)
+            found.append(table or (_table(effects, scope, trial, outcome) if scope and own != effects else None))
+    return list(filter(None, found))
+
+
+def _table(effects: list[Effect], scope: Scope, trial: World, outcome: frozenset[str]) -> Tabulated | None:
+    parts = [part for effect in effects for part in (effect.value, *scope_operands(effect.scope[len(scope) :]))]
+    read = frozenset[Variable]().union(*map(reads, parts)).difference(*map(reads, scope_operands(scope)))
+    for variable in sorted(read, key=trial.offsets.__getitem__):
+        if variable.type.base != "int" or variable.parameter or (outcome and variable.name not in outcome):
+            continue
+        with suppress(Unknown):
+            passes = trial.view(ONE).enter(scope)[1]
+            views = [passes.of(part) for part in parts]
+            cells = _own_cells(views, variable)
+            if cells is not None and _adds_up(effects, len(scope), passes, variable, cells):
+                return Tabulated(effects, passes, cells, views, variable)
+    return None
 
 
 def _own_cells(views: list[View], variable: Variable) -> Array | None:
+    """The run of cells that each pass reads, if all are as long and no two overlap."""
     world = views[0].world
     last, first = (
         np.max([latest(view, ids(world, frozenset([variable]), backwards=backwards)) for view in views], axis=0)
         for backwards in (False, True)
     )
-    alone = len(last) and (last >= 0).all() and (last == world.cell_count - first).all()
-    return last.astype(np.int64) if alone and len(np.unique(last)) == len(last) else None
+    first = world.cell_count - first
+    if not len(last) or (last < 0).any() or np.ptp(last - first) or last[0] - first[0] >= LONGEST_HISTORY:
+        return None
+    cells = (first[:, None] + np.arange(last[0] - first[0] + 1)).astype(np.int64)
+    return cells if len(np.unique(cells)) == cells.size else None
 
 
 def _adds_up(effects: list[Effect], depth: int, passes: View, variable: Variable, cells: Array) -> bool:
-    world = passes.world
-    observed = world.data[variable.name].ravel()[cells - world.offsets[variable]]
-    for lowest in (0, 1):
-        total, settled = np.full((passes.n, world.width), -INF), np.zeros(passes.n, bool)
-        for value in range(lowest, lowest + MOST_VALUES) if observed.min() >= lowest else ():
-            rows = np.flatnonzero(~settled)
-            data = {**world.data, variable.name: np.full(world.shapes[variable], value)}
+    world, positions = passes.world, cells - passes.world.offsets[variable]
+    observed = world.data[variable.name].ravel()[positions]
+    # Transformed data are worked out afresh from each value.
+    stale = {
+        node.declared.name for node in walk(_roots(effects)) if isinstance(node, Local) and variable in reads(node)
+    }
+    stored = {name: values for name, values in world.stored.items() if name not in stale}
+    spaces: list[Iterable[tuple[int, ...]]] = [product((0, 1), repeat=cells.shape[1])]
+    if cells.shape[1] == 1:
+        spaces = [product(range(lowest, lowest + MOST_VALUES)) for lowest in (0, 1)]
+    for space in spaces:
+        total = np.full((passes.n, world.width), -INF)
+        met, settled = np.zeros(passes.n, bool), np.zeros(passes.n, bool)
+        for value in space:
+            rows, values = np.flatnonzero(~settled), np.full(world.size(variable), value[0])
+            values[positions] = value
+            data = {**world.data, variable.name: values.reshape(world.shapes[variable])}
             try:
-                added = _added(effects, depth, passes.take(rows).within(replace(world, data=data)))
+                added = _added(effects, depth, passes.take(rows).within(replace(world, data=data, stored=stored)))
             except Unknown:
                 break  # such as a category that does not exist
             with np.errstate(invalid="ignore"):
                 total[rows] = np.logaddexp(total[rows], added)
             # The values so far are the sample space, once they hold the observation and all the probability.
-            settled[rows] = is_one(total[rows]) & (value >= observed[rows])
+            met |= (observed == value).all(axis=1)
+            settled[rows] = is_one(total[rows]) & met[rows]
             if settled.all():
                 return True
             if (total > 1e-6).any():
                 break
     return False
+
+
+def _roots(effects: list[Effect]) -> list[s.Expr]:
+    return [part for effect in effects for part in (effect.value, *scope_operands(effect.scope))]
 
 
 def _added(effects: list[Effect], depth: int, passes: View) -> Array:

@@ -8,6 +8,7 @@ import numpy as np
 from stancompare.arrays import Array
 from stancompare.audit.canonical import Unknown
 from stancompare.audit.functions import COMPARISONS
+from stancompare.audit.ranges import sign
 from stancompare.audit.reach import varying
 from stancompare.audit.rules import recognise
 from stancompare.audit.symbols import (
@@ -73,7 +74,8 @@ class Term:
     @property
     def is_mixture(self) -> bool:
         expr = self.view.expr
-        return isinstance(expr, s.Call) and expr.name == "log_sum_exp" and not expr.user and has_density(expr)
+        mixes = isinstance(expr, s.Call) and expr.name in ("log_sum_exp", "hmm_marginal") and not expr.user
+        return mixes and has_density(expr)
 
     def take(self, rows: Array, view: View | None = None) -> "Term":
         """Some rows, by number or by mask; with `view`, they now stand for that."""
@@ -278,11 +280,14 @@ def _scaled(term: Term, expr: s.Call) -> list[Term] | None:
             return [_counted(term.to(view.operand(inner), 1 / values if divides else values), factor)]
     for inner, factor in pairs:
         squares = [] if factor.type.rank else Splitter().split(whole_term(view.operand(inner), term.place))
-        if squares and all(getattr(part.view.expr, "name", "") == "square" and not part.trouble for part in squares):
-            scaled = []
+        if not all(getattr(part.view.expr, "name", "") == "square" and not part.trouble for part in squares):
+            continue
+        if squares and (side := sign(view.of(factor))):
+            scaled, size = [], factor if side > 0 else call("neg", factor)
             for part in squares:
-                root = call(expr.name, s.operands(part.view.expr)[0], call("sqrt", factor))
-                scaled.append(term.take(part.parent).to(part.view.operand(call("square", root)), part.coefficient))
+                root = call(expr.name, s.operands(part.view.expr)[0], call("sqrt", size))
+                square = part.view.operand(call("square", root))
+                scaled.append(term.take(part.parent).to(square, side * part.coefficient))
             return scaled
     return None
 
@@ -296,6 +301,8 @@ def _log_of_product(term: Term, inner: View) -> list[Term] | None:
     if product.name == "sqrt":
         return [term.to(view.of(call("log", product.args[0]), view.at), 0.5)]
     if product.name not in (".*", "./") or not all(varying(view.operand(arg)).all() for arg in product.args):
+        return None
+    if any(sign(view.of(arg)) < 1 for arg in product.args):
         return None
     signs = 1, -1 if product.name == "./" else 1
     return [term.to(view.operand(call("log", arg)), sign) for arg, sign in zip(product.args, signs, strict=True)]

@@ -146,7 +146,9 @@ class _Tracer:
         length = Unfollowed(s.INT)
         if isinstance(node, s.For):
             length.causes.append(self.computed(node.last))
-            loop = Loop(self.computed(node.first), length if _jumps(node.body) else length.causes[0])
+            loop = Loop(
+                self.computed(node.first), length if _jumps(node.body) or _moves_end(node) else length.causes[0]
+            )
             self.fixed[node.name] = Counter(s.INT, loop)
         else:
             loop = Loop(ONE, length)
@@ -255,6 +257,12 @@ def _jumps(body: s.Body) -> bool:
         or (isinstance(node, s.If | s.Block) and _jumps(node.body + getattr(node, "otherwise", ())))
         for node in body
     )
+
+
+def _moves_end(loop: s.For) -> bool:
+    """Stan works out a loop's last value again before each pass."""
+    names = {part.name for part in s.subexpressions(loop.last) if isinstance(part, s.Name) and part.type == s.INT}
+    return any(use.writes for name, use in _uses(loop).items() if name in names)
 
 
 def _address(target: s.Expr) -> tuple[str | None, tuple[s.Expr | s.Span, ...]]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from stancompare.arrays import Array
 from stancompare.audit.canonical import Unknown, as_matrix, sizes
-from stancompare.audit.functions import BINARY, CONSTANTS, INF, UNARY, elementwise, reduction
+from stancompare.audit.functions import BINARY, CONSTANTS, CORNERS, INF, STEPS, UNARY, elementwise, reduction
 from stancompare.audit.rules import Argument, Use, log_probability, recognise
 from stancompare.audit.symbols import (
     Carried,
@@ -129,7 +129,7 @@ def evaluate(view: View) -> Array:
     with np.errstate(all="ignore"):
         for rows, source in cases(view, lambda expr: isinstance(expr, Local) and expr.stored):
             try:
-                out[rows] = _computed(source)
+                out[rows] = _smoothed(source) if world.guess and _piecewise(source.expr) else _computed(source)
             except Unknown:
                 if not (world.guess and varies(source.expr)):
                     raise
@@ -266,6 +266,19 @@ def _running_total(view: View, expr: Carried) -> Array:
         added = added + totals(inner.of(write.value).values(), rows, passes.n)
     before = np.cumsum(added, axis=0) - added
     return view.of(expr.entry).values() + before[own] - before[first]
+
+
+def _piecewise(expr: s.Expr) -> bool:
+    return (elementwise(expr) or reduction(expr)) and getattr(expr, "name", "") in STEPS | CORNERS and varies(expr)
+
+
+def _smoothed(view: View) -> Array:
+    """A stand-in for a function with steps or corners, of which trial points may all fall on one piece."""
+    operands = [
+        _reduced("sum", view.of(arg)) if reduction(view.expr) else view.operand(arg).values()
+        for arg in s.operands(view.expr)
+    ]
+    return 0.5 + 0.4 * np.sin(1 + _computed(view) + sum(np.arctan(x) for x in operands))
 
 
 def _guessed(view: View) -> Array:

@@ -9,6 +9,7 @@ from scipy import special
 
 from stancompare.arrays import Array
 from stancompare.audit.functions import BINARY, INF, UNARY, reduction
+from stancompare.audit.ranges import sign
 from stancompare.audit.symbols import Variable, call, free_loops, reads, varies, walk
 from stancompare.audit.values import positions
 from stancompare.audit.views import View, World, cases
@@ -64,6 +65,11 @@ class Step:
         return self.other is not None or MONOTONE[self.name].onto
 
     @property
+    def may_flip(self) -> bool:
+        """Whether it rises for some values of the parameters and falls for others."""
+        return self.other is not None and self.name in (".*", "./") and varies(self.other.expr) and not sign(self.other)
+
+    @property
     def by_summary(self) -> bool:
         """Whether it standardises by a number such as the data's mean."""
         if self.other is None or (other := self.other.expr).type.rank or varies(other) or free_loops(other):
@@ -80,7 +86,7 @@ class Step:
             return [(c, self.inner.operand(part)) for c, part in parts]
         if self.name in "+-":
             return []
-        size = self.other.expr if varies(self.other.expr) else call("abs", self.other.expr)
+        size = self.other.expr if varies(self.other.expr) and sign(self.other) > 0 else call("abs", self.other.expr)
         return [(1 if self.name == ".*" else -1, self.other.operand(call("log", size)))]
 
     def forward(self, x: Array, world: World) -> Array:
@@ -153,10 +159,12 @@ class Chooser:
     outcome: frozenset[str]
     """The data that the user named as the outcome, if any."""
 
-    def choose(self, view: View, *, discrete: bool) -> tuple[list[Path], Array]:
-        """The chosen paths, and the rows that have none."""
+    def choose(self, view: View, *, discrete: bool, repeats: bool = False) -> tuple[list[Path], Array]:
+        """The chosen paths, and the rows that have none. With `repeats`, as in a mixture, rows may share their data."""
         found = [path for path in paths(view) if self.allowed(path, discrete)]
-        transformed = [path for path in found if path.steps and path.distinct]
+        transformed = [
+            path for path in found if path.steps and (path.distinct or (repeats and not path.variable.parameter))
+        ]
         parameters = [path.take(~np.isin(path.ids, self.claimed)) for path in transformed if path.variable.parameter]
         data = [path for path in transformed if not path.variable.parameter]
         # A step from a variable to itself, such as y[t] - y[t - 1], belongs to the later cell.

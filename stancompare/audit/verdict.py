@@ -9,20 +9,19 @@ import numpy as np
 from stancompare.arrays import Array
 from stancompare.audit.canonical import Unknown
 from stancompare.audit.classify import Sorted, classify
-from stancompare.audit.constrained import usual_prior
 from stancompare.audit.corrections import Constant, correction
-from stancompare.audit.doubts import Doubt, cell_names, finding, listed, named
+from stancompare.audit.doubts import finding, listed
 from stancompare.audit.hazards import Hazard, hazards
-from stancompare.audit.kernels import as_normal, screen
 from stancompare.audit.likelihood import Likelihood, plain_claim
 from stancompare.audit.mass import prior_mass
-from stancompare.audit.prior import Improper, Piece, Prior
-from stancompare.audit.symbols import Variable, reads, walk
+from stancompare.audit.prior import Piece, Prior
+from stancompare.audit.remarks import ambiguous, improper_finding, standing_notes
+from stancompare.audit.screening import like_likelihood, screen_kernels
+from stancompare.audit.symbols import Variable, scope_operands, walk
 from stancompare.audit.terms import Term
 from stancompare.audit.trace import Trace, trace
-from stancompare.audit.trials import bounds, trial_world
+from stancompare.audit.trials import trial_world
 from stancompare.audit.values import new_world
-from stancompare.audit.variates import Chooser
 from stancompare.audit.views import World
 from stancompare.records import Finding, Outcome, Status
 from stancompare.stan import syntax as s
@@ -99,14 +98,13 @@ def _audit(program: s.Program, data: Mapping[str, Array], word: Word, stored: Ma
     trial = trial_world(world, traced.parameters)
     found = classify(traced, world, trial, word.outcome)
     hidden = _hidden_terms(traced, found)
-    rests = _screen_kernels(
-        found, traced, word, any(node.name == "log_lik" for node in program.declared("generated quantities"))
-    )
+    has_log_lik = any(node.name == "log_lik" for node in program.declared("generated quantities"))
+    rests = screen_kernels(found, traced, named_outcome=bool(word.outcome), has_log_lik=has_log_lik)
     constants = _constants(found, trial)
     likelihood = found.likelihood
     unknown_data = {variable for term in found.unknown for variable in term.reads if not variable.parameter}
     whole = bool(likelihood.shares) and not (hidden or found.doubted_likelihood or unknown_data & found.observed)
-    whole &= not any(_like_likelihood(term, found) for term in found.unknown)
+    whole &= not any(like_likelihood(term, found) for term in found.unknown)
     rest = None if hidden else _rest(found)
     prior = prior_mass(found, traced.parameters, trial)
     risks = hazards(traced, prior, world, _rejecting(program))
@@ -117,14 +115,15 @@ def _audit(program: s.Program, data: Mapping[str, Array], word: Word, stored: Ma
     _check_named_outcome(found, word)
 
     # An unknown term may be the prior of whatever it reads, and a rejection may bound it.
-    maybe_prior = [term for term in found.unknown if not (word.trusted and _like_likelihood(term, found))]
+    maybe_prior = [term for term in found.unknown if not (word.trusted and like_likelihood(term, found))]
     touched = hidden.union(*(term.reads for term in maybe_prior))
     bounded = frozenset[Variable]().union(*(risk.parameters for risk in risks if risk.may_bound))
-    improper = [one for one in prior.improper if one.variable not in touched]
+    reached = prior.above(world, *(term.reads for term in found.unknown if not like_likelihood(term, found)))
+    improper = [one for one in prior.improper if one.variable not in touched | reached]
     shared = [one for one in improper if one.variable.name in word.shared_improper and one.shape is not None]
     unshared = [one for one in improper if one not in shared]
     findings = list(dict.fromkeys(found.findings)) + [
-        _improper(one, world, one.variable in bounded) for one in unshared
+        improper_finding(one, world, one.variable in bounded) for one in unshared
     ]
     outcome = likelihood.outcome() if whole else _declared_outcome(found, traced, word)
     result = Audit("unverified", findings, outcome=outcome, wants_stored=found.wants_stored)
@@ -140,11 +139,11 @@ def _audit(program: s.Program, data: Mapping[str, Array], word: Word, stored: Ma
         for one in shared
     ]
     made = correction(pieces, constants, likelihood, keep_constants=bool(findings))
-    notes = _notes(found, prior, shared, world)
-    if not findings and (cut := _cut_by_outcome(made.findings, prior, likelihood)):
+    notes = standing_notes(found, prior, shared, world)
+    if not findings and (doubt := ambiguous(made.findings, prior, likelihood)):
         if not word.trusted:
-            return replace(result, findings=[cut])
-        findings = [cut]
+            return replace(result, findings=[doubt])
+        findings, made = [doubt], correction(pieces, constants, likelihood, keep_constants=True)
     result = replace(
         result,
         status="relative" if shared else "ok",
@@ -166,7 +165,7 @@ def _rest(found: Sorted) -> list[Term]:
         rows.setdefault(one.term, []).append(one.path.rows)
     for match in found.renormalised:
         rows.setdefault(match.window.term, []).append(match.window_rows)
-    doubtful = [term for term in found.unknown if not _like_likelihood(term, found) and term not in found.constants]
+    doubtful = [term for term in found.unknown if not like_likelihood(term, found) and term not in found.constants]
     parts = [term.take(np.unique(np.concatenate(own))) for term, own in rows.items()]
     return parts + found.prior_mixtures + found.kernels + found.constants + doubtful
 
@@ -181,11 +180,12 @@ def _hidden_terms(traced: Trace, found: Sorted) -> frozenset[Variable]:
     """Note the calls that touch the target out of sight, and give what they may read."""
     hidden: frozenset[Variable] = frozenset()
     seen: set[s.Expr] = set()
-    added = set(walk(effect.value for effect in traced.increments))
+    conditions = (part for effect in traced.rejections for part in scope_operands(effect.scope))
+    used = set(walk([*(effect.value for effect in traced.increments), *conditions]))
     for effect in traced.computed:
         for node in walk([effect.value], seen=seen):
             if isinstance(node, s.Call) and (
-                node.name.endswith(("_lp", "_jacobian")) if node.user else node.name == "target" and node in added
+                node.name.endswith(("_lp", "_jacobian")) or (node.name == "target" and node in used)
             ):
                 found.findings.append(
                     finding("not-followed", f"The audit cannot follow what `{node.name}` adds.", effect.place)
@@ -204,52 +204,6 @@ def _rejecting(program: s.Program) -> frozenset[str]:
     return frozenset(
         function.name for function in program.functions if any(map(may_reject, s.statements(function.body)))
     )
-
-
-def _sizes(traced: Trace) -> frozenset[Variable]:
-    dims = (dim for variable in traced.variables for dim in variable.declared.sized.dims)
-    return frozenset(variable for dim in dims for variable in reads(dim) if variable.type == s.INT)
-
-
-def _screen_kernels(found: Sorted, traced: Trace, word: Word, has_log_lik: bool) -> s.Place | None:
-    """Leave in `found.kernels` only what can be part of the prior."""
-    sizes, rests, kept = _sizes(traced), None, []
-    for term in found.kernels:
-        with found.doubting(term):
-            if screen(found, term, sizes, bool(word.outcome) or has_log_lik) and not word.outcome:
-                rests = term.place
-            kept.append(term)
-    # The rest of a hand-written likelihood, such as -N log(sigma), reads no data of its own.
-    partners = [term for term in kept if found.unknown and _like_likelihood(term, found)]
-    found.unknown += partners
-    found.kernels = []
-    for term in (term for term in kept if term not in partners):
-        with found.doubting(term):
-            claimed = np.concatenate([np.zeros(0, np.int64), *(one.path.ids for one in found.stated)])
-            if normal := as_normal(term, Chooser(claimed, frozenset())):
-                found.stated += normal[0]
-                found.constants.append(normal[1])
-            else:
-                found.kernels.append(term)
-    return rests
-
-
-def _like_likelihood(term: Term, found: Sorted) -> bool:
-    """Whether a term reads observations, stands beside one that does, or is added once for each."""
-    if term.is_density and any(one.term is term for one in found.stated):
-        return False
-
-    def observes(other: Term) -> bool:
-        data = {
-            variable
-            for variable in other.reads | (reads(other.variate) if other.variate else frozenset())
-            if not variable.parameter
-        }
-        return bool(data & found.observed) or (not found.observed and any(variable.type != s.INT for variable in data))
-
-    counted = term in found.kernels and any(variable.type == s.INT for variable in term.counted_by)
-    beside = any(observes(other) and (counted or other.place == term.place) for other in found.unknown)
-    return observes(term) or beside
 
 
 def _constants(found: Sorted, trial: World) -> list[Constant]:
@@ -291,65 +245,3 @@ def _declared_outcome(found: Sorted, traced: Trace, word: Word) -> Outcome | Non
         for variable in variables
     ]
     return Likelihood(world, claims).outcome()
-
-
-def _improper(one: Improper, world: World, bounded: bool) -> Finding:
-    names, variable = cell_names(world, one.ids), one.variable
-    if variable.declared.constraint:
-        instead = usual_prior(variable)
-    else:
-        ends = [end[0, 0] for end in bounds(trial_world(world, [v for v in world.offsets if v.parameter]), variable)]
-        window = ", ".join(f"{end:.6g}" if np.isfinite(end) else "" for end in ends)
-        instead = f"{variable.name} ~ normal(centre, scale){f' T[{window}]' * (window != ', ')};"
-    instead += "  // with numbers that suit the problem: the Bayes factor depends on them"
-    if bounded:
-        message = (
-            f"{names} {one.reason}. Only a check that rejects its other values could make that proper: declare its "
-            "bounds."
-        )
-        return Doubt("rejected-mass", message, one.place, instead).finding
-    message = f"{names} {one.reason}, so the evidence does not exist."
-    if one.shape is not None:
-        message += f" If every model has this same prior, --shared-improper {variable.name} gives Bayes factors."
-    return finding(one.code, message, one.place, instead)
-
-
-def _cut_by_outcome(made: list[Finding], prior: Prior, likelihood: Likelihood) -> Finding | None:
-    """A bound such as max(y) may be the likelihood's support, and then it is no cut of the prior."""
-    places = {(one.file, one.line) for one in made if one.code in ("cut-prior", "integrated-prior")}
-    for factor in prior.factors:
-        declared = factor.variable.declared
-        limits = frozenset().union(*map(reads, filter(None, (declared.lower, declared.upper)))) & likelihood.variables
-        if limits and factor.place and (factor.place.file, factor.place.line) in places:
-            message = (
-                f"The bounds of `{declared.name}` are computed from {named(limits)}, and cut its prior. They could be "
-                "part of "
-                "the prior, or the range outside which the likelihood is 0. If the first, add the truncation; if the "
-                "second, drop the bound."
-            )
-            return finding(
-                "bound-from-outcome",
-                message,
-                declared.place,
-                next(one.instead for one in made if one.line == factor.place.line),
-            )
-    return None
-
-
-def _notes(found: Sorted, prior: Prior, shared: list[Improper], world: World) -> list[Finding]:
-    likelihood, notes = found.likelihood, []
-    outcome, missing = likelihood.variables, {share.term.place for share in likelihood.shares}
-    for need in prior.needs:
-        if reads(need.view.expr) & outcome and need.place not in missing:
-            message = f"The prior of {cell_names(world, need.ids)} is made from the data, so the data count twice."
-            notes.append(finding("made-from-data", message, need.place, level="note"))
-    if likelihood.standardised:
-        message = f"{named(outcome)} is scaled by its own summaries, so the priors are in effect made from the data."
-        notes.append(finding("made-from-data", message, likelihood.standardised, level="note"))
-    for one in shared:
-        message = (
-            f"The prior of `{one.variable.name}` is improper. On the user's word all models share it, so only Bayes "
-            "factors are given."
-        )
-        notes.append(finding("shared-improper", message, one.place, level="note"))
-    return list(dict.fromkeys(notes))

@@ -79,7 +79,7 @@ def _signature(applied: Applied, trial: World) -> Array:
     return np.ldexp(np.round(mantissa, 11), exponent)
 
 
-def match(windows: list[Window], densities: list[Term], trial: World) -> tuple[list[Match], list[Term]]:
+def match(windows: list[Window], densities: list[Term], trial: World) -> tuple[list[Match], list[tuple[Window, Array]]]:
     """Pair subtracted windows with densities of the same family and arguments, one for one and in the order written.
 
     Also gives the rows of windows that found no partner. A set of equal densities is renormalised wholly or not at all.
@@ -104,8 +104,8 @@ def match(windows: list[Window], densities: list[Term], trial: World) -> tuple[l
         right = n + np.flatnonzero(balanced[kind[n:]])
         left, right = (side[np.argsort(kind[side], kind="stable")] for side in (left, right))
         for at, window in enumerate(own):
-            unmatched.append(window.term.take(~balanced[kind[source == at]]))
+            unmatched.append((window, np.flatnonzero(~balanced[kind[source == at]])))
             for other, density in enumerate(partners, len(own)):
                 if (pairs := (source[left] == at) & (source[right] == other)).any():
                     matches.append(Match(window, row[left[pairs]], density, row[right[pairs]]))
-    return matches, [term for term in unmatched if term.n]
+    return matches, [(window, rows) for window, rows in unmatched if len(rows)]

@@ -1,0 +1,106 @@
+"""Which hand-written terms can be part of the prior, and which may belong to the likelihood."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from stancompare.audit.canonical import ONE
+from stancompare.audit.classify import Sorted, Stated
+from stancompare.audit.kernels import hand_written
+from stancompare.audit.reach import only_parameter
+from stancompare.audit.rules import recognise
+from stancompare.audit.symbols import Variable, call, carries, reads, selected_by, varies
+from stancompare.audit.terms import Term
+from stancompare.audit.trace import Trace
+from stancompare.audit.values import Applied
+from stancompare.audit.variates import Chooser
+from stancompare.stan import syntax as s
+
+
+def _sizes(traced: Trace) -> frozenset[Variable]:
+    dims = (dim for variable in traced.variables for dim in variable.declared.sized.dims)
+    return frozenset(variable for dim in dims for variable in reads(dim) if variable.type == s.INT)
+
+
+def screen_kernels(found: Sorted, traced: Trace, *, named_outcome: bool, has_log_lik: bool) -> s.Place | None:
+    """Leave in `found.kernels` only what can be part of the prior."""
+    sizes, rests, kept = _sizes(traced), None, []
+    for term in found.kernels:
+        with found.doubting(term):
+            if _screen(found, term, sizes, named_outcome or has_log_lik) and not named_outcome:
+                rests = term.place
+            kept.append(term)
+    # The rest of a hand-written likelihood, such as -N log(sigma), reads no data of its own.
+    partners = [term for term in kept if found.unknown and like_likelihood(term, found)]
+    found.unknown += partners
+    found.kernels = []
+    for term in (term for term in kept if term not in partners):
+        with found.doubting(term):
+            claimed = np.concatenate([np.zeros(0, np.int64), *(one.path.ids for one in found.stated)])
+            if normal := _as_normal(term, Chooser(claimed, frozenset())):
+                found.stated += normal[0]
+                found.constants.append(normal[1])
+            else:
+                found.kernels.append(term)
+    return rests
+
+
+def like_likelihood(term: Term, found: Sorted) -> bool:
+    """Whether a term reads observations, stands beside one that does, or is added once for each."""
+    if term.is_density and any(one.term is term for one in found.stated):
+        return False
+
+    def observes(other: Term) -> bool:
+        data = {
+            variable
+            for variable in other.reads | (reads(other.variate) if other.variate else frozenset())
+            if not variable.parameter
+        }
+        return bool(data & found.observed) or (not found.observed and any(variable.type != s.INT for variable in data))
+
+    counted = term in found.kernels and any(variable.type == s.INT for variable in term.counted_by)
+    beside = any(observes(other) and (counted or other.place == term.place) for other in found.unknown)
+    return observes(term) or beside
+
+
+def _screen(found: Sorted, term: Term, sizes: frozenset[Variable], settled: bool) -> bool:
+    """Raise a doubt about a term that may belong to the likelihood. True if only `log_lik` can rule that out."""
+    likelihood = found.likelihood
+    data = frozenset(variable for variable in term.reads if not variable.parameter)
+    if term.is_density and term.applied and varies(term.applied.variate.expr):
+        data = frozenset(
+            variable for variable in reads(term.applied.variate.expr) | term.counted_by if not variable.parameter
+        )
+    if term.variate is not None and not varies(term.variate):
+        data |= reads(term.variate) - sizes
+        settled = False
+    expr = term.view.expr
+    if isinstance(expr, s.Call) and expr.name == "square" and all(v.parameter for v in carries(expr)):
+        data -= selected_by(expr) - term.counted_by - found.observed  # such as the neighbours in a spatial prior
+    beside = any(term.place == share.term.place for share in likelihood.shares)
+    if not (beside or data - sizes):
+        return False
+    if beside or data & found.observed or not likelihood.shares or not settled:
+        raise hand_written(term, data - sizes)
+    return True
+
+
+def _as_normal(term: Term, chooser: Chooser) -> tuple[list[Stated], Term] | None:
+    """-c square(e), where e has several parameters, as a standard normal density of e sqrt(2 c) and a constant."""
+    expr, c = term.view.expr, -term.coefficient[0]
+    if not (isinstance(expr, s.Call) and expr.name == "square" and c > 0 and (term.coefficient == -c).all()):
+        return None
+    if (only_parameter(term.view) != -2).all():
+        return None
+    scaled = call(".*", expr.args[0], s.Literal(s.REAL, repr(float(np.sqrt(2 * c)))))
+    use = recognise(s.Call(s.REAL, "std_normal_lpdf", (scaled,)))
+    assert use is not None
+    if scaled.type.rank > 1:
+        return None
+    applied = Applied(use, term.view.of(use.call), term.view.at[0] if term.view.at else np.zeros(term.n, int))
+    density = replace(term, view=applied.view, applied=applied, coefficient=np.ones(term.n))
+    chosen, left = chooser.choose(applied.variate, discrete=False)
+    if len(left) or not all(path.variable.parameter for path in chosen):
+        return None
+    constant = replace(term, view=term.view.of(ONE), coefficient=np.full(term.n, np.log(2 * np.pi) / 2))
+    return [Stated(density, path) for path in chosen], constant
