@@ -7,7 +7,7 @@ from typing import Any
 from stancompare.assemble import across_models
 from stancompare.errors import InputError
 from stancompare.grouped import Grouped, compare_groups
-from stancompare.model import Model
+from stancompare.limits import check_size
 from stancompare.output import saved
 from stancompare.output.progress import Progress
 from stancompare.priors.model_prior import parse_model_prior
@@ -61,12 +61,15 @@ def _compare(request: Request, executor: Any, progress: bool) -> Result:
     prepared, tools, notes = request.prepare(data)
     models = {model.name: model for model in prepared}
     parse_model_prior(request.model_prior, list(models))
+    audits = {name: model.audit() for name, model in models.items()}
+    for name, audit in audits.items():
+        check_size(name, audit, request.settings)
     out = None if request.out is None else Path(request.out)
     keys = {name: fingerprint(model, request, tools) for name, model in models.items()}
     records = {name: record for name, key in keys.items() if out and (record := saved.finished(out, key))}
     tasks = [(name, job(model, request)) for name, model in models.items() if name not in records]
     with Progress(shown=progress) as shown:
-        shown.findings(_audited(prepared, {}, request), notes)
+        shown.findings(_together({name: models[name].record(audit) for name, audit in audits.items()}, request), notes)
         for name in records:
             shown.say(f"{name}: finished earlier, in {out}")
         for name, done in run_jobs(tasks, len(tasks), tools, request, executor, shown.update):
@@ -83,21 +86,21 @@ def check(models: Programs, data: Any = None, *, progress: bool = True, **option
     """
     request = make_request(models, {"data": data, **options})
     prepared, tools, notes = request.prepare(request.load())
+    named = {model.name: model for model in prepared}
+    audits = {name: model.audit() for name, model in named.items()}
+    records = {name: named[name].record(audit) for name, audit in audits.items()}
     tasks = [
-        (model.name, Task("stancompare.job.run:check_job", (model,), request.settings.seed))
-        for model in prepared
-        if (audit := model.audit()).hazards or audit.wants_stored
+        (name, Task("stancompare.job.run:check_job", (named[name],), request.settings.seed))
+        for name, audit in audits.items()
+        if audit.hazards or audit.wants_stored
     ]
     with Progress(shown=progress) as shown:
-        done = dict(run_tasks(tasks, len(tasks), tools, request.cores, shown.update))
-    return Findings(models=_audited(prepared, done, request), notes=notes)
+        for name, done in run_tasks(tasks, len(tasks), tools, request.cores, shown.update):
+            records[name] = record_of(named[name], done)
+    return Findings(models=_together(records, request), notes=notes)
 
 
-def _audited(models: list[Model], done: dict[str, Any], request: Request) -> dict[str, ModelResult]:
-    records = {
-        model.name: record_of(model, done[model.name]) if model.name in done else model.record(model.audit())
-        for model in models
-    }
+def _together(records: dict[str, ModelResult], request: Request) -> dict[str, ModelResult]:
     return across_models(records, any_name=bool(request.declared.outcome))
 
 

@@ -16,6 +16,7 @@ from stancompare.audit.verdict import Analysis, Audit
 from stancompare.errors import InputError
 from stancompare.model import Model
 from stancompare.stan.build import Build, build
+from stancompare.stan.columns import by_variable
 from stancompare.stan.density import Density
 from stancompare.stan.rewrite import OUTPUT, rewrite, storing, switches
 from stancompare.stan.source import Source
@@ -75,23 +76,6 @@ class Compiled:
             yield {
                 name.removeprefix(OUTPUT): values[:, 0] if name.startswith(OUTPUT) else values for name, values in found
             }
-
-
-def by_variable(names: list[str], rows: Array) -> dict[str, Array]:
-    """Stan's flat columns as one array for each variable, rows first. Tuples and complex numbers are left out."""
-    shapes: dict[str, tuple[int, list[str]]] = {}
-    for at, column in enumerate(names):
-        name, *indices = column.split(".")
-        shapes[name] = at + 1, indices
-    plain = {
-        name: (end, tuple(map(int, last)))
-        for name, (end, last) in shapes.items()
-        if ":" not in name and all(map(str.isdigit, last))
-    }
-    return {
-        name: rows[:, end - int(np.prod(shape, dtype=int)) : end].reshape(len(rows), *shape, order="F")
-        for name, (end, shape) in plain.items()
-    }
 
 
 def full_audit(model: Model, machine: Machine) -> Audit:

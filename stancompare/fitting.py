@@ -160,6 +160,30 @@ def fit(
     return _report(final, len(attempts), settings, want_evidence, time.perf_counter() - began - final.seconds, rng)
 
 
+def fit_existing(
+    chains: Chains,
+    density: Density,
+    settings: Settings,
+    *,
+    want_evidence: bool = True,
+    progress: Callable[[str], None] = lambda _: None,
+) -> Fit:
+    """The same from draws that may not be added to. Their warm-up and adapt_delta are not known, and are given as 0."""
+    rng, shape = np.random.default_rng(settings.seed), chains.draws.shape[:2]
+    chains = Chains(
+        chains.draws, {"diverging": np.zeros(shape, bool), "tree_depth": np.zeros(shape, int)} | chains.stats
+    )
+    progress("estimating the evidence")
+    start = time.perf_counter()
+    with threadpool_limits(1, user_api="blas"):
+        covered = survey(chains.draws, density, density.hessian, rng, program=density)
+        integral = integrate(covered, rng, settings.target_mcse) if want_evidence or len(covered.regions) > 1 else None
+    plan = Plan(shape[0], 0, shape[1], 0.0, settings.max_treedepth)
+    return _report(
+        _Attempt(plan, chains, covered, integral, time.perf_counter() - start), 1, settings, want_evidence, 0.0, rng
+    )
+
+
 def _cover(
     plan: Plan, run: Callable[[Plan], Chains], density: Density, known: list[Mode], rng: np.random.Generator
 ) -> _Attempt:

@@ -4,12 +4,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from stancompare.assemble import across_models
 from stancompare.cache import digest
 from stancompare.errors import InputError
 from stancompare.inputs.data import load_data
+from stancompare.limits import MOST_GROUPS, check_size
 from stancompare.model import Model
 from stancompare.output import groups, saved, terminal
 from stancompare.output.progress import Progress
@@ -50,6 +52,10 @@ def compare_groups(request: Request, executor: Any, progress: bool) -> Grouped:
     data = request.load() or load_data(None)
     assert request.by is not None
     parts = data.groups(request.by, drop_missing=request.drop_missing)
+    if len(parts) > MOST_GROUPS:
+        raise InputError(
+            f"`{request.by}` has {len(parts):,} groups, and the limit is {MOST_GROUPS:,}. Is it the right column?"
+        )
     prepared: dict[str, tuple[list[Model], list[str]]] = {}
     refused: dict[str, str] = {}
     for label, part in parts.items():
@@ -63,6 +69,10 @@ def compare_groups(request: Request, executor: Any, progress: bool) -> Grouped:
 
     first = next(iter(prepared.values()))[0]
     parse_model_prior(request.model_prior, [model.name for model in first])
+    for model in max(
+        (models for models, _ in prepared.values()), key=lambda own: sum(map(np.size, own[0].data.values()))
+    ):
+        check_size(model.name, model.audit(), request.settings)
     run, out = run_record(request, data, tools), None if request.out is None else Path(request.out)
     keys = {
         label: digest(repr(run.options), repr(notes), *(fingerprint(model, request, tools) for model in models))

@@ -8,6 +8,7 @@ import numpy as np
 
 from stancompare.arrays import Array
 from stancompare.audit.verdict import Audit, Word, audit, unread
+from stancompare.inputs.fits import ExistingFit
 from stancompare.priors.builtin import Builtin
 from stancompare.records import Evidence, Finding, ModelResult
 from stancompare.stan.reader import Unreadable, read_program
@@ -26,7 +27,7 @@ class Model:
     data: Mapping[str, Any]
     word: Word
     builtin: Builtin | None = None
-    existing: Any = None
+    existing: ExistingFit | None = None
     """Draws that the user already has. Such a model is never sampled."""
 
     @property

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from stancompare.errors import InputError
 from stancompare.examples import find_example
 from stancompare.inputs.comparison_file import read_comparison
 from stancompare.inputs.data import Data, load_data
+from stancompare.inputs.fits import read_fit
 from stancompare.inputs.wording import suggestion
 from stancompare.model import Model
 from stancompare.prepare import Declared, ModelOptions, names_in, prepare
@@ -76,7 +77,15 @@ class Request:
         )
         for name, values in self.vary.items():
             _check_varied(name, values, models)
-        return models, tools, notes
+        if unknown := [name for name in self.fits if name not in [model.name for model in models]]:
+            raise InputError(
+                f"--fit names {listed(unknown)}, but the models are {listed(model.name for model in models)}."
+            )
+        return (
+            [_with_fit(model, self.fits[model.name]) if model.name in self.fits else model for model in models],
+            tools,
+            notes,
+        )
 
     def options(self) -> dict[str, Any]:
         """Those that change the numbers, and that the settings and the user's word do not hold."""
@@ -86,6 +95,7 @@ class Request:
         }
         given["average"] = list(names_in(self.average))
         given["constants"] = {name: np.asarray(value).astype(str).tolist() for name, value in self.constants.items()}
+        given["fits"] = list(self.fits)
         given["vary"] = {name: list(map(float, values)) for name, values in self.vary.items()}
         return {name: value for name, value in given.items() if value}
 
@@ -144,6 +154,16 @@ def parse_fit(text: str) -> tuple[str, Path]:
     if not path:
         raise InputError(f"--fit takes NAME=PATH, such as a=fits/a, not `{text}`.")
     return name.strip(), Path(path)
+
+
+def _with_fit(model: Model, given: Any) -> Model:
+    program = model.program()
+    if program is None:
+        raise InputError(
+            f"The parameters of `{model.name}` could not be read, so an existing fit cannot be matched to them."
+        )
+    names = [node.name for node in program.declared("parameters")]
+    return replace(model, existing=read_fit(given, names)) if names else model
 
 
 def _check_varied(name: str, values: Sequence[float], models: list[Model]) -> None:

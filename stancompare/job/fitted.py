@@ -9,14 +9,16 @@ import numpy as np
 from stancompare.arrays import Array
 from stancompare.audit.verdict import Audit
 from stancompare.audit.views import World
-from stancompare.compiled import Compiled, by_variable, compile_model, full_audit
+from stancompare.compiled import Compiled, compile_model, full_audit
 from stancompare.confirm import try_hazards
 from stancompare.errors import InputError
 from stancompare.evidence.ratio import LogDensity, Ratio, moment_matched
-from stancompare.fitting import Fit, fit
+from stancompare.fitting import Fit, fit, fit_existing
+from stancompare.job.existing import adopt
 from stancompare.model import Model
 from stancompare.records import Estimate
 from stancompare.settings import Settings
+from stancompare.stan.columns import by_variable
 from stancompare.stan.density import Density, StanError
 from stancompare.stan.sampling import SamplingFailed
 
@@ -120,8 +122,22 @@ class Fitted:
 def fit_model(model: Model, audit: Audit, compiled: Compiled, settings: Settings) -> Fitted:
     audit, allowance = try_hazards(audit, compiled)
     density = compiled.open()
-    result = _sampled(model, compiled, density, settings, audit.status != "undefined", compiled.json())
-    return Fitted(model, audit, compiled, density, result, settings, allowance)
+    wanted = audit.status != "undefined"
+    if model.existing is None:
+        return Fitted(
+            model,
+            audit,
+            compiled,
+            density,
+            _sampled(model, compiled, density, settings, wanted, compiled.json()),
+            settings,
+            allowance,
+        )
+    compiled.machine.progress("checking the existing fit")
+    adopted = adopt(model.existing, density, audit.analysis, unit_vectors(model, density))
+    result = fit_existing(adopted.chains, density, settings, want_evidence=wanted, progress=compiled.machine.progress)
+    result = replace(result, findings=adopted.findings + result.findings)
+    return Fitted(model, audit, compiled, density, result, settings, float(np.hypot(allowance, adopted.allowance)))
 
 
 def _sampled(model: Model, compiled: Compiled, density: Density, settings: Settings, evidence: bool, data: str) -> Fit:

@@ -6,9 +6,9 @@ import numpy as np
 from scipy.special import logsumexp
 
 from stancompare.arrays import Array
-from stancompare.compiled import by_variable
 from stancompare.job.fitted import Fitted
 from stancompare.posterior import MOST_KEPT, Arrays
+from stancompare.stan.columns import by_variable
 
 
 def posterior_arrays(fitted: Fitted) -> Arrays:

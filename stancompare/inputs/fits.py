@@ -1,0 +1,163 @@
+"""Draws that the user already has: CmdStan's CSV files, ArviZ's NetCDF, a `CmdStanMCMC` or a DataTree."""
+
+import glob
+import hashlib
+import io
+import re
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from stancompare.arrays import Array
+from stancompare.audit.doubts import listed
+from stancompare.errors import InputError
+from stancompare.stan.columns import STATS, by_variable
+
+FEWEST_DRAWS = 400
+
+
+@dataclass(frozen=True)
+class ExistingFit:
+    """Arrays have the chain and the draw first. There is no warm-up."""
+
+    description: str
+    parameters: dict[str, Array]
+    stats: dict[str, Array]
+
+    @property
+    def checksum(self) -> str:
+        arrays = (self.parameters | self.stats).items()
+        return hashlib.sha256(b"".join(f"{name}{x.shape}".encode() + x.tobytes() for name, x in arrays)).hexdigest()
+
+
+def read_fit(given: Any, names: Collection[str]) -> ExistingFit:
+    """`names` are the program's parameters. Nothing else is read."""
+    if hasattr(given, "csv_files"):
+        fit = _from_csv([Path(path) for path in given.csv_files], names, "the fit")
+    elif hasattr(given, "posterior"):
+        fit = _from_tree(given, names, "the fit")
+    elif isinstance(given, str | Path):
+        fit = _from_path(Path(given), names)
+    elif isinstance(given, Sequence) and given and all(isinstance(path, str | Path) for path in given):
+        fit = _from_csv(list(map(Path, given)), names, "the fit")
+    else:
+        raise InputError(f"A {type(given).__name__} is not a fit by MCMC. Give a CmdStanMCMC, a DataTree or a path.")
+    if not fit.parameters:
+        raise InputError(
+            f"{fit.description} has no draws of {listed(names) or 'any parameter'}, so it is not of this program."
+        )
+    values = np.concatenate([x.reshape(*x.shape[:2], -1) for x in fit.parameters.values()], axis=2)
+    if values[..., 0].size < FEWEST_DRAWS:
+        raise InputError(
+            f"{fit.description} has {values[..., 0].size} draws after warm-up. The evidence needs at least "
+            f"{FEWEST_DRAWS}."
+        )
+    if not np.isfinite(values).all():
+        raise InputError(f"{fit.description} has draws that are not finite numbers.")
+    if len(np.unique(values[:, -1], axis=0)) < len(values):
+        raise InputError(f"{fit.description} holds the same chain twice. Give each chain once.")
+    return fit
+
+
+def _from_path(path: Path, names: Collection[str]) -> ExistingFit:
+    if path.suffix == ".nc" and path.is_file():
+        import xarray as xr
+
+        try:
+            with xr.open_datatree(path, engine="h5netcdf") as tree:
+                return _from_tree(tree, names, path.name)
+        except OSError as error:
+            raise InputError(f"{path} cannot be read as NetCDF: {error}") from error
+    found = (
+        sorted(path.glob("*.csv"))
+        if path.is_dir()
+        else [path]
+        if path.is_file()
+        else sorted(map(Path, glob.glob(str(path))))
+    )
+    # CmdStan's interfaces write these beside the draws.
+    files = [one for one in found if one == path or not re.search(r"[-_](diagnostic|profile)[-_.]", one.name)]
+    if not files:
+        raise InputError(
+            f"There is no fit at {path}. Give a folder of CmdStan's CSV files, a pattern for them, or a .nc file."
+        )
+    return _from_csv(files, names, str(path))
+
+
+def _from_tree(tree: Any, names: Collection[str], description: str) -> ExistingFit:
+    def arrays(group: str, wanted: Collection[str]) -> dict[str, Array]:
+        data = getattr(tree, group, {})
+        found = {name: data[name] for name in wanted if name in data}
+        if any(not {"chain", "draw"} <= set(values.dims) for values in found.values()):
+            raise InputError(f"The draws in {description} must have the dimensions `chain` and `draw`.")
+        return {name: values.transpose("chain", "draw", ...).to_numpy() for name, values in found.items()}
+
+    parameters = {name: values.astype(float) for name, values in arrays("posterior", names).items()}
+    return ExistingFit(description, parameters, arrays("sample_stats", [name for name, _ in STATS.values()]))
+
+
+def _from_csv(files: list[Path], names: Collection[str], description: str) -> ExistingFit:
+    tables = [_chain(path, names) for path in files]
+    if any(list(table.columns) != list(tables[0].columns) for table in tables):
+        raise InputError(f"The CSV files of {description} have different columns, so they are not chains of one fit.")
+    length = min(map(len, tables))
+    if length < max(map(len, tables)):
+        short = files[[len(table) for table in tables].index(length)]
+        raise InputError(
+            f"{short} has {length} draws and another chain has more. Leave out a chain that did not finish."
+        )
+    rows = pd.concat(tables)
+    values = by_variable(
+        [name for name in rows if not name.endswith("__")], rows.loc[:, ~rows.columns.str.endswith("__")].to_numpy()
+    )
+    stats: dict[str, Array] = {
+        name: rows[column].to_numpy().astype(kind) for column, (name, kind) in STATS.items() if column in rows
+    }
+    parameters, stats = (
+        {name: x.reshape(len(tables), length, *x.shape[1:]) for name, x in group.items()} for group in (values, stats)
+    )
+    return ExistingFit(description, parameters, stats)
+
+
+def _chain(path: Path, names: Collection[str]) -> pd.DataFrame:
+    settings: dict[str, str] = {}
+    kept, columns, warmup = io.StringIO(), None, None
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        rows = -1
+        for line in file:
+            if found := re.match(r"#\s*(\w+)\s*=\s*(\S+)", line):
+                settings.setdefault(found[1], found[2])
+            elif line.startswith("# Adaptation terminated"):
+                warmup = rows
+            elif line.strip() and not line.startswith("#"):
+                cells = line.rstrip().split(",")
+                if columns is None:
+                    width, columns = (
+                        len(cells),
+                        [at for at, name in enumerate(cells) if name.split(".")[0] in names or name in STATS],
+                    )
+                if len(cells) != width:
+                    raise InputError(f"{path} has a row that is cut short, so its chain did not finish. Leave it out.")
+                kept.write(",".join(cells[at] for at in columns) + "\n")
+                rows += 1
+    method = settings.get("method")
+    if method is None or not columns:
+        raise InputError(f"{path} is not a CSV file of CmdStan's. Give those that it wrote, with their comment lines.")
+    if not method.startswith("sampl") or settings.get("algorithm") == "fixed_param":
+        raise InputError(
+            f"{path} was made by `{settings.get('algorithm') if method == 'sample' else method}`, so its draws are "
+            "not from the "
+            "posterior, and the evidence from them would be wrong. Sample with NUTS."
+        )
+    if warmup is None:
+        saved = settings.get("save_warmup", "0") in ("1", "true")
+        warmup = saved * -(-int(settings.get("num_warmup", 0)) // int(settings.get("thin", 1)))
+    kept.seek(0)
+    try:
+        return pd.read_csv(kept, dtype=float, float_precision="round_trip").iloc[warmup:]
+    except ValueError as error:
+        raise InputError(f"{path} holds something other than numbers: {error}") from error
