@@ -3,7 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from stancompare.errors import InputError, StancompareError, Withheld
+from stancompare.errors import InputError, NotSaved, StancompareError, Withheld
 
 if TYPE_CHECKING:
     from stancompare.api import check, compare, load
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Grouped",
     "InputError",
+    "NotSaved",
     "Result",
     "StancompareError",
     "Withheld",

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from stancompare.assemble import across_models
-from stancompare.errors import InputError
+from stancompare.errors import InputError, NotSaved
 from stancompare.grouped import Grouped, compare_groups
 from stancompare.limits import check_size
 from stancompare.output import saved
@@ -44,7 +44,15 @@ def compare(
         saved.check_folder(Path(request.out), [Path(request.out, saved.TABLE)] * bool(request.by))
     result = _compare_groups(request, executor, progress) if request.by else _compare(request, executor, progress)
     if request.out is not None:
-        result.save(request.out)
+        try:
+            result.save(request.out)
+        except OSError as error:
+            message = (
+                f"The results could not be saved in {request.out}: {error.strerror}. Any earlier result there is whole."
+            )
+            raise NotSaved(
+                f"{message} Make room and run the same command, which goes on from what was saved.", result
+            ) from error
     return result
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 import stancompare
-from stancompare.errors import InputError, StancompareError
+from stancompare.errors import InputError, NotSaved, StancompareError
 
 if TYPE_CHECKING:
     from stancompare.records import ModelResult
@@ -106,14 +106,22 @@ def run(
     saved.check_folder(folder, reports)
     options = _options(context.params)
     options["out"] = folder
-    with _dask_client(scheduler) as executor:
-        result = stancompare.compare(models, executor=executor, **options)
-    by_groups = isinstance(result, stancompare.Grouped)
-    print(result.to_json()) if json else terminal.show((terminal.grouped if by_groups else terminal.comparison)(result))
+
+    def show(result: Any) -> None:
+        view = terminal.grouped if isinstance(result, stancompare.Grouped) else terminal.comparison
+        print(result.to_json()) if json else terminal.show(view(result))
+
+    try:
+        with _dask_client(scheduler) as executor:
+            result = stancompare.compare(models, executor=executor, **options)
+    except NotSaved as error:
+        show(error.result)
+        raise
+    show(result)
     _say(f"Results are in {folder}")
     for path in reports:
         _say(f"The report is {result.report(path)}")
-    if not by_groups:
+    if not isinstance(result, stancompare.Grouped):
         _exit_on_failure(result.models)
     elif any(
         model.failure and not model.failure.bad_input for one in result.groups.values() for model in one.models.values()

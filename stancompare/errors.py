@@ -11,3 +11,11 @@ class InputError(StancompareError, ValueError):
 
 class Withheld(StancompareError, LookupError):
     """The number that was asked for cannot be vouched for. The message says why."""
+
+
+class NotSaved(StancompareError):
+    """The comparison ran, but could not be saved. It is in `result`, so that it can be saved elsewhere."""
+
+    def __init__(self, message: str, result: object) -> None:
+        super().__init__(message)
+        self.result = result

@@ -10,6 +10,7 @@ import multiprocessing
 import os
 import shutil
 import signal
+import sys
 import tempfile
 import threading
 import time
@@ -72,6 +73,7 @@ class Worker:
 
 def _begin(parent: int, folder: str) -> None:
     os.dup2(2, 1)  # results go to stdout, so nothing that a worker prints may
+    sys.setrecursionlimit(10_000)  # for the audit's graphs, which the analyses walk too
     os.setpgid(0, 0)  # so that one signal ends its compilers and chains too
 
     def watch() -> None:

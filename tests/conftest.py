@@ -1,3 +1,4 @@
+import subprocess
 import sys
 
 import cloudpickle
@@ -82,3 +83,21 @@ def speeds():
 @pytest.fixture(scope="session")
 def nb10_result():
     return stancompare.compare(example="nb10", seed=1, progress=False)
+
+
+@pytest.fixture(scope="session")
+def known_sigma(stan_file):
+    """A conjugate model whose every quantity has a closed form. Gives its path under any name."""
+    text = """data { int N; vector[N] y; real sigma; real prior_mean; real prior_sd; }
+parameters { real mu; }
+model { mu ~ normal(prior_mean, prior_sd); y ~ normal(mu, sigma); }"""
+    return lambda name="model": stan_file(text, name)
+
+
+@pytest.fixture(scope="session")
+def cli(tmp_path_factory):
+    def run(*arguments, cwd=None):
+        command = [sys.executable, "-m", "stancompare", *map(str, arguments)]
+        return subprocess.run(command, cwd=cwd or tmp_path_factory.mktemp("cwd"), capture_output=True, text=True)
+
+    return run

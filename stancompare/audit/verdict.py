@@ -27,6 +27,9 @@ from stancompare.records import Finding, Outcome, Status
 from stancompare.stan import syntax as s
 from stancompare.stan.flatten import Flat, flatten
 
+DEEPEST = 10_000
+"""A long chain of assignments is a deep graph."""
+
 
 @dataclass(frozen=True)
 class Word:
@@ -76,13 +79,16 @@ class Audit:
 def audit(
     program: s.Program, data: Mapping[str, Array], word: Word, stored: Mapping[str, Array] | None = None
 ) -> Audit:
-    sys.setrecursionlimit(max(sys.getrecursionlimit(), 10_000))  # a long chain of assignments is a deep graph
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(max(limit, DEEPEST))
     try:
         return _audit(program, data, word, stored or {})
     except Unknown as unknown:
         return replace(unread(str(unknown), word), wants_stored=unknown.stored)
     except (RecursionError, MemoryError):
         return unread("so large a program", word)
+    finally:
+        sys.setrecursionlimit(limit)
 
 
 def unread(what: str, word: Word) -> Audit:

@@ -111,9 +111,8 @@ def _from_csv(files: list[Path], names: Collection[str], description: str) -> Ex
             f"{short} has {length} draws and another chain has more. Leave out a chain that did not finish."
         )
     rows = pd.concat(tables)
-    values = by_variable(
-        [name for name in rows if not name.endswith("__")], rows.loc[:, ~rows.columns.str.endswith("__")].to_numpy()
-    )
+    own = [str(name) for name in rows if name not in STATS]
+    values = by_variable(own, rows[own].to_numpy())
     stats: dict[str, Array] = {
         name: rows[column].to_numpy().astype(kind) for column, (name, kind) in STATS.items() if column in rows
     }

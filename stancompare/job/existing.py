@@ -72,7 +72,7 @@ def adopt(fit: ExistingFit, density: Density, analysis: Analysis | None, unit_ve
         findings.append(finding("fit-unchecked", message, level="note"))
     if broken.any():
         message = (
-            f"Rounding to {digits} digits had put {broken.sum():,} of the {len(broken):,} draws on or off a "
+            f"Rounding to {digits} digits had put {broken.sum():,} of the {broken.size:,} draws on or off a "
             "constraint. They were put back."
         )
         findings.append(finding("draws-repaired", message, level="note"))

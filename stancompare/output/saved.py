@@ -5,6 +5,7 @@ that was stopped goes on from them, and changed input never finds them. `results
 step, so the earlier result stays whole until the new one is.
 """
 
+import contextlib
 import json
 import os
 import re
@@ -63,9 +64,11 @@ def check_folder(folder: Path, reports: list[Path]) -> None:
 def keep(folder: Path, key: str, model: ModelResult) -> None:
     """Save one model's result, unless another run might do better."""
     if model.draws_file and _settled(model):
-        folder.mkdir(parents=True, exist_ok=True)
-        _write_draws(folder, model)
-        _write(folder / f"model-{key}.json", model.model_dump_json().encode())
+        # A full disk must not stop the other models. The final save reports it.
+        with contextlib.suppress(OSError):
+            folder.mkdir(parents=True, exist_ok=True)
+            _write_draws(folder, model)
+            _write(folder / f"model-{key}.json", model.model_dump_json().encode())
 
 
 def finished(folder: Path, key: str) -> ModelResult | None:
@@ -79,8 +82,9 @@ def finished(folder: Path, key: str) -> ModelResult | None:
 
 def keep_group(folder: Path, key: str, group: Comparison) -> None:
     if all(map(_settled, group.models.values())):
-        (folder / GROUPS).mkdir(parents=True, exist_ok=True)
-        _write(folder / GROUPS / f"{key}.json", group.model_dump_json().encode())
+        with contextlib.suppress(OSError):
+            (folder / GROUPS).mkdir(parents=True, exist_ok=True)
+            _write(folder / GROUPS / f"{key}.json", group.model_dump_json().encode())
 
 
 def finished_group(folder: Path, key: str) -> Comparison | None:

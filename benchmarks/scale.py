@@ -1,0 +1,85 @@
+"""How time and memory grow with the observations, and what `--by` saves.
+
+    python benchmarks/scale.py [observations] [groups]
+
+Memory is the largest sum, over the whole process tree, of resident sizes with shared pages counted once (Linux).
+"""
+
+import argparse
+import contextlib
+import os
+import re
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+GROUPS, SIZE, SEPARATE = 200, 50, 10
+
+
+def memory(mark: bytes) -> int:
+    total = 0
+    for process in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError, TypeError):
+            if mark in (process / "environ").read_bytes():
+                total += 1024 * int(re.search(r"Pss: +(\d+)", (process / "smaps_rollup").read_text())[1])
+    return total
+
+
+def run(table: pd.DataFrame, *options: str, watch: bool = False) -> tuple[float, float]:
+    """Seconds, and GiB if watched."""
+    with tempfile.TemporaryDirectory() as folder:
+        table.to_csv(Path(folder, "data.csv"), index=False)
+        command = [
+            sys.executable,
+            "-m",
+            "stancompare",
+            "run",
+            "--data",
+            "data.csv",
+            "--column",
+            "y",
+            "--report",
+            "none",
+        ]
+        quiet, start, peak = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}, time.perf_counter(), 0
+        process = subprocess.Popen([*command, *options], cwd=folder, env=os.environ | {"BENCHMARK": folder}, **quiet)
+        while watch and process.poll() is None:
+            peak = max(peak, memory(f"BENCHMARK={folder}".encode()))
+            time.sleep(0.25)
+        if process.wait():
+            raise SystemExit(f"{command} failed")
+        return time.perf_counter() - start, peak / 2**30
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", default=["observations", "groups"])
+    parts, rng = parser.parse_args().parts, np.random.default_rng(1)
+
+    def sample(n: int) -> pd.DataFrame:
+        return pd.DataFrame({"group": np.arange(n) // SIZE, "y": rng.standard_t(5, n).round(4)})
+
+    run(sample(SIZE))  # compiles
+    if "observations" in parts:
+        (small, _), (large, peak) = (run(sample(n), watch=True) for n in (10_000, 100_000))
+        print(f"10,000 observations: {small:.0f} s; 100,000: {large:.0f} s ({large / small:.1f} x), {peak:.2f} GiB")
+    if "groups" in parts:
+        table = sample(GROUPS * SIZE)
+        together, _ = run(table, "--by", "group")
+        print(f"{GROUPS} groups of {SIZE} with --by: {together:.0f} s")
+        for effort in ("standard", "quick"):
+            each = statistics.mean(run(table[table.group == group], "--effort", effort)[0] for group in range(SEPARATE))
+            print(
+                f"separate runs at effort {effort}: {each:.1f} s each, from {SEPARATE}; ratio "
+                f"{together / (GROUPS * each):.3f}"
+            )
+
+
+if __name__ == "__main__":
+    main()

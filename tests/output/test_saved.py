@@ -1,0 +1,160 @@
+"""Nothing is lost: saving, loading, and going on after a kill or a full disk."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+import stancompare
+from stancompare.records import FORMAT
+
+COMMAND = [
+    sys.executable,
+    "-m",
+    "stancompare",
+    "run",
+    "--example",
+    "speeds",
+    "--effort",
+    "quick",
+    "--report",
+    "none",
+    "--cores",
+    "1",
+]
+
+
+def numbers(folder):
+    result = stancompare.load(folder)
+    return result.bayes_factors, result.loo_differences, [model.parameters for model in result.models.values()]
+
+
+def test_a_saved_result_opens_whole(nb10_result, tmp_path):
+    nb10_result.save(tmp_path)
+    loaded = stancompare.load(tmp_path)
+    assert loaded.to_json() == nb10_result.to_json()
+    assert str(loaded) == str(nb10_result)
+    assert all(loaded.models[name].posterior.identical(model.posterior) for name, model in nb10_result.models.items())
+
+
+@pytest.mark.parametrize("version", range(1, FORMAT + 1))
+def test_a_stored_result_of_each_format_opens_whole(version):
+    folder = Path(__file__).parent / "saved" / f"format-{version}"
+    stored, loaded = json.loads((folder / "results.json").read_text()), stancompare.load(folder)
+
+    def holds(new, old):
+        if isinstance(old, dict):
+            return all(key == "format" or holds(new[key], value) for key, value in old.items())
+        return len(new) == len(old) and all(map(holds, new, old)) if isinstance(old, list) else new == old
+
+    assert holds(json.loads(loaded.to_json()), stored)
+    normal = loaded.models["normal"]
+    assert float(normal.posterior["posterior"]["mu"].mean()) == pytest.approx(normal.parameters["mu"].mean)
+    assert "cannot tell" in str(loaded)
+
+
+def test_a_newer_format_or_missing_draws_are_named(nb10_result, tmp_path):
+    nb10_result.save(tmp_path)
+    next(tmp_path.glob("*.nc")).unlink()
+    with pytest.raises(stancompare.InputError, match="draws are missing"):
+        stancompare.load(tmp_path)
+    (tmp_path / "results.json").write_text(nb10_result.model_copy(update={"format": FORMAT + 1}).to_json())
+    with pytest.raises(stancompare.InputError, match="newer stancompare"):
+        stancompare.load(tmp_path)
+
+
+def test_changed_input_is_never_served_from_an_old_result(speeds, tmp_path):
+    mine = {"notes.txt": "keep", "draws-of-mine.nc": "keep", "report.pdf": "keep"}
+    for name, text in mine.items():
+        (tmp_path / name).write_text(text)
+
+    def evidence(values, **options):
+        result = stancompare.compare("normal", values, out=tmp_path, effort="quick", progress=False, **options)
+        return result.models["normal"].evidence
+
+    first = evidence(speeds)
+    assert evidence(speeds) == first  # even its timings, so it was not run again
+    changed = [
+        evidence(speeds + [0, 0, 0, 0, 0.01]),
+        evidence(speeds, seed=2),
+        evidence(speeds, prior="likelihood-interval"),
+    ]
+    assert len({one.log_evidence for one in (first, *changed)}) == 4
+    assert {name: (tmp_path / name).read_text() for name in mine} == mine
+    assert len(list(tmp_path.iterdir())) == len(mine) + 3
+
+
+@pytest.fixture(scope="module")
+def unbroken(tmp_path_factory):
+    """The numbers of seeds 1 and 2."""
+    folders = [tmp_path_factory.mktemp("whole") for _ in range(2)]
+    for seed, folder in enumerate(folders, 1):
+        subprocess.run([*COMMAND, "--seed", str(seed), "--out", folder], check=True, capture_output=True)
+    return folders
+
+
+def processes_marked(mark):
+    found = []
+    for path in Path("/proc").glob("[0-9]*/environ"):
+        try:
+            found += [path.parent.name] * (mark.encode() in path.read_bytes())
+        except OSError:
+            continue
+    return found
+
+
+@pytest.mark.parametrize(
+    ("stage", "how", "kept"),
+    [
+        ("normal: sampling", signal.SIGKILL, 0),
+        ("student_t: sampling", signal.SIGINT, 1),
+        ("student_t: sampling", signal.SIGKILL, 1),
+        ("student_t: done", signal.SIGTERM, 1),
+    ],
+)
+def test_a_stopped_run_goes_on_and_the_earlier_result_stays_whole(unbroken, tmp_path, stage, how, kept):
+    stancompare.load(unbroken[0]).save(tmp_path)
+    command, mark = [*COMMAND, "--seed", "2", "--out", tmp_path], f"marked-{os.getpid()}"
+    run = subprocess.Popen(
+        command, stderr=subprocess.PIPE, stdout=subprocess.DEVNULL, text=True, env=os.environ | {"MARK": mark}
+    )
+    # A stage can pass between two looks at the worker, and then the next one serves.
+    model, word = stage.split(": ")
+    next(line for line in run.stderr if line.startswith(model) and (word in line or word == "sampling"))
+    assert len(processes_marked(mark)) > 1 or sys.platform != "linux"
+    run.send_signal(how)
+    assert "Traceback" not in run.stderr.read()
+    run.wait()
+    deadline = time.monotonic() + 20
+    while processes_marked(mark) and time.monotonic() < deadline:
+        time.sleep(0.1)
+    assert processes_marked(mark) == []
+
+    assert numbers(tmp_path) in (numbers(unbroken[0]), *[numbers(unbroken[1])] * (word == "done"))
+    again = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert again.stderr.count("finished earlier") >= kept
+    assert numbers(tmp_path) == numbers(unbroken[1])
+
+
+def test_a_full_disk_loses_nothing(unbroken, tmp_path):
+    if subprocess.run("unshare -rm true", shell=True, capture_output=True).returncode and not os.environ.get("CI"):
+        pytest.skip("a small disk of its own needs Linux's user namespaces")
+    script = """set -e; whole=$1; shift
+    mkdir disk; mount -t tmpfs -o size=8m tmpfs disk; cp -r "$whole" disk/out
+    head -c 9000000 /dev/zero > disk/filler 2>/dev/null || true
+    "$@" --out disk/out > printed 2> errors || echo $? > status
+    cp -r disk/out when-full; rm disk/filler
+    "$@" --out disk/out; cp -r disk/out afterwards"""
+    subprocess.run(
+        ["unshare", "-rm", "sh", "-c", script, "sh", unbroken[0], *COMMAND, "--seed", "2"], cwd=tmp_path, check=True
+    )
+    status, printed, errors = ((tmp_path / name).read_text() for name in ("status", "printed", "errors"))
+    assert (status, "No space left" in errors, "Traceback" in errors) == ("1\n", True, False)
+    assert "Bayes factor" in printed
+    assert numbers(tmp_path / "when-full") == numbers(unbroken[0])
+    assert numbers(tmp_path / "afterwards") == numbers(unbroken[1])

@@ -1,0 +1,75 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import integrate, stats
+
+from stancompare.errors import InputError
+from stancompare.priors.model_prior import parse_model_prior
+from stancompare.priors.profiles import Profiler
+from stancompare.priors.stretch import knobs
+
+PRIORS = {
+    "normal": ("real x;", "x ~ normal(3, 2);", lambda c: stats.norm(3, 2 * c)),
+    "lognormal": ("real<lower=0> x;", "x ~ lognormal(1, 0.5);", lambda c: stats.lognorm(0.5 * c, scale=np.e)),
+    "bounds": ("real<lower=-1, upper=3> x;", "", lambda c: stats.uniform(1 - 2 * c, 4 * c)),
+    "half-normal": ("real<lower=0> x;", "x ~ normal(0, 2);", None),
+    "cut": ("real<lower=1> x;", "x ~ gamma(2, 0.5);", None),
+    "probability": ("real<lower=0, upper=1> x;", "x ~ beta(4, 3);", None),
+}
+
+
+@pytest.fixture(scope="module")
+def analysed(audited):
+    def of(parameters, model):
+        return audited(
+            f"data {{ vector[2] y; }} parameters {{ {parameters} }} model {{ {model} }}", {"y": [1.0, 2.0]}
+        ).analysis
+
+    return of
+
+
+@given(st.sampled_from(list(PRIORS)), st.sampled_from([0.5, 1.0, 2.0]))
+def test_a_stretched_prior_is_a_density(analysed, name, factor):
+    parameters, model, exact = PRIORS[name]
+    analysis = analysed(parameters, f"{model} y ~ normal(x, 1);")
+    prior = knobs(analysis)[0][0].at(analysis.world)
+    low, high = (end.item() for end in prior.support(factor))
+    halves = [
+        integrate.tanhsinh(
+            lambda x: np.exp(prior.log_density(x.reshape(1, -1), factor)).reshape(x.shape), *ends
+        ).integral
+        for ends in ((low, prior.median.item()), (prior.median.item(), high))
+    ]
+    assert sum(halves) == pytest.approx(1, abs=1e-6)
+    assert halves[0] == pytest.approx(0.5, abs=1e-6) or (name, factor) == ("cut", 2.0)
+    if exact:
+        assert prior.log_density(np.array([[1.4]]), factor)[0] == pytest.approx(exact(factor).logpdf(1.4))
+
+
+@pytest.mark.parametrize(
+    "effects", ["z ~ normal(mu, tau); y ~ normal(z, 1);", "z ~ std_normal(); y ~ normal(mu + tau * z, 1);"]
+)
+def test_a_hierarchy_moves_through_its_hyperpriors(analysed, effects):
+    analysis = analysed(
+        "real mu; real<lower=0> tau; vector[2] z; simplex[3] p;", f"mu ~ normal(0, 5); tau ~ cauchy(0, 5); {effects}"
+    )
+    own, others = knobs(analysis)
+    assert ([knob.variable.name for knob in own], [variable.name for variable in others]) == (["mu", "tau"], ["p"])
+
+
+def test_a_profile_follows_the_highest_of_several_ridges():
+    def two_ridges(points):
+        x, y = points.T
+        low, high = -2 * x**2 - 8 * (y - 2) ** 2, -1 - x**2 / 2 - 8 * (y + 2) ** 2
+        upper = (high > low)[:, None]
+        return np.maximum(low, high), np.where(upper, np.c_[-x, -16 * (y + 2)], np.c_[-4 * x, -16 * (y - 2)])
+
+    profiler = Profiler(two_ridges, np.array([[-np.inf, 2.5], [-9, 9]]), np.array([[0, 2.0], [0, -2.0]]))
+    assert profiler.interval(0, profiler.maxima()[:1], drop=5.5) == pytest.approx((-3, 2.5))
+
+
+@pytest.mark.parametrize("given", ["a=1", "a=1,b=0", "a=1,c=2", "simple", "a=1,b=inf", {"a": 1, "b": "x"}])
+def test_a_bad_model_prior_is_refused(given):
+    with pytest.raises(InputError, match="a=1,b=1"):
+        parse_model_prior(given, ["a", "b"])
