@@ -94,7 +94,10 @@ def _integrate(
         beyond += share * bridge.unseen_mass(solution.log_integral, survey.hessian)
         # Chains leave out a few draws' worth of the tails. That mass is lost if the proposal fails there too.
         tails += share * bridge.blindness(solution.log_integral) * 5 / np.fmax(region.checks.ess_tail.min(), MIN_ESS)
-    doubt = sum(share for _, share in survey.missed) + beyond + tails + (unsettled if survey.converged else 0)
+    missed = sum(share for _, share in survey.missed)
+    # A slight mode often sits on a shelf that Laplace does not see, and that can hold a couple of draws' worth.
+    effective = np.fmax(survey.regions[0].checks.ess_tail.min(), MIN_ESS)
+    doubt = max(missed, min(10 * missed, 2 / effective)) + beyond + tails + (unsettled if survey.converged else 0)
 
     while True:
         shares = special.softmax([solution.log_integral for solution in solutions])
