@@ -32,14 +32,13 @@ class Budget:
     loo_matches: int
     loo_refits: int
     prior_refits: int
-    compiles: bool
-    """Whether a changed program may be compiled, to refit under another prior."""
+    """Of a user's program, each of which may need a compile."""
     profiles: int
     """Parameters whose likelihood is profiled."""
 
 
 BUDGETS = {
-    "quick": Budget(0, 0, 0, 0, False, 0),
-    "standard": Budget(4 * 10**8, 20, 3, 6, False, 12),
-    "thorough": Budget(10**11, 200, 50, 100, True, 100),
+    "quick": Budget(0, 0, 0, 0, 0),
+    "standard": Budget(4 * 10**8, 20, 3, 0, 12),
+    "thorough": Budget(10**11, 200, 50, 100, 100),
 }

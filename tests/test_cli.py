@@ -78,7 +78,8 @@ def test_findings_come_before_sampling_and_flags_override_the_file(cli, known_si
     (tmp_path / "a.stan").write_text(known_sigma().read_text())
     (tmp_path / "y.csv").write_text("y\n15.77\n20.5\n8.26\n")
     (tmp_path / "c.toml").write_text(
-        'models = ["a.stan"]\ndata = "y.csv"\nprior = "default"\nseed = 5\neffort = "quick"\nout = "here"\nreport = "none"\n'
+        'models = ["a.stan"]\ndata = "y.csv"\nprior = "default"\nseed = 5\n'
+        'effort = "quick"\nout = "here"\nreport = "none"\n'
         "[constants]\nsigma = 5\nprior_mean = 20\nprior_sd = 1\n"
     )
     done = cli("run", tmp_path / "c.toml", "--seed", 7, "--set", "prior_sd=5")

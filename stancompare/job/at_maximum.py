@@ -1,4 +1,4 @@
-"""A model's maximum likelihood estimate, and the estimates of the evidence that rest on it. Runs in a worker."""
+"""A model's maximum likelihood estimate, and the estimates of the evidence that rest on it."""
 
 import numpy as np
 from scipy import optimize
@@ -6,10 +6,10 @@ from scipy import optimize
 from stancompare.arrays import Array
 from stancompare.audit.doubts import listed
 from stancompare.audit.verdict import Audit
-from stancompare.compiled import Compiled
 from stancompare.evidence.laplace import Mode, find_mode
 from stancompare.evidence.likelihood import bic, laplace_mle
 from stancompare.fitting import Fit
+from stancompare.job.compiled import Compiled
 from stancompare.records import Estimate
 from stancompare.stan.density import Density
 

@@ -12,7 +12,7 @@ from stancompare.audit.doubts import finding, listed
 from stancompare.evidence.convergence import ess
 from stancompare.evidence.ratio import LogDensity
 from stancompare.job.fitted import Fitted
-from stancompare.log_lik import LogLik
+from stancompare.job.log_lik import LogLik
 from stancompare.posterior import MOST_KEPT, Arrays
 from stancompare.predictive.controls import controlled, stein_controls
 from stancompare.predictive.psis import PointwiseLoo, high_pareto_k, psis_loo

@@ -9,11 +9,11 @@ import numpy as np
 from stancompare.arrays import Array
 from stancompare.audit.verdict import Audit
 from stancompare.audit.views import World
-from stancompare.compiled import Compiled, compile_model, full_audit
-from stancompare.confirm import try_hazards
 from stancompare.errors import InputError
 from stancompare.evidence.ratio import LogDensity, Ratio, moment_matched
 from stancompare.fitting import Fit, fit, fit_existing
+from stancompare.job.compiled import Compiled, compile_model, full_audit
+from stancompare.job.confirm import try_hazards
 from stancompare.job.existing import adopt
 from stancompare.model import Model
 from stancompare.records import Estimate

@@ -12,7 +12,7 @@ from stancompare.audit.ranges import Ranges
 from stancompare.audit.variates import Chooser
 from stancompare.job.fitted import Fitted
 from stancompare.job.from_prior import from_the_prior
-from stancompare.log_lik import LogLik
+from stancompare.job.log_lik import LogLik
 from stancompare.posterior import Arrays
 from stancompare.predictive.replicates import Replicates, infinite_variance, replicate, sources
 from stancompare.records import Check, Predictive

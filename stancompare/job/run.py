@@ -8,17 +8,17 @@ import numpy as np
 
 from stancompare.audit.doubts import finding
 from stancompare.audit.verdict import Audit
-from stancompare.compiled import Compiled, compile_model, full_audit
-from stancompare.confirm import try_hazards, unaccounted, withheld
 from stancompare.job.at_maximum import estimates_at, maximum_likelihood
+from stancompare.job.compiled import Compiled, compile_model, full_audit
+from stancompare.job.confirm import try_hazards, unaccounted, withheld
 from stancompare.job.cross_validation import cross_validate
 from stancompare.job.fitted import Fitted, fit_model
 from stancompare.job.from_prior import prior_mean
 from stancompare.job.kept import fitted_density, posterior_arrays
 from stancompare.job.likelihood_analysis import analyse_likelihood
+from stancompare.job.log_lik import LogLik, find_log_lik
 from stancompare.job.predictions import predict
 from stancompare.job.sensitivity import vary_constants, vary_priors
-from stancompare.log_lik import LogLik, find_log_lik
 from stancompare.model import Model
 from stancompare.posterior import Done, summaries
 from stancompare.priors.intervals import OPEN_RANGES, likelihood_intervals

@@ -112,9 +112,9 @@ class _Stretcher:
             return Variant(at=factor, note=NEVER)
         if fitted.model.builtin:
             return self.by_ranges(knob, factor, grows)
-        if not (fitted.settings.budget.compiles and self.refits):
+        if not self.refits:
             return Variant(
-                at=factor, note=THOROUGH if not fitted.settings.budget.compiles else "The budget of refits is spent."
+                at=factor, note="The budget of refits is spent." if fitted.settings.budget.prior_refits else THOROUGH
             )
         self.refits -= 1
         changed = _changed_program(fitted, knob, prior, factor)

@@ -33,7 +33,7 @@ def sampled(tools, model, folder):
     """With the build that the comparison will use, whose switches are part of its data."""
     import cmdstanpy
 
-    from stancompare.compiled import compile_model
+    from stancompare.job.compiled import compile_model
     from stancompare.workers import Machine
 
     compiled = compile_model(model, model.audit(), Machine(tools, 1))

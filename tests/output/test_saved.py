@@ -80,7 +80,7 @@ def test_changed_input_is_never_served_from_an_old_result(speeds, tmp_path):
     first = evidence(speeds)
     assert evidence(speeds) == first  # even its timings, so it was not run again
     changed = [
-        evidence(speeds + [0, 0, 0, 0, 0.01]),
+        evidence(speeds * 1.0001),
         evidence(speeds, seed=2),
         evidence(speeds, prior="likelihood-interval"),
     ]

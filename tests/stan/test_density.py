@@ -100,7 +100,7 @@ def test_transforms_invert_each_other(density):
 
 
 def rewritten(tools, model):
-    from stancompare.compiled import compile_model
+    from stancompare.job.compiled import compile_model
     from stancompare.workers import Machine
 
     def quantities(threads):

@@ -1,4 +1,4 @@
-"""What the audit leaves to the compiled program to confirm. Runs in a worker process."""
+"""What the audit leaves to the compiled program to confirm."""
 
 import re
 from dataclasses import replace
@@ -10,7 +10,7 @@ from stancompare.audit.canonical import Unknown
 from stancompare.audit.doubts import finding, named
 from stancompare.audit.draws import prior_draws
 from stancompare.audit.verdict import Analysis, Audit
-from stancompare.compiled import Compiled, by_variable
+from stancompare.job.compiled import Compiled, by_variable
 from stancompare.records import Finding
 from stancompare.stan.density import Density
 

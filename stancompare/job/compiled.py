@@ -1,4 +1,4 @@
-"""A model's one build, and the densities that its switches give. Runs in a worker process."""
+"""A model's one build, and the densities that its switches give."""
 
 import contextlib
 from collections.abc import Iterator, Mapping

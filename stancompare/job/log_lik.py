@@ -11,8 +11,8 @@ from stancompare.audit.doubts import cell_name, finding
 from stancompare.audit.ledger import Pointwise
 from stancompare.audit.verdict import Analysis, Audit
 from stancompare.audit.views import World
-from stancompare.compiled import Compiled
-from stancompare.confirm import likelihood_by_difference
+from stancompare.job.compiled import Compiled
+from stancompare.job.confirm import likelihood_by_difference
 from stancompare.records import Finding
 from stancompare.stan.syntax import Place
 

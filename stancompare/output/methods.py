@@ -1,0 +1,146 @@
+"""A paragraph for a paper's methods. Each sentence is there only if it is true of the run."""
+
+from collections.abc import Iterator, Sequence
+
+from stancompare.audit.doubts import listed
+from stancompare.output.numbers import counted
+from stancompare.output.verdict import joined
+from stancompare.records import Comparison, ModelResult, Run
+
+Models = list[tuple[str, ModelResult]]
+
+REFERENCES = {
+    "Hoffman and Gelman 2014": "The No-U-Turn sampler. Journal of Machine Learning Research 15, 1593-1623.",
+    "Kass and Raftery 1995": "Bayes factors. Journal of the American Statistical Association 90, 773-795.",
+    "Meng and Wong 1996": "Simulating ratios of normalizing constants via a simple identity. Statistica Sinica 6, "
+    "831-860.",
+    "Paananen et al. 2021": "Implicitly adaptive importance sampling. Statistics and Computing 31, 16.",
+    "Vehtari, Gelman and Gabry 2017": "Practical Bayesian model evaluation using leave-one-out cross-validation and "
+    "WAIC. Statistics and Computing 27, 1413-1432.",
+    "Yao et al. 2018": "Using stacking to average Bayesian predictive distributions. Bayesian Analysis 13, 917-1007.",
+}
+
+
+def paragraph(run: Run, results: Sequence[Comparison]) -> str:
+    """`results` is one comparison, or one for each group."""
+    models = [pair for result in results for pair in result.models.items()]
+    by = f", separately in each group of `{run.options['by']}`" if "by" in run.options else ""
+    names = _names(models)
+    opening = (
+        f"We {'compared the models' if len(names) > 1 else 'assessed the model'} {listed(names)}{by} with "
+        f"stancompare {run.versions['stancompare']} and CmdStan {run.versions['CmdStan']} (seed {run.settings.seed})."
+    )
+    return " ".join(
+        [opening, *_sampling(models), *_evidence(models), *_weighing(results, models), *_loo(results, models)]
+    )
+
+
+def references(text: str) -> list[str]:
+    return [f"{source[:-5]} ({source[-4:]}). {rest}" for source, rest in REFERENCES.items() if source in text]
+
+
+def _names(models: Models) -> list[str]:
+    return list(dict.fromkeys(name for name, _ in models))
+
+
+def _of(some: Models, models: Models, word: str = "of") -> str:
+    """Names them, unless they are all."""
+    return f" {word} {listed(_names(some))}" if len(_names(some)) < len(_names(models)) else ""
+
+
+def _span(values: Sequence[int]) -> str:
+    return f"{min(values):,}" + f" to {max(values):,}" * (min(values) < max(values))
+
+
+def _sampling(models: Models) -> Iterator[str]:
+    # An existing fit is recorded with no warm-up.
+    sampled = [(name, model) for name, model in models if model.sampling and model.sampling.warmup]
+    if runs := [model.sampling for _, model in sampled if model.sampling]:
+        yield (
+            f"Posterior draws{_of(sampled, models)} came from Stan's No-U-Turn sampler (Hoffman and Gelman 2014), in "
+            f"{_span([own.chains for own in runs])} chains of {_span([own.draws for own in runs])} draws after "
+            f"{_span([own.warmup for own in runs])} warm-up iterations."
+        )
+    if given := [name for name, model in models if model.sampling and not model.sampling.warmup]:
+        yield f"The draws of {listed(given)} came from an existing fit."
+    if any(model.sampling for _, model in models):
+        yield (
+            "Draws were accepted only with a rank-normalised split R-hat of at most 1.01, bulk and tail effective "
+            "sample sizes of at least 400, and no divergent transition."
+        )
+
+
+def _evidence(models: Models) -> Iterator[str]:
+    vouched = [(name, model) for name, model in models if model.evidence.status in ("ok", "relative")]
+    if bridged := [(name, model) for name, model in vouched if model.dimension]:
+        worst = max(model.evidence.mcse or 0 for _, model in bridged)
+        yield (
+            f"The marginal likelihood{_of(bridged, models)} was estimated by bridge sampling (Meng and Wong 1996) on "
+            "the unconstrained scale, with a proposal fitted to one half of each chain and scored on the other, both "
+            "ways round, and with randomised quasi-Monte Carlo proposal draws. The largest Monte Carlo standard error "
+            f"of a log marginal likelihood was {float(f'{worst:.1g}'):.10f}".rstrip("0").rstrip(".")
+            + "."
+        )
+    if fixed := [name for name, model in vouched if not model.dimension]:
+        yield f"With no parameters, the marginal likelihood of {listed(fixed)} is its likelihood."
+    if corrected := [name for name, model in vouched if any(found.level == "corrected" for found in model.findings)]:
+        yield f"Constants that the Stan code of {listed(corrected)} leaves out were computed and restored."
+    if trusted := [name for name, model in vouched if model.evidence.trusted]:
+        yield f"The code of {listed(trusted)} was assumed, not shown, to be normalised."
+    if relative := [name for name, model in vouched if model.evidence.status == "relative"]:
+        yield f"The improper prior of {listed(relative)} was taken as shared, so that its constant cancels."
+    if made := [name for name, model in models if any(found.code == "made-from-data" for found in model.findings)]:
+        yield f"The priors of {listed(made)} were made from the data."
+    if withheld := [name for name, model in models if model.evidence.status not in ("ok", "relative")]:
+        where = " in some groups" * (len(models) > len(_names(models)))
+        yield f"No marginal likelihood is reported for {listed(withheld)}{where}."
+
+
+def _weighing(results: Sequence[Comparison], models: Models) -> Iterator[str]:
+    if decisions := [result.decision for result in results if result.decision]:
+        prior = decisions[0].model_prior
+        if results[0].run.options.get("model_prior") == "occam":
+            odds = "prior probabilities that halve with each parameter"
+        elif max(prior.values()) - min(prior.values()) > 1e-12:
+            odds = f"prior probabilities of {joined(f'{value:.3g} for `{name}`' for name, value in prior.items())}"
+        else:
+            odds = "equal prior probabilities"
+        yield (
+            "Bayes factors below 3 were read as inconclusive, with further steps at 20 and 150 (Kass and Raftery "
+            f"1995). Posterior model probabilities take {odds}."
+        )
+    variants = [
+        one
+        for _, model in models
+        if model.evidence.status in ("ok", "relative")
+        for prior in model.priors
+        for one in prior.variants
+    ]
+    ways = {"reweighted": "importance sampling", "moment-matched": "moment matching", "refitted": "refitting"}
+    if used := [way for method, way in ways.items() if any(one.method == method for one in variants)]:
+        which = "each prior" + " that could be varied" * any(one.log_evidence is None for one in variants)
+        yield f"For sensitivity, {which} was in turn made half and twice as wide about its median, by {joined(used)}."
+    if varied := [constant for _, model in models for constant in model.varied]:
+        yield f"The analysis was repeated at other values of {listed(varied)}."
+    if any(result.averaging and result.averaging.averaged for result in results):
+        yield "Predictions were averaged over the models by their posterior probabilities."
+
+
+def _loo(results: Sequence[Comparison], models: Models) -> Iterator[str]:
+    scored = [(name, model) for name, model in models if model.loo.elpd is not None and model.dimension]
+    if not scored:
+        return
+    yield (
+        f"Predictive accuracy{_of(scored, models)} was estimated by leave-one-out cross-validation with "
+        "Pareto-smoothed importance sampling (Vehtari, Gelman and Gabry 2017)."
+    )
+    ways = {
+        "moment matching (Paananen et al. 2021)": sum(model.loo.moment_matched for _, model in scored),
+        "an exact refit": sum(model.loo.refitted for _, model in scored),
+    }
+    if used := [f"{counted(count, 'term')} by {way}" for way, count in ways.items() if count]:
+        yield f"Where that was unstable, we recomputed {joined(used)}."
+    if rough := [name for name, model in scored if model.loo.status == "approximate"]:
+        yield f"Unstable terms remain for {listed(rough)}, whose score is approximate."
+    if any(result.stacking for result in results):
+        yield "Stacking weights follow Yao et al. 2018."

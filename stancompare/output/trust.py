@@ -1,0 +1,75 @@
+"""How far the verdict can be trusted, as one short answer to each doubt that a reader should have."""
+
+from stancompare.audit.doubts import listed
+from stancompare.output import variations
+from stancompare.output.numbers import fixed, with_error
+from stancompare.output.tables_predictive import misfits
+from stancompare.records import Comparison
+
+
+def answers(result: Comparison) -> dict[str, str]:
+    found = {
+        "Computation": f"{_on_error(result)} {on_sampling(result)}",
+        "Programs": _on_programs(result),
+        "Priors": _on_priors(result),
+        "Fit": _on_fit(result),
+    }
+    return {doubt: answer.strip() for doubt, answer in found.items() if answer.strip()}
+
+
+def _on_error(result: Comparison) -> str:
+    if not result.bayes_factors:
+        return ""
+    top = result.bayes_factors[0]
+    error = "one Monte Carlo standard error" if top.mcse else "exact"
+    return f"The log Bayes factor is {with_error(top.log_bf, top.mcse)} ({error})."
+
+
+def on_sampling(result: Comparison) -> str:
+    sampled = {name: model.sampling for name, model in result.models.items() if model.sampling}
+    if failed := [name for name, own in sampled.items() if not own.ok]:
+        rest = " The other models passed." * (len(failed) < len(sampled))
+        return f"The draws of {listed(failed)} failed their checks.{rest}"
+    if not sampled:
+        return ""
+    rhat = max(own.max_rhat or 1 for own in sampled.values())
+    ess = min(min(own.min_ess_bulk or 0, own.min_ess_tail or 0) for own in sampled.values())
+    return (
+        f"The draws passed their checks: R-hat at most {fixed(rhat, 3)}, effective sample size at least {int(ess):,}."
+    )
+
+
+def _on_programs(result: Comparison) -> str:
+    kinds: dict[str, list[str]] = {}
+    for name, model in result.models.items():
+        if model.evidence.status not in ("ok", "relative"):
+            sentence = "The evidence of {} is withheld."
+        elif model.evidence.trusted or model.evidence.status == "relative":
+            sentence = "The evidence of {} rests on your word."
+        elif any(found.level == "corrected" for found in model.findings):
+            sentence = "The evidence of {} was corrected for a constant that the program leaves out."
+        else:
+            sentence = "The prior and likelihood of {} are normalised as written."
+        kinds.setdefault(sentence, []).append(name)
+    return " ".join(sentence.format(listed(names)) for sentence, names in kinds.items())
+
+
+def _on_priors(result: Comparison) -> str:
+    sentences = [variations.summary(result)]
+    if not sentences[0] and result.bayes_factors and any(model.dimension for model in result.models.values()):
+        sentences = ["A Bayes factor depends on the priors, and they were not varied."]
+    made = [name for name, model in result.models.items() if any(f.code == "made-from-data" for f in model.findings)]
+    if made:
+        sentences.append(f"In {listed(made)}, the prior is made from the data.")
+    return " ".join(sentences)
+
+
+def _on_fit(result: Comparison) -> str:
+    checked = [name for name, model in result.models.items() if model.predictive and model.predictive.checks]
+    failing = misfits(result)
+    sentences = list(failing.values())
+    if passed := [name for name in checked if name not in failing]:
+        sentences.append(f"The posterior predictive checks find no misfit in {listed(passed)}.")
+    if unchecked := [name for name in result.models if name not in checked]:
+        sentences.append(f"The fit of {listed(unchecked)} was not checked.")
+    return " ".join(sentences)

@@ -1,0 +1,64 @@
+"""The manual's examples run, and it covers every finding and every flag."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import typer
+
+from stancompare.cli import app
+
+ROOT = Path(__file__).parent.parent
+BLOCK = re.compile(r"(?:^`([\w.]+)`:\n\n)?^```(\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
+FINDINGS = (ROOT / "docs" / "findings.md").read_text()
+PAIRS = re.findall(r"### `([a-z-]+)`\n[^#]*?// before\n(.*?)// after\n(.*?)```", FINDINGS, re.DOTALL)
+PAGES = ["first-comparison", "programs", "priors", "existing-fits", "many-datasets", "evidence"]
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_examples_run(page, tmp_path):
+    environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
+    ran = 0
+    for name, language, text in BLOCK.findall((ROOT / "docs" / f"{page}.md").read_text()):
+        if name:
+            (tmp_path / name).write_text(text)
+        elif command := {"sh": ["bash", "-ec"], "python": [sys.executable, "-c"]}.get(language):
+            done = subprocess.run([*command, text], cwd=tmp_path, env=environment, capture_output=True, text=True)
+            assert done.returncode == 0, done.stderr
+            assert "withheld [" not in done.stdout
+            ran += 1
+    assert ran
+
+
+@pytest.mark.parametrize(("code", "before", "after"), PAIRS, ids=[code for code, _, _ in PAIRS])
+def test_a_finding_is_found_before_and_gone_after(audited, code, before, after):
+    head, data = BLOCK.search(FINDINGS)[3], {"N": 3, "y": [0.5, 1.5, 2.0], "x": [1.0, 3.0, 2.0], "k": [0, 2, 1]}
+    assert code in [found.code for found in audited(head + before, data).findings]
+    mended = audited(head + after, data)
+    assert (mended.status, mended.correction) == ("ok", 0)
+
+
+def test_every_code_has_an_entry():
+    source = "".join(path.read_text() for path in (ROOT / "stancompare").rglob("*.py"))
+    codes = set(re.findall(r'(?:\b(?:finding|Doubt|Piece|Problem)\(\s*|code=|notes\[)"([a-z-]+)"', source))
+    assert len(codes) > 40
+    assert {code for code in codes if f"`{code}`" not in FINDINGS} == set()
+
+
+def test_every_flag_is_in_the_reference():
+    flags = {
+        flag for option in typer.main.get_command(app).commands["run"].params for flag in option.opts if flag[0] == "-"
+    }
+    assert {flag for flag in flags if f"`{flag}" not in (ROOT / "docs" / "reference.md").read_text()} == set()
+
+
+def test_links_lead_somewhere():
+    for page in (ROOT / "README.md", *(ROOT / "docs").glob("*.md")):
+        for target, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", page.read_text()):
+            path = page.parent / target if target else page
+            assert path.exists(), f"{page.name}: {target}"
+            headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE) if anchor else []
+            assert not anchor or anchor in [re.sub(r"[^\w -]", "", one).lower().replace(" ", "-") for one in headings]
