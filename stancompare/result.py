@@ -1,11 +1,20 @@
 """What `compare` and `check` give back: the records, with ways to show, save and query them."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+import numpy as np
+
+from stancompare.arrays import Array
 from stancompare.audit.doubts import listed
 from stancompare.errors import InputError, Withheld
-from stancompare.output import html, saved, terminal
+from stancompare.output import catalogue, html, saved, terminal
+from stancompare.predictive.averaging import mixture_draws
 from stancompare.records import BayesFactor, Checked, Comparison
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
 
 
 class Result(Comparison):
@@ -24,6 +33,24 @@ class Result(Comparison):
             if found.level == "withheld" or found.code == "improper-differs"
         ]
         raise Withheld(f"There is no Bayes factor of `{numerator}` against `{denominator}`.{''.join(reasons)}")
+
+    def figure(self, name: str) -> "Figure":
+        """One of the report's figures. Raises Withheld, with the reason, where it does not apply."""
+        return catalogue.figure(self, name)
+
+    def table(self, name: str) -> "pd.DataFrame":
+        """One of the report's tables, unrounded. Raises Withheld, with the reason, where it does not apply."""
+        return catalogue.table(self, name).frame()
+
+    def averaged_draws(self) -> Array:
+        """Replicated data sets, (draws, observations), each from a model chosen by its posterior probability."""
+        from stancompare.predictive.combined import replicates
+
+        shares = self.probabilities or {}
+        samples = [sample for name in shares if (sample := replicates(self.models[name])) is not None]
+        if not shares or len(samples) < len(shares):
+            raise Withheld(f"There is no averaged prediction. {catalogue.why_not(self, 'prediction')}")
+        return mixture_draws(samples, np.array(list(shares.values())), np.random.default_rng(self.run.settings.seed))
 
     def to_json(self) -> str:
         return self.model_dump_json(indent=2)

@@ -51,7 +51,7 @@ _NEEDS = {
     "likelihood profiles": "It needs a likelihood with a single regular maximum.",
     "laplace_terms": "It needs a model with an evidence, whose likelihood has a single regular maximum.",
     "loo pareto_k": "It needs a model with parameters and a LOO.",
-    "influential loo_differences": "It needs two models that LOO can compare.",
+    "influential loo_differences": "It needs two models that LOO can compare, and whose predictions differ.",
     "checks prior_predictive posterior_predictive": "It needs a model with predictive draws.",
     "loo_pit": "It needs predictive draws, and a LOO of at least five single observations.",
     "prediction variance": "It needs two models with a Bayes factor between them, and with predictive draws.",

@@ -1,6 +1,6 @@
-"""The figures of a comparison. Each is None where it does not apply."""
+"""The figures of the data, of LOO and of groups. Each is None where it does not apply."""
 
-from typing import Any
+import math
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -8,37 +8,38 @@ from matplotlib.ticker import MaxNLocator
 
 from stancompare.arrays import Array
 from stancompare.comparison import pointwise
-from stancompare.output.style import GREY, colour, label, legend, line_style, panels, styled
-from stancompare.records import Comparison, ModelResult
+from stancompare.output.groups import against_first
+from stancompare.output.style import GREY, INK, PALE, dots, label, legend, line, panels, rug, short, styled
+from stancompare.records import Comparison, Groups, ModelResult
+
+MOST_LABELLED = 40
 
 
 def with_group(result: Comparison, group: str) -> dict[str, ModelResult]:
+    """The models that have it, and whose draws did not fail their checks."""
     return {
-        name: model for name, model in result.models.items() if model.posterior is not None and group in model.posterior
+        name: model
+        for name, model in result.models.items()
+        if model.posterior is not None and group in model.posterior and (model.sampling is None or model.sampling.ok)
     }
 
 
 def observed(result: Comparison) -> tuple[str, Array] | None:
-    """The outcome's name and values, if it is one variable."""
+    """The outcome's name and values, if it is one variable with several values."""
     for model in with_group(result, "loo").values():
-        values = pointwise(model, "value")
-        if (
-            model.outcome
-            and len(model.outcome.names) == 1
-            and len(values) == model.outcome.size
-            and np.isfinite(values).all()
-        ):
-            return model.outcome.names[0], values
+        values, outcome = pointwise(model, "value"), model.outcome
+        if outcome and len(outcome.names) == 1 and len(values) == outcome.size > 1 and np.isfinite(values).all():
+            return outcome.names[0], values
     return None
 
 
-def bins(values: Array) -> Array:
+def bins(values: Array) -> list[float]:
     """Whole numbers get bins of whole widths, so that no bin holds more of them than its neighbour."""
     count = int(np.clip(2.5 * np.sqrt(len(values)), 6, 50))
-    if (values % 1).any():
-        return np.histogram_bin_edges(values, count)
+    if (values % 1).any() or np.abs(values).max() > 1e12:
+        return np.histogram_bin_edges(values, count).tolist()
     width = max(1, round(np.ptp(values) / count))
-    return np.arange(values.min() - 0.5, values.max() + width, width)
+    return np.arange(values.min() - 0.5, values.max() + width, width).tolist()
 
 
 @styled
@@ -46,32 +47,22 @@ def data(result: Comparison) -> Figure | None:
     if (found := observed(result)) is None:
         return None
     (name, values), fitted = found, with_group(result, "fitted")
-    figure, axes = panels(2 if fitted else 1)
-    axes[0].hist(values, bins(values).tolist(), density=True, color="#d5d5d5", label="data")
+    figure, axes = panels(2 if fitted else 1, height=2.6 if fitted else 1.8)
+    axes[0].hist(values, bins(values), density=bool(fitted), color="#d5d5d5", label="data")
     for own in axes:
-        own.set(xlabel=label(name, 50), ylabel="density")
-        own.xaxis.set_major_locator(MaxNLocator(5))
+        own.set(xlabel=label(name, 50), ylabel="density" if fitted else "count")
+    if not fitted:
+        axes[0].yaxis.set_major_locator(MaxNLocator(4, integer=True))
+        rug(axes[0], values)
+        return figure
     for model, record in fitted.items():
         x, density = (record.posterior["fitted"][column].to_numpy() for column in ("x", "density"))
-        look: dict[str, Any] = {
-            "color": colour(result, model),
-            "linestyle": line_style(result, model),
-            "label": label(model),
-        }
-        axes[0].plot(x, density, **look)
-        axes[1].plot(x, np.log(np.maximum(density, 1e-300)), **look)
-    if fitted:
-        axes[1].plot(
-            values,
-            np.full(len(values), 0.03),
-            "|",
-            color=GREY,
-            transform=axes[1].get_xaxis_transform(),
-            rasterized=True,
-        )
-        top = axes[1].dataLim.ymax
-        axes[1].set(ylabel="log density", ylim=(max(axes[1].dataLim.ymin, top - 15) - 1, top + 0.5))
-        legend(figure, axes)
+        axes[0].plot(x, density, **line(result.models, model))
+        axes[1].plot(x, np.log(np.maximum(density, 1e-300)), **line(result.models, model))
+    top, bottom = axes[1].dataLim.ymax, axes[1].dataLim.ymin
+    rug(axes[1], values)
+    axes[1].set(ylabel="log density", ylim=(max(bottom, top - 15) - 1, top + 0.5))
+    legend(figure, axes)
     return figure
 
 
@@ -83,19 +74,11 @@ def loo_differences(result: Comparison) -> Figure | None:
     figure, (axes,) = panels()
     for name in (one.model for one in result.loo_differences if one.reference == best):
         gains = pointwise(result.models[best]) - pointwise(result.models[name])
-        axes.plot(
-            1 + np.arange(len(gains)),
-            gains,
-            "o",
-            markersize=3.5,
-            alpha=0.8,
-            color=colour(result, name),
-            label=label(f"against {name}"),
-            rasterized=True,
-        )
+        look = dots(result.models, name, label=f"against {short(name)}")
+        axes.plot(1 + np.arange(len(gains)), gains, alpha=0.8, rasterized=True, **look)
     axes.axhline(0, color=GREY, linewidth=0.8)
     axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    axes.set(xlabel="observation, in the order of the data", ylabel=label(f"gain in elpd of {best}", 34))
+    axes.set(xlabel="observation, in the order of the data", ylabel=label(f"gain in elpd of {short(best, 26)}", 28))
     legend(figure, [axes])
     return figure
 
@@ -103,30 +86,44 @@ def loo_differences(result: Comparison) -> Figure | None:
 @styled
 def pareto_k(result: Comparison) -> Figure | None:
     models = {
-        name: model
-        for name, model in with_group(result, "loo").items()
-        if model.loo.elpd is not None and model.dimension
+        name: one for name, one in with_group(result, "loo").items() if one.loo.elpd is not None and one.dimension
     }
     if not models:
         return None
     figure, (axes,) = panels(height=2.6)
     for name, model in models.items():
-        values = pointwise(model, "pareto_k")
-        axes.plot(
-            1 + np.arange(len(values)),
-            values,
-            "o",
-            markersize=3,
-            alpha=0.8,
-            color=colour(result, name),
-            label=label(name),
-            rasterized=True,
-        )
+        values, mended = pointwise(model, "pareto_k"), pointwise(model, "method") != "psis"
+        places = 1 + np.arange(len(values))
+        axes.plot(places, values, alpha=0.8, rasterized=True, **dots(result.models, name))
+        if mended.any():
+            axes.plot(places[mended], values[mended], "o", markersize=8, mfc="none", mec=INK, mew=0.7, label="mended")
     axes.axhline(0.7, color=GREY, linewidth=0.8, linestyle="--")
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.margins(y=0.08)
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     axes.set(xlabel="observation, in the order of the data", ylabel="Pareto k")
     legend(figure, [axes])
     return figure
 
 
-FIGURES = {"data": data, "loo_differences": loo_differences, "pareto_k": pareto_k}
+@styled
+def groups(result: Groups) -> Figure | None:
+    first, *others = result.programs
+    rows = {group: [against_first(one, name)[0] for name in others] for group, one in result.groups.items()}
+    rows = {group: row for group, row in rows.items() if any(value is not None for value in row)}
+    if not rows:
+        return None
+    values, labelled = np.array(list(rows.values()), float), len(rows) <= MOST_LABELLED
+    order = np.argsort(np.nanmax(values, axis=1))
+    figure, (axes,) = panels(height=1.4 + 0.16 * len(rows) if labelled else 4)
+    axes.axvspan(-math.log(3), math.log(3), color=PALE, label="cannot tell")
+    axes.axvline(0, color=GREY, linewidth=0.8)
+    for name, own in zip(others, values[order].T, strict=True):
+        axes.plot(own, 1 + np.arange(len(own)), **dots(result.programs, name, markersize=5 if labelled else 2.5))
+    if labelled:
+        axes.set_yticks(1 + np.arange(len(rows)), [short(list(rows)[at]) for at in order])
+        axes.set_ylim(0.4, len(rows) + 0.6)
+    axes.set(
+        xlabel=f"log Bayes factor against {short(first)}", ylabel=short(result.by, 20) + ", by rank" * (not labelled)
+    )
+    legend(figure, [axes])
+    return figure

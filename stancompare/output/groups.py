@@ -1,16 +1,17 @@
 """The one table of a comparison by groups."""
 
-import csv
 from collections import Counter
-from typing import Any
-
-import pandas as pd
+from typing import TYPE_CHECKING, Any
 
 from stancompare.audit.doubts import listed
-from stancompare.output.numbers import NONE, fixed, probability, with_error
-from stancompare.output.tables import Table
-from stancompare.output.verdict import strength
+from stancompare.output.numbers import counted
+from stancompare.output.table import EMPTY, Cell, Table, estimate
+from stancompare.output.tables import APPROXIMATE, loo_gap, probability_of
+from stancompare.output.verdict import joined, strength
 from stancompare.records import Comparison, Groups
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 def problem(result: Groups, label: str) -> str:
@@ -37,7 +38,9 @@ def against_first(one: Comparison, name: str) -> tuple[float | None, float | Non
     return *by_evidence, *((gap.elpd_diff * (1 if gap.model == name else -1), gap.se) if gap else (None, None))
 
 
-def frame(result: Groups) -> pd.DataFrame:
+def frame(result: Groups) -> "pd.DataFrame":
+    import pandas as pd
+
     first, *others = result.programs
     rows = []
     for label in result.labels:
@@ -46,16 +49,8 @@ def frame(result: Groups) -> pd.DataFrame:
             outcome = one.models[first].outcome
             row |= {"observations": outcome and outcome.size, "favoured": favoured(one)}
             for name in others:
-                row |= dict(
-                    zip(
-                        (
-                            f"{part}_{name}_vs_{first}"
-                            for part in ("log_bf", "log_bf_mcse", "elpd_diff", "elpd_diff_se")
-                        ),
-                        against_first(one, name),
-                        strict=True,
-                    )
-                )
+                keys = [f"{part}_{name}_vs_{first}" for part in ("log_bf", "log_bf_mcse", "elpd_diff", "elpd_diff_se")]
+                row |= dict(zip(keys, against_first(one, name), strict=True))
             for name, model in one.models.items():
                 evidence, share = model.evidence, (one.probabilities or {}).get(name)
                 values = {
@@ -78,7 +73,7 @@ def as_csv(result: Groups) -> bytes:
     table = frame(result)
     for column in ("group", "favoured", "problem"):
         table[column] = table[column].map(_kept_as_text, na_action="ignore")
-    return table.to_csv(index=False, quoting=csv.QUOTE_MINIMAL).encode("utf-8-sig")
+    return table.to_csv(index=False).encode("utf-8-sig")
 
 
 def _kept_as_text(text: str) -> str:
@@ -91,50 +86,40 @@ def summary(result: Groups) -> str:
     counts = Counter(favoured(result.groups[label]) if label in result.groups else None for label in result.labels)
     parts = [f"favour `{name}` in {counts[name]}" for name in result.programs if counts[name]]
     parts += [f"cannot tell in {counts['cannot tell']}"] * bool(counts["cannot tell"])
-    start = f"Of the {len(result.labels)} groups of `{result.by}`, "
-    said = (
-        f"the data {' and '.join(filter(None, [', '.join(parts[:-1]), *parts[-1:]]))}."
-        if parts
-        else "none has a Bayes factor."
-    )
+    start = f"Of the {counted(len(result.labels), 'group')} of `{result.by}`, "
+    said = f"the data {joined(parts)}." if parts else "none has a Bayes factor."
     return start + said + f" There is no Bayes factor for {counts[None]}." * bool(parts and counts[None])
 
 
 def overview(result: Groups, most: int | None = None) -> Table:
-    rows = []
+    rows: list[list[Cell | str]] = []
+    approximate = False
     for label in result.labels[:most]:
         one = result.groups.get(label)
         if one is None or not one.bayes_factors:
-            rows.append([label, *[NONE] * 4])
+            rows.append([label, *[EMPTY] * 4])
             continue
         top = one.bayes_factors[0]
         gap = next((d for d in one.loo_differences if {d.model, d.reference} == {top.numerator, top.denominator}), None)
-        by_loo = (
-            f"{fixed(gap.elpd_diff * (1 if gap.model == top.numerator else -1), 1)} ± "
-            f"{fixed(gap.se, 1)}{'*' * gap.approximate}"
-            if gap
-            else NONE
-        )
-        rows.append(
-            [
-                label,
-                top.numerator,
-                with_error(top.log_bf, top.mcse),
-                probability(
-                    (one.probabilities or {}).get(top.numerator), (one.probability_errors or {}).get(top.numerator, 0)
-                ),
-                by_loo,
-            ]
-        )
+        by_loo = loo_gap(gap, 1 if gap.model == top.numerator else -1) if gap else EMPTY
+        approximate |= bool(gap and gap.approximate)
+        best = top.numerator if strength(top.log_bf) else f"({top.numerator})"
+        rows.append([label, best, estimate(top.log_bf, top.mcse), probability_of(one, top.numerator), by_loo])
     notes = [
-        "The log Bayes factor and the LOO difference are of the best model against the next. Below a log of 1.1 the "
-        "data cannot tell."
+        "The log Bayes factor and the LOO difference are of the best model against the next. It is in brackets "
+        "where the data cannot tell: a Bayes factor below 3, whose log is 1.1."
     ]
-    notes += ["* Approximate: a high Pareto k remains."] * any(row[-1].endswith("*") for row in rows)
-    notes += [f"The first {most} of {len(result.labels)} groups are shown. groups.csv has them all."] * (
-        len(rows) < len(result.labels)
-    )
-    return Table("Groups", ["group", "best", "log BF", "probability", "LOO difference"], rows, tuple(notes), labels=2)
+    notes += [APPROXIMATE] * approximate
+    if len(rows) < len(result.labels):
+        notes.append(f"The first {most} of {len(result.labels)} groups are shown. groups.csv has them all.")
+    columns = {
+        "group": "group",
+        "best": "best",
+        "log BF": "log_bf mcse",
+        "probability": "probability probability_mcse",
+        "LOO difference": "elpd_diff se",
+    }
+    return Table("Groups", columns, rows, notes, labels=2)
 
 
 def problems(result: Groups, most: int | None = None) -> list[str]:

@@ -6,9 +6,11 @@ Quarto acts on raw HTML and Typst, on images, on citations and on shortcodes, th
 import re
 import string
 
-from stancompare.output.tables import Table
+from stancompare.output.table import Table
 
 _PUNCTUATION = re.compile(f"[{re.escape(string.punctuation)}]")
+_POWER = re.compile(r"(?<![\w.])(\d(?:\.\d+)?)e\+?(-?)0*(\d+)(?!\w|\.\w)")
+_MINUS = re.compile(r"(?<![^\s(])-(?=\d|BIC)")
 
 
 def text(value: object) -> str:
@@ -17,9 +19,23 @@ def text(value: object) -> str:
 
 
 def prose(value: str) -> str:
-    """With plain names in `backticks` set as code."""
-    pieces = re.split(r"(?<!`)`([\w.\[\], ]{1,40})`(?!`)", value)
-    return "".join(f"`{piece}`" if at % 2 else text(piece) for at, piece in enumerate(pieces))
+    """A sentence, with its numbers typeset and with flags and the names in `backticks` set apart."""
+    pieces = re.split(r"(?<!`)`([^`]+)`(?!`)|(?<!\S)(--[a-z][a-z-]+)", value)
+    return "".join(name(piece) if at % 3 else _typeset(piece) for at, piece in enumerate(pieces) if piece)
+
+
+def name(value: str) -> str:
+    """As code, if it is too plain to mean anything to Quarto there."""
+    return f"`{value}`" if re.fullmatch(r"[\w.\[\], ()+*/=-]+", value) else f"“{text(value)}”"
+
+
+def _typeset(value: str) -> str:
+    first, *rest = _POWER.split(_MINUS.sub("\N{MINUS SIGN}", value).replace(" ± ", "\xa0±\xa0"))
+    pieces = [text(first)]
+    for mantissa, sign, exponent, after in zip(*[iter(rest)] * 4, strict=True):
+        power = sign.replace("-", "\N{MINUS SIGN}") + exponent
+        pieces.append(f"{text(mantissa)}\N{MULTIPLICATION SIGN}10^{power}^{text(after)}")
+    return "".join(pieces)
 
 
 def listing(code: str, language: str = "stan") -> str:
@@ -32,20 +48,21 @@ def listing(code: str, language: str = "stan") -> str:
     return f"{fence}{language}\n{code}\n{fence}"
 
 
-def table(own: Table | None) -> str:
-    if own is None:
-        return ""
-    widths = [
-        min(28, max(len(column), *(len(row[at]) for row in own.rows)) + 3) for at, column in enumerate(own.columns)
-    ]
+def table(own: Table) -> str:
+    head, *rows = own.texts()
+    sizes = [max(len(row[at]) for row in rows) for at in range(len(head))]
+    # A long name may wrap. A number may not, and is never that long.
+    widths = [min(26, max(size, len(title))) + 2 for size, title in zip(sizes, head, strict=True)]
     rule = [f":{'-' * width}" if at < own.labels else f"{'-' * width}:" for at, width in enumerate(widths)]
-    lines = [list(map(text, own.columns)), rule, *([_breakable(cell) for cell in row] for row in own.rows)]
+    body = [[text(cell) if at < own.labels else _typeset(cell) for at, cell in enumerate(row)] for row in rows]
+    if own.labels > 1:
+        for at in range(1, len(rows)):
+            body[at][0] *= rows[at][0] != rows[at - 1][0] or rows[at][1] == rows[at - 1][1]
+    lines = "\n".join(f"| {' | '.join(cells)} |" for cells in (list(map(_typeset, head)), rule, *body))
     shares = [100 * width // sum(widths) for width in widths]
-    caption = f': {text(own.title)} {{tbl-colwidths="{shares}"}}'
-    notes = [f"::: {{.remark}}\n{' '.join(map(prose, own.notes))}\n:::"] if own.notes else []
-    return "\n\n".join(["\n".join(f"| {' | '.join(cells)} |" for cells in lines), caption, *notes])
-
-
-def _breakable(cell: str) -> str:
-    """A long name may break, since it would otherwise run into the next column."""
-    return text(re.sub(r"\S{19,}", lambda word: "\u200b".join(re.findall(r"[^_]{1,14}_?|_", word[0])), cell))
+    shares[0] += 100 - sum(shares)
+    parts = [f"::: {{.table-title}}\n{text(own.title)}\n:::", lines, f': {{tbl-colwidths="{shares}"}}']
+    parts += [f"::: {{.small-print}}\n{prose(note)}\n:::" for note in own.notes]
+    # In print, a short table stays on one page with its title and notes.
+    whole = "\n\n".join(parts)
+    return f"::: {{.together}}\n{whole}\n:::" if len(rows) <= 25 else whole

@@ -91,6 +91,10 @@ def _evidence(models: Models) -> Iterator[str]:
         yield f"The improper prior of {listed(relative)} was taken as shared, so that its constant cancels."
     if made := [name for name, model in models if any(found.code == "made-from-data" for found in model.findings)]:
         yield f"The priors of {listed(made)} were made from the data."
+    if len(models) == len(_names(models)):
+        yield from (f"For `{name}`, independently, {model.prior}." for name, model in models if model.prior)
+    if modal := [name for name, model in vouched if model.sampling and model.sampling.modes > 1]:
+        yield f"The posterior of {listed(modal)} has several modes, whose masses were summed."
     if withheld := [name for name, model in models if model.evidence.status not in ("ok", "relative")]:
         where = " in some groups" * (len(models) > len(_names(models)))
         yield f"No marginal likelihood is reported for {listed(withheld)}{where}."
@@ -139,7 +143,7 @@ def _loo(results: Sequence[Comparison], models: Models) -> Iterator[str]:
         "an exact refit": sum(model.loo.refitted for _, model in scored),
     }
     if used := [f"{counted(count, 'term')} by {way}" for way, count in ways.items() if count]:
-        yield f"Where that was unstable, we recomputed {joined(used)}."
+        yield f"Where that was unstable or noisy, we recomputed {joined(used)}."
     if rough := [name for name, model in scored if model.loo.status == "approximate"]:
         yield f"Unstable terms remain for {listed(rough)}, whose score is approximate."
     if any(result.stacking for result in results):

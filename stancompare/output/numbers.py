@@ -19,12 +19,20 @@ def with_error(value: float | None, error: float | None, most: int = 5) -> str:
     return f"{fixed(value, places)} ± {fixed(max(error, 10.0**-places), places)}"
 
 
+def elpd(value: float | None, se: float | None) -> str:
+    """To a tenth, as is the custom, unless the standard error is smaller than that."""
+    if value is None or se is None or se < 1e-9:
+        return fixed(value, 1)
+    places = max(1, decimals(se, 2))
+    return f"{fixed(value, places)} ± {fixed(max(se, 10.0**-places), places)}"
+
+
 def fixed(value: float | None, places: int) -> str:
     return NONE if value is None else f"{round(value, places) + 0.0:.{max(places, 0)}f}"
 
 
 def signed(value: float, places: int = 3) -> str:
-    return f"{value:+.{places}f}"
+    return f"{round(value, places) + 0.0:+.{places}f}"
 
 
 def ratio(log_value: float, error: float = 0.0) -> str:
@@ -47,8 +55,19 @@ def probability(value: float | None, error: float = 0.0) -> str:
     return with_error(value, error, 4)
 
 
+def share(value: float | None) -> str:
+    """Of some thousands of draws, which support two decimals."""
+    if value is None:
+        return NONE
+    return "< 0.01" if value < 0.005 else "> 0.99" if value >= 0.995 else f"{value:.2f}"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def measured(value: float | None, spread: float | None) -> str:
-    """To a hundredth of its spread or so."""
+    """To the second digit of its spread."""
     if value is None:
         return NONE
     if not spread:

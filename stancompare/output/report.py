@@ -1,62 +1,117 @@
-"""The report: the template in quarto/, filled in and rendered in a folder of its own."""
+"""The report: a template in quarto/, filled in and rendered in a folder of its own."""
 
 import shutil
 import tempfile
 import warnings
 from importlib import resources
 from pathlib import Path
+from typing import Any
 
 import jinja2
 
 from stancompare.errors import InputError
-from stancompare.output import markdown, saved, tables
-from stancompare.output.figures import FIGURES
+from stancompare.output import (
+    brief,
+    catalogue,
+    figures,
+    findings,
+    groups,
+    markdown,
+    methods,
+    repeat,
+    saved,
+    trust,
+    variations,
+)
 from stancompare.output.quarto import quarto
-from stancompare.records import Comparison
+from stancompare.records import Comparison, Groups
 
 FORMATS = {".html": "html", ".pdf": "typst"}
+FILES = resources.files("stancompare.quarto")
 
 
-def render(result: Comparison, path: Path) -> Path:
+def render(result: Comparison | Groups, path: Path) -> Path:
     if path.suffix not in FORMATS:
         raise InputError(f"A report's name must end in .html or .pdf, and {path} does not.")
     saved.check_file(path)
-    renderer, files = quarto(), resources.files("stancompare.quarto")
+    renderer = quarto()
     with tempfile.TemporaryDirectory(prefix="stancompare-") as name:
         folder = Path(name)
-        for style in ("report.css", "report.typ"):
-            (folder / f"style-{style}").write_text((files / style).read_text())
-        (folder / "report.qmd").write_text(
-            _document(result, folder, (files / "report.qmd.jinja").read_text("utf-8")), "utf-8"
-        )
+        for style in ("report.css", "report.typ", "report.lua"):
+            (folder / f"style-{style}").write_bytes((FILES / style).read_bytes())
+        (folder / "report.qmd").write_text(document(result, folder), "utf-8")
         renderer("render", "report.qmd", "--to", FORMATS[path.suffix], folder=folder)
         path.parent.mkdir(parents=True, exist_ok=True)
         saved.write_whole(path, lambda draft: shutil.copyfile(folder / f"report{path.suffix}", draft))
     return path
 
 
-def _document(result: Comparison, folder: Path, template: str) -> str:
+def document(result: Comparison | Groups, folder: Path) -> str:
+    """The report as Quarto Markdown. Its figures are drawn into the folder."""
+
     def drawn(name: str) -> bool:
-        """Draws the figure into the folder, if it applies."""
-        figure = FIGURES[name](result)
+        figure = figures.groups(result) if isinstance(result, Groups) else catalogue.draw(result, name)
         if figure is not None:
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "Glyph .* missing")
                 figure.savefig(folder / f"{name}.png", dpi=180)
         return figure is not None
 
-    # The usual comment marks would clash with Quarto's {#labels}.
+    template, parts = ("groups", _of_groups(result)) if isinstance(result, Groups) else ("report", _of_one(result))
+    return (
+        _environment()
+        .get_template(f"{template}.qmd.jinja")
+        .render(
+            result=result,
+            drawn=drawn,
+            mark=saved.MARK.decode(),
+            heading_of=findings.heading_of,
+            command=repeat.command(result.run, parts["programs"]),
+            references=methods.references(parts["methods"]),
+            **parts,
+        )
+    )
+
+
+def _of_one(result: Comparison) -> dict[str, Any]:
+    return {
+        "about": brief.about(result),
+        "programs": {name: model.program for name, model in result.models.items()},
+        "methods": methods.paragraph(result.run, [result]),
+        "findings": findings.grouped_findings(result.models),
+        "notes": result.notes,
+        "table_of": lambda name, **limits: catalogue.TABLES[name](result, **limits),
+        "why_not": lambda name: catalogue.why_not(result, name),
+        "remarks": lambda part: catalogue.remarks(result, part),
+        "trust": trust.answers(result),
+        "sensitivity": variations.summary(result),
+        "left_out": variations.left_out(result),
+    }
+
+
+def _of_groups(result: Groups) -> dict[str, Any]:
+    every = list(result.groups.values())
+    return {
+        "about": result.run.data,
+        "programs": result.programs,
+        "methods": methods.paragraph(result.run, every),
+        "findings": findings.common_findings([one.models for one in every]),
+        "notes": [note for note in every[0].notes if all(note in one.notes for one in every)],
+        "summary": groups.summary(result),
+        "overview": groups.overview(result, 300),
+        "problems": groups.problems(result, 50),
+    }
+
+
+def _environment() -> jinja2.Environment:
     environment = jinja2.Environment(
+        loader=jinja2.FunctionLoader(lambda name: (FILES / name).read_text("utf-8")),
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
+        # The usual comment marks would clash with Quarto's {#labels}.
         comment_start_string="<#",
         comment_end_string="#>",
     )
-    environment.filters |= {
-        "text": markdown.text,
-        "prose": markdown.prose,
-        "listing": markdown.listing,
-        "table": markdown.table,
-    }
-    return environment.from_string(template).render(result=result, tables=tables, drawn=drawn, mark=saved.MARK.decode())
+    environment.filters |= {name: getattr(markdown, name) for name in ("text", "name", "prose", "listing", "table")}
+    return environment

@@ -6,14 +6,17 @@ from functools import wraps
 from typing import Any, ParamSpec
 
 import matplotlib
+import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
-from stancompare.records import Comparison
+from stancompare.arrays import Array
 
 # Okabe and Ito's palette, which colour-blind readers can tell apart. Past seven models, the line style changes too.
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
-GREY = "#8a8a8a"
+GREY, PALE, INK = "#8a8a8a", "#e6e6e6", "#333333"
 WIDTH = 7.0
 _STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # a dollar in a column's name is a dollar
@@ -22,6 +25,7 @@ _STYLE: dict[Any, Any] = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "legend.frameon": False,
+    "axes.formatter.useoffset": False,
 }
 
 P = ParamSpec("P")
@@ -36,12 +40,36 @@ def styled(draw: Callable[P, Figure | None]) -> Callable[P, Figure | None]:
     return drawn
 
 
-def colour(result: Comparison, name: str) -> str:
-    return COLOURS[list(result.models).index(name) % len(COLOURS)]
+def colour(models: Iterable[str], name: str) -> str:
+    return COLOURS[list(models).index(name) % len(COLOURS)]
 
 
-def line_style(result: Comparison, name: str) -> str:
-    return ("-", "--", ":")[list(result.models).index(name) // len(COLOURS) % 3]
+def line(models: Iterable[str], name: str) -> dict[str, Any]:
+    dashes = ("-", "--", ":")[list(models).index(name) // len(COLOURS) % 3]
+    return {"color": colour(models, name), "linestyle": dashes, "label": label(short(name))}
+
+
+def dots(models: Iterable[str], name: str, **changes: Any) -> dict[str, Any]:
+    marker = "os^Dv"[list(models).index(name) % 5]
+    look = {
+        "color": colour(models, name),
+        "marker": marker,
+        "linestyle": "",
+        "markersize": 3.5,
+        "label": label(short(name)),
+    }
+    return look | changes
+
+
+def tint(shade: str, strength: float) -> tuple[float, float, float]:
+    """Opaque, so that marks which overlap do not darken."""
+    red, green, blue = (1 - strength * (1 - part) for part in to_rgb(shade))
+    return red, green, blue
+
+
+def short(name: str, most: int = 30) -> str:
+    """With its middle left out, since long names tend to differ at an end."""
+    return name if len(name) <= most else f"{name[: most - most // 3 - 1]}…{name[-(most // 3) :]}"
 
 
 def label(text: str, width: int = 40) -> str:
@@ -56,10 +84,24 @@ def panels(count: int = 1, *, columns: int = 2, height: float = 2.9, sharey: boo
     axes = list(figure.subplots(rows, columns, squeeze=False, sharey=sharey).flat)
     for spare in axes[count:]:
         spare.remove()
+    for own in axes[:count]:
+        own.xaxis.set_major_locator(MaxNLocator(5 if columns < 3 else 4))
     return figure, axes[:count]
+
+
+def small_panels(count: int, *, sharey: bool = False) -> tuple[Figure, list[Axes]]:
+    columns = 2 if count in (1, 2, 4) else 3
+    return panels(count, columns=columns, height=2.5 if count <= 2 else 2.0, sharey=sharey)
+
+
+def rug(axes: Axes, values: Array, **look: Any) -> None:
+    heights = np.full(len(values), 0.03)
+    axes.plot(values, heights, "|", color=INK, transform=axes.get_xaxis_transform(), rasterized=True, **look)
 
 
 def legend(figure: Figure, axes: Iterable[Axes]) -> None:
     entries = {text: handle for own in axes for handle, text in zip(*own.get_legend_handles_labels(), strict=True)}
-    longest = max((len(line) for text in entries for line in text.split("\n")), default=1)
-    figure.legend(entries.values(), entries, loc="outside lower center", ncols=max(1, min(4, 100 // (longest + 8))))
+    sizes = sorted((len(text) + 8 for text in entries), reverse=True)
+    columns = max(1, int(np.searchsorted(np.cumsum(sizes), 105)))
+    figure.legend(entries.values(), entries, loc="outside lower center", ncols=columns)
+    figure.set_figheight(figure.get_figheight() + 0.2 * ((len(entries) - 1) // columns))

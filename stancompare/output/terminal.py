@@ -2,15 +2,17 @@
 
 import io
 from collections.abc import Iterator
+from dataclasses import dataclass
 
-from rich import box
-from rich.console import Console, Group, RenderableType
+from rich.cells import cell_len
+from rich.console import Console, ConsoleOptions, Group, RenderableType
 from rich.padding import Padding
-from rich.table import Table as RichTable
 from rich.text import Text
 
-from stancompare.output import groups, tables
+from stancompare.output import brief, groups
+from stancompare.output.findings import grouped_findings, heading_of
 from stancompare.output.numbers import fixed
+from stancompare.output.table import Table
 from stancompare.records import Checked, Comparison, Groups, ModelResult
 
 WIDEST = 100
@@ -29,21 +31,11 @@ def as_text(parts: list[RenderableType], width: int = 80) -> str:
 
 
 def comparison(result: Comparison) -> list[RenderableType]:
-    outcomes = dict.fromkeys(
-        model.outcome.description.split(", as")[0] for model in result.models.values() if model.outcome
-    )
-    about = f": {next(iter(outcomes))}" if len(outcomes) == 1 and ":" not in result.run.data else ""
-    parts: list[RenderableType] = [_prose(f"{result.run.data}{about}. Seed {result.run.settings.seed}.", "dim")]
+    parts: list[RenderableType] = [_prose(f"{brief.about(result)}. Seed {result.run.settings.seed}.", "dim")]
     for at, paragraph in enumerate(result.verdict):
         parts += [Text(), _prose(paragraph, "bold" if at == 0 else "")]
-    for table in (tables.comparison(result), tables.evidence(result), tables.loo(result), tables.sampling(result)):
-        parts += _table(table) if table else []
-    if priors := {name: model.prior for name, model in result.models.items() if model.prior}:
-        parts += [
-            Text(),
-            Text("Priors", "bold"),
-            *(_indented(_prose(f"{name}: {prior}")) for name, prior in priors.items()),
-        ]
+    for part in brief.parts(result):
+        parts += _table(part) if isinstance(part, Table) else _section(*part)
     return parts + list(findings(result.models, result.notes))
 
 
@@ -53,32 +45,23 @@ def grouped(result: Groups) -> list[RenderableType]:
         Text(),
         _prose(groups.summary(result), "bold"),
     ]
-    problems = [_indented(_prose(line)) for line in groups.problems(result, 10)]
-    return [
-        *parts,
-        *_table(groups.overview(result, 40)),
-        *([Text(), Text("Problems", "bold"), *problems] if problems else []),
-    ]
+    return [*parts, *_table(groups.overview(result, 40)), *_section("Problems", groups.problems(result, 10))]
 
 
 def checked(result: Checked) -> list[RenderableType]:
     rows = [
         [name, model.evidence.status, fixed(model.evidence.log_prior_mass, 4)] for name, model in result.models.items()
     ]
-    return [
-        *_table(tables.Table("Audit", ["model", "status", "log prior mass"], rows, labels=2)),
-        *findings(result.models, result.notes),
-    ][1:]
+    columns = {"model": "model", "status": "status", "log prior mass": "log_prior_mass"}
+    return [*_table(Table("Audit", columns, rows, labels=2)), *findings(result.models, result.notes)][1:]
 
 
 def findings(models: dict[str, ModelResult], notes: list[str]) -> Iterator[RenderableType]:
-    grouped = tables.grouped_findings(models)
+    grouped = grouped_findings(models)
     if grouped or notes:
         yield from (Text(), Text("Findings", "bold"))
     for names, found in grouped:
-        yield _indented(
-            Text.assemble(f"{_plain(', '.join(names))}: ", (tables.heading_of(found), _COLOURS[found.level]))
-        )
+        yield _indented(Text.assemble(f"{_plain(', '.join(names))}: ", (heading_of(found), _COLOURS[found.level])))
         yield _indented(_prose(found.message), 4)
         if found.source:
             yield _indented(Text(_plain(f"{found.file}, line {found.line}:  {found.source}"), "cyan"), 4)
@@ -102,16 +85,48 @@ def _indented(part: RenderableType, by: int = 2) -> RenderableType:
     return Padding(part, (0, 0, 0, by), expand=False)
 
 
-def _table(table: tables.Table) -> list[RenderableType]:
-    drawn = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True, header_style="")
-    for at, column in enumerate(table.columns):
-        # A number is never cut or broken. A long name gives way instead.
-        drawn.add_column(column, justify="left" if at < table.labels else "right", no_wrap=at > 0, overflow="fold")
-    for row in table.rows:
-        drawn.add_row(*map(_prose, row))
-    return [
-        Text(),
-        _prose(table.title, "bold"),
-        _indented(drawn),
-        *(_indented(_prose(note, "dim")) for note in table.notes),
-    ]
+def _section(title: str, lines: list[str]) -> list[RenderableType]:
+    return [Text(), Text(title, "bold"), *(_indented(_prose(line)) for line in lines)] if lines else []
+
+
+def _table(table: Table) -> list[RenderableType]:
+    notes = [_indented(_prose(note, "dim")) for note in table.notes]
+    return [Text(), _prose(table.title, "bold"), _Grid(table), *notes]
+
+
+@dataclass(frozen=True)
+class _Grid:
+    """A number is never cut or broken. A name that leaves too little room for them gets a line of its own."""
+
+    table: Table
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[Text]:
+        rows = [[_plain(cell).replace("\n", " ") for cell in row] for row in self.table.texts()]
+        headings = 1
+        if sum(max(map(cell_len, column)) + 2 for column in zip(*rows, strict=True)) > options.max_width:
+            stacked = [_stacked(*column) for column in zip(*rows, strict=True)]
+            if any(upper for upper, _ in stacked):
+                headings, rows[:1] = 2, map(list, zip(*stacked, strict=True))
+        sizes = [[cell_len(cell) for cell in column] for column in zip(*rows, strict=True)]
+        widths = [max(column) for column in sizes]
+        for at in sorted(range(self.table.labels), key=lambda at: -widths[at]):
+            room = options.max_width - sum(widths) - 2 * len(widths) + widths[at]
+            widths[at] = max(size for size in sizes[at] if size <= max(room, *sizes[at][:headings]))
+        for number, row in enumerate(rows):
+            line, start = "", 2
+            for at, (cell, width) in enumerate(zip(row, widths, strict=True)):
+                if cell_len(line) > start - 2:
+                    yield Text(line, overflow="fold")
+                    line = ""
+                end = start + (cell_len(cell) if at < self.table.labels else width)
+                line += " " * (end - cell_len(line) - cell_len(cell)) + cell
+                start += width + 2
+            yield Text(line, overflow="fold")
+            if number == headings - 1:
+                yield Text("  " + "─" * (min(start - 2, options.max_width) - 2), "dim")
+
+
+def _stacked(heading: str, *cells: str) -> tuple[str, str]:
+    """A heading on two lines, if that narrows its column."""
+    upper, _, lower = heading.rpartition(" ")
+    return (upper, lower) if len(heading) > max(map(cell_len, cells)) else ("", heading)

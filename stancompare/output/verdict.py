@@ -1,10 +1,11 @@
 """The comparison in plain words."""
 
 import math
+from collections.abc import Iterable
 
 from stancompare.audit.doubts import listed
 from stancompare.comparison import Models
-from stancompare.output.numbers import fixed, measured, ratio, with_error
+from stancompare.output.numbers import elpd, fixed, measured, ratio, with_error
 from stancompare.records import BayesFactor, Influence, LooDifference
 
 # Kass and Raftery (1995).
@@ -19,6 +20,12 @@ _WITHHELD = {
 def strength(log_bf: float) -> str | None:
     """None where the data cannot tell."""
     return next((words for least, words in STRENGTHS if abs(log_bf) >= math.log(least)), None)
+
+
+def joined(parts: Iterable[str]) -> str:
+    """As `a, b and c`, each once."""
+    own = list(dict.fromkeys(parts))
+    return " and ".join(filter(None, [", ".join(own[:-1]), *own[-1:]]))
 
 
 def verdict(
@@ -55,7 +62,7 @@ def _on_evidence(models: Models, factors: list[BayesFactor]) -> str:
         ]
         text = (
             f"The data cannot tell {listed(close)} apart: the Bayes factor of `{top.numerator}` against "
-            f"`{top.denominator}` is {size}, below 3."
+            f"`{top.denominator}` is {'just ' if float(size) >= 3 else f'{size}, '}below 3."
         )
     pair = models[top.numerator].evidence, models[top.denominator].evidence
     return text + " That rests on your word: see the findings." * any(
@@ -68,10 +75,11 @@ def _on_loo(top: BayesFactor | None, differences: list[LooDifference]) -> str:
     if not own:
         return "LOO cannot compare them." if top else "Nor can LOO compare them."
     first = own[0]
-    size = f"{fixed(-first.elpd_diff, 1)} ± {fixed(first.se, 1)} in elpd{', approximately' * first.approximate}"
+    size = f"{elpd(-first.elpd_diff, first.se)} in elpd{', approximately' * first.approximate}"
     # Differences under 4 are small whatever their standard error (Sivula, Magnusson, Matamoros and Vehtari 2020).
     clear = -first.elpd_diff > max(2 * first.se, 4)
-    ahead = f"`{first.reference}` predicts better than `{first.model}` by {size}"
+    lead = "predicts better than" if clear else "is ahead of"
+    ahead = f"`{first.reference}` {lead} `{first.model}` by {size}"
     if top is None or top.numerator not in (first.model, first.reference) or not strength(top.log_bf):
         return f"LOO {'does tell' if clear else 'cannot tell'} them apart: {ahead}."
     if first.reference == top.numerator:
@@ -113,7 +121,8 @@ def _on_rows(differences: list[LooDifference], influential: list[Influence]) -> 
     rows = [one for one in influential[:3] if one.elpd_diff >= influential[0].elpd_diff / 5 > 0]
     named = [f"{one.label} ({one.value:.12g})" for one in rows]
     gain = fixed(sum(one.elpd_diff for one in rows), 1)
-    listing = " and ".join(filter(None, [", ".join(named[:-1]), *named[-1:]]))
     return (
-        f"Of the LOO difference of {fixed(-differences[0].elpd_diff, 1)}, {gain} comes from {listing}." if rows else ""
+        f"Of the LOO difference of {fixed(-differences[0].elpd_diff, 1)}, {gain} comes from {joined(named)}."
+        if rows
+        else ""
     )

@@ -1,0 +1,104 @@
+"""The tables of predictive checks and of model averaging. Each is None where it does not apply."""
+
+import math
+
+from stancompare.output.numbers import NONE, measured, share
+from stancompare.output.table import Cell, Table
+from stancompare.output.tables import SUMMARY, Row, ranked, summarised
+from stancompare.output.verdict import joined
+from stancompare.records import Comparison
+
+AVERAGE = "(average)"
+EXTREME = 0.01
+
+
+def checks(result: Comparison) -> Table | None:
+    rows: list[Row] = [
+        [
+            name,
+            check.statistic,
+            Cell(f"{check.observed:.5g}", (check.observed,)),
+            *(Cell(share(value), (value,)) for value in (check.prior, check.posterior)),
+        ]
+        for name, model in ranked(result).items()
+        for check in (model.predictive.checks if model.predictive else ())
+    ]
+    columns = {
+        "model": "model",
+        "statistic": "statistic",
+        "observed": "observed",
+        "prior predictive": "prior",
+        "posterior predictive": "posterior",
+    }
+    note = (
+        "The share of replicated data sets in which the statistic is larger than observed. Near 0 or 1, the model "
+        "seldom makes such data."
+    )
+    return Table("Predictive checks", columns, rows, [note], labels=2) if rows else None
+
+
+def misfits(result: Comparison) -> dict[str, str]:
+    """A sentence for each model whose posterior replicates are unlike the data."""
+    found = {
+        name: [c.statistic for c in model.predictive.checks if c.posterior is not None and _extreme(c.posterior)]
+        for name, model in ranked(result).items()
+        if model.predictive
+    }
+    return {name: f"`{name}` does not reproduce the data's {joined(own)}." for name, own in found.items() if own}
+
+
+def _extreme(value: float) -> bool:
+    return min(value, 1 - value) < EXTREME
+
+
+def quantiles(result: Comparison) -> dict[str, dict[str, float]]:
+    """Of one new observation, under each model and then under their average."""
+    own = result.averaging
+    return {} if own is None else own.predictive | ({AVERAGE: own.averaged} if own.averaged else {})
+
+
+def shown_quantiles(own: dict[str, float]) -> dict[str, str]:
+    if not any(value % 1 for value in own.values()):
+        return {level: f"{value:.0f}" for level, value in own.items()}
+    return {level: measured(value, own["0.75"] - own["0.25"]) for level, value in own.items()}
+
+
+def prediction(result: Comparison) -> Table | None:
+    if not (found := quantiles(result)):
+        return None
+    rows: list[Row] = [
+        [name, *(Cell(text, (own[level],)) for level, text in shown_quantiles(own).items())]
+        for name, own in found.items()
+    ]
+    levels = {f"{100 * float(level):g}%": level for level in next(iter(found.values()))}
+    return Table("Quantiles of one new observation", {"model": "model"} | levels, rows)
+
+
+def variance(result: Comparison) -> Table | None:
+    if result.averaging is None or (split := result.averaging.variance) is None:
+        return None
+    own = [result.models[name].predictive for name in result.averaging.predictive]
+    infinite = split.noise is None and any(one and one.infinite_variance for one in own)
+    parts = {
+        "noise": math.inf if infinite else split.noise,
+        "parameter uncertainty": split.parameters,
+        "model uncertainty": split.models,
+    }
+    total = math.inf if None in parts.values() else sum(filter(None, parts.values()))
+    rows: list[Row] = []
+    for name, value in parts.items():
+        text = "infinite" if value == math.inf else measured(value, value)
+        part = value / total if value is not None and 0 < total < math.inf else None
+        rows.append([name, Cell(text, (value,)), Cell(NONE if part is None else share(part), (part,))])
+    return Table(
+        "Variance of the averaged prediction", {"source": "source", "variance": "variance", "share": "share"}, rows
+    )
+
+
+def shared(result: Comparison) -> Table | None:
+    rows: list[Row] = []
+    for quantity, averaged in (result.averaging.shared if result.averaging else {}).items():
+        own = {name: result.models[name].parameters.get(quantity) for name in result.probabilities or ()}
+        rows += [[quantity, name, *summarised(one)] for name, one in (own | {AVERAGE: averaged}).items() if one]
+    columns = {"quantity": "quantity", "model": "model"} | SUMMARY
+    return Table("Posterior of what the models share", columns, rows, labels=2) if rows else None
