@@ -84,9 +84,9 @@ class _Attempt:
     def sampler_problems(self) -> list[Problem]:
         problems = coverage_problems(self.covered)
         if self.divergences:
+            at = f" at adapt_delta {self.plan.adapt_delta}" if self.plan.warmup else ""
             message = (
-                f"{self.divergences} transitions diverged at adapt_delta {self.plan.adapt_delta}, so the chains may "
-                "have missed part of the posterior."
+                f"{self.divergences} transitions diverged{at}, so the chains may have missed part of the posterior."
             )
             problems.insert(0, Problem("divergences", message))
         return problems

@@ -127,7 +127,6 @@ def _toolchain(setting: tuple[str | None, ...]) -> Toolchain:
     return toolchain()
 
 
-@lru_cache(maxsize=256)
 def _read(source: Source, setting: tuple[str | None, ...]) -> tuple[str, Program | None]:
     tree = syntax_tree(source, _toolchain(setting))
     try:

@@ -48,6 +48,7 @@ class Sampling(Record):
     attempts: int
     chains: int
     warmup: int
+    """0 for an existing fit, whose settings are not known; so is `adapt_delta`."""
     draws: int
     """For each chain."""
     adapt_delta: float

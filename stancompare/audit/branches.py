@@ -5,7 +5,6 @@ program is split again as if the observations lay in each region, and the region
 """
 
 import math
-from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
@@ -14,7 +13,7 @@ from stancompare.arrays import Array
 from stancompare.audit.canonical import Unknown
 from stancompare.audit.doubts import Doubt
 from stancompare.audit.functions import INF
-from stancompare.audit.likelihood import Likelihood, Share, plain_claim
+from stancompare.audit.likelihood import Likelihood, Region, Share, plain_claim
 from stancompare.audit.mixtures import weigh
 from stancompare.audit.order import Need
 from stancompare.audit.symbols import Variable, reads
@@ -24,16 +23,6 @@ from stancompare.audit.trials import bounds, is_one, same
 from stancompare.audit.views import World
 
 MOST_THRESHOLDS = 8
-
-
-@dataclass(frozen=True)
-class Region:
-    """(low, high] of the integers; of the reals, an open interval or a point."""
-
-    low: float
-    high: float
-    inside: float
-    point: bool
 
 
 def of_another_cell(term: Term, splitter: Splitter) -> Array:
@@ -66,7 +55,8 @@ def claim_branches(
     first, last, own = np.zeros(len(cells)), np.zeros(len(cells)), np.zeros(len(cells), bool)
     event = np.full((len(cells), 2), np.nan)
     needs: list[Need] = []
-    for region, found in _split_by_region(world, increments, splitter, cells, discrete, floor):
+    regions = _split_by_region(world, increments, splitter, cells, discrete, floor)
+    for region, found in regions:
         log_mass, dense, present = _probability(found, cells, region, discrete, splitter, trial, needs)
         # Neighbouring regions with one value and no density are a single event, such as "censored".
         low, high = np.maximum(region.low + discrete, least), np.minimum(region.high, most)
@@ -94,6 +84,7 @@ def claim_branches(
         likelihood.claims.append(plain_claim(place, cells[chosen], f"known to lie from {low:g} to {high:g}"))
     likelihood.shares += [Share(term, np.arange(term.n), term.asked, term.coefficient) for term in terms]
     likelihood.needs += needs
+    likelihood.regions += regions
 
 
 def _split_by_region(

@@ -380,4 +380,5 @@ class _Classifier:
                 "y ~ distribution(...) T[L, U];",
             )
         self.likelihood.shares.append(Share(window.term, rows, unit, -np.ones(len(rows))))
+        self.likelihood.windows.append((unit, low[:, 0], high[:, 0]))
         self.likelihood.needs += [Need(unit, end.take(rows), window.term.place) for end in window.ends]

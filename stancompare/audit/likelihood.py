@@ -46,6 +46,16 @@ class Share:
     weight: Array
 
 
+@dataclass(frozen=True)
+class Region:
+    """(low, high] of the integers; of the reals, an open interval or a point."""
+
+    low: float
+    high: float
+    inside: float
+    point: bool
+
+
 @dataclass
 class Likelihood:
     world: World
@@ -54,6 +64,10 @@ class Likelihood:
     needs: list[Need] = field(default_factory=list)
     repeated: list[tuple[str, float, int]] = field(default_factory=list)
     """Censored observations that share one limit: the kind of censoring, the limit and their number."""
+    windows: list[tuple[Array, Array, Array]] = field(default_factory=list)
+    """Units that the user's own terms truncate, each to its (low, high]."""
+    regions: list[tuple[Region, list[Term]]] = field(default_factory=list)
+    """For observations whose value is branched on: the terms that each range of values would take."""
     mixes: bool = False
     """Whether a mixture has several densities, so that its maximum is not regular."""
     standardised: Place | None = None

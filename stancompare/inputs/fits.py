@@ -157,6 +157,6 @@ def _chain(path: Path, names: Collection[str]) -> pd.DataFrame:
         warmup = saved * -(-int(settings.get("num_warmup", 0)) // int(settings.get("thin", 1)))
     kept.seek(0)
     try:
-        return pd.read_csv(kept, dtype=float, float_precision="round_trip").iloc[warmup:]
+        return pd.read_csv(kept, dtype=float).iloc[warmup:]
     except ValueError as error:
         raise InputError(f"{path} holds something other than numbers: {error}") from error

@@ -161,10 +161,10 @@ def _profiles(
             )
             for ends in (inner, outer)
         )
-        curve = []
+        curve = [(float(declared(0, at)[columns[at]]), 0.0)]
         for end, limit in zip(outer, box[at], strict=True):
             point = top[0][1]
-            for step in np.linspace(0, np.sign(end) * 0.6 if end == limit else end, 9):
+            for step in np.linspace(0, np.sign(end) * 0.6 if end == limit else end, 9)[1:]:
                 value, point = profiler.height(at, float(step), point)
                 curve.append((float(declared(step, at)[columns[at]]), value - maximum.value))
         if declared(0.1, at)[columns[at]] < declared(0, at)[columns[at]]:  # an upper bound alone turns the axis round

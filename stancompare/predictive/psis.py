@@ -66,7 +66,7 @@ class _Sums:
                 np.full((3, len(log_weights)), -np.inf),
             )
         self.waiting.append(log_weights)
-        if sum(block.shape[1] for block in self.waiting) >= self.keep:
+        if sum(block.shape[1] for block in self.waiting) >= self.keep // 3:
             self.fold()
 
     def fold(self) -> None:

@@ -16,7 +16,7 @@ FAR = 1e4
 
 @dataclass(frozen=True)
 class Profiler:
-    """Coordinates should be scaled so that a step of 0.1 is not a large one."""
+    """Coordinates should be scaled so that a step of 0.25 is not a large one."""
 
     value_and_gradient: Callable[[Array], tuple[Array, Array]]
     box: Array
@@ -36,7 +36,7 @@ class Profiler:
 
         values = start[free]
         if free.any():
-            options = {"ftol": 1e-15, "gtol": 1e-7, "maxiter": 2000}
+            options = {"ftol": 1e-14, "gtol": 1e-6, "maxiter": 2000}
             values = optimize.minimize(
                 falling, values, jac=True, method="L-BFGS-B", bounds=self.box[free], options=options
             ).x
@@ -53,25 +53,27 @@ class Profiler:
 
     def interval(self, coordinate: int, maxima: list[tuple[float, Array]], drop: float = DROP) -> tuple[float, float]:
         """An end that the likelihood does not close is the box's own."""
-        level = maxima[0][0] - drop
+        top, level = maxima[0][0], maxima[0][0] - drop
         inside = sorted((point for value, point in maxima if value > level), key=lambda point: point[coordinate])
-        return self._end(coordinate, inside[0], level, 0), self._end(coordinate, inside[-1], level, 1)
+        return self._end(coordinate, inside[0], top, level, 0), self._end(coordinate, inside[-1], top, level, 1)
 
-    def _end(self, coordinate: int, point: Array, level: float, side: int) -> float:
-        limit, step = self.box[coordinate, side], 0.1 if side else -0.1
+    def _end(self, coordinate: int, point: Array, top: float, level: float, side: int) -> float:
+        limit, step = self.box[coordinate, side], 0.25 if side else -0.25
         while point[coordinate] != limit and abs(step) < FAR:
             outer = float(np.clip(point[coordinate] + step, *self.box[coordinate]))
             value, reached = self.height(coordinate, outer, point)
             if value <= level:
-                end = optimize.brentq(
-                    lambda x, start=point: self.height(coordinate, x, start)[0] - level,
-                    point[coordinate],
-                    outer,
-                    xtol=1e-10,
-                )
+                end = self._crossing(coordinate, point, outer, top, level)
                 # Following one ridge is cheap. Another may be higher where this one ends.
                 value, reached = self.height(coordinate, end, np.vstack([point, self.starts]))
                 if value < level + 1e-6:
                     return float(end)
             point, step = reached, 2 * step
         return float(limit)
+
+    def _crossing(self, coordinate: int, inside: Array, outer: float, top: float, level: float) -> float:
+        def excess(value: float) -> float:
+            # The root of the drop is nearly a straight line, so few steps find it.
+            return float(np.sqrt(max(top - self.height(coordinate, value, inside)[0], 0)) - np.sqrt(top - level))
+
+        return float(optimize.brentq(excess, inside[coordinate], outer, xtol=1e-8))

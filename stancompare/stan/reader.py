@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any
 
 import sexpdata
@@ -43,6 +44,7 @@ class _Parser(sexpdata.Parser):
         return token
 
 
+@lru_cache(maxsize=64)
 def read_program(tree: str, source: Source) -> s.Program:
     try:
         blocks = _fields(_Parser(re.sub(r"\s+", " ", tree)).parse()[0])

@@ -16,17 +16,9 @@ import stanio
 from stancompare.arrays import Array
 from stancompare.errors import StancompareError
 from stancompare.stan.build import Build
+from stancompare.stan.columns import STATS
 from stancompare.stan.density import Density
 
-STATS = {
-    "lp__": ("lp", float),
-    "accept_stat__": ("acceptance_rate", float),
-    "stepsize__": ("step_size", float),
-    "treedepth__": ("tree_depth", int),
-    "n_leapfrog__": ("n_steps", int),
-    "divergent__": ("diverging", bool),
-    "energy__": ("energy", float),
-}
 MOST_ON_A_BOUND = 0.001
 """The share of draws that may be replaced because rounding left them without an unconstrained value."""
 

@@ -4,6 +4,7 @@ import os
 import re
 import subprocess
 import tempfile
+from functools import lru_cache
 from pathlib import Path
 
 from stancompare.errors import InputError, StancompareError
@@ -15,11 +16,16 @@ _ERROR = re.compile(r"^\w+ error in '[^']*', line (\d+)", re.MULTILINE)
 
 def syntax_tree(source: Source, toolchain: Toolchain) -> str:
     """The program's typed tree, as an s-expression. An error in it is reported at the user's own line."""
+    return _syntax_tree(source, toolchain.stanc)
+
+
+@lru_cache(maxsize=64)
+def _syntax_tree(source: Source, stanc: Path) -> str:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "model.stan")
         path.write_text(source.text, encoding="utf-8")
         done = subprocess.run(
-            [toolchain.stanc, "--debug-decorated-ast", "-o", os.devnull, path],
+            [stanc, "--debug-decorated-ast", "-o", os.devnull, path],
             capture_output=True,
             encoding="utf-8",
             errors="replace",

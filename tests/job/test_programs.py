@@ -29,7 +29,7 @@ model {
   for (i in 1:3) a[i] ~ inflated(2, p);
   target += normal_lpdf(b | p, 1) - 2 * normal_lccdf(0 | p, 1);
   for (i in 1:2) target += log_mix(p, normal_lpdf(c[i] | 0, 1), normal_lpdf(c[i] | 2, 1));
-  log_d ~ normal(p, 1);
+  log_d ~ normal(p, 2);
   e ~ poisson(3 * p) T[1, 6];
   f ~ bernoulli_logit_glm(X, 0, [p]');
   target += M * normal_lccdf(1 | p, 1);
@@ -52,7 +52,7 @@ def forms_terms(p):
         p * (d["a"] == 0) + (1 - p) * stats.poisson(2).pmf(d["a"]),
         stats.truncnorm(-p, np.inf, p).pdf(d["b"]),
         p * stats.norm(0).pdf(d["c"]) + (1 - p) * stats.norm(2).pdf(d["c"]),
-        stats.lognorm(1, scale=np.exp(p)).pdf(d["d"]),
+        stats.lognorm(2, scale=np.exp(p)).pdf(d["d"]),
         stats.poisson(3 * p).pmf(d["e"]) / stats.poisson(3 * p).pmf(np.arange(1, 7)).sum(),
         stats.logistic.cdf([-p, 2 * p]),
         [stats.norm(p).sf(1)] * 2,
@@ -149,7 +149,7 @@ def test_a_shared_improper_prior_gives_the_t_test_of_jeffreys_zellner_and_siow(s
     def run(power=1, **word):
         return compare([null, effect], {"N": 10, "y": y, "power": power}, effort="quick", **word)
 
-    plain = run()
+    plain = run(outcome="y")
     assert [model.evidence.status for model in plain.models.values()] == ["undefined"] * 2
     assert (plain.bayes_factors, plain.probabilities, len(plain.loo_differences)) == ([], None, 1)
     shared = run(shared_improper="s", outcome="y")

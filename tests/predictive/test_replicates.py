@@ -17,6 +17,20 @@ FORMS = {
         "for (i in 1:2) target += log_mix(inv_logit(mu), normal_lpdf(y[i] | 0, s), normal_lpdf(y[i] | 5, 1));",
         lambda x: special.expit(MU) * stats.norm(0, S).cdf(x) + special.expit(-MU) * stats.norm(5).cdf(x),
     ),
+    "truncated by hand": (
+        "target += normal_lpdf(y | mu, s) - 2 * normal_lccdf(0 | mu, s);",
+        stats.truncnorm(-MU / S, np.inf, MU, S).cdf,
+    ),
+    "zero inflation": (
+        "for (i in 1:2) if (k[i] == 0) target += log_mix(inv_logit(mu), 0, poisson_lpmf(k[i] | s));"
+        "else target += log1m_inv_logit(mu) + poisson_lpmf(k[i] | s);",
+        lambda k: special.expit(MU) + special.expit(-MU) * stats.poisson(S).cdf(k),
+    ),
+    "hurdle": (
+        "for (i in 1:2) if (y[i] > 0) { 0 ~ bernoulli_logit(mu); y[i] ~ lognormal(0, s); } else 1 ~ "
+        "bernoulli_logit(mu);",
+        lambda y: special.expit(MU) + special.expit(-MU) * stats.lognorm(S).cdf(y),
+    ),
     "counts": ("k ~ neg_binomial_2_log(mu, s);", stats.nbinom(S, S / (S + np.exp(MU))).cdf),
     "ordinal": (
         "for (i in 1:2) k[i] ~ ordered_logistic(mu, [0, s]');",
