@@ -21,3 +21,24 @@ function Str(str)
     return parts
   end
 end
+
+-- In a table, a long name may break after an underscore or 14 letters. report.typ does the same in print.
+local function breakable(str)
+  if utf8.len(str.text) >= 22 then
+    local parts, run = pandoc.Inlines({}), 0
+    for letter in str.text:gmatch(utf8.charpattern) do
+      parts:insert(pandoc.Str(letter))
+      run = letter == "_" and 0 or (run + 1) % 14
+      if run == 0 then
+        parts:insert(pandoc.RawInline("html", "<wbr>"))
+      end
+    end
+    return parts
+  end
+end
+
+function Table(own)
+  if FORMAT == "html" then
+    return own:walk({ Str = breakable })
+  end
+end

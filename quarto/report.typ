@@ -21,6 +21,6 @@
 #show figure: set block(above: 1.4em, below: 1.4em)
 #show figure.caption: set text(size: 9pt)
 #show figure.caption: set align(left)
-#show par: set par(justify: false)
+#show selector.or(par, list, table): set par(justify: false)
 #show heading: set block(above: 1.6em, below: 0.9em)
 #show raw.where(block: true): set text(size: 7.5pt)

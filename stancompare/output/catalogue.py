@@ -85,10 +85,14 @@ def table(result: Comparison, name: str) -> Table:
 
 def why_not(result: Comparison, name: str) -> str:
     if result.run.settings.effort == "quick" and name in ("sensitivity", *_LIKELIHOOD, *_PREDICTIVE):
-        return "--effort quick leaves it out."
+        return "`--effort quick` leaves it out."
     need = next(text for names, text in _NEEDS.items() if name in names.split())
     if name in ("sensitivity", "vary"):
         return " ".join([need, *variations.left_out(result)])
+    if name in ("prediction", "variance") and result.probabilities is None:
+        return need
+    if name == "variance" and result.averaging and result.averaging.averaged:
+        return " ".join(["Its parts are not finite.", *result.averaging.notes])
     part = "likelihood" if name in _LIKELIHOOD else "predictive" if name in _PREDICTIVE else None
     return " ".join([need, *(remarks(result, part) if part else [])])
 

@@ -4,12 +4,24 @@ import math
 
 import numpy as np
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
 
 from stancompare.arrays import Array
 from stancompare.comparison import pointwise
 from stancompare.output.groups import against_first
-from stancompare.output.style import GREY, INK, PALE, dots, label, legend, line, panels, rug, short, styled
+from stancompare.output.style import (
+    GREY,
+    INK,
+    PALE,
+    dots,
+    label,
+    legend,
+    line,
+    panels,
+    rug,
+    short,
+    styled,
+    whole,
+)
 from stancompare.records import Comparison, Groups, ModelResult
 
 MOST_LABELLED = 40
@@ -33,6 +45,10 @@ def observed(result: Comparison) -> tuple[str, Array] | None:
     return None
 
 
+def few_counts(values: Array) -> bool:
+    return not (values % 1).any() and np.ptp(values) <= 15
+
+
 def bins(values: Array) -> list[float]:
     """Whole numbers get bins of whole widths, so that no bin holds more of them than its neighbour."""
     count = int(np.clip(2.5 * np.sqrt(len(values)), 6, 50))
@@ -50,10 +66,10 @@ def data(result: Comparison) -> Figure | None:
     figure, axes = panels(2 if fitted else 1, height=2.6 if fitted else 1.8)
     axes[0].hist(values, bins(values), density=bool(fitted), color="#d5d5d5", label="data")
     for own in axes:
-        own.set(xlabel=label(name, 50), ylabel="density" if fitted else "count")
+        own.set(xlabel=label(name, 36), ylabel="density" if fitted else "count")
     if not fitted:
-        axes[0].yaxis.set_major_locator(MaxNLocator(4, integer=True))
-        rug(axes[0], values)
+        whole(axes[0].yaxis)
+        whole(axes[0].xaxis) if few_counts(values) else rug(axes[0], values)
         return figure
     for model, record in fitted.items():
         x, density = (record.posterior["fitted"][column].to_numpy() for column in ("x", "density"))
@@ -77,7 +93,7 @@ def loo_differences(result: Comparison) -> Figure | None:
         look = dots(result.models, name, label=f"against {short(name)}")
         axes.plot(1 + np.arange(len(gains)), gains, alpha=0.8, rasterized=True, **look)
     axes.axhline(0, color=GREY, linewidth=0.8)
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    whole(axes.xaxis)
     axes.set(xlabel="observation, in the order of the data", ylabel=label(f"gain in elpd of {short(best, 26)}", 28))
     legend(figure, [axes])
     return figure
@@ -99,7 +115,7 @@ def pareto_k(result: Comparison) -> Figure | None:
             axes.plot(places[mended], values[mended], "o", markersize=8, mfc="none", mec=INK, mew=0.7, label="mended")
     axes.axhline(0.7, color=GREY, linewidth=0.8, linestyle="--")
     axes.margins(y=0.08)
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    whole(axes.xaxis)
     axes.set(xlabel="observation, in the order of the data", ylabel="Pareto k")
     legend(figure, [axes])
     return figure

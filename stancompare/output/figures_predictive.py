@@ -1,12 +1,13 @@
 """The figures of predictive checks and of model averaging. Each is None where it does not apply."""
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy.ndimage import gaussian_filter1d
 from scipy.stats import binom
 
 from stancompare.arrays import Array
-from stancompare.output.figures import bins, with_group
+from stancompare.output.figures import bins, few_counts, with_group
 from stancompare.output.style import (
     GREY,
     INK,
@@ -20,6 +21,7 @@ from stancompare.output.style import (
     small_panels,
     styled,
     tint,
+    whole,
 )
 from stancompare.output.tables_predictive import AVERAGE, quantiles
 from stancompare.predictive.combined import replicates
@@ -47,13 +49,18 @@ def prior_predictive(result: Comparison) -> Figure | None:
         return None
     figure, every = small_panels(len(found))
     for axes, (name, (draws, observed)) in zip(every, found.items(), strict=True):
+        outcome = _outcome(result.models[name])
+        if min(draws.min(), observed.min()) > 0 and np.quantile(draws, 0.975) > 30 * np.median(draws):
+            draws, observed, outcome = np.log10(draws), np.log10(observed), f"log10 of {outcome}"
         low, high = np.quantile(draws, [0.025, 0.975])
         inside = draws[(draws >= min(low, observed.min())) & (draws <= max(high, observed.max()))]
         counts, edges = np.histogram(inside, bins(inside))
         shade = colour(result.models, name)
         axes.stairs(counts / draws.size / np.diff(edges), edges, fill=True, color=tint(shade, 0.45))
         rug(axes, observed, markersize=10, label="observed")
-        axes.set(title=short(name, 26), xlabel=_outcome(result.models[name]))
+        axes.set(title=short(name, 26), xlabel=outcome)
+        if few_counts(inside):
+            whole(axes.xaxis)
     figure.supylabel("prior predictive density", fontsize=9)
     legend(figure, every)
     return figure
@@ -65,19 +72,33 @@ def posterior_predictive(result: Comparison) -> Figure | None:
         return None
     figure, every = small_panels(len(found))
     for axes, (name, (draws, observed)) in zip(every, found.items(), strict=True):
-        low, middle, high = np.quantile(np.sort(draws, axis=1), [0.025, 0.5, 0.975], axis=0)
-        shade, observed = colour(result.models, name), np.sort(observed)
-        axes.vlines(middle, low, high, color=tint(shade, 0.4), linewidth=3)
-        axes.plot(middle, middle, color=shade, linewidth=1)
-        axes.plot(middle, observed, "o", color=INK, markersize=2.5)
-        # A heavy tail's interval would squeeze the data into a line.
-        if reach := max(np.ptp(observed), np.ptp(middle)) * (len(observed) > 1):
-            bottom, top = axes.get_ylim()
-            both = np.concatenate([observed, middle])
-            axes.set_ylim(max(bottom, both.min() - reach), min(top, both.max() + reach))
-        axes.set(title=short(name, 26), xlabel=f"replicated {_outcome(result.models[name])}, sorted")
-    figure.supylabel("observed, sorted", fontsize=9)
+        discrete = few_counts(observed) and len(observed) > 1 and not (draws % 1).any()
+        draw = _frequencies if discrete else _sorted_values
+        draw(axes, draws, observed, colour(result.models, name), _outcome(result.models[name]))
+        axes.set_title(short(name, 26))
     return figure
+
+
+def _frequencies(axes: Axes, draws: Array, observed: Array, shade: str, outcome: str) -> None:
+    values = np.arange(min(observed.min(), np.quantile(draws, 0.05, method="lower")), observed.max() + 1)[-40:]
+    low, high = np.quantile([np.sum(draws == value, axis=1) for value in values], [0.025, 0.975], axis=1)
+    axes.vlines(values, low, high, color=tint(shade, 0.4), linewidth=6)
+    axes.plot(values, [np.sum(observed == value) for value in values], "o", color=INK, markersize=3.5)
+    axes.set(xlabel=outcome, ylabel="frequency", xlim=(values[0] - 0.7, values[-1] + 0.7))
+    whole(axes.xaxis)
+    whole(axes.yaxis)
+
+
+def _sorted_values(axes: Axes, draws: Array, observed: Array, shade: str, outcome: str) -> None:
+    low, middle, high = np.quantile(np.sort(draws, axis=1), [0.025, 0.5, 0.975], axis=0)
+    axes.vlines(middle, low, high, color=tint(shade, 0.4), linewidth=3)
+    axes.plot(middle, middle, color=shade, linewidth=1)
+    axes.plot(middle, np.sort(observed), "o", color=INK, markersize=2.5)
+    # A heavy tail's interval would squeeze the data into a line.
+    if reach := max(np.ptp(observed), np.ptp(middle)):
+        (bottom, top), both = axes.get_ylim(), np.concatenate([observed, middle])
+        axes.set_ylim(max(bottom, both.min() - reach), min(top, both.max() + reach))
+    axes.set(xlabel=f"replicated {outcome}, sorted", ylabel="observed, sorted")
 
 
 @styled

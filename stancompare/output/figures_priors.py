@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
+from stancompare.arrays import Array
 from stancompare.output import variations
 from stancompare.output.figures import with_group
 from stancompare.output.style import GREY, INK, PALE, colour, legend, line, panels, short, small_panels, styled, tint
@@ -86,18 +87,29 @@ def vary(result: Comparison) -> Figure | None:
     return figure
 
 
+def _profile_panels(result: Comparison) -> list[tuple[str, dict[str, tuple[Array, Array]]]]:
+    """Models share a parameter's panel, unless the same name is on so different a scale that a curve would vanish."""
+    curves: dict[str, dict[str, tuple[Array, Array]]] = {}
+    for name, model in with_group(result, "profiles").items():
+        labels, x, drop = (model.posterior["profiles"][c].to_numpy() for c in ("parameter", "value", "log_likelihood"))
+        for parameter in dict.fromkeys(labels):
+            curves.setdefault(str(parameter), {})[name] = x[labels == parameter], drop[labels == parameter]
+    found = []
+    for parameter, own in curves.items():
+        values = [x for x, _ in own.values()]
+        together = min(map(np.ptp, values)) >= 0.1 * np.ptp(np.concatenate(values))
+        found += [(parameter, own)] if together else [(parameter, {name: curve}) for name, curve in own.items()]
+    return found[:MOST_PROFILES]
+
+
 @styled
 def profiles(result: Comparison) -> Figure | None:
-    curves = {name: model.posterior["profiles"] for name, model in with_group(result, "profiles").items()}
-    parameters = list(dict.fromkeys(str(one) for own in curves.values() for one in own["parameter"].to_numpy()))
-    if not parameters:
+    if not (found := _profile_panels(result)):
         return None
-    figure, every = small_panels(min(len(parameters), MOST_PROFILES), sharey=True)
-    for axes, parameter in zip(every, parameters, strict=False):
-        for name, own in curves.items():
-            if (rows := own["parameter"].to_numpy() == parameter).any():
-                x, drop = (own[column].to_numpy()[rows] for column in ("value", "log_likelihood"))
-                axes.plot(x, drop, **line(result.models, name))
+    figure, every = small_panels(len(found), sharey=True)
+    for axes, (parameter, curves) in zip(every, found, strict=True):
+        for name, curve in curves.items():
+            axes.plot(*curve, **line(result.models, name))
         for drop in DROPS:
             axes.axhline(-drop, color=GREY, linewidth=0.8, linestyle="--")
         axes.set(xlabel=short(parameter), ylim=(-8.3, 0.4))

@@ -106,7 +106,7 @@ def overview(result: Groups, most: int | None = None) -> Table:
         best = top.numerator if strength(top.log_bf) else f"({top.numerator})"
         rows.append([label, best, estimate(top.log_bf, top.mcse), probability_of(one, top.numerator), by_loo])
     notes = [
-        "The log Bayes factor and the LOO difference are of the best model against the next. It is in brackets "
+        "The log Bayes factor and the LOO difference are of the best model against the next. The best is in brackets "
         "where the data cannot tell: a Bayes factor below 3, whose log is 1.1."
     ]
     notes += [APPROXIMATE] * approximate

@@ -14,7 +14,7 @@ _MINUS = re.compile(r"(?<![^\s(])-(?=\d|BIC)")
 
 
 def text(value: object) -> str:
-    printable = "".join(letter if letter.isprintable() else " " for letter in str(value))
+    printable = "".join(letter if letter.isprintable() or letter == "\xa0" else " " for letter in str(value))
     return _PUNCTUATION.sub(r"\\\g<0>", printable)
 
 
@@ -26,7 +26,7 @@ def prose(value: str) -> str:
 
 def name(value: str) -> str:
     """As code, if it is too plain to mean anything to Quarto there."""
-    return f"`{value}`" if re.fullmatch(r"[\w.\[\], ()+*/=-]+", value) else f"“{text(value)}”"
+    return f"`{value}`" if re.fullmatch(r"[\w.\[\], ()+*/=~;:|-]+", value) else f"“{text(value)}”"
 
 
 def _typeset(value: str) -> str:

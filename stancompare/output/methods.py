@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from stancompare.audit.doubts import listed
-from stancompare.output.numbers import counted
+from stancompare.output.numbers import counted, with_error
 from stancompare.output.verdict import joined
 from stancompare.records import Comparison, ModelResult, Run
 
@@ -24,7 +24,7 @@ REFERENCES = {
 def paragraph(run: Run, results: Sequence[Comparison]) -> str:
     """`results` is one comparison, or one for each group."""
     models = [pair for result in results for pair in result.models.items()]
-    by = f", separately in each group of `{run.options['by']}`" if "by" in run.options else ""
+    by = f", separately in each group of `{run.options['by']}`," if "by" in run.options else ""
     names = _names(models)
     opening = (
         f"We {'compared the models' if len(names) > 1 else 'assessed the model'} {listed(names)}{by} with "
@@ -46,6 +46,10 @@ def _names(models: Models) -> list[str]:
 def _of(some: Models, models: Models, word: str = "of") -> str:
     """Names them, unless they are all."""
     return f" {word} {listed(_names(some))}" if len(_names(some)) < len(_names(models)) else ""
+
+
+def _somewhere(models: Models) -> str:
+    return " in some groups" * (len(models) > len(_names(models)))
 
 
 def _span(values: Sequence[int]) -> str:
@@ -78,26 +82,24 @@ def _evidence(models: Models) -> Iterator[str]:
             f"The marginal likelihood{_of(bridged, models)} was estimated by bridge sampling (Meng and Wong 1996) on "
             "the unconstrained scale, with a proposal fitted to one half of each chain and scored on the other, both "
             "ways round, and with randomised quasi-Monte Carlo proposal draws. The largest Monte Carlo standard error "
-            f"of a log marginal likelihood was {float(f'{worst:.1g}'):.10f}".rstrip("0").rstrip(".")
-            + "."
+            f"of a log marginal likelihood was {with_error(0, worst).split(' ')[-1]}."
         )
     if fixed := [name for name, model in vouched if not model.dimension]:
         yield f"With no parameters, the marginal likelihood of {listed(fixed)} is its likelihood."
     if corrected := [name for name, model in vouched if any(found.level == "corrected" for found in model.findings)]:
-        yield f"Constants that the Stan code of {listed(corrected)} leaves out were computed and restored."
+        yield f"The marginal likelihood of {listed(corrected)} was corrected for constants that the code omits."
     if trusted := [name for name, model in vouched if model.evidence.trusted]:
         yield f"The code of {listed(trusted)} was assumed, not shown, to be normalised."
     if relative := [name for name, model in vouched if model.evidence.status == "relative"]:
         yield f"The improper prior of {listed(relative)} was taken as shared, so that its constant cancels."
     if made := [name for name, model in models if any(found.code == "made-from-data" for found in model.findings)]:
         yield f"The priors of {listed(made)} were made from the data."
-    if len(models) == len(_names(models)):
+    if not _somewhere(models):
         yield from (f"For `{name}`, independently, {model.prior}." for name, model in models if model.prior)
     if modal := [name for name, model in vouched if model.sampling and model.sampling.modes > 1]:
         yield f"The posterior of {listed(modal)} has several modes, whose masses were summed."
     if withheld := [name for name, model in models if model.evidence.status not in ("ok", "relative")]:
-        where = " in some groups" * (len(models) > len(_names(models)))
-        yield f"No marginal likelihood is reported for {listed(withheld)}{where}."
+        yield f"No marginal likelihood is reported for {listed(withheld)}{_somewhere(models)}."
 
 
 def _weighing(results: Sequence[Comparison], models: Models) -> Iterator[str]:
@@ -145,6 +147,6 @@ def _loo(results: Sequence[Comparison], models: Models) -> Iterator[str]:
     if used := [f"{counted(count, 'term')} by {way}" for way, count in ways.items() if count]:
         yield f"Where that was unstable or noisy, we recomputed {joined(used)}."
     if rough := [name for name, model in scored if model.loo.status == "approximate"]:
-        yield f"Unstable terms remain for {listed(rough)}, whose score is approximate."
-    if any(result.stacking for result in results):
-        yield "Stacking weights follow Yao et al. 2018."
+        yield f"Unstable terms remain for {listed(rough)}{_somewhere(models)}, which makes the score approximate."
+    if len(results) == 1 and results[0].stacking:
+        yield "The leave-one-out predictive densities were also combined by stacking (Yao et al. 2018)."

@@ -1,13 +1,15 @@
 """What all figures share."""
 
+import io
 import textwrap
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import wraps
 from typing import Any, ParamSpec
 
 import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.colors import to_rgb
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
@@ -18,6 +20,7 @@ from stancompare.arrays import Array
 COLOURS = ("#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
 GREY, PALE, INK = "#8a8a8a", "#e6e6e6", "#333333"
 WIDTH = 7.0
+STEPS = (1, 2, 5, 10)
 _STYLE: dict[Any, Any] = {
     "text.parse_math": False,  # a dollar in a column's name is a dollar
     "font.size": 9,
@@ -25,10 +28,38 @@ _STYLE: dict[Any, Any] = {
     "axes.spines.top": False,
     "axes.spines.right": False,
     "legend.frameon": False,
-    "axes.formatter.useoffset": False,
 }
 
 P = ParamSpec("P")
+
+
+class _Shown(Figure):
+    """A notebook draws a plain Figure only once pyplot has been used."""
+
+    def _repr_png_(self) -> bytes:
+        self.savefig(out := io.BytesIO(), format="png")
+        return out.getvalue()
+
+
+class _Ticks(MaxNLocator):
+    """As many as fit along an axis that has room for so many letters."""
+
+    def __init__(self, room: int) -> None:
+        super().__init__(steps=STEPS)
+        self.room = room
+
+    def tick_values(self, vmin: float, vmax: float) -> Sequence[float]:
+        for count in range(9, 1, -1):
+            self.set_params(nbins=count)
+            ticks = super().tick_values(vmin, vmax)
+            shown = [f"{tick:.12g}" for tick in ticks if vmin <= tick <= vmax]
+            if len(shown) * (max(map(len, shown), default=0) + 2) <= self.room:
+                break
+        return ticks
+
+
+def whole(axis: Axis) -> None:
+    axis.set_major_locator(MaxNLocator("auto", integer=True, steps=STEPS, min_n_ticks=1))
 
 
 def styled(draw: Callable[P, Figure | None]) -> Callable[P, Figure | None]:
@@ -80,12 +111,12 @@ def label(text: str, width: int = 40) -> str:
 def panels(count: int = 1, *, columns: int = 2, height: float = 2.9, sharey: bool = False) -> tuple[Figure, list[Axes]]:
     columns = min(columns, count)
     rows = -(-count // columns)
-    figure = Figure(figsize=(WIDTH, height * rows), layout="constrained")
+    figure = _Shown(figsize=(WIDTH, height * rows), layout="constrained")
     axes = list(figure.subplots(rows, columns, squeeze=False, sharey=sharey).flat)
     for spare in axes[count:]:
         spare.remove()
     for own in axes[:count]:
-        own.xaxis.set_major_locator(MaxNLocator(5 if columns < 3 else 4))
+        own.xaxis.set_major_locator(_Ticks(72 // columns - 2))
     return figure, axes[:count]
 
 
@@ -95,13 +126,13 @@ def small_panels(count: int, *, sharey: bool = False) -> tuple[Figure, list[Axes
 
 
 def rug(axes: Axes, values: Array, **look: Any) -> None:
-    heights = np.full(len(values), 0.03)
+    heights = np.full(len(values), 0.07)
     axes.plot(values, heights, "|", color=INK, transform=axes.get_xaxis_transform(), rasterized=True, **look)
 
 
 def legend(figure: Figure, axes: Iterable[Axes]) -> None:
     entries = {text: handle for own in axes for handle, text in zip(*own.get_legend_handles_labels(), strict=True)}
-    sizes = sorted((len(text) + 8 for text in entries), reverse=True)
-    columns = max(1, int(np.searchsorted(np.cumsum(sizes), 105)))
+    sizes = sorted((len(text) + 9 for text in entries), reverse=True)
+    columns = max(1, int(np.searchsorted(np.cumsum(sizes), 102)))
     figure.legend(entries.values(), entries, loc="outside lower center", ncols=columns)
     figure.set_figheight(figure.get_figheight() + 0.2 * ((len(entries) - 1) // columns))

@@ -120,13 +120,26 @@ def evidence(result: Comparison) -> Table:
     notes += ["A relative evidence is known only up to a constant, which cancels in a Bayes factor."] * any(
         own.status == "relative" for own in statuses
     )
+    vouched = [name for name, model in result.models.items() if model.evidence.status == "ok"]
+    notes += _apart(vouched, [(factor.numerator, factor.denominator) for factor in result.bayes_factors])
     for (note, missing), where in remarks.items():
         titles = next(iter(where.values()))
         about = f"No {' or '.join(titles)}" if missing else " and ".join(titles)
-        notes.append(f"{about[0].upper()}{about[1:]} for {listed(where)}: {note[0].lower()}{note[1:]}")
+        colon = "" if note.startswith("Failed:") else ":"
+        notes.append(f"{about[0].upper()}{about[1:]} for {listed(where)}{colon} {note[0].lower()}{note[1:]}")
     columns = {"model": "model", "bridge sampling": "log_evidence mcse status"}
     columns |= {title: method for method, title in METHODS.items()}
     return Table("Log evidence", columns | {"prior MC": "prior_mc prior_mc_mcse prior_mc_ess"}, rows, notes)
+
+
+def _apart(names: list[str], pairs: list[tuple[str, str]]) -> list[str]:
+    """A warning if a reader could subtract two numbers of a column that have no meaningful difference."""
+    together = any({best, *(other for top, other in pairs if top == best)} >= set(names) for best in names)
+    return (
+        []
+        if together or len(names) < 2
+        else ["Not all of these numbers can be compared with each other: see the findings."]
+    )
 
 
 def _prior_mc(own: Estimate) -> Cell:
@@ -156,6 +169,8 @@ def loo(result: Comparison) -> Table | None:
             ]
         )
     notes = [APPROXIMATE] * any(own.status == "approximate" for own in models.values())
+    scored = [name for name, own in models.items() if own.elpd is not None]
+    notes += _apart(scored, [(gap.reference, gap.model) for gap in result.loo_differences])
     if any(own.moment_matched or own.refitted for own in models.values()):
         notes.append("Mended: observations moment-matched or refitted. Max k is of the others.")
     columns = {

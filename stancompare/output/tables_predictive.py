@@ -13,16 +13,14 @@ EXTREME = 0.01
 
 
 def checks(result: Comparison) -> Table | None:
-    rows: list[Row] = [
-        [
-            name,
-            check.statistic,
-            Cell(f"{check.observed:.5g}", (check.observed,)),
-            *(Cell(share(value), (value,)) for value in (check.prior, check.posterior)),
-        ]
-        for name, model in ranked(result).items()
-        for check in (model.predictive.checks if model.predictive else ())
-    ]
+    rows: list[Row] = []
+    for name, model in ranked(result).items():
+        own = model.predictive.checks if model.predictive else []
+        spread = next((check.observed for check in own if check.statistic == "sd"), 0)
+        for check in own:
+            observed = measured(check.observed, spread / 10) if check.observed % 1 else f"{check.observed:.12g}"
+            shares = [Cell(share(value), (value,)) for value in (check.prior, check.posterior)]
+            rows.append([name, check.statistic, Cell(observed, (check.observed,)), *shares])
     columns = {
         "model": "model",
         "statistic": "statistic",
@@ -76,6 +74,8 @@ def prediction(result: Comparison) -> Table | None:
 
 def variance(result: Comparison) -> Table | None:
     if result.averaging is None or (split := result.averaging.variance) is None:
+        return None
+    if split.noise is None and split.parameters is None:
         return None
     own = [result.models[name].predictive for name in result.averaging.predictive]
     infinite = split.noise is None and any(one and one.infinite_variance for one in own)

@@ -16,6 +16,8 @@ from stancompare.output.table import Table
 from stancompare.records import Checked, Comparison, Groups, ModelResult
 
 WIDEST = 100
+LONG_NAME = 30
+"""Past which narrower headings would not make room for it."""
 _COLOURS = {"withheld": "red", "corrected": "yellow", "note": "dim"}
 
 
@@ -103,7 +105,8 @@ class _Grid:
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[Text]:
         rows = [[_plain(cell).replace("\n", " ") for cell in row] for row in self.table.texts()]
         headings = 1
-        if sum(max(map(cell_len, column)) + 2 for column in zip(*rows, strict=True)) > options.max_width:
+        usual = [max(size for size in map(cell_len, column) if size <= LONG_NAME) for column in zip(*rows, strict=True)]
+        if sum(usual) + 2 * len(usual) > options.max_width:
             stacked = [_stacked(*column) for column in zip(*rows, strict=True)]
             if any(upper for upper, _ in stacked):
                 headings, rows[:1] = 2, map(list, zip(*stacked, strict=True))

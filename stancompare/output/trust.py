@@ -47,7 +47,7 @@ def _on_programs(result: Comparison) -> str:
         elif model.evidence.trusted or model.evidence.status == "relative":
             sentence = "The evidence of {} rests on your word."
         elif any(found.level == "corrected" for found in model.findings):
-            sentence = "The evidence of {} was corrected for a constant that the program leaves out."
+            sentence = "The evidence of {} needed a correction, which the findings explain."
         else:
             sentence = "The prior and likelihood of {} are normalised as written."
         kinds.setdefault(sentence, []).append(name)
@@ -69,7 +69,8 @@ def _on_fit(result: Comparison) -> str:
     failing = misfits(result)
     sentences = list(failing.values())
     if passed := [name for name in checked if name not in failing]:
-        sentences.append(f"The posterior predictive checks find no misfit in {listed(passed)}.")
+        where = f" in {listed(passed)}" * (len(passed) < len(result.models))
+        sentences.append(f"The posterior predictive checks find no misfit{where}.")
     if unchecked := [name for name in result.models if name not in checked]:
         sentences.append(f"The fit of {listed(unchecked)} was not checked.")
     return " ".join(sentences)

@@ -32,10 +32,11 @@ def verdict(
     models: Models, factors: list[BayesFactor], differences: list[LooDifference], influential: list[Influence]
 ) -> list[str]:
     """Paragraphs. The first factor is of the best model against the next."""
-    sentences = [_on_evidence(models, factors)]
-    if len(models) > 1:
-        sentences.append(_on_loo(factors[0] if factors else None, differences))
-    paragraphs = [" ".join(sentences), _left_out(models, factors)]
+    by_evidence, left_out = _on_evidence(models, factors), _left_out(models, factors)
+    by_loo = _on_loo(factors[0] if factors else None, differences) if len(models) > 1 else ""
+    # Without a Bayes factor, the reason is the news.
+    parts = [[by_evidence, by_loo], [left_out]] if factors else [[by_evidence, left_out, by_loo]]
+    paragraphs = [" ".join(filter(None, sentences)) for sentences in parts]
     if len(models) > 1 and all(model.prior for model in models.values()):
         paragraphs.append(f"{_on_mu(models)} {_on_rows(differences, influential)}".strip())
     return [paragraph for paragraph in paragraphs if paragraph]
@@ -73,7 +74,7 @@ def _on_evidence(models: Models, factors: list[BayesFactor]) -> str:
 def _on_loo(top: BayesFactor | None, differences: list[LooDifference]) -> str:
     own = [d for d in differences if top and top.numerator in (d.model, d.reference)] or differences
     if not own:
-        return "LOO cannot compare them." if top else "Nor can LOO compare them."
+        return "LOO cannot compare them." if top else "LOO cannot compare the models either."
     first = own[0]
     size = f"{elpd(-first.elpd_diff, first.se)} in elpd{', approximately' * first.approximate}"
     # Differences under 4 are small whatever their standard error (Sivula, Magnusson, Matamoros and Vehtari 2020).
@@ -81,7 +82,7 @@ def _on_loo(top: BayesFactor | None, differences: list[LooDifference]) -> str:
     lead = "predicts better than" if clear else "is ahead of"
     ahead = f"`{first.reference}` {lead} `{first.model}` by {size}"
     if top is None or top.numerator not in (first.model, first.reference) or not strength(top.log_bf):
-        return f"LOO {'does tell' if clear else 'cannot tell'} them apart: {ahead}."
+        return f"By LOO, {ahead}{', which is not decisive' * (not clear)}."
     if first.reference == top.numerator:
         return f"LOO agrees: {ahead}." if clear else f"LOO leans the same way, but not decisively: {ahead}."
     why = "The Bayes factor also judges the priors; LOO judges only the fitted models."
@@ -98,7 +99,9 @@ def _left_out(models: Models, factors: list[BayesFactor]) -> str:
         name for name, model in models.items() if name not in compared and model.evidence.status in ("ok", "relative")
     ]
     if alone and (compared or len(alone) > 1):
-        sentences.append(f"{listed(alone)} cannot be compared with the rest: see the findings.")
+        sentences.append(
+            f"{listed(alone)} cannot be compared with {'the rest' if compared else 'each other'}: see the findings."
+        )
     return " ".join(sentences)
 
 

@@ -1,0 +1,122 @@
+"""The verdict, the answers on trust and the methods say what is true of the run."""
+
+import math
+import shlex
+
+import pytest
+from output import variants
+from typer.main import get_command
+
+from stancompare import cli
+from stancompare.output import methods, repeat, trust
+from stancompare.output.verdict import verdict
+from stancompare.records import BayesFactor, LooDifference
+from stancompare.request import make_request
+
+
+def first_paragraph(result, factor, gap=None):
+    factors = [BayesFactor(numerator="student_t", denominator="normal", log_bf=math.log(factor), mcse=0.001)]
+    return verdict(result.models, factors, [gap] if gap else [], [])[0]
+
+
+@pytest.mark.parametrize(
+    ("factor", "words"),
+    [
+        (1.5, "cannot tell `student_t` and `normal` apart"),
+        (2.99, "is 2.99, below 3"),
+        (2.999, "is just below 3"),
+        (3.01, "favour `student_t` moderately"),
+        (20.1, "favour `student_t` strongly"),
+        (151, "favour `student_t` very strongly"),
+    ],
+)
+def test_the_strength_of_the_evidence(nb10_result, factor, words):
+    assert words in first_paragraph(nb10_result, factor)
+
+
+@pytest.mark.parametrize(
+    ("best", "size", "se", "words"),
+    [
+        ("student_t", 21, 9, "LOO agrees: `student_t` predicts better"),
+        ("student_t", 21, 11, "LOO leans the same way, but not decisively: `student_t` is ahead"),
+        ("student_t", 3, 0.1, "LOO leans the same way"),
+        ("normal", 21, 9, "LOO disagrees: `normal` predicts better"),
+        ("normal", 1, 9, "LOO leans the other way"),
+    ],
+)
+def test_loo_beside_the_evidence(nb10_result, best, size, se, words):
+    (other,) = set(nb10_result.models) - {best}
+    gap = LooDifference(model=other, reference=best, elpd_diff=-size, se=se, approximate=False)
+    assert words in first_paragraph(nb10_result, 100, gap)
+
+
+def test_a_lone_survivor_is_not_favoured(nb10_result):
+    result = variants.of(nb10_result, nb10_result.models | {"normal": variants.withheld(nb10_result.models["normal"])})
+    assert result.verdict[0].startswith("No Bayes factor can be given.")
+    assert "`normal` is unverified" in result.verdict[0]
+    assert "The evidence of `normal` is withheld." in trust.answers(result)["Programs"]
+
+
+def test_evidences_of_different_outcomes_carry_a_warning(nb10_result):
+    normal = nb10_result.models["normal"]
+    other = normal.model_copy(update={"outcome": normal.outcome.model_copy(update={"key": "other rows"})})
+    result = variants.of(nb10_result, nb10_result.models | {"normal": other})
+    assert "cannot be compared with each other" in result.verdict[0]
+    assert str(result).count("Not all of these") == 2 and "Not all of these" not in str(nb10_result)
+
+
+def test_the_users_word_is_owned_up_to(nb10_result):
+    trusted = variants.with_evidence(nb10_result.models["normal"], trusted=True)
+    result = variants.of(nb10_result, nb10_result.models | {"normal": trusted})
+    for text in (result.verdict[0], trust.answers(result)["Programs"]):
+        assert "rests on your word" in text
+    assert "`normal` was assumed, not shown, to be normalised" in methods.paragraph(result.run, [result])
+
+
+def test_the_misfit_of_the_normal_to_nb10_is_named(nb10_result):
+    assert trust.answers(nb10_result)["Fit"] == (
+        "`normal` does not reproduce the data's minimum and maximum. "
+        "The posterior predictive checks find no misfit in `student_t`."
+    )
+
+
+def test_the_methods_follow_the_run(nb10_result):
+    usual = methods.paragraph(nb10_result.run, [nb10_result])
+    for words in ("4 chains of 1,000 draws", "equal prior probabilities", "moment matching", "twice as wide"):
+        assert words in usual
+
+    def plain(model):
+        loo = model.loo.model_copy(update={"moment_matched": 0, "refitted": 0, "status": "approximate"})
+        return model.model_copy(
+            update={"sampling": model.sampling.model_copy(update={"warmup": 0}), "loo": loo, "priors": []}
+        )
+
+    models = {name: plain(model) for name, model in nb10_result.models.items()}
+    result = variants.of(nb10_result, models, {"normal": 3, "student_t": 1})
+    other = methods.paragraph(result.run, [result])
+    for words in ("an existing fit", "0.75 for `normal`", "score approximate"):
+        assert words in other
+    for words in ("No-U-Turn", "equal prior", "moment matching", "twice as wide"):
+        assert words not in other
+    assert len(methods.references(usual)) - len(methods.references(other)) == 2
+
+
+def test_the_command_that_repeats_a_run_asks_for_the_same(nb10_result):
+    options = {
+        "column": "it's weight",
+        "drop_missing": True,
+        "constants": {"scale": 2.5, "alpha": [[1, 2], [3, 4]]},
+        "vary": {"scale": [1, 0.123456789]},
+        "model_prior": "occam",
+        "average": ["mu", "sigma"],
+        "seed": 7,
+        "effort": "quick",
+    }
+    asked = make_request(None, options)
+    run = nb10_result.run.model_copy(update={"options": asked.options(), "settings": asked.settings, "trust": ["a b"]})
+    programs = {"normal": nb10_result.models["normal"].program, "student_t": "// mine", "a b": ""}
+    words = shlex.split(repeat.command(run, programs).replace("\\\n", ""))
+    flags = get_command(cli.app).commands["run"].make_context("run", words[2:]).params
+    again = make_request(flags["models"], cli._options(flags))
+    assert again.models == ["normal", "student_t.stan", "a b.stan"]
+    assert (again.options(), again.settings, again.declared.trust) == (asked.options(), asked.settings, ("a b",))
