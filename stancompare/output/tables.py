@@ -9,7 +9,7 @@ from stancompare.output.table import EMPTY, Cell, Table, estimate, number
 from stancompare.output.verdict import joined
 from stancompare.records import Comparison, Estimate, LooDifference, ModelResult, Summary
 
-METHODS = {"laplace": "Laplace", "laplace_mle": "Laplace MLE", "bic": "-BIC/2", "prior_mc": "prior MC"}
+METHODS = {"laplace": "Laplace", "laplace_mle": "Laplace MLE", "bic": "BIC", "prior_mc": "prior MC"}
 APPROXIMATE = "* Approximate: a high Pareto k or a large Monte Carlo error remains."
 SUMMARY = {"mean": "mean", "sd": "sd", "2.5%": "lower", "97.5%": "upper"}
 
@@ -128,7 +128,7 @@ def evidence(result: Comparison) -> Table:
         colon = "" if note.startswith("Failed:") else ":"
         notes.append(f"{about[0].upper()}{about[1:]} for {listed(where)}{colon} {note[0].lower()}{note[1:]}")
     columns = {"model": "model", "bridge sampling": "log_evidence mcse status"}
-    columns |= {title: method for method, title in METHODS.items()}
+    columns |= {title.replace("BIC", "-BIC/2"): method for method, title in METHODS.items()}
     return Table("Log evidence", columns | {"prior MC": "prior_mc prior_mc_mcse prior_mc_ess"}, rows, notes)
 
 
