@@ -43,7 +43,7 @@ def compare(
     if request.out is not None:
         saved.check_folder(Path(request.out), [Path(request.out, saved.TABLE)] * bool(request.by))
     result = _compare_groups(request, executor, progress) if request.by else _compare(request, executor, progress)
-    if request.out is not None:
+    if request.out is not None and (isinstance(result, Grouped) or not result.failed):
         try:
             result.save(request.out)
         except OSError as error:

@@ -118,9 +118,10 @@ def run(
         show(error.result)
         raise
     show(result)
-    _say(f"Results are in {folder}")
-    for path in reports:
-        _say(f"The report is {result.report(path)}")
+    if isinstance(result, stancompare.Grouped) or not result.failed:
+        _say(f"Results are in {folder}")
+        for path in reports:
+            _say(f"The report is {result.report(path)}")
     if not isinstance(result, stancompare.Grouped):
         _exit_on_failure(result.models)
     elif any(

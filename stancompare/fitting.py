@@ -63,6 +63,8 @@ class Fit:
     reliable: bool
     """Whether the sampler and the estimator passed their checks."""
     findings: list[Finding]
+    modes: Sequence[Mode] = ()
+    """Every one that was found, however slight."""
 
 
 @dataclass(frozen=True)
@@ -246,7 +248,16 @@ def _report(
         bridge = _bridge_estimate(attempt, settings.target_mcse)
         laplace = _laplace_estimate(covered, bridge)
     findings = _findings(attempt, attempts, bridge, settings.target_mcse)
-    return Fit(points.reshape(*rows.shape, -1), stats, sampling, bridge, laplace, not attempt.problems, findings)
+    return Fit(
+        points.reshape(*rows.shape, -1),
+        stats,
+        sampling,
+        bridge,
+        laplace,
+        not attempt.problems,
+        findings,
+        covered.modes.found,
+    )
 
 
 def _bridge_estimate(attempt: _Attempt, target_mcse: float) -> Estimate:

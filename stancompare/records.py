@@ -194,7 +194,8 @@ class ModelResult(Record):
     program: str = ""
     prior: str | None = None
     """In words, for a built-in model."""
-    priors: list[PriorVariants] = []
+    priors: list[PriorVariants] | None = []
+    """None if the analysis failed."""
     varied: dict[str, list[Variant]] = {}
     likelihood: LikelihoodAnalysis | None = None
     predictive: Predictive | None = None

@@ -52,6 +52,11 @@ class Result(Comparison):
             raise Withheld(f"There is no averaged prediction. {catalogue.why_not(self, 'prediction')}")
         return mixture_draws(samples, np.array(list(shares.values())), np.random.default_rng(self.run.settings.seed))
 
+    @property
+    def failed(self) -> bool:
+        """Whether every model's job failed. Such a result does not take the place of a saved one."""
+        return all(model.failure for model in self.models.values())
+
     def to_json(self) -> str:
         return self.model_dump_json(indent=2)
 

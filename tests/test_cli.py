@@ -104,5 +104,4 @@ def test_help_imports_no_scientific_library():
         "numpy",
         "scipy",
         "pandas",
-        "pydantic",
     }

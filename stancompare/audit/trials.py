@@ -17,11 +17,14 @@ TOLERANCE = 1e-9
 
 
 def trial_world(world: World, parameters: list[Variable]) -> World:
-    rng = np.random.default_rng(0)
     values: dict[Variable, Array] = {}
     world = world.at(values, len(SIZES), guess=True)
     for variable in parameters:
-        free = rng.normal(size=(*world.shapes[variable], len(SIZES))) * SIZES
+        # By name, so that a parameter has the same values in every program.
+        free = (
+            np.random.default_rng(list(variable.name.encode())).normal(size=(*world.shapes[variable], len(SIZES)))
+            * SIZES
+        )
         match variable.declared.constraint:
             case "simplex" | "row_stochastic_matrix":
                 free = softmax(free, axis=-2)

@@ -19,6 +19,8 @@ from stancompare.evidence.convergence import ess
 
 LogDensity = Callable[[Array], Array]
 MOST_K = 0.7
+NEGLIGIBLE = 12
+"""How far below the top a log density can be ignored, even over a much larger volume."""
 MOST_STEPS = 12
 MOST_FOR_FRESH = 20
 FRESH_DRAWS = 16_384
@@ -83,6 +85,25 @@ def moment_matched(
     fresh = Ratio(fresh.log_value - log_integral[0], float(np.hypot(fresh.mcse, log_integral[1])), fresh.pareto_k)
     # The moved draws have only the old density's tails, so their small error is the less believable.
     return fresh if fresh.sound(max(0.02, matched.mcse)) or not matched.sound(np.inf) else matched
+
+
+def distant_mass(
+    points: Array, at_points: Array, log_weights: Array, log_p: LogDensity, log_q: LogDensity, scouts: Array
+) -> bool:
+    """Whether q is high at a scout that the draws of p never come near, with a valley between. No weight shows that.
+
+    `at_points` is log p at the draws, and `log_weights` is log q - log p there.
+    """
+    best = np.argmax(at_points + log_weights)
+    heights = log_q(scouts) if len(scouts) else np.empty(0)
+    far = (heights > at_points[best] + log_weights[best] - NEGLIGIBLE - points.shape[1]) & (
+        log_p(scouts) < at_points.min()
+    )
+    if not far.any():
+        return False
+    shares = np.linspace(0, 1, 10)[1:-1, None, None]
+    between = log_q(np.concatenate(shares * scouts[far] + (1 - shares) * points[best])).reshape(len(shares), -1)
+    return bool((between.min(axis=0) < np.minimum(heights[far], at_points[best] + log_weights[best]) - 1).any())
 
 
 def _from_fresh_draws(near: Array, log_q: LogDensity, rng: np.random.Generator) -> Ratio:

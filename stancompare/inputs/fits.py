@@ -79,8 +79,9 @@ def _from_path(path: Path, names: Collection[str]) -> ExistingFit:
         if path.is_file()
         else sorted(map(Path, glob.glob(str(path))))
     )
-    # CmdStan's interfaces write these beside the draws.
-    files = [one for one in found if one == path or not re.search(r"[-_](diagnostic|profile)[-_.]", one.name)]
+    # CmdStan's interfaces write such files beside the draws, and a model's own name may hold either word.
+    extras = [len(re.findall(r"[-_](diagnostic|profile)(?=[-_.])", one.name)) for one in found]
+    files = [one for one, count in zip(found, extras, strict=True) if count == min(extras)]
     if not files:
         raise InputError(
             f"There is no fit at {path}. Give a folder of CmdStan's CSV files, a pattern for them, or a .nc file."

@@ -10,8 +10,9 @@ from stancompare.audit.canonical import Unknown
 from stancompare.audit.doubts import finding, named
 from stancompare.audit.draws import prior_draws
 from stancompare.audit.verdict import Analysis, Audit
-from stancompare.job.compiled import Compiled, by_variable
+from stancompare.job.compiled import Compiled
 from stancompare.records import Finding
+from stancompare.stan.columns import by_variable
 from stancompare.stan.density import Density
 
 PRIOR_DRAWS = 4000
@@ -29,7 +30,7 @@ def withheld(audit: Audit, reason: Finding) -> Audit:
     )
 
 
-def _verdicts(density: Density, draws: Array) -> list[str | None]:
+def verdicts(density: Density, draws: Array) -> list[str | None]:
     """Why Stan rejects each draw, or None. Draws that overflow or underflow show nothing, and are left out."""
     draws = draws[~np.isinf(draws).any(axis=1)]
     # A prior with an invalid argument cannot be drawn from. Any value in its place lets Stan say what is wrong.
@@ -62,14 +63,13 @@ def try_hazards(audit: Audit, compiled: Compiled) -> tuple[Audit, float]:
             draws = prior_draws(analysis.prior, analysis.world, analysis.traced.parameters, 500, rng)
         except Unknown:
             break
-        verdicts = _verdicts(density, draws)
-        tried += len(verdicts)
-        complaints += filter(None, verdicts)
+        found = verdicts(density, draws)
+        tried += len(found)
+        complaints += filter(None, found)
         if len(complaints) > MOST_REJECTED * PRIOR_DRAWS:
             message = (
                 f"Stan rejects {len(complaints) / tried:.0%} of the prior of {named(hazard.parameters)}, which it "
-                "then no longer "
-                f"states in full: {compiled.source.explain(complaints[0])}. {advice}"
+                f"then no longer states in full: {compiled.source.explain(complaints[0])}. {advice}"
             )
             return withheld(audit, finding("rejected-mass", message, hazard.place)), 0.0
     if tried < PRIOR_DRAWS / 10 or len(complaints) > MOST_REJECTED * tried:

@@ -46,7 +46,9 @@ class Fitted:
 
     @property
     def converged(self) -> bool:
-        return self.fit.sampling is None or self.fit.sampling.ok
+        """Whether the draws can stand for the posterior."""
+        foreign = any(found.code == "draws-mismatch" for found in self.fit.findings)
+        return self.fit.sampling is None or (self.fit.sampling.ok and not foreign)
 
     @property
     def usable(self) -> bool:

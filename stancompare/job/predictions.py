@@ -8,7 +8,10 @@ from arviz_stats.base import array_stats
 
 from stancompare.arrays import Array
 from stancompare.audit.canonical import Unknown
+from stancompare.audit.functions import elementwise, reduction
 from stancompare.audit.ranges import Ranges
+from stancompare.audit.rules import recognise
+from stancompare.audit.symbols import walk
 from stancompare.audit.variates import Chooser
 from stancompare.job.fitted import Fitted
 from stancompare.job.from_prior import from_the_prior
@@ -90,11 +93,10 @@ def _given(fitted: Fitted, name: str, chosen: Array, size: int) -> Simulate | No
     likelihood = fitted.audit.analysis.found.likelihood
     quantities = next(fitted.compiled.quantities(fitted.points[:1]))
     own = next((one for one in (f"{name}_rep", "y_rep") if one in quantities and quantities[one].size == size), None)
-    if (
-        own is None
-        or likelihood.log_jacobian
-        or any(claim.derived or "censored" in claim.measure for claim in likelihood.claims)
-    ):
+    uses = filter(None, map(recognise, walk(share.term.view.expr for share in likelihood.shares)))
+    variates = walk((use.call.args[0] for use in uses if use.function == "density"), through_selectors=False)
+    transformed = any(elementwise(node) or reduction(node) for node in variates)
+    if own is None or transformed or any("censored" in claim.measure for claim in likelihood.claims):
         return None
 
     def simulate(points: Array, which: int) -> Replicates:

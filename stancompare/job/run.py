@@ -18,7 +18,7 @@ from stancompare.job.kept import fitted_density, posterior_arrays
 from stancompare.job.likelihood_analysis import analyse_likelihood
 from stancompare.job.log_lik import LogLik, find_log_lik
 from stancompare.job.predictions import predict
-from stancompare.job.sensitivity import vary_constants, vary_priors
+from stancompare.job.sensitivity import not_varied, vary_constants, vary_priors
 from stancompare.model import Model
 from stancompare.posterior import Done, summaries
 from stancompare.priors.intervals import OPEN_RANGES, likelihood_intervals
@@ -96,7 +96,7 @@ def _results(fitted: Fitted, vary: Mapping[str, Sequence[float]]) -> Done:
     )
     estimates = estimates_at(maximum, fitted.audit, fitted.density)
     update: dict[str, Any] = (
-        {"varied": optional("other constants", lambda: vary_constants(fitted, vary), {})}
+        {"varied": optional("other constants", lambda: vary_constants(fitted, vary), not_varied(fitted, vary))}
         if vary and fitted.usable
         else {}
     )
@@ -108,7 +108,7 @@ def _results(fitted: Fitted, vary: Mapping[str, Sequence[float]]) -> Done:
                 "draws from the prior", lambda: prior_mean(fitted), Estimate(note="It failed.")
             )
         if fitted.usable:
-            update["priors"] = optional("other priors", lambda: vary_priors(fitted), [])
+            update["priors"] = optional("other priors", lambda: vary_priors(fitted))
 
     posterior = arrays.draws["posterior"]
     explain = fitted.compiled.source.explain

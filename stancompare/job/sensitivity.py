@@ -4,7 +4,8 @@ The draws are reweighted where that is sound, and moved by moment matching where
 the old prior's support, so a prior whose support grows is always refitted.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -16,8 +17,8 @@ from stancompare.audit.trials import trial_world
 from stancompare.audit.views import World
 from stancompare.cache import digest
 from stancompare.errors import InputError
-from stancompare.evidence.ratio import reweighted
 from stancompare.job.fitted import Fitted
+from stancompare.job.reweighting import Reweighter
 from stancompare.model import Model
 from stancompare.priors.builtin import Ranges
 from stancompare.priors.stretch import FACTORS, Knob, Stretchable, for_builtin, knobs
@@ -25,8 +26,8 @@ from stancompare.records import PriorVariants, Variant
 from stancompare.stan.flatten import PREFIX
 from stancompare.stan.rewrite import stretching
 from stancompare.stan.stanc import syntax_tree
+from stancompare.stan.syntax import statements
 
-MOST_ERROR = 0.05
 NEVER = "It needs a refit, and an existing fit is never sampled again."
 THOROUGH = "It needs a refit, which --effort thorough runs."
 
@@ -37,7 +38,7 @@ def vary_priors(fitted: Fitted) -> list[PriorVariants]:
     analysis, builtin = fitted.audit.analysis, fitted.model.builtin
     trial = trial_world(analysis.world, analysis.traced.parameters)
     own, others = _knobs(fitted), knobs(analysis)[1]
-    stretcher = _Stretcher(fitted, trial, fitted.settings.budget.prior_refits)
+    stretcher = _Stretcher(fitted, Reweighter(fitted), trial, fitted.settings.budget.prior_refits)
     found = []
     for knob in own:
         name = cell_names(analysis.world, knob.factor.ids[:, 0]).replace("`", "")
@@ -69,12 +70,16 @@ def vary_constants(fitted: Fitted, vary: Mapping[str, Sequence[float]]) -> dict[
         if not fitted.model.may_sample:
             return Variant(at=value, note=NEVER)
         given = np.asarray(value).astype(np.asarray(fitted.model.data[name]).dtype)
-        return _evidence_of(
-            fitted.refit(replace(fitted.model, data={**fitted.model.data, name: given}), f"{name} = {value:g}"), value
-        )
+        changed = replace(fitted.model, data={**fitted.model.data, name: given})
+        return _evidence_of(fitted.refit(changed, f"{name} = {value:g}"), value)
 
+    return {name: [variant(name, one.at) for one in own] for name, own in not_varied(fitted, vary).items()}
+
+
+def not_varied(fitted: Fitted, vary: Mapping[str, Sequence[float]]) -> dict[str, list[Variant]]:
+    """After a failure. Left out altogether, the model would seem not to take the constant."""
     own = {name: values for name, values in vary.items() if name in fitted.model.data and not fitted.model.builtin}
-    return {name: [variant(name, value) for value in values] for name, values in own.items()}
+    return {name: [Variant(at=value, note="Its refits failed.") for value in values] for name, values in own.items()}
 
 
 def _evidence_of(fitted: Fitted | str, at: float) -> Variant:
@@ -93,19 +98,21 @@ def _knobs(fitted: Fitted) -> list[Knob]:
 @dataclass
 class _Stretcher:
     fitted: Fitted
+    own: Reweighter
     trial: World
     refits: int
     """How many are left."""
-    covers: dict[str, Fitted | str] = field(default_factory=dict)
+    covers: dict[str, Reweighter | str] = field(default_factory=dict)
 
     def stretched(self, knob: Knob, factor: float) -> Variant:
         fitted, prior = self.fitted, knob.at(self.trial)
         low, high = prior.support(factor)
-        grows = not (
-            np.allclose(np.minimum(low, prior.low), prior.low) and np.allclose(np.maximum(high, prior.high), prior.high)
-        )
+        slack = 1e-9 * (prior.law.ppf(0.75) - prior.law.ppf(0.25))
+        grows = factor > 1 and bool(((low < prior.low - slack) | (high > prior.high + slack)).any())
         if not grows:
-            found = _reweighted(fitted, lambda world: knob.log_density(world, factor) - knob.log_density(world), factor)
+            found = self.own.evidence(
+                knob, factor, lambda world: knob.log_density(world, factor) - knob.log_density(world)
+            )
             if found:
                 return found
         if not fitted.model.may_sample:
@@ -136,47 +143,23 @@ class _Stretcher:
             }
             if repr(ranges) not in self.covers:
                 data = builtin.data(ranges, uniform=builtin.prior == "likelihood-interval")
-                self.covers[repr(ranges)] = fitted.refit(replace(fitted.model, data=data), "another prior")
+                again = fitted.refit(replace(fitted.model, data=data), "another prior")
+                self.covers[repr(ranges)] = again if isinstance(again, str) else Reweighter(again)
             cover = self.covers[repr(ranges)]
             if isinstance(cover, str):
                 continue
 
-            def log_ratio(world: World, cover: Fitted = cover) -> Array:
+            def log_ratio(world: World, cover: Fitted = cover.fitted) -> Array:
                 values = {variable.name: x for variable, x in world.parameters.items()}
                 stretches = [(one, factor if one.variable is knob.variable else 1) for one in own]
                 target = sum(one.at(self.trial).log_density(values[one.variable.name], by) for one, by in stretches)
                 return np.asarray(target - sum(one.log_density(world) for one in _knobs(cover)))
 
-            if found := _reweighted(cover, log_ratio, factor):
+            if found := cover.evidence(knob, factor, log_ratio):
                 return found.model_copy(update={"method": "refitted"})
         return Variant(
             at=factor, note=cover if isinstance(cover, str) else "Not even a refit could be reweighted to it."
         )
-
-
-def _reweighted(fitted: Fitted, log_ratio: Callable[[World], Array], factor: float) -> Variant | None:
-    """The evidence with the prior multiplied by a ratio, or None where these draws cannot give it."""
-
-    def log_weights(points: Array) -> Array:
-        with np.errstate(invalid="ignore"):
-            return np.nan_to_num(log_ratio(fitted.world(points)), nan=-np.inf, neginf=-np.inf, posinf=-np.inf)
-
-    ratio, method = reweighted(log_weights(fitted.points).reshape(fitted.fit.draws.shape[:2])), "reweighted"
-    affordable = 10 * len(fitted.points) * fitted.observations <= fitted.settings.budget.evaluations / 4
-    if not ratio.sound(MOST_ERROR) and affordable:
-        ratio = fitted.ratio(lambda points: fitted.density.log_density(points) + log_weights(points))
-        method = "moment-matched"
-    base = fitted.corrected(fitted.fit.bridge)
-    if not ratio.sound(MOST_ERROR) or base.log_evidence is None:
-        return None
-    return Variant.model_validate(
-        {
-            "at": factor,
-            "log_evidence": base.log_evidence + ratio.log_value,
-            "mcse": np.hypot(base.mcse or 0, ratio.mcse),
-            "method": method,
-        }
-    )
 
 
 def _changed_program(fitted: Fitted, knob: Knob, prior: Stretchable, factor: float) -> Model | str:
@@ -192,7 +175,11 @@ def _changed_program(fitted: Fitted, knob: Knob, prior: Stretchable, factor: flo
         "It needs a refit, and the program cannot be rewritten for one. Put a constant of it in the data, and use "
         "--vary."
     )
-    if not alike or variable.type.arrays or declared.constraint:
+    # The rewriting renames the variable within its prior's statement, which must be its variate and nothing else.
+    place = knob.factor.place
+    in_place = place is None or len(re.findall(rf"\b{variable.name}\b", place.text)) == 1
+    in_function = place in [getattr(node, "place", None) for one in program.functions for node in statements(one.body)]
+    if not alike or variable.type.arrays or declared.constraint or not in_place or in_function:
         return cannot
     median, low, high = (float(np.ravel(number)[0]) for number in numbers)
     # Rounding must not push the bounds past the prior's own support.

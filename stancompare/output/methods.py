@@ -119,7 +119,7 @@ def _weighing(results: Sequence[Comparison], models: Models) -> Iterator[str]:
         one
         for _, model in models
         if model.evidence.status in ("ok", "relative")
-        for prior in model.priors
+        for prior in model.priors or ()
         for one in prior.variants
     ]
     ways = {"reweighted": "importance sampling", "moment-matched": "moment matching", "refitted": "refitting"}

@@ -94,7 +94,12 @@ def finished_group(folder: Path, key: str) -> Comparison | None:
 
 def _settled(model: ModelResult) -> bool:
     """A failure may have come from a full disk or a killed process."""
-    return not any(found.code in ("failed", "sampling-failed", "analysis-failed") for found in model.findings)
+    passing = ("OSError", "MemoryError")
+    return not any(
+        found.code in ("failed", "sampling-failed")
+        or (found.code == "analysis-failed" and any(one in found.message for one in passing))
+        for found in model.findings
+    )
 
 
 def _write(path: Path, content: bytes) -> None:
@@ -131,7 +136,11 @@ def _replace_results(folder: Path, result: Comparison | Groups) -> None:
     made = [folder / name for name in ("report.html", "report.pdf", TABLE)]
     stale = [path for path in made if text != before and path.is_file() and is_ours(path)]
     _write(folder / RESULTS, text.encode())
-    for key in set(_DRAWS.findall(before)) - set(_DRAWS.findall(text)):
+    # A run that failed has not taken the earlier draws' place, and an existing fit may be those very draws.
+    failed = isinstance(result, Comparison) and not all(map(_settled, result.models.values()))
+    for key in (
+        set() if failed or result.run.options.get("fits") else set(_DRAWS.findall(before)) - set(_DRAWS.findall(text))
+    ):
         stale += [folder / f"model-{key}.json", folder / f"draws-{key}.nc"]
     for path in stale:
         path.unlink(missing_ok=True)

@@ -45,7 +45,7 @@ def of_priors(result: Comparison) -> Variations | None:
     traces = [
         _of_variants(prior.parameter, name, [*prior.variants, _as_fitted(model)])
         for name, model in _vouched(result).items()
-        for prior in model.priors
+        for prior in model.priors or ()
         if any(variant.log_evidence is not None for variant in prior.variants)
     ]
     return _unless_empty(None, traces)
@@ -78,7 +78,7 @@ def left_out(result: Comparison) -> list[str]:
     reasons: dict[str, dict[str, list[str]]] = {}
     for name, model in models.items():
         missed = []
-        for prior in model.priors:
+        for prior in model.priors or ():
             lacking = [one for one in prior.variants if one.log_evidence is None]
             for one in lacking:
                 way = "" if len({v.note for v in lacking}) < len(lacking) else "wider " if one.at > 1 else "narrower "

@@ -32,6 +32,8 @@ def average(models: Models, probabilities: Mapping[str, float], shared: Sequence
             if name not in models[model].posterior["posterior"] or models[model].posterior["posterior"][name].ndim != 2
         ]:
             notes.append(f"`{name}` is not averaged, since {listed(lacking)} has no single number of that name.")
+        elif not all(np.isfinite(model.posterior["posterior"][name]).all() for model in own):
+            notes.append(f"`{name}` is not averaged, since some of its draws are not finite.")
         else:
             quantities[name] = _averaged(
                 [model.posterior["posterior"][name].to_numpy().ravel() for model in own], shares

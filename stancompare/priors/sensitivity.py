@@ -20,8 +20,10 @@ def sensitivity(models: Models, group: list[str]) -> Sensitivity | None:
     # A prior that several models share moves in all of them at once.
     priors: dict[tuple[str, str], dict[str, list[Variant]]] = {}
     constants: dict[str, dict[str, list[Variant]]] = {}
+    # Without one model's part, a prior that it shares would seem to move in the others alone.
+    whole = all(models[name].priors is not None for name in group)
     for name in group:
-        for prior in models[name].priors:
+        for prior in (whole and models[name].priors) or ():
             priors.setdefault((prior.parameter, prior.key), {})[name] = prior.variants
         for constant, variants in models[name].varied.items():
             constants.setdefault(constant, {})[name] = variants

@@ -16,7 +16,7 @@ from stancompare.arrays import Array
 from stancompare.audit.canonical import Unknown
 from stancompare.audit.prior import Factor
 from stancompare.audit.rules import log_probability
-from stancompare.audit.symbols import Variable, carries, reads, varies, walk
+from stancompare.audit.symbols import Variable, carries, free_loops, reads, varies, walk
 from stancompare.audit.trials import bounds
 from stancompare.audit.verdict import Analysis
 from stancompare.audit.views import World
@@ -122,7 +122,9 @@ def knobs(analysis: Analysis) -> tuple[list[Knob], list[Variable]]:
             or _non_centred(factor, analysis)
         ):
             continue  # a hierarchical prior moves through its hyperpriors
-        whole = len(factor.ids) == analysis.world.size(variable) and not any(view.expr.type.rank for view in views)
+        whole = len(factor.ids) == analysis.world.size(variable) and not any(
+            view.expr.type.rank or free_loops(view.expr) for view in views
+        )
         plain = not declared.constraint or (declared.constraint.endswith("ordered") and whole)
         moving = variable in parents or any(map(varies, filter(None, (declared.lower, declared.upper))))
         lawful = factor.kind == "flat" or (factor.applied is not None and factor.applied.use.rule.law is not None)

@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -57,7 +58,9 @@ def toolchain() -> Toolchain:
 
 
 def _on_the_machine() -> Toolchain | None:
-    import cmdstanpy
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "IProgress not found")  # of progress bars that are never drawn
+        import cmdstanpy
 
     try:
         cmdstan = Path(cmdstanpy.cmdstan_path())

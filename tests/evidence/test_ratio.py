@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import stats
+from scipy import special, stats
 
 from stancompare.evidence.prior_mc import prior_mc
-from stancompare.evidence.ratio import moment_matched, reweighted, tail_shape
+from stancompare.evidence.ratio import distant_mass, moment_matched, reweighted, tail_shape
 
 
 def normal(mean, scale):
@@ -36,3 +36,15 @@ def test_tail_shape(k):
 def test_prior_mc_and_its_effective_size():
     found = prior_mc(np.log([1, 1, 2, 4.0]) - 1000)
     assert (found.log_value, found.ess) == pytest.approx((np.log(2) - 1000, 64 / 22))
+
+
+@pytest.mark.parametrize(("width", "missed"), [(1.0, True), (4.0, False)])
+def test_a_mode_that_another_prior_makes_dominant_is_noticed(width, missed):
+    def with_prior(scale):
+        return lambda x: normal(0, scale)(x) + 3 * stats.t(4, 12, 0.1).logpdf(x[:, 0])
+
+    grid = np.linspace(11, 13, 2001)[:, None]
+    points = np.random.default_rng(1).choice(grid, 4000, p=special.softmax(with_prior(2)(grid)))
+    log_p, log_q = with_prior(2), with_prior(width)
+    scouts = np.random.default_rng(2).normal(0, 2, (100, 1))
+    assert distant_mass(points, log_p(points), log_q(points) - log_p(points), log_p, log_q, scouts) == missed

@@ -180,3 +180,10 @@ def test_one_models_failure_does_not_lose_the_others(known_sigma, speeds):
     broken = result.models["broken"]
     assert broken.evidence.log_evidence is None
     assert any("Scale parameter is -1" in found.message for found in broken.findings)
+
+
+def test_a_rejection_that_only_a_wider_prior_meets_withholds_that_point(switched, speeds):
+    path, data = switched
+    narrower, wider = compare(path, data(floor_=1)).models["model"].priors[0].variants
+    assert narrower.log_evidence == pytest.approx(conjugate.evidence(speeds, prior_sd=2.5), abs=4 * narrower.mcse)
+    assert wider.log_evidence is None

@@ -158,3 +158,14 @@ def test_a_full_disk_loses_nothing(unbroken, tmp_path):
     assert "Bayes factor" in printed
     assert numbers(tmp_path / "when-full") == numbers(unbroken[0])
     assert numbers(tmp_path / "afterwards") == numbers(unbroken[1])
+
+
+def test_a_refused_run_and_a_fit_read_from_the_folder_lose_nothing(unbroken, speeds, tmp_path):
+    earlier = stancompare.load(unbroken[0])
+    earlier.save(tmp_path)
+    fits = {name: tmp_path / model.draws_file for name, model in earlier.models.items()}
+    options = {"fits": fits, "out": tmp_path, "effort": "quick", "progress": False}
+    assert stancompare.compare(None, [*speeds, 40.0], **options).failed
+    assert numbers(tmp_path) == numbers(unbroken[0])
+    assert stancompare.compare(None, speeds, **options).bayes_factors
+    assert all(path.exists() for path in fits.values())

@@ -73,3 +73,10 @@ def test_a_profile_follows_the_highest_of_several_ridges():
 def test_a_bad_model_prior_is_refused(given):
     with pytest.raises(InputError, match="a=1,b=1"):
         parse_model_prior(given, ["a", "b"])
+
+
+def test_an_ordered_vector_is_stretched_only_if_its_priors_are_alike(analysed):
+    def stretchable(prior):
+        return bool(knobs(analysed("ordered[2] c;", f"for (k in 1:2) c[k] ~ {prior}; y ~ normal(c, 1);"))[0])
+
+    assert (stretchable("normal(0, 1)"), stretchable("normal(k, 1)")) == (True, False)
