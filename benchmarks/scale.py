@@ -19,7 +19,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-GROUPS, SIZE, SEPARATE = 200, 50, 10
+GROUPS, SIZE, SEPARATE = 200, 50, 5
 
 
 def memory(mark: bytes) -> int:

@@ -94,10 +94,19 @@ class Request:
             for name in ("example", "sheet", "column", "drop_missing", "by", "prior", "model_prior")
         }
         given["average"] = list(names_in(self.average))
-        given["constants"] = {name: np.asarray(value).astype(str).tolist() for name, value in self.constants.items()}
+        given["constants"] = _as_text(self.constants)
+        given["per_model"] = {
+            name: {"own_data": own.data is not None, "constants": _as_text(own.constants), "prior": own.prior}
+            for name, own in self.per_model.items()
+        }
         given["fits"] = list(self.fits)
         given["vary"] = {name: list(map(float, values)) for name, values in self.vary.items()}
         return {name: value for name, value in given.items() if value}
+
+
+def _as_text(constants: Mapping[str, Any]) -> dict[str, Any]:
+    """Strict JSON has no infinity, which a bound may be."""
+    return {name: np.asarray(value).astype(str).tolist() for name, value in constants.items()}
 
 
 def comparison_file(models: Any) -> Path | None:

@@ -1,5 +1,6 @@
 """The command that repeats a run."""
 
+import json
 import shlex
 from collections.abc import Mapping
 from importlib import resources
@@ -15,13 +16,19 @@ def command(run: Run, programs: Mapping[str, str]) -> str:
     words = ["stancompare run", *(shlex.quote(_argument(name, text)) for name, text in programs.items())]
     words += ["--data DATA"] * ("example" not in run.options)
     word = {name: names for name in ("outcome", "shared_improper", "trust") if (names := getattr(run, name))}
-    for name, value in (run.options | word | run.settings.model_dump()).items():
+    options = dict(run.options)
+    own = options.pop("per_model", {})
+    for name, value in (options | word | run.settings.model_dump()).items():
         flag = {"constants": "--set", "fits": "--fit"}.get(name, f"--{name.replace('_', '-')}")
         words += [flag] if value is True else [f"{flag} {shlex.quote(one)}" for one in _values(name, value)]
     lines = [words[0]]
     for one in words[1:]:
         lines[-1:] = [f"{lines[-1]} {one}"] if len(lines[-1]) + len(one) < WIDTH else [lines[-1], f"    {one}"]
-    return " \\\n".join(lines)
+    # These have no flag.
+    remarks = [
+        f"\n# {name!r} also had, from a comparison file or Python: {json.dumps(one)}" for name, one in own.items()
+    ]
+    return " \\\n".join(lines) + "".join(remarks)
 
 
 def _argument(name: str, text: str) -> str:
