@@ -2,7 +2,7 @@
 
     python benchmarks/scale.py [observations] [groups]
 
-Memory is the largest sum, over the whole process tree, of resident sizes with shared pages counted once (Linux).
+Memory is the largest sum, over the whole process tree, of resident sizes, read twice a second (Linux).
 """
 
 import argparse
@@ -27,12 +27,13 @@ def memory(mark: bytes) -> int:
     for process in Path("/proc").glob("[0-9]*"):
         with contextlib.suppress(OSError, TypeError):
             if mark in (process / "environ").read_bytes():
-                total += 1024 * int(re.search(r"Pss: +(\d+)", (process / "smaps_rollup").read_text())[1])
+                total += 1024 * int(re.search(r"VmRSS:\s+(\d+)", (process / "status").read_text())[1])
     return total
 
 
-def run(table: pd.DataFrame, *options: str, watch: bool = False) -> tuple[float, float]:
-    """Seconds, and GiB if watched."""
+def run(table: pd.DataFrame, *options: str, watch: bool = False) -> tuple[float, float, float]:
+    """Wall-clock seconds, CPU seconds, and GiB if watched."""
+    before = sum(os.times()[2:4])
     with tempfile.TemporaryDirectory() as folder:
         table.to_csv(Path(folder, "data.csv"), index=False)
         command = [
@@ -51,10 +52,10 @@ def run(table: pd.DataFrame, *options: str, watch: bool = False) -> tuple[float,
         process = subprocess.Popen([*command, *options], cwd=folder, env=os.environ | {"BENCHMARK": folder}, **quiet)
         while watch and process.poll() is None:
             peak = max(peak, memory(f"BENCHMARK={folder}".encode()))
-            time.sleep(0.25)
+            time.sleep(0.5)
         if process.wait():
             raise SystemExit(f"{command} failed")
-        return time.perf_counter() - start, peak / 2**30
+        return time.perf_counter() - start, sum(os.times()[2:4]) - before, peak / 2**30
 
 
 def main() -> None:
@@ -67,11 +68,15 @@ def main() -> None:
 
     run(sample(SIZE))  # compiles
     if "observations" in parts:
-        (small, _), (large, peak) = (run(sample(n), watch=True) for n in (10_000, 100_000))
-        print(f"10,000 observations: {small:.0f} s; 100,000: {large:.0f} s ({large / small:.1f} x), {peak:.2f} GiB")
+        small, large = (run(sample(n), watch=True) for n in (10_000, 100_000))
+        for at, clock in enumerate(("wall-clock", "CPU")):
+            print(
+                f"{clock}: {small[at]:.0f} s for 10,000, {large[at]:.0f} s for 100,000 ({large[at] / small[at]:.1f} x)"
+            )
+        print(f"memory: {small[2]:.2f} GiB and {large[2]:.2f} GiB")
     if "groups" in parts:
         table = sample(GROUPS * SIZE)
-        together, _ = run(table, "--by", "group")
+        together = run(table, "--by", "group")[0]
         print(f"{GROUPS} groups of {SIZE} with --by: {together:.0f} s")
         for effort in ("standard", "quick"):
             each = statistics.mean(run(table[table.group == group], "--effort", effort)[0] for group in range(SEPARATE))

@@ -44,10 +44,7 @@ def psis_loo(blocks: Iterable[Array], draws: int, efficiency: float = 1.0) -> Po
     parts = [
         _smoothed(sums, slice(first, first + COLUMNS), draws, efficiency) for first in range(0, len(sums.tail), COLUMNS)
     ]
-    elpd, mcse, pareto_k = (np.concatenate(values) for values in zip(*parts, strict=True))
-    return PointwiseLoo(
-        elpd, mcse, pareto_k, np.logaddexp(sums.rest[-1], logsumexp(-sums.tail, axis=1)) - np.log(draws)
-    )
+    return PointwiseLoo(*(np.concatenate(values) for values in zip(*parts, strict=True)))
 
 
 class _Sums:
@@ -82,8 +79,8 @@ class _Sums:
         self.waiting = []
 
 
-def _smoothed(sums: _Sums, own: slice, draws: int, efficiency: float) -> tuple[Array, Array, Array]:
-    tail, (first, second, _) = np.sort(sums.tail[own], axis=1), sums.rest[:, own]
+def _smoothed(sums: _Sums, own: slice, draws: int, efficiency: float) -> tuple[Array, Array, Array, Array]:
+    tail, (first, second, inverse) = np.sort(sums.tail[own], axis=1), sums.rest[:, own]
     others = draws - tail.shape[1]
     # The other weights enter only through their sum, so their mean stands in for each.
     mean = np.minimum(first - np.log(max(others, 1)), tail[:, 0])
@@ -101,4 +98,5 @@ def _smoothed(sums: _Sums, own: slice, draws: int, efficiency: float) -> tuple[A
         variance = np.sum((np.exp(log_weights - raw - elpd[:, None]) - weights) ** 2, axis=1)
         if others:
             variance += np.maximum(np.exp(second + 2 * (log_weights[:, 0] - mean)) - others * weights[:, 0] ** 2, 0)
-    return elpd, np.sqrt(variance / efficiency), pareto_k
+        lpd = np.logaddexp(inverse, logsumexp(-tail, axis=1)) - np.log(draws)
+    return elpd, np.sqrt(variance / efficiency), pareto_k, lpd

@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 from arviz_stats.base import array_stats
@@ -42,3 +44,12 @@ def test_a_constant_column_is_exact_and_an_infinite_one_is_no_number():
     loo = psis_loo([values], len(values))
     assert loo.elpd[0] == pytest.approx(-1.5)
     assert np.isfinite(loo.elpd).tolist() == [True, False, True, True, True, True]
+
+
+def test_memory_stays_far_below_the_whole_matrix():
+    draws, n = 2000, 20_000
+    tracemalloc.start()
+    psis_loo((np.full((20, n), -1.0) for _ in range(draws // 20)), draws)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < draws * n * 8 / 3
