@@ -182,6 +182,11 @@ def _check_varied(name: str, values: Sequence[float], models: list[Model]) -> No
         single = [key for one in data for key, value in one.items() if not np.ndim(value)]
         there = f" There are {listed(single)}." if single else ""
         raise InputError(f"--vary names `{name}`, which is no single number in the data of a program of yours.{there}")
+    if len({value.item() for value in own}) > 1:
+        raise InputError(
+            f"The models have different values of `{name}`, and --vary would give them all the same. "
+            "To vary it in one model, give it another name in that program."
+        )
     if not 0 < len(values) <= MOST_VARIED or not all(map(math.isfinite, values)):
         raise InputError(f"--vary takes from 1 to {MOST_VARIED} finite values of `{name}`.")
     if any(value.dtype.kind == "i" for value in own) and any(value % 1 for value in values):

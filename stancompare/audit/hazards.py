@@ -3,17 +3,20 @@
 A check that is shown to hold everywhere is no hazard. The others are tried on draws from the prior.
 """
 
+import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from stancompare.audit.canonical import Unknown
+from stancompare.audit.doubts import Doubt
 from stancompare.audit.functions import BINARY, INF, REDUCTIONS, UNARY
 from stancompare.audit.prior import Prior
 from stancompare.audit.ranges import COPIES, GP_COVARIANCES, POSITIVE, SQUARES, UNIT, Range, Ranges
 from stancompare.audit.rules import Argument, recognise
 from stancompare.audit.symbols import SIZE_FUNCTIONS, Variable, reads, scope_operands, varies, walk
+from stancompare.audit.terms import Term
 from stancompare.audit.trace import Trace
 from stancompare.audit.views import World
 from stancompare.stan import syntax as s
@@ -153,3 +156,19 @@ def _supports(prior: Prior) -> dict[Variable, Range]:
                 pass  # the whole line is always a safe answer
         supports[factor.variable] = min(low, ends[0]), max(high, ends[1])
     return supports
+
+
+def check_constants(term: Term) -> None:
+    """Raise a doubt about a constant scale or shape that Stan would refuse at every draw."""
+    if term.applied is None or term.trouble:
+        return
+    use = term.applied.use
+    for at, (kind, view) in enumerate(zip(use.rule.arguments.split(), term.applied.arguments, strict=True), 1):
+        with contextlib.suppress(Unknown):
+            least = view.constants().min() if kind == "positive" and not varies(view.expr) else INF
+            if least < 0 or (least == 0 and not use.rule.discrete):
+                message = (
+                    f"Argument {at} of `{use.family}` is {least:g}, but must be positive. To fix a parameter at a "
+                    "value, leave it out of the program."
+                )
+                raise Doubt("invalid-argument", message, term.place)

@@ -59,6 +59,11 @@ def _law(name: str, *shapes: Any, loc: Any = 0, scale: Any = None) -> Any:
     return getattr(scipy.stats, name)(*shapes, loc=loc, **({} if scale is None else {"scale": scale}))
 
 
+def _whole(values: Any) -> Any:
+    """NumPy draws only from sizes that are typed as integers."""
+    return np.asarray(values).astype(np.int64)
+
+
 def _located(name: str) -> Callable[..., Any]:
     return lambda loc, scale: _law(name, loc=loc, scale=scale)
 
@@ -103,15 +108,15 @@ RULES = {
 
     "bernoulli": _count("probability", lambda p: _law("bernoulli", p)),
     "bernoulli_logit": _count("real", lambda x: _law("bernoulli", expit(x))),
-    "beta_binomial": _count("real positive positive", lambda n, a, b: _law("betabinom", n, a, b)),
+    "beta_binomial": _count("real positive positive", lambda n, a, b: _law("betabinom", _whole(n), a, b)),
     "beta_neg_binomial": _count("positive positive positive"),
-    "binomial": _count("real probability", lambda n, p: _law("binom", n, p)),
-    "binomial_logit": _count("real real", lambda n, x: _law("binom", n, expit(x))),
+    "binomial": _count("real probability", lambda n, p: _law("binom", _whole(n), p)),
+    "binomial_logit": _count("real real", lambda n, x: _law("binom", _whole(n), expit(x))),
     "categorical": _count("simplex", least=1),
     "categorical_logit": _count("vector", least=1),
     "categorical_logit_glm": _count("vector vector matrix", least=1),
-    "discrete_range": _count("real real", lambda a, b: _law("randint", a, b + 1), least=-INF),
-    "hypergeometric": _count("real real real", lambda n, a, b: _law("hypergeom", a + b, a, n)),
+    "discrete_range": _count("real real", lambda a, b: _law("randint", _whole(a), _whole(b) + 1), least=-INF),
+    "hypergeometric": _count("real real real", lambda n, a, b: _law("hypergeom", *map(_whole, (a + b, a, n)))),
     "neg_binomial": _count("positive positive", lambda a, b: _law("nbinom", a, b / (1 + b))),
     "neg_binomial_2": _count("positive positive", lambda m, k: _law("nbinom", k, k / (k + m))),
     "neg_binomial_2_log": _count("real positive", lambda x, k: _law("nbinom", k, expit(np.log(k) - x))),

@@ -11,7 +11,7 @@ from stancompare.audit.canonical import Unknown
 from stancompare.audit.classify import Sorted, classify
 from stancompare.audit.corrections import Constant, correction
 from stancompare.audit.doubts import finding, listed
-from stancompare.audit.hazards import Hazard, hazards
+from stancompare.audit.hazards import Hazard, check_constants, hazards
 from stancompare.audit.likelihood import Likelihood, plain_claim
 from stancompare.audit.mass import prior_mass
 from stancompare.audit.prior import Piece, Prior
@@ -113,6 +113,9 @@ def _audit(program: s.Program, data: Mapping[str, Array], word: Word, stored: Ma
     whole &= not any(like_likelihood(term, found) for term in found.unknown)
     rest = None if hidden else _rest(found)
     prior = prior_mass(found, traced.parameters, trial)
+    for term in found.terms:
+        with found.doubting():
+            check_constants(term)
     risks = hazards(traced, prior, world, _rejecting(program))
     if not likelihood.shares and not found.unknown:
         found.findings.append(

@@ -58,7 +58,7 @@ def _lacking(missing: list[Variable], given: Mapping[str, Any], origin: str, tab
     elif table is None:
         advice = ""
     elif first.type.rank == 1:
-        advice = f" Name a column `{first.name}`, or give the values with --set '{first.name}=[1, 2]'."
+        advice = f" Name a column `{first.name}`, choose one with --column, or give --set '{first.name}=[1, 2]'."
     elif first.type.rank == 2:
         advice = f" Name its columns `{first.name}1`, `{first.name}2` and so on, or give the data as Stan JSON."
     else:

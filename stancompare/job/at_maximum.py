@@ -8,7 +8,7 @@ from stancompare.audit.doubts import listed
 from stancompare.audit.verdict import Audit
 from stancompare.evidence.laplace import Mode, find_mode
 from stancompare.evidence.likelihood import bic, laplace_mle
-from stancompare.fitting import Fit
+from stancompare.fitting import WIDE_GAP, Fit
 from stancompare.job.compiled import Compiled
 from stancompare.records import Estimate
 from stancompare.stan.density import Density
@@ -61,7 +61,7 @@ def _running_off(likelihood: Density, start: Array, spread: Array) -> Array:
     return (np.abs(steps) > 3) & (likelihood.log_density(further) >= likelihood.log_density(best[None]) - 1e-9)
 
 
-def estimates_at(maximum: Mode | str, audit: Audit, density: Density) -> dict[str, Estimate]:
+def estimates_at(maximum: Mode | str, audit: Audit, density: Density, bridge: Estimate) -> dict[str, Estimate]:
     if isinstance(maximum, str):
         return {"laplace_mle": Estimate(note=maximum), "bic": Estimate(note=maximum)}
     assert audit.analysis is not None
@@ -70,4 +70,9 @@ def estimates_at(maximum: Mode | str, audit: Audit, density: Density) -> dict[st
     if audit.correction is None:
         return {"laplace_mle": Estimate(note="It needs a normalised prior."), "bic": on_own_scale}
     value = laplace_mle(maximum, float(density.log_density(maximum.point[None])[0])) + audit.correction
-    return {"laplace_mle": Estimate(log_evidence=value), "bic": on_own_scale}
+    wide = bridge.log_evidence is not None and abs(value - bridge.log_evidence) > WIDE_GAP
+    note = (
+        "It is far from bridge sampling, since it takes the prior as flat, and the likelihood as normal, near the "
+        "maximum."
+    )
+    return {"laplace_mle": Estimate(log_evidence=value, note=note if wide else None), "bic": on_own_scale}

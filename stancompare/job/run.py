@@ -94,7 +94,7 @@ def _results(fitted: Fitted, vary: Mapping[str, Sequence[float]]) -> Done:
     maximum = optional(
         "the likelihood", lambda: maximum_likelihood(fitted.audit, fitted.compiled, fitted.fit), "It failed."
     )
-    estimates = estimates_at(maximum, fitted.audit, fitted.density)
+    estimates = estimates_at(maximum, fitted.audit, fitted.density, fitted.corrected(fitted.fit.bridge))
     update: dict[str, Any] = (
         {"varied": optional("other constants", lambda: vary_constants(fitted, vary), not_varied(fitted, vary))}
         if vary and fitted.usable

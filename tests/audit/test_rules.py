@@ -57,6 +57,13 @@ def test_support_and_centre(name):
         assert law.cdf(value(rule.centre) - 0.7) == pytest.approx(law.sf(value(rule.centre) + 0.7))
 
 
+@pytest.mark.parametrize("name", LAWS)
+def test_each_law_can_be_drawn_from_with_the_audits_floats(name):
+    law = RULES[name].law(*(np.full(4000, float(value)) for value in arguments(name)))
+    draws, middle = law.rvs(size=4000, random_state=1), np.ravel(law.median())[0]
+    assert np.mean(draws <= middle) == pytest.approx(np.ravel(law.cdf(middle))[0], abs=4 * 0.5 / np.sqrt(4000))
+
+
 DRAWS = {
     "cut": ("real<lower=0> x;", "x ~ normal(0, 2);", [2 * np.sqrt(2 / np.pi)], [4]),
     "hierarchy": ("real x; real<lower=0> s;", "x ~ normal(1, s); s ~ exponential(1);", [1, 1], [3, 2]),

@@ -212,3 +212,11 @@ def test_the_built_ins_get_every_prior_varied(speeds, prior):
     likelihood = np.exp(-5 * log_sigma - squares / (2 * np.exp(2 * log_sigma))) / (2 * np.pi) ** 2.5
     wider = result.models["normal"].priors[1].variants[1]
     assert close(wider.log_evidence, np.log((density * likelihood).sum() * 0.005 * 0.1), wider.mcse + 0.001)
+
+
+def test_varying_a_constant_that_the_models_set_apart_is_refused(known_sigma, speeds):
+    own = {name: {"constants": prior} for name, prior in PRIORS.items()}
+    with pytest.raises(stancompare.InputError, match="different values of `prior_sd`"):
+        compare(
+            [known_sigma(name) for name in PRIORS], conjugate.data(speeds), per_model=own, vary={"prior_sd": [1, 9]}
+        )
