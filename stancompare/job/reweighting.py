@@ -50,7 +50,9 @@ class Reweighter:
         ):
             return None
         ratio, method = reweighted(weights.reshape(fitted.fit.draws.shape[:2])), "reweighted"
-        affordable = 10 * len(fitted.points) * fitted.observations <= fitted.settings.budget.evaluations / 4
+        # Stretching one value's prior costs about as much as fifty observations do.
+        cost = fitted.observations + 50 * len(knob.factor.ids)
+        affordable = 10 * len(fitted.points) * cost <= fitted.settings.budget.evaluations / 4
         if not ratio.sound(MOST_ERROR) and affordable:
             ratio, method = fitted.ratio(log_q), "moment-matched"
         base = fitted.corrected(fitted.fit.bridge)

@@ -6,6 +6,7 @@ probability. It is then cut to the values that the likelihood allows, and renorm
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -42,7 +43,7 @@ class Stretchable:
     scale: str
     allowed: tuple[Array | float, Array | float]
 
-    @property
+    @cached_property
     def median(self) -> Array:
         below = (self.law.cdf(self.low) + self.law.cdf(self.high)) / 2
         above = (self.law.sf(self.low) + self.law.sf(self.high)) / 2
