@@ -13,7 +13,7 @@ DRAWS_FOR_EACH = 40
 
 
 def stein_controls(draws: Array, gradients: Array) -> Array | None:
-    """Both are (chain, draw, k). Gives (draws, controls), or None if there would be too many or their means are not 0."""
+    """Both are (chain, draw, k). Gives (draws, controls); None if they are too many or their means are not 0."""
     k, size = draws.shape[2], draws[..., 0].size
     centred = draws - draws.mean(axis=(0, 1))
     i, j = np.triu_indices(k) if k * (k + 3) / 2 * DRAWS_FOR_EACH <= size else (np.arange(k),) * 2
