@@ -47,6 +47,7 @@ Constants = Annotated[
         "--set", help="A constant in the data.", rich_help_panel=DATA, metavar="NAME=VALUE", show_default=False
     ),
 ]
+Fill = Annotated[list[str] | None, option("The columns that fill a program's variable.", DATA, "NAME=COLUMN,...")]
 DropMissing = Annotated[
     bool, typer.Option("--drop-missing", help="Leave out rows with missing values.", rich_help_panel=DATA)
 ]
@@ -65,6 +66,7 @@ def run(
     sheet: Sheet = None,
     column: Column = None,
     constants: Constants = None,
+    fill: Fill = None,
     drop_missing: DropMissing = False,
     by: Annotated[str | None, option("Compare within each group of this column.", DATA, "COLUMN")] = None,
     fit: Annotated[
@@ -138,6 +140,7 @@ def check(
     sheet: Sheet = None,
     column: Column = None,
     constants: Constants = None,
+    fill: Fill = None,
     drop_missing: DropMissing = False,
     outcome: Outcome = None,
     shared_improper: Shared = None,
@@ -155,6 +158,7 @@ def check(
 def _options(flags: dict[str, Any]) -> dict[str, Any]:
     """The flags that were given, as the options of the Python calls."""
     from stancompare.inputs.constants import parse_constant
+    from stancompare.inputs.feed import parse_fill
     from stancompare.request import parse_fit, parse_varied
 
     own = "models", "json", "report", "scheduler"
@@ -165,6 +169,7 @@ def _options(flags: dict[str, Any]) -> dict[str, Any]:
     }
     for flag, name, parse in (
         ("constants", "constants", parse_constant),
+        ("fill", "fill", parse_fill),
         ("vary", "vary", parse_varied),
         ("fit", "fits", parse_fit),
     ):

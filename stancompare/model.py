@@ -1,7 +1,7 @@
 """One model of a comparison, ready to be sent to a worker: its program, its data and the user's word."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -29,6 +29,8 @@ class Model:
     builtin: Builtin | None = None
     existing: ExistingFit | None = None
     """Draws that the user already has. Such a model is never sampled."""
+    aliases: Mapping[str, str] = field(default_factory=dict)
+    """For a variable from a table, the name that its columns go by in the whole comparison."""
 
     @property
     def may_sample(self) -> bool:
@@ -54,7 +56,10 @@ class Model:
         evidence = Evidence(
             status=audit.status, log_prior_mass=audit.log_prior_mass, improper=audit.improper, trusted=audit.trusted
         )
-        return ModelResult(evidence=evidence, findings=audit.findings, outcome=audit.outcome, program=self.text)
+        if outcome := audit.outcome:
+            names = tuple(sorted(self.aliases.get(name, name) for name in outcome.names))
+            outcome = outcome.model_copy(update={"names": names})
+        return ModelResult(evidence=evidence, findings=audit.findings, outcome=outcome, program=self.text)
 
 
 def _of_builtin(result: Audit, model: Builtin) -> Audit:

@@ -57,6 +57,7 @@ def prepare(
     prior: str | None,
     declared: Declared,
     constants: Mapping[str, Any] = _NOTHING,
+    fill: Mapping[str, str | Sequence[str]] = _NOTHING,
     drop_missing: bool = False,
     per_model: Mapping[str, ModelOptions] = _NOTHING,
 ) -> tuple[list[Model], Toolchain, list[str]]:
@@ -78,7 +79,9 @@ def prepare(
 
     # Without programs, bad data are refused before a toolchain is looked for, which may mean a download.
     programs = {name: _read(source, _setting())[1] for name, source in sources.items() if name not in families}
-    matches = {name: _matches(name, programs[name], datas[name], given[name], column) for name in programs}
+    fills = {name: {**fill, **own.fill} for name, own in options.items()}
+    matches = {name: _matches(name, programs[name], datas[name], given[name], fills[name], column) for name in programs}
+    _check_filled(fill, options, matches)
     used = {
         name: (table, [one for columns in matches[name].values() for one in columns])
         for name in programs
@@ -105,7 +108,8 @@ def prepare(
             continue
         values, remarks = _program_data(programs[name], datas[name], tables.get(name), matches[name], given[name])
         word = Word(frozenset(declared.outcome), frozenset(declared.shared_improper), name in declared.trust)
-        models.append(Model(name, text, source, tree, values, word))
+        aliases = {one: _first_name(columns, matches) or one for one, columns in matches[name].items()}
+        models.append(Model(name, text, source, tree, values, word, aliases=aliases))
         notes += remarks
 
     readable = {name: program for name, program in programs.items() if program}
@@ -142,7 +146,12 @@ def _prior(prior: str | None) -> str:
 
 
 def _matches(
-    name: str, program: Program | None, data: Data, constants: Mapping[str, Any], column: str | None
+    name: str,
+    program: Program | None,
+    data: Data,
+    constants: Mapping[str, Any],
+    fill: Mapping[str, Any],
+    column: str | None,
 ) -> Matches:
     if data.table is None:
         return {}
@@ -150,7 +159,15 @@ def _matches(
         raise InputError(f"The declarations of `{name}` cannot be matched to a table. Give its data as Stan JSON.")
     if column is None and len(numeric := [one for one in data.candidates if one.numeric] or data.candidates) == 1:
         column = numeric[0].name
-    return match_columns(program.declared("data"), data.table, constants, column)
+    return match_columns(program.declared("data"), data.table, constants, fill, column)
+
+
+def _check_filled(shared: Iterable[str], options: Mapping[str, ModelOptions], matches: Mapping[str, Matches]) -> None:
+    if unused := [one for one in shared if not any(one in own for own in matches.values())]:
+        raise InputError(f"--fill names {listed(unused)}, which no program of yours takes from a table.")
+    for name, own in options.items():
+        if unused := [one for one in own.fill if one not in matches.get(name, {})]:
+            raise InputError(f"The `fill` of `{name}` names {listed(unused)}, which it does not take from a table.")
 
 
 def _outcome_column(declared: Declared, matches: Mapping[str, Matches]) -> str | None:
@@ -165,9 +182,12 @@ def _builtin(
     family: str, data: Data, table: Table, column: Column, prior: str, matches: Mapping[str, Matches]
 ) -> Builtin:
     sample = data.sample_of(table, column)
-    # Models are compared only if their outcomes have one name, so the column goes by the programs' name for it.
-    names = (name for own in matches.values() for name, columns in own.items() if columns == [column])
-    return builtin(family, replace(sample, name=next(names, sample.name)), prior)
+    return builtin(family, replace(sample, name=_first_name([column], matches) or sample.name), prior)
+
+
+def _first_name(columns: list[Column], matches: Mapping[str, Matches]) -> str | None:
+    """Models are compared only if their outcomes have one name, so columns go by the first program's name for them."""
+    return next((name for own in matches.values() for name, theirs in own.items() if theirs == columns), None)
 
 
 def _program_data(

@@ -34,6 +34,7 @@ class Request:
     sheet: str | None = None
     column: str | None = None
     constants: Mapping[str, Any] = field(default_factory=dict)
+    fill: Mapping[str, str | Sequence[str]] = field(default_factory=dict)
     drop_missing: bool = False
     per_model: Mapping[str, ModelOptions] = field(default_factory=dict)
     by: str | None = None
@@ -72,11 +73,14 @@ class Request:
             prior=self.prior or usual,
             declared=self.declared,
             constants=self.constants,
+            fill=self.fill,
             drop_missing=self.drop_missing,
             per_model=self.per_model,
         )
         for name, values in self.vary.items():
             _check_varied(name, values, models)
+        for name in names_in(self.average):
+            _check_averaged(name, models)
         if unknown := [name for name in self.fits if name not in [model.name for model in models]]:
             raise InputError(
                 f"--fit names {listed(unknown)}, but the models are {listed(model.name for model in models)}."
@@ -95,8 +99,14 @@ class Request:
         }
         given["average"] = list(names_in(self.average))
         given["constants"] = _as_text(self.constants)
+        given["fill"] = _as_lists(self.fill)
         given["per_model"] = {
-            name: {"own_data": own.data is not None, "constants": _as_text(own.constants), "prior": own.prior}
+            name: {
+                "own_data": own.data is not None,
+                "constants": _as_text(own.constants),
+                "fill": _as_lists(own.fill),
+                "prior": own.prior,
+            }
             for name, own in self.per_model.items()
         }
         given["fits"] = list(self.fits)
@@ -107,6 +117,10 @@ class Request:
 def _as_text(constants: Mapping[str, Any]) -> dict[str, Any]:
     """Strict JSON has no infinity, which a bound may be."""
     return {name: np.asarray(value).astype(str).tolist() for name, value in constants.items()}
+
+
+def _as_lists(fill: Mapping[str, str | Sequence[str]]) -> dict[str, list[str]]:
+    return {name: [columns] if isinstance(columns, str) else list(columns) for name, columns in fill.items()}
 
 
 def comparison_file(models: Any) -> Path | None:
@@ -127,7 +141,7 @@ def make_request(models: Any, given: dict[str, Any]) -> Request:
     options.pop("report", None)
     for name, value in given.items():
         if value is not None:
-            merged = name in ("constants", "vary", "fits", "per_model") and isinstance(value, Mapping)
+            merged = name in ("constants", "fill", "vary", "fits", "per_model") and isinstance(value, Mapping)
             options[name] = {**options.get(name, {}), **value} if merged else value
     known = [one.name for one in fields(Request) if one.name != "settings"] + list(Settings.model_fields)
     if unknown := [name for name in options if name not in known]:
@@ -191,3 +205,15 @@ def _check_varied(name: str, values: Sequence[float], models: list[Model]) -> No
         raise InputError(f"--vary takes from 1 to {MOST_VARIED} finite values of `{name}`.")
     if any(value.dtype.kind == "i" for value in own) and any(value % 1 for value in values):
         raise InputError(f"`{name}` is an integer, so --vary takes whole numbers for it.")
+
+
+def _check_averaged(name: str, models: list[Model]) -> None:
+    for model in models:
+        if program := model.program():
+            blocks = "parameters", "transformed parameters", "generated quantities"
+            single = [node.name for block in blocks for node in program.declared(block) if node.sized.type.rank == 0]
+            if name not in single:
+                there = f" It has {listed(single)}." if single else ""
+                raise InputError(
+                    f"--average names `{name}`, but `{model.name}` has no single number of that name.{there}"
+                )

@@ -51,7 +51,7 @@ def fingerprint(model: Model, request: Request, tools: Toolchain) -> str:
         model.text,
         repr(model.source.lines),
         stanio.dump_stan_json(model.data),
-        repr((sorted(word.outcome), sorted(word.shared_improper), word.trusted)),
+        repr((sorted(word.outcome), sorted(word.shared_improper), word.trusted, model.aliases)),
         repr(builtin and (builtin.prior, builtin.sample.name, builtin.sample.rows)),
         model.existing.checksum if model.existing else "",
         request.settings.model_dump_json(),

@@ -35,6 +35,7 @@ class _Model(_Strict):
     data: str | None = None
     sheet: str | None = None
     constants: dict[str, Any] = {}
+    fill: dict[str, Names] = {}
     prior: str | None = None
     fit: str | None = None
 
@@ -46,6 +47,7 @@ class _Options(_Strict):
     column: str | None = None
     prior: str | None = None
     constants: dict[str, Any] = {}
+    fill: dict[str, Names] = {}
     drop_missing: bool = False
     by: str | None = None
     outcome: Names = []
@@ -90,7 +92,9 @@ def read_comparison(path: str | Path) -> dict[str, Any]:
     if fits := {name: beside(own.fit) for name, own in file.model.items() if own.fit is not None}:
         options["fits"] = fits
     if per_model := {
-        name: ModelOptions(None if own.data is None else beside(own.data), own.constants, own.prior, own.sheet)
+        name: ModelOptions(
+            None if own.data is None else beside(own.data), own.constants, own.prior, own.sheet, own.fill
+        )
         for name, own in file.model.items()
         if own.model_fields_set - {"fit"}
     }:
@@ -114,7 +118,7 @@ def _validated(path: Path) -> _Options:
     place = [str(part) for part in problem["loc"]]
     if problem["type"] == "extra_forbidden":
         raise InputError(_unknown_key(path.name, place, problem["input"]))
-    key = ".".join(place[: {"model": 3, "vary": 2}.get(place[0], 1)])
+    key = ".".join(place[: {"model": 3, "vary": 2, "fill": 2}.get(place[0], 1)])
     should = _FORMS.get(key) or problem["msg"].replace("Input", "It").replace(" or instance of _Model", "")
     raise InputError(f"In {path.name}, `{key}` has `{problem['input']}`. {should.replace('dictionary', 'table')}.")
 

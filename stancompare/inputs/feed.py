@@ -1,7 +1,7 @@
 """Filling a program's `data` block from a table: columns by name, and sizes from the declarations."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -17,14 +17,26 @@ Matches = dict[str, list[Column]]
 """Each variable's columns: one, or those of a matrix in order."""
 
 
-def match_columns(declared: list[Declare], table: Table, constants: Mapping[str, Any], spare: str | None) -> Matches:
-    """If one list alone has no column of its name, it takes the column `spare`."""
+def parse_fill(text: str) -> tuple[str, list[str]]:
+    """`NAME=COLUMN,...`."""
+    name, _, columns = (part.strip() for part in text.partition("="))
+    if not name or not columns:
+        raise InputError(f"--fill takes NAME=COLUMN,..., such as y=score or X=age,height, not `{text}`.")
+    return name, [one.strip() for one in columns.split(",")]
+
+
+def match_columns(
+    declared: list[Declare], table: Table, constants: Mapping[str, Any], fill: Mapping[str, Any], spare: str | None
+) -> Matches:
+    """`fill` has the user's own choices. If one list alone has no column of its name, it takes the column `spare`."""
     names = {one.name for one in declared}
     sizes = {_name(dim) for one in declared for dim in one.sized.dims}
     wanted = [one for one in declared if one.name not in constants and one.sized.type.plain]
     matches: Matches = {}
     for one in wanted:
-        if one.sized.type.rank == 2:
+        if one.name in fill:
+            matches[one.name] = _chosen(one, table, fill[one.name])
+        elif one.sized.type.rank == 2:
             if numbered := _numbered(one.name, table):
                 matches[one.name] = numbered
         elif one.sized.type.rank < 2 and (one.name not in sizes or one.name in table.names):
@@ -38,6 +50,14 @@ def match_columns(declared: list[Declare], table: Table, constants: Mapping[str,
         if not any(column in columns for columns in matches.values()):
             matches[lacking[0].name] = [column]
     return matches
+
+
+def _chosen(variable: Declare, table: Table, given: str | Sequence[str]) -> list[Column]:
+    names, rank = [given] if isinstance(given, str) else list(given), variable.sized.type.rank
+    if rank > 2 or not names or (rank < 2 and len(names) > 1):
+        takes = {2: "one column or more"}.get(rank, "one column" if rank < 2 else "more than a table can hold")
+        raise InputError(f"`{variable.name}` takes {takes}, and --fill gives it {len(names)}: {declaration(variable)}.")
+    return [table.column(name) for name in names]
 
 
 def _numbered(name: str, table: Table) -> list[Column]:
@@ -67,7 +87,7 @@ def feed(
             given[one.name] = _single(one, table, columns[0], values[0])
         else:
             given[one.name] = np.column_stack(values) if one.sized.type.rank == 2 else values[0]
-        if plain_name(columns[0].name) != plain_name(one.name):
+        if len(columns) > 1 or plain_name(columns[0].name) != plain_name(one.name):
             notes.append(f"`{one.name}` is read from {quoted((column.name for column in columns), 10)}.")
 
     # Group counts come first, or `vector[J] u` would make J the number of rows.

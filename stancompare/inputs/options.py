@@ -1,6 +1,6 @@
 """What one model of a comparison has for itself."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -11,13 +11,14 @@ from stancompare.inputs.data import Data, load_data
 
 @dataclass(frozen=True, eq=False)
 class ModelOptions:
-    """Its data and prior replace the shared ones. Its constants are added to the shared ones, and win."""
+    """Its data and prior replace the shared ones. Its constants and `fill` are added to the shared ones, and win."""
 
     data: Any = None
     """Anything that `load_data` takes. It is read once, however many groups there are."""
     constants: Mapping[str, Any] = field(default_factory=dict)
     prior: str | None = None
     sheet: str | None = None
+    fill: Mapping[str, str | Sequence[str]] = field(default_factory=dict)
 
     @cached_property
     def loaded(self) -> Data:

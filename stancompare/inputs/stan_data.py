@@ -1,7 +1,8 @@
 """Checking data against a program's `data` block, before anything is compiled."""
 
 import contextlib
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
+from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
@@ -35,7 +36,9 @@ def declared_data(
         with contextlib.suppress(Unknown, KeyError):  # sizes that only Stan can work out are left to Stan
             world = new_world(variables[: at + 1], data, {})
         if variable.name not in given and not (world and world.size(variable) == 0):
-            raise _lacking([later for later in variables[at:] if later.name not in given], given, origin, table)
+            raise _lacking(
+                variables, [later for later in variables[at:] if later.name not in given], given, origin, table
+            )
         value = given.get(variable.name, [])
         data[variable.name] = _array(variable, value, where) if variable.type.plain else value
         if world and variable.type.plain:
@@ -45,7 +48,9 @@ def declared_data(
     return data
 
 
-def _lacking(missing: list[Variable], given: Mapping[str, Any], origin: str, table: Table | None) -> InputError:
+def _lacking(
+    variables: Sequence[Variable], missing: list[Variable], given: Mapping[str, Any], origin: str, table: Table | None
+) -> InputError:
     if table is not None:
         # A size or a number of groups follows from its array, so the array is what to ask for.
         sizes = {getattr(dim, "name", None) for one in missing for dim in one.declared.sized.dims}
@@ -58,11 +63,13 @@ def _lacking(missing: list[Variable], given: Mapping[str, Any], origin: str, tab
     elif table is None:
         advice = ""
     elif first.type.rank == 1:
-        advice = f" Name a column `{first.name}`, choose one with --column, or give --set '{first.name}=[1, 2]'."
+        advice = f" Choose its column with --fill {first.name}=COLUMN, or give --set '{first.name}=[1, 2]'."
     elif first.type.rank == 2:
-        advice = f" Name its columns `{first.name}1`, `{first.name}2` and so on, or give the data as Stan JSON."
+        advice = f" Choose its columns with --fill {first.name}=COLUMN,COLUMN, or give the data as Stan JSON."
     else:
         advice = " A table cannot hold that: give the data as Stan JSON."
+    if close := get_close_matches(first.name, given.keys() - {one.name for one in variables}, n=1):
+        advice += f" Is `{close[0]}` meant to be `{first.name}`?"
     lacks = listed(one.name for one in missing)
     return InputError(f"{origin} lacks {lacks}: {declaration(first.declared)}.{has}{advice}")
 

@@ -45,7 +45,8 @@ def prior_mean(fitted: Fitted) -> Estimate:
     )
     if mean.ess < LEAST_ESS or missed:
         gave = f", and gave {value:.1f}" if np.isfinite(value) else ""
+        far = ", which misses the estimate by over five errors" * bool(mean.ess >= LEAST_ESS)
         return Estimate(
-            ess=mean.ess, note=f"Failed: {n:,} prior draws had an effective sample size of {mean.ess:.3g}{gave}."
+            ess=mean.ess, note=f"Failed: {n:,} prior draws had an effective sample size of {mean.ess:.3g}{gave}{far}."
         )
     return Estimate(log_evidence=value, mcse=mean.mcse, ess=mean.ess)

@@ -42,6 +42,8 @@ def _values(name: str, value: Any) -> list[str]:
         return [f"{key}={_array(own)}" for key, own in value.items()]
     if name == "vary":
         return [f"{key}={','.join(map(_number, own))}" for key, own in value.items()]
+    if name == "fill":
+        return [f"{key}={','.join(own)}" for key, own in value.items()]
     if name == "fits":
         return [f"{key}=FIT" for key in value]
     if isinstance(value, Mapping):

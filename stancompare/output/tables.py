@@ -4,6 +4,7 @@ import math
 
 from stancompare.audit.doubts import listed
 from stancompare.comparison import log_evidence
+from stancompare.evidence.prior_mc import LEAST_ESS
 from stancompare.output.numbers import NONE, counted, elpd, fixed, measured, probability, ratio, signed, with_error
 from stancompare.output.table import EMPTY, Cell, Table, estimate, number
 from stancompare.output.verdict import joined
@@ -127,6 +128,10 @@ def evidence(result: Comparison) -> Table:
         about = f"No {' or '.join(titles)}" if missing else " and ".join(titles)
         colon = "" if note.startswith("Failed:") else ":"
         notes.append(f"{about[0].upper()}{about[1:]} for {listed(where)}{colon} {note[0].lower()}{note[1:]}")
+    sizes = [own.estimates["prior_mc"].ess for own in statuses if own.status == "ok" and "prior_mc" in own.estimates]
+    notes += [
+        "Prior MC fails wherever a prior is much wider than its posterior, which is usual and harms nothing."
+    ] * any(size is not None and size < LEAST_ESS for size in sizes)
     columns = {"model": "model", "bridge sampling": "log_evidence mcse status"}
     columns |= {title.replace("BIC", "-BIC/2"): method for method, title in METHODS.items()}
     return Table("Log evidence", columns | {"prior MC": "prior_mc prior_mc_mcse prior_mc_ess"}, rows, notes)

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import stancompare
 from stancompare import InputError
 from stancompare.inputs.data import load_data
 from stancompare.prepare import Declared, ModelOptions, prepare
@@ -61,6 +62,54 @@ def test_the_chosen_column_feeds_the_one_list_without_its_own(stan_file):
     assert own.data["y"].tolist() == normal.data["y"].tolist() == [5, 7, 6]
     assert normal.builtin.sample.name == "y"
     assert notes == ["`y` is read from `weight`."]
+
+
+REGRESSION = "int N; int K; matrix[N, K] X; vector[N] y;"
+PEOPLE = "age,Body Height,score,y\n30,1.7,5,0\n40,1.6,6,0\n"
+
+
+def test_fill_chooses_the_columns_and_their_order(ready):
+    own = {"m1": ModelOptions(fill={"X": "age"})}
+    fill = {"X": ["body_height", "age"], "y": "score"}
+    (both, one), notes = ready([REGRESSION, REGRESSION], PEOPLE, fill=fill, per_model=own)
+    assert both == {"N": 2, "K": 2, "X": [[1.7, 30], [1.6, 40]], "y": [5, 6]}
+    assert one == {"N": 2, "K": 1, "X": [[30], [40]], "y": [5, 6]}
+    assert "`X` is read from `Body Height` and `age`." in notes
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({}, "lacks `X`.*--fill X=COLUMN,COLUMN"),
+        ({"fill": {"X": ["age", "agee"]}}, "no column `agee`"),
+        ({"fill": {"X": "age", "y": ["score", "age"]}}, "`y` takes one column, and --fill gives it 2"),
+        ({"fill": {"X": "age", "Y": "score"}}, "--fill names `Y`, which no program"),
+        ({"fill": {"X": "age", "y": "score"}, "constants": {"y": [1, 2]}}, "--fill names `y`, which no program"),
+        ({"per_model": {"m0": ModelOptions(fill={"X": "age", "z": "y"})}}, "`fill` of `m0` names `z`"),
+    ],
+)
+def test_a_fill_that_cannot_apply_is_refused(ready, options, message):
+    with pytest.raises(InputError, match=message):
+        ready([REGRESSION], PEOPLE, **options)
+
+
+@pytest.mark.parametrize(("column", "apart"), [("score", False), ("age", True)])
+def test_one_column_is_one_outcome_whatever_the_programs_call_it(stan_file, column, apart):
+    text = "data {{ int N; vector[N] {0}; }} parameters {{ real m; }} model {{ m ~ normal(0, 9); {0} ~ normal(m, 1); }}"
+    programs = [stan_file(text.format(name), f"of_{name}") for name in ("score", "z")]
+    frame = pd.DataFrame({"age": [30, 40], "score": [5, 6]})
+    found = stancompare.check(programs, frame, fill={"z": column}, progress=False)
+    assert ("other-outcome" in [one.code for one in found.models["of_z"].findings]) == apart
+
+
+def test_a_misspelt_constant_is_named_beside_the_one_that_is_lacking(ready):
+    with pytest.raises(InputError, match="Is `prior_scal` meant to be `prior_scale`"):
+        ready(["int N; vector[N] y; real prior_scale;"], "y\n1\n2\n", constants={"prior_scal": 1})
+
+
+def test_a_quantity_that_cannot_be_averaged_is_refused_before_sampling():
+    with pytest.raises(InputError, match=r"--average names `nu`, but `normal` has no single number.*`mu`"):
+        stancompare.compare(data=[1, 2, 4, 7], average="nu")
 
 
 def test_constants(ready):

@@ -43,6 +43,7 @@ def test_a_failed_prior_mc_is_marked(nb10_result):
     estimates = normal.evidence.estimates | {"prior_mc": Estimate(ess=1.2, note="Failed: too few draws counted.")}
     text = words(changed(nb10_result, "normal", evidence=normal.evidence.model_copy(update={"estimates": estimates})))
     assert "-332.67 failed" in text and "Prior MC for `normal` failed: too few draws counted." in text
+    assert "which is usual" in text
 
 
 def test_varied_constants_and_what_was_left_out(nb10_result):

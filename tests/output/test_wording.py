@@ -106,6 +106,7 @@ def test_the_command_that_repeats_a_run_asks_for_the_same(nb10_result):
         "column": "it's weight",
         "drop_missing": True,
         "constants": {"scale": 2.5, "alpha": [[1, 2], [3, 4]]},
+        "fill": {"X": ["age", "body height"], "y": "score"},
         "vary": {"scale": [1, 0.123456789]},
         "model_prior": "occam",
         "average": ["mu", "sigma"],
