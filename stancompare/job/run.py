@@ -41,6 +41,7 @@ def compile_job(model: Model, machine: Machine) -> None:
     compile_model(model, full_audit(model, machine), machine)
 
 
+@np.errstate(all="ignore")  # wide priors overflow, and each step checks its own results
 def run_job(model: Model, settings: Settings, vary: Mapping[str, Sequence[float]], machine: Machine) -> Done:
     audit = full_audit(model, machine)
     builtin, ranges = model.builtin, None
