@@ -70,8 +70,7 @@ class Sorted:
 
 def classify(traced: Trace, world: World, trial: World, outcome: frozenset[str]) -> Sorted:
     result = _classified(traced, world, trial, outcome, [])
-    hand_written = {term.effect for term in result.unknown + result.kernels}
-    tables = tabulate(traced.increments, hand_written, trial, outcome)
+    tables = tabulate(traced.increments, result.unknown + result.kernels, trial, outcome)
     return _classified(traced, world, trial, outcome, tables) if tables else result
 
 
@@ -87,11 +86,11 @@ def _classified(traced: Trace, world: World, trial: World, outcome: frozenset[st
 
 def _claim_table(likelihood: Likelihood, table: Tabulated) -> None:
     place, loops = table.effects[0].place, list(table.passes.counters)
-    unit = table.cells[:, 0]
+    unit, measure = table.cells[:, 0], "count" if table.variable.type.base == "int" else "real"
     for cells in table.cells.T:
-        likelihood.claims.append(replace(plain_claim(place, cells, "count"), unit=unit))
+        likelihood.claims.append(replace(plain_claim(place, cells, measure), unit=unit))
         likelihood.needs += [Need(cells, view, place, apart_from=table.variable) for view in table.needs]
-    for term in Splitter().target(likelihood.world, table.effects):
+    for term in Splitter(whole_calls=True).target(likelihood.world, table.effects):
         rows = own = np.zeros(term.n, np.int64)
         if not term.trouble:
             sides = (

@@ -21,7 +21,7 @@ def prior_draws(prior: Prior, world: World, parameters: list[Variable], n: int, 
     values = {variable: np.full((world.size(variable), n), np.nan) for variable in parameters}
     waiting = {variable: np.zeros(world.size(variable)) for variable in parameters}
     world = world.at(values, n)
-    groups = _groups(prior.factors)
+    groups = _groups([factor for factor in prior.factors if factor.kind != "part"])
     pending = {factor: np.arange(len(factor.ids)) for group in groups for factor in group}
     while any(map(len, pending.values())):
         before = sum(map(len, pending.values()))
@@ -33,7 +33,8 @@ def prior_draws(prior: Prior, world: World, parameters: list[Variable], n: int, 
             with np.errstate(all="ignore"):
                 _fill(rows, world, values, rng)
             for factor, own in rows.items():
-                waiting[factor.variable][factor.ids[own] - world.offsets[factor.variable]] = NONE
+                for variable, its in world.variable_of(ids := factor.ids[own]):
+                    waiting[variable][ids[its] - world.offsets[variable]] = NONE
                 pending[factor] = np.setdiff1d(pending[factor], own)
         if sum(map(len, pending.values())) == before:
             raise Unknown("the order in which to draw the parameters")
@@ -68,12 +69,14 @@ def _fill(rows: dict[Factor, Array], world: World, values: dict[Variable, Array]
     variable = next(iter(rows)).variable
     own, offset, kind = values[variable], world.offsets[variable], kind_of(variable)
 
-    def draw(into: Array) -> Array:
+    def draw(into: dict[Variable, Array]) -> Array:
         for factor, chosen in rows.items():
-            into[factor.ids[chosen] - offset] = _draw(factor, chosen, world, rng)
-        return into
+            ids, drawn = factor.ids[chosen], _draw(factor, chosen, world, rng)
+            for holder, its in world.variable_of(ids):
+                into[holder][ids[its] - world.offsets[holder]] = np.broadcast_to(drawn, (*ids.shape, world.width))[its]
+        return into[variable]
 
-    draw(own)
+    draw(values)
     if kind == "sum_to_zero":
         shaped = own.reshape(*world.shapes[variable], -1)
         for axis in (-2, -3)[: 1 + (variable.type.base == "matrix")]:
@@ -86,7 +89,7 @@ def _fill(rows: dict[Factor, Array], world: World, values: dict[Variable, Array]
             disordered = (np.diff(own[cells], axis=1) <= 0).any(axis=1, keepdims=True)
             if not disordered.any():
                 break
-            own[cells] = np.where(disordered, draw(own.copy())[cells], own[cells])
+            own[cells] = np.where(disordered, draw({variable: own.copy()})[cells], own[cells])
         else:
             if not alike and all(factor.kind != "improper" for factor in rows):
                 raise Unknown(f"draws of `{variable.name}` that are in order")

@@ -21,6 +21,7 @@ from stancompare.audit.functions import INF
 from stancompare.audit.gaussian import settle_gaussian
 from stancompare.audit.kernels import Kernel, hand_written, may_overflow, on_one_cell, safe_to_integrate
 from stancompare.audit.mixtures import weigh
+from stancompare.audit.multivariate import multivariate_factors
 from stancompare.audit.order import Need, circular
 from stancompare.audit.prior import Factor, Improper, Piece, Prior
 from stancompare.audit.quadrature import integrate
@@ -243,34 +244,17 @@ class _Mass:
         assert term.applied is not None
         names, rule = cell_names(self.world, path.ids), term.applied.use.rule
         if rule.ranks[0]:
-            rows = np.unique(path.rows)
-            low, high = image(path, self.trial) or (0, 0)
-            whole = term.applied.take(rows).variate.elements()[1].n == len(path.ids)
-            if (
-                rule.variate not in ("vector", "matrix")
-                or not whole
-                or np.isfinite(low).any()
-                or np.isfinite(high).any()
-            ):
-                message = (
-                    f"`{term.applied.use.family}` is not normalised over the range that {names} is declared to have."
-                )
-                raise Doubt("constrained-prior", message, term.place)
-            ids = path.ids[np.argsort(path.rows, kind="stable")]
-            regular = len(ids) % len(rows) == 0 and not path.steps and np.ptp(np.bincount(path.rows)[rows]) == 0
-            factor = (
-                Factor("density", path.variable, ids.reshape(len(rows), -1), term.applied.take(rows))
-                if regular
-                else Factor("mixture", path.variable, ids[:, None])
-            )
+            self.prior.factors += multivariate_factors(term, path, self.found.stated, self.trial)
         else:
             kept = float(log_kept(term, path, self.trial, self.found.renormalised).sum())
             reason = f"The bounds of {names} cut its prior."
             self.prior.pieces += (
                 [Piece("cut-prior", kept, reason, term.place, truncated(term, path, self.trial))] if kept else []
             )
-            factor = Factor("density", path.variable, path.ids[:, None], term.applied.take(path.rows), path.steps)
-        self.prior.factors.append(replace(factor, place=term.place))
+            applied = term.applied.take(path.rows)
+            self.prior.factors.append(
+                Factor("density", path.variable, path.ids[:, None], applied, path.steps, place=term.place)
+            )
         reason = f"The prior of {names} is stated on a transform of it, or with a constant factor."
         self.prior.pieces.append(Piece("transformed-prior", float(constant), reason, term.place))
 

@@ -31,7 +31,8 @@ class Factor:
     """The normalised distribution of some cells, given those before them."""
 
     kind: str
-    """`density`, `flat`, `remainder`, `improper`, or `mixture` for any that cannot be drawn from."""
+    """`density`, `flat`, `remainder`, `improper`, `part` for cells that another factor's vector holds, or
+    `mixture` for any that cannot be drawn from."""
     variable: Variable
     ids: Array
     """One row for each draw from it: (rows, cells)."""

@@ -1,23 +1,26 @@
-"""A hand-written probability of a count or a category is normalised if it adds up to 1 over the possible values.
+"""A hand-written probability or density is normalised if it adds up to 1 over the possible values.
 
-That can be tested, where each pass of a loop adds the log probability of one integer and reads no other; or of
-a short run of zeros and ones, such as a capture history.
+That can be tested, where each pass of a loop adds the log density of one observation and reads no other; or the
+log probability of a short run of zeros and ones, such as a capture history.
 """
 
-from collections.abc import Container, Iterable
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import product
 
 import numpy as np
 
 from stancompare.arrays import Array
+from stancompare.audit.area import MOST_OBSERVATIONS, TOLERANCE, log_areas, supports
 from stancompare.audit.canonical import ONE, Unknown
 from stancompare.audit.functions import INF
 from stancompare.audit.reach import ids, latest
-from stancompare.audit.symbols import Local, Loop, Scope, Variable, reads, scope_operands, walk
+from stancompare.audit.symbols import Local, Loop, Scope, Variable, carries, reads, scope_operands, walk
+from stancompare.audit.terms import Term
 from stancompare.audit.trace import Effect
-from stancompare.audit.trials import is_one
+from stancompare.audit.trials import bounds, is_one
 from stancompare.audit.values import totals
 from stancompare.audit.views import View, World
 from stancompare.stan import syntax as s
@@ -39,33 +42,38 @@ class Tabulated:
     variable: Variable
 
 
-def tabulate(
-    increments: list[Effect], doubtful: Container[Effect | None], trial: World, outcome: frozenset[str]
-) -> list[Tabulated]:
+def tabulate(increments: list[Effect], doubtful: list[Term], trial: World, outcome: frozenset[str]) -> list[Tabulated]:
     by_loops: dict[Scope, list[Effect]] = {}
     for effect in increments:
         depth = max((at + 1 for at, frame in enumerate(effect.scope) if isinstance(frame, Loop)), default=0)
         by_loops.setdefault(effect.scope[:depth], []).append(effect)
     found = []
     for scope, effects in by_loops.items():
-        if own := [effect for effect in effects if effect in doubtful]:
+        terms = [term for term in doubtful if term.effect in effects]
+        if own := [effect for effect in effects if any(term.effect is effect for term in terms)]:
+            # A prior's density also integrates to 1 over its mean, so a real outcome must be one by the user's word.
+            named = outcome or {one.name for term in terms if term.variate for one in carries(term.variate)}
+            table = partial(_table, scope=scope, trial=trial, outcome=outcome, real=frozenset(named))
             # A hand-written term may also normalise a density in the same loop.
-            table = _table(own, scope, trial, outcome)
-            found.append(table or (_table(effects, scope, trial, outcome) if scope and own != effects else None))
+            found.append(table(own) or (table(effects) if scope and own != effects else None))
     return list(filter(None, found))
 
 
-def _table(effects: list[Effect], scope: Scope, trial: World, outcome: frozenset[str]) -> Tabulated | None:
+def _table(
+    effects: list[Effect], scope: Scope, trial: World, outcome: frozenset[str], real: frozenset[str]
+) -> Tabulated | None:
     parts = [part for effect in effects for part in (effect.value, *scope_operands(effect.scope[len(scope) :]))]
     read = frozenset[Variable]().union(*map(reads, parts)).difference(*map(reads, scope_operands(scope)))
     for variable in sorted(read, key=trial.offsets.__getitem__):
-        if variable.type.base != "int" or variable.parameter or (outcome and variable.name not in outcome):
+        counts = variable.type.base == "int"
+        if variable.parameter or (outcome and variable.name not in outcome) or not (counts or variable.name in real):
             continue
         with suppress(Unknown):
             passes = trial.view(ONE).enter(scope)[1]
             views = [passes.of(part) for part in parts]
             cells = _own_cells(views, variable)
-            if cells is not None and _adds_up(effects, len(scope), passes, variable, cells):
+            test = _adds_up if counts else _integrates
+            if cells is not None and test(effects, len(scope), _trying(passes, effects, variable), variable, cells):
                 return Tabulated(effects, passes, cells, views, variable)
     return None
 
@@ -84,14 +92,41 @@ def _own_cells(views: list[View], variable: Variable) -> Array | None:
     return cells if len(np.unique(cells)) == cells.size else None
 
 
-def _adds_up(effects: list[Effect], depth: int, passes: View, variable: Variable, cells: Array) -> bool:
-    world, positions = passes.world, cells - passes.world.offsets[variable]
-    observed = world.data[variable.name].ravel()[positions]
+def _trying(passes: View, effects: list[Effect], variable: Variable) -> View:
     # Transformed data are worked out afresh from each value.
     stale = {
         node.declared.name for node in walk(_roots(effects)) if isinstance(node, Local) and variable in reads(node)
     }
-    stored = {name: values for name, values in world.stored.items() if name not in stale}
+    stored = {name: values for name, values in passes.world.stored.items() if name not in stale}
+    return passes.within(replace(passes.world, stored=stored, tried=variable))
+
+
+def _integrates(effects: list[Effect], depth: int, passes: View, variable: Variable, cells: Array) -> bool:
+    world, positions = passes.world, cells[:, 0] - passes.world.offsets[variable]
+    if cells.shape[1] > 1 or world.size(variable) > MOST_OBSERVATIONS:
+        return False
+
+    def log_density(point: int, x: Array) -> Array:
+        values = np.zeros((world.size(variable), x.shape[1]))
+        values[positions] = x
+        given = {parameter: own[:, point, None] for parameter, own in world.parameters.items()} | {variable: values}
+        return _added(effects, depth, passes.within(replace(world, parameters=given, width=x.shape[1], spread=True)))
+
+    for low, high in supports(world.data[variable.name].ravel()[positions], bounds(world, variable, positions)):
+        met = np.zeros(passes.n, bool)
+        for point in range(world.width):
+            areas = log_areas(partial(log_density, point), low, high)
+            if not np.nansum(np.abs(areas)) < TOLERANCE:
+                break
+            met |= ~np.isnan(areas)
+        else:
+            return bool(met.all())
+    return False
+
+
+def _adds_up(effects: list[Effect], depth: int, passes: View, variable: Variable, cells: Array) -> bool:
+    world, positions = passes.world, cells - passes.world.offsets[variable]
+    observed = world.data[variable.name].ravel()[positions]
     spaces: list[Iterable[tuple[int, ...]]] = [product((0, 1), repeat=cells.shape[1])]
     if cells.shape[1] == 1:
         spaces = [product(range(lowest, lowest + MOST_VALUES)) for lowest in (0, 1)]
@@ -103,7 +138,7 @@ def _adds_up(effects: list[Effect], depth: int, passes: View, variable: Variable
             values[positions] = value
             data = {**world.data, variable.name: values.reshape(world.shapes[variable])}
             try:
-                added = _added(effects, depth, passes.take(rows).within(replace(world, data=data, stored=stored)))
+                added = _added(effects, depth, passes.take(rows).within(replace(world, data=data)))
             except Unknown:
                 break  # such as a category that does not exist
             with np.errstate(invalid="ignore"):

@@ -114,6 +114,8 @@ class Splitter:
     """A value that those branches see in place of every observation."""
     thresholds: set[float] = field(default_factory=set)
     """What those branches have compared observations with."""
+    whole_calls: bool = False
+    """Whether to stop at any number that the compiled program can record."""
 
     def target(self, world: World, increments: list[Effect]) -> list[Term]:
         terms = []
@@ -203,6 +205,8 @@ class Splitter:
     def parts(self, term: Term) -> list[Term] | None:
         """The terms that add up to this one, or None if it is no sum."""
         view, expr = term.view, term.view.expr
+        if self.whole_calls and term.origin and not expr.type.rank and getattr(expr, "name", "") != "?:":
+            return None
         match expr:
             case Local(stored=True) if not has_density(expr):
                 return None

@@ -18,6 +18,7 @@ from stancompare.audit.symbols import (
     Update,
     Variable,
     free_loops,
+    reads,
     scope_operands,
     varies,
     walk,
@@ -125,13 +126,13 @@ def totals(values: Array, rows: Array, n: int, operation: np.ufunc = np.add, sta
 
 def evaluate(view: View) -> Array:
     world = view.world
-    out = np.empty((view.n, world.width if varies(view.expr) else 1))
+    out = np.empty((view.n, world.width_of(view.expr)))
     with np.errstate(all="ignore"):
         for rows, source in cases(view, lambda expr: isinstance(expr, Local) and expr.stored):
             try:
                 out[rows] = _smoothed(source) if world.guess and _piecewise(source.expr) else _computed(source)
             except Unknown:
-                if not (world.guess and varies(source.expr)):
+                if not (world.guess and varies(source.expr)) or world.tried in reads(source.expr):
                     raise
                 out[rows] = _guessed(source)
     return out
@@ -144,7 +145,7 @@ def _computed(view: View) -> Array:
             return np.array([[float(expr.text)]])
         case Counter():
             return view.counters[expr.loop][:, None]
-        case Variable(parameter=False) if expr.type.plain:
+        case Variable(parameter=False) if expr.type.plain and not (world.spread and expr is world.tried):
             return _looked_up(world.data[expr.name], view)
         case Variable() if expr in world.parameters:
             return world.parameters[expr][positions(view)]
@@ -198,7 +199,7 @@ def _called(view: View, expr: s.Call) -> Array:
     match expr.name:
         case name if name in CONSTANTS and not args:
             return np.full((view.n, 1), CONSTANTS[name])
-        case "&&" | "||" if not varies(expr):
+        case "&&" | "||" if not varies(expr) and view.world.width_of(expr) == 1:
             # The second operand may be out of range where the first decides.
             out = view.of(args[0]).values() != 0
             rows = np.flatnonzero(out[:, 0] == (expr.name == "&&"))
@@ -283,16 +284,16 @@ def _smoothed(view: View) -> Array:
 
 def _guessed(view: View) -> Array:
     """Numbers between 0.1 and 0.9 that are the same for the same element of the same node, and otherwise unrelated."""
-    loops = free_loops(view.expr)
+    loops, width = free_loops(view.expr), view.world.width_of(view.expr)
     serial = vars(view.expr).setdefault("_serial", next(_SERIALS))
-    state = np.full((view.n, view.world.width), 7919 * serial, np.uint64)
+    state = np.full((view.n, width), 7919 * serial, np.uint64)
     counters = sorted(
         ((id(loop), values) for loop, values in view.counters.items() if loop in loops), key=lambda pair: pair[0]
     )
     for column in (
         *(index[:, None] for index in view.at),
         *(values[:, None] for _, values in counters),
-        np.arange(view.world.width),
+        np.arange(width),
     ):
         state = (state ^ (state >> np.uint64(29))) * np.uint64(0x9E3779B97F4A7C15) + column.astype(np.uint64)
     state = (state ^ (state >> np.uint64(29))) * np.uint64(0x9E3779B97F4A7C15)

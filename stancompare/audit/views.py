@@ -14,7 +14,7 @@ import numpy as np
 
 from stancompare.arrays import Array
 from stancompare.audit.canonical import Unknown, appended_length, indexed_sizes, sizes
-from stancompare.audit.symbols import Guard, Local, Loop, Scope, Update, Variable, free_loops, selectors, varies
+from stancompare.audit.symbols import Guard, Local, Loop, Scope, Update, Variable, free_loops, reads, selectors, varies
 from stancompare.stan import syntax as s
 
 MOST_ROWS = 30_000_000
@@ -37,7 +37,14 @@ class World:
     width: int = 1
     guess: bool = False
     """Whether an opaque value gets arbitrary numbers, which serves to test identities."""
+    tried: Variable | None = None
+    """Data that are being given other values, so that nothing which reads them may be guessed."""
+    spread: bool = False
+    """Whether `parameters` holds `width` values of `tried`, and one point of the parameters."""
     steps: list[int] = field(default_factory=lambda: [0])
+
+    def width_of(self, expr: s.Expr) -> int:
+        return self.width if (self.tried in reads(expr) if self.spread else varies(expr)) else 1
 
     def size(self, variable: Variable) -> int:
         return int(np.prod(self.shapes[variable], dtype=int))

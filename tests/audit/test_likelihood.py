@@ -86,6 +86,55 @@ def test_not_normalised(audited, model, code):
     assert code in [one.code for one in found.findings]
 
 
+def own_density(body, model="y[i] ~ own(mu * x[i], s, p);"):
+    return f"functions {{ real own_lpdf(real v, real m, real s, real p) {{ {body} }} }}" + program(each(model))
+
+
+ROOT = "0.5 * log(2 * pi())"
+BY_HAND = {
+    "a normal": (f"return -{ROOT} - log(s) - square((v - m) / s) / 2;", True),
+    "a Cauchy": ("return -log(pi() * s) - log1p(square((v - m) / s));", True),
+    "a Gompertz": ("return log(p * s) + p + s * v - p * exp(s * v);", True),
+    "a gamma with a pole": ("return p * log(s) - lgamma(p) + (p - 1) * log(v) - s * v;", True),
+    "an inverse Gaussian": (f"return 0.5 * log(s / v^3) - {ROOT} - s * square(v - p) / (2 * p^2 * v);", True),
+    "a change of scale": ("return logistic_lpdf(log(v) | m, s) - log(v);", True),
+    "no constant": ("return -log(s) - square((v - m) / s) / 2;", False),
+    "a rounded constant": ("return -0.9189 - log(s) - square((v - m) / s) / 2;", False),
+    "no scale": (f"return -{ROOT} - square((v - m) / s) / 2;", False),
+    "data outside its range": ("return log(s) + (s - 1) * log(v);", False),
+    "a scale that the audit cannot compute from the observation": (
+        f"real w = v < p ? s : 2 * s; return -{ROOT} - log(w) - square((v - m) / w) / 2;",
+        False,
+    ),
+    "a branch on the observation": (f"return -{ROOT} - square(v - m) / 2 + (v > 5 && v < 6 ? 1 : 0);", False),
+}
+
+
+@pytest.mark.parametrize(("body", "normalised"), BY_HAND.values(), ids=BY_HAND)
+def test_a_density_of_ones_own_passes_only_if_it_integrates_to_one(audited, body, normalised):
+    found = audited(own_density(body), DATA)
+    assert found.status == ("ok" if normalised else "unverified"), found.findings
+    if normalised:
+        assert (found.correction, found.outcome) == (0, audited(program("y ~ normal(mu, s);"), DATA).outcome)
+
+
+@pytest.mark.parametrize("scale", [1e-6, 1e6])
+def test_a_density_is_found_wherever_it_lies(audited, scale):
+    model = f"y[i] ~ own({scale} * (mu + 1000 * x[i]), {scale} * s, p);"
+    assert audited(own_density(BY_HAND["a normal"][0], model), DATA).status == "ok"
+
+
+def test_a_typed_density_is_tested_once_the_outcome_is_named(audited):
+    text = program(each(f"target += -{ROOT} - log(s) - square((y[i] - mu - x[i]) / s) / 2;"))
+    assert audited(text, DATA).status == "unverified"
+    assert audited(text, DATA, outcome=["y"]).outcome == audited(program("y ~ normal(mu, s);"), DATA).outcome
+
+
+def test_a_rate_that_the_audit_cannot_compute_from_the_count_is_not_taken_as_fixed(audited):
+    model = each("real r = k[i] > s ? 1 : 2; target += k[i] * log(r) - r - lgamma(k[i] + 1);")
+    assert audited(program(model), DATA).status == "unverified"
+
+
 @pytest.mark.parametrize(
     ("transformed", "model", "jacobian"),
     [

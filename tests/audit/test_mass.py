@@ -74,6 +74,7 @@ MASSES = {
     ),
     "two priors": (X, "x ~ normal(0, 1); x ~ normal(1, 2);", stats.norm.logpdf(1, 0, sqrt(5))),
     "a mixture": (S, "target += log_mix(0.25, normal_lpdf(s | 0, 0.01), exponential_lpdf(s | 1));", log(0.875)),
+    "a vector of two variables": (X + "real z;", "[x, z]' ~ multi_normal([0, 1]', [[2, 1], [1, 2]]);", 0),
     "a vague gamma": (S, "s ~ gamma(0.001, 0.001);", 0),
     "a constant": (X, "x ~ std_normal(); target += lgamma(N + 2);", lgamma(5)),
 }
@@ -126,6 +127,30 @@ WITHHELD = {
     "a joint kernel": (X + "real z;", "target += -abs(x * z) - square(x);", "unverified", "unknown-term"),
     "a branch on a parameter": (X, "if (x > 0) x ~ std_normal();", "unverified", "not-followed"),
     "a while loop": (X, "int i = 0; while (i < 1) { x ~ std_normal(); i += 1; }", "unverified", "not-followed"),
+    "a bound within a vector": (
+        X + S,
+        "[x, s]' ~ multi_normal([0, 1]', [[2, 1], [1, 2]]);",
+        "unverified",
+        "constrained-prior",
+    ),
+    "a vector with a second prior": (
+        X + "real z;",
+        "[x, z]' ~ multi_normal([0, 1]', [[2, 1], [1, 2]]); z ~ std_normal();",
+        "unverified",
+        "unknown-term",
+    ),
+    "a vector with a repeat": (
+        X + "real z;",
+        "[x, x, z]' ~ multi_normal(scales, diag_matrix(scales));",
+        "unverified",
+        "unknown-term",
+    ),
+    "a vector about itself": (
+        X + "real z;",
+        "[x, z]' ~ multi_normal([z, 0]', [[2, 1], [1, 2]]);",
+        "unverified",
+        "circular",
+    ),
     "part of a simplex": ("simplex[3] p;", "p[1] ~ beta(2, 2);", "unverified", "constrained-prior"),
     "a bound from the outcome": ("real<lower=max(y)> x;", "x ~ exponential(1);", "unverified", "bound-from-outcome"),
 }

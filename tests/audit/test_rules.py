@@ -88,6 +88,12 @@ DRAWS = {
         [1, 1, 2, 2],
         [2, 2, 8, 8],
     ),
+    "a vector of two variables": (
+        "real child; vector[2] a; vector[2] b;",
+        "for (j in 1:2) [b[j], a[j]]' ~ multi_normal([j, 5]', [[1, 1], [1, 4]]); child ~ normal(a[1] - b[1], 1);",
+        [4, 5, 5, 1, 2],
+        [20, 29, 29, 2, 5],
+    ),
 }
 
 

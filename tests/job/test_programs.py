@@ -21,8 +21,9 @@ FORMS = """functions {
     if (k == 0) return log_sum_exp(log(p), log1m(p) + poisson_lpmf(0 | rate));
     return log1m(p) + poisson_lpmf(k | rate);
   }
+  real rayleigh_by_hand_lpdf(real v, real s) { return log(2 * v * s) - s * v^2; }
 }
-data { array[3] int a; vector[2] b; vector[2] c; vector[2] d; array[2] int e; array[2] int f; matrix[2, 1] X; int M; }
+data { array[3] int a; array[2] int h; vector[2] b, c, d, g; array[2] int e, f; matrix[2, 1] X; int M; }
 transformed data { vector[2] log_d = log(d); }
 parameters { real<lower=0, upper=1> p; }
 model {
@@ -33,6 +34,8 @@ model {
   e ~ poisson(3 * p) T[1, 6];
   f ~ bernoulli_logit_glm(X, 0, [p]');
   target += M * normal_lccdf(1 | p, 1);
+  for (i in 1:2) g[i] ~ rayleigh_by_hand(p);
+  for (i in 1:2) target += h[i] * log(p) - p - lgamma(h[i] + 1);
 }"""
 FORMS_DATA = {
     "a": [0, 3, 1],
@@ -43,6 +46,8 @@ FORMS_DATA = {
     "f": [0, 1],
     "X": [[1], [2]],
     "M": 2,
+    "g": [0.6, 1.1],
+    "h": [1, 0],
 }
 
 
@@ -50,9 +55,11 @@ def forms_terms(p):
     d = {name: np.array(value) for name, value in FORMS_DATA.items()}
     return np.concatenate([
         p * (d["a"] == 0) + (1 - p) * stats.poisson(2).pmf(d["a"]),
+        stats.poisson(p).pmf(d["h"]),
         stats.truncnorm(-p, np.inf, p).pdf(d["b"]),
         p * stats.norm(0).pdf(d["c"]) + (1 - p) * stats.norm(2).pdf(d["c"]),
         stats.lognorm(2, scale=np.exp(p)).pdf(d["d"]),
+        stats.rayleigh(scale=(2 * p) ** -0.5).pdf(d["g"]),
         stats.poisson(3 * p).pmf(d["e"]) / stats.poisson(3 * p).pmf(np.arange(1, 7)).sum(),
         stats.logistic.cdf([-p, 2 * p]),
         [stats.norm(p).sf(1)] * 2,
