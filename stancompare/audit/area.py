@@ -1,7 +1,4 @@
-"""Whether hand-written densities, each of one real observation, integrate to 1.
-
-A poor quadrature can only fail a density that deserved to pass: no error lands on 1 at several random parameters.
-"""
+"""Whether hand-written densities, each of one real observation, integrate to 1."""
 
 from collections.abc import Callable, Iterator
 
@@ -15,6 +12,9 @@ from stancompare.audit.trials import within
 MOST_OBSERVATIONS = 10_000
 TOLERANCE = 1e-5
 """For the log areas of all the observations together."""
+WIDE = np.full(24, 2.5)
+"""The sizes of further trial points, which reach the ends of bounded ranges. A sample of observations meets them."""
+SAMPLE = 100
 
 _STEP = 1 / 64
 _T = np.arange(-3.5, 3.5, _STEP)
@@ -37,8 +37,17 @@ def supports(observed: Array, declared: tuple[Array, Array]) -> Iterator[tuple[A
             tried.append(ends)
 
 
-def log_areas(log_density: LogDensity, low: Array, high: Array) -> Array:
-    """For each observation. NaN if its density is nowhere a number, as at parameters that Stan would reject."""
+def confirmed(log_density: LogDensity, low: Array, high: Array) -> Array | None:
+    """Which areas are surely 1, or None if one is not. Rounding hides the rest, such as that under a pole at 1."""
+    areas, errors = _log_areas(log_density, low, high)
+    sure = errors < 1e-7
+    if (areas > 1e-3).any() or np.maximum(np.abs(areas) - 10 * errors, 0)[sure].sum() > TOLERANCE:
+        return None
+    return sure
+
+
+def _log_areas(log_density: LogDensity, low: Array, high: Array) -> tuple[Array, Array]:
+    """For each observation, and how far half the nodes miss it."""
     two_sided = np.isfinite(low) & np.isfinite(high)
 
     def height(free: Array) -> Array:
@@ -47,7 +56,7 @@ def log_areas(log_density: LogDensity, low: Array, high: Array) -> Array:
         one_sided = np.where(np.isfinite(low), free, np.where(np.isfinite(high), -free, 0))
         log_slope = np.where(two_sided, np.log(high - low) - np.logaddexp(0, free) - np.logaddexp(0, -free), one_sided)
         heights = log_density(x) + log_slope
-        return np.where((low < x) & (x < high) & ~np.isnan(heights), heights, -INF)
+        return np.where((low < x) & (x < high) & np.isfinite(heights), heights, -INF)
 
     with np.errstate(all="ignore"):
         peak, reach = np.zeros((len(low), 1)), 30.0
@@ -59,6 +68,6 @@ def log_areas(log_density: LogDensity, low: Array, high: Array) -> Array:
         steps = np.geomspace(1e-12, 1e12, 80)
         falls = np.minimum(height(peak - steps), height(peak + steps)) < top - 1
         scale = steps[falls.argmax(axis=1)][:, None]
-        areas = logsumexp(height(peak + scale * _NODES) + _LOG_WEIGHTS, axis=1) + np.log(scale[:, 0])
-        rejected = np.isnan(log_density(within(np.zeros((len(low), 1)), low, high)))[:, 0] & (top[:, 0] == -INF)
-    return np.where(rejected, np.nan, areas)
+        parts = height(peak + scale * _NODES) + _LOG_WEIGHTS + np.log(scale)
+        areas = logsumexp(parts, axis=1)
+        return areas, np.abs(logsumexp(parts[:, ::2], axis=1) + np.log(2) - areas)

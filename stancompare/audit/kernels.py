@@ -81,8 +81,8 @@ def hand_written(term: Term, data: frozenset[Variable] = frozenset()) -> Doubt:
     return Doubt(
         "unknown-term",
         f"This hand-written term {about}may be part of the likelihood, whose constants cannot be checked. Use one of "
-        "Stan's distributions, or name the outcome with --outcome: a prior is then known as one, and a loop over "
-        "single observations is tested. Or, if it is normalised, say so with --trust.",
+        "Stan's distributions. If it is a prior, or one observation's whole density in a loop, name the outcome "
+        "with --outcome. If it is normalised in another way, say so with --trust.",
         term.place,
         "y ~ normal(mu, sigma);  // or whichever distribution it stands for",
     )

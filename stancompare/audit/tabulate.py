@@ -13,14 +13,14 @@ from itertools import product
 import numpy as np
 
 from stancompare.arrays import Array
-from stancompare.audit.area import MOST_OBSERVATIONS, TOLERANCE, log_areas, supports
+from stancompare.audit.area import MOST_OBSERVATIONS, SAMPLE, WIDE, confirmed, supports
 from stancompare.audit.canonical import ONE, Unknown
-from stancompare.audit.functions import INF
+from stancompare.audit.functions import INF, STEPS
 from stancompare.audit.reach import ids, latest
 from stancompare.audit.symbols import Local, Loop, Scope, Variable, carries, reads, scope_operands, walk
 from stancompare.audit.terms import Term
 from stancompare.audit.trace import Effect
-from stancompare.audit.trials import bounds, is_one
+from stancompare.audit.trials import bounds, is_one, trial_world
 from stancompare.audit.values import totals
 from stancompare.audit.views import View, World
 from stancompare.stan import syntax as s
@@ -52,7 +52,8 @@ def tabulate(increments: list[Effect], doubtful: list[Term], trial: World, outco
         terms = [term for term in doubtful if term.effect in effects]
         if own := [effect for effect in effects if any(term.effect is effect for term in terms)]:
             # A prior's density also integrates to 1 over its mean, so a real outcome must be one by the user's word.
-            named = outcome or {one.name for term in terms if term.variate for one in carries(term.variate)}
+            variates = [carries(term.variate) for term in terms if term.variate]
+            named = outcome or {one.name for variate in variates if len(variate) == 1 for one in variate}
             table = partial(_table, scope=scope, trial=trial, outcome=outcome, real=frozenset(named))
             # A hand-written term may also normalise a density in the same loop.
             found.append(table(own) or (table(effects) if scope and own != effects else None))
@@ -69,13 +70,20 @@ def _table(
         if variable.parameter or (outcome and variable.name not in outcome) or not (counts or variable.name in real):
             continue
         with suppress(Unknown):
-            passes = trial.view(ONE).enter(scope)[1]
+            passes = _adding(effects, len(scope), trial.view(ONE).enter(scope)[1], variable)
             views = [passes.of(part) for part in parts]
             cells = _own_cells(views, variable)
             test = _adds_up if counts else _integrates
             if cells is not None and test(effects, len(scope), _trying(passes, effects, variable), variable, cells):
                 return Tabulated(effects, passes, cells, views, variable)
     return None
+
+
+def _adding(effects: list[Effect], depth: int, passes: View, variable: Variable) -> View:
+    """Without the passes that other data skip."""
+    if any(variable in reads(part) for effect in effects for part in scope_operands(effect.scope[depth:])):
+        return passes
+    return passes.take(np.unique(np.concatenate([passes.enter(effect.scope[depth:])[0] for effect in effects])))
 
 
 def _own_cells(views: list[View], variable: Variable) -> Array | None:
@@ -102,26 +110,36 @@ def _trying(passes: View, effects: list[Effect], variable: Variable) -> View:
 
 
 def _integrates(effects: list[Effect], depth: int, passes: View, variable: Variable, cells: Array) -> bool:
-    world, positions = passes.world, cells[:, 0] - passes.world.offsets[variable]
-    if cells.shape[1] > 1 or world.size(variable) > MOST_OBSERVATIONS:
+    trial, positions = passes.world, cells[:, 0] - passes.world.offsets[variable]
+    # No node of a quadrature meets the one value that `y == 0` picks out.
+    steps = (node for node in walk(_roots(effects)) if getattr(node, "name", "") in {*STEPS, "&&", "||"})
+    if cells.shape[1] > 1 or trial.size(variable) > MOST_OBSERVATIONS or any(variable in reads(one) for one in steps):
         return False
 
-    def log_density(point: int, x: Array) -> Array:
+    def log_density(world: World, point: int, rows: Array, x: Array) -> Array:
         values = np.zeros((world.size(variable), x.shape[1]))
-        values[positions] = x
+        values[positions[rows]] = x
         given = {parameter: own[:, point, None] for parameter, own in world.parameters.items()} | {variable: values}
-        return _added(effects, depth, passes.within(replace(world, parameters=given, width=x.shape[1], spread=True)))
+        spread = replace(world, parameters=given, width=x.shape[1], spread=True)
+        return _added(effects, depth, passes.take(rows).within(spread))
 
-    for low, high in supports(world.data[variable.name].ravel()[positions], bounds(world, variable, positions)):
-        met = np.zeros(passes.n, bool)
-        for point in range(world.width):
-            areas = log_areas(partial(log_density, point), low, high)
-            if not np.nansum(np.abs(areas)) < TOLERANCE:
-                break
-            met |= ~np.isnan(areas)
-        else:
-            return bool(met.all())
-    return False
+    def holds(low: Array, high: Array) -> bool:
+        sure = np.zeros(passes.n, int)
+        for world, rows in ((trial, every), (trial_world(trial, list(trial.parameters), WIDE), sample)):
+            for point in range(world.width):
+                found = confirmed(partial(log_density, world, point, rows), low[rows], high[rows])
+                if found is None:
+                    return False
+                sure[rows] += found
+        return bool(sure.min() >= 2)
+
+    every = np.arange(passes.n)
+    sample = every[:: -(-passes.n // SAMPLE)]
+    # A pass that adds nothing would count as a uniform density on the unit interval.
+    if not log_density(trial, 0, every, np.tile([0.3, 0.6], (passes.n, 1))).any(axis=1).all():
+        return False
+    observed = trial.data[variable.name].ravel()[positions]
+    return any(holds(*ends) for ends in supports(observed, bounds(trial, variable, positions)))
 
 
 def _adds_up(effects: list[Effect], depth: int, passes: View, variable: Variable, cells: Array) -> bool:

@@ -16,14 +16,14 @@ SIZES = np.array([0.8, 0.8, 0.8, 0.02, 0.0005])
 TOLERANCE = 1e-9
 
 
-def trial_world(world: World, parameters: list[Variable]) -> World:
+def trial_world(world: World, parameters: list[Variable], sizes: Array = SIZES) -> World:
     values: dict[Variable, Array] = {}
-    world = world.at(values, len(SIZES), guess=True)
+    world = world.at(values, len(sizes), guess=True)
     for variable in parameters:
         # By name, so that a parameter has the same values in every program.
         free = (
-            np.random.default_rng(list(variable.name.encode())).normal(size=(*world.shapes[variable], len(SIZES)))
-            * SIZES
+            np.random.default_rng(list(variable.name.encode())).normal(size=(*world.shapes[variable], len(sizes)))
+            * sizes
         )
         match variable.declared.constraint:
             case "simplex" | "row_stochastic_matrix":
@@ -33,10 +33,10 @@ def trial_world(world: World, parameters: list[Variable]) -> World:
             case "ordered" | "positive_ordered":
                 free = np.cumsum(np.exp(free), axis=-2)
             case "":
-                free = within(free.reshape(-1, len(SIZES)), *bounds(world, variable))
+                free = within(free.reshape(-1, len(sizes)), *bounds(world, variable))
             case _:
                 free = np.exp(free)
-        values[variable] = free.reshape(-1, len(SIZES))
+        values[variable] = free.reshape(-1, len(sizes))
     return world
 
 

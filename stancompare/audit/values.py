@@ -199,7 +199,7 @@ def _called(view: View, expr: s.Call) -> Array:
     match expr.name:
         case name if name in CONSTANTS and not args:
             return np.full((view.n, 1), CONSTANTS[name])
-        case "&&" | "||" if not varies(expr) and view.world.width_of(expr) == 1:
+        case "&&" | "||" if not varies(expr):
             # The second operand may be out of range where the first decides.
             out = view.of(args[0]).values() != 0
             rows = np.flatnonzero(out[:, 0] == (expr.name == "&&"))

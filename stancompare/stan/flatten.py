@@ -31,7 +31,7 @@ class Inlined(s.Block):
 
     place: s.Place
     variate: s.Expr | None
-    """Its first argument, if the function is the user's own density."""
+    """Its first argument, if the function is the user's own density or tail probability."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -186,7 +186,7 @@ class _Flattener:
         if call.type.base == "void" or (call.type.plain and call.type.rank == 0):
             if call.type.base != "void":
                 out.append(s.Declare(place, self.result.name, s.Sized(call.type)))
-            density = call.name.endswith(("_lpdf", "_lpmf"))
+            density = call.name.endswith(("_lpdf", "_lpmf", "_lcdf", "_lccdf"))
             out.append(Inlined((*start, *self.body(body, names)), place, call.args[0] if density else None))
             return self.result
         # A container's size is only known inside, so its variables have to outlive the call.

@@ -106,6 +106,8 @@ BY_HAND = {
         f"real w = v < p ? s : 2 * s; return -{ROOT} - log(w) - square((v - m) / w) / 2;",
         False,
     ),
+    "mass lost in a part of the prior": ("real g = 6 * p - 1; return log(s) + g * v - s / g * expm1(g * v);", False),
+    "a point that is left out": ("return (v != 2) * (log(s) - s * v);", False),
     "a branch on the observation": (f"return -{ROOT} - square(v - m) / 2 + (v > 5 && v < 6 ? 1 : 0);", False),
 }
 
@@ -122,6 +124,33 @@ def test_a_density_of_ones_own_passes_only_if_it_integrates_to_one(audited, body
 def test_a_density_is_found_wherever_it_lies(audited, scale):
     model = f"y[i] ~ own({scale} * (mu + 1000 * x[i]), {scale} * s, p);"
     assert audited(own_density(BY_HAND["a normal"][0], model), DATA).status == "ok"
+
+
+UNIT = DATA | {"y": [0.2, 0.5, 0.7, 0.4, 0.9]}
+BETA = "real a = p * s; real b = s - a; return (a - 1) * log(v) + (b - 1) * log1m(v) - lbeta(a, b);"
+
+
+def test_a_pole_that_rounding_hides_at_some_parameters_does_not_fail_a_density(audited):
+    assert audited(own_density(BETA, "y[i] ~ own(mu, 5 * s, p);"), UNIT).status == "ok"
+
+
+def test_a_skipped_observation_is_not_uniform(audited):
+    skipped = audited(own_density(BETA, "if (cens[i]) y[i] ~ own(mu, 5 * s, p);"), UNIT)
+    assert skipped.outcome == audited(program(each("if (cens[i]) y[i] ~ beta(s, p);")), UNIT).outcome
+    assert audited(own_density(BETA, "target += cens[i] * own_lpdf(y[i] | mu, 5 * s, p);"), UNIT).status == "unverified"
+
+
+@pytest.mark.parametrize(
+    "model", ["x[i] - y[i] ~ own(mu, s, p);", "if (i == 1) p - x[i] ~ own(0, 1, 1); y[i] ~ normal(mu, s);"]
+)
+def test_a_variate_of_two_variables_does_not_say_which_is_the_outcome(audited, model):
+    assert audited(own_density(BY_HAND["a normal"][0], model), DATA).status == "unverified"
+
+
+def test_ones_own_tail_probability_is_not_taken_for_a_prior(audited):
+    text = "functions { real own_lccdf(real v, real s) { return -s * v; } }"
+    text += program("y ~ exponential(s); target += own_lccdf(x[1] | s);")
+    assert audited(text, DATA, outcome=["y"]).status == "unverified"
 
 
 def test_a_typed_density_is_tested_once_the_outcome_is_named(audited):
