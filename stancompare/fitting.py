@@ -8,6 +8,7 @@ import itertools
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy import special
@@ -24,6 +25,7 @@ from stancompare.settings import Settings
 from stancompare.stan.build import Build
 from stancompare.stan.density import Density
 from stancompare.stan.sampling import Chains, Plan, SamplingFailed, sample
+from stancompare.trapped import in_rounding_noise, sample_untrapped
 
 MOST_ATTEMPTS = 4
 MOST_MODES = 8
@@ -37,6 +39,8 @@ ADVICE = {
     "(`theta = mu + tau * z` with `z ~ std_normal()`). Declare every constraint as a bound.",
     "not-converged": "Look for parameters that the data cannot tell apart, and identify them by a constraint or a "
     "tighter prior. If the chains are only slow, raise --warmup and --draws.",
+    "rounding-noise": "Keep the parameter that runs away from such values, by a bound or a prior with a lighter "
+    "tail. A negative binomial's shape is the usual one.",
     "few-draws": "Raise --draws, or reparameterise so that the chains move faster.",
     "uncovered-mode": "Remove the symmetry with a constraint (an `ordered` vector, a sign), or use priors that rule "
     "out the modes that you do not mean.",
@@ -82,8 +86,15 @@ class _Attempt:
     def divergences(self) -> int:
         return sum(int(self.chains.stats["diverging"].ravel()[region.rows].sum()) for region in self.covered.major)
 
+    @cached_property
+    def trapped(self) -> Array:
+        """(2, chain): at its first draw, and at its last."""
+        return np.array([in_rounding_noise(self.chains.draws[:, at], self.covered.target) for at in (0, -1)])
+
     @property
     def sampler_problems(self) -> list[Problem]:
+        if self.trapped.any():
+            return [Problem("rounding-noise", "A chain is trapped where Stan's density is only rounding error.")]
         problems = coverage_problems(self.covered)
         if self.divergences:
             at = f" at adapt_delta {self.plan.adapt_delta}" if self.plan.warmup else ""
@@ -98,7 +109,7 @@ class _Attempt:
         """Whether another attempt would only cost time."""
         diverging = self.plan.adapt_delta >= 0.99 and self.divergences > HOPELESS * len(self.covered.points)
         crowded = sum(share > MINOR for _, share in self.covered.missed) > MOST_MODES
-        return diverging or crowded or not self.covered.modes.complete
+        return diverging or crowded or self.trapped[0].any() or not self.covered.modes.complete
 
     @property
     def problems(self) -> list[Problem]:
@@ -190,7 +201,7 @@ def _cover(
     plan: Plan, run: Callable[[Plan], Chains], density: Density, known: list[Mode], rng: np.random.Generator
 ) -> _Attempt:
     """Sample, and then run chains from each mode that has too few draws. Adds the modes to `known`."""
-    chains = run(plan)
+    chains = sample_untrapped(run, plan, density)
     tried: list[Mode] = []
     while True:
         covered = survey(chains.draws, density, density.hessian, rng, program=density, known=known)
@@ -201,7 +212,7 @@ def _cover(
         if not wanting or len(tried) + len(wanting) > MOST_MODES or not covered.modes.complete:
             return _Attempt(plan, chains, covered)
         tried += wanting
-        runs = [chains, *(run(at_mode(plan, mode)) for mode in wanting)]
+        runs = [chains, *(sample_untrapped(run, at_mode(plan, mode), density) for mode in wanting)]
         stats = {name: np.concatenate([each.stats[name] for each in runs]) for name in chains.stats}
         chains = Chains(np.concatenate([each.draws for each in runs]), stats)
 

@@ -26,6 +26,7 @@ from stancompare.records import Estimate, Evidence, Finding
 from stancompare.settings import Settings
 from stancompare.stan.density import StanError
 from stancompare.stan.sampling import SamplingFailed
+from stancompare.trapped import in_rounding_noise
 from stancompare.workers import Machine
 
 
@@ -128,6 +129,8 @@ def _confirmed(fitted: Fitted) -> tuple[Fitted, LogLik | None, list[Finding]]:
     """Hold the audit's account and the user's `log_lik` to the compiled program, at a few of the draws."""
     audit, compiled, program = fitted.audit, fitted.compiled, fitted.model.program()
     few = fitted.points[np.linspace(0, len(fitted.points) - 1, 6).astype(int)]
+    if not (noisy := in_rounding_noise(few, fitted.density)).all():
+        few = few[~noisy]
     if audit.analysis and (misread := unaccounted(audit.analysis, compiled, few)):
         audit, compiled = (
             audit if audit.correction is None else withheld(audit, misread),

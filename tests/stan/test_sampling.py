@@ -33,6 +33,11 @@ def test_a_kept_metric_samples_a_scale_below_stans_floor(in_worker):
     assert chains.stats["tree_depth"].max() <= 5
 
 
+def test_one_chain_can_be_run_again_from_its_start(in_worker):
+    plan = replace(PLAN, chains=1, first_chain=9, starts=np.array([[0.5, 0.1]]))
+    assert in_worker(sampled, location_scale(), plan)[0].draws.shape == (1, 500, 2)
+
+
 def test_unit_vectors_get_their_radius_back(in_worker):
     chains, _, _ = in_worker(sampled, parts(directions=1), PLAN, [slice(0, 3)])
     assert stats.kstest(np.linalg.norm(chains.draws, axis=2).ravel(), stats.chi(3).cdf).pvalue > 0.001
