@@ -8,7 +8,7 @@ from stancompare.audit.functions import INF, UNARY
 from stancompare.audit.ranges import Ranges
 from stancompare.audit.reach import parameters_of, varying
 from stancompare.audit.rules import Argument
-from stancompare.audit.symbols import calls_of, varies
+from stancompare.audit.symbols import call, calls_of, free_loops, varies
 from stancompare.audit.terms import Term
 from stancompare.audit.trials import bounds, same
 from stancompare.audit.values import Applied
@@ -93,6 +93,27 @@ def log_kept(term: Term, path: Path, trial: World, renormalised: list[Match]) ->
     if not np.isfinite(kept).all():
         raise _dependent_cut(term, applied, path, np.flatnonzero(~np.isfinite(kept)))
     return kept
+
+
+def kept_by_parent(term: Term, path: Path, world: World) -> View | None:
+    """The log mass, where a parameter bounds a fixed distribution: `real<lower=a> b; b ~ normal(0, 1);`.
+
+    That orders two priors. It cannot be censoring, whose limit is data and whose distribution has the parameters.
+    """
+    assert term.applied is not None
+    use, declared = term.applied.use, path.variable.declared
+    arguments, ends = use.call.args[1:], [end for end in (declared.lower, declared.upper) if end]
+    if path.steps or use.limits or use.rule.law is None or use.rule.variate != "real" or any(map(varies, arguments)):
+        return None
+    if sum(map(varies, ends)) != 1 or any(one.type.rank or free_loops(one) for one in (*arguments, *ends)):
+        return None
+
+    def tail(function: str, end: s.Expr) -> s.Call:
+        return s.Call(s.REAL, f"{use.family}_{function}", (end, *arguments))
+
+    if len(ends) == 1:
+        return View(world, tail("lccdf" if declared.lower else "lcdf", ends[0]), len(path.ids))
+    return View(world, call("log_diff_exp", tail("lcdf", ends[1]), tail("lcdf", ends[0])), len(path.ids))
 
 
 def _may_close(applied: Applied) -> bool:

@@ -15,7 +15,7 @@ from stancompare.arrays import Array
 from stancompare.audit.canonical import Unknown
 from stancompare.audit.classify import Sorted, Stated
 from stancompare.audit.constrained import settle_constrained
-from stancompare.audit.cuts import image, limits, log_kept, truncated
+from stancompare.audit.cuts import image, kept_by_parent, limits, log_kept, truncated
 from stancompare.audit.doubts import Doubt, cell_names, named
 from stancompare.audit.functions import INF
 from stancompare.audit.gaussian import settle_gaussian
@@ -53,6 +53,8 @@ class _Mass:
         """The cells that a mixture covers."""
         self.left = np.zeros(self.world.cell_count)
         """For each cell, the constant that integrating it out leaves behind."""
+        self.handed_up = np.zeros(self.world.cell_count, bool)
+        """The cells whose cut is a factor on the parameter that bounds them."""
 
     def run(self, parameters: list[Variable]) -> Prior:
         found = self.found
@@ -161,6 +163,10 @@ class _Mass:
         for one in exact:
             for factor, view in one.path.log_slope():
                 self.leave(view, -factor, one.path.ids, one.term.place)
+            renormalised = any(match.density is one.term for match in self.found.renormalised)
+            if not renormalised and (kept := kept_by_parent(one.term, one.path, self.world)):
+                self.leave(kept, 1, one.path.ids, one.term.place)
+                self.handed_up[one.path.ids] = True
 
         ends = limits(Path(cells, variable, cells), self.world)
         self.prior.needs += [Need(cells, view, place) for view in ends]
@@ -246,7 +252,8 @@ class _Mass:
         if rule.ranks[0]:
             self.prior.factors += multivariate_factors(term, path, self.found.stated, self.trial)
         else:
-            kept = float(log_kept(term, path, self.trial, self.found.renormalised).sum())
+            handed_up = self.handed_up[path.ids].all()
+            kept = 0.0 if handed_up else float(log_kept(term, path, self.trial, self.found.renormalised).sum())
             reason = f"The bounds of {names} cut its prior."
             self.prior.pieces += (
                 [Piece("cut-prior", kept, reason, term.place, truncated(term, path, self.trial))] if kept else []
@@ -302,7 +309,12 @@ class _Mass:
                 self.prior.factors.append(
                     Factor("remainder", variable, cells[own, None], integral=integral, place=place)
                 )
-        reason = f"The prior of {cell_names(world, cells)}, with every term on it, does not integrate to 1."
+        bounding = any(
+            kernel.sources is not None and np.isin(kernel.sources, np.flatnonzero(self.handed_up)).any()
+            for kernel in kernels
+        )
+        beside = "the priors that it bounds" if bounding else "every term on it"
+        reason = f"The prior of {cell_names(world, cells)}, with {beside}, does not integrate to 1."
         self.prior.pieces.append(Piece("integrated-prior", float(log_mass), reason, place, alone=variable))
 
     def vet(self, kernel: Kernel, cells: Array, *, has_density: bool) -> None:

@@ -75,6 +75,22 @@ MASSES = {
     "two priors": (X, "x ~ normal(0, 1); x ~ normal(1, 2);", stats.norm.logpdf(1, 0, sqrt(5))),
     "a mixture": (S, "target += log_mix(0.25, normal_lpdf(s | 0, 0.01), exponential_lpdf(s | 1));", log(0.875)),
     "a vector of two variables": (X + "real z;", "[x, z]' ~ multi_normal([0, 1]', [[2, 1], [1, 2]]);", 0),
+    "a bound that orders two priors": (
+        X + "real<lower=x> z;",
+        "x ~ normal(0, 3); z ~ normal(1, 4);",
+        stats.norm.logcdf(0.2),
+    ),
+    "a bound on a narrow prior": (
+        X + "real<upper=x> z;",
+        "x ~ normal(0, 3); z ~ normal(6, 1e-4);",
+        stats.norm.logsf(2),
+    ),
+    "a bound on several": (S + "vector<lower=0, upper=s>[3] z;", "s ~ exponential(1); z ~ exponential(1);", -log(4)),
+    "a bound that is already truncated": (
+        X + "real<lower=x> z;",
+        "x ~ std_normal(); target += normal_lpdf(z | 0, 1) - normal_lccdf(x | 0, 1);",
+        0,
+    ),
     "a vague gamma": (S, "s ~ gamma(0.001, 0.001);", 0),
     "a constant": (X, "x ~ std_normal(); target += lgamma(N + 2);", lgamma(5)),
 }
@@ -150,6 +166,13 @@ WITHHELD = {
         "[x, z]' ~ multi_normal([z, 0]', [[2, 1], [1, 2]]);",
         "unverified",
         "circular",
+    ),
+    "a bound with no prior": (X + "real<lower=x> z;", "z ~ std_normal();", "undefined", "improper-prior"),
+    "a chain of bounds": (
+        X + "real<lower=x> z; real<lower=z> w;",
+        "x ~ std_normal(); z ~ std_normal(); w ~ std_normal();",
+        "unverified",
+        "not-followed",
     ),
     "part of a simplex": ("simplex[3] p;", "p[1] ~ beta(2, 2);", "unverified", "constrained-prior"),
     "a bound from the outcome": ("real<lower=max(y)> x;", "x ~ exponential(1);", "unverified", "bound-from-outcome"),

@@ -72,6 +72,12 @@ DRAWS = {
     "transformed": ("real<lower=0> x;", "log(x) ~ normal(0, 0.5); target += -log(x);", [np.exp(0.125)], [np.exp(0.5)]),
     "triangle": ("real<lower=0, upper=1> a; real<lower=0, upper=1 - a> b;", "", [1 / 3] * 2, [1 / 6] * 2),
     "ordered": ("ordered[2] x;", "x ~ std_normal();", [-1 / np.sqrt(np.pi), 1 / np.sqrt(np.pi)], [1, 1]),
+    "ordered by a bound": (
+        "real a; real<lower=a> b;",
+        "a ~ std_normal(); b ~ std_normal();",
+        [-1 / np.sqrt(np.pi), 1 / np.sqrt(np.pi)],
+        [1, 1],
+    ),
     "ordered, unlike": (
         "positive_ordered[2] x;",
         "x[1] ~ exponential(1); x[2] ~ exponential(3);",

@@ -36,6 +36,11 @@ MASSES = {
         "x ~ normal(0, 100); target += -fmax(0, x - 50);",
         log_integral(lambda x: stats.norm.pdf(x, 0, 100) * math.exp(min(0, 50 - x)), -900, 100),
     ),
+    "a prior that reaches a parameter through a bound": (
+        "real<lower=0> a; real<lower=a> b;",
+        "b ~ exponential(4);",
+        -math.log(4),
+    ),
     "a very wide kernel": ("real x;", "target += -0.5 * square(x / 1e6);", math.log(1e6 * math.sqrt(2 * math.pi))),
     "a divisor of either sign": (
         "real a; real x;",
@@ -116,7 +121,6 @@ UNVERIFIED = {
         "a ~ normal(-3, 1); b ~ normal(-3, 1); target += log(a * b);",
     ),
     "a flat tail that ends in an overflow": ("real a;", "target += a - log(1 + exp(a));"),
-    "a prior that reaches a parameter through a bound": ("real<lower=0> a; real<lower=a> b;", "b ~ exponential(1);"),
     "a truncation term on a sum-to-zero vector": (
         "real<lower=1> tau; sum_to_zero_vector[3] x;",
         "tau ~ exponential(1); target += normal_lpdf(x | 0, tau) - 3 * normal_lccdf(-1 | 0, tau);",
