@@ -121,11 +121,16 @@ def test_a_stopped_run_goes_on_and_the_earlier_result_stays_whole(unbroken, tmp_
     stancompare.load(unbroken[0]).save(tmp_path)
     command, mark = [*COMMAND, "--seed", "2", "--out", tmp_path], f"marked-{os.getpid()}"
     run = subprocess.Popen(
-        command, stderr=subprocess.PIPE, stdout=subprocess.DEVNULL, text=True, env=os.environ | {"MARK": mark}
+        command,
+        stderr=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        text=True,
+        env=os.environ | {"MARK": mark},
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a shell's background jobs ignore Ctrl-C
     )
     # A stage can pass between two looks at the worker, and then the next one serves.
     model, word = stage.split(": ")
-    next(line for line in run.stderr if line.startswith(model) and (word in line or word == "sampling"))
+    seen = next(line for line in run.stderr if line.startswith(model) and (word in line or word == "sampling"))
     assert len(processes_marked(mark)) > 1 or sys.platform != "linux"
     run.send_signal(how)
     assert "Traceback" not in run.stderr.read()
@@ -135,7 +140,7 @@ def test_a_stopped_run_goes_on_and_the_earlier_result_stays_whole(unbroken, tmp_
         time.sleep(0.1)
     assert processes_marked(mark) == []
 
-    assert numbers(tmp_path) in (numbers(unbroken[0]), *[numbers(unbroken[1])] * (word == "done"))
+    assert numbers(tmp_path) in (numbers(unbroken[0]), *[numbers(unbroken[1])] * ("done" in seen))
     again = subprocess.run(command, capture_output=True, text=True, check=True)
     assert again.stderr.count("finished earlier") >= kept
     assert numbers(tmp_path) == numbers(unbroken[1])
