@@ -12,6 +12,8 @@ DROP = 7.568352613
 """Half the 99.99% point of chi-squared with one degree of freedom."""
 FAR = 1e4
 """An interval that is still open this many units from the maximum is taken to have no end."""
+WALL = 1e300
+"""What the optimiser is given where the likelihood is zero."""
 
 
 @dataclass(frozen=True)
@@ -27,20 +29,28 @@ class Profiler:
     def climb(self, start: Array, fixed: int | None = None) -> tuple[float, Array]:
         """The local maximum above `start`, with one coordinate held if `fixed` is given."""
         free = np.arange(len(start)) != fixed
-        point = start.copy()
+        highest = (-WALL, start.copy())
 
         def falling(values: Array) -> tuple[float, Array]:
+            nonlocal highest
+            point = start.copy()
             point[free] = values
             (value,), (gradient,) = self.value_and_gradient(point[None])
-            return (-value, -gradient[free]) if np.isfinite(value) else (1e300, np.zeros(free.sum()))
+            if not np.isfinite(value):
+                return WALL, np.zeros(free.sum())
+            highest = max(highest, (value, point), key=lambda found: found[0])
+            if not np.isfinite(gradient).all():
+                # Where a probability rounds to 1 the value is right, but Stan's gradient is not a number.
+                nearby = self.value_and_gradient(point + 1e-7 * np.eye(len(point)))[0]
+                gradient = np.nan_to_num((nearby - value) / 1e-7, posinf=0, neginf=0)
+            return -value, -gradient[free]
 
-        values = start[free]
         if free.any():
             options = {"ftol": 1e-14, "gtol": 1e-6, "maxiter": 2000}
-            values = optimize.minimize(
-                falling, values, jac=True, method="L-BFGS-B", bounds=self.box[free], options=options
-            ).x
-        return -falling(values)[0], point
+            optimize.minimize(falling, start[free], jac=True, method="L-BFGS-B", bounds=self.box[free], options=options)
+        else:
+            falling(start[free])
+        return highest
 
     def maxima(self) -> list[tuple[float, Array]]:
         """Highest first."""
@@ -58,14 +68,16 @@ class Profiler:
         return self._end(coordinate, inside[0], top, level, 0), self._end(coordinate, inside[-1], top, level, 1)
 
     def _end(self, coordinate: int, point: Array, top: float, level: float, side: int) -> float:
-        limit, step = self.box[coordinate, side], 0.25 if side else -0.25
+        limit, step, first = self.box[coordinate, side], 0.25 if side else -0.25, point
         while point[coordinate] != limit and abs(step) < FAR:
             outer = float(np.clip(point[coordinate] + step, *self.box[coordinate]))
             value, reached = self.height(coordinate, outer, point)
             if value <= level:
                 end = self._crossing(coordinate, point, outer, top, level)
-                # Following one ridge is cheap. Another may be higher where this one ends.
-                value, reached = self.height(coordinate, end, np.vstack([point, self.starts]))
+                # Following one ridge is cheap. Another may be higher where this one ends, or a long step has left it.
+                ahead = first + (point - first) * (end - first[coordinate]) / ((point - first)[coordinate] or 1)
+                starts = np.vstack([point, np.clip(ahead, *self.box.T), self.starts])
+                value, reached = self.height(coordinate, end, starts)
                 if value < level + 1e-6:
                     return float(end)
             point, step = reached, 2 * step

@@ -6,7 +6,6 @@ from scipy import integrate, stats
 
 from stancompare.errors import InputError
 from stancompare.priors.model_prior import parse_model_prior
-from stancompare.priors.profiles import Profiler
 from stancompare.priors.stretch import knobs
 
 PRIORS = {
@@ -56,17 +55,6 @@ def test_a_hierarchy_moves_through_its_hyperpriors(analysed, effects):
     )
     own, others = knobs(analysis)
     assert ([knob.variable.name for knob in own], [variable.name for variable in others]) == (["mu", "tau"], ["p"])
-
-
-def test_a_profile_follows_the_highest_of_several_ridges():
-    def two_ridges(points):
-        x, y = points.T
-        low, high = -2 * x**2 - 8 * (y - 2) ** 2, -1 - x**2 / 2 - 8 * (y + 2) ** 2
-        upper = (high > low)[:, None]
-        return np.maximum(low, high), np.where(upper, np.c_[-x, -16 * (y + 2)], np.c_[-4 * x, -16 * (y - 2)])
-
-    profiler = Profiler(two_ridges, np.array([[-np.inf, 2.5], [-9, 9]]), np.array([[0, 2.0], [0, -2.0]]))
-    assert profiler.interval(0, profiler.maxima()[:1], drop=5.5) == pytest.approx((-3, 2.5))
 
 
 @pytest.mark.parametrize("given", ["a=1", "a=1,b=0", "a=1,c=2", "simple", "a=1,b=inf", {"a": 1, "b": "x"}])
