@@ -31,6 +31,10 @@ def option(help: str, panel: str, metavar: str | None = None) -> Any:
     return typer.Option(help=help, rich_help_panel=panel, metavar=metavar, show_default=False)
 
 
+def switch(name: str, help: str, panel: str | None = None) -> Any:
+    return typer.Option(name, help=help, rich_help_panel=panel, metavar="")  # else it seems to take a <bool>
+
+
 DATA, PRIORS, WORD, COMPUTING, OUTPUT = "Data", "Priors", "Your word", "Computing", "Output"
 Models = Annotated[
     list[str] | None,
@@ -48,13 +52,11 @@ Constants = Annotated[
     ),
 ]
 Fill = Annotated[list[str] | None, option("The columns that fill a program's variable.", DATA, "NAME=COLUMN,...")]
-DropMissing = Annotated[
-    bool, typer.Option("--drop-missing", help="Leave out rows with missing values.", rich_help_panel=DATA)
-]
+DropMissing = Annotated[bool, switch("--drop-missing", "Leave out rows with missing values.", DATA)]
 Outcome = Annotated[list[str] | None, option("Which data are the outcome.", WORD, "NAME")]
 Shared = Annotated[list[str] | None, option("Improper priors that all models share.", WORD, "NAME,...")]
 Trust = Annotated[list[str] | None, option("Vouch for a program that is unverified.", WORD, "MODEL")]
-Json = Annotated[bool, typer.Option("--json", help="Print the results as JSON.", rich_help_panel=OUTPUT)]
+Json = Annotated[bool, switch("--json", "Print the results as JSON.", OUTPUT)]
 
 
 @app.command()
@@ -210,7 +212,7 @@ def report(
 
 @app.command()
 def doctor(
-    install: Annotated[bool, typer.Option("--install", help="Install and compile now, for work offline.")] = False,
+    install: Annotated[bool, switch("--install", "Install and compile now, for work offline.")] = False,
 ) -> None:
     """Show the toolchain and the cache."""
     for name, value in stancompare.doctor(install=install).items():

@@ -25,6 +25,7 @@ addEventListener("load", () => setTimeout(() => {
   seen.formulas = all("math[display=block]").map(formula => box(formula).height);
   seen.fractions = all("mfrac").map(({children: [top, bottom]}) => box(bottom).top - box(top).top);
   seen.overflow = document.documentElement.scrollWidth - document.documentElement.clientWidth;
+  seen.clipped = all(".together").filter(part => part.scrollWidth > part.clientWidth).length;
   seen.text = document.body.innerText;
   document.body.dataset.seen = JSON.stringify(seen);
 }, 500));
@@ -32,7 +33,7 @@ addEventListener("load", () => setTimeout(() => {
 """
 FLAGS = (
     "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking "
-    "--disable-component-update --disable-sync --window-size=1200,900 --virtual-time-budget=5000 --dump-dom"
+    "--disable-component-update --disable-sync --window-size=900,900 --virtual-time-budget=5000 --dump-dom"
 )
 
 

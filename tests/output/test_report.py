@@ -33,7 +33,7 @@ def test_a_browser_draws_the_report_from_the_file_alone(nb10_result, tmp_path):
     assert len(seen["images"]) == 10 and min(seen["images"]) > 400
     assert len(seen["formulas"]) == 3 and min(seen["formulas"]) > 15
     assert seen["fractions"] and min(seen["fractions"]) > 5
-    assert seen["overflow"] == 0
+    assert seen["overflow"] == seen["clipped"] == 0
     assert seen["text"].index("The data favour student_t very strongly") < seen["text"].index("Log evidence")
     assert not re.search(r":::|\\frac|tbl-colwidths|\bNone\b|\bnan\b", seen["text"])
     assert saved.is_ours(path)
