@@ -5,8 +5,13 @@ suppressMessages({
   library(bridgesampling)
 })
 arguments <- commandArgs(trailingOnly = TRUE)
-if (!file.exists(arguments[3])) saveRDS(stan_model(arguments[1]), arguments[3])
-model <- readRDS(arguments[3])
+# rstan cannot use a saved model in the process that compiled it.
+if (file.exists(arguments[3])) {
+  model <- readRDS(arguments[3])
+} else {
+  model <- stan_model(arguments[1])
+  saveRDS(model, arguments[3])
+}
 data <- jsonlite::fromJSON(arguments[2])
 set.seed(1)
 
