@@ -17,7 +17,7 @@ from stancompare.stan.toolchain import Toolchain
 # cmdstanpy logs healthy warm-up as errors. Real failures reach us as exceptions.
 logging.getLogger("cmdstanpy").disabled = True
 
-OPTIONS = {"STAN_THREADS": "true", "KEEP_OBJECT": "true"}
+OPTIONS = {"STAN_THREADS": "true", "KEEP_OBJECT": "true", "PRECOMPILED_HEADERS": "true"}
 
 
 @dataclass(frozen=True)
@@ -40,8 +40,11 @@ def build(code: str, toolchain: Toolchain, progress: Callable[[str], None] = lam
             cmdstanpy.compile_stan_file(source, cpp_options=dict(OPTIONS))
         except ValueError as error:
             raise StancompareError(f"The C++ compile failed:\n{str(error)[-2000:]}") from error
-        _make(toolchain, adapter, "stancompare-link", f"MODEL={folder / name}")
-        source.with_suffix(".o").unlink()
+        compiled = source.with_suffix(".o")
+        # Every use of SUNDIALS (stiff ODEs, DAEs and Newton's solver) starts with this call.
+        solvers = _solvers(toolchain, adapter, progress) if b"SUNContext_Create" in compiled.read_bytes() else ""
+        _make(toolchain, adapter, "stancompare-link", f"MODEL={folder / name}", f"SOLVERS={solvers}")
+        compiled.unlink()
 
     folder = make_once(cache_dir() / "builds" / name, compile_in)
     return Build(folder / name, folder / f"{name}.so")
@@ -62,6 +65,16 @@ def prepare(toolchain: Toolchain, progress: Callable[[str], None] = lambda _: No
         _make(toolchain, folder / "adapter", "stancompare-prepare", "-j2")
 
     return make_once(cache_dir() / "adapters" / digest(toolchain.key, source, rules), compile_in) / "adapter"
+
+
+def _solvers(toolchain: Toolchain, adapter: Path, progress: Callable[[str], None]) -> Path:
+    """Compile the SUNDIALS archive that a shared library can link, the first time that a program needs it."""
+
+    def compile_in(folder: Path) -> None:
+        progress("compiling the equation solvers (once)")
+        _make(toolchain, adapter, "stancompare-solvers", f"SOLVERS={folder / 'sundials.a'}", "-j2")
+
+    return make_once(adapter.parent / "solvers", compile_in) / "sundials.a"
 
 
 def _make(toolchain: Toolchain, adapter: Path, *arguments: str) -> None:
