@@ -157,8 +157,8 @@ def _matches(
         return {}
     if program is None:
         raise InputError(f"The declarations of `{name}` cannot be matched to a table. Give its data as Stan JSON.")
-    if column is None and len(numeric := [one for one in data.candidates if one.numeric] or data.candidates) == 1:
-        column = numeric[0].name
+    if column is None and len(data.candidates) == 1:
+        column = data.candidates[0].name
     return match_columns(program.declared("data"), data.table, constants, fill, column)
 
 

@@ -3,18 +3,17 @@
 import csv
 import io
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, time
 from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import webencodings
-
 from stancompare.errors import InputError
 from stancompare.inputs.limits import check_shape
 from stancompare.inputs.notation import is_number, is_value
+from stancompare.inputs.text import read_text
 from stancompare.inputs.wording import quoted, suggestion
 
 if TYPE_CHECKING:
@@ -22,6 +21,7 @@ if TYPE_CHECKING:
 
 # A separator that no table holds, so that a file of one column still has its quotes read.
 _NONE = "\x1f"
+_R_ASSIGNMENT = re.compile(r"""["'`]?[A-Za-z][\w.]*["'`]? *(<-|= *(c|structure)\()""")
 _WITH_UNIT = re.compile(r"[^,]+, ([kmcµn]?[gms]|m[lL]|%|°[CF]|\w+/\w+)\n")
 
 
@@ -32,35 +32,23 @@ class Cells:
     separator: str | None = None
     stored: frozenset[str] = frozenset()
     """Those that a worksheet holds as numbers, whose point is a decimal point in any locale."""
-
-
-def text_of(path: Path) -> str:
-    try:
-        text, _ = webencodings.decode(path.read_bytes(), "utf-8", errors="strict")
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise InputError(
-            f"Line {line} of {path.name} is not UTF-8 text, and the file does not say which encoding it has. "
-            'Save it as UTF-8 (in Excel, "CSV UTF-8").'
-        ) from None
-    return str(text)
+    notes: list[str] = field(default_factory=list)
 
 
 def text_cells(path: Path) -> Cells:
-    text = text_of(path)
-    if "\0" in text:
-        raise InputError(f"{path.name} is not plain text. Save it as CSV in UTF-8, or as .xlsx or .parquet.")
+    text, notes = read_text(path)
     check_shape(path.name, max(text.count("\n"), text.count("\r")) - 1)
     lines = [line.strip(" \n") + "\n" for line in io.StringIO(text.rstrip("\x1a"), newline=None)]
     top = list(islice((line for line in lines if line.strip()), 200))
+    if any(map(_R_ASSIGNMENT.match, [line for line in top if not line.startswith("#")][:1])):
+        raise r_dump_refusal(path)
     if len(top) == 1 and (values := _one_line(top[0].strip())):
-        return Cells({at: [value] for at, value in enumerate(values, 1)}, _NONE)
+        return Cells({at: [value] for at, value in enumerate(values, 1)}, _NONE, notes=notes)
     if top and (stated := re.fullmatch(r'"?sep=(.)"?\n', top[0])):
         separator, lines[lines.index(top[0])] = stated[1], "\n"
     else:
         separator = _separator(top)
-        if separator == ",":
-            _refuse_unit(top, path.name)
+        _refuse_two_readings(top, separator, path.name)
 
     rows: dict[int, list[str]] = {}
     reader, at = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True), 1
@@ -76,7 +64,14 @@ def text_cells(path: Path) -> Cells:
     # R's write.table leaves the row names out of the header.
     if len(rows.get(2, ())) == len(rows.get(1, ())) + 1 > 1 and lines[0][0] == '"' and lines[1].startswith('"1"'):
         rows[1].insert(0, "")
-    return Cells(rows, separator)
+    return Cells(rows, separator, notes=notes)
+
+
+def r_dump_refusal(path: Path) -> InputError:
+    return InputError(
+        f"{path.name} is in R's dump format, which is not read. Convert it to Stan JSON in R, with its path for FILE: "
+        '`e <- new.env(); source("FILE", local = e); cmdstanr::write_stan_json(as.list(e), "data.json")`.'
+    )
 
 
 def _is_gap(lines: list[str], at: int) -> bool:
@@ -87,11 +82,31 @@ def _is_gap(lines: list[str], at: int) -> bool:
     return is_value(next(below, "0"))
 
 
-def _refuse_unit(top: list[str], origin: str) -> None:
-    if _WITH_UNIT.fullmatch(top[0]) and all(re.fullmatch(r"-?\d+(,\d+)?\n", line) for line in top[1:]):
+def _refuse_two_readings(top: list[str], separator: str, origin: str) -> None:
+    """Refuse lines whose comma or space could as well be inside one number as between two."""
+    start = next((at for at, line in enumerate(top) if is_number(line.strip())), 0)
+    if not start:
+        return
+    header, lines = top[start - 1], [line.strip() for line in top[start:]]
+    if separator in (",", _NONE) and all(re.fullmatch(r"-?\d+(,\d+)?", line) for line in lines):
+        if separator == "," and _WITH_UNIT.fullmatch(header):
+            raise InputError(
+                f"{origin} could be two columns, or one column `{header.strip()}` with decimal commas. "
+                "For one, put the header in quotes. For two, remove the space after its comma."
+            )
+        numbered = len(lines) > 2 and all(line.startswith(f"{at},") for at, line in enumerate(lines, 1))
+        title = header.startswith("#") or (numbered and " " in header and not header.startswith('"'))
+        if separator == _NONE and title and all("," in line for line in lines):
+            raise InputError(
+                f"{origin} could be one column with decimal commas, or two columns: `{lines[0]}` is either, and "
+                f"`{header.strip()}` may be no header. Put one name above the numbers, such as `y`, or two, as `id,y`."
+            )
+    # The last line of a wrapped list may be short. No number of its own starts with a zero, as in `1 024`.
+    spaced = separator == _NONE and all(" " in line and is_number(line) for line in lines[:-1] or lines)
+    if spaced and not any(" 0" in line for line in lines):
         raise InputError(
-            f"{origin} could be two columns, or one column `{top[0].strip()}` with decimal commas. "
-            "For one, put the header in quotes. For two, remove the space after its comma."
+            f"In {origin}, `{lines[0]}` could be several numbers, or one with a space between its thousands. "
+            "Write one number on each line, without spaces, or give each column a name."
         )
 
 

@@ -12,7 +12,16 @@ from stancompare.arrays import Array
 from stancompare.errors import InputError
 from stancompare.inputs.cells import Cells
 from stancompare.inputs.layout import Layout
-from stancompare.inputs.notation import NO_LABEL, NO_NUMBER, decimal_marks, is_number, number, reads_two_ways
+from stancompare.inputs.nested import plain_values
+from stancompare.inputs.notation import (
+    NO_LABEL,
+    NO_NUMBER,
+    decimal_marks,
+    is_number,
+    is_quantity,
+    number,
+    reads_two_ways,
+)
 
 TRUTH = {"false": 0, "true": 1, "no": 0, "yes": 1}
 
@@ -41,8 +50,12 @@ class Column:
 
     @cached_property
     def _distinct(self) -> tuple[Array, list[str]]:
-        codes, values = pd.factorize(self.cells.astype(object).where(self.cells.notna(), "").map(str))
+        codes, values = pd.factorize(self.cells.astype(object).where(self.cells.notna(), "").map(self._shown))
         return codes, [_cleaned(value) for value in values.tolist()]
+
+    def _shown(self, cell: object) -> str:
+        cell = cell if isinstance(cell, str | float) else plain_values(cell, f"`{self.name}`")
+        return "" if cell is None else str(cell)
 
     def _each(self, function: Callable[[str], object], dtype: type) -> Array:
         codes, texts = self._distinct
@@ -56,6 +69,11 @@ class Column:
     def numeric(self) -> bool:
         """Whether any cell is a number."""
         return bool(self.cells.notna().any()) if self._stored else any(map(is_number, self._distinct[1]))
+
+    @cached_property
+    def quantitative(self) -> bool:
+        """Whether it could be the column that a user means to model, even if its numbers carry units."""
+        return self.numeric or 2 * sum(map(is_quantity, self.labels)) > len(self.labels)
 
     @cached_property
     def missing(self) -> Array:

@@ -7,9 +7,10 @@ from typing import Annotated, Any
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, create_model
 
 from stancompare.errors import InputError
-from stancompare.inputs.cells import text_of
 from stancompare.inputs.constants import check_constant
+from stancompare.inputs.nested import parse_nested
 from stancompare.inputs.options import ModelOptions
+from stancompare.inputs.text import read_text
 from stancompare.inputs.wording import quoted, suggestion
 from stancompare.settings import Settings
 
@@ -104,7 +105,7 @@ def read_comparison(path: str | Path) -> dict[str, Any]:
 
 def _validated(path: Path) -> _Options:
     try:
-        return _File.model_validate(tomllib.loads(text_of(path)))
+        return _File.model_validate(parse_nested(tomllib.loads, read_text(path)[0], path.name))
     except FileNotFoundError:
         raise InputError(f"There is no comparison file {path}.") from None
     except OSError as error:

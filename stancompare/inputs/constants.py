@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from stancompare.errors import InputError
+from stancompare.inputs.nested import parse_nested, plain_values
 
 
 def parse_constant(text: str) -> tuple[str, Any]:
@@ -14,17 +15,25 @@ def parse_constant(text: str) -> tuple[str, Any]:
     name, equals, written = (part.strip() for part in text.partition("="))
     if not equals or not re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII):
         raise InputError(f"--set takes NAME=VALUE, such as prior_scale=2.5 or alpha=[1,1,1], not `{text}`.")
-    for parse in (int, float, json.loads):  # JSON alone has no `.5` or `+1`
-        try:
-            value = parse(written)
-        except (ValueError, RecursionError):
-            continue
-        check_constant(name, value)
-        return name, value
-    raise _refusal(name, written)
+    try:
+        value = parse_nested(_number_or_array, written, f"the constant `{name}`")
+    except json.JSONDecodeError:
+        raise _refusal(name, written) from None
+    check_constant(name, value)
+    return name, value
+
+
+def _number_or_array(text: str) -> Any:
+    if re.fullmatch(r"[+-]?\d+", text):
+        return int(text)
+    try:
+        return float(text)  # JSON has no `.5` or `+1.5`
+    except ValueError:
+        return json.loads(text)
 
 
 def check_constant(name: str, value: Any) -> None:
+    value = plain_values(value, f"the constant `{name}`")
     try:
         array = np.asarray(value)
     except ValueError:

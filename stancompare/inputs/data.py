@@ -13,16 +13,23 @@ import stanio
 
 from stancompare.arrays import Array
 from stancompare.errors import InputError
-from stancompare.inputs.cells import sheet_cells, text_cells
+from stancompare.inputs.cells import r_dump_refusal, sheet_cells, text_cells
 from stancompare.inputs.columns import Column
 from stancompare.inputs.limits import check_bytes
-from stancompare.inputs.notation import is_value
+from stancompare.inputs.nested import plain_values, too_large
 from stancompare.inputs.stan_json import read_json
-from stancompare.inputs.tables import Table, from_cells, from_frame, from_parquet
+from stancompare.inputs.tables import (
+    Table,
+    from_cells,
+    from_frame,
+    from_parquet,
+    from_statistics_package,
+    look_alike_notes,
+)
 from stancompare.inputs.wording import quoted, rows_named, suggestion
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
-_UNREAD = (".r", ".rds", ".rda", ".rdata", ".sav", ".dta", ".sas7bdat", ".npy", ".npz", ".pkl", ".gz", ".zip", ".stan")
+_UNREAD = (".sas7bdat", ".npy", ".npz", ".pkl", ".gz", ".zip", ".stan")
 
 
 @dataclass(frozen=True)
@@ -59,6 +66,7 @@ class Data:
                 )
             table = replace(table.take(~blank), notes=(*table.notes, f"Dropped for an empty `{by.name}`: {rows}."))
         codes, labels = pd.factorize(by.text[table.at])
+        table = replace(table, notes=(*table.notes, *look_alike_notes(by.name, labels)))
         members = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
         return {
             label: Data(
@@ -73,9 +81,11 @@ class Data:
 
     @property
     def candidates(self) -> list[Column]:
-        """The columns that a model may take without their being named: all but the one that makes the groups."""
-        columns = () if self.table is None else self.table.columns
-        return [one for one in columns if not self.group or one.name != self.group[0]]
+        """The columns that a model could take without their being named. It takes one only if there is no other."""
+        columns = [] if self.table is None else list(self.table.columns)
+        columns = [column for column in columns if not self.group or column.name != self.group[0]]
+        # A lone column is the one that was meant, whatever it holds, and the message can then name its rows.
+        return columns if len(columns) == 1 else [column for column in columns if column.quantitative]
 
     def numeric_column(self, name: str | None) -> tuple[Table, Column]:
         """The built-in models' column, in its table. A Stan variable makes a table of its own."""
@@ -84,11 +94,8 @@ class Data:
             return table, table.columns[0]
         if name is not None:
             return self.table, self.table.column(name)
-        columns = self.candidates
-        # Failing numbers, the column that was meant to hold them, so that the message can name its rows.
-        found = [one for one in columns if one.numeric] or [one for one in columns if any(map(is_value, one.labels))]
-        self._one_of([one.name for one in found or columns[: len(columns) == 1]], self.table.names)
-        return self.table, (found or columns)[0]
+        self._one_of([column.name for column in self.candidates], self.table.names)
+        return self.table, self.candidates[0]
 
     def sample(self, column: str | None) -> Sample:
         return self.sample_of(*self.numeric_column(column))
@@ -136,6 +143,8 @@ def load_data(data: Any, *, sheet: str | None = None) -> Data:
             return _from_file(path, sheet)
         except OSError as error:
             raise InputError(f"{path} cannot be read: {error.strerror or error}.") from None
+    if isinstance(data, Mapping | list | tuple):
+        data = plain_values(data, "the data")
     if isinstance(data, Mapping):
         try:
             return Data("the data", _checksum(stanio.dump_stan_json(data).encode()), data)
@@ -143,7 +152,10 @@ def load_data(data: Any, *, sheet: str | None = None) -> Data:
             raise InputError(f"A dict of data must hold numbers and arrays of numbers ({error}).") from None
     frame = _frame(data)
     table = from_frame(frame, "the data")
-    return Data("the data", _checksum(frame.to_csv(index=False).encode()), {}, table)
+    try:
+        return Data("the data", _checksum(frame.to_csv(index=False).encode()), {}, table)
+    except ValueError:  # Python refuses to write an integer of thousands of digits
+        raise too_large("the data") from None
 
 
 def _frame(data: Any) -> pd.DataFrame:
@@ -154,7 +166,9 @@ def _frame(data: Any) -> pd.DataFrame:
     array = data if isinstance(data, np.ndarray) else np.asarray(data, dtype=object)
     if array.ndim > 1:
         raise InputError(f"The data are an array of shape {array.shape}. Give one dimension, a DataFrame or a dict.")
-    return pd.DataFrame(array if array.dtype.names else {"y": np.atleast_1d(array)}).infer_objects()
+    array = np.atleast_1d(array)
+    columns = {name: array[name] for name in array.dtype.names} if array.dtype.names else {"y": array}
+    return pd.DataFrame(columns).infer_objects()
 
 
 def _from_file(path: Path, sheet: str | None) -> Data:
@@ -163,14 +177,25 @@ def _from_file(path: Path, sheet: str | None) -> Data:
             f"{path} is a folder. Name a file in it." if path.is_dir() else f"There is no data file {path}."
         )
     suffix = path.suffix.lower()
+    if suffix in (".r", ".rdump"):
+        raise r_dump_refusal(path)
+    if suffix in (".rds", ".rda", ".rdata"):
+        raise InputError(
+            f"{path.name} is in R's own format, which is not read. In R, save a data frame with `write.csv`, or a "
+            "list of Stan's variables with `cmdstanr::write_stan_json`."
+        )
     if suffix in _UNREAD:
-        raise InputError(f"{path.name} is not in a format for data. Give CSV, TSV, Excel, Parquet or Stan JSON.")
+        raise InputError(
+            f"{path.name} is not in a format for data. Give CSV, Excel, Parquet, Stata, SPSS or Stan JSON."
+        )
     check_bytes(path.name, path.stat().st_size)
     checksum = _checksum(path.read_bytes())
     if suffix == ".json":
         return Data(path.name, checksum, read_json(path))
     if suffix in (".parquet", ".pq"):
         return Data(path.name, checksum, {}, from_parquet(path))
+    if suffix in (".dta", ".sav", ".zsav"):
+        return Data(path.name, checksum, {}, from_statistics_package(path))
     if suffix not in _WORKBOOKS:
         return Data(path.name, checksum, {}, from_cells(text_cells(path), path.name))
     name, cells = sheet_cells(path, sheet)

@@ -9,7 +9,7 @@ import numpy as np
 from stancompare.arrays import Array
 from stancompare.errors import InputError
 from stancompare.inputs.columns import TRUTH, Column, alphabetical
-from stancompare.inputs.tables import Table, plain_name
+from stancompare.inputs.tables import Table, look_alike_notes, plain_name
 from stancompare.inputs.wording import declaration, few, quoted
 from stancompare.stan.syntax import Declare, Expr, Literal, Name
 
@@ -130,8 +130,8 @@ def _values(variable: Declare, table: Table, column: Column, peers: list[Column]
             "Write numbers in the column or, for labels of groups, declare integers with `lower=1`."
         )
     notes.append(f"In `{column.name}`, {few((f'`{label}` is {code}' for label, code in codes.items()), 50)}.")
-    if len({label.casefold() for label in codes}) < len(set(codes.values())):
-        notes.append(f"Some labels of `{column.name}` differ only in letter case. Each is a group of its own.")
+    if len(set(codes.values())) == len(codes):
+        notes += look_alike_notes(column.name, codes)
     return np.array([codes[label] for label in labels])
 
 

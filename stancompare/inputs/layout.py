@@ -1,6 +1,5 @@
 """Finding the table among a file's cells: its header, and the titles, row numbers and totals around it."""
 
-import math
 import re
 from dataclasses import dataclass, field
 from itertools import islice
@@ -8,11 +7,9 @@ from itertools import islice
 from stancompare.errors import InputError
 from stancompare.inputs.cells import Cells
 from stancompare.inputs.limits import check_shape
-from stancompare.inputs.notation import NO_NUMBER, is_number, is_value, number
+from stancompare.inputs.notation import NO_NUMBER, is_number, is_value
+from stancompare.inputs.summary_rows import observed_rows
 from stancompare.inputs.wording import rows_named
-
-_TOTAL = re.compile(r"(grand |sub-?)?totals?:?|sum(me)?:?|gesamt:?", re.IGNORECASE)
-_SUMMARY = re.compile(r"(mean|average|avg|median|sd|std|stdev):?", re.IGNORECASE)
 
 
 @dataclass
@@ -21,7 +18,7 @@ class Layout:
     columns: list[list[str]]
     rows: list[int]
     notes: list[str] = field(default_factory=list)
-    """What was left out."""
+    """How the file was read, and what was left out."""
 
 
 def find_layout(cells: Cells, origin: str) -> Layout:
@@ -38,7 +35,7 @@ def find_layout(cells: Cells, origin: str) -> Layout:
     if header and width > len(names):
         _refuse_long_rows(rows, body, len(names), origin)
 
-    layout = Layout([], [], rows)
+    layout = Layout([], [], rows, list(cells.notes))
     for at in range(max(width, len(names))):
         name, column = _cell(names, at), [row[at] if at < len(row) else "" for row in body]
         if name or any(column):
@@ -48,7 +45,9 @@ def find_layout(cells: Cells, origin: str) -> Layout:
         _name_bare_list(layout, origin)
     if titles := [at for at in top if at < header]:
         layout.notes.append(f"The header of {origin} is row {header}. Left out above it: {rows_named(titles)}.")
-    _drop_totals(layout, origin)
+    count, notes = observed_rows(layout.columns, rows, origin)
+    layout.rows, layout.columns = rows[:count], [column[:count] for column in layout.columns]
+    layout.notes += notes
     _drop_row_numbers(layout, origin)
     layout.names = [name or f"column {at}" for at, name in enumerate(layout.names, 1)]
     if len(layout.names) == 1 and (empty := sorted(set(range(rows[0], rows[-1])) - set(rows))):
@@ -136,46 +135,3 @@ def _drop_row_numbers(layout: Layout, origin: str) -> None:
             return
         del layout.names[0], layout.columns[0]
         layout.notes.append(f"The first column of {origin} has no name, and is left out as row numbers.")
-
-
-def _drop_totals(layout: Layout, origin: str) -> None:
-    last = layout.rows[-1]
-    # A word that other rows have too is a label, such as a rating of `average`.
-    words = [
-        column[-1]
-        for column in layout.columns
-        if (_TOTAL.fullmatch(column[-1]) or _SUMMARY.fullmatch(column[-1])) and column.count(column[-1]) == 1
-    ]
-    numeric = [column for column in layout.columns if is_number(column[-1])]
-    if words and any(map(_ends_in_sum, numeric)):
-        layout.rows = layout.rows[:-1]
-        layout.columns = [column[:-1] for column in layout.columns]
-        layout.notes.append(f"Row {last} of {origin} (`{words[0]}`) is the sum of the rows above, and is left out.")
-    elif words and numeric:
-        raise InputError(
-            f"Row {last} of {origin} (`{words[0]}`) looks like a summary of the rows above. "
-            "Remove it or, if it is an observation, give it another label."
-        )
-    elif any(_ends_in_sum(column, least=5) for column in numeric):
-        raise InputError(
-            f"Row {last} of {origin} holds the sum of the rows above. "
-            "Remove it or, if it is an observation, move it up from the last row."
-        )
-    for column in layout.columns:
-        if totals := set(filter(_TOTAL.fullmatch, set(column))):
-            rows = [at for at, cell in zip(layout.rows, column, strict=True) if cell in totals]
-            layout.notes.append(f"{origin} has `{min(totals)}` in {rows_named(rows)}, read as data like any other.")
-
-
-def _ends_in_sum(column: list[str], least: int = 0) -> bool:
-    """`least` asks for that many positive terms and no negative one, which rules out a coincidence."""
-    for decimal in ".,":
-        total = number(column[-1], decimal)
-        if math.isnan(total) or (least and any(number(cell, decimal) >= total for cell in column[:-1][:100])):
-            continue
-        terms = [value for cell in column[:-1] if math.isfinite(value := number(cell, decimal)) and value]
-        if least and (len(terms) < least or min(terms) < 0):
-            continue
-        if terms and math.isclose(sum(terms), total, rel_tol=1e-9 if least else 1e-4):
-            return True
-    return False

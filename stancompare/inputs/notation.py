@@ -12,7 +12,11 @@ _PLAIN = re.compile(r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([, '])\d{3}(?:\1\d{3})*(?:\.\d*)?")
 _SWAPPED = str.maketrans(",.", ".,")
 _TYPESET = str.maketrans("\u2212\u00a0\u202f\u2009\u2019", "-   '")
-_START = re.compile(r"[<>=~≤≥≈$€£(+\u2212 -]*[.,]?\d|[+-]?inf(inity)?$|#[A-Z/0]+[!?]$", re.IGNORECASE)
+_START = re.compile(
+    r"[<>=~≤≥≈(+\u2212 -]*([A-Z]{0,2}[$€£¥₹]|USD|EUR|GBP|CHF)?[ \u00a0-]*[.,]?\d|[+-]?inf(inity)?$|#[A-Z/0]+[!?]$",
+    re.IGNORECASE,
+)
+_DATE = re.compile(r"\d{1,4}([-/. ])\w{1,9}\1\d{1,4}(?!\d)")
 
 
 def number(text: str, decimal: str = ".") -> float:
@@ -34,6 +38,11 @@ def is_number(text: str) -> bool:
 def is_value(text: str) -> bool:
     """Whether the text is meant as a value, sound or not, such as `<0.5` or `12 kg`, rather than as a name."""
     return bool(_START.match(text))
+
+
+def is_quantity(text: str) -> bool:
+    """Say whether the text is a number or stands for one, as `12.5%` does and a date does not."""
+    return is_number(text) or (is_value(text) and not _DATE.match(text))
 
 
 def decimal_marks(texts: Iterable[str]) -> dict[str, str]:

@@ -2,11 +2,13 @@
 
 import json
 from collections import Counter
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from stancompare.errors import InputError
-from stancompare.inputs.cells import text_of
+from stancompare.inputs.nested import parse_nested
+from stancompare.inputs.text import read_text
 from stancompare.inputs.wording import quoted
 
 
@@ -19,8 +21,8 @@ def read_json(path: Path) -> dict[str, Any]:
         return dict(pairs)
 
     try:
-        variables = json.loads(text_of(path), object_pairs_hook=once_each)
-    except (json.JSONDecodeError, RecursionError) as error:
+        variables = parse_nested(partial(json.loads, object_pairs_hook=once_each), read_text(path)[0], path.name)
+    except json.JSONDecodeError as error:
         raise InputError(f"{path} is not valid JSON: {error}.") from None
     if isinstance(variables, list) and not any(isinstance(item, dict | list) for item in variables):
         return {"N": len(variables), "y": variables}

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -13,7 +14,8 @@ from stancompare.errors import InputError
 from stancompare.inputs.cells import Cells
 from stancompare.inputs.columns import Column, text_columns
 from stancompare.inputs.layout import find_layout
-from stancompare.inputs.limits import check_shape
+from stancompare.inputs.limits import MOST_ROWS, check_shape
+from stancompare.inputs.notation import is_number
 from stancompare.inputs.wording import few, quoted, rows_named, suggestion
 
 
@@ -62,7 +64,7 @@ class Table:
         if (bad := ~np.isfinite(values) & ~column.missing[self.at]).any():
             raise InputError(
                 f"`{column.name}` must hold only numbers, but has {self.cells(column, bad)}. "
-                "Correct or remove those rows."
+                "Remove any units or signs such as %, or correct or remove those rows."
             )
         self._refuse_missing(column)
         return values
@@ -88,6 +90,18 @@ def plain_name(name: str) -> str:
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold()) or name
 
 
+def look_alike_notes(column: str, labels: Iterable[str]) -> list[str]:
+    """Return a note for the first two labels that may be spellings of one, such as `north` and `North.`."""
+    seen: dict[str, str] = {}
+    for label in labels:
+        if not is_number(label) and (earlier := seen.setdefault(plain_name(label), label)) != label:
+            return [
+                f"In `{column}`, `{earlier}` and `{label}` differ only in letter case or punctuation. "
+                "Each is a group of its own."
+            ]
+    return []
+
+
 def from_cells(cells: Cells, origin: str) -> Table:
     layout = find_layout(cells, origin)
     columns = text_columns(layout, cells)
@@ -100,6 +114,21 @@ def from_frame(frame: pd.DataFrame, origin: str) -> Table:
     check_shape(origin, *frame.shape)
     columns = (Column(str(name).strip(), cells) for name, cells in frame.items())
     return Table(origin, tuple(columns), np.arange(len(frame)))
+
+
+def from_statistics_package(path: Path) -> Table:
+    """Read a file of Stata or SPSS. Coded values keep their codes, and those declared as missing are missing."""
+    import pyreadstat
+
+    read = pyreadstat.read_dta if path.suffix.lower() == ".dta" else pyreadstat.read_sav
+    try:
+        _, about = read(path, metadataonly=True)
+        check_shape(path.name, about.number_rows or 0, about.number_columns)
+        frame, _ = read(path, row_limit=MOST_ROWS + 1)
+    except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, ValueError, OverflowError) as error:
+        raise InputError(f"{path.name} cannot be read ({error}). Save it again, or as CSV.") from None
+    # SPSS stores whole numbers as floats, which would make `1.0` a group's label.
+    return from_frame(frame.convert_dtypes().set_axis(pd.RangeIndex(1, len(frame) + 1)), path.name)
 
 
 def from_parquet(path: Path) -> Table:

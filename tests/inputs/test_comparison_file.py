@@ -77,6 +77,20 @@ def test_a_mistake_is_named(written, text, message):
         written(text)
 
 
+@pytest.mark.parametrize(
+    ("value", "message"),
+    [("[" * depth + "]" * depth, "nested") for depth in (40, 100_000)]
+    + [("9" * digits, "beyond 1e308") for digits in (400, 5000)],
+    ids=range(4),
+)
+def test_values_that_are_too_deep_or_too_large(written, value, message):
+    for text in (f"seed = {value}", f"[constants]\ns = {value}", f"[vary]\ns = [{value}]"):
+        with pytest.raises(InputError, match=message):
+            written(text)
+    with pytest.raises(InputError, match=message):
+        parse_constant(f"s={value}")
+
+
 numbers = st.integers(-(2**31), 2**31) | st.floats(allow_nan=False)
 
 

@@ -34,6 +34,39 @@ def test_columns_sizes_and_labels(ready):
     assert notes == ["In `Site`, `north` is 1 and `south` is 2.", "`J` is 2, the largest index in `site`."]
 
 
+MASKED = np.ma.array([1.0, -99.0, 3.0], mask=[False, True, False])
+
+
+@pytest.mark.parametrize("model", ["normal", "vector[3] y;"])
+@pytest.mark.parametrize(
+    "data",
+    [
+        MASKED,
+        list(MASKED),
+        {"y": MASKED},
+        {"y": list(MASKED)},
+        pd.Series(list(MASKED), dtype=object),
+        MASKED.astype([("y", float)]),
+    ],
+)
+def test_masked_values_are_missing(ready, model, data):
+    with pytest.raises(InputError, match="missing"):
+        ready([model], data)
+
+
+def test_masked_values_in_a_matrix_or_a_constant(ready):
+    with pytest.raises(InputError, match="missing"):
+        ready(["matrix[2, 3] X;"], {"X": [MASKED, MASKED]})
+    with pytest.raises(InputError, match="The constant `a`"):
+        ready(["vector[3] a;"], {}, constants={"a": MASKED})
+    assert ready(["normal"], {"y": MASKED}, drop_missing=True)[0][0]["y"] == [1, 3]
+
+
+def test_a_program_does_not_take_the_year_for_a_column_with_units(ready):
+    with pytest.raises(InputError, match="--fill y=COLUMN"):
+        ready(["int N; vector[N] y;"], "year,rate\n2001,5%\n2002,7%\n")
+
+
 def test_a_categorical_keeps_its_order(ready):
     frame = pd.DataFrame({"y": [1, 2], "site": pd.Categorical(["high", "low"], ["low", "high"])})
     assert ready([GROUPED], frame)[0][0]["site"] == [2, 1]

@@ -3,6 +3,7 @@ import sys
 
 import numpy as np
 import pandas as pd
+import pyreadstat
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -78,11 +79,22 @@ def test_a_file_as_people_save_it_gives_the_clean_values(saved, text):
         ('y\n""\n1\nNA\n2\n""\n', "missing in rows 2, 4 and 6.*--drop-missing"),
         ("g,y\na,1\nb\nc,3\nd,4\n", "missing in row 3"),
         ("g,y\na,1,5\nb,2\n", "more cells than its header's 2 in row 2"),
-        ("g,y\na,1\nb,2\nMean,1.5\n", r"Row 4 of d.csv \(`Mean`\)"),
-        ("y\n1\n2\n3\n4\n5\n15\n", "Row 7 of d.csv holds the sum"),
+        ("g,y\na,1\nb,2\nMean,1.5\n", r"summary .* row 4 \(`Mean`\)"),
+        ("y\n1\n2\n3\n4\n5\n15\n", "summary .* row 7"),
+        ("g,y\na,1\nb,2\nc,6\n\nMean,3\nMin,1\n", r"row 6 \(`Mean`\) and row 7 \(`Min`\)"),
+        ("g,y\na,1\nb,2\nc,6\nMax,6\n", r"row 5 \(`Max`\)"),
+        ("g,y\nTotal,9\na,1\nb,2\nc,6\n", r"row 2 \(`Total`\)"),
+        ("g,y\na,1\nb,2\nSubtotal,3\nc,6\nd,1\nSubtotal,7\n", r"row 4 \(`Subtotal`\)"),
+        ("g;y\na;1,1\nb;2,2\nc;6,1\nKeskiarvo;3,13\n", r"row 5 \(`Keskiarvo`\)"),
+        ("g,y\na,1\nb,2\nc,6\n\nYhteensä,9\n", r"row 6 \(`Yhteensä`\)"),
+        ("# plot and yield\n7,12\n9,15\n", "one column with decimal commas, or two columns"),
+        ("Yield by plot\n1,12\n2,15\n3,11\n", "one column with decimal commas, or two columns"),
+        ("y\n101 102\n99 104\n103\n", "`101 102` could be several numbers"),
+        ("day,rate\n1,5%\n2,7%\n", "`day` and `rate`. Choose one with --column"),
+        ("day,price\n1,CHF 5\n2,CHF 7\n", "`day` and `price`. Choose one with --column"),
+        ("# from rstan\nN <- 2\ny <-\nc(1, 2)\n", "R's dump format.*write_stan_json"),
         ('g,y\na,1\n"b,2\nc,3\n', "Row 3 of d.csv cannot be read"),
         ("x,y\n1,2\n3,4\n", "several numeric columns: `x` and `y`"),
-        ("g,y\nMüller,1\n".encode("cp1252"), "Line 2 of d.csv is not UTF-8"),
         ("y\n", "no rows"),
         ("\n", "is empty"),
     ],
@@ -99,6 +111,71 @@ def test_rows_are_the_files_own_and_what_is_left_out_is_said(saved):
         "The header of d.csv is row 3. Left out above it: row 1.",
         "Skipped as empty in d.csv: row 5. Write NA for a missing value.",
     )
+
+
+@pytest.mark.parametrize(
+    ("text", "values"),
+    [
+        ("name,y\nAnn,3\nBo,5\nMax,4\n", [3, 5, 4]),
+        ("y\n1\n2\n6\n3\n", [1, 2, 6, 3]),
+        ("rating,y\npoor,1\naverage,7\ngood,9\n", [1, 7, 9]),
+        ("y\n1 024\n2 500\n", [1024, 2500]),
+        ("y\n1\u00a0124\n2\u00a0500\n", [1124, 2500]),
+        ("Gewicht in kg\n71,5\n80,2\n64,9\n", [71.5, 80.2, 64.9]),
+        ("day,y\n2024-01-05,1\n6 Jan 2024,2\n07/01/2024,4\n", [1, 2, 4]),
+    ],
+)
+def test_what_only_resembles_a_doubtful_table_is_read(saved, text, values):
+    assert load_data(saved(text)).sample(None).values.tolist() == values
+
+
+@pytest.mark.parametrize(("encoding", "named"), [("cp1252", "Windows-1252"), ("utf-16", "UTF-16"), ("utf-8", None)])
+@pytest.mark.parametrize(("name", "label"), [("µg", "Müller"), ("°C", "Genève"), ("à", "€")])
+def test_an_encoding_keeps_its_letters_and_is_noted(saved, encoding, named, name, label):
+    data = load_data(saved(f"site;{name}\r\n{label};1,5\r\n{label};2\r\n".encode(encoding)))
+    assert data.groups("site")[label].sample(name).values.tolist() == [1.5, 2]
+    assert [named in note for note in data.table.notes] == ([True] if named else [])
+
+
+@pytest.mark.parametrize(
+    ("suffix", "write", "options"),
+    [
+        ("dta", pyreadstat.write_dta, {}),
+        ("sav", pyreadstat.write_sav, {"missing_ranges": {"y": [-99]}}),
+        ("zsav", pyreadstat.write_sav, {"missing_ranges": {"y": [-99]}, "compress": True}),
+    ],
+)
+def test_stata_and_spss(tmp_path, suffix, write, options):
+    frame = pd.DataFrame({"site": [1.0, 1, 1, 2], "y": [*Y, -99 if options else np.nan]})
+    write(frame, tmp_path / f"d.{suffix}", variable_value_labels={"site": {1: "north", 2: "south"}}, **options)
+    groups = load_data(tmp_path / f"d.{suffix}").groups("site")
+    assert groups["1"].sample(None).values.tolist() == Y
+    with pytest.raises(InputError, match="missing in row 4"):
+        groups["2"].sample(None)
+
+
+@pytest.mark.parametrize(("name", "advice"), [("d.data.R", "source"), ("d.rds", "write.csv")])
+def test_files_of_r_get_a_way_to_convert_them(saved, name, advice):
+    with pytest.raises(InputError, match=advice):
+        load_data(saved("N <- 1\n", name))
+
+
+@pytest.mark.parametrize(
+    ("value", "message"),
+    [("[" * depth + "]" * depth, "nested") for depth in (40, 600, 100_000)]
+    + [(f"[1, {'9' * digits}]", "beyond 1e308") for digits in (400, 5000)],
+    ids=range(5),
+)
+def test_json_that_is_too_deep_or_too_large(saved, value, message):
+    with pytest.raises(InputError, match=message):
+        load_data(saved(f'{{"y": {value}}}', "d.json"))
+
+
+@pytest.mark.parametrize("kind", [list, lambda y: {"y": y}, lambda y: pd.Series(y, dtype=object)])
+@pytest.mark.parametrize("digits", [400, 5000])
+def test_huge_integers_in_objects(kind, digits):
+    with pytest.raises(InputError, match="beyond 1e308"):
+        load_data(kind([1, 10**digits])).sample(None)
 
 
 def test_another_column_settles_the_decimal_mark(saved):
@@ -121,6 +198,11 @@ def test_groups_keep_labels_order_rows_and_the_tables_notation(saved):
     assert len({group.checksum for group in groups.values()}) == 3
     with pytest.raises(InputError, match="`oops` in row 5"):
         groups["NA"].sample(None)
+
+
+def test_groups_whose_labels_look_alike_are_noted(saved):
+    groups = load_data(saved("g,y\nnorth,1\nNorth.,2\nnorth,3\n")).groups("g")
+    assert "`north` and `North.` differ only" in groups["north"].table.notes[0]
 
 
 def test_rows_without_a_group(saved):
@@ -156,7 +238,7 @@ def test_parquet(tmp_path):
     assert (sample.values.tolist(), sample.rows) == ([15.77, 1208], ["row 1", "row 3"])
 
 
-@pytest.mark.parametrize("name", ["d.xlsx", "d.xls", "d.parquet", "d.json", "d.rds", "d.csv"])
+@pytest.mark.parametrize("name", ["d.xlsx", "d.xls", "d.parquet", "d.json", "d.dta", "d.sav", "d.csv"])
 def test_a_damaged_file_is_bad_input(saved, name):
     with pytest.raises(InputError, match=name):
         load_data(saved(b"PK\x03\x04\0\0", name))
