@@ -1,6 +1,8 @@
 """One comparison for each group of a table's rows."""
 
+from collections import Counter
 from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +11,7 @@ import pandas as pd
 
 from stancompare.assemble import across_models
 from stancompare.cache import digest
-from stancompare.errors import InputError
+from stancompare.errors import InputError, StancompareError
 from stancompare.inputs.data import load_data
 from stancompare.limits import MOST_GROUPS, check_size
 from stancompare.model import Model
@@ -19,7 +21,6 @@ from stancompare.priors.model_prior import parse_model_prior
 from stancompare.records import Comparison, Groups, ModelResult
 from stancompare.request import Request
 from stancompare.running import comparison_of, fingerprint, job, record_of, run_jobs, run_record
-from stancompare.workers import Task
 
 
 class Grouped(Groups):
@@ -58,62 +59,86 @@ def compare_groups(request: Request, executor: Any, progress: bool) -> Grouped:
         )
     prepared: dict[str, tuple[list[Model], list[str]]] = {}
     refused: dict[str, str] = {}
-    for label, part in parts.items():
+    errors: list[Exception] = []
+
+    @contextmanager
+    def only_this_group(label: str) -> Iterator[None]:
+        """Record whatever fails as this group's problem, so that the other groups go on."""
         try:
+            yield
+        except Exception as error:
+            errors.append(error)
+            prepared.pop(label, None)
+            refused[label] = str(error) if isinstance(error, StancompareError) else f"{type(error).__name__}: {error}"
+
+    keys: dict[str, str] = {}
+    for label, part in parts.items():
+        with only_this_group(label):
             models, tools, notes = request.prepare(part)
             prepared[label] = models, notes
-        except InputError as error:
-            refused[label] = str(error)
+            fingerprints = (fingerprint(model, request, tools) for model in models)
+            keys[label] = digest(repr(request.options()), repr(notes), *fingerprints)
+    # An audit of every group would be slow, and if the largest is within the limits then so are the rest.
+    first: dict[str, ModelResult] = {}
+    for label in sorted(prepared, key=lambda label: -sum(map(np.size, prepared[label][0][0].data.values()))):
+        with only_this_group(label):
+            audits = [(model, model.audit()) for model in prepared[label][0]]
+            for model, audit in audits:
+                check_size(model.name, audit, request.settings)
+            first = {model.name: model.record(audit) for model, audit in audits}
+            break
     if not prepared:
-        raise InputError(next(iter(refused.values()), f"`{request.by}` has no groups."))
+        raise errors[0]
 
-    first = next(iter(prepared.values()))[0]
-    parse_model_prior(request.model_prior, [model.name for model in first])
-    for model in max(
-        (models for models, _ in prepared.values()), key=lambda own: sum(map(np.size, own[0].data.values()))
-    ):
-        check_size(model.name, model.audit(), request.settings)
+    parse_model_prior(request.model_prior, list(first))
     run, out = run_record(request, data, tools), None if request.out is None else Path(request.out)
-    keys = {
-        label: digest(repr(run.options), repr(notes), *(fingerprint(model, request, tools) for model in models))
-        for label, (models, notes) in prepared.items()
-    }
-    earlier = {label: one for label, key in keys.items() if out and (one := saved.finished_group(out, key))}
-    done: dict[str, Comparison] = {label: one.model_copy(update={"run": run}) for label, one in earlier.items()}
-
-    def tasks() -> Iterator[tuple[tuple[str, int], Task]]:
-        for label, (models, _) in prepared.items():
-            yield from (((label, at), job(model, request)) for at, model in enumerate(models) if label not in earlier)
+    earlier = {label: group for label in prepared if out and (group := saved.finished_group(out, keys[label]))}
+    done: dict[str, Comparison] = {label: group.model_copy(update={"run": run}) for label, group in earlier.items()}
+    waiting = {label: models for label, (models, _) in prepared.items() if label not in earlier}
+    tasks = (((label, at), job(model, request)) for label, models in waiting.items() for at, model in enumerate(models))
 
     records: dict[str, dict[str, ModelResult]] = {}
     with Progress(shown=progress) as shown:
-        shown.findings(
-            across_models({one.name: one.record(one.audit()) for one in first}, any_name=bool(run.outcome)), []
-        )
+        notes_by_group = {label: notes for label, (_, notes) in prepared.items()}
+        shown.findings(across_models(first, any_name=bool(run.outcome)), _notes_to_show(notes_by_group))
 
         def show(_: object, stage: str) -> None:
             slow = stage.startswith(("compiling", "preparing"))
-            shown.update("groups", stage if slow else f"comparing {100 * len(done) // len(prepared)}%")
+            shown.update("groups", stage if slow else f"comparing {100 * (len(done) + len(refused)) // len(parts)}%")
 
-        count = (len(prepared) - len(earlier)) * len(first)
-        for (label, at), result in run_jobs(tasks(), count, tools, request, executor, show):
-            (models, notes), own = prepared[label], records.setdefault(label, {})
-            own[models[at].name] = record_of(models[at], result)
-            if len(own) == len(models):
-                whole = comparison_of(models, records.pop(label), request, run, notes)
-                # Draws and program texts, times hundreds of groups, would fill the memory and the disk.
-                light = {
-                    name: model.model_copy(update={"posterior": None, "program": ""})
-                    for name, model in whole.models.items()
-                }
-                done[label] = whole.model_copy(update={"models": light})
-                if out:
-                    saved.keep_group(out, keys[label], done[label])
+        for (label, at), result in run_jobs(tasks, len(waiting) * len(first), tools, request, executor, show):
+            if label in refused:
+                continue
+            with only_this_group(label):
+                (models, notes), finished = prepared[label], records.setdefault(label, {})
+                finished[models[at].name] = record_of(models[at], result)
+                if len(finished) == len(models):
+                    group = _without_draws(comparison_of(models, records.pop(label), request, run, notes))
+                    if out:
+                        saved.keep_group(out, keys[label], group)
+                    done[label] = group
+    if not done:
+        raise errors[0]
     return Grouped(
         by=request.by,
         labels=list(parts),
         groups={label: done[label] for label in parts if label in done},
-        refused=refused,
-        programs={model.name: model.text for model in first},
+        refused={label: refused[label] for label in parts if label in refused},
+        programs={name: record.program for name, record in first.items()},
         run=run,
     )
+
+
+def _without_draws(group: Comparison) -> Comparison:
+    """Drop the draws and program texts, which for hundreds of groups would fill the memory and the disk."""
+    light = {name: model.model_copy(update={"posterior": None, "program": ""}) for name, model in group.models.items()}
+    return group.model_copy(update={"models": light})
+
+
+def _notes_to_show(notes: dict[str, list[str]], most: int = 10) -> list[str]:
+    """Return the notes that all groups share, and then the first few of single groups, with their labels."""
+    counts = Counter(note for group in notes.values() for note in group)
+    single = [f"{label}: {note}" for label, group in notes.items() for note in group if counts[note] < len(notes)]
+    if len(single) > most:
+        single[most:] = [f"The groups have {len(single) - most} more notes, which are kept in their results."]
+    return [note for note, count in counts.items() if count == len(notes)] + single
