@@ -98,7 +98,7 @@ def prepare(
     builtins = {
         name: _builtin(name, datas[name], tables[name], used[name][1][0], priors[name], matches) for name in families
     }
-    notes += [note for name in families for note in used[name][1][0].notes]
+    notes += [note for name in families for note in used[name][1][0].notes + builtins[name].far_values()]
 
     models = []
     for name, source in sources.items():

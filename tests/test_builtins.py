@@ -1,9 +1,16 @@
 """The built-in models against values from quadrature."""
 
+import itertools
+
 import numpy as np
+import pandas as pd
 import pytest
+from scipy import special, stats
 
 import stancompare
+from stancompare import grouped
+from stancompare.inputs.data import load_data
+from stancompare.priors.builtin import builtin
 
 EXACT = {
     ("nb10", "default"): (-334.3476, -317.2301),
@@ -70,6 +77,73 @@ def test_the_t_evidence_is_withheld_where_half_the_values_are_equal(prior):
     assert (result.bayes_factors, result.probabilities) == ([], None)
     with pytest.raises(stancompare.Withheld, match="3 of the 6 values"):
         result.bayes_factor("normal", "student_t")
+
+
+@pytest.mark.parametrize("change", [0.3, 0.0])
+@pytest.mark.parametrize("tied", [4, 7])
+def test_values_that_differ_by_rounding_error_are_equal(change, tied):
+    before = np.array([10.1, 70.2, 130.7, 260.9, 520.3, 33.3, 1.7, 8.8])
+    changes = np.array([change] * tied + [0.9, -0.4, 1.2, 0.6][: 8 - tied])
+    values = (before + 0.1 + changes) - before - 0.1
+    assert len(set(values[:tied])) > 1
+
+    def outcome(values):
+        try:
+            return builtin("student_t", load_data(values).sample(None), "default").ties().message
+        except stancompare.InputError as error:
+            return str(error)
+
+    assert outcome(values) == outcome(changes)
+
+
+@pytest.mark.parametrize("size", [1e170, 1e-170])
+def test_sizes_whose_squares_overflow_are_refused(speeds, size):
+    with pytest.raises(stancompare.InputError, match="other units"):
+        compare(speeds * size)
+
+
+def normal_log_evidence(values, centre, scale):
+    """Integrate the built-in normal model on a grid of log sigma and of mu in standard errors."""
+    log_sigma = np.log(values.std()) + np.linspace(-4, 4, 801)[:, None]
+    sigma = np.exp(log_sigma)
+    # Where sigma is huge, the prior of mu is far narrower than its likelihood.
+    steps = np.linspace(-25, 25, 4001)
+    mu, widths = centre + scale * np.sinh(steps), scale * np.cosh(steps) * (steps[1] - steps[0])
+    likelihood = -len(values) * (
+        log_sigma + np.log(2 * np.pi) / 2 + (values.var() + (values.mean() - mu) ** 2) / (2 * sigma**2)
+    )
+    prior = stats.t.logpdf(mu, 3, centre, 2.5 * scale) + stats.norm.logpdf(log_sigma, np.log(scale), 2)
+    return special.logsumexp(likelihood + prior, b=0.01 * widths)
+
+
+def test_a_code_for_a_missing_value_is_named_and_left_out_exactly():
+    values = np.append(np.random.default_rng(3).normal(5, 1, 24).round(2), 99999999999)
+    result = compare(values, models=["normal"])
+    assert any("99999999999 in row 24" in note for note in result.notes)
+    centre, scale = np.median(values), 1.4826 * stats.median_abs_deviation(values)
+    exact = normal_log_evidence(values, centre, scale) - normal_log_evidence(values[:-1], centre, scale)
+    loo = result.models["normal"].posterior["loo"]
+    assert float(loo["elpd"][-1]) == pytest.approx(exact, abs=4 * float(loo["mcse"][-1]) + 0.001)
+
+
+def test_a_refit_that_rounding_error_would_stall_is_not_begun(stan_file):
+    program = """data { int N; vector[N] y; } parameters { real mu; real<lower=0> sigma; }
+model { mu ~ normal(0, 10); sigma ~ lognormal(0, 2); y ~ normal(mu, sigma); }"""
+    values = np.append(np.random.default_rng(3).normal(5, 1, 24).round(2), 99999999999)
+    model = compare(values, models=[stan_file(program)]).models["model"]
+    assert (model.evidence.status, model.loo.status, model.loo.refitted) == ("ok", "approximate", 0)
+    assert any("y[25]" in finding.message for finding in model.findings)
+
+
+@pytest.mark.parametrize("step", ["fingerprint", "check_size", "comparison_of"])
+def test_any_failure_of_one_group_leaves_the_others(monkeypatch, speeds, step):
+    real, calls = getattr(grouped, step), itertools.count()
+    monkeypatch.setattr(grouped, step, lambda *arguments: real(*arguments) if next(calls) else 1 / 0)
+    frame = pd.DataFrame({"site": np.repeat(["a", "b"], len(speeds)), "y": np.tile(speeds, 2)})
+    result = compare(frame, models=["normal"], by="site", cores=1)
+    assert result.refused == {"a": "ZeroDivisionError: division by zero"}
+    evidence = result.groups["b"].models["normal"].evidence
+    assert evidence.log_evidence == pytest.approx(EXACT["speeds", "default"][0], abs=4 * evidence.mcse + 0.0005)
 
 
 def test_the_fitted_density_integrates_to_one(nb10_result):

@@ -4,25 +4,33 @@ Each term is a ratio of two evidences, p(y) / p(y without y_i), which is what bo
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
+from scipy import optimize
 
 from stancompare.arrays import Array
 from stancompare.audit.doubts import finding, listed
 from stancompare.evidence.convergence import ess
 from stancompare.evidence.ratio import LogDensity
+from stancompare.evidence.target import Forgiving
+from stancompare.fitting import Fit
+from stancompare.inputs.wording import few
 from stancompare.job.fitted import Fitted
 from stancompare.job.log_lik import LogLik
 from stancompare.posterior import MOST_KEPT, Arrays
 from stancompare.predictive.controls import controlled, stein_controls
 from stancompare.predictive.psis import PointwiseLoo, high_pareto_k, psis_loo
 from stancompare.records import Finding, Loo
+from stancompare.stan.density import Density
 from stancompare.stan.sampling import SamplingFailed
 
 NOISY = 0.02
 """An observation's Monte Carlo error above which moment matching is tried."""
 TOO_NOISY = 0.1
 """And above which it is refitted, or else counts as approximate."""
+LARGEST_TERM = 1e12
+"""Subtracting a larger log likelihood leaves an error of over 0.0001 in the log density."""
 PLAIN, MATCHED, REFITTED = "psis", "moment matching", "refit"
 
 
@@ -75,14 +83,19 @@ def cross_validate(log_lik: LogLik | None, fitted: Fitted, arrays: Arrays) -> tu
     else:
         advice = (
             "Neither moment matching nor a refit served."
-            if fitted.settings.effort == "thorough"
+            if fitted.settings.effort == "thorough" or unsettled.sum() <= fitted.settings.budget.loo_refits
             else "--effort thorough refits more of them."
         )
+    named = few(_label(unit, log_lik, fitted) for unit in np.flatnonzero(unsettled))
     message = (
         f"{unsettled.sum()} of the {n} observations keep a high Pareto k (up to {loo.pareto_k.max():.2f}) or a large "
-        f"Monte Carlo error, so LOO is approximate. {advice}"
+        f"Monte Carlo error, so LOO is approximate: {named}. {advice}"
     )
     return record, [finding("high-pareto-k", message, level="note")] * bool(unsettled.any())
+
+
+def _label(unit: int, log_lik: LogLik, fitted: Fitted) -> str:
+    return fitted.model.builtin.sample.rows[unit] if fitted.model.builtin else log_lik.labels[unit]
 
 
 def _unsettled(loo: PointwiseLoo, draws: int) -> Array:
@@ -108,11 +121,8 @@ def _mend(loo: PointwiseLoo, log_lik: LogLik, fitted: Fitted) -> Array:
     if derived is None or not fitted.model.may_sample or len(left) > budget.loo_refits or not fitted.fit.reliable:
         return method
     for unit in left if whole.log_evidence is not None else ():
-        try:
-            rest = fitted.sample(weights=_minus(unit, log_lik, fitted))
-        except SamplingFailed:
-            continue
-        if rest.reliable and rest.bridge.log_evidence is not None and whole.log_evidence is not None:
+        rest = _refit_without(unit, log_lik, fitted)
+        if rest and rest.reliable and rest.bridge.log_evidence is not None and whole.log_evidence is not None:
             loo.elpd[unit] = whole.log_evidence - rest.bridge.log_evidence + derived.log_jacobian[unit]
             loo.mcse[unit], loo.pareto_k[unit], method[unit] = (
                 np.hypot(whole.mcse or 0, rest.bridge.mcse or 0),
@@ -120,6 +130,40 @@ def _mend(loo: PointwiseLoo, log_lik: LogLik, fitted: Fitted) -> Array:
                 REFITTED,
             )
     return method
+
+
+def _refit_without(unit: int, log_lik: LogLik, fitted: Fitted) -> Fit | None:
+    """Fit the model to all observations but one, or return None if that cannot be done."""
+    compiled, builtin = fitted.compiled, fitted.model.builtin
+    stage, progress = f"leave-one-out: refitting without {_label(unit, log_lik, fitted)}", compiled.machine.progress
+    compiled = replace(compiled, machine=replace(compiled.machine, progress=lambda text: progress(f"{stage}: {text}")))
+    try:
+        if builtin and len(rest := np.delete(builtin.sample.values, unit)) > 1:
+            # The prior stays as it was made from all the values.
+            compiled = replace(compiled, data={**compiled.data, "N": len(rest), "y": rest})
+            return replace(fitted, compiled=compiled).sample()
+        weights = _minus(unit, log_lik, fitted)
+        if _lost_in_rounding(unit, log_lik, fitted, compiled.open(weights=weights)):
+            return None
+        return replace(fitted, compiled=compiled).sample(weights=weights)
+    except SamplingFailed:
+        return None
+
+
+def _lost_in_rounding(unit: int, log_lik: LogLik, fitted: Fitted, without: Density) -> bool:
+    """Say whether the observation's term is too large to subtract, where the other observations put the posterior.
+
+    A program's density is computed whole, and the term is then taken off. For a value such as 999999999 among
+    ordinary ones, that leaves only rounding error, in which the sampler would wander for hours.
+    """
+    target = Forgiving(without)
+
+    def downhill(point: Array) -> tuple[float, Array]:
+        (value,), (gradient,) = target.value_and_gradient(point[None])
+        return -value, -gradient
+
+    summit = optimize.minimize(downhill, fitted.points[-1], jac=True, method="L-BFGS-B", options={"maxfun": 500}).x
+    return bool(abs(next(iter(log_lik.at(summit[None])))[0, unit]) > LARGEST_TERM)
 
 
 def _total_error(loo: PointwiseLoo, plain: Array, log_lik: LogLik, fitted: Fitted, whole: Array | None) -> float:

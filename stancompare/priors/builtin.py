@@ -5,13 +5,19 @@ from typing import Any
 
 import numpy as np
 
+from stancompare.arrays import Array
 from stancompare.errors import InputError
 from stancompare.inputs.data import Sample
+from stancompare.inputs.wording import few
 from stancompare.records import Finding
 
 PARAMETERS = {"normal": ("mu", "sigma"), "student_t": ("mu", "sigma", "nu")}
 PRIORS = ("default", "likelihood-interval")
 _DEFAULT_RANGES = {"mu": (-np.inf, np.inf), "sigma": (0.0, np.inf), "nu": (1.0, np.inf)}
+FAR = 50
+"""A value this many scales from the centre is named, since it may be a code for a missing value."""
+LARGEST = 1e100
+"""Beyond this size, and below its reciprocal, squares and their sums come near the limits of a double."""
 
 Ranges = dict[str, tuple[float, float]]
 
@@ -61,18 +67,40 @@ class Builtin:
         ]
         return ", ".join(parts + ["nu ~ gamma(2, 0.1) T[1, ]"] * ("nu" in self.parameters))
 
+    def far_values(self) -> list[str]:
+        """Return a note that names the rows far from all the rest, if there are any."""
+        values = self.sample.values
+        far = np.flatnonzero(np.abs(values - self.centre) > FAR * self.scale)
+        shown = few(f"{values[at]:.12g} in {self.sample.rows[at]}" for at in far)
+        note = (
+            f"`{self.sample.name}` has {shown}, over {FAR} times its typical spread from its median. That is fitted "
+            "like any other value. If it is a code for a missing value, write NA and use --drop-missing."
+        )
+        return [note] if far.size else []
+
     def ties(self) -> Finding | None:
-        values, counts = np.unique(self.sample.values, return_counts=True)
-        if self.family != "student_t" or 2 * counts.max() < counts.sum():
+        value, count = _commonest(self.sample.values)
+        if self.family != "student_t" or 2 * count < len(self.sample.values):
             return None
         message = (
-            f"{counts.max()} of the {counts.sum()} values of `{self.sample.name}` equal {values[counts.argmax()]:g}. "
-            "With half "
-            "or more, the t likelihood does not fall as sigma goes to 0, so the evidence would be whatever the prior "
-            "allows "
-            "there. Use more data, unrounded values, or a model for rounded data."
+            f"{count} of the {len(self.sample.values)} values of `{self.sample.name}` equal {value:g}. With half or "
+            "more, the t likelihood does not fall as sigma goes to 0, so the evidence would be whatever the prior "
+            "allows there. Use more data, unrounded values, or a model for rounded data."
         )
         return Finding(code="tied-values", level="withheld", message=message)
+
+
+def _commonest(values: Array) -> tuple[float, int]:
+    """Return the commonest value and its count, where values that differ only by rounding error are equal.
+
+    Subtraction leaves such errors: 100.1 - 100.0 and 70.2 - 70.1 differ in their 14th digit. They are tiny beside the
+    data's range, and also beside the value itself or, near zero, beside 1.
+    """
+    ordered = np.sort(values)
+    rounding = 1e-9 * np.minimum(np.maximum(np.abs(ordered), 1), np.ptp(ordered))
+    counts = np.searchsorted(ordered, ordered + rounding, side="right") - np.arange(len(ordered))
+    first, count = int(counts.argmax()), int(counts.max())
+    return 0.0 if abs(ordered[first]) < rounding[first] else float(ordered[first]), count
 
 
 def builtin(family: str, sample: Sample, prior: str) -> Builtin:
@@ -81,17 +109,25 @@ def builtin(family: str, sample: Sample, prior: str) -> Builtin:
         raise InputError(
             f"`{name}` has {'a single value' if len(values) else 'no values'}. A spread needs at least two."
         )
-    if np.ptp(values) == 0:
+    largest = int(np.abs(values).argmax())
+    if values[largest] and not 1 / LARGEST < abs(values[largest]) < LARGEST:
         raise InputError(
-            f"Every value of `{name}` is {values[0]:g}. Constant data have no spread to model: check the column."
+            f"The largest value of `{name}` is {values[largest]:g}, in {sample.rows[largest]}. The built-in models "
+            f"compute with sizes from {1 / LARGEST:g} to {LARGEST:g}. Correct it, or give the column in other units, "
+            "which does not change the Bayes factor."
         )
-    centre = float(np.median(values))
-    scale = 1.4826 * float(np.median(np.abs(values - centre)))
-    if scale == 0 and prior == "default":
+    if np.ptp(values) <= 1e-12 * abs(values[largest]):
         raise InputError(
-            f"Over half the values of `{name}` equal {centre:g}, so their median absolute deviation is 0 and the "
-            "default "
-            "prior has no scale. Write a program that suits such data, or fit `normal` with --prior "
+            f"Every value of `{name}` is {values[0]:g}, to 12 digits. Constant data have no spread to model: check "
+            "the column."
+        )
+    centre, (tied_value, tied) = float(np.median(values)), _commonest(values)
+    if 2 * tied <= len(values):
+        return Builtin(family, sample, prior, centre, 1.4826 * float(np.median(np.abs(values - centre))))
+    if prior == "default":
+        raise InputError(
+            f"Over half the values of `{name}` equal {tied_value:g}, so their median absolute deviation is 0 and the "
+            "default prior has no scale. Write a program that suits such data, or fit `normal` with --prior "
             "likelihood-interval."
         )
-    return Builtin(family, sample, prior, centre, scale or float(np.std(values)))
+    return Builtin(family, sample, prior, centre, float(np.std(values)))
