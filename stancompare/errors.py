@@ -1,8 +1,13 @@
 """The failures that reach users as a message, with no traceback."""
 
+from stancompare.printing import printable
+
 
 class StancompareError(Exception):
     """Something other than the input failed: the toolchain, a compile, the disk. Exit status 1."""
+
+    def __str__(self) -> str:
+        return printable(super().__str__())
 
 
 class InputError(StancompareError, ValueError):

@@ -22,9 +22,12 @@ from typing import Any, TypeVar
 
 import loky
 
+from stancompare.printing import say
 from stancompare.stan.toolchain import Toolchain, toolchain
 
 Key = TypeVar("Key", bound=Hashable)
+OUTPUT = "output"
+"""The file in a worker's folder that takes all that it prints."""
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,7 @@ class Worker:
         self.tools = tools
         self.folder = tempfile.TemporaryDirectory(prefix="stancompare-", ignore_cleanup_errors=True)
         self.status = Path(self.folder.name, "status")
+        self.output = Path(self.folder.name, OUTPUT).open("a+", encoding="utf-8", errors="replace")  # noqa: SIM115
         threads = dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"), "1")
         environment = tools.environment | threads | {"TMPDIR": self.folder.name}
         self.pool = loky.ProcessPoolExecutor(
@@ -63,16 +67,25 @@ class Worker:
         self.status.write_text("starting")
         return self.pool.submit(_call, task, Machine(self.tools, task.seed, threads, self.status.write_text))
 
+    def relay_output(self) -> None:
+        """Pass on what the worker has printed since the last call, such as the output of Stan's `print`."""
+        if printed := self.output.read():
+            say(printed, end="")
+
     def close(self, *, busy: bool = True) -> None:
         if busy:
             with contextlib.suppress(Exception):  # it may be dead already, or not yet started
                 os.killpg(self.pid.result(timeout=0), signal.SIGKILL)
         self.pool.shutdown(wait=busy, kill_workers=busy)
+        self.relay_output()
+        self.output.close()
         self.folder.cleanup()
 
 
 def _begin(parent: int, folder: str) -> None:
-    os.dup2(2, 1)  # results go to stdout, so nothing that a worker prints may
+    with Path(folder, OUTPUT).open("ab") as output:  # C++ would write to the terminal unchecked
+        os.dup2(output.fileno(), 1)
+        os.dup2(output.fileno(), 2)
     sys.setrecursionlimit(10_000)  # for the audit's graphs, which the analyses walk too
     os.setpgid(0, 0)  # so that one signal ends its compilers and chains too
 
@@ -112,6 +125,7 @@ def run_tasks(
         while running:
             finished, _ = wait(running, timeout=0.1, return_when=FIRST_COMPLETED)
             for key, worker in running.values():
+                worker.relay_output()
                 show(key, worker.status.read_text())
             for future in finished:
                 key, worker = running.pop(future)
@@ -160,5 +174,7 @@ def _in_own_worker(task: Task) -> Any:
     except IndexError:
         worker = Worker(toolchain())
     future = worker.submit(task, 1)
-    worker.close() if isinstance(future.exception(), loky.BrokenProcessPool) else _spare.append(worker)
+    died = isinstance(future.exception(), loky.BrokenProcessPool)
+    worker.relay_output()
+    worker.close() if died else _spare.append(worker)
     return future.result()

@@ -7,6 +7,7 @@ from rich import progress
 from rich.console import Console
 
 from stancompare.output import terminal
+from stancompare.printing import printable
 from stancompare.records import ModelResult
 
 
@@ -32,7 +33,7 @@ class Progress:
             self.live.stop()
 
     def say(self, text: str) -> None:
-        self.console.print(text, markup=False, highlight=False, emoji=False)
+        self.console.print(printable(text), markup=False, highlight=False, emoji=False)
 
     def findings(self, models: dict[str, ModelResult], notes: list[str]) -> None:
         """Those that change or withhold a number, so that nobody learns of a missing prior after an hour."""
@@ -48,8 +49,8 @@ class Progress:
             return
         self.live.start()
         if name not in self.lines:
-            self.lines[name] = self.live.add_task(name)
-        self.live.update(self.lines[name], description=f"{name}: {text}", visible=text != "done")
+            self.lines[name] = self.live.add_task("")
+        self.live.update(self.lines[name], description=printable(f"{name}: {text}"), visible=text != "done")
         # A log gets the tenths of a run of groups, but not of each sampler.
         stage = re.sub(r" (\d?)\d%$", r" \g<1>0%" if name == "groups" else "", text)
         if self.live.disable and stage != "starting" and (name, stage) not in self.said:

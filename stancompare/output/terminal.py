@@ -13,6 +13,7 @@ from stancompare.output import brief, groups
 from stancompare.output.findings import grouped_findings, heading_of
 from stancompare.output.numbers import fixed
 from stancompare.output.table import Table
+from stancompare.printing import printable
 from stancompare.records import Checked, Comparison, Groups, ModelResult
 
 WIDEST = 100
@@ -63,24 +64,21 @@ def findings(models: dict[str, ModelResult], notes: list[str]) -> Iterator[Rende
     if grouped or notes:
         yield from (Text(), Text("Findings", "bold"))
     for names, found in grouped:
-        yield _indented(Text.assemble(f"{_plain(', '.join(names))}: ", (heading_of(found), _COLOURS[found.level])))
+        yield _indented(
+            Text.assemble(f"{printable(', '.join(names))}: ", (printable(heading_of(found)), _COLOURS[found.level]))
+        )
         yield _indented(_prose(found.message), 4)
         if found.source:
-            yield _indented(Text(_plain(f"{found.file}, line {found.line}:  {found.source}"), "cyan"), 4)
+            yield _indented(Text(printable(f"{found.file}, line {found.line}:  {found.source}"), "cyan"), 4)
         if found.instead:
             yield _indented(
-                Text(_plain(f"{'write' if found.level == 'withheld' else 'same as'}:  {found.instead}"), "green"), 4
+                Text(printable(f"{'write' if found.level == 'withheld' else 'same as'}:  {found.instead}"), "green"), 4
             )
     yield from (_indented(_prose(note)) for note in notes)
 
 
-def _plain(text: str) -> str:
-    """A control character in a name could steer the terminal."""
-    return "".join(letter if letter.isprintable() or letter == "\n" else " " for letter in text)
-
-
 def _prose(text: str, style: str = "") -> Text:
-    return Text(_plain(text), style)
+    return Text(printable(text), style)
 
 
 def _indented(part: RenderableType, by: int = 2) -> RenderableType:
@@ -103,7 +101,7 @@ class _Grid:
     table: Table
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[Text]:
-        rows = [[_plain(cell).replace("\n", " ") for cell in row] for row in self.table.texts()]
+        rows = [[printable(cell).replace("\n", " ") for cell in row] for row in self.table.texts()]
         headings = 1
         usual = [max(size for size in map(cell_len, column) if size <= LONG_NAME) for column in zip(*rows, strict=True)]
         if sum(usual) + 2 * len(usual) > options.max_width:
