@@ -6,6 +6,7 @@ from importlib import resources
 from pathlib import Path
 
 from stancompare.errors import InputError
+from stancompare.paths import user_path
 
 
 @dataclass(frozen=True)
@@ -42,13 +43,13 @@ def find_example(name: str) -> Example:
 
 def write_example(name: str, folder: str | Path) -> list[Path]:
     """Copy an example's data and two programs to edit into a folder, without replacing any file."""
-    example = find_example(name)
+    example, folder = find_example(name), user_path(folder)
     values = [float(line) for line in example.data.read_text().split()[1:]]
-    files = {Path(folder, path.name): path.read_text() for path in sorted(example.folder.iterdir())}
-    files[Path(folder, "data.json")] = json.dumps({"N": len(values), "y": values}) + "\n"
+    files = {folder / path.name: path.read_text() for path in sorted(example.folder.iterdir())}
+    files[folder / "data.json"] = json.dumps({"N": len(values), "y": values}) + "\n"
     if taken := [str(path) for path in files if path.exists()]:
         raise InputError(f"This would replace {', '.join(taken)}. Name another folder.")
-    Path(folder).mkdir(parents=True, exist_ok=True)
+    folder.mkdir(parents=True, exist_ok=True)
     for path, text in files.items():
         path.write_text(text)
     return list(files)

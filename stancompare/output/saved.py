@@ -13,15 +13,15 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-import pydantic
-
 from stancompare.errors import InputError
+from stancompare.paths import check_writable, user_path
 from stancompare.records import FORMAT, Comparison, Groups, ModelResult
 
 RESULTS, TABLE, GROUPS = "results.json", "groups.csv", "finished-groups"
 MARK = b"stancompare report"
 """In every report, which is how one is told from a file of the user's."""
 _TABLE_START = "group,observations,favoured,".encode("utf-8-sig")
+_RESULTS_START = re.compile(rb'\{\s*"format": ?\d+,\s*"(verdict|by)":')
 _DRAWS = re.compile(r"draws-([0-9a-f]{20})\.nc")
 
 
@@ -35,28 +35,29 @@ def write_whole(path: Path, write: Callable[[Path], object]) -> None:
 
 
 def is_ours(path: Path) -> bool:
+    """Tell whether a file may be replaced. A damaged `results.json` is known by its start, or is empty."""
+    content = path.read_bytes()
     if path.name == TABLE:
-        return path.read_bytes().startswith(_TABLE_START)
+        return content.startswith(_TABLE_START)
     if path.name != RESULTS:
-        return MARK in path.read_bytes()
+        return MARK in content
     try:
-        return "stancompare" in json.loads(path.read_bytes())["run"]["versions"]
-    except (ValueError, KeyError, TypeError):
-        return False
+        return "stancompare" in json.loads(content)["run"]["versions"]
+    except (ValueError, KeyError, TypeError, RecursionError):
+        return not content or _RESULTS_START.match(content) is not None
 
 
 def check_file(path: Path) -> None:
     if path.exists() and not (path.is_file() and is_ours(path)):
         raise InputError(
-            f"{path} was not written by stancompare, and would be replaced. Move it, or choose another place."
+            f"{path} was not written by stancompare, or is too damaged to tell, and would be replaced. "
+            "Move it, or choose another place."
         )
 
 
 def check_folder(folder: Path, reports: list[Path]) -> None:
     """Refuse a folder that could not take the results, before any work is done."""
-    nearest = next(path for path in (folder, *folder.absolute().parents) if path.exists())
-    if not nearest.is_dir() or not os.access(nearest, os.W_OK):
-        raise InputError(f"Results cannot be saved in {folder}: {nearest} is not a folder that can be written to.")
+    check_writable(folder)
     for path in (folder / RESULTS, *reports):
         check_file(path)
 
@@ -72,12 +73,11 @@ def keep(folder: Path, key: str, model: ModelResult) -> None:
 
 
 def finished(folder: Path, key: str) -> ModelResult | None:
-    record, draws = folder / f"model-{key}.json", folder / f"draws-{key}.nc"
-    return (
-        _with_draws(ModelResult.model_validate_json(record.read_bytes()), folder)
-        if record.exists() and draws.exists()
-        else None
-    )
+    """Give a model's saved result, or None if either of its files is missing or damaged."""
+    try:
+        return _with_draws(ModelResult.model_validate_json((folder / f"model-{key}.json").read_bytes()), folder)
+    except (OSError, ValueError):
+        return None
 
 
 def keep_group(folder: Path, key: str, group: Comparison) -> None:
@@ -88,8 +88,10 @@ def keep_group(folder: Path, key: str, group: Comparison) -> None:
 
 
 def finished_group(folder: Path, key: str) -> Comparison | None:
-    path = folder / GROUPS / f"{key}.json"
-    return Comparison.model_validate_json(path.read_bytes()) if path.exists() else None
+    try:
+        return Comparison.model_validate_json((folder / GROUPS / f"{key}.json").read_bytes())
+    except (OSError, ValueError):
+        return None
 
 
 def _settled(model: ModelResult) -> bool:
@@ -107,15 +109,23 @@ def _write(path: Path, content: bytes) -> None:
 
 
 def _write_draws(folder: Path, model: ModelResult) -> None:
-    if model.draws_file is None:
+    if model.draws_file is None or finished(folder, _DRAWS.sub(r"\1", model.draws_file)):
         return
-    path, record = folder / model.draws_file, folder / _DRAWS.sub(r"model-\1.json", model.draws_file)
-    if not (path.exists() and record.exists()):
-        # HDF5 does not survive a full disk, so the file is made in memory.
-        _write(path, model.posterior.to_netcdf(engine="h5netcdf"))
+    # With these checksums, HDF5 refuses to read numbers that have changed on the disk.
+    checksums = {
+        group.path: {
+            name: {"fletcher32": True}
+            for name, values in group.data_vars.items()
+            if values.ndim and values.size and values.dtype.kind in "bif"
+        }
+        for group in model.posterior.subtree
+    }
+    # HDF5 does not survive a full disk, so the file is made in memory.
+    _write(folder / model.draws_file, model.posterior.to_netcdf(engine="h5netcdf", encoding=checksums))
 
 
 def save(result: Comparison, folder: Path) -> None:
+    folder = user_path(folder)
     check_folder(folder, [])
     folder.mkdir(parents=True, exist_ok=True)
     for model in result.models.values():
@@ -124,6 +134,7 @@ def save(result: Comparison, folder: Path) -> None:
 
 
 def save_groups(result: Groups, folder: Path, table: bytes) -> None:
+    folder = user_path(folder)
     check_folder(folder, [folder / TABLE])
     folder.mkdir(parents=True, exist_ok=True)
     _replace_results(folder, result)
@@ -132,7 +143,7 @@ def save_groups(result: Groups, folder: Path, table: bytes) -> None:
 
 def _replace_results(folder: Path, result: Comparison | Groups) -> None:
     text = result.model_dump_json(indent=2) + "\n"
-    before = (folder / RESULTS).read_text(encoding="utf-8") if (folder / RESULTS).exists() else ""
+    before = (folder / RESULTS).read_text("utf-8", "replace") if (folder / RESULTS).exists() else ""
     made = [folder / name for name in ("report.html", "report.pdf", TABLE)]
     stale = [path for path in made if text != before and path.is_file() and is_ours(path)]
     _write(folder / RESULTS, text.encode())
@@ -148,19 +159,20 @@ def _replace_results(folder: Path, result: Comparison | Groups) -> None:
 
 def load(folder: Path) -> Comparison | Groups:
     path = folder if folder.name == RESULTS else folder / RESULTS
-    if not path.is_file() or not is_ours(path):
-        raise InputError(f"There are no saved results in {folder}: it has no {RESULTS} of stancompare's.")
-    record = json.loads(path.read_bytes())
-    if record.get("format") != FORMAT:
-        raise InputError(
-            f"{path} has format {record.get('format')}, which a newer stancompare wrote. Upgrade to read it."
-        )
+    if not path.is_file():
+        raise InputError(f"There are no saved results in {folder}: it has no {RESULTS}.")
     try:
-        if "groups" in record:
-            return Groups.model_validate(record)
-        result = Comparison.model_validate(record)
-    except pydantic.ValidationError as error:
-        raise InputError(f"{path} is damaged: {error}") from error
+        record = json.loads(path.read_bytes())
+        is_newer = record["format"] > FORMAT
+        result = None if is_newer else (Groups if "groups" in record else Comparison).model_validate(record)
+    except (ValueError, KeyError, TypeError, RecursionError) as error:
+        raise InputError(
+            f"{path} is damaged, or is not a result of stancompare's. Run the comparison again.\n{error}"
+        ) from error
+    if result is None:
+        raise InputError(f"{path} has format {record['format']}, which a newer stancompare wrote. Upgrade to read it.")
+    if isinstance(result, Groups):
+        return result
     return result.model_copy(
         update={"models": {name: _with_draws(model, path.parent) for name, model in result.models.items()}}
     )
@@ -171,6 +183,10 @@ def _with_draws(model: ModelResult, folder: Path) -> ModelResult:
 
     if model.draws_file is None:
         return model
-    if not _DRAWS.fullmatch(model.draws_file) or not (folder / model.draws_file).is_file():
-        raise InputError(f"A model's draws are missing: {folder / model.draws_file}.")
-    return model.model_copy(update={"posterior": xr.load_datatree(folder / model.draws_file, engine="h5netcdf")})
+    path = folder / model.draws_file
+    if not _DRAWS.fullmatch(model.draws_file) or not path.is_file():
+        raise InputError(f"A model's draws are missing: {path}. Run the comparison again.")
+    try:
+        return model.model_copy(update={"posterior": xr.load_datatree(path, engine="h5netcdf")})
+    except (OSError, ValueError, KeyError, RuntimeError) as error:  # HDF5's faults come as any of these
+        raise InputError(f"{path} is damaged ({error}). Run the comparison again.") from error

@@ -46,7 +46,7 @@ def build(code: str, toolchain: Toolchain, progress: Callable[[str], None] = lam
         _make(toolchain, adapter, "stancompare-link", f"MODEL={folder / name}", f"SOLVERS={solvers}")
         compiled.unlink()
 
-    folder = make_once(cache_dir() / "builds" / name, compile_in)
+    folder = make_once(cache_dir() / "builds" / name, compile_in, [name, f"{name}.so"])
     return Build(folder / name, folder / f"{name}.so")
 
 
@@ -64,7 +64,8 @@ def prepare(toolchain: Toolchain, progress: Callable[[str], None] = lambda _: No
         (folder / "adapter.mk").write_text(rules)
         _make(toolchain, folder / "adapter", "stancompare-prepare", "-j2")
 
-    return make_once(cache_dir() / "adapters" / digest(toolchain.key, source, rules), compile_in) / "adapter"
+    folder = cache_dir() / "adapters" / digest(toolchain.key, source, rules)
+    return make_once(folder, compile_in, ["adapter.o", "adapter.mk"]) / "adapter"
 
 
 def _solvers(toolchain: Toolchain, adapter: Path, progress: Callable[[str], None]) -> Path:
@@ -74,7 +75,7 @@ def _solvers(toolchain: Toolchain, adapter: Path, progress: Callable[[str], None
         progress("compiling the equation solvers (once)")
         _make(toolchain, adapter, "stancompare-solvers", f"SOLVERS={folder / 'sundials.a'}", "-j2")
 
-    return make_once(adapter.parent / "solvers", compile_in) / "sundials.a"
+    return make_once(adapter.parent / "solvers", compile_in, ["sundials.a"]) / "sundials.a"
 
 
 def _make(toolchain: Toolchain, adapter: Path, *arguments: str) -> None:

@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 import stancompare
+from stancompare.output import saved
 from stancompare.records import FORMAT
 
 COMMAND = [
@@ -66,6 +67,48 @@ def test_a_newer_format_or_missing_draws_are_named(nb10_result, tmp_path):
     (tmp_path / "results.json").write_text(nb10_result.model_copy(update={"format": FORMAT + 1}).to_json())
     with pytest.raises(stancompare.InputError, match="newer stancompare"):
         stancompare.load(tmp_path)
+
+
+def with_one_draw_changed(content, model):
+    draws = model.posterior["posterior"]["mu"].to_numpy().ravel()
+    assert draws[7].tobytes() in content
+    return content.replace(draws[7].tobytes(), (draws[7] + 1).tobytes())
+
+
+DAMAGE = {
+    "emptied": lambda content, _: b"",
+    "cut short": lambda content, _: content[: len(content) // 2],
+    "overwritten": lambda content, _: content[:400] + b"\xff" * (len(content) - 400),
+}
+DAMAGED_FILES = [(pattern, how) for pattern in ("draws-*.nc", "model-*.json", "results.json") for how in DAMAGE]
+
+
+@pytest.mark.parametrize(("pattern", "how"), [*DAMAGED_FILES, ("draws-*.nc", "one draw")])
+def test_a_damaged_file_is_named_on_loading_and_made_again_by_a_run(tmp_path, monkeypatch, speeds, pattern, how):
+    stored = stancompare.load(Path(__file__).parent / "saved" / "format-1").models["normal"]
+    # The stored record stands in for sampling.
+    monkeypatch.setattr("stancompare.api.run_jobs", lambda tasks, *_: tasks)
+    monkeypatch.setattr(
+        "stancompare.api.record_of", lambda _, __, key: stored.model_copy(update={"draws_file": f"draws-{key}.nc"})
+    )
+    first = stancompare.compare("normal", speeds, out=tmp_path, progress=False)
+    (path,) = tmp_path.glob(pattern)
+    path.write_bytes(DAMAGE.get(how, with_one_draw_changed)(path.read_bytes(), stored))
+    if pattern != "model-*.json":
+        with pytest.raises(stancompare.InputError, match=f"{path.name} is damaged"):
+            stancompare.load(tmp_path)
+    stancompare.compare("normal", speeds, out=tmp_path, progress=False)
+    loaded = stancompare.load(tmp_path)
+    assert loaded.to_json() == first.to_json()
+    assert loaded.models["normal"].posterior.identical(stored.posterior)
+    assert saved.finished(tmp_path, next(tmp_path.glob("model-*")).stem.removeprefix("model-"))
+
+
+def test_a_damaged_group_counts_as_unfinished(tmp_path):
+    saved.keep_group(tmp_path, "key", stancompare.load(Path(__file__).parent / "saved" / "format-1"))
+    assert saved.finished_group(tmp_path, "key")
+    (tmp_path / saved.GROUPS / "key.json").write_text('{"format": 1, "mod')
+    assert saved.finished_group(tmp_path, "key") is None
 
 
 def test_changed_input_is_never_served_from_an_old_result(speeds, tmp_path):
