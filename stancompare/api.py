@@ -7,9 +7,9 @@ from typing import Any
 from stancompare.assemble import across_models
 from stancompare.errors import InputError, NotSaved
 from stancompare.grouped import Grouped, compare_groups
-from stancompare.limits import check_size
 from stancompare.output import saved
 from stancompare.output.progress import Progress
+from stancompare.paths import user_path
 from stancompare.priors.model_prior import parse_model_prior
 from stancompare.records import Groups, ModelResult
 from stancompare.request import Request, make_request
@@ -53,6 +53,8 @@ def compare(
             raise NotSaved(
                 f"{message} Make room and run the same command, which goes on from what was saved.", result
             ) from error
+        except InputError as error:  # the folder changed during the run
+            raise NotSaved(str(error), result) from error
     return result
 
 
@@ -70,8 +72,6 @@ def _compare(request: Request, executor: Any, progress: bool) -> Result:
     models = {model.name: model for model in prepared}
     parse_model_prior(request.model_prior, list(models))
     audits = {name: model.audit() for name, model in models.items()}
-    for name, audit in audits.items():
-        check_size(name, audit, request.settings)
     out = None if request.out is None else Path(request.out)
     keys = {name: fingerprint(model, request, tools) for name, model in models.items()}
     records = {name: record for name, key in keys.items() if out and (record := saved.finished(out, key))}
@@ -114,5 +114,5 @@ def _together(records: dict[str, ModelResult], request: Request) -> dict[str, Mo
 
 def load(folder: str | Path) -> Any:
     """The `Result` or `Grouped` that `save` or `stancompare run` wrote into a folder."""
-    record = saved.load(Path(folder))
+    record = saved.load(user_path(folder))
     return (Grouped if isinstance(record, Groups) else Result)(**dict(record))

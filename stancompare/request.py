@@ -1,6 +1,7 @@
 """What the user asked for: the options of `compare`, over those of a comparison file, checked."""
 
 import math
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
@@ -16,7 +17,9 @@ from stancompare.inputs.comparison_file import read_comparison
 from stancompare.inputs.data import Data, load_data
 from stancompare.inputs.fits import read_fit
 from stancompare.inputs.wording import suggestion
+from stancompare.limits import check_limits
 from stancompare.model import Model
+from stancompare.paths import user_path
 from stancompare.prepare import Declared, ModelOptions, names_in, prepare
 from stancompare.priors.model_prior import ModelPrior
 from stancompare.settings import Settings
@@ -77,6 +80,8 @@ class Request:
             drop_missing=self.drop_missing,
             per_model=self.per_model,
         )
+        for model in models:
+            check_limits(model, self.settings)
         for name, values in self.vary.items():
             _check_varied(name, values, models)
         for name in names_in(self.average):
@@ -123,9 +128,14 @@ def _as_lists(fill: Mapping[str, str | Sequence[str]]) -> dict[str, list[str]]:
     return {name: [columns] if isinstance(columns, str) else list(columns) for name, columns in fill.items()}
 
 
+def _named(models: Any) -> list[str]:
+    """List the built-in names and the paths, with `~` as the home folder."""
+    return list(map(os.path.expanduser, [models] if isinstance(models, str | Path) else models or ()))
+
+
 def comparison_file(models: Any) -> Path | None:
-    named = [models] if isinstance(models, str | Path) else list(models or ())
-    files = [Path(one) for one in named if Path(one).suffix == ".toml"]
+    named = _named(models)
+    files = [Path(name) for name in named if Path(name).suffix == ".toml"]
     if files and len(named) > 1:
         raise InputError(f"{files[0]} names the models itself. Give it alone.")
     return files[0] if files else None
@@ -133,11 +143,7 @@ def comparison_file(models: Any) -> Path | None:
 
 def make_request(models: Any, given: dict[str, Any]) -> Request:
     """An option that is None was not given."""
-    options: dict[str, Any] = (
-        read_comparison(path)
-        if (path := comparison_file(models))
-        else {"models": [models] if isinstance(models, str | Path) else list(models or ())}
-    )
+    options: dict[str, Any] = read_comparison(path) if (path := comparison_file(models)) else {"models": _named(models)}
     options.pop("report", None)
     for name, value in given.items():
         if value is not None:
@@ -148,6 +154,8 @@ def make_request(models: Any, given: dict[str, Any]) -> Request:
         raise InputError(f"There is no option `{unknown[0]}`.{suggestion(unknown[0], known)}")
     if options.get("cores", 1) < 1:
         raise InputError(f"--cores must be at least 1, not {options['cores']}.")
+    if "out" in options:
+        options["out"] = user_path(options["out"])
     options["per_model"] = {
         name: ModelOptions(**own) if isinstance(own, Mapping) else own
         for name, own in options.get("per_model", {}).items()

@@ -14,6 +14,7 @@ from stancompare.audit.ledger import Ledger, Pointwise, pointwise
 from stancompare.audit.trials import trial_world
 from stancompare.audit.verdict import Analysis, Audit
 from stancompare.errors import InputError
+from stancompare.limits import check_limits
 from stancompare.model import Model
 from stancompare.stan.build import Build, build
 from stancompare.stan.columns import by_variable
@@ -85,8 +86,10 @@ def full_audit(model: Model, machine: Machine) -> Audit:
         return result
     source = storing(model.source, program)
     density = Compiled(build(source.text, machine.toolchain, machine.progress), source, model.data, machine).open()
-    stored = by_variable(density.names(generated=True), density.constrain(np.empty((1, 0)), generated=True))
-    return model.audit({name.removeprefix(OUTPUT): values[0] for name, values in stored.items()})
+    outputs = by_variable(density.names(generated=True), density.constrain(np.empty((1, 0)), generated=True))
+    stored = {name.removeprefix(OUTPUT): values[0] for name, values in outputs.items()}
+    check_limits(model, stored=stored)
+    return model.audit(stored)
 
 
 def compile_model(model: Model, audit: Audit, machine: Machine) -> Compiled:
