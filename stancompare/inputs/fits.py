@@ -1,4 +1,4 @@
-"""Draws that the user already has: CmdStan's CSV files, ArviZ's NetCDF, a `CmdStanMCMC` or a DataTree."""
+"""Draws that the user already has: CmdStan's or rstan's CSV files, ArviZ's NetCDF, a `CmdStanMCMC` or a DataTree."""
 
 import glob
 import hashlib
@@ -15,6 +15,7 @@ import pandas as pd
 from stancompare.arrays import Array
 from stancompare.audit.doubts import listed
 from stancompare.errors import InputError
+from stancompare.paths import user_path
 from stancompare.stan.columns import STATS, by_variable
 
 FEWEST_DRAWS = 400
@@ -27,6 +28,8 @@ class ExistingFit:
     description: str
     parameters: dict[str, Array]
     stats: dict[str, Array]
+    most_digits: int = 17
+    """The significant digits that can be relied on, which are fewer for draws in single precision."""
 
     @property
     def checksum(self) -> str:
@@ -41,9 +44,9 @@ def read_fit(given: Any, names: Collection[str]) -> ExistingFit:
     elif hasattr(given, "posterior"):
         fit = _from_tree(given, names, "the fit")
     elif isinstance(given, str | Path):
-        fit = _from_path(Path(given), names)
+        fit = _from_path(user_path(given), names)
     elif isinstance(given, Sequence) and given and all(isinstance(path, str | Path) for path in given):
-        fit = _from_csv(list(map(Path, given)), names, "the fit")
+        fit = _from_csv(list(map(user_path, given)), names, "the fit")
     else:
         raise InputError(f"A {type(given).__name__} is not a fit by MCMC. Give a CmdStanMCMC, a DataTree or a path.")
     if not fit.parameters:
@@ -70,23 +73,27 @@ def _from_path(path: Path, names: Collection[str]) -> ExistingFit:
         try:
             with xr.open_datatree(path, engine="h5netcdf") as tree:
                 return _from_tree(tree, names, path.name)
-        except OSError as error:
+        except (OSError, KeyError, RuntimeError) as error:
             raise InputError(f"{path} cannot be read as NetCDF: {error}") from error
-    found = (
-        sorted(path.glob("*.csv"))
-        if path.is_dir()
-        else [path]
-        if path.is_file()
-        else sorted(map(Path, glob.glob(str(path))))
-    )
-    # CmdStan's interfaces write such files beside the draws, and a model's own name may hold either word.
-    extras = [len(re.findall(r"[-_](diagnostic|profile)(?=[-_.])", one.name)) for one in found]
-    files = [one for one, count in zip(found, extras, strict=True) if count == min(extras)]
+    if path.is_file():
+        return _from_csv([path], names, str(path))
+    files = sorted(path.glob("*.csv") if path.is_dir() else map(Path, glob.glob(str(path))))
     if not files:
         raise InputError(
-            f"There is no fit at {path}. Give a folder of CmdStan's CSV files, a pattern for them, or a .nc file."
+            f"There is no fit at {path}. Give a folder of Stan's CSV files, a pattern for them, or a .nc file."
         )
-    return _from_csv(files, names, str(path))
+    return _from_csv([file for file in files if _holds_draws(file)] or files, names, str(path))
+
+
+def _holds_draws(path: Path) -> bool:
+    """Tell draws from the tables that may lie beside them: profiles, data, and the sampler's diagnostic files."""
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        columns = next((line for line in file if line.strip() and not line.startswith("#")), "").rstrip().split(",")
+    variables = [name for name in columns if not name.endswith("__")]
+    # A diagnostic file has each position, then each momentum, then each gradient.
+    positions = variables[: len(variables) // 3]
+    is_diagnostic = variables == [prefix + name for prefix in ("", "p_", "g_") for name in positions]
+    return "lp__" in columns and not is_diagnostic
 
 
 def _from_tree(tree: Any, names: Collection[str], description: str) -> ExistingFit:
@@ -97,8 +104,10 @@ def _from_tree(tree: Any, names: Collection[str], description: str) -> ExistingF
             raise InputError(f"The draws in {description} must have the dimensions `chain` and `draw`.")
         return {name: values.transpose("chain", "draw", ...).to_numpy() for name, values in found.items()}
 
-    parameters = {name: values.astype(float) for name, values in arrays("posterior", names).items()}
-    return ExistingFit(description, parameters, arrays("sample_stats", [name for name, _ in STATS.values()]))
+    given, stats = arrays("posterior", names), arrays("sample_stats", [name for name, _ in STATS.values()])
+    single = any(values.dtype == np.float32 for values in (*given.values(), stats.get("lp", np.empty(0))))
+    parameters = {name: values.astype(float) for name, values in given.items()}
+    return ExistingFit(description, parameters, stats, np.finfo(np.float32).precision if single else 17)
 
 
 def _from_csv(files: list[Path], names: Collection[str], description: str) -> ExistingFit:
@@ -144,18 +153,21 @@ def _chain(path: Path, names: Collection[str]) -> pd.DataFrame:
                     raise InputError(f"{path} has a row that is cut short, so its chain did not finish. Leave it out.")
                 kept.write(",".join(cells[at] for at in columns) + "\n")
                 rows += 1
-    method = settings.get("method")
+    # CmdStan names a `method`. rstan names its sampler, or else the algorithm that it ran in place of one.
+    method = settings.get("method") or ("sample" if "sampler_t" in settings else settings.get("algorithm"))
     if method is None or not columns:
-        raise InputError(f"{path} is not a CSV file of CmdStan's. Give those that it wrote, with their comment lines.")
-    if not method.startswith("sampl") or settings.get("algorithm") == "fixed_param":
         raise InputError(
-            f"{path} was made by `{settings.get('algorithm') if method == 'sample' else method}`, so its draws are "
-            "not from the "
+            f"{path} is not a CSV file of CmdStan's or rstan's. Give those that it wrote, with their comment lines."
+        )
+    sampler = settings.get("sampler_t") or settings.get("algorithm", "")
+    if not method.startswith("sampl") or sampler.lower() == "fixed_param":
+        raise InputError(
+            f"{path} was made by `{sampler if method == 'sample' else method}`, so its draws are not from the "
             "posterior, and the evidence from them would be wrong. Sample with NUTS."
         )
     if warmup is None:
-        saved = settings.get("save_warmup", "0") in ("1", "true")
-        warmup = saved * -(-int(settings.get("num_warmup", 0)) // int(settings.get("thin", 1)))
+        iterations = int(settings.get("num_warmup") or settings.get("warmup", 0))
+        warmup = -(-iterations // int(settings.get("thin", 1))) if settings.get("save_warmup") in ("1", "true") else 0
     kept.seek(0)
     try:
         return pd.read_csv(kept, dtype=float).iloc[warmup:]

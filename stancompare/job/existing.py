@@ -34,7 +34,7 @@ class Adopted:
 def adopt(fit: ExistingFit, density: Density, analysis: Analysis | None, unit_vectors: Sequence[slice]) -> Adopted:
     rng, shape = np.random.default_rng(density.seed), next(iter(fit.parameters.values())).shape[:2]
     given = _fitting(fit, density)
-    digits = digits_kept(as_columns(given.values()))
+    digits = min(digits_kept(as_columns(given.values())), fit.most_digits)
     broken = ~np.isfinite(density.unconstrain(as_columns(given.values()))).all(axis=1)
 
     def points_of(values: dict[str, Array], check: bool) -> Array:
@@ -57,11 +57,13 @@ def adopt(fit: ExistingFit, density: Density, analysis: Analysis | None, unit_ve
             "sig_figs=17."
         )
 
-    findings, allowance = [], noise**2
+    findings, allowance, stats = [], noise**2, fit.stats
     # A unit vector's radius is in `lp__` but not in the draws.
-    if "lp" in fit.stats and np.ptp(theirs := fit.stats["lp"].ravel()) and not unit_vectors:
-        gap = _spread(ours - theirs)
-        if gap > 3 * (noise + last_place(theirs, digits_kept(theirs)).max() / 3) + 1e-9 * np.abs(theirs).max():
+    if "lp" in stats and np.ptp(theirs := stats["lp"].ravel().astype(float)) and not unit_vectors:
+        if _spread(ours + theirs) < _spread(ours - theirs):  # NumPyro saves the potential energy, which is -lp
+            theirs, stats = -theirs, stats | {"lp": -stats["lp"]}
+        gap, rounding = _spread(ours - theirs), last_place(theirs, min(digits_kept(theirs), fit.most_digits)).max()
+        if gap > 3 * noise + rounding + 1e-9 * np.abs(theirs).max():
             raise _foreign(fit, f"its `lp__` differs from the program's log density by a varying amount (sd {gap:.2g})")
     else:
         allowance += _by_gradients(fit, points, density)
@@ -76,7 +78,7 @@ def adopt(fit: ExistingFit, density: Density, analysis: Analysis | None, unit_ve
             "constraint. They were put back."
         )
         findings.append(finding("draws-repaired", message, level="note"))
-    return Adopted(_in_four(Chains(points, fit.stats)), allowance, findings)
+    return Adopted(_in_four(Chains(points, stats)), allowance, findings)
 
 
 def _foreign(fit: ExistingFit, why: str) -> InputError:
