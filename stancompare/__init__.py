@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from stancompare.evidence.bridge import bridge
     from stancompare.examples import write_example
     from stancompare.grouped import Grouped
+    from stancompare.output.quarto import render
     from stancompare.result import Result
 
 __all__ = [
@@ -25,13 +26,14 @@ __all__ = [
     "compare",
     "doctor",
     "load",
+    "render",
     "write_example",
 ]
 
 # The scientific libraries take seconds to import, which `stancompare --help` must not wait for.
 _HOMES = {
     "Result": "result", "bridge": "evidence.bridge", "check": "api", "compare": "api", "doctor": "diagnosis",
-    "load": "api", "Grouped": "grouped", "write_example": "examples",
+    "load": "api", "Grouped": "grouped", "write_example": "examples", "render": "output.quarto",
 }  # fmt: skip
 
 

@@ -1,20 +1,37 @@
 """The command line: a thin layer over the Python calls, which it imports only when a command runs."""
 
 import sys
+import traceback
 from contextlib import AbstractContextManager, nullcontext
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 import stancompare
 from stancompare.errors import InputError, NotSaved, StancompareError
+from stancompare.paths import user_path
+from stancompare.printing import printable, say
 
 if TYPE_CHECKING:
     from stancompare.records import ModelResult
 
+
+class Commands(TyperGroup):
+    def invoke(self, ctx: Any) -> Any:
+        """Typer's complaints quote the arguments, which may be the names of any files."""
+        try:
+            return super().invoke(ctx)
+        except Exception as error:
+            if isinstance(message := vars(error).get("message"), str):
+                vars(error)["message"] = printable(message)
+            raise
+
+
 app = typer.Typer(
+    cls=Commands,
     help="Bayes factors for Stan programs, right to within their stated error or withheld.",
     no_args_is_help=True,
     add_completion=False,
@@ -103,7 +120,8 @@ def run(
     from stancompare.request import comparison_file
 
     written = read_comparison(path) if (path := comparison_file(models)) else {}
-    folder, kind = out or written.get("out", Path("stancompare-results")), report or written.get("report", "html")
+    folder = user_path(out or written.get("out", "stancompare-results"))
+    kind = report or written.get("report", "html")
     if kind not in ("html", "pdf", "none"):
         raise InputError(f"--report takes html, pdf or none, not `{kind}`.")
     reports = [folder / f"report.{kind}"] * (kind != "none")
@@ -113,7 +131,7 @@ def run(
 
     def show(result: Any) -> None:
         view = terminal.grouped if isinstance(result, stancompare.Grouped) else terminal.comparison
-        print(result.to_json()) if json else terminal.show(view(result))
+        say(result.to_json(), stdout=True) if json else terminal.show(view(result))
 
     try:
         with _dask_client(scheduler) as executor:
@@ -123,9 +141,9 @@ def run(
         raise
     show(result)
     if isinstance(result, stancompare.Grouped) or not result.failed:
-        _say(f"Results are in {folder}")
+        say(f"Results are in {folder}")
         for path in reports:
-            _say(f"The report is {result.report(path)}")
+            say(f"The report is {result.report(path)}")
     if not isinstance(result, stancompare.Grouped):
         _exit_on_failure(result.models)
     elif any(
@@ -153,7 +171,7 @@ def check(
     from stancompare.output import terminal
 
     found = stancompare.check(models, **_options(context.params))
-    print(found.to_json()) if json else terminal.show(terminal.checked(found))
+    say(found.to_json(), stdout=True) if json else terminal.show(terminal.checked(found))
     _exit_on_failure(found.models)
 
 
@@ -197,8 +215,8 @@ def example(
 ) -> None:
     """Write an example's data and programs, to edit."""
     for path in stancompare.write_example(name, folder):
-        print(path)
-    _say(f"In {folder}, run: stancompare run normal.stan student_t.stan --data data.json")
+        say(path, stdout=True)
+    say(f"In {folder}, run: stancompare run normal.stan student_t.stan --data data.json")
 
 
 @app.command()
@@ -207,7 +225,16 @@ def report(
     to: Annotated[Format, typer.Option(help="The report's format.")] = Format.html,
 ) -> None:
     """Render the report again from saved results."""
-    print(stancompare.load(folder).report(folder / f"report.{to}"))
+    say(stancompare.load(folder).report(folder / f"report.{to}"), stdout=True)
+
+
+@app.command()
+def render(
+    document: Annotated[Path, typer.Argument(help="A .qmd file.")],
+    to: Annotated[str | None, typer.Option(help="html, pdf or another format of Quarto's.", metavar="FORMAT")] = None,
+) -> None:
+    """Render a Quarto document of your own, with stancompare's Quarto and this Python."""
+    stancompare.render(document, to)
 
 
 @app.command()
@@ -216,17 +243,13 @@ def doctor(
 ) -> None:
     """Show the toolchain and the cache."""
     for name, value in stancompare.doctor(install=install).items():
-        print(f"{name:13}{value}")
-
-
-def _say(text: str) -> None:
-    print(text, file=sys.stderr)
+        say(f"{name:13}{value}", stdout=True)
 
 
 def _exit_on_failure(models: dict[str, "ModelResult"]) -> None:
     failures = {name: model.failure for name, model in models.items() if model.failure}
     for name, failure in failures.items():
-        _say(f"Error: {name}: {failure.message}")
+        say(f"Error: {name}: {failure.message}")
     if failures:
         raise typer.Exit(2 if all(failure.bad_input for failure in failures.values()) else 1)
 
@@ -235,5 +258,8 @@ def main() -> None:
     try:
         app()
     except (StancompareError, OSError) as error:
-        _say(f"Error: {error}")
+        say(f"Error: {error}")
         sys.exit(2 if isinstance(error, InputError) else 1)
+    except Exception:
+        say(traceback.format_exc())
+        sys.exit(1)

@@ -4,12 +4,12 @@ import asyncio
 import json
 import os
 import subprocess
-import sys
 from dataclasses import dataclass
 from pathlib import Path
 
 from stancompare.cache import cache_dir, is_whole, make_once
 from stancompare.errors import StancompareError
+from stancompare.printing import say
 
 ACTIVATION = "activation.json"
 
@@ -30,7 +30,7 @@ class Package:
 
     def environment(self) -> dict[str, str]:
         """The variables that its programs need. Installs it first if need be."""
-        make_once(self.prefix, self._install)
+        make_once(self.prefix, self._install, [ACTIVATION])
         variables = json.loads((self.prefix / ACTIVATION).read_text())
         return variables | {"PATH": f"{self.prefix / 'bin'}{os.pathsep}{os.environ.get('PATH', os.defpath)}"}
 
@@ -51,7 +51,7 @@ class Package:
     async def _download(self, prefix: Path) -> None:
         import rattler
 
-        print(f"{self.title} was not found. Looking it up on conda-forge.", file=sys.stderr)
+        say(f"{self.title} has to be installed. Looking it up on conda-forge.")
         downloads = cache_dir() / "downloads"
         records = await rattler.solve(
             ["conda-forge"],
@@ -60,8 +60,17 @@ class Package:
             virtual_packages=rattler.VirtualPackage.detect(),
         )
         size = sum(record.size or 0 for record in records) / 1e6
-        print(f"Downloading {len(records)} packages ({size:.0f} MB), once, into {prefix}", file=sys.stderr)
+        say(f"Downloading {len(records)} packages ({size:.0f} MB), once, into {prefix}")
         await rattler.install(records, prefix, cache_dir=downloads / "packages", show_progress=True)
+
+
+def version_line(program: str) -> str | None:
+    """Give the first line of `program --version`, or None if the program is missing, broken or only a stub."""
+    try:
+        done = subprocess.run([program, "--version"], capture_output=True, text=True, errors="replace", check=True)
+    except (OSError, subprocess.CalledProcessError):
+        return None
+    return done.stdout.partition("\n")[0] or None
 
 
 def _activation(prefix: Path) -> dict[str, str]:

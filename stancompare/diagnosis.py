@@ -2,7 +2,7 @@
 
 from importlib import metadata
 
-from stancompare.cache import cache_dir, is_whole
+from stancompare.cache import WHOLE, cache_dir
 from stancompare.output.progress import Progress
 from stancompare.output.quarto import find_quarto, quarto
 from stancompare.request import make_request
@@ -17,13 +17,13 @@ def doctor(*, install: bool = False) -> dict[str, str]:
     tools, renderer = (toolchain(), quarto()) if install else (find_toolchain(), find_quarto())
     if install:
         _compile_builtins()
-    builds = [folder for folder in (cache_dir() / "builds").glob("*") if is_whole(folder)]
+    builds = [mark.parent for mark in (cache_dir() / "builds").glob(f"*/{WHOLE}")]
     size = sum(path.stat().st_size for folder in builds for path in folder.iterdir())
     return {
         "stancompare": metadata.version("stancompare"),
         "CmdStan": f"{tools.version}, in {tools.cmdstan}" if tools else MISSING,
         "compiler": tools.compiler if tools else MISSING,
-        "Quarto": f"{renderer.version()}, at {renderer.program}" if renderer else MISSING,
+        "Quarto": f"{renderer('--version')}, at {renderer.program}" if renderer else MISSING,
         **{name: metadata.version(name) for name in ("cmdstanpy", "bridgestan", "arviz-stats")},
         "cache": f"{cache_dir()} ({len(builds)} compiled programs, {size / 1e6:.0f} MB). It is safe to delete.",
     }

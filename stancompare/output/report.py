@@ -24,15 +24,17 @@ from stancompare.output import (
     variations,
 )
 from stancompare.output.quarto import quarto
+from stancompare.paths import check_writable, user_path
 from stancompare.records import Comparison, Groups
 
-FORMATS = {".html": "html", ".pdf": "typst"}
 FILES = resources.files("stancompare.quarto")
 
 
 def render(result: Comparison | Groups, path: Path) -> Path:
-    if path.suffix not in FORMATS:
+    path = user_path(path)
+    if path.suffix not in (".html", ".pdf"):
         raise InputError(f"A report's name must end in .html or .pdf, and {path} does not.")
+    check_writable(path.parent)
     saved.check_file(path)
     renderer = quarto()
     with tempfile.TemporaryDirectory(prefix="stancompare-") as name:
@@ -40,7 +42,7 @@ def render(result: Comparison | Groups, path: Path) -> Path:
         for style in ("report.css", "report.typ", "report.lua"):
             (folder / f"style-{style}").write_bytes((FILES / style).read_bytes())
         (folder / "report.qmd").write_text(document(result, folder), "utf-8")
-        renderer("render", "report.qmd", "--to", FORMATS[path.suffix], folder=folder)
+        renderer.render(folder / "report.qmd", path.suffix[1:])
         path.parent.mkdir(parents=True, exist_ok=True)
         saved.write_whole(path, lambda draft: shutil.copyfile(folder / f"report{path.suffix}", draft))
     return path

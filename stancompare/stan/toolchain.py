@@ -3,18 +3,21 @@
 import os
 import re
 import shutil
-import subprocess
 import sys
 import warnings
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 
 from stancompare.cache import cache_dir, digest
-from stancompare.conda_forge import Package
+from stancompare.conda_forge import Package, version_line
 from stancompare.errors import StancompareError
+from stancompare.paths import user_path
+from stancompare.printing import say
 
 CMDSTAN = Package("CmdStan with its compiler", "cmdstan 2.39.*", "cmdstan-2.39")
 OLDEST = (2, 37)
+_say_once = cache(say)
 
 
 @dataclass(frozen=True)
@@ -65,14 +68,29 @@ def _on_the_machine() -> Toolchain | None:
     try:
         cmdstan = Path(cmdstanpy.cmdstan_path())
     except ValueError:
+        if not os.environ.get("CMDSTAN"):
+            return None
+        cmdstan = user_path(os.environ["CMDSTAN"])
+    compiler = os.environ.get("CXX", "clang++" if sys.platform == "darwin" else "g++")
+    if fault := _why_unusable(cmdstan, compiler):
+        _say_once(f"The CmdStan in {cmdstan} cannot be used: {fault}. stancompare uses its own CmdStan instead.")
         return None
+    flags = {"CXXFLAGS": os.environ.get("CXXFLAGS", "")}
+    return _assemble(cmdstan, shutil.which(compiler) or compiler, flags, managed=False)
+
+
+def _why_unusable(cmdstan: Path, compiler: str) -> str | None:
+    if not all((cmdstan / part).is_file() for part in ("makefile", "bin/stanc")):
+        return "that folder holds no built CmdStan"
     version = _version(cmdstan)
-    compiler = shutil.which(os.environ.get("CXX", "clang++" if sys.platform == "darwin" else "g++"))
-    # make writes CmdStan's own threaded objects into its folder.
-    usable = (cmdstan / "bin" / "stanc").exists() and os.access(cmdstan, os.W_OK) and shutil.which("make")
-    if not usable or compiler is None or tuple(map(int, version.split(".")[:2])) < OLDEST:
-        return None
-    return _assemble(cmdstan, compiler, {"CXXFLAGS": os.environ.get("CXXFLAGS", "")}, managed=False)
+    if tuple(map(int, version.split(".")[:2])) < OLDEST:
+        return "it is version {}, and {}.{} or newer is needed".format(version, *OLDEST)
+    if not os.access(cmdstan, os.W_OK):
+        return "its folder is read-only, and CmdStan compiles its own parts there"
+    for program in (compiler, "make"):
+        if version_line(program) is None:
+            return f"`{program}` does not run on this machine"
+    return None
 
 
 def _managed() -> Toolchain:
@@ -87,10 +105,15 @@ def _assemble(cmdstan: Path, compiler: str, environment: dict[str, str], *, mana
     runtime = Path(compiler).parent.parent / "lib" / "libstdc++.so.6"
     if runtime.exists():
         environment["LD_PRELOAD"] = str(runtime)
-    name = subprocess.run([compiler, "--version"], capture_output=True, text=True, check=True).stdout.splitlines()[0]
+    name = version_line(compiler)
+    if name is None:
+        raise StancompareError(
+            f"The C++ compiler {compiler} does not run. On a Mac, run `xcode-select --install`. "
+            f"Otherwise delete {CMDSTAN.prefix}, which is then installed again."
+        )
     return Toolchain(cmdstan, _version(cmdstan), name, managed, environment)
 
 
 def _version(cmdstan: Path) -> str:
-    found = re.search(r"CMDSTAN_VERSION := (\d+\.\d+\S*)", (cmdstan / "makefile").read_text())
-    return found[1] if found else "0.0"
+    stated = re.search(r"CMDSTAN_VERSION := (\d+\.\d+\S*)", (cmdstan / "makefile").read_text())
+    return stated[1] if stated else "0.0"

@@ -1,10 +1,11 @@
 import sys
 from importlib import resources
 
+import pypdf
 import pytest
 from output.browser import visit
 
-from stancompare.output.quarto import quarto
+import stancompare
 
 
 @pytest.mark.parametrize(
@@ -14,13 +15,28 @@ from stancompare.output.quarto import quarto
         ("speeds", 3, ["exact -15.98020, estimated -15.98", "P(next speed is at least 20) = 0.2"]),
     ],
 )
-def test_a_tutorial_runs_and_renders(name, figures, printed, tmp_path, monkeypatch):
-    monkeypatch.setenv("QUARTO_PYTHON", sys.executable)
+def test_a_tutorial_runs_and_renders(name, figures, printed, tmp_path):
     (tmp_path / f"{name}.qmd").write_bytes((resources.files("stancompare.quarto") / f"{name}.qmd").read_bytes())
-    quarto()("render", f"{name}.qmd", "--no-execute-daemon", folder=tmp_path)
+    stancompare.render(tmp_path / f"{name}.qmd")
     seen = visit(tmp_path / f"{name}.html", tmp_path)
     assert len(seen["images"]) == figures and min(seen["images"]) > 300
     assert seen["requests"] == seen["errors"] == []
     for line in printed:
         assert line in seen["text"]
     assert "Warning" not in seen["text"]
+
+
+def test_a_document_of_ones_own_runs_in_this_python(cli, tmp_path):
+    (tmp_path / "my paper.qmd").write_text("```{python}\nimport sys\nprint(len(sys.prefix) * 1001)\n```\n")
+    done = cli("render", "my paper.qmd", "--to", "pdf", cwd=tmp_path)
+    assert (done.returncode, "my paper.pdf" in done.stderr) == (0, True), done.stderr
+    assert str(len(sys.prefix) * 1001) in pypdf.PdfReader(tmp_path / "my paper.pdf").pages[0].extract_text()
+
+
+def test_a_document_that_cannot_be_rendered_says_why(tmp_path):
+    with pytest.raises(stancompare.InputError, match=r"no document .*paper\.qmd"):
+        stancompare.render(tmp_path / "paper.qmd")
+    (tmp_path / "paper.qmd").write_text("{{< include absent.qmd >}}\n")
+    with pytest.raises(stancompare.StancompareError, match=r"absent\.qmd") as raised:
+        stancompare.render(tmp_path / "paper.qmd")
+    assert "001b" not in str(raised.value)

@@ -1,0 +1,58 @@
+"""`~` is the home folder in every path, and a place that cannot be written is found before any work."""
+
+from pathlib import Path
+
+import pytest
+
+import stancompare
+from stancompare import api
+from stancompare.cache import cache_dir
+from stancompare.inputs.fits import read_fit
+from stancompare.request import make_request
+
+STORED = Path(__file__).parent / "output" / "saved" / "format-1"
+
+
+@pytest.fixture
+def home(tmp_path, monkeypatch):
+    monkeypatch.setenv("STANCOMPARE_CACHE", str(cache_dir()))
+    for name in ("home", "work"):
+        (tmp_path / name).mkdir()
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.chdir(tmp_path / "work")
+    yield tmp_path / "home"
+    assert list((tmp_path / "work").iterdir()) == []
+
+
+def test_results_fits_and_reports_in_the_home_folder(home, cli):
+    result = stancompare.load(STORED)
+    result.save("~/results")
+    assert stancompare.load("~/results").to_json() == result.to_json()
+    draws = result.models["normal"].draws_file
+    assert read_fit(f"~/results/{draws}", ["mu"]).checksum == read_fit(STORED / draws, ["mu"]).checksum
+    assert result.report("~/report.html") == home / "report.html"
+    assert Path(make_request(None, {"out": "~/out"}).out) == home / "out"
+    (home / "report.html").write_text("mine")
+    done = cli("run", "--example", "speeds", "--out=~", cwd=".")
+    assert (done.returncode, f"{home / 'report.html'} " in done.stderr) == (2, True)
+
+
+def test_programs_comparison_files_and_the_cache_in_the_home_folder(home, monkeypatch):
+    stancompare.write_example("nb10", "~/nb10")
+    (home / "nb10" / "both.toml").write_text('models = ["normal.stan", "student_t.stan"]\ndata = "data.json"\n')
+    assert list(stancompare.check("~/nb10/normal.stan", "~/nb10/data.json").models) == ["normal"]
+    assert list(stancompare.check("~/nb10/both.toml").models) == ["normal", "student_t"]
+    monkeypatch.setenv("STANCOMPARE_CACHE", "~/cache")
+    assert cache_dir() == home / "cache"
+
+
+@pytest.mark.parametrize(
+    "out", ["file/results", "broken-link", "x" * 300, f"new/{'x' * 300}"], ids=lambda out: out[:12]
+)
+def test_a_folder_that_cannot_be_made_is_found_before_sampling(tmp_path, monkeypatch, out):
+    monkeypatch.setattr(api, "run_jobs", lambda *_: pytest.fail("sampling began"))
+    (tmp_path / "file").touch()
+    (tmp_path / "broken-link").symlink_to(tmp_path / "unmounted" / "disk")
+    with pytest.raises(stancompare.InputError, match="Nothing can be saved in"):
+        stancompare.compare(example="speeds", out=tmp_path / out, progress=False)
+    assert {path.name for path in tmp_path.iterdir()} == {"file", "broken-link"}
