@@ -166,7 +166,7 @@ def _chain(path: Path, names: Collection[str]) -> pd.DataFrame:
             "posterior, and the evidence from them would be wrong. Sample with NUTS."
         )
     if warmup is None:
-        iterations = int(settings.get("num_warmup") or settings.get("warmup", 0))
+        iterations = int(settings.get("num_warmup") or settings.get("warmup", "0"))
         warmup = -(-iterations // int(settings.get("thin", 1))) if settings.get("save_warmup") in ("1", "true") else 0
     kept.seek(0)
     try:
