@@ -65,7 +65,9 @@ def read(tools, stan_file):
 def audited(read):
     def run(text, data, outcome=(), shared=(), trust=False):
         arrays = {name: np.asarray(value) for name, value in data.items()}
-        return audit(read(text), arrays, Word(frozenset(outcome), frozenset(shared), trust))
+        result = audit(read(text), arrays, Word(frozenset(outcome), frozenset(shared), trust))
+        assert "audit-failed" not in [found.code for found in result.findings]
+        return result
 
     return run
 

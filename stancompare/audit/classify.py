@@ -13,6 +13,7 @@ from stancompare.audit.doubts import Doubt, cell_names, finding, named
 from stancompare.audit.likelihood import Claim, Likelihood, Share, plain_claim
 from stancompare.audit.mixtures import weigh, weighted
 from stancompare.audit.order import Need
+from stancompare.audit.outcome_maps import beyond_one_period, check_angles, check_standardised, fits_one_turn
 from stancompare.audit.reach import ids as cell_ids
 from stancompare.audit.reach import latest, varying
 from stancompare.audit.rules import recognise
@@ -48,6 +49,10 @@ class Sorted:
     kernels: list[Term] = field(default_factory=list)
     """Terms that involve parameters and are no density of a cell."""
     constants: list[Term] = field(default_factory=list)
+    components: list[Term] = field(default_factory=list)
+    """The densities within the likelihood's mixtures."""
+    ambiguous: list[Term] = field(default_factory=list)
+    """The unknown terms that could be prior or likelihood."""
     unknown: list[Term] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     wants_stored: bool = False
@@ -196,7 +201,7 @@ class _Classifier:
             raise Unknown("a multivariate density of data and parameters together")
         if len(left) and self.derivable(elements.take(left)):
             self.observe(term, [self.derived(term, row, elements, left)], [row[left]])
-        elif len(left) and not varying(elements.take(left)).all() and not self.chooser.outcome:
+        elif len(left) and not varying(elements.take(left)).all() and not carries(elements.expr):
             raise Doubt(
                 "unknown-term",
                 "This is the density of a fixed number, which could be an observation or part of a prior. "
@@ -224,8 +229,11 @@ class _Classifier:
         if not np.isfinite(log_jacobian).all():
             raise Unknown(f"a transform of `{path.variable.name}` that is not invertible at every observation")
         needs += self.needs(term, row[path.rows], path.ids)
-        for step in path.steps:
+        if kind == "angle":
+            check_angles(term, path, log_jacobian, self.world)
+        for at, step in enumerate(path.steps):
             if step.by_summary and step.other and path.variable in reads(step.other.expr):
+                check_standardised(term, row[path.rows], path, at, self.trial)
                 self.likelihood.standardised = term.place
             elif step.other:
                 needs.append(Need(path.ids, step.other, term.place))
@@ -250,6 +258,8 @@ class _Classifier:
             raise Unknown("an outcome that is partly fixed numbers")
         self.likelihood.needs += self.needs(term, row[left], ids)
         kind = term.applied.use.rule.variate
+        if kind == "angle" and not fits_one_turn(view.constants()):
+            raise beyond_one_period(term, next(self.world.variable_of(ids))[0])
         measure = "real" if kind in ("angle", "vector", "matrix") else kind
         return replace(plain_claim(term.place, ids, measure, view.constants()), derived=True)
 
@@ -278,6 +288,7 @@ class _Classifier:
                 raise Unknown("whose density a component of this mixture is")
             of_parameters.extend(path for path in chosen if path.variable.parameter)
             claims.extend(self.claim(part, row, path, needs) for path in chosen if not path.variable.parameter)
+            self.result.components += [part] if claims else []
             rows = row[np.concatenate([path.rows for path in chosen])]
             return np.zeros((part.n, 1)), rows, np.concatenate([path.ids for path in chosen])
 

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from stancompare.arrays import Array
+from stancompare.audit.ambiguity import may_be_measurement
 from stancompare.audit.classify import Sorted
 from stancompare.audit.doubts import named
 from stancompare.audit.prior import Factor, Piece, Prior
@@ -18,7 +19,7 @@ MOST_ENTRIES = 4_000_000
 _ADDING = {"+", "-", "neg", "sum", "cumulative_sum", "{}", "[]", "'", "flat", "repeat", "reverse", "append"}
 
 
-def settle_gaussian(prior: Prior, found: Sorted) -> frozenset[Variable]:
+def settle_gaussian(prior: Prior, found: Sorted, *, named_outcome: bool) -> frozenset[Variable]:
     """Give the tied variables whose whole prior is one proper multivariate normal, and note its mass."""
     world = found.likelihood.world
     ties = [term for term in found.kernels if _residual(term) and (only_parameter(term.view) == -2).any()]
@@ -33,6 +34,10 @@ def settle_gaussian(prior: Prior, found: Sorted) -> frozenset[Variable]:
     terms = [term.take(np.unique(np.concatenate(own))) for term, own in rows.items()]
     terms += [term for term in found.kernels if term.reads & tied]
     if any(not _residual(t) or parameters_of(t.view) - tied or t.reads & found.observed for t in terms):
+        return frozenset()
+    redundant = sum(term.n for term in terms) > sum(map(world.size, tied))
+    if redundant and not named_outcome and (measured := list(filter(may_be_measurement, ties))):
+        found.ambiguous += measured
         return frozenset()
     variables = sorted(tied, key=world.offsets.__getitem__)
     if any(match.density in rows for match in found.renormalised):

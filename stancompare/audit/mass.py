@@ -5,6 +5,7 @@ on the cell itself (a missing Jacobian) or on a parent (a range or a scale that 
 and the hand-written terms on a cell do not cancel, the cell must stand alone, and is integrated numerically.
 """
 
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -12,6 +13,7 @@ from functools import partial
 import numpy as np
 
 from stancompare.arrays import Array
+from stancompare.audit import ambiguity
 from stancompare.audit.canonical import Unknown
 from stancompare.audit.classify import Sorted, Stated
 from stancompare.audit.constrained import settle_constrained
@@ -19,12 +21,12 @@ from stancompare.audit.cuts import image, kept_by_parent, limits, log_kept, trun
 from stancompare.audit.doubts import Doubt, cell_names, named
 from stancompare.audit.functions import INF
 from stancompare.audit.gaussian import settle_gaussian
-from stancompare.audit.kernels import Kernel, hand_written, may_overflow, on_one_cell, safe_to_integrate
+from stancompare.audit.kernels import Kernel, may_overflow, on_one_cell, safe_to_integrate
 from stancompare.audit.mixtures import weigh
 from stancompare.audit.multivariate import multivariate_factors
 from stancompare.audit.order import Need, circular
 from stancompare.audit.prior import Factor, Improper, Piece, Prior
-from stancompare.audit.quadrature import integrate
+from stancompare.audit.quadrature import Integral, integrate
 from stancompare.audit.reach import varying
 from stancompare.audit.symbols import Variable, call, carries, reads
 from stancompare.audit.terms import Splitter, Term, whole_term
@@ -39,14 +41,15 @@ FAR = np.outer([-1, 1], np.geomspace(20, 1e8, 8)).reshape(1, -1)
 MOST_INTEGRALS = 500
 
 
-def prior_mass(found: Sorted, parameters: list[Variable], trial: World) -> Prior:
+def prior_mass(found: Sorted, parameters: list[Variable], trial: World, *, named_outcome: bool) -> Prior:
     """Doubts go into `found`. What depends on a doubtful term is left out of the result."""
-    return _Mass(found, trial).run([variable for variable in parameters if trial.size(variable)])
+    return _Mass(found, trial, named_outcome).run([variable for variable in parameters if trial.size(variable)])
 
 
 class _Mass:
-    def __init__(self, found: Sorted, trial: World) -> None:
+    def __init__(self, found: Sorted, trial: World, named_outcome: bool) -> None:
         self.found, self.trial, self.world = found, trial, found.likelihood.world
+        self.named_outcome = named_outcome
         self.prior = Prior()
         self.kernels: list[Kernel] = []
         self.mixed = np.zeros(0, np.int64)
@@ -68,7 +71,7 @@ class _Mass:
                 self.mixture(term)
         tied = frozenset[Variable]()
         with suppress(Unknown):  # the ties are then doubted one by one
-            tied = settle_gaussian(self.prior, found)
+            tied = settle_gaussian(self.prior, found, named_outcome=self.named_outcome)
         for term in (term for term in found.kernels if not term.reads & tied):
             with found.doubting(term):
                 self.kernels.append(on_one_cell(term))
@@ -165,6 +168,8 @@ class _Mass:
                 self.leave(view, -factor, one.path.ids, one.term.place)
             renormalised = any(match.density is one.term for match in self.found.renormalised)
             if not renormalised and (kept := kept_by_parent(one.term, one.path, self.world)):
+                if self.may_be_latent(variable) or self.has_measured_bounds(variable):
+                    raise ambiguity.latent_or_prior(variable, one.term.place)
                 self.leave(kept, 1, one.path.ids, one.term.place)
                 self.handed_up[one.path.ids] = True
 
@@ -174,6 +179,16 @@ class _Mass:
             width = call("log", call("-", ends[1].expr, ends[0].expr))
             self.leave(self.world.cells(variable, rows, width), 1, cells[rows], place)
         return exact, others
+
+    def may_be_latent(self, variable: Variable) -> bool:
+        """Tell whether the likelihood does not use a parameter, which may then stand for an observation."""
+        terms = [*(share.term for share in self.found.likelihood.shares), *self.found.unknown]
+        return variable not in self.prior.above(self.world, *(term.reads for term in terms))
+
+    @staticmethod
+    def has_measured_bounds(variable: Variable) -> bool:
+        ends = filter(None, (variable.declared.lower, variable.declared.upper))
+        return any(ambiguity.measurements(reads(end)) for end in ends)
 
     def leave(self, view: View, factor: float, sources: Array, place: Place) -> None:
         """Note what integrating out the cells `sources` leaves behind."""
@@ -207,6 +222,13 @@ class _Mass:
             raise Unknown(
                 f"the hand-written prior on `{variable.name}`, beside a mixture or bounds that depend on parameters"
             )
+        if numeric.any():
+            rows = [(one.term, one.path.rows[numeric[one.path.ids - cells[0]]]) for one in exact + others]
+            densities = [on_one_cell(term.take(np.unique(own))) for term, own in rows if len(own)]
+            written = densities + [kernel.as_written() for kernel in kernels]
+            if doubted := self.remainder(variable, cells[numeric], low[numeric, 0], high[numeric, 0], written):
+                self.kernels = [kernel for kernel in self.kernels if kernel.term not in doubted]
+                return self.settle(variable, exact, others)
         constant = heights[:, 0] + self.left[cells]
 
         flat = ~numeric & ~np.isin(cells, self.mixed)
@@ -215,16 +237,6 @@ class _Mass:
             flat[path.ids - cells[0]] = False
             if len(path.ids):
                 self.exact(one.term, path, constant[path.ids - cells[0]].sum())
-        if numeric.any():
-            rows = [(one.term, one.path.rows[numeric[one.path.ids - cells[0]]]) for one in exact + others]
-            densities = [on_one_cell(term.take(np.unique(own))) for term, own in rows if len(own)]
-            self.remainder(
-                variable,
-                cells[numeric],
-                low[numeric, 0],
-                high[numeric, 0],
-                densities + [k.as_written() for k in kernels],
-            )
         bounded = np.isfinite(high - low).all(axis=1)
         if (own := flat & bounded).any():
             log_mass = np.log(high - low)[own & ~moving, 0].sum() + constant[own].sum()
@@ -254,6 +266,8 @@ class _Mass:
         else:
             handed_up = self.handed_up[path.ids].all()
             kept = 0.0 if handed_up else float(log_kept(term, path, self.trial, self.found.renormalised).sum())
+            if kept and self.may_be_latent(path.variable) and self.has_measured_bounds(path.variable):
+                raise ambiguity.latent_or_prior(path.variable, term.place)
             reason = f"The bounds of {names} cut its prior."
             self.prior.pieces += (
                 [Piece("cut-prior", kept, reason, term.place, truncated(term, path, self.trial))] if kept else []
@@ -265,20 +279,22 @@ class _Mass:
         reason = f"The prior of {names} is stated on a transform of it, or with a constant factor."
         self.prior.pieces.append(Piece("transformed-prior", float(constant), reason, term.place))
 
-    def remainder(self, variable: Variable, cells: Array, low: Array, high: Array, kernels: list[Kernel]) -> None:
+    def remainder(self, variable: Variable, cells: Array, low: Array, high: Array, kernels: list[Kernel]) -> list[Term]:
+        """Integrate the terms on these cells numerically. If some may be likelihood, doubt and give those instead."""
         world = self.world
         kernels = [kernel for kernel in kernels if np.isin(kernel.ids, cells).any()]
-        for kernel in kernels:
-            self.vet(kernel, cells, has_density=any(other.term.is_density for other in kernels))
+        if not all(safe_to_integrate(kernel.term) for kernel in kernels):
+            raise Unknown("the mass of a hand-written prior that may have spikes, steps or waves")
 
-        def log_density(x: Array, own: Array) -> Array:
+        def log_density(x: Array, own: Array, some: list[Kernel] = kernels) -> Array:
             with np.errstate(invalid="ignore"):
-                return np.sum([kernel.at(world, variable, x, own) for kernel in kernels], axis=0)
+                return np.sum([kernel.at(world, variable, x, own) for kernel in some], axis=0)
 
         def of_cell(row: int, x: Array) -> Array:
             return log_density(x[None], cells[row : row + 1])[0]
 
-        heights, far = (log_density(within(free, low[:, None], high[:, None]), cells) for free in (POINTS, FAR))
+        near, distant = (within(free, low[:, None], high[:, None]) for free in (POINTS, FAR))
+        heights, far = log_density(near, cells), log_density(distant, cells)
         # Cells whose kernels are the same function are integrated once. Only numbers can show that they are.
         distinct = np.where(np.isfinite(heights).sum(axis=1) < 3, cells, 0)
         _, first, kind = np.unique(
@@ -289,11 +305,16 @@ class _Mass:
         )
         if len(first) > MOST_INTEGRALS:
             raise Unknown(f"over {MOST_INTEGRALS} different hand-written priors on `{variable.name}`")
-        place, log_mass = kernels[-1].term.place, 0.0
         overflows = any(may_overflow(kernel.term) for kernel in kernels)
-        for at, row in enumerate(first):
+        integrals = [integrate(partial(of_cell, row), low[row], high[row], may_overflow=overflows) for row in first]
+        along_range = np.sort(np.hstack([near, distant]), axis=1)
+        if not self.is_normalised(kernels, [integrals[at] for at in kind.ravel()]) and (
+            doubted := self.doubt_likelihood(variable, cells, kernels, partial(log_density, along_range, cells))
+        ):
+            return doubted
+        place, log_mass = kernels[-1].term.place, 0.0
+        for at, (row, integral) in enumerate(zip(first, integrals, strict=True)):
             own = kind.ravel() == at
-            integral = integrate(partial(of_cell, row), low[row], high[row], may_overflow=overflows)
             if integral.log_mass == INF:
                 shape = (
                     _shape(low[own], high[own], heights[own] - heights[own, :1])
@@ -316,20 +337,48 @@ class _Mass:
         beside = "the priors that it bounds" if bounding else "every term on it"
         reason = f"The prior of {cell_names(world, cells)}, with {beside}, does not integrate to 1."
         self.prior.pieces.append(Piece("integrated-prior", float(log_mass), reason, place, alone=variable))
+        return []
 
-    def vet(self, kernel: Kernel, cells: Array, *, has_density: bool) -> None:
-        """Raise a doubt about a term that does not cancel, if it could be the normalising part of a likelihood."""
-        term = kernel.term.take(np.isin(kernel.ids, cells))
-        if not safe_to_integrate(term):
-            raise Unknown("the mass of a hand-written prior that may have spikes, steps or waves")
-        if kernel.sources is None and not term.is_density:
-            n = self.found.likelihood.size
-            repeated = len(np.unique(kernel.ids)) < len(kernel.ids)
-            counts = carries(term.view.expr) | (term.counted_by if len(kernel.ids) == 1 else frozenset())
-            counted = any(variable.type == INT for variable in counts)
-            one_each = has_density and len(kernel.ids) == n > 1
-            if repeated or counted or one_each or (n >= 5 and np.isin(np.abs(term.coefficient), [n, n / 2]).any()):
-                raise hand_written(term)
+    def is_normalised(self, kernels: list[Kernel], integrals: list[Integral]) -> bool:
+        """Tell whether several terms, with the constants beside them, have a mass of 1, as only a prior would."""
+        places = {kernel.term.place for kernel in kernels}
+        constants = [term.values(self.trial)[:, 0].sum() for term in self.found.constants if term.place in places]
+        log_mass = sum(integral.log_mass for integral in integrals) + sum(constants)
+        return len(kernels) + len(constants) > 1 and abs(log_mass) < 1e-6
+
+    def doubt_likelihood(
+        self, variable: Variable, cells: Array, kernels: list[Kernel], heights: Callable[[list[Kernel]], Array]
+    ) -> list[Term]:
+        """Doubt, and give, the terms on these cells that could also be part of the likelihood."""
+        found, written = self.found, [kernel for kernel in kernels if kernel.sources is None]
+        densities = [kernel for kernel in written if kernel.term.is_density or ambiguity.is_declared_prior(kernel.term)]
+        with_prior = [kernel.ids for kernel in densities if not (kernel.term.effect and kernel.term.effect.jacobian)]
+        has_prior = np.concatenate([cells[:0], *with_prior])
+        if len(np.unique(has_prior)) < len(has_prior) and not self.named_outcome:
+            for kernel in densities:
+                if ambiguity.may_be_measurement(kernel.term):
+                    found.ambiguous.append(kernel.term)
+                    raise ambiguity.prior_or_likelihood(kernel.term, variable)
+        by_hand, doubted = [kernel for kernel in written if kernel not in densities], []
+        for place in dict.fromkeys(kernel.term.place for kernel in by_hand):
+            statement = [kernel for kernel in by_hand if kernel.term.place == place]
+            terms, added = [kernel.term for kernel in statement], heights(statement)
+            # A parameter that has a prior already needs no other, so a further term may be anything.
+            extra = any(np.isin(kernel.ids, has_prior).any() for kernel in statement)
+            censors = any(ambiguity.may_be_censoring(term, added, cells, found) for term in terms)
+            if extra or censors or any(map(_counts_observations, statement)):
+                doubted += terms
+                with found.doubting(*terms):
+                    raise ambiguity.prior_or_likelihood(terms[0], variable)
+        found.ambiguous += doubted
+        return doubted
+
+
+def _counts_observations(kernel: Kernel) -> bool:
+    """Tell whether a term is added several times to one cell, or is weighted by a count, as `-N * log(sigma)` is."""
+    term = kernel.term
+    counts = carries(term.view.expr) | (term.counted_by if len(kernel.ids) == 1 else frozenset())
+    return len(np.unique(kernel.ids)) < len(kernel.ids) or any(variable.type == INT for variable in counts)
 
 
 def _shape(low: Array, high: Array, heights: Array) -> str:

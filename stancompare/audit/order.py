@@ -33,7 +33,8 @@ def circular(world: World, ids: Array, needs: list[Need]) -> Need | None:
     variables = [variable for variable, _ in world.variable_of(ids)]
     after: dict[Variable, set[Variable]] = {variable: set() for variable in variables}
     for need in needs:
-        for variable, _ in world.variable_of(need.ids):
+        # A term that was doubted half way has left needs for cells that have no density.
+        for variable in after.keys() & dict(world.variable_of(need.ids)).keys():
             after[variable] |= need.variables & after.keys()
     for via in variables:
         for variable in variables:

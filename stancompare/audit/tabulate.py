@@ -159,6 +159,9 @@ def _adds_up(effects: list[Effect], depth: int, passes: View, variable: Variable
                 added = _added(effects, depth, passes.take(rows).within(replace(world, data=data)))
             except Unknown:
                 break  # such as a category that does not exist
+            # A switch such as `prior_only` adds nothing at its other value, which would count as a probability of 1.
+            if ((added == 0).all(axis=1) & (observed[rows] != value).any(axis=1)).any():
+                break
             with np.errstate(invalid="ignore"):
                 total[rows] = np.logaddexp(total[rows], added)
             # The values so far are the sample space, once they hold the observation and all the probability.

@@ -2,11 +2,12 @@
 
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import astuple, dataclass, field, replace
 
 import numpy as np
 
 from stancompare.arrays import Array
+from stancompare.audit.ambiguity import likelihood_constant
 from stancompare.audit.canonical import Unknown
 from stancompare.audit.classify import Sorted, classify
 from stancompare.audit.corrections import Constant, correction
@@ -87,14 +88,20 @@ def audit(
         return replace(unread(str(unknown), word), wants_stored=unknown.stored)
     except (RecursionError, MemoryError):
         return unread("so large a program", word)
+    except Exception as error:  # a fault of ours must not cost the user LOO, or the other models
+        message = f"The audit failed on this program, with a {type(error).__name__}. Please report it as a fault."
+        return _without_analysis(finding("audit-failed", message), word)
     finally:
         sys.setrecursionlimit(limit)
 
 
 def unread(what: str, word: Word) -> Audit:
     """Of a program that the audit can make nothing of."""
-    findings = [finding("not-followed", f"The audit cannot follow {what}.")]
-    return _trusted(Audit("ok", findings, 0.0, 0.0)) if word.trusted else Audit("unverified", findings)
+    return _without_analysis(finding("not-followed", f"The audit cannot follow {what}."), word)
+
+
+def _without_analysis(reason: Finding, word: Word) -> Audit:
+    return _trusted(Audit("ok", [reason], 0.0, 0.0)) if word.trusted else Audit("unverified", [reason])
 
 
 def _audit(program: s.Program, data: Mapping[str, Array], word: Word, stored: Mapping[str, Array]) -> Audit:
@@ -112,7 +119,16 @@ def _audit(program: s.Program, data: Mapping[str, Array], word: Word, stored: Ma
     whole = bool(likelihood.shares) and not (hidden or found.doubted_likelihood or unknown_data & found.observed)
     whole &= not any(like_likelihood(term, found) for term in found.unknown)
     rest = None if hidden else _rest(found)
-    prior = prior_mass(found, traced.parameters, trial)
+    prior = prior_mass(found, traced.parameters, trial, named_outcome=bool(word.outcome))
+    if not found.findings:
+        taken_out = correction(prior.pieces, constants, likelihood, keep_constants=False).findings
+        left_over = {(made.file, made.line, made.source) for made in taken_out if made.code == "constant"}
+        places = {one.place for one in constants if astuple(one.place) in left_over}
+        if doubt_of_constant := likelihood_constant(found, places, trial):
+            found.findings.append(doubt_of_constant.finding)
+            whole = False
+    if found.ambiguous:
+        whole, rest = False, rest and [term for term in rest if term not in found.ambiguous]
     for term in found.terms:
         with found.doubting():
             check_constants(term)

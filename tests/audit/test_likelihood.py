@@ -206,9 +206,9 @@ def test_models_of_the_same_counts_have_one_outcome(audited):
 
 
 def test_naming_the_outcome_settles_a_prior_that_reads_data(audited):
-    text = program("y ~ normal(mu, s);", prior="target += -s / x[2];")
+    text = program("y ~ normal(mu, s);", prior="target += log(s) - s / x[2];")
     assert audited(text, DATA).status == "unverified"
-    assert audited(text, DATA, outcome=["y"]).log_prior_mass == pytest.approx(log(3))
+    assert audited(text, DATA, outcome=["y"]).log_prior_mass == pytest.approx(2 * log(3))
 
 
 def test_trust_keeps_constants_and_makes_only_the_corrections_that_are_missing(audited):

@@ -14,7 +14,7 @@ def program(parameters, model, functions="", transformed=""):
 data {{ int N; vector[N] y; int flag; vector[3] scales; }}
 parameters {{ {parameters} }}
 transformed parameters {{ {transformed} }}
-model {{ y ~ normal(0, 1);
+model {{ {"" if "y ~" in model else "y ~ normal(scales[1], 1);"}
 {model} }}"""
 
 
@@ -32,7 +32,11 @@ MASSES = {
         log(stats.gamma.cdf(3, 2) - stats.gamma.cdf(1, 2)),
     ),
     "a vector": ("vector<lower=0>[3] s;", "s ~ normal(1, scales);", stats.norm.logsf(0, 1, [1, 2, 4]).sum()),
-    "bounds from data": ("vector<upper=scales>[3] s;", "s ~ std_normal();", stats.norm.logcdf([1, 2, 4]).sum()),
+    "bounds from data": (
+        "vector<upper=scales>[3] s;",
+        "s ~ std_normal(); y ~ normal(s, 1);",
+        stats.norm.logcdf([1, 2, 4]).sum(),
+    ),
     "a matrix": ("matrix<lower=0>[2, 3] m;", "to_vector(m) ~ std_normal();", 6 * HALF),
     "a branch on data": (S, "if (flag) s ~ std_normal(); else s ~ exponential(1);", HALF),
     "a scale from a parameter": (S + "vector<lower=0>[4] h;", "s ~ exponential(1); h ~ cauchy(0, s);", 4 * HALF),
@@ -77,22 +81,26 @@ MASSES = {
     "a vector of two variables": (X + "real z;", "[x, z]' ~ multi_normal([0, 1]', [[2, 1], [1, 2]]);", 0),
     "a bound that orders two priors": (
         X + "real<lower=x> z;",
-        "x ~ normal(0, 3); z ~ normal(1, 4);",
+        "x ~ normal(0, 3); z ~ normal(1, 4); y ~ normal(z, 1);",
         stats.norm.logcdf(0.2),
     ),
     "a bound on a narrow prior": (
         X + "real<upper=x> z;",
-        "x ~ normal(0, 3); z ~ normal(6, 1e-4);",
+        "x ~ normal(0, 3); z ~ normal(6, 1e-4); y ~ normal(z, 1);",
         stats.norm.logsf(2),
     ),
-    "a bound on several": (S + "vector<lower=0, upper=s>[3] z;", "s ~ exponential(1); z ~ exponential(1);", -log(4)),
+    "a bound on several": (
+        S + "vector<lower=0, upper=s>[3] z;",
+        "s ~ exponential(1); z ~ exponential(1); y ~ normal(z, 1);",
+        -log(4),
+    ),
     "a bound that is already truncated": (
         X + "real<lower=x> z;",
         "x ~ std_normal(); target += normal_lpdf(z | 0, 1) - normal_lccdf(x | 0, 1);",
         0,
     ),
     "a vague gamma": (S, "s ~ gamma(0.001, 0.001);", 0),
-    "a constant": (X, "x ~ std_normal(); target += lgamma(N + 2);", lgamma(5)),
+    "a constant": (X, "x ~ std_normal(); y ~ normal(x, 1);\ntarget += lgamma(5);", lgamma(5)),
 }
 
 
@@ -167,15 +175,25 @@ WITHHELD = {
         "unverified",
         "circular",
     ),
-    "a bound with no prior": (X + "real<lower=x> z;", "z ~ std_normal();", "undefined", "improper-prior"),
+    "a bound with no prior": (
+        X + "real<lower=x> z;",
+        "z ~ std_normal(); y ~ normal(z, 1);",
+        "undefined",
+        "improper-prior",
+    ),
     "a chain of bounds": (
         X + "real<lower=x> z; real<lower=z> w;",
-        "x ~ std_normal(); z ~ std_normal(); w ~ std_normal();",
+        "x ~ std_normal(); z ~ std_normal(); w ~ std_normal(); y ~ normal(w, 1);",
         "unverified",
-        "not-followed",
+        "parameter-dependent-cut",
     ),
     "part of a simplex": ("simplex[3] p;", "p[1] ~ beta(2, 2);", "unverified", "constrained-prior"),
-    "a bound from the outcome": ("real<lower=max(y)> x;", "x ~ exponential(1);", "unverified", "bound-from-outcome"),
+    "a bound from the outcome": (
+        "real<lower=max(y)> x;",
+        "x ~ exponential(1); y ~ uniform(0, x);",
+        "unverified",
+        "bound-from-outcome",
+    ),
 }
 
 

@@ -16,6 +16,8 @@ LIKELIHOOD = "y ~ normal(0, 1);"
 
 def program(parameters, model, likelihood=LIKELIHOOD):
     return (
+        "functions { real barrier_lpdf(real x, real at) { return log_inv_logit(at - x); }\n"
+        "real corner_lpdf(real x) { return -fmax(0, x - 50); } }\n"
         "data { int N; vector[N] y; array[N] int k; int M; vector[M] w; array[M, 3] int H; }\n"
         f"parameters {{ {parameters} }}\nmodel {{\n{model}\n{likelihood}\n}}"
     )
@@ -28,17 +30,17 @@ def log_integral(density, low, high):
 MASSES = {
     "a soft barrier far from 0": (
         "real x;",
-        "x ~ normal(0, 100); target += log_inv_logit(50 - x);",
+        "x ~ normal(0, 100); x ~ barrier(50);",
         log_integral(lambda x: stats.norm.pdf(x, 0, 100) * special.expit(50 - x), -900, 100),
     ),
     "a barrier with a corner": (
         "real x;",
-        "x ~ normal(0, 100); target += -fmax(0, x - 50);",
+        "x ~ normal(0, 100); x ~ corner();",
         log_integral(lambda x: stats.norm.pdf(x, 0, 100) * math.exp(min(0, 50 - x)), -900, 100),
     ),
     "a prior that reaches a parameter through a bound": (
         "real<lower=0> a; real<lower=a> b;",
-        "b ~ exponential(4);",
+        "b ~ exponential(4); w ~ normal(b, 1);",
         -math.log(4),
     ),
     "a very wide kernel": ("real x;", "target += -0.5 * square(x / 1e6);", math.log(1e6 * math.sqrt(2 * math.pi))),
@@ -64,7 +66,7 @@ MASSES = {
     ),
     "kernels that differ only far from 0": (
         "vector[M] x;",
-        "x ~ normal(0, 100); for (j in 1:3) target += log_inv_logit(70 * j - x[j]);",
+        "x ~ normal(0, 100); for (j in 1:3) x[j] ~ barrier(70 * j);",
         sum(
             log_integral(lambda x, at=at: stats.norm.pdf(x, 0, 100) * special.expit(at - x), -900, 300)
             for at in (70, 140, 210)

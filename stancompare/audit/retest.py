@@ -1,0 +1,44 @@
+"""The audit's numerical tests of the likelihood, run again where the posterior lies.
+
+That mixture weights add up to 1 is first tested at parameter values of moderate size. A sum over a latent count that
+stops at some K passes there, and falls short only where the count can exceed K.
+"""
+
+import numpy as np
+
+from stancompare.arrays import Array
+from stancompare.audit.classify import classify
+from stancompare.audit.doubts import finding
+from stancompare.audit.symbols import calls_of
+from stancompare.audit.verdict import Analysis
+from stancompare.audit.views import World
+from stancompare.records import Finding
+
+MOST_POINTS = 40
+
+
+def has_sums(analysis: Analysis) -> bool:
+    """Tell whether the likelihood was passed on a numerical test of a sum that could have been cut off."""
+    terms = [share.term for share in analysis.found.likelihood.shares if share.term.applied is None]
+    return analysis.whole_likelihood and any(calls_of(term.view.expr, {"log_sum_exp", "sum"}) for term in terms)
+
+
+def outermost(draws: Array, observations: int) -> Array:
+    """Choose the draws, of shape (n, k), at which some coordinate is least or greatest. The furthest out come first."""
+    rows = np.unique([draws.argmin(axis=0), draws.argmax(axis=0)])
+    distances = np.abs((draws[rows] - draws.mean(axis=0)) / draws.std(axis=0)).max(axis=1)
+    return draws[rows[np.argsort(-distances)[: np.clip(1_000_000 // observations, 4, MOST_POINTS)]]]
+
+
+def cut_off_sum(analysis: Analysis, at_draws: World, outcome: frozenset[str]) -> Finding | None:
+    """Give a finding if the likelihood does not add up to 1 at the posterior draws that `at_draws` holds."""
+    trial = at_draws.at(at_draws.parameters, at_draws.width, guess=True)
+    again = classify(analysis.traced, analysis.world, trial, outcome)
+    if again.likelihood.size == analysis.found.likelihood.size:
+        return None
+    message = (
+        "This likelihood adds up to 1 at moderate values of the parameters, but not everywhere that the posterior "
+        "reaches. If it sums over a latent count, the sum stops too early: raise its upper limit, or use a prior "
+        "that rules such counts out."
+    )
+    return finding("cut-off-sum", message, next((term.place for term in again.unknown + again.kernels), None))
