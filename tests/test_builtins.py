@@ -126,13 +126,24 @@ def test_a_code_for_a_missing_value_is_named_and_left_out_exactly():
     assert float(loo["elpd"][-1]) == pytest.approx(exact, abs=4 * float(loo["mcse"][-1]) + 0.001)
 
 
-def test_a_refit_that_rounding_error_would_stall_is_not_begun(stan_file):
-    program = """data { int N; vector[N] y; } parameters { real mu; real<lower=0> sigma; }
-model { mu ~ normal(0, 10); sigma ~ lognormal(0, 2); y ~ normal(mu, sigma); }"""
+@pytest.mark.parametrize(("prior_uses_data", "status", "refitted"), [(0, "ok", 1), (1, "approximate", 0)])
+def test_a_program_is_refitted_without_a_huge_value_unless_its_prior_uses_it(
+    stan_file, prior_uses_data, status, refitted
+):
+    program = """data { int N; vector[N] y; int prior_uses_data; }
+transformed data { real width = prior_uses_data ? log(max(y)) : 2.5; }
+parameters { real mu; real<lower=0> sigma; }
+model { mu ~ student_t(3, 0, width); sigma ~ lognormal(0, 2); y ~ normal(mu, sigma); }"""
     values = np.append(np.random.default_rng(3).normal(5, 1, 24).round(2), 99999999999)
-    model = compare(values, models=[stan_file(program)]).models["model"]
-    assert (model.evidence.status, model.loo.status, model.loo.refitted) == ("ok", "approximate", 0)
-    assert any("y[25]" in finding.message for finding in model.findings)
+    constants = {"prior_uses_data": prior_uses_data}
+    model = compare(values, models=[stan_file(program)], constants=constants).models["model"]
+    assert (model.loo.status, model.loo.refitted) == (status, refitted)
+    if refitted:
+        exact = normal_log_evidence(values, 0, 1) - normal_log_evidence(values[:-1], 0, 1)
+        loo = model.posterior["loo"]
+        assert float(loo["elpd"][-1]) == pytest.approx(exact, abs=4 * float(loo["mcse"][-1]) + 0.001)
+    else:
+        assert any("y[25]" in finding.message for finding in model.findings)
 
 
 @pytest.mark.parametrize("step", ["fingerprint", "check_size", "comparison_of"])

@@ -123,7 +123,7 @@ def from_statistics_package(path: Path) -> Table:
     read = pyreadstat.read_dta if path.suffix.lower() == ".dta" else pyreadstat.read_sav
     try:
         _, about = read(path, metadataonly=True)
-        check_shape(path.name, about.number_rows or 0, about.number_columns)
+        check_shape(path.name, about.number_rows or 0, about.number_columns or 0)
         frame, _ = read(path, row_limit=MOST_ROWS + 1)
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, ValueError, OverflowError) as error:
         raise InputError(f"{path.name} cannot be read ({error}). Save it again, or as CSV.") from None

@@ -3,14 +3,16 @@
 Each term is a ratio of two evidences, p(y) / p(y without y_i), which is what both remedies estimate.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 from scipy import optimize
 
 from stancompare.arrays import Array
 from stancompare.audit.doubts import finding, listed
+from stancompare.errors import InputError
 from stancompare.evidence.convergence import ess
 from stancompare.evidence.ratio import LogDensity
 from stancompare.evidence.target import Forgiving
@@ -22,15 +24,15 @@ from stancompare.posterior import MOST_KEPT, Arrays
 from stancompare.predictive.controls import controlled, stein_controls
 from stancompare.predictive.psis import PointwiseLoo, high_pareto_k, psis_loo
 from stancompare.records import Finding, Loo
-from stancompare.stan.density import Density
+from stancompare.stan.density import Density, StanError
 from stancompare.stan.sampling import SamplingFailed
 
 NOISY = 0.02
 """An observation's Monte Carlo error above which moment matching is tried."""
 TOO_NOISY = 0.1
 """And above which it is refitted, or else counts as approximate."""
-LARGEST_TERM = 1e12
-"""Subtracting a larger log likelihood leaves an error of over 0.0001 in the log density."""
+LARGEST_TERM = 1e10
+"""Subtracting a larger log likelihood leaves an error of over 1e-6 in the log density."""
 PLAIN, MATCHED, REFITTED = "psis", "moment matching", "refit"
 
 
@@ -86,7 +88,7 @@ def cross_validate(log_lik: LogLik | None, fitted: Fitted, arrays: Arrays) -> tu
             if fitted.settings.effort == "thorough" or unsettled.sum() <= fitted.settings.budget.loo_refits
             else "--effort thorough refits more of them."
         )
-    named = few(_label(unit, log_lik, fitted) for unit in np.flatnonzero(unsettled))
+    named = few(_label(unit, log_lik, fitted) for unit in np.flatnonzero(unsettled).tolist())
     message = (
         f"{unsettled.sum()} of the {n} observations keep a high Pareto k (up to {loo.pareto_k.max():.2f}) or a large "
         f"Monte Carlo error, so LOO is approximate: {named}. {advice}"
@@ -133,29 +135,42 @@ def _mend(loo: PointwiseLoo, log_lik: LogLik, fitted: Fitted) -> Array:
 
 
 def _refit_without(unit: int, log_lik: LogLik, fitted: Fitted) -> Fit | None:
-    """Fit the model to all observations but one, or return None if that cannot be done."""
-    compiled, builtin = fitted.compiled, fitted.model.builtin
-    stage, progress = f"leave-one-out: refitting without {_label(unit, log_lik, fitted)}", compiled.machine.progress
-    compiled = replace(compiled, machine=replace(compiled.machine, progress=lambda text: progress(f"{stage}: {text}")))
+    """Fit the model to all observations but one, or return None if that cannot be done.
+
+    A program's density is computed whole, and the observation's term is then taken off. For a value such as 999999999
+    among ordinary ones, that leaves only rounding error, in which the sampler would wander for hours.
+    """
+    weights, machine = _minus(unit, log_lik, fitted), fitted.compiled.machine
+    stage = f"leave-one-out: refitting without {_label(unit, log_lik, fitted)}"
+    compiled = replace(
+        fitted.compiled, machine=replace(machine, progress=lambda text: machine.progress(f"{stage}: {text}"))
+    )
+    without = compiled.open(weights=weights)
     try:
-        if builtin and len(rest := np.delete(builtin.sample.values, unit)) > 1:
-            # The prior stays as it was made from all the values.
-            compiled = replace(compiled, data={**compiled.data, "N": len(rest), "y": rest})
-            return replace(fitted, compiled=compiled).sample()
-        weights = _minus(unit, log_lik, fitted)
-        if _lost_in_rounding(unit, log_lik, fitted, compiled.open(weights=weights)):
-            return None
+        if _is_too_large_to_subtract(unit, log_lik, fitted, without):
+            # Any value serves for an observation that is left out, unless the program also uses it elsewhere.
+            compiled = replace(compiled, data=_with_typical_value(compiled.data, log_lik.values[unit]))
+            changed = compiled.open(weights=weights).log_density(fitted.points)
+            same = np.allclose(changed, without.log_density(fitted.points), rtol=1e-10, atol=1e-6)
+            if not same or compiled.json() == fitted.compiled.json():
+                return None
         return replace(fitted, compiled=compiled).sample(weights=weights)
-    except SamplingFailed:
+    except (InputError, SamplingFailed, StanError):
         return None
 
 
-def _lost_in_rounding(unit: int, log_lik: LogLik, fitted: Fitted, without: Density) -> bool:
-    """Say whether the observation's term is too large to subtract, where the other observations put the posterior.
+def _with_typical_value(data: Mapping[str, Any], value: float) -> dict[str, Any]:
+    """Return the data with each array's median in the place of this value."""
+    return {
+        name: np.where(array == value, np.quantile(array, 0.5, method="nearest"), array)
+        if isinstance(array, np.ndarray) and array.size > 1
+        else array
+        for name, array in data.items()
+    }
 
-    A program's density is computed whole, and the term is then taken off. For a value such as 999999999 among
-    ordinary ones, that leaves only rounding error, in which the sampler would wander for hours.
-    """
+
+def _is_too_large_to_subtract(unit: int, log_lik: LogLik, fitted: Fitted, without: Density) -> bool:
+    """Say whether the observation's term is huge where the other observations put the posterior."""
     target = Forgiving(without)
 
     def downhill(point: Array) -> tuple[float, Array]:
