@@ -68,7 +68,7 @@ class Worker:
         return self.pool.submit(_call, task, Machine(self.tools, task.seed, threads, self.status.write_text))
 
     def relay_output(self) -> None:
-        """Pass on what the worker has printed since the last call, such as the output of Stan's `print`."""
+        """Pass on what the worker has printed since the last call, such as a warning or the last words of a crash."""
         if printed := self.output.read():
             say(printed, end="")
 

@@ -59,8 +59,8 @@ def test_progress(capsys, monkeypatch, is_terminal):
     assert "title" in printed and "\x1b]" not in printed and "\x9b" not in printed
 
 
-def test_what_a_compiled_program_prints(tools, tmp_path, monkeypatch, capfd):
-    """Stan's `print` writes to the worker's file descriptors, as this job does."""
+def test_what_a_worker_prints(tools, tmp_path, monkeypatch, capfd):
+    """C++ that crashes writes to the worker's file descriptors, as this job does."""
     (tmp_path / "printing_jobs.py").write_text(
         "import os\ndef job(text, machine):\n    os.write(1, text)\n    os.write(2, text)\n    os._exit(1)\n"
     )
