@@ -132,7 +132,7 @@ class Variant(Record):
 class PriorVariants(Record):
     parameter: str
     key: str
-    """Equal in two models exactly when they share this prior."""
+    """One word for each distinct distribution among its elements. Models share a prior if they share a word."""
     variants: list[Variant]
 
 

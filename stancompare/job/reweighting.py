@@ -33,9 +33,9 @@ class Reweighter:
             return self.fitted.points[:0]
         return points[np.isfinite(points).all(axis=1)]
 
-    def evidence(self, knob: Knob, factor: float, log_ratio: Callable[[World], Array]) -> Variant | None:
-        """With the prior multiplied by a ratio, which stretches the knob's. None if only a refit could tell."""
-        fitted = self.fitted
+    def evidence(self, knobs: list[Knob], factor: float, log_ratio: Callable[[World], Array]) -> Variant | None:
+        """Multiply the prior by a ratio that stretches knobs of one variable. Give None if only a refit could tell."""
+        fitted, scouts = self.fitted, self.scouts(knobs[0])
 
         def log_weights(points: Array) -> Array:
             with np.errstate(invalid="ignore"):
@@ -44,14 +44,14 @@ class Reweighter:
         def log_q(points: Array) -> Array:
             return fitted.density.log_density(points) + log_weights(points)
 
-        weights, rejected = log_weights(fitted.points), self.rejected(knob, factor)
+        weights, rejected = log_weights(fitted.points), sum(self.rejected(knob, factor) for knob in knobs)
         if rejected > MOST_REJECTED or distant_mass(
-            fitted.points, fitted.log_density.ravel(), weights, fitted.density.log_density, log_q, self.scouts(knob)
+            fitted.points, fitted.log_density.ravel(), weights, fitted.density.log_density, log_q, scouts
         ):
             return None
         ratio, method = reweighted(weights.reshape(fitted.fit.draws.shape[:2])), "reweighted"
         # Stretching one value's prior costs about as much as fifty observations do.
-        cost = fitted.observations + 50 * len(knob.factor.ids)
+        cost = fitted.observations + 50 * sum(len(knob.factor.ids) for knob in knobs)
         affordable = 10 * len(fitted.points) * cost <= fitted.settings.budget.evaluations / 4
         if not ratio.sound(MOST_ERROR) and affordable:
             ratio, method = fitted.ratio(log_q), "moment-matched"

@@ -15,13 +15,13 @@ from stancompare.audit.canonical import Unknown
 from stancompare.audit.doubts import cell_names
 from stancompare.audit.trials import trial_world
 from stancompare.audit.views import World
-from stancompare.cache import digest
 from stancompare.errors import InputError
 from stancompare.job.fitted import Fitted
 from stancompare.job.reweighting import Reweighter
 from stancompare.model import Model
 from stancompare.priors.builtin import Ranges
-from stancompare.priors.stretch import FACTORS, Knob, Stretchable, for_builtin, knobs
+from stancompare.priors.sensitivity import linked
+from stancompare.priors.stretch import FACTORS, Knob, Stretchable, distributions, for_builtin, knobs
 from stancompare.records import PriorVariants, Variant
 from stancompare.stan.flatten import PREFIX
 from stancompare.stan.rewrite import stretching
@@ -37,30 +37,29 @@ def vary_priors(fitted: Fitted) -> list[PriorVariants]:
         return []
     analysis, builtin = fitted.audit.analysis, fitted.model.builtin
     trial = trial_world(analysis.world, analysis.traced.parameters)
-    own, others = _knobs(fitted), knobs(analysis)[1]
+    stretchable, others = _knobs(fitted), knobs(analysis)[1]
     stretcher = _Stretcher(fitted, Reweighter(fitted), trial, fitted.settings.budget.prior_refits)
-    found = []
-    for knob in own:
-        name = cell_names(analysis.world, knob.factor.ids[:, 0]).replace("`", "")
+    keys = [distributions(knob.factor, analysis) for knob in stretchable]
+    priors = []
+    # Statements that give elements of one variable the same distribution are one prior.
+    for positions in linked(keys):
+        together = [stretchable[position] for position in positions]
+        ids = np.concatenate([knob.factor.ids[:, 0] for knob in together])
+        name = cell_names(analysis.world, ids).replace("`", "")
         try:
-            prior = knob.at(trial)
-            key = digest(
-                name,
-                repr(np.round([prior.moved(prior.law.ppf(level), 1) for level in (0.01, 0.4, 0.9)], 9).tolist()),
-                repr(prior.support(1)),
-            )
-            variants = [stretcher.stretched(knob, factor) for factor in FACTORS]
+            variants = [stretcher.stretched(together, factor) for factor in FACTORS]
         except Unknown as unknown:
-            key, variants = (
-                name,
-                [Variant(at=factor, note=f"It depends on {unknown}: use --vary.") for factor in FACTORS],
-            )
-        found.append(PriorVariants(parameter=builtin.written(name) if builtin else name, key=key, variants=variants))
+            variants = [Variant(at=factor, note=f"It depends on {unknown}: use --vary.") for factor in FACTORS]
+        key = " ".join(sorted({word for position in positions for word in keys[position]}))
+        priors.append(PriorVariants(parameter=builtin.written(name) if builtin else name, key=key, variants=variants))
     note = "It has no one width to stretch. Put a constant of it in the data, and use --vary."
-    return found + [
-        PriorVariants(parameter=v.name, key=v.name, variants=[Variant(at=f, note=note) for f in FACTORS])
-        for v in others
-    ]
+    for variable in others:
+        parts = [part for part in analysis.prior.factors if part.variable is variable]
+        parts = [part for part in parts if not any(knob.factor is part for knob in stretchable)]
+        key = " ".join(sorted({word for part in parts for word in distributions(part, analysis)}))
+        variants = [Variant(at=factor, note=note) for factor in FACTORS]
+        priors.append(PriorVariants(parameter=variable.name, key=key, variants=variants))
+    return priors
 
 
 def vary_constants(fitted: Fitted, vary: Mapping[str, Sequence[float]]) -> dict[str, list[Variant]]:
@@ -104,17 +103,16 @@ class _Stretcher:
     """How many are left."""
     covers: dict[str, Reweighter | str] = field(default_factory=dict)
 
-    def stretched(self, knob: Knob, factor: float) -> Variant:
-        fitted, prior = self.fitted, knob.at(self.trial)
-        low, high = prior.support(factor)
-        slack = 1e-9 * (prior.law.ppf(0.75) - prior.law.ppf(0.25))
-        grows = factor > 1 and bool(((low < prior.low - slack) | (high > prior.high + slack)).any())
-        if not grows:
-            found = self.own.evidence(
-                knob, factor, lambda world: knob.log_density(world, factor) - knob.log_density(world)
-            )
-            if found:
-                return found
+    def stretched(self, together: list[Knob], factor: float) -> Variant:
+        def log_ratio(world: World) -> Array:
+            return np.sum([knob.log_density(world, factor) - knob.log_density(world) for knob in together], axis=0)
+
+        fitted = self.fitted
+        grows = factor > 1 and any(knob.at(self.trial).support_grows(factor) for knob in together)
+        if not grows and (reweighted := self.own.evidence(together, factor, log_ratio)):
+            return reweighted
+        # Only the prior of a whole variable can be refitted, and that is a single statement.
+        knob = together[0]
         if not fitted.model.may_sample:
             return Variant(at=factor, note=NEVER)
         if fitted.model.builtin:
@@ -124,7 +122,7 @@ class _Stretcher:
                 at=factor, note="The budget of refits is spent." if fitted.settings.budget.prior_refits else THOROUGH
             )
         self.refits -= 1
-        changed = _changed_program(fitted, knob, prior, factor)
+        changed = _changed_program(fitted, knob, knob.at(self.trial), factor)
         what = f"{knob.variable.name} {'wider' if factor > 1 else 'narrower'}"
         return _evidence_of(changed if isinstance(changed, str) else fitted.refit(changed, what), factor)
 
@@ -155,7 +153,7 @@ class _Stretcher:
                 target = sum(one.at(self.trial).log_density(values[one.variable.name], by) for one, by in stretches)
                 return np.asarray(target - sum(one.log_density(world) for one in _knobs(cover)))
 
-            if found := cover.evidence(knob, factor, log_ratio):
+            if found := cover.evidence([knob], factor, log_ratio):
                 return found.model_copy(update={"method": "refitted"})
         return Variant(
             at=factor, note=cover if isinstance(cover, str) else "Not even a refit could be reweighted to it."

@@ -1,9 +1,10 @@
 """How the Bayes factor moves with the priors, from each model's evidence under its own changed priors."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
+import scipy
 
 from stancompare.audit.doubts import listed
 from stancompare.comparison import Models, log_evidence
@@ -17,31 +18,28 @@ Changes = Mapping[str, list[Variant]]
 
 def sensitivity(models: Models, group: list[str]) -> Sensitivity | None:
     """`group` is the models that can be compared, best first."""
-    # A prior that several models share moves in all of them at once.
-    priors: dict[tuple[str, str], dict[str, list[Variant]]] = {}
-    constants: dict[str, dict[str, list[Variant]]] = {}
     # Without one model's part, a prior that it shares would seem to move in the others alone.
     whole = all(models[name].priors is not None for name in group)
+    priors, tangled = _shared_priors(models, group if whole else [])
+    constants: dict[str, dict[str, list[Variant]]] = {}
     for name in group:
-        for prior in (whole and models[name].priors) or ():
-            priors.setdefault((prior.parameter, prior.key), {})[name] = prior.variants
         for constant, variants in models[name].varied.items():
             constants.setdefault(constant, {})[name] = variants
-    if not priors and not constants:
+    if not priors and not tangled and not constants:
         return None
 
     fitted = _point(models, group, {}, 1.0)
-    by_prior = [_curve(models, group, name, changes, [fitted]) for (name, _), changes in priors.items()]
+    by_prior = [_curve(models, group, name, changes, [fitted]) for name, changes in priors]
     by_prior = sorted((curve for curve in by_prior if len(_known(curve)) > 1), key=lambda curve: -np.ptp(_known(curve)))
     by_constant = [_curve(models, group, name, changes, []) for name, changes in constants.items()]
-    left_out = [line for (name, _), changes in priors.items() for line in _left_out(name, changes, prior=True)]
+    left_out = tangled + [line for name, changes in priors for line in _left_out(name, changes, prior=True)]
     left_out += [line for name, changes in constants.items() for line in _left_out(name, changes, prior=False)]
     changing = [
         curve
         for curve in by_prior + by_constant
         if any(p.log_bf is not None and p.favoured != fitted.favoured for p in curve.points)
     ]
-    sentences = [_on_priors(by_prior, fitted, group, changing, bool(left_out))] if priors else []
+    sentences = [_on_priors(by_prior, fitted, group, changing, bool(left_out)), *tangled] if priors or tangled else []
     sentences += [_on_constant(curve, group, curve in changing) for curve in by_constant if _known(curve)]
     return Sensitivity(
         numerator=group[0],
@@ -52,6 +50,33 @@ def sensitivity(models: Models, group: list[str]) -> Sensitivity | None:
         left_out=left_out,
         summary=" ".join(sentences),
     )
+
+
+def linked(keys: Sequence[set[str]]) -> list[list[int]]:
+    """Group the positions of the sets that share a member, directly or through other sets."""
+    components = scipy.cluster.hierarchy.DisjointSet(range(len(keys)))
+    first_holder: dict[str, int] = {}
+    for position, key in enumerate(keys):
+        for member in key:
+            components.merge(first_holder.setdefault(member, position), position)
+    return sorted(map(sorted, components.subsets()))
+
+
+def _shared_priors(models: Models, group: list[str]) -> tuple[list[tuple[str, Changes]], list[str]]:
+    """Join each prior across the models that share it. Also give a sentence for each that cannot move in them all."""
+    every = [(name, prior) for name in group for prior in models[name].priors or ()]
+    priors: list[tuple[str, Changes]] = []
+    tangled = []
+    for positions in linked([set(prior.key.split()) for _, prior in every]):
+        sharing = [every[position] for position in positions]
+        labels = {prior.parameter for _, prior in sharing}
+        label = labels.pop() if len(labels) == 1 else labels.pop().split("[")[0]
+        changes = {name: prior.variants for name, prior in sharing}
+        if len(changes) == len(sharing):
+            priors.append((label, changes))
+        else:
+            tangled.append(f"The prior of `{label}` is left out, as the models divide it differently: use --vary.")
+    return priors, tangled
 
 
 def _point(models: Models, group: list[str], changed: Mapping[str, Variant], at: float) -> Point:

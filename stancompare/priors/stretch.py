@@ -21,6 +21,7 @@ from stancompare.audit.symbols import Variable, carries, free_loops, reads, vari
 from stancompare.audit.trials import bounds
 from stancompare.audit.verdict import Analysis
 from stancompare.audit.views import World
+from stancompare.cache import digest
 from stancompare.stan import syntax as s
 
 FACTORS = (0.5, 2.0)
@@ -59,6 +60,11 @@ class Stretchable:
         return np.maximum(self.moved(self.low, factor), self.allowed[0]), np.minimum(
             self.moved(self.high, factor), self.allowed[1]
         )
+
+    def support_grows(self, factor: float) -> bool:
+        low, high = self.support(factor)
+        slack = 1e-9 * (self.law.ppf(0.75) - self.law.ppf(0.25))
+        return bool(((low < self.low - slack) | (high > self.high + slack)).any())
 
     def log_density(self, x: Array, factor: float = 1.0) -> Array:
         """Summed over the cells."""
@@ -104,6 +110,19 @@ class Knob:
 
     def log_density(self, world: World, factor: float = 1.0) -> Array:
         return self.at(world).log_density(world.parameters[self.variable][self.positions(world)], factor)
+
+
+def distributions(factor: Factor, analysis: Analysis) -> set[str]:
+    """Name the variable's distinct distributions as they are written, whatever its length and its truncation."""
+    # Any fixed value serves for the parameters that a prior depends on, if it is the same in every model.
+    fixed = {variable: np.full((analysis.world.size(variable), 1), 0.7) for variable in analysis.traced.parameters}
+    world = analysis.world.at(fixed, 1)
+    try:
+        law = factor.applied.within(world).law() if factor.applied else Knob(factor).at(world).law
+        quantiles = np.unique(np.hstack([law.ppf(level) for level in (0.013, 0.41, 0.93)]), axis=0)
+    except Unknown:
+        return {factor.variable.name}
+    return {digest(factor.variable.name, *(f"{value:.9g}" for value in row)) for row in quantiles}
 
 
 def knobs(analysis: Analysis) -> tuple[list[Knob], list[Variable]]:
