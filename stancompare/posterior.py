@@ -31,16 +31,18 @@ class Arrays:
         def of_draws(name: str, values: Array) -> tuple[list[str], Array]:
             return ["chain", "draw", *(f"{name}_dim_{at}" for at in range(values.ndim - 2))], values
 
+        def numbered(dataset: xr.Dataset) -> xr.Dataset:
+            return dataset.assign_coords({dim: np.arange(size) for dim, size in dataset.sizes.items()})
+
         groups = {}
         for group, variables in self.draws.items():
             named = {_safe(name): of_draws(_safe(name), values) for name, values in variables.items()}
-            dataset = xr.Dataset(named)
-            groups[group] = dataset.assign_coords({dim: np.arange(size) for dim, size in dataset.sizes.items()})
+            groups[group] = numbered(xr.Dataset(named))
         for group, table in self.tables.items():
             groups[group] = xr.Dataset({name: ("row", values) for name, values in table.items()})
         if self.observed:
             columns = {_safe(name): (f"{_safe(name)}_dim_0", values) for name, values in self.observed.items()}
-            groups["observed_data"] = xr.Dataset(columns)
+            groups["observed_data"] = numbered(xr.Dataset(columns))
         return xr.DataTree.from_dict(groups)
 
 

@@ -10,6 +10,7 @@ from stancompare.job.fitted import Fitted
 from stancompare.records import Estimate
 
 MOST_PRIOR_DRAWS = 50_000
+KEPT_PRIOR_DRAWS = 1000
 
 
 def from_the_prior(fitted: Fitted, n: int, rng: np.random.Generator) -> Array:
@@ -22,6 +23,16 @@ def from_the_prior(fitted: Fitted, n: int, rng: np.random.Generator) -> Array:
         for first in range(0, n, rows)
     )
     return np.vstack([fitted.density.unconstrain(block) for block in blocks])
+
+
+def prior_sample(fitted: Fitted) -> Array | str:
+    """Give the prior draws that the results show, or the reason why there are none."""
+    if fitted.audit.status != "ok" or fitted.audit.trusted or fitted.audit.analysis is None:
+        return "the prior is not known to be proper"
+    try:
+        return from_the_prior(fitted, KEPT_PRIOR_DRAWS, np.random.default_rng(fitted.settings.seed + 1))
+    except Unknown as unknown:
+        return f"it would need {unknown}"
 
 
 def prior_mean(fitted: Fitted) -> Estimate:

@@ -1,5 +1,6 @@
 """The draws that are kept with a result."""
 
+import contextlib
 from dataclasses import replace
 
 import numpy as np
@@ -9,38 +10,45 @@ from stancompare.arrays import Array
 from stancompare.job.fitted import Fitted
 from stancompare.posterior import MOST_KEPT, Arrays
 from stancompare.stan.columns import by_variable
+from stancompare.stan.density import StanError
 
 
 def posterior_arrays(fitted: Fitted) -> Arrays:
-    """The parameters, and those derived variables that are small enough."""
-    density, points = fitted.density, fitted.points
+    return Arrays({"posterior": _variables(fitted, fitted.fit.draws), "sample_stats": fitted.fit.stats})
+
+
+def keep_prior(fitted: Fitted, prior_points: Array | str, arrays: Arrays) -> None:
+    """Add the prior's draws, and its log density at the posterior's, under the names that ArviZ looks for."""
+    if not fitted.density.dimension:
+        return
+    if not isinstance(prior_points, str) and (finite := np.isfinite(prior_points).all(axis=1)).mean() > 0.9:
+        # Generated quantities may fail far from the posterior, which must not cost the predictive checks.
+        with contextlib.suppress(StanError):
+            arrays.draws["prior"] = _variables(fitted, prior_points[None, finite])
+    if fitted.compiled.pointwise is not None and "log_likelihood" in arrays.draws:
+        joint, likelihood = fitted.compiled.open(jacobian=False), fitted.compiled.likelihood()
+        log_prior = joint.log_density(fitted.points) - likelihood.log_density(fitted.points)
+        arrays.draws["log_prior"] = {"log_prior": log_prior.reshape(fitted.fit.draws.shape[:2])}
+
+
+def _variables(fitted: Fitted, draws: Array) -> dict[str, Array]:
+    """Give the parameters, and the derived variables that are small enough, at draws of shape (chain, draw, k)."""
+    density, points = fitted.density, np.concatenate(draws)
 
     def small(block: dict[str, Array]) -> dict[str, Array]:
         return {
             name: values.copy()
             for name, values in block.items()
-            if values[0].size * len(points) <= MOST_KEPT and name != "log_lik"
+            if values[0].size * len(fitted.points) <= MOST_KEPT and name != "log_lik"
         }
 
-    variables = by_variable(density.names(), density.constrain(points))
-    if small(next(fitted.compiled.quantities(points[:1]))):
-        # The built-ins' generated quantities are only `log_lik`, which costs a pass over the data.
-        blocks = (
-            [_transformed(fitted)]
-            if fitted.model.builtin
-            else [small(block) for block in fitted.compiled.quantities(points)]
-        )
+    # The built-ins' generated quantities are only `log_lik`, which costs a pass over the data.
+    builtin = fitted.model.builtin is not None
+    variables = by_variable(density.names(transformed=builtin), density.constrain(points, transformed=builtin))
+    if not builtin and small(next(fitted.compiled.quantities(points[:1]))):
+        blocks = [small(block) for block in fitted.compiled.quantities(points)]
         variables |= {name: np.concatenate([block[name] for block in blocks]) for name in blocks[0]}
-    posterior = {
-        name: values.reshape(*fitted.fit.draws.shape[:2], *values.shape[1:]) for name, values in variables.items()
-    }
-    return Arrays({"posterior": posterior, "sample_stats": fitted.fit.stats})
-
-
-def _transformed(fitted: Fitted) -> dict[str, Array]:
-    return by_variable(
-        fitted.density.names(transformed=True), fitted.density.constrain(fitted.points, transformed=True)
-    )
+    return {name: values.reshape(*draws.shape[:2], *values.shape[1:]) for name, values in variables.items()}
 
 
 def fitted_density(fitted: Fitted) -> dict[str, Array]:

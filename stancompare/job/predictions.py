@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from arviz_stats.base import array_stats
@@ -14,17 +15,17 @@ from stancompare.audit.rules import recognise
 from stancompare.audit.symbols import walk
 from stancompare.audit.variates import Chooser
 from stancompare.job.fitted import Fitted
-from stancompare.job.from_prior import from_the_prior
+from stancompare.job.from_prior import prior_sample
+from stancompare.job.kept import keep_prior
 from stancompare.job.log_lik import LogLik
-from stancompare.posterior import Arrays
+from stancompare.posterior import MOST_KEPT, Arrays
 from stancompare.predictive.replicates import Replicates, infinite_variance, replicate, sources
 from stancompare.records import Check, Predictive
 
-MOST_OBSERVATIONS = 500
-"""Of a larger data set, evenly spaced observations stand for all."""
 MOST_DRAWS = 4000
-PRIOR_DRAWS = 1000
-STATISTICS: dict[str, Callable[..., Array]] = {"mean": np.mean, "sd": np.std, "minimum": np.min, "maximum": np.max}
+STAND_INS = 500
+"""How many evenly spaced observations stand for a data set that is too large to replicate whole."""
+FEWEST_FOR_SHAPE = 5
 
 Simulate = Callable[[Array, int], Replicates]
 """Points, and which of several independent replicates -> new data."""
@@ -35,6 +36,8 @@ def predict(fitted: Fitted, log_lik: LogLik | None, arrays: Arrays) -> Predictiv
     analysis, outcome = fitted.audit.analysis, fitted.audit.outcome
     if not fitted.converged:
         return Predictive(note="The sampler failed its checks.")
+    prior_points = prior_sample(fitted)
+    keep_prior(fitted, prior_points, arrays)
     if analysis is None or outcome is None or len(outcome.names) != 1:
         return Predictive(note="Predictions need one known outcome variable.")
     world, likelihood = analysis.world, analysis.found.likelihood
@@ -45,12 +48,14 @@ def predict(fitted: Fitted, log_lik: LogLik | None, arrays: Arrays) -> Predictiv
         if analysis.whole_likelihood
         else world.offsets[variable] + np.arange(world.size(variable))
     )
-    chosen = np.unique(np.linspace(0, len(every) - 1, MOST_OBSERVATIONS).round().astype(int))
+    count = len(every) if len(every) * MOST_DRAWS <= MOST_KEPT else STAND_INS
+    chosen = np.linspace(0, len(every) - 1, count).round().astype(int)
     cells = every[chosen]
     observed = world.data[name].ravel()[cells - world.offsets[variable]].astype(float)
 
-    # The same number of draws from each chain.
-    thinned = fitted.fit.draws[:, :: -(-len(fitted.points) // MOST_DRAWS)]
+    # ArviZ pairs each replicate with the log likelihood at its draw, so none is dropped while that is kept.
+    step = 1 if "log_likelihood" in arrays.draws else -(-len(fitted.points) // MOST_DRAWS)
+    thinned = fitted.fit.draws[:, ::step]
     points = np.concatenate(thinned)
     given = _given(fitted, name, chosen, len(every))
     try:
@@ -65,22 +70,24 @@ def predict(fitted: Fitted, log_lik: LogLik | None, arrays: Arrays) -> Predictiv
     arrays.draws["posterior_predictive"] = {label: first.values.reshape(*thinned.shape[:2], -1)}
     arrays.observed = {label: observed}
     arrays.tables["predictive"] = {"observed": observed, **_moments(first, simulate, points)}
-    if log_lik and len(log_lik.labels) == len(every) and "log_likelihood" in arrays.draws:
-        values = arrays.draws["log_likelihood"]["log_lik"][:, :: -(-len(fitted.points) // MOST_DRAWS), chosen]
-        arrays.tables["predictive"]["loo_pit"] = _loo_pit(
-            first.values, observed, np.concatenate(values), fitted.settings.seed
-        )
+    if log_lik and len(log_lik.labels) == len(every):
+        if kept := arrays.draws.get("log_likelihood"):
+            values = np.concatenate(kept["log_lik"])[:, chosen]
+            if count == len(every):
+                kept[label] = kept.pop("log_lik")  # which is how ArviZ finds the observations that it is of
+        elif len(every) * len(points) <= fitted.settings.budget.evaluations:
+            values = np.vstack([block[:, chosen] for block in log_lik.at(points)])
+        else:
+            values = None
+        if values is not None and np.isfinite(values).all():
+            arrays.tables["predictive"]["loo_pit"] = _loo_pit(first.values, observed, values, fitted.settings.seed)
     notes = [f"{len(cells)} evenly spaced observations stand for all {len(every)}."] * (len(cells) < len(every))
-    prior, why = _from_prior(fitted, simulate)
+    prior, why = _from_prior(fitted, prior_points, simulate)
     if prior is not None:
         arrays.draws["prior_predictive"] = {label: prior[None]}
     return Predictive(
         source="y_rep" if given else "derived",
-        checks=[
-            _check(name, of, observed, prior, first.values)
-            for name, of in STATISTICS.items()
-            if len(cells) > 1 or name == "mean"
-        ],
+        checks=[_check(name, of, observed, prior, first.values) for name, of in _statistics(observed).items()],
         infinite_variance=infinite_variance(likelihood, Ranges(world, {})),
         centred=first.mean is not None,
         note=" ".join(notes + why) or None,
@@ -158,14 +165,13 @@ def _loo_pit(replicates: Array, observed: Array, log_lik: Array, seed: int) -> A
     return np.asarray(array_stats.loo_pit(replicates.T[:, None], observed, log_weights[:, None], random_state=seed))
 
 
-def _from_prior(fitted: Fitted, simulate: Simulate) -> tuple[Array | None, list[str]]:
+def _from_prior(fitted: Fitted, points: Array | str, simulate: Simulate) -> tuple[Array | None, list[str]]:
     assert fitted.audit.analysis is not None
-    if fitted.audit.status != "ok" or fitted.audit.trusted:
-        return None, ["There is no prior predictive, since the prior is not known to be proper."]
+    if isinstance(points, str):
+        return None, [f"There is no prior predictive, since {points}."]
     if fitted.audit.analysis.found.likelihood.dependent:
         return None, ["Each observation is predicted from the real ones before it, so there is no prior predictive."]
     try:
-        points = from_the_prior(fitted, PRIOR_DRAWS, np.random.default_rng(fitted.settings.seed + 1))
         values = simulate(points, 0).values
     except Unknown as unknown:
         return None, [f"The prior predictive would need {unknown}."]
@@ -177,13 +183,33 @@ def _from_prior(fitted: Fitted, simulate: Simulate) -> tuple[Array | None, list[
     return values[finite], []
 
 
+def _statistics(observed: Array) -> dict[str, Callable[..., Array]]:
+    """Choose the statistics that can say something of these data."""
+    statistics: dict[str, Callable[..., Array]] = {"mean": np.mean}
+    if len(observed) > 1:
+        statistics |= {"sd": np.std, "minimum": np.min, "maximum": np.max}
+    # The shape of binary data follows from their mean.
+    if len(observed) >= FEWEST_FOR_SHAPE and len(np.unique(observed)) > 2:
+        statistics |= {"skewness": partial(_standard_moment, 3), "kurtosis": partial(_standard_moment, 4)}
+        if observed.min() == 0:
+            statistics["share of zeros"] = lambda values, axis=None: np.mean(values == 0, axis=axis)
+    return statistics
+
+
+def _standard_moment(order: int, values: Array, axis: int | None = None) -> Array:
+    centred = values - values.mean(axis=axis, keepdims=True)
+    return np.nan_to_num(np.mean((centred / centred.std(axis=axis, keepdims=True)) ** order, axis=axis))
+
+
 def _check(name: str, statistic: Callable[..., Array], observed: Array, prior: Array | None, posterior: Array) -> Check:
     value = float(statistic(observed))
 
     def above(replicates: Array) -> float:
         with np.errstate(all="ignore"):
             values = statistic(replicates, axis=1)
-        return float(np.mean(values > value) + np.mean(values == value) / 2)
+        # The same counts in another order differ by rounding alone.
+        ties = np.isclose(values, value, rtol=1e-14, atol=0)
+        return float(np.mean(np.where(ties, 0.5, values > value)))
 
     return Check(
         statistic=name, observed=value, prior=None if prior is None else above(prior), posterior=above(posterior)

@@ -4,7 +4,6 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy.ndimage import gaussian_filter1d
-from scipy.stats import binom
 
 from stancompare.arrays import Array
 from stancompare.output.figures import bins, few_counts, with_group
@@ -24,10 +23,9 @@ from stancompare.output.style import (
     whole,
 )
 from stancompare.output.tables_predictive import AVERAGE, quantiles
+from stancompare.predictive.calibration import GRID, band, counts_below, loo_probabilities
 from stancompare.predictive.combined import replicates
 from stancompare.records import Comparison, ModelResult
-
-FEWEST_FOR_CALIBRATION = 5
 
 
 def _outcome(model: ModelResult) -> str:
@@ -106,19 +104,17 @@ def loo_pit(result: Comparison) -> Figure | None:
     found = {
         name: values
         for name, model in with_group(result, "predictive").items()
-        if model.loo.elpd is not None and "loo_pit" in model.posterior["predictive"]
-        if len(values := np.sort(model.posterior["predictive"]["loo_pit"].to_numpy())) >= FEWEST_FOR_CALIBRATION
+        if (values := loo_probabilities(model)) is not None
     }
     if not found:
         return None
     figure, every = small_panels(len(found), sharey=True)
-    grid = np.linspace(0, 1, 401)
     for axes, (name, values) in zip(every, found.items(), strict=True):
         n = len(values)
-        low, high = (np.r_[0, binom.ppf(level, n, grid[1:-1]) / n - grid[1:-1], 0] for level in (0.025, 0.975))
-        axes.fill_between(grid, low, high, color=PALE)
+        low, high = band(n)
+        axes.fill_between(GRID, low / n - GRID, high / n - GRID, color=PALE)
         axes.axhline(0, color=GREY, linewidth=0.8)
-        axes.plot(grid, np.searchsorted(values, grid, side="right") / n - grid, color=colour(result.models, name))
+        axes.plot(GRID, counts_below(values) / n - GRID, color=colour(result.models, name))
         title = short(name, 26) + " (approximate)" * (result.models[name].loo.status == "approximate")
         axes.set(title=title, xlabel="LOO predictive probability", xlim=(0, 1))
     figure.supylabel("observed share less expected", fontsize=9)

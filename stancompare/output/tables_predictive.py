@@ -6,6 +6,7 @@ from stancompare.output.numbers import NONE, measured, share
 from stancompare.output.table import Cell, Table
 from stancompare.output.tables import SUMMARY, Row, ranked, summarised
 from stancompare.output.verdict import joined
+from stancompare.predictive.calibration import is_calibrated, loo_probabilities
 from stancompare.records import Comparison
 
 AVERAGE = "(average)"
@@ -18,7 +19,8 @@ def checks(result: Comparison) -> Table | None:
         own = model.predictive.checks if model.predictive else []
         spread = next((check.observed for check in own if check.statistic == "sd"), 0)
         for check in own:
-            observed = measured(check.observed, spread / 10) if check.observed % 1 else f"{check.observed:.12g}"
+            precision = spread / 10 if check.statistic in ("mean", "sd", "minimum", "maximum") else 0.1
+            observed = measured(check.observed, precision) if check.observed % 1 else f"{check.observed:.12g}"
             shares = [Cell(share(value), (value,)) for value in (check.prior, check.posterior)]
             rows.append([name, check.statistic, Cell(observed, (check.observed,)), *shares])
     columns = {
@@ -36,13 +38,18 @@ def checks(result: Comparison) -> Table | None:
 
 
 def misfits(result: Comparison) -> dict[str, str]:
-    """A sentence for each model whose posterior replicates are unlike the data."""
-    found = {
-        name: [c.statistic for c in model.predictive.checks if c.posterior is not None and _extreme(c.posterior)]
-        for name, model in ranked(result).items()
-        if model.predictive
-    }
-    return {name: f"`{name}` does not reproduce the data's {joined(own)}." for name, own in found.items() if own}
+    """Give a sentence for each model whose predictions are unlike the data."""
+    sentences = {}
+    for name, model in ranked(result).items():
+        checks = model.predictive.checks if model.predictive else []
+        faults = []
+        if missed := [check.statistic for check in checks if check.posterior is not None and _extreme(check.posterior)]:
+            faults.append(f"does not reproduce the data's {joined(missed)}")
+        if (probabilities := loo_probabilities(model)) is not None and not is_calibrated(probabilities):
+            faults.append("makes poorly calibrated LOO predictions")
+        if faults:
+            sentences[name] = f"`{name}` {', and '.join(faults)}."
+    return sentences
 
 
 def _extreme(value: float) -> bool:

@@ -4,7 +4,9 @@ from stancompare.audit.doubts import listed
 from stancompare.output import variations
 from stancompare.output.numbers import fixed, with_error
 from stancompare.output.tables_predictive import misfits
-from stancompare.records import Comparison
+from stancompare.output.verdict import joined
+from stancompare.predictive.calibration import loo_probabilities
+from stancompare.records import Comparison, ModelResult
 
 
 def answers(result: Comparison) -> dict[str, str]:
@@ -68,9 +70,25 @@ def _on_fit(result: Comparison) -> str:
     checked = [name for name, model in result.models.items() if model.predictive and model.predictive.checks]
     failing = misfits(result)
     sentences = list(failing.values())
-    if passed := [name for name in checked if name not in failing]:
-        where = f" in {listed(passed)}" * (len(passed) < len(result.models))
-        sentences.append(f"The posterior predictive checks find no misfit{where}.")
+    passed: dict[str, list[str]] = {}
+    for name in checked:
+        if name not in failing:
+            passed.setdefault(_what_was_checked(result.models[name]), []).append(name)
+    sentences += [f"For {listed(names)}, the checks find no misfit in {what}." for what, names in passed.items()]
+    if passed:
+        sentences.append("Nothing else was checked.")
     if unchecked := [name for name in result.models if name not in checked]:
         sentences.append(f"The fit of {listed(unchecked)} was not checked.")
     return " ".join(sentences)
+
+
+def _what_was_checked(model: ModelResult) -> str:
+    assert model.predictive is not None
+    text = f"the data's {joined(check.statistic for check in model.predictive.checks)}"
+    if loo_probabilities(model) is not None:
+        text += ", or in the calibration of the LOO predictions"
+    if model.posterior is not None and model.outcome:
+        replicated = model.posterior["predictive"]["observed"].size
+        if replicated < model.outcome.size:
+            text += f", judged on {replicated:,} of the {model.outcome.size:,} observations"
+    return text

@@ -74,9 +74,10 @@ def test_the_users_word_is_owned_up_to(nb10_result):
 
 
 def test_the_misfit_of_the_normal_to_nb10_is_named(nb10_result):
-    assert trust.answers(nb10_result)["Fit"] == (
-        "`normal` does not reproduce the data's minimum and maximum. "
-        "The posterior predictive checks find no misfit in `student_t`."
+    text = trust.answers(nb10_result)["Fit"]
+    assert text.startswith(
+        "`normal` does not reproduce the data's minimum, maximum and kurtosis, and makes poorly calibrated LOO "
+        "predictions. For `student_t`, the checks find no misfit in the data's mean"
     )
 
 

@@ -1,0 +1,43 @@
+"""Whether leave-one-out predictive probabilities (LOO-PIT) are uniform, as those of a calibrated model are.
+
+Their empirical distribution function is held against a simultaneous band (Säilynoja, Bürkner and Vehtari 2022).
+"""
+
+from functools import cache
+
+import numpy as np
+import scipy
+
+from stancompare.arrays import Array
+from stancompare.records import ModelResult
+
+GRID = np.linspace(0, 1, 101)
+FEWEST_OBSERVATIONS = 5
+
+
+def loo_probabilities(model: ModelResult) -> Array | None:
+    """The model's LOO-PIT values, or None if it has too few to judge."""
+    tree = model.posterior
+    if tree is None or model.loo.elpd is None or "predictive" not in tree or "loo_pit" not in tree["predictive"]:
+        return None
+    values = tree["predictive"]["loo_pit"].to_numpy()
+    return values if len(values) >= FEWEST_OBSERVATIONS else None
+
+
+def counts_below(probabilities: Array) -> Array:
+    """How many of the probabilities lie below each point of the grid."""
+    return np.r_[0, np.searchsorted(np.sort(probabilities), GRID[1:-1]), len(probabilities)]
+
+
+@cache
+def band(n: int) -> tuple[Array, Array]:
+    """The limits within which all the counts of n uniform values stay, 95 times in 100."""
+    law = scipy.stats.binom(n, GRID[1:-1])
+    counts = np.random.default_rng(0).multinomial(n, np.diff(GRID), 4000).cumsum(axis=1)[:, :-1]
+    level = np.quantile(np.minimum(law.cdf(counts), law.sf(counts - 1)).min(axis=1), 0.05)
+    return np.r_[0, law.ppf(level), n], np.r_[0, law.isf(level), n]
+
+
+def is_calibrated(probabilities: Array) -> bool:
+    (low, high), counts = band(len(probabilities)), counts_below(probabilities)
+    return bool(((low <= counts) & (counts <= high)).all())
