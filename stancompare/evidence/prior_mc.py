@@ -23,7 +23,10 @@ class PriorMean:
 
 def prior_mc(log_likelihoods: Array) -> PriorMean:
     n = len(log_likelihoods)
-    if not np.isfinite(log_likelihoods.max()):
+    # A truncated density is infinite where Stan rounds the tail that it divides by to 0. The sampler cannot go there
+    # either, so such a draw counts as rejected.
+    log_likelihoods = np.where(np.isfinite(log_likelihoods), log_likelihoods, -np.inf)
+    if np.isneginf(log_likelihoods).all():
         return PriorMean(-np.inf, np.inf, 0.0)
     total = logsumexp(log_likelihoods)
     ess = float(np.exp(2 * total - logsumexp(2 * log_likelihoods)))
