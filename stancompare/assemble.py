@@ -41,7 +41,7 @@ def assemble(
         if left := [name for name in models if name not in group]:
             notes = [*notes, f"The model probabilities and averages leave out {listed(left)}."]
     return Comparison(
-        verdict=verdict(models, factors, differences, influential),
+        verdict=verdict(models, factors, differences, influential, weighed.get("sensitivity")),
         models=models,
         bayes_factors=factors,
         loo_differences=differences,

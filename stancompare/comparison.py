@@ -77,6 +77,11 @@ def pointwise(model: ModelResult, column: str = "elpd") -> Array:
     return model.posterior["loo"][column].to_numpy()
 
 
+def leaves_out_groups(model: ModelResult) -> bool:
+    """Whether the model's LOO leaves out several observations at a time."""
+    return any(finding.code == "loo-by-groups" for finding in model.findings)
+
+
 def loo_differences(models: Models, groups: list[list[str]]) -> list[LooDifference]:
     """Each model against the best of its group."""
     found = []

@@ -13,6 +13,7 @@ from stancompare.audit.verdict import Analysis, Audit
 from stancompare.audit.views import World
 from stancompare.job.compiled import Compiled
 from stancompare.job.confirm import likelihood_by_difference
+from stancompare.output.numbers import counted
 from stancompare.records import Finding
 from stancompare.stan.syntax import Place
 
@@ -23,7 +24,7 @@ class LogLik:
     """Points -> blocks of rows, with one column for each unit."""
     labels: list[str]
     values: Array
-    """Each unit's first observation, or NaN."""
+    """Each unit's value, or NaN unless it is a single known observation."""
     units: str | None
     """Names how the observations are grouped into units."""
     pointwise: Pointwise | None = None
@@ -69,6 +70,9 @@ def find_log_lik(
     def at(points: Array) -> Iterator[Array]:
         return (block["log_lik"].reshape(len(block["log_lik"]), -1)[:, used] for block in compiled.quantities(points))
 
+    # A few entries short of the data is a series that conditions on its first values.
+    if audit.outcome is not None and audit.outcome.size >= 2 * len(used):
+        notes.append(_by_groups(audit.outcome.size, len(used), place))
     whole = audit.outcome is not None and audit.outcome.size == len(used)
     transformed = audit.analysis is not None and audit.analysis.found.likelihood.log_jacobian != 0
     units = _name(np.arange(len(used)), len(used)) if whole and not transformed else None
@@ -86,6 +90,14 @@ def _disagrees(place: Place | None) -> Finding:
         "Correct it, or delete it: it can be derived from any recognised likelihood."
     )
     return finding("log-lik-disagrees", message, place)
+
+
+def _by_groups(observations: int, groups: int, place: Place | None) -> Finding:
+    message = (
+        f"The log likelihood of the {observations:,} observations comes in {counted(groups, 'group')}, so LOO leaves "
+        "out a whole group at a time. Its score, standard error and Pareto k are of groups."
+    )
+    return finding("loo-by-groups", message, place, level="note")
 
 
 def _derived(
@@ -119,13 +131,17 @@ def _derived(
             labels[unit] = (
                 f"{variable.name}[{position + 1}]" if variable.type.rank == 1 else cell_name(world, variable, position)
             )
-    notes = []
+    units = _units_of_observations(analysis, finest, chosen)
+    sizes = np.bincount(units[units >= 0], minlength=len(labels))
+    for unit in np.flatnonzero(sizes > 1):
+        labels[unit], values[unit] = f"group {unit + 1} ({labels[unit]} and {sizes[unit] - 1} more)", np.nan
+    notes = [_by_groups(int(sizes.sum()), len(labels), place)] if (sizes > 1).any() else []
     if likelihood.dependent:
         message = (
             "Observations depend on earlier ones. LOO leaves out each one's own term, while later terms still read it."
         )
         notes.append(finding("dependent-observations", message, level="note"))
-    return LogLik(at, labels, values, _partition(analysis, finest, chosen), chosen, given is not None), notes
+    return LogLik(at, labels, values, _partition(analysis, units, len(labels)), chosen, given is not None), notes
 
 
 def _agrees(candidate: Pointwise, terms: Array, given: Array) -> bool:
@@ -157,8 +173,8 @@ def _groupings(world: World, cells: Array) -> Iterator[Array]:
             yield labels[leading] - labels.min()
 
 
-def _partition(analysis: Analysis, finest: Pointwise, chosen: Pointwise) -> str:
-    """Equal for two models with one outcome exactly when their units hold the same cells."""
+def _units_of_observations(analysis: Analysis, finest: Pointwise, chosen: Pointwise) -> Array:
+    """Give the unit that holds each observation, in the data's order, or -1 if it is never left out."""
     likelihood = analysis.found.likelihood
     unit_of_slot = dict(zip(chosen.slots.tolist(), chosen.units.tolist(), strict=True))
     unit = np.full(len(finest.cells), -1)
@@ -166,10 +182,14 @@ def _partition(analysis: Analysis, finest: Pointwise, chosen: Pointwise) -> str:
     by_cell = unit[
         np.searchsorted(finest.cells, np.concatenate([finest.cells[:0], *(claim.unit for claim in likelihood.claims)]))
     ]
-    order = np.argsort(likelihood.ids)
+    return by_cell[np.argsort(likelihood.ids)]
+
+
+def _partition(analysis: Analysis, units: Array, count: int) -> str:
+    """Equal for two models with one outcome exactly when their units hold the same cells."""
     # Programs may declare their variables in different orders, which would pair the wrong units.
-    names = [variable.name for variable, _ in analysis.world.variable_of(likelihood.ids)]
-    return _name(by_cell[order], len(chosen.cells)) + ",".join(names) * (len(names) > 1)
+    names = [variable.name for variable, _ in analysis.world.variable_of(analysis.found.likelihood.ids)]
+    return _name(units, count) + ",".join(names) * (len(names) > 1)
 
 
 def _name(units: Array, count: int) -> str:

@@ -1,12 +1,13 @@
 """The figures of the data, of LOO and of groups. Each is None where it does not apply."""
 
 import math
+from collections.abc import Hashable
 
 import numpy as np
 from matplotlib.figure import Figure
 
 from stancompare.arrays import Array
-from stancompare.comparison import pointwise
+from stancompare.comparison import leaves_out_groups, outcome_of, pointwise
 from stancompare.output.groups import against_first
 from stancompare.output.style import (
     GREY,
@@ -82,6 +83,10 @@ def data(result: Comparison) -> Figure | None:
     return figure
 
 
+def _left_out_label(model: ModelResult) -> str:
+    return f"{'group' if leaves_out_groups(model) else 'observation'}, in the order of the data"
+
+
 @styled
 def loo_differences(result: Comparison) -> Figure | None:
     if not result.loo_differences:
@@ -94,7 +99,7 @@ def loo_differences(result: Comparison) -> Figure | None:
         axes.plot(1 + np.arange(len(gains)), gains, alpha=0.8, rasterized=True, **look)
     axes.axhline(0, color=GREY, linewidth=0.8)
     whole(axes.xaxis)
-    axes.set(xlabel="observation, in the order of the data", ylabel=label(f"gain in elpd of {short(best, 26)}", 28))
+    axes.set(xlabel=_left_out_label(result.models[best]), ylabel=label(f"gain in elpd of {short(best, 26)}", 28))
     legend(figure, [axes])
     return figure
 
@@ -106,18 +111,25 @@ def pareto_k(result: Comparison) -> Figure | None:
     }
     if not models:
         return None
-    figure, (axes,) = panels(height=2.6)
+    # Models share a panel only if a place on its axis is the same observations in each.
+    alike: dict[Hashable, list[str]] = {}
     for name, model in models.items():
-        values, mended = pointwise(model, "pareto_k"), pointwise(model, "method") != "psis"
-        places = 1 + np.arange(len(values))
-        axes.plot(places, values, alpha=0.8, rasterized=True, **dots(result.models, name))
-        if mended.any():
-            axes.plot(places[mended], values[mended], "o", markersize=8, mfc="none", mec=INK, mew=0.7, label="mended")
-    axes.axhline(0.7, color=GREY, linewidth=0.8, linestyle="--")
-    axes.margins(y=0.08)
-    whole(axes.xaxis)
-    axes.set(xlabel="observation, in the order of the data", ylabel="Pareto k")
-    legend(figure, [axes])
+        outcome = outcome_of(model, any_name=bool(result.run.outcome))
+        alike.setdefault((outcome, model.loo.units or name), []).append(name)
+    figure, every = panels(len(alike), height=2.6)
+    for axes, names in zip(every, alike.values(), strict=True):
+        for name in names:
+            values, mended = pointwise(models[name], "pareto_k"), pointwise(models[name], "method") != "psis"
+            places = 1 + np.arange(len(values))
+            axes.plot(places, values, alpha=0.8, rasterized=True, **dots(result.models, name))
+            if mended.any():
+                rings = places[mended], values[mended]
+                axes.plot(*rings, "o", markersize=8, mfc="none", mec=INK, mew=0.7, label="mended")
+        axes.axhline(0.7, color=GREY, linewidth=0.8, linestyle="--")
+        axes.margins(y=0.08)
+        whole(axes.xaxis)
+        axes.set(xlabel=_left_out_label(models[names[0]]), ylabel="Pareto k")
+    legend(figure, every)
     return figure
 
 

@@ -88,7 +88,8 @@ def vary(result: Comparison) -> Figure | None:
 
 
 def _profile_panels(result: Comparison) -> list[tuple[str, dict[str, tuple[Array, Array]]]]:
-    """Models share a parameter's panel, unless the same name is on so different a scale that a curve would vanish."""
+    """Models share a panel only for a quantity that is known to mean the same in each, if no curve would vanish."""
+    shared, compared = result.averaging.shared if result.averaging else {}, result.probabilities or {}
     curves: dict[str, dict[str, tuple[Array, Array]]] = {}
     for name, model in with_group(result, "profiles").items():
         labels, x, drop = (model.posterior["profiles"][c].to_numpy() for c in ("parameter", "value", "log_likelihood"))
@@ -97,7 +98,8 @@ def _profile_panels(result: Comparison) -> list[tuple[str, dict[str, tuple[Array
     found = []
     for parameter, own in curves.items():
         values = [x for x, _ in own.values()]
-        together = min(map(np.ptp, values)) >= 0.1 * np.ptp(np.concatenate(values))
+        same = parameter in shared and own.keys() <= compared.keys()
+        together = same and min(map(np.ptp, values)) >= 0.1 * np.ptp(np.concatenate(values))
         found += [(parameter, own)] if together else [(parameter, {name: curve}) for name, curve in own.items()]
     return found[:MOST_PROFILES]
 
@@ -113,6 +115,8 @@ def profiles(result: Comparison) -> Figure | None:
         for drop in DROPS:
             axes.axhline(-drop, color=GREY, linewidth=0.8, linestyle="--")
         axes.set(xlabel=short(parameter), ylim=(-8.3, 0.4))
+        if len(curves) == 1 < len(result.models):
+            axes.set_title(short(next(iter(curves)), 26))
     figure.supylabel("profile log likelihood", fontsize=9)
     legend(figure, every)
     return figure

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from stancompare.audit.doubts import listed
+from stancompare.comparison import leaves_out_groups
 from stancompare.output.numbers import counted, with_error
 from stancompare.output.verdict import joined
 from stancompare.records import Comparison, ModelResult, Run
@@ -140,6 +141,8 @@ def _loo(results: Sequence[Comparison], models: Models) -> Iterator[str]:
         f"Predictive accuracy{_of(scored, models)} was estimated by leave-one-out cross-validation with "
         "Pareto-smoothed importance sampling (Vehtari, Gelman and Gabry 2017)."
     )
+    if by_groups := [(name, model) for name, model in scored if leaves_out_groups(model)]:
+        yield f"It left out whole groups of observations{_of(by_groups, scored, 'for')}."
     ways = {
         "moment matching (Paananen et al. 2021)": sum(model.loo.moment_matched for _, model in scored),
         "an exact refit": sum(model.loo.refitted for _, model in scored),

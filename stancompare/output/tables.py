@@ -3,7 +3,7 @@
 import math
 
 from stancompare.audit.doubts import listed
-from stancompare.comparison import log_evidence
+from stancompare.comparison import leaves_out_groups, log_evidence
 from stancompare.evidence.prior_mc import LEAST_ESS
 from stancompare.output.numbers import NONE, counted, elpd, fixed, measured, probability, ratio, signed, with_error
 from stancompare.output.table import EMPTY, Cell, Table, estimate, number
@@ -176,6 +176,8 @@ def loo(result: Comparison) -> Table | None:
     notes = [APPROXIMATE] * any(own.status == "approximate" for own in models.values())
     scored = [name for name, own in models.items() if own.elpd is not None]
     notes += _apart(scored, [(gap.reference, gap.model) for gap in result.loo_differences])
+    if by_groups := [name for name in scored if leaves_out_groups(result.models[name])]:
+        notes.append(f"For {listed(by_groups)}, whole groups of observations are left out: see the findings.")
     if any(own.moment_matched or own.refitted for own in models.values()):
         notes.append("Mended: observations moment-matched or refitted. Max k is of the others.")
     columns = {
@@ -202,8 +204,9 @@ def influential(result: Comparison) -> Table | None:
         for one in result.influential
     ]
     note = f"A positive difference favours `{first.reference}` over `{first.model}`."
-    columns = {"observation": "observation", "value": "value", "LOO difference": "elpd_diff"}
-    return Table("Observations that separate the models most", columns, rows, [note])
+    unit = "group" if leaves_out_groups(result.models[first.reference]) else "observation"
+    columns = {unit: "observation", "value": "value", "LOO difference": "elpd_diff"}
+    return Table(f"{unit.capitalize()}s that separate the models most", columns, rows, [note])
 
 
 def sampling(result: Comparison) -> Table | None:

@@ -4,9 +4,9 @@ import math
 from collections.abc import Iterable
 
 from stancompare.audit.doubts import listed
-from stancompare.comparison import Models
+from stancompare.comparison import Models, leaves_out_groups
 from stancompare.output.numbers import elpd, fixed, measured, ratio, with_error
-from stancompare.records import BayesFactor, Influence, LooDifference
+from stancompare.records import BayesFactor, Influence, LooDifference, Sensitivity
 
 # Kass and Raftery (1995).
 STRENGTHS = ((150, "very strongly"), (20, "strongly"), (3, "moderately"))
@@ -29,11 +29,17 @@ def joined(parts: Iterable[str]) -> str:
 
 
 def verdict(
-    models: Models, factors: list[BayesFactor], differences: list[LooDifference], influential: list[Influence]
+    models: Models,
+    factors: list[BayesFactor],
+    differences: list[LooDifference],
+    influential: list[Influence],
+    sensitivity: Sensitivity | None = None,
 ) -> list[str]:
     """Paragraphs. The first factor is of the best model against the next."""
-    by_evidence, left_out = _on_evidence(models, factors), _left_out(models, factors)
+    by_evidence, left_out = _on_evidence(models, factors, sensitivity), _left_out(models, factors)
     by_loo = _on_loo(factors[0] if factors else None, differences) if len(models) > 1 else ""
+    if differences and leaves_out_groups(models[differences[0].reference]):
+        by_loo += " Here LOO leaves out whole groups of observations."
     # Without a Bayes factor, the reason is the news.
     parts = [[by_evidence, by_loo], [left_out]] if factors else [[by_evidence, left_out, by_loo]]
     paragraphs = [" ".join(filter(None, sentences)) for sentences in parts]
@@ -42,7 +48,7 @@ def verdict(
     return [paragraph for paragraph in paragraphs if paragraph]
 
 
-def _on_evidence(models: Models, factors: list[BayesFactor]) -> str:
+def _on_evidence(models: Models, factors: list[BayesFactor], sensitivity: Sensitivity | None) -> str:
     if len(models) == 1:
         ((name, model),) = models.items()
         if model.evidence.status == "ok":
@@ -65,10 +71,29 @@ def _on_evidence(models: Models, factors: list[BayesFactor]) -> str:
             f"The data cannot tell {listed(close)} apart: the Bayes factor of `{top.numerator}` against "
             f"`{top.denominator}` is {'just ' if float(size) >= 3 else f'{size}, '}below 3."
         )
+    if sensitivity and sensitivity.verdict_changes:
+        text += f" {_overturned(sensitivity, top.numerator if word else None)}"
     pair = models[top.numerator].evidence, models[top.denominator].evidence
     return text + " That rests on your word: see the findings." * any(
         one.trusted or one.status == "relative" for one in pair
     )
+
+
+def _overturned(sensitivity: Sensitivity, favoured: str | None) -> str:
+    """Name a setting that changes the verdict, and by preference one that favours another model."""
+    settings = [
+        (point, "under other priors", f"the prior of `{curve.name}` {'twice' if point.at > 1 else 'half'} as wide")
+        for curve in sensitivity.priors
+        for point in curve.points
+    ] + [
+        (point, "at every value tried", f"`{curve.name}` = {point.at:g}")
+        for curve in sensitivity.constants
+        for point in curve.points
+    ]
+    changing = [setting for setting in settings if setting[0].log_bf is not None and setting[0].favoured != favoured]
+    point, where, change = min(changing, key=lambda setting: setting[0].favoured is None)
+    outcome = f"favour `{point.favoured}`" if point.favoured else "cannot tell the best models apart"
+    return f"That verdict does not hold {where}: with {change}, the data {outcome}."
 
 
 def _on_loo(top: BayesFactor | None, differences: list[LooDifference]) -> str:

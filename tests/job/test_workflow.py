@@ -220,3 +220,38 @@ def test_varying_a_constant_that_the_models_set_apart_is_refused(known_sigma, sp
         compare(
             [known_sigma(name) for name in PRIORS], conjugate.data(speeds), per_model=own, vary={"prior_sd": [1, 9]}
         )
+
+
+TRUNCATED = """data { int N; vector[N] y; }
+parameters { real mu; }
+model { mu ~ normal(0, 5); y ~ normal(mu, 1) T[0, ]; }"""
+
+
+def test_prior_mc_on_a_truncated_likelihood(stan_file):
+    """Stan's normal tail is 0 beyond 8.25 standard deviations, so its truncated density is infinite there."""
+    model = compare(stan_file(TRUNCATED), {"N": 3, "y": Y}).models["model"]
+
+    def moment(power):
+        def integrand(mu):
+            log_likelihood = stats.truncnorm(-mu, np.inf, mu).logpdf(Y).sum()
+            return np.exp(power * log_likelihood) * stats.norm(0, 5).pdf(mu)
+
+        return integrate.quad(integrand, -30, 30, points=[3], epsabs=0)[0]
+
+    estimate = model.evidence.estimates["prior_mc"]
+    assert estimate.ess == pytest.approx(50_000 * moment(1) ** 2 / moment(2), rel=0.1)
+    assert close(estimate.log_evidence, np.log(moment(1)), estimate.mcse)
+
+
+def test_a_verdict_that_other_settings_overturn_says_so_at_once(pair, nb10_result):
+    assert pair.verdict[0].split(". ")[1].startswith("That verdict does not hold")
+    assert "That verdict" not in nb10_result.verdict[0]
+
+
+def test_parameters_share_a_panel_only_if_they_mean_the_same(pair, nb10_result):
+    def overlaid(result):
+        panels = result.figure("profiles").axes
+        return [axes.get_xlabel() for axes in panels if len(axes.get_legend_handles_labels()[1]) > 1]
+
+    assert overlaid(nb10_result) == overlaid(pair) == ["mu"]
+    assert overlaid(pair.model_copy(update={"averaging": None})) == []
