@@ -24,7 +24,7 @@ from stancompare.stan import syntax as s
 # Defined for all real arguments.
 _TOTAL = {
     *COPIES, *SQUARES, *REDUCTIONS, *SIZE_FUNCTIONS,
-    *(BINARY.keys() - {".^", "log_diff_exp", "log_inv_logit_diff", "lbeta", "lchoose"}),
+    *(BINARY.keys() - {".^", "log_diff_exp", "log_inv_logit_diff", "lbeta", "lchoose", "lmultiply"}),
     "&&", "||", "*", "repeat", "softmax", "cumulative_sum", "diag_matrix", "diag_pre_multiply", "diag_post_multiply",
     "quad_form_diag", "quad_form", "add_diag", "rows_dot_product", "columns_dot_product", "rows_dot_self",
     "columns_dot_self", "to_matrix", "to_vector", "to_array_1d", "csr_matrix_times_vector", "norm1", "norm2",
