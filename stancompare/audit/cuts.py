@@ -8,7 +8,8 @@ from stancompare.audit.functions import INF, UNARY
 from stancompare.audit.ranges import Ranges
 from stancompare.audit.reach import parameters_of, varying
 from stancompare.audit.rules import Argument
-from stancompare.audit.symbols import call, calls_of, free_loops, varies
+from stancompare.audit.suggestions import bounded_declaration, log_above, number, operands, truncation
+from stancompare.audit.symbols import Variable, call, calls_of, free_loops, varies
 from stancompare.audit.terms import Term
 from stancompare.audit.trials import bounds, same
 from stancompare.audit.values import Applied
@@ -16,8 +17,6 @@ from stancompare.audit.variates import MONOTONE, Path
 from stancompare.audit.views import View, World
 from stancompare.audit.windows import Match
 from stancompare.stan import syntax as s
-from stancompare.stan.flatten import as_written
-from stancompare.stan.printer import show
 
 
 def limits(path: Path, world: World) -> list[View]:
@@ -55,9 +54,8 @@ def log_kept(term: Term, path: Path, trial: World, renormalised: list[Match]) ->
             message = (
                 f"`von_mises` repeats for ever, so {cell_names(trial, path.ids)} needs bounds that are 2 pi apart."
             )
-            raise Doubt(
-                "parameter-dependent-cut", message, term.place, f"real<lower=-pi(), upper=pi()> {path.variable.name};"
-            )
+            instead = bounded_declaration(path.variable, trial.shapes[path.variable], "lower=-pi(), upper=pi()")
+            raise Doubt("parameter-dependent-cut", message, term.place, instead)
         return np.zeros(n)
 
     if _may_close(applied) or _may_collapse(applied):
@@ -157,31 +155,19 @@ def _dependent_cut(term: Term, applied: Applied, path: Path, rows: Array) -> Dou
         "It could be a prior that lacks its truncation, or a censored observation whose probability must stay.",
         term.place,
         f"{truncated(term, path, world)}  // if it is a prior\n"
-        f"target += {applied.use.family}_lccdf(limit | ...);  // if it is censored: for each one, in place of the "
-        "parameter",
+        f"target += {log_above(applied.use, 'limit')};  // if it is censored: for each one, in place of the parameter",
     )
 
 
 def truncated(term: Term, path: Path, world: World) -> str:
     """The statement with the truncation that its bounds imply."""
     assert term.applied is not None
-    use, origin = term.applied.use, getattr(term.applied.use.call, "origin", None)
-    variate, *arguments = (
-        [as_written(show(arg)) for arg in origin.written.args] if origin else [path.variable.name, "..."]
-    )
+    applied, declared = term.applied.take(path.rows).within(world), path.variable.declared
+    (low, high), (first, last) = image(path, world) or (-INF, INF), applied.window()
     ends = []
-    for bound, values in zip(
-        (path.variable.declared.lower, path.variable.declared.upper), image(path, world) or (), strict=False
-    ):
-        plain = np.unique(values)
-        name = getattr(bound, "name", "limit")
-        ends.append(
-            ""
-            if np.isinf(plain).all()
-            else f"{plain[0]:.12g}"
-            if len(plain) == 1
-            else name
-            if name.isidentifier()
-            else "limit"
-        )
-    return f"{variate} ~ {use.family}({', '.join(arguments)}) T[{', '.join(ends)}];"
+    for bound, values in ((declared.lower, np.maximum(low, first)), (declared.upper, np.minimum(high, last))):
+        if len(distinct := np.unique(values)) == 1:
+            ends.append(number(distinct[0]))
+        else:
+            ends.append(bound.name if isinstance(bound, Variable) and not (bound.type.rank or path.steps) else "limit")
+    return truncation(applied.use, operands(applied.use)[0], *ends)

@@ -3,10 +3,10 @@
 import numpy as np
 
 from stancompare.audit.classify import Sorted
-from stancompare.audit.constrained import usual_prior
 from stancompare.audit.doubts import Doubt, cell_names, finding, named
 from stancompare.audit.likelihood import Likelihood
 from stancompare.audit.prior import Improper, Prior
+from stancompare.audit.suggestions import number, on_each_cell, usual_prior
 from stancompare.audit.symbols import reads
 from stancompare.audit.trials import bounds, trial_world
 from stancompare.audit.views import World
@@ -19,9 +19,9 @@ def improper_finding(one: Improper, world: World, bounded: bool) -> Finding:
         instead = usual_prior(variable)
     else:
         ends = [end[0, 0] for end in bounds(trial_world(world, [v for v in world.offsets if v.parameter]), variable)]
-        window = ", ".join(f"{end:.6g}" if np.isfinite(end) else "" for end in ends)
-        instead = f"{variable.name} ~ normal(centre, scale){f' T[{window}]' * (window != ', ')};"
-    instead += "  // with numbers that suit the problem: the Bayes factor depends on them"
+        limits = f" T[{', '.join(map(number, ends))}]" if np.isfinite(ends).any() else ""
+        instead = on_each_cell(variable, f"normal(centre, scale){limits}")
+    instead = f"{instead}  // with numbers that suit the problem: the Bayes factor depends on them"
     if bounded:
         message = (
             f"{names} {one.reason}. Only a check that rejects its other values could make that proper: declare its "

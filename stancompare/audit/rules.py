@@ -147,6 +147,20 @@ RULES = {
 }
 # fmt: on
 
+WITHOUT_TAILS = {
+    "loglogistic",
+    "bernoulli_logit",
+    "binomial_logit",
+    "hypergeometric",
+    "neg_binomial_2_log",
+    "poisson_log",
+}
+"""The laws for which Stan has no `lcdf` and `lccdf`, and so no `T[,]`."""
+ERRATIC_TAILS = {"uniform", "exp_mod_normal"}
+"""Stan's tails of these can be wrong at any probability. The others lose only their digits, far out."""
+ERRATIC_DENSITIES = {"exp_mod_normal"}
+"""Stan's density is 0 where the scale times the rate is above about 38."""
+
 
 @dataclass(frozen=True)
 class Use:
