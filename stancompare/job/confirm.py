@@ -10,6 +10,7 @@ from stancompare.audit.canonical import Unknown
 from stancompare.audit.doubts import finding, named
 from stancompare.audit.draws import prior_draws
 from stancompare.audit.verdict import Analysis, Audit
+from stancompare.audit.views import World
 from stancompare.job.compiled import Compiled
 from stancompare.records import Finding
 from stancompare.stan.columns import by_variable
@@ -85,18 +86,23 @@ def try_hazards(audit: Audit, compiled: Compiled) -> tuple[Audit, float]:
     ), share
 
 
-def likelihood_by_difference(analysis: Analysis, compiled: Compiled, points: Array) -> tuple[Array, Array] | None:
-    """The program's own density less every term that the audit calls prior or constant, and the rounding in that."""
-    if analysis.rest is None:
-        return None
-    density = compiled.open(jacobian=False)
+def world_at(analysis: Analysis, density: Density, points: Array) -> World:
+    """For the audit to evaluate expressions at these unconstrained points."""
     values = by_variable(density.names(), density.constrain(points))
     parameters = {
         variable: values[variable.name].reshape(len(points), -1).T
         for variable in analysis.traced.parameters
         if variable.name in values
     }
-    world = analysis.world.at(parameters, len(points))
+    return analysis.world.at(parameters, len(points))
+
+
+def likelihood_by_difference(analysis: Analysis, compiled: Compiled, points: Array) -> tuple[Array, Array] | None:
+    """The program's own density less every term that the audit calls prior or constant, and the rounding in that."""
+    if analysis.rest is None:
+        return None
+    density = compiled.open(jacobian=False)
+    world = world_at(analysis, density, points)
     recorded = np.vstack(list(compiled.terms(points))) if compiled.slots else np.empty((len(points), 0))
     remainder = density.log_density(points)
     size = np.abs(remainder)

@@ -13,12 +13,12 @@ from stancompare.errors import InputError
 from stancompare.evidence.ratio import LogDensity, Ratio, moment_matched
 from stancompare.fitting import Fit, fit, fit_existing
 from stancompare.job.compiled import Compiled, compile_model, full_audit
-from stancompare.job.confirm import try_hazards
+from stancompare.job.confirm import try_hazards, world_at
 from stancompare.job.existing import adopt
+from stancompare.job.tails import check_tails
 from stancompare.model import Model
 from stancompare.records import Estimate
 from stancompare.settings import Settings
-from stancompare.stan.columns import by_variable
 from stancompare.stan.density import Density, StanError
 from stancompare.stan.sampling import SamplingFailed
 
@@ -78,11 +78,7 @@ class Fitted:
     def world(self, points: Array) -> World:
         """For the audit to evaluate expressions at these points."""
         assert self.audit.analysis is not None
-        values = by_variable(self.density.names(), self.density.constrain(points))
-        parameters = [variable for variable in self.audit.analysis.traced.parameters if variable.name in values]
-        return self.audit.analysis.world.at(
-            {v: values[v.name].reshape(len(points), -1).T for v in parameters}, len(points)
-        )
+        return world_at(self.audit.analysis, self.density, points)
 
     def ratio(self, log_q: LogDensity) -> Ratio:
         """The integral of another density over that of this one, by moment matching."""
@@ -126,20 +122,16 @@ def fit_model(model: Model, audit: Audit, compiled: Compiled, settings: Settings
     density = compiled.open()
     wanted = audit.status != "undefined"
     if model.existing is None:
-        return Fitted(
-            model,
-            audit,
-            compiled,
-            density,
-            _sampled(model, compiled, density, settings, wanted, compiled.json()),
-            settings,
-            allowance,
-        )
-    compiled.machine.progress("checking the existing fit")
-    adopted = adopt(model.existing, density, audit.analysis, unit_vectors(model, density))
-    result = fit_existing(adopted.chains, density, settings, want_evidence=wanted, progress=compiled.machine.progress)
-    result = replace(result, findings=adopted.findings + result.findings)
-    return Fitted(model, audit, compiled, density, result, settings, float(np.hypot(allowance, adopted.allowance)))
+        result = _sampled(model, compiled, density, settings, wanted, compiled.json())
+    else:
+        progress = compiled.machine.progress
+        progress("checking the existing fit")
+        adopted = adopt(model.existing, density, audit.analysis, unit_vectors(model, density))
+        result = fit_existing(adopted.chains, density, settings, want_evidence=wanted, progress=progress)
+        result = replace(result, findings=adopted.findings + result.findings)
+        allowance = float(np.hypot(allowance, adopted.allowance))
+    audit, from_tails = check_tails(audit, compiled, density, np.concatenate(result.draws))
+    return Fitted(model, audit, compiled, density, result, settings, float(np.hypot(allowance, from_tails)))
 
 
 def _sampled(model: Model, compiled: Compiled, density: Density, settings: Settings, evidence: bool, data: str) -> Fit:
