@@ -3,7 +3,7 @@
 from functools import reduce
 
 from stancompare.audit.functions import elementwise
-from stancompare.audit.symbols import SIZE_FUNCTIONS, Carried, Local, Update, Variable, call, unwrapped
+from stancompare.audit.symbols import SIZE_FUNCTIONS, Carried, Local, Update, Variable, call, unwrapped, varies
 from stancompare.stan import syntax as s
 
 ONE, ALL = s.integer(1), s.Span(None, None)
@@ -108,7 +108,7 @@ def _arithmetic(kind: s.Type, name: str, args: tuple[s.Expr, ...]) -> s.Expr | N
             return s.Call(kind, ".*", args)
         case "*" | "dot_product", (a, b) if not kind.rank:
             return total(call(".*", a, b))
-        case "/", (a, b) if not b.type.rank:
+        case "/" | "./", (a, b) if not b.type.rank:
             return s.Call(kind, "%/%" if kind == s.INT else "./", args)
         case "min" | "max", (_, _):
             return s.Call(kind, f"f{name}", args)
@@ -122,7 +122,7 @@ def _arithmetic(kind: s.Type, name: str, args: tuple[s.Expr, ...]) -> s.Expr | N
             return call("sqrt", total(x, "variance"))
         case "fma", (a, b, c):
             return call("+", call(".*", a, b), c)
-        case "lmultiply", (a, b):
+        case "lmultiply", (a, b) if varies(a) or varies(b):
             return call(".*", a, call("log", b))
         case "log_sum_exp", (a, b) if not kind.rank:
             return pair(a, b)
@@ -134,6 +134,9 @@ def _arithmetic(kind: s.Type, name: str, args: tuple[s.Expr, ...]) -> s.Expr | N
             return total(call("+", call("log", weights), parts), "log_sum_exp")
         case "log_softmax", (x,) if kind.rank == 1:
             return call("-", x, total(x, "log_sum_exp"))
+        case "normal_lcdf", (s.Call(name="neg", args=(limit,)), s.Call(name="neg", args=(mean,)), scale):
+            # The way to write an upper tail that keeps its digits in Stan.
+            return s.Call(kind, "normal_lccdf", (limit, mean, scale))
         case "log", (s.Call(name="-", args=(s.Call() as a, s.Call() as b)),) if _is_cdf(a) and _is_cdf(b):
             return call("log_diff_exp", *(canonical(call("log", end)) for end in (a, b)))
         case "log" | "log1m", (x,) if isinstance(inner := unwrapped(x), s.Call) and inner.name.endswith("_cdf"):

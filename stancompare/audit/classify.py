@@ -17,6 +17,7 @@ from stancompare.audit.outcome_maps import beyond_one_period, check_angles, chec
 from stancompare.audit.reach import ids as cell_ids
 from stancompare.audit.reach import latest, varying
 from stancompare.audit.rules import recognise
+from stancompare.audit.suggestions import truncation
 from stancompare.audit.symbols import Variable, carries, reads, varies, walk
 from stancompare.audit.tabulate import Tabulated, tabulate
 from stancompare.audit.terms import TANGLED, UNASKED, Splitter, Term
@@ -187,7 +188,7 @@ class _Classifier:
                 "truncation with T[,], and pass a censoring limit as data; if it is part of a prior, name the outcome "
                 "with --outcome.",
                 term.place,
-                "y ~ distribution(...) T[L, U];",
+                truncation(window.applied.use, "y", "L", "U"),
             )
         self.other(term)
 
@@ -305,7 +306,7 @@ class _Classifier:
                 "mixture",
                 f"The weights of this mixture for {cell_names(self.world, form.ids)} do not add up to 1.",
                 term.place,
-                "target += log_mix(weight, first_lpdf, second_lpdf);  // or weights from a simplex",
+                "target += log_mix(weight, first_log_density, second_log_density);  // or weights from a simplex",
             )
         ids, jacobians, details = (
             np.concatenate([getattr(c, part) for c in claims]) for part in ("ids", "log_jacobian", "detail")
@@ -387,7 +388,7 @@ class _Classifier:
                 "This term renormalises the likelihood to a range that does not always hold the observations. "
                 "For counts, `lccdf(L)` leaves out L itself.",
                 window.term.place,
-                "y ~ distribution(...) T[L, U];",
+                truncation(window.applied.use, "y", "L", "U"),
             )
         self.likelihood.shares.append(Share(window.term, rows, unit, -np.ones(len(rows))))
         self.likelihood.windows.append((unit, low[:, 0], high[:, 0]))

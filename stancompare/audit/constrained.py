@@ -12,28 +12,17 @@ from stancompare.audit.cuts import log_kept
 from stancompare.audit.doubts import Doubt, cell_names
 from stancompare.audit.prior import Factor, Improper, Piece, Prior
 from stancompare.audit.reach import varying
+from stancompare.audit.suggestions import usual_prior
 from stancompare.audit.symbols import Variable, call
 from stancompare.audit.terms import Splitter, whole_term
 from stancompare.audit.trials import same
 from stancompare.audit.views import World
 from stancompare.audit.windows import Match
 
-_USUAL = {
-    "simplex": "{} ~ dirichlet(rep_vector(1, K));",
-    "corr_matrix": "{} ~ lkj_corr(1);",
-    "cholesky_factor_corr": "{} ~ lkj_corr_cholesky(1);",
-    "cov_matrix": "{} ~ inv_wishart(nu, Sigma);",
-    "cholesky_factor_cov": "{} ~ inv_wishart_cholesky(nu, L_Sigma);",
-}
-
 
 def kind_of(variable: Variable) -> str:
     constraint = variable.declared.constraint
     return "simplex" if constraint.endswith("stochastic_matrix") else constraint
-
-
-def usual_prior(variable: Variable) -> str:
-    return _USUAL.get(kind_of(variable), "{} ~ normal(0, scale);").format(variable.name)
 
 
 def blocks(world: World, variable: Variable) -> Array:
@@ -106,7 +95,7 @@ def _without_statement(prior: Prior, variable: Variable, bare: Array, shape: tup
         _improper(prior, variable, bare)
         return
     reason = f"`{variable.name}` has no prior statement, so it is uniform over its {variable.declared.constraint}."
-    instead = usual_prior(variable) if kind in _USUAL else None
+    instead = None if kind == "sum_to_zero" else usual_prior(variable)
     prior.pieces.append(
         Piece("constrained-type", float(len(bare) * log_volume), reason, variable.declared.place, instead, variable)
     )

@@ -28,6 +28,7 @@ from stancompare.audit.order import Need, circular
 from stancompare.audit.prior import Factor, Improper, Piece, Prior
 from stancompare.audit.quadrature import Integral, integrate
 from stancompare.audit.reach import varying
+from stancompare.audit.suggestions import number, on_each_cell
 from stancompare.audit.symbols import Variable, call, carries, reads
 from stancompare.audit.terms import Splitter, Term, whole_term
 from stancompare.audit.trials import bounds, same, within
@@ -244,7 +245,7 @@ class _Mass:
                 f"{cell_names(world, cells[own])} has bounds and no prior statement, so its prior is uniform between "
                 "them."
             )
-            instead = f"{variable.name} ~ uniform({low[own][0, 0]:.12g}, {high[own][0, 0]:.12g});"
+            instead = on_each_cell(variable, f"uniform({number(low[own][0, 0])}, {number(high[own][0, 0])})")
             alike = not moving.any() and own.all() and not (np.ptp(low) or np.ptp(high))
             self.prior.pieces.append(
                 Piece("bounds-only", float(log_mass), reason, place, instead if alike else None, variable)

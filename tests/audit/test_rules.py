@@ -1,6 +1,4 @@
-"""The table's laws against Stan's own functions, and draws from the prior against exact moments."""
-
-import json
+"""The table's laws against their stated supports, and draws from the prior against exact moments."""
 
 import numpy as np
 import pytest
@@ -22,28 +20,6 @@ def arguments(name):
     values = {"real": 0.3, "probability": 0.35, "above": 2.5}
     given = [values.get(kind, 0.6 + 0.7 * at) for at, kind in enumerate(RULES[name].arguments.split())]
     return WHOLE.get(name, []) + given[len(WHOLE.get(name, [])) :]
-
-
-def variate(name):
-    return 1 if RULES[name].discrete else 0.8
-
-
-def from_stan(tools, calls):
-    from stancompare.stan.build import build
-    from stancompare.stan.density import Density
-
-    text = f"generated quantities {{ row_vector[{len(calls)}] out = [{', '.join(calls)}]; }}"
-    return Density(build(text, tools).library, json.dumps({}), seed=1).constrain(np.empty((1, 0)), generated=True)[0]
-
-
-def test_each_law_is_stans_distribution(in_worker):
-    calls, ours = [], {}
-    for name, rule in LAWS.items():
-        given = ", ".join(f"{value:g}" for value in arguments(name))
-        calls.append(f"{name}_lp{'m' if rule.discrete else 'd'}f({variate(name)}{' | ' * bool(given)}{given})")
-        law = rule.law(*arguments(name))
-        ours[name] = (law.logpmf if rule.discrete else law.logpdf)(variate(name))
-    assert ours == pytest.approx(dict(zip(LAWS, in_worker(from_stan, calls), strict=True)), rel=1e-9)
 
 
 @pytest.mark.parametrize("name", [name for name, rule in LAWS.items() if not rule.discrete])

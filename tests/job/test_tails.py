@@ -17,6 +17,7 @@ UNIFORM_ABOVE = "for (m in 1:M) target += uniform_lccdf(limit[m] | 0, theta);"
 UNIFORM_BELOW = "for (m in 1:M) target += uniform_lcdf(limit[m] | 0, theta);"
 LOGNORMAL = "target += lognormal_lccdf(limit | theta, 1);"
 NORMAL = "target += normal_lccdf(limit | theta, 1);"
+MIRRORED = "target += normal_lcdf(-limit | -theta, 1);"
 TRUNCATED = "limit ~ normal(theta, 1) T[12, ];"
 TYPED = "target += normal_lpdf(limit | theta, 2) - M * normal_lccdf(1 | theta, 2);"
 Y = np.array([2.4, 3.1, 2.9, 3.7])
@@ -46,6 +47,7 @@ RIGHT = {
     "lognormal": (LOGNORMAL, [5.0, 40.0], Y, lambda limit, theta: stats.norm(theta).logsf(np.log(limit))),
     "uniform, far inside": (UNIFORM_ABOVE, [0.1, 0.2], Y, lambda limit, theta: stats.uniform(0, theta).logsf(limit)),
     "truncated": (TRUNCATED, [12.5, 13.0], Y + 9, truncated(12)),
+    "normal, mirrored as suggested": (MIRRORED, [3.5, 14.0], Y, lambda limit, theta: stats.norm(theta).logsf(limit)),
     "typed truncation": (TYPED, [1.5, 3.0], Y, truncated(1, scale=2)),
 }
 WRONG = {
