@@ -13,7 +13,7 @@ from stancompare.assemble import across_models
 from stancompare.cache import digest
 from stancompare.errors import InputError, StancompareError
 from stancompare.inputs.data import load_data
-from stancompare.limits import MOST_GROUPS, check_size
+from stancompare.limits import MOST_GROUPS
 from stancompare.model import Model
 from stancompare.output import groups, saved, terminal
 from stancompare.output.progress import Progress
@@ -78,14 +78,11 @@ def compare_groups(request: Request, executor: Any, progress: bool) -> Grouped:
             prepared[label] = models, notes
             fingerprints = (fingerprint(model, request, tools) for model in models)
             keys[label] = digest(repr(request.options()), repr(notes), *fingerprints)
-    # An audit of every group would be slow, and if the largest is within the limits then so are the rest.
+    # An audit of every group would be slow, so only the largest one's findings are shown before the fits.
     first: dict[str, ModelResult] = {}
     for label in sorted(prepared, key=lambda label: -sum(map(np.size, prepared[label][0][0].data.values()))):
         with only_this_group(label):
-            audits = [(model, model.audit()) for model in prepared[label][0]]
-            for model, audit in audits:
-                check_size(model.name, audit, request.settings)
-            first = {model.name: model.record(audit) for model, audit in audits}
+            first = {model.name: model.record(model.audit()) for model in prepared[label][0]}
             break
     if not prepared:
         raise errors[0]

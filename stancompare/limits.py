@@ -12,7 +12,6 @@ from stancompare.audit.canonical import Unknown
 from stancompare.audit.symbols import carries, varies, walk
 from stancompare.audit.trace import trace
 from stancompare.audit.values import new_world
-from stancompare.audit.verdict import Audit
 from stancompare.errors import InputError
 from stancompare.model import Model
 from stancompare.settings import Settings
@@ -49,11 +48,6 @@ def check_limits(model: Model, settings: Settings | None = None, stored: Mapping
         raise InputError(
             f"The draws of `{model.name}` would be over {MOST_DRAWN_VALUES:,} numbers. Lower --draws or --chains."
         )
-
-
-def check_size(name: str, audit: Audit, settings: Settings) -> None:
-    """Hold the outcome that the audit found to the limit on observations."""
-    _check_observations(name, audit.outcome.size if audit.outcome else 0)
 
 
 def _check_observations(name: str, count: int) -> None:

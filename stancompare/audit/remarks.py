@@ -34,24 +34,7 @@ def improper_finding(one: Improper, world: World, bounded: bool) -> Finding:
     return finding(one.code, message, one.place, instead)
 
 
-def ambiguous(made: list[Finding], prior: Prior, likelihood: Likelihood) -> Finding | None:
-    """A correction that would be wrong if what it corrects was meant as a part of the likelihood."""
-    return _cut_by_outcome(made, prior, likelihood) or _folded(made, likelihood)
-
-
-def _folded(made: list[Finding], likelihood: Likelihood) -> Finding | None:
-    for one in made:
-        if one.code == "constant" and np.isclose(one.size or 0.0, -likelihood.size * np.log(2)):
-            message = (
-                "This adds log 2 for each observation. If that makes the likelihood a half distribution, write it as "
-                "a truncation; otherwise drop it."
-            )
-            update = {"code": "truncation", "level": "withheld", "message": message, "size": None}
-            return one.model_copy(update=update | {"instead": "y ~ normal(0, sigma) T[0, ];"})
-    return None
-
-
-def _cut_by_outcome(made: list[Finding], prior: Prior, likelihood: Likelihood) -> Finding | None:
+def cut_by_outcome(made: list[Finding], prior: Prior, likelihood: Likelihood) -> Finding | None:
     """A bound such as max(y) may be the likelihood's support, and then it is no cut of the prior."""
     places = {(one.file, one.line) for one in made if one.code in ("cut-prior", "integrated-prior")}
     for factor in prior.factors:

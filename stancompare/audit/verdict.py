@@ -16,7 +16,7 @@ from stancompare.audit.hazards import Hazard, check_constants, hazards
 from stancompare.audit.likelihood import Likelihood, plain_claim
 from stancompare.audit.mass import prior_mass
 from stancompare.audit.prior import Piece, Prior
-from stancompare.audit.remarks import ambiguous, improper_finding, standing_notes
+from stancompare.audit.remarks import cut_by_outcome, improper_finding, standing_notes
 from stancompare.audit.screening import like_likelihood, screen_kernels
 from stancompare.audit.symbols import Variable, scope_operands, walk
 from stancompare.audit.terms import Term
@@ -165,7 +165,7 @@ def _audit(program: s.Program, data: Mapping[str, Array], word: Word, stored: Ma
     ]
     made = correction(pieces, constants, likelihood, keep_constants=bool(findings))
     notes = standing_notes(found, prior, shared, world)
-    if not findings and (doubt := ambiguous(made.findings, prior, likelihood)):
+    if not findings and (doubt := cut_by_outcome(made.findings, prior, likelihood)):
         if not word.trusted:
             return replace(result, findings=[doubt])
         findings, made = [doubt], correction(pieces, constants, likelihood, keep_constants=True)

@@ -9,6 +9,7 @@ from stancompare.arrays import Array
 from stancompare.audit.canonical import Unknown
 from stancompare.audit.doubts import finding, named
 from stancompare.audit.draws import prior_draws
+from stancompare.audit.retest import cut_off_sum, has_sums, outermost
 from stancompare.audit.verdict import Analysis, Audit
 from stancompare.audit.views import World
 from stancompare.job.compiled import Compiled
@@ -95,6 +96,18 @@ def world_at(analysis: Analysis, density: Density, points: Array) -> World:
         if variable.name in values
     }
     return analysis.world.at(parameters, len(points))
+
+
+def check_sums(audit: Audit, density: Density, draws: Array, outcome: frozenset[str]) -> Audit:
+    """Withhold the evidence if a sum in the likelihood stops short of where these posterior draws reach."""
+    analysis = audit.analysis
+    if analysis is None or audit.trusted or not density.dimension or not has_sums(analysis):
+        return audit
+    at_draws = world_at(analysis, density, outermost(draws, analysis.found.likelihood.size))
+    reason = cut_off_sum(analysis, at_draws, outcome)
+    if reason is None:
+        return audit
+    return replace(audit, findings=[*audit.findings, reason]) if audit.correction is None else withheld(audit, reason)
 
 
 def likelihood_by_difference(analysis: Analysis, compiled: Compiled, points: Array) -> tuple[Array, Array] | None:

@@ -13,7 +13,7 @@ from stancompare.errors import InputError
 from stancompare.evidence.ratio import LogDensity, Ratio, moment_matched
 from stancompare.fitting import Fit, fit, fit_existing
 from stancompare.job.compiled import Compiled, compile_model, full_audit
-from stancompare.job.confirm import try_hazards, world_at
+from stancompare.job.confirm import check_sums, try_hazards, world_at
 from stancompare.job.existing import adopt
 from stancompare.job.tails import check_tails
 from stancompare.model import Model
@@ -130,7 +130,9 @@ def fit_model(model: Model, audit: Audit, compiled: Compiled, settings: Settings
         result = fit_existing(adopted.chains, density, settings, want_evidence=wanted, progress=progress)
         result = replace(result, findings=adopted.findings + result.findings)
         allowance = float(np.hypot(allowance, adopted.allowance))
-    audit, from_tails = check_tails(audit, compiled, density, np.concatenate(result.draws))
+    points = np.concatenate(result.draws)
+    audit, from_tails = check_tails(audit, compiled, density, points)
+    audit = check_sums(audit, density, points, model.word.outcome)
     return Fitted(model, audit, compiled, density, result, settings, float(np.hypot(allowance, from_tails)))
 
 

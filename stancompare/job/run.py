@@ -128,7 +128,7 @@ def _results(fitted: Fitted, vary: Mapping[str, Sequence[float]]) -> Done:
 def _confirmed(fitted: Fitted) -> tuple[Fitted, LogLik | None, list[Finding]]:
     """Hold the audit's account and the user's `log_lik` to the compiled program, at a few of the draws."""
     audit, compiled, program = fitted.audit, fitted.compiled, fitted.model.program()
-    if any(reported.code == "inexact-tail" for reported in audit.findings):
+    if any(reported.code in ("inexact-tail", "cut-off-sum") for reported in audit.findings):
         # The draws are of another posterior than the one that was meant, so they give no LOO either.
         return replace(fitted, compiled=replace(compiled, pointwise=None)), None, []
     few = fitted.points[np.linspace(0, len(fitted.points) - 1, 6).astype(int)]
