@@ -5,10 +5,9 @@ import re
 
 import numpy as np
 import pytest
-from test_rules import LAWS, WHOLE
 
 from stancompare.audit.functions import BINARY, CONSTANTS, REDUCTIONS, UNARY
-from stancompare.audit.rules import ERRATIC_DENSITIES, ERRATIC_TAILS, RULES, WITHOUT_TAILS
+from stancompare.audit.rules import ERRATIC_DENSITIES, ERRATIC_TAILS, RULES, WITHOUT_TAILS, Argument
 from stancompare.audit.trace import trace
 from stancompare.audit.values import new_world
 from stancompare.stan.flatten import flatten
@@ -57,6 +56,16 @@ def function_calls():
 
 
 FUNCTIONS = function_calls()
+
+
+LAWS = {name: rule for name, rule in RULES.items() if rule.law}
+WHOLE = {
+    "beta_binomial": [7],
+    "binomial": [7],
+    "binomial_logit": [7],
+    "discrete_range": [0, 4],
+    "hypergeometric": [4, 5, 6],
+}
 
 
 def law_call(name, function, *, vectorised=False):
@@ -184,3 +193,27 @@ def test_each_law_is_stans(evaluated, name, function):
         # Stan may stop at a limit that is not above the support's lower end. Each run looks for that too.
         stopped = below & (stans == 0) & (function == "lccdf")
         assert departures(values, ours, stans, accepted & ~agreeing(function, ours, stans) & ~stopped) == []
+
+
+def usual_arguments(name):
+    values = {"real": 0.3, "probability": 0.35, "above": 2.5}
+    given = [values.get(kind, 0.6 + 0.7 * at) for at, kind in enumerate(RULES[name].arguments.split())]
+    return WHOLE.get(name, []) + given[len(WHOLE.get(name, [])) :]
+
+
+@pytest.mark.parametrize("name", [name for name, rule in LAWS.items() if not rule.discrete])
+def test_support_and_centre(name):
+    def value(end):
+        return usual_arguments(name)[end.position] if isinstance(end, Argument) else end
+
+    rule, law = RULES[name], RULES[name].law(*usual_arguments(name))
+    assert law.support() == pytest.approx(tuple(map(value, rule.support)))
+    if rule.centre is not None:
+        assert law.cdf(value(rule.centre) - 0.7) == pytest.approx(law.sf(value(rule.centre) + 0.7))
+
+
+@pytest.mark.parametrize("name", LAWS)
+def test_each_law_can_be_drawn_from_with_the_audits_floats(name):
+    law = RULES[name].law(*(np.full(4000, float(value)) for value in usual_arguments(name)))
+    draws, middle = law.rvs(size=4000, random_state=1), np.ravel(law.median())[0]
+    assert np.mean(draws <= middle) == pytest.approx(np.ravel(law.cdf(middle))[0], abs=4 * 0.5 / np.sqrt(4000))

@@ -1,44 +1,9 @@
-"""The table's laws against their stated supports, and draws from the prior against exact moments."""
+"""Draws from the prior against exact moments."""
 
 import numpy as np
 import pytest
 
 from stancompare.audit.draws import prior_draws
-from stancompare.audit.rules import RULES, Argument
-
-LAWS = {name: rule for name, rule in RULES.items() if rule.law}
-WHOLE = {
-    "beta_binomial": [7],
-    "binomial": [7],
-    "binomial_logit": [7],
-    "discrete_range": [0, 4],
-    "hypergeometric": [4, 5, 6],
-}
-
-
-def arguments(name):
-    values = {"real": 0.3, "probability": 0.35, "above": 2.5}
-    given = [values.get(kind, 0.6 + 0.7 * at) for at, kind in enumerate(RULES[name].arguments.split())]
-    return WHOLE.get(name, []) + given[len(WHOLE.get(name, [])) :]
-
-
-@pytest.mark.parametrize("name", [name for name, rule in LAWS.items() if not rule.discrete])
-def test_support_and_centre(name):
-    def value(end):
-        return arguments(name)[end.position] if isinstance(end, Argument) else end
-
-    rule, law = RULES[name], RULES[name].law(*arguments(name))
-    assert law.support() == pytest.approx(tuple(map(value, rule.support)))
-    if rule.centre is not None:
-        assert law.cdf(value(rule.centre) - 0.7) == pytest.approx(law.sf(value(rule.centre) + 0.7))
-
-
-@pytest.mark.parametrize("name", LAWS)
-def test_each_law_can_be_drawn_from_with_the_audits_floats(name):
-    law = RULES[name].law(*(np.full(4000, float(value)) for value in arguments(name)))
-    draws, middle = law.rvs(size=4000, random_state=1), np.ravel(law.median())[0]
-    assert np.mean(draws <= middle) == pytest.approx(np.ravel(law.cdf(middle))[0], abs=4 * 0.5 / np.sqrt(4000))
-
 
 DRAWS = {
     "cut": ("real<lower=0> x;", "x ~ normal(0, 2);", [2 * np.sqrt(2 / np.pi)], [4]),
@@ -82,7 +47,9 @@ DRAWS = {
 @pytest.mark.parametrize(("parameters", "model", "means", "squares"), DRAWS.values(), ids=DRAWS)
 def test_prior_draws_have_the_exact_moments(audited, parameters, model, means, squares):
     found = audited(
-        f"data {{ real y; }} parameters {{ {parameters} }} model {{ y ~ std_normal(); {model} }}", {"y": 0.0}
+        f"data {{ real y; }} parameters {{ {parameters} }} model {{ y ~ std_normal(); {model} }}",
+        {"y": 0.0},
+        outcome=["y"],
     ).analysis
     draws = prior_draws(found.prior, found.world, found.traced.parameters, 20_000, np.random.default_rng(1))
     for values, exact in ((draws, means), (draws**2, squares)):
