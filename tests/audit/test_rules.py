@@ -47,9 +47,7 @@ DRAWS = {
 @pytest.mark.parametrize(("parameters", "model", "means", "squares"), DRAWS.values(), ids=DRAWS)
 def test_prior_draws_have_the_exact_moments(audited, parameters, model, means, squares):
     found = audited(
-        f"data {{ real y; }} parameters {{ {parameters} }} model {{ y ~ std_normal(); {model} }}",
-        {"y": 0.0},
-        outcome=["y"],
+        f"data {{ real y; }} parameters {{ {parameters} }} model {{ y ~ std_normal(); {model} }}", {"y": 0.0}
     ).analysis
     draws = prior_draws(found.prior, found.world, found.traced.parameters, 20_000, np.random.default_rng(1))
     for values, exact in ((draws, means), (draws**2, squares)):
