@@ -90,7 +90,7 @@ def cross_validate(log_lik: LogLik | None, fitted: Fitted, arrays: Arrays) -> tu
         )
     named = few(_label(unit, log_lik, fitted) for unit in np.flatnonzero(unsettled).tolist())
     message = (
-        f"{unsettled.sum()} of the {n} observations keep a high Pareto k (up to {loo.pareto_k.max():.2f}) or a large "
+        f"{unsettled.sum()} of the {n} terms keep a high Pareto k (up to {loo.pareto_k.max():.2f}) or a large "
         f"Monte Carlo error, so LOO is approximate: {named}. {advice}"
     )
     return record, [finding("high-pareto-k", message, level="note")] * bool(unsettled.any())
