@@ -19,10 +19,10 @@ from pathlib import Path
 import numpy as np
 from accuracy_cases import Case, add_arguments, in_worker
 
-from stancompare.cache import cache_dir
 from stancompare.evidence.integral import integrate
 from stancompare.evidence.survey import survey
-from stancompare.stan.sampling import Plan, sample
+from stancompare.stan.nuts import Plan, sample
+from stancompare.tools.cache import cache_dir
 
 ROWS = [
     "nb10/normal",

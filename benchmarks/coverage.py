@@ -11,8 +11,8 @@ import argparse
 import numpy as np
 from accuracy_cases import Case, add_arguments, in_worker
 
-from stancompare.fitting import fit
-from stancompare.settings import Settings
+from stancompare.fitting.fit import fit
+from stancompare.options import Settings
 
 QUICK = [
     "bimodal/folded_mean",

@@ -14,9 +14,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from stancompare.cache import cache_dir, make_once
 from stancompare.examples import EXAMPLES
 from stancompare.stan.toolchain import toolchain
+from stancompare.tools.cache import cache_dir, make_once
 
 LOG_LIK = "generated quantities {{ vector[N] log_lik; for (i in 1:N) log_lik[i] = {}; }}\n"
 TERMS = {"normal": "normal_lpdf(y[i] | mu, sigma)", "student_t": "student_t_lpdf(y[i] | nu, mu, sigma)"}

@@ -7,12 +7,12 @@ from stancompare.errors import InputError, NotSaved, StancompareError, Withheld
 
 if TYPE_CHECKING:
     from stancompare.api import check, compare, load
-    from stancompare.diagnosis import doctor
     from stancompare.evidence.bridge import bridge
     from stancompare.examples import write_example
-    from stancompare.grouped import Grouped
-    from stancompare.output.quarto import render
     from stancompare.result import Result
+    from stancompare.run.doctor import doctor
+    from stancompare.run.groups import Grouped
+    from stancompare.tools.quarto import render
 
 __all__ = [
     "Grouped",
@@ -32,8 +32,8 @@ __all__ = [
 
 # The scientific libraries take seconds to import, which `stancompare --help` must not wait for.
 _HOMES = {
-    "Result": "result", "bridge": "evidence.bridge", "check": "api", "compare": "api", "doctor": "diagnosis",
-    "load": "api", "Grouped": "grouped", "write_example": "examples", "render": "output.quarto",
+    "Result": "result", "bridge": "evidence.bridge", "check": "api", "compare": "api", "doctor": "run.doctor",
+    "load": "api", "Grouped": "run.groups", "write_example": "examples", "render": "tools.quarto",
 }  # fmt: skip
 
 

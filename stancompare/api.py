@@ -4,18 +4,18 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from stancompare.assemble import across_models
+from stancompare.comparison.assemble import across_models
+from stancompare.comparison.model_prior import parse_model_prior
 from stancompare.errors import InputError, NotSaved
-from stancompare.grouped import Grouped, compare_groups
 from stancompare.output import saved
 from stancompare.output.progress import Progress
-from stancompare.paths import user_path
-from stancompare.priors.model_prior import parse_model_prior
 from stancompare.records import Groups, ModelResult
-from stancompare.request import Request, make_request
+from stancompare.request.request import Request, make_request
 from stancompare.result import Findings, Result
-from stancompare.running import comparison_of, fingerprint, job, record_of, run_jobs, run_record
-from stancompare.workers import Task, run_tasks
+from stancompare.run.groups import Grouped, compare_groups
+from stancompare.run.schedule import comparison_of, fingerprint, job, record_of, run_jobs, run_record
+from stancompare.run.workers import Task, run_tasks
+from stancompare.tools.paths import user_path
 
 Programs = str | Path | Sequence[str | Path] | None
 
@@ -98,7 +98,7 @@ def check(models: Programs, data: Any = None, *, progress: bool = True, **option
     audits = {name: model.audit() for name, model in named.items()}
     records = {name: named[name].record(audit) for name, audit in audits.items()}
     tasks = [
-        (name, Task("stancompare.job.run:check_job", (named[name],), request.settings.seed))
+        (name, Task("stancompare.run.job:check_job", (named[name],), request.settings.seed))
         for name, audit in audits.items()
         if audit.hazards or audit.wants_stored
     ]

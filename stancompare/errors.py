@@ -1,6 +1,6 @@
 """The failures that reach users as a message, with no traceback."""
 
-from stancompare.printing import printable
+from stancompare.tools.printing import printable
 
 
 class StancompareError(Exception):

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from stancompare.settings import Settings
+from stancompare.options import Settings
 
 FORMAT = 1
 

@@ -7,9 +7,9 @@ import numpy as np
 
 from stancompare.arrays import Array
 from stancompare.audit.doubts import listed
+from stancompare.comparison.averaging import mixture_draws
 from stancompare.errors import InputError, Withheld
 from stancompare.output import catalogue, html, saved, terminal
-from stancompare.predictive.averaging import mixture_draws
 from stancompare.records import BayesFactor, Checked, Comparison
 
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ class Result(Comparison):
 
     def averaged_draws(self) -> Array:
         """Replicated data sets, (draws, observations), each from a model chosen by its posterior probability."""
-        from stancompare.predictive.combined import replicates
+        from stancompare.comparison.combined import replicates
 
         shares = self.probabilities or {}
         samples = [sample for name in shares if (sample := replicates(self.models[name])) is not None]

@@ -7,13 +7,13 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import stancompare
-from stancompare.audit.verdict import Word, audit
+from stancompare.audit.run import Word, audit
 from stancompare.examples import EXAMPLES
-from stancompare.stan.reader import read_program
-from stancompare.stan.source import read_source
+from stancompare.language.reader import read_program
+from stancompare.language.source import read_source
+from stancompare.run.workers import Worker
 from stancompare.stan.stanc import syntax_tree
 from stancompare.stan.toolchain import toolchain
-from stancompare.workers import Worker
 
 settings.register_profile(
     "quick", derandomize=True, max_examples=30, deadline=None, database=None, suppress_health_check=list(HealthCheck)

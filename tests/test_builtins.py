@@ -8,9 +8,9 @@ import pytest
 from scipy import special, stats
 
 import stancompare
-from stancompare import grouped
 from stancompare.inputs.data import load_data
-from stancompare.priors.builtin import builtin
+from stancompare.request.location_scale import builtin
+from stancompare.run import groups as grouped
 
 EXACT = {
     ("nb10", "default"): (-334.3476, -317.2301),

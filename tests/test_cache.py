@@ -11,17 +11,17 @@ from pathlib import Path
 import pytest
 from packaging.requirements import Requirement
 
-from stancompare.cache import is_whole, make_once
-from stancompare.conda_forge import Package
 from stancompare.errors import StancompareError
-from stancompare.output.quarto import find_quarto
 from stancompare.stan.toolchain import find_toolchain, toolchain
+from stancompare.tools.cache import is_whole, make_once
+from stancompare.tools.conda_forge import Package
+from stancompare.tools.quarto import find_quarto
 
 
 def test_a_killed_install_is_not_taken_for_a_whole_one(tmp_path):
     script = f"""
 import os, pathlib, signal
-from stancompare.cache import make_once
+from stancompare.tools.cache import make_once
 def make(folder):
     (folder / "half").touch()
     os.kill(os.getpid(), signal.SIGKILL)

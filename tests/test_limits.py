@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import stancompare
-from stancompare.model import Model
+from stancompare.request.model import Model
 
 DATA = "data { int N; vector[N] y; }"
 TOO_MANY_PARAMETERS = {

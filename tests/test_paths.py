@@ -6,9 +6,9 @@ import pytest
 
 import stancompare
 from stancompare import api
-from stancompare.cache import cache_dir
 from stancompare.inputs.fits import read_fit
-from stancompare.request import make_request
+from stancompare.request.request import make_request
+from stancompare.tools.cache import cache_dir
 
 STORED = Path(__file__).parent / "output" / "saved" / "format-1"
 

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import stancompare
-from stancompare.workers import Task, run_tasks
+from stancompare.run.workers import Task, run_tasks
 
 
 @pytest.fixture(scope="module")

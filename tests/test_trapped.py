@@ -1,8 +1,8 @@
 import numpy as np
 from scipy.special import gammaln
 
-from stancompare.stan.sampling import Chains, Plan
-from stancompare.trapped import MOST_RESTARTS, in_rounding_noise, sample_untrapped
+from stancompare.fitting.stuck_chains import MOST_RESTARTS, in_rounding_noise, sample_untrapped
+from stancompare.stan.nuts import Chains, Plan
 
 
 class Shape:

@@ -7,14 +7,14 @@ never chooses between them. Each function here says whether a term can reasonabl
 import numpy as np
 
 from stancompare.arrays import Array
-from stancompare.audit.classify import Sorted
 from stancompare.audit.doubts import Doubt, named
-from stancompare.audit.reach import only_parameter, varying
-from stancompare.audit.rules import Argument
-from stancompare.audit.symbols import Variable, carries, reads, varies
-from stancompare.audit.terms import Term
-from stancompare.audit.views import View, World
-from stancompare.stan import syntax as s
+from stancompare.audit.roles import Sorted
+from stancompare.language import syntax as s
+from stancompare.symbolic.dependence import only_parameter, varying
+from stancompare.symbolic.distributions import Argument
+from stancompare.symbolic.graph import Variable, carries, reads, varies
+from stancompare.symbolic.terms import Term
+from stancompare.symbolic.views import View, World
 
 
 def measurements(variables: frozenset[Variable]) -> frozenset[Variable]:

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 from stancompare.audit.doubts import finding, named
-from stancompare.audit.likelihood import Likelihood
-from stancompare.audit.prior import Piece
+from stancompare.audit.likelihood.record import Likelihood
+from stancompare.audit.prior.record import Piece
+from stancompare.language.syntax import Place
 from stancompare.records import Finding
-from stancompare.stan.syntax import Place
 
 NEGLIGIBLE = 1e-8
 

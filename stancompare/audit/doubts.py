@@ -6,10 +6,10 @@ from typing import Literal
 import numpy as np
 
 from stancompare.arrays import Array
-from stancompare.audit.symbols import Variable
-from stancompare.audit.views import World
+from stancompare.language.syntax import Place
 from stancompare.records import Finding
-from stancompare.stan.syntax import Place
+from stancompare.symbolic.graph import Variable
+from stancompare.symbolic.views import World
 
 
 def finding(

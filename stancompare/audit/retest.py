@@ -7,12 +7,12 @@ stops at some K passes there, and falls short only where the count can exceed K.
 import numpy as np
 
 from stancompare.arrays import Array
-from stancompare.audit.classify import classify
 from stancompare.audit.doubts import finding
-from stancompare.audit.symbols import calls_of
-from stancompare.audit.verdict import Analysis
-from stancompare.audit.views import World
+from stancompare.audit.roles import classify
+from stancompare.audit.run import Analysis
 from stancompare.records import Finding
+from stancompare.symbolic.graph import calls_of
+from stancompare.symbolic.views import World
 
 MOST_POINTS = 40
 

@@ -4,17 +4,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from stancompare.audit.canonical import ONE
-from stancompare.audit.classify import Sorted, Stated
-from stancompare.audit.kernels import hand_written
-from stancompare.audit.reach import only_parameter
-from stancompare.audit.rules import recognise
-from stancompare.audit.symbols import Variable, call, carries, reads, selected_by, varies
-from stancompare.audit.terms import Term
-from stancompare.audit.trace import Trace
-from stancompare.audit.values import Applied
-from stancompare.audit.variates import Chooser
-from stancompare.stan import syntax as s
+from stancompare.audit.prior.kernels import hand_written
+from stancompare.audit.roles import Sorted, Stated
+from stancompare.language import syntax as s
+from stancompare.symbolic.canonical import ONE
+from stancompare.symbolic.dependence import only_parameter
+from stancompare.symbolic.distributions import recognise
+from stancompare.symbolic.evaluate import Applied
+from stancompare.symbolic.graph import Variable, call, carries, reads, selected_by, varies
+from stancompare.symbolic.terms import Term
+from stancompare.symbolic.trace import Trace
+from stancompare.symbolic.transforms import Chooser
 
 
 def _sizes(traced: Trace) -> frozenset[Variable]:

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from stancompare.audit.rules import WITHOUT_TAILS, Use
-from stancompare.audit.symbols import Variable
-from stancompare.stan.flatten import as_written
-from stancompare.stan.printer import show
+from stancompare.language.flatten import as_written
+from stancompare.language.printer import show
+from stancompare.symbolic.distributions import WITHOUT_TAILS, Use
+from stancompare.symbolic.graph import Variable
 
 _USUAL = {
     "simplex": "{0} ~ dirichlet(rep_vector(1, size({0})));",

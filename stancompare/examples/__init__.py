@@ -6,7 +6,7 @@ from importlib import resources
 from pathlib import Path
 
 from stancompare.errors import InputError
-from stancompare.paths import user_path
+from stancompare.tools.paths import user_path
 
 
 @dataclass(frozen=True)

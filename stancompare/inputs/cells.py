@@ -14,7 +14,7 @@ from stancompare.errors import InputError
 from stancompare.inputs.limits import check_shape
 from stancompare.inputs.notation import is_number, is_value
 from stancompare.inputs.text import read_text
-from stancompare.inputs.wording import quoted, suggestion
+from stancompare.wording import quoted, suggestion
 
 if TYPE_CHECKING:
     from python_calamine import CalamineSheet

@@ -26,7 +26,7 @@ from stancompare.inputs.tables import (
     from_statistics_package,
     look_alike_notes,
 )
-from stancompare.inputs.wording import quoted, rows_named, suggestion
+from stancompare.wording import quoted, rows_named, suggestion
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _UNREAD = (".sas7bdat", ".npy", ".npz", ".pkl", ".gz", ".zip", ".stan")

@@ -10,8 +10,8 @@ from stancompare.arrays import Array
 from stancompare.errors import InputError
 from stancompare.inputs.columns import TRUTH, Column, alphabetical
 from stancompare.inputs.tables import Table, look_alike_notes, plain_name
-from stancompare.inputs.wording import declaration, few, quoted
-from stancompare.stan.syntax import Declare, Expr, Literal, Name
+from stancompare.language.syntax import Declare, Expr, Literal, Name
+from stancompare.wording import declaration, few, quoted
 
 Matches = dict[str, list[Column]]
 """Each variable's columns: one, or those of a matrix in order."""

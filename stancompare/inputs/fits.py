@@ -15,8 +15,8 @@ import pandas as pd
 from stancompare.arrays import Array
 from stancompare.audit.doubts import listed
 from stancompare.errors import InputError
-from stancompare.paths import user_path
 from stancompare.stan.columns import STATS, by_variable
+from stancompare.tools.paths import user_path
 
 FEWEST_DRAWS = 400
 

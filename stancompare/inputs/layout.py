@@ -9,7 +9,7 @@ from stancompare.inputs.cells import Cells
 from stancompare.inputs.limits import check_shape
 from stancompare.inputs.notation import NO_NUMBER, is_number, is_value
 from stancompare.inputs.summary_rows import observed_rows
-from stancompare.inputs.wording import rows_named
+from stancompare.wording import rows_named
 
 
 @dataclass

@@ -7,7 +7,7 @@ import numpy as np
 from stancompare.errors import InputError
 from stancompare.inputs.columns import Column
 from stancompare.inputs.tables import Table
-from stancompare.inputs.wording import quoted, rows_named
+from stancompare.wording import quoted, rows_named
 
 
 def complete_rows(

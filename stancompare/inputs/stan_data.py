@@ -8,17 +8,17 @@ from typing import Any
 import numpy as np
 
 from stancompare.arrays import Array
-from stancompare.audit.canonical import Unknown
 from stancompare.audit.doubts import cell_name, listed
-from stancompare.audit.symbols import Variable
-from stancompare.audit.trace import trace_declarations
-from stancompare.audit.trials import bounds
-from stancompare.audit.values import new_world
-from stancompare.audit.views import World
 from stancompare.errors import InputError
 from stancompare.inputs.tables import Table
-from stancompare.inputs.wording import declaration, quoted, rows_named
-from stancompare.stan.syntax import Program
+from stancompare.language.syntax import Program
+from stancompare.symbolic.canonical import Unknown
+from stancompare.symbolic.evaluate import new_world
+from stancompare.symbolic.graph import Variable
+from stancompare.symbolic.random_points import bounds
+from stancompare.symbolic.trace import trace_declarations
+from stancompare.symbolic.views import World
+from stancompare.wording import declaration, quoted, rows_named
 
 
 def declared_data(

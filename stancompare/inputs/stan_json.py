@@ -9,7 +9,7 @@ from typing import Any
 from stancompare.errors import InputError
 from stancompare.inputs.nested import parse_nested
 from stancompare.inputs.text import read_text
-from stancompare.inputs.wording import quoted
+from stancompare.wording import quoted
 
 
 def read_json(path: Path) -> dict[str, Any]:

@@ -14,7 +14,7 @@ import numpy as np
 from stancompare.arrays import Array
 from stancompare.errors import InputError
 from stancompare.inputs.notation import decimal_marks, is_number, number
-from stancompare.inputs.wording import few, rows_named
+from stancompare.wording import few, rows_named
 
 Statistic = Callable[[Array], float]
 

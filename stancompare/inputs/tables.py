@@ -16,7 +16,7 @@ from stancompare.inputs.columns import Column, text_columns
 from stancompare.inputs.layout import find_layout
 from stancompare.inputs.limits import MOST_ROWS, check_shape
 from stancompare.inputs.notation import is_number
-from stancompare.inputs.wording import few, quoted, rows_named, suggestion
+from stancompare.wording import few, quoted, rows_named, suggestion
 
 
 @dataclass(frozen=True, eq=False)

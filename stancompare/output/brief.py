@@ -2,10 +2,13 @@
 
 from collections.abc import Iterator
 
-from stancompare.output import tables, tables_predictive, tables_priors, trust, variations
-from stancompare.output.numbers import measured
-from stancompare.output.table import Table
+from stancompare.output import trust, variations
+from stancompare.output.tables import evidence as tables
+from stancompare.output.tables import predictive as tables_predictive
+from stancompare.output.tables import priors as tables_priors
+from stancompare.output.tables.table import Table
 from stancompare.records import Comparison
+from stancompare.rounding import measured
 
 Section = tuple[str, list[str]]
 """A title and its lines."""

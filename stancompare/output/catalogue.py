@@ -6,8 +6,11 @@ from typing import TYPE_CHECKING
 
 from stancompare.audit.doubts import listed
 from stancompare.errors import InputError, Withheld
-from stancompare.output import tables, tables_predictive, tables_priors, variations
-from stancompare.output.table import Table
+from stancompare.output import variations
+from stancompare.output.tables import evidence as tables
+from stancompare.output.tables import predictive as tables_predictive
+from stancompare.output.tables import priors as tables_priors
+from stancompare.output.tables.table import Table
 from stancompare.records import Comparison
 
 if TYPE_CHECKING:

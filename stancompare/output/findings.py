@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
-from stancompare.output.numbers import signed
 from stancompare.records import Finding, ModelResult
+from stancompare.rounding import signed
 
 
 def grouped_findings(models: Mapping[str, ModelResult]) -> list[tuple[list[str], Finding]]:

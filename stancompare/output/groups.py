@@ -4,11 +4,11 @@ from collections import Counter
 from typing import TYPE_CHECKING, Any
 
 from stancompare.audit.doubts import listed
-from stancompare.output.numbers import counted
-from stancompare.output.table import EMPTY, Cell, Table, estimate
-from stancompare.output.tables import APPROXIMATE, loo_gap, probability_of
-from stancompare.output.verdict import joined, strength
+from stancompare.comparison.verdict import joined, strength
+from stancompare.output.tables.evidence import APPROXIMATE, loo_gap, probability_of
+from stancompare.output.tables.table import EMPTY, Cell, Table, estimate
 from stancompare.records import Comparison, Groups
+from stancompare.rounding import counted
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -5,7 +5,7 @@ from html import escape
 
 from stancompare.output import brief
 from stancompare.output.findings import grouped_findings, heading_of
-from stancompare.output.table import Table
+from stancompare.output.tables.table import Table
 from stancompare.records import Comparison, Finding
 
 

@@ -6,7 +6,7 @@ Quarto acts on raw HTML and Typst, on images, on citations and on shortcodes, th
 import re
 import string
 
-from stancompare.output.table import Table
+from stancompare.output.tables.table import Table
 
 _PUNCTUATION = re.compile(f"[{re.escape(string.punctuation)}]")
 _POWER = re.compile(r"(?<![\w.])(\d(?:\.\d+)?)e\+?(-?)0*(\d+)(?!\w|\.\w)")

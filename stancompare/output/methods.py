@@ -3,10 +3,10 @@
 from collections.abc import Iterator, Sequence
 
 from stancompare.audit.doubts import listed
-from stancompare.comparison import leaves_out_groups
-from stancompare.output.numbers import counted, with_error
-from stancompare.output.verdict import joined
+from stancompare.comparison.pairs import leaves_out_groups
+from stancompare.comparison.verdict import joined
 from stancompare.records import Comparison, ModelResult, Run
+from stancompare.rounding import counted, with_error
 
 Models = list[tuple[str, ModelResult]]
 

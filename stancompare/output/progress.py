@@ -7,8 +7,8 @@ from rich import progress
 from rich.console import Console
 
 from stancompare.output import terminal
-from stancompare.printing import printable
 from stancompare.records import ModelResult
+from stancompare.tools.printing import printable
 
 
 class Progress:

@@ -23,9 +23,9 @@ from stancompare.output import (
     trust,
     variations,
 )
-from stancompare.output.quarto import quarto
-from stancompare.paths import check_writable, user_path
 from stancompare.records import Comparison, Groups
+from stancompare.tools.paths import check_writable, user_path
+from stancompare.tools.quarto import quarto
 
 FILES = resources.files("stancompare.quarto")
 

@@ -14,8 +14,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from stancompare.errors import InputError
-from stancompare.paths import check_writable, user_path
 from stancompare.records import FORMAT, Comparison, Groups, ModelResult
+from stancompare.tools.paths import check_writable, user_path
 
 RESULTS, TABLE, GROUPS = "results.json", "groups.csv", "finished-groups"
 MARK = b"stancompare report"

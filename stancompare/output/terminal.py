@@ -11,10 +11,10 @@ from rich.text import Text
 
 from stancompare.output import brief, groups
 from stancompare.output.findings import grouped_findings, heading_of
-from stancompare.output.numbers import fixed
-from stancompare.output.table import Table
-from stancompare.printing import printable
+from stancompare.output.tables.table import Table
 from stancompare.records import Checked, Comparison, Groups, ModelResult
+from stancompare.rounding import fixed
+from stancompare.tools.printing import printable
 
 WIDEST = 100
 LONG_NAME = 30

@@ -1,12 +1,12 @@
 """How far the verdict can be trusted, as one short answer to each doubt that a reader should have."""
 
 from stancompare.audit.doubts import listed
+from stancompare.comparison.calibration import loo_probabilities
+from stancompare.comparison.verdict import joined
 from stancompare.output import variations
-from stancompare.output.numbers import fixed, with_error
-from stancompare.output.tables_predictive import misfits
-from stancompare.output.verdict import joined
-from stancompare.predictive.calibration import loo_probabilities
+from stancompare.output.tables.predictive import misfits
 from stancompare.records import Comparison, ModelResult
+from stancompare.rounding import fixed, with_error
 
 
 def answers(result: Comparison) -> dict[str, str]:

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from stancompare.audit.doubts import listed
-from stancompare.output.numbers import fixed
 from stancompare.records import Comparison, Curve, ModelResult, Variant
+from stancompare.rounding import fixed
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,9 @@ from pathlib import Path
 
 import cmdstanpy
 
-from stancompare.cache import cache_dir, digest, make_once
 from stancompare.errors import StancompareError
 from stancompare.stan.toolchain import Toolchain
+from stancompare.tools.cache import cache_dir, digest, make_once
 
 # cmdstanpy logs healthy warm-up as errors. Real failures reach us as exceptions.
 logging.getLogger("cmdstanpy").disabled = True

@@ -8,7 +8,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from stancompare.errors import InputError, StancompareError
-from stancompare.stan.source import Source
+from stancompare.language.source import Source
 from stancompare.stan.toolchain import Toolchain
 
 _ERROR = re.compile(r"^\w+ error in '[^']*', line (\d+)", re.MULTILINE)

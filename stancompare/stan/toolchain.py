@@ -9,11 +9,11 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from stancompare.cache import cache_dir, digest
-from stancompare.conda_forge import Package, version_line
 from stancompare.errors import StancompareError
-from stancompare.paths import user_path
-from stancompare.printing import say
+from stancompare.tools.cache import cache_dir, digest
+from stancompare.tools.conda_forge import Package, version_line
+from stancompare.tools.paths import user_path
+from stancompare.tools.printing import say
 
 CMDSTAN = Package("CmdStan with its compiler", "cmdstan 2.39.*", "cmdstan-2.39")
 OLDEST = (2, 37)

@@ -6,11 +6,11 @@ import re
 import numpy as np
 import pytest
 
-from stancompare.audit.functions import BINARY, CONSTANTS, REDUCTIONS, UNARY
-from stancompare.audit.rules import ERRATIC_DENSITIES, ERRATIC_TAILS, RULES, WITHOUT_TAILS, Argument
-from stancompare.audit.trace import trace
-from stancompare.audit.values import new_world
-from stancompare.stan.flatten import flatten
+from stancompare.language.flatten import flatten
+from stancompare.symbolic.distributions import ERRATIC_DENSITIES, ERRATIC_TAILS, RULES, WITHOUT_TAILS, Argument
+from stancompare.symbolic.evaluate import new_world
+from stancompare.symbolic.functions import BINARY, CONSTANTS, REDUCTIONS, UNARY
+from stancompare.symbolic.trace import trace
 
 INF = np.inf
 SIZES = [1e-300, 1e-9, 0.3, 0.49999999999999994, 0.5, 1, 1.5, 2, 2.5, 3, 7, 9, 40, 800, 1e5, INF]

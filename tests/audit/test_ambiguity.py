@@ -226,7 +226,7 @@ def test_an_outcome_that_the_audit_cannot_compute_is_left_to_the_compiled_progra
 
 
 def test_a_fault_in_the_audit_withholds_the_evidence_and_raises_nothing(stan_file, monkeypatch):
-    monkeypatch.setattr("stancompare.audit.verdict.prior_mass", lambda *_, **__: {}["missing"])
+    monkeypatch.setattr("stancompare.audit.run.prior_mass", lambda *_, **__: {}["missing"])
     model = stancompare.check(stan_file(program(RATE, LIFETIMES)), DATA, progress=False).models["model"]
     assert (model.evidence.status, [found.code for found in model.findings]) == ("unverified", ["audit-failed"])
 

@@ -4,9 +4,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from stancompare.audit.verdict import Word, audit
-from stancompare.stan.reader import read_program
-from stancompare.stan.source import read_source
+from stancompare.audit.run import Word, audit
+from stancompare.language.reader import read_program
+from stancompare.language.source import read_source
 from stancompare.stan.stanc import syntax_tree
 
 LABELS = {path.stem: json.loads(path.read_text()) for path in sorted((Path(__file__).parent / "corpus").glob("*.json"))}

@@ -5,7 +5,7 @@ from math import log
 import numpy as np
 import pytest
 
-from stancompare.audit.views import World
+from stancompare.symbolic.views import World
 
 DATA = {
     "N": 5,

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from stancompare.audit.draws import prior_draws
+from stancompare.audit.prior.simulate import prior_draws
 
 DRAWS = {
     "cut": ("real<lower=0> x;", "x ~ normal(0, 2);", [2 * np.sqrt(2 / np.pi)], [4]),

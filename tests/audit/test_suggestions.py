@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from stancompare.audit.rules import RULES, WITHOUT_TAILS
 from stancompare.errors import InputError
+from stancompare.symbolic.distributions import RULES, WITHOUT_TAILS
 
 DATA = {"N": 3, "y": [0.5, 1.5, 2.0], "x": [1.0, 3.0, 2.0], "k": [0, 2, 1]}
 HEAD = """functions { real my_prior_lpdf(real value) { return -value; } }

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from scipy import integrate, special, stats
 
-from stancompare.job.confirm import try_hazards
+from stancompare.fitting.confirm import try_hazards
 
 DATA = {"N": 6, "y": [0.3, 1.2, 0.8, 2.1, 0.1, 1.5], "k": [1, 2, 1, 4, 3, 1], "M": 3, "w": [1.0, 2.0, 3.0]}
 DATA["H"] = [[1, 0, 1], [0, 0, 0], [0, 1, 0]]

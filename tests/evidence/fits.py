@@ -5,11 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
-from stancompare.fitting import fit
-from stancompare.settings import Settings
+from stancompare.fitting.fit import fit
+from stancompare.options import Settings
 from stancompare.stan.build import build
 from stancompare.stan.density import Density
-from stancompare.stan.sampling import sample
+from stancompare.stan.nuts import sample
 
 Y = np.array([-1.2, 0.3, 0.8, 1.9, 0.1, -0.4, 2.6, 0.5])
 

@@ -5,8 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stancompare import InputError
-from stancompare.inputs.comparison_file import read_comparison
 from stancompare.inputs.constants import parse_constant
+from stancompare.request.comparison_file import read_comparison
 
 
 @pytest.fixture

@@ -7,7 +7,7 @@ import pytest
 import stancompare
 from stancompare import InputError
 from stancompare.inputs.data import load_data
-from stancompare.prepare import Declared, ModelOptions, prepare
+from stancompare.request.prepare import Declared, ModelOptions, prepare
 
 GROUPED = "int N; int J; vector[N] y; array[N] int<lower=1, upper=J> site;"
 

@@ -272,7 +272,7 @@ def test_limits(saved, monkeypatch, limit):
 
 
 def test_importing_is_light():
-    code = "import sys, stancompare.inputs.data, stancompare.inputs.comparison_file; print(*sys.modules)"
+    code = "import sys, stancompare.inputs.data, stancompare.request.comparison_file; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert not {"scipy.stats", "python_calamine", "pyarrow.parquet"} & set(loaded)
 

@@ -34,8 +34,8 @@ def sampled(tools, model, folder):
     """With the build that the comparison will use, whose switches are part of its data."""
     import cmdstanpy
 
-    from stancompare.job.compiled import compile_model
-    from stancompare.workers import Machine
+    from stancompare.fitting.compiled import compile_model
+    from stancompare.run.workers import Machine
 
     compiled = compile_model(model, model.audit(), Machine(tools, 1))
     (folder / "data.json").write_text(compiled.json())
@@ -49,7 +49,7 @@ def sampled(tools, model, folder):
 
 @pytest.fixture(scope="module")
 def fits(stan_file, in_worker, tmp_path_factory):
-    from stancompare.request import make_request
+    from stancompare.request.request import make_request
 
     path, folder = stan_file(PROGRAM), tmp_path_factory.mktemp("fits")
     request = make_request(path, {"data": DATA})

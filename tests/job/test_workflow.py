@@ -136,9 +136,9 @@ def test_loo_mends_an_outliers_term(seed):
 def refitting_only(tools, model, settings):
     from dataclasses import replace
 
-    from stancompare import settings as module
-    from stancompare.job.run import run_job
-    from stancompare.workers import Machine
+    from stancompare import options as module
+    from stancompare.run.job import run_job
+    from stancompare.run.workers import Machine
 
     before = module.BUDGETS["quick"]
     module.BUDGETS["quick"] = replace(before, loo_refits=5)
@@ -149,7 +149,7 @@ def refitting_only(tools, model, settings):
 
 
 def test_an_exact_refit_serves_where_nothing_else_may(known_sigma, in_worker):
-    from stancompare.request import make_request
+    from stancompare.request.request import make_request
 
     y = np.array([19.0, 22.0, 20.5, 80.0])
     plain = compare(known_sigma(), conjugate.data(y), effort="quick").models["model"]

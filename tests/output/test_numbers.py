@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from stancompare.output.markdown import prose
-from stancompare.output.numbers import elpd, measured, probability, ratio, share, signed, with_error
+from stancompare.rounding import elpd, measured, probability, ratio, share, signed, with_error
 
 values = st.floats(-1e7, 1e7)
 errors = st.floats(-4.5, 3).map(lambda power: 10**power)

@@ -8,10 +8,10 @@ from output import variants
 from typer.main import get_command
 
 from stancompare import cli
+from stancompare.comparison.verdict import verdict
 from stancompare.output import methods, repeat, trust
-from stancompare.output.verdict import verdict
 from stancompare.records import BayesFactor, LooDifference
-from stancompare.request import make_request
+from stancompare.request.request import make_request
 
 
 def first_paragraph(result, factor, gap=None):

@@ -4,7 +4,7 @@ import json
 import re
 
 from stancompare import Grouped, Result
-from stancompare.assemble import assemble
+from stancompare.comparison.assemble import assemble
 from stancompare.records import Finding
 
 LONG = "hierarchical_noncentred_with_a_half_normal_prior_on_the_scale_v2"

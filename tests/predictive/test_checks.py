@@ -34,7 +34,7 @@ def test_a_pass_on_part_of_the_data_says_so(known_sigma):
 
 
 def test_calibrated_predictions_leave_the_band_one_time_in_twenty():
-    from stancompare.predictive.calibration import is_calibrated
+    from stancompare.comparison.calibration import is_calibrated
 
     samples = np.random.default_rng(5).random((2000, 80))
     assert 0.03 < np.mean([not is_calibrated(sample) for sample in samples]) < 0.07

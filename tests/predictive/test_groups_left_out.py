@@ -4,7 +4,8 @@ import pytest
 from predictive.regression import PROGRAM, columns, data
 
 import stancompare
-from stancompare.output import methods, tables
+from stancompare.output import methods
+from stancompare.output.tables import evidence as tables
 
 
 @pytest.fixture(scope="module")

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy import stats
 from scipy.special import logsumexp
 
-from stancompare.predictive.psis import psis_loo
+from stancompare.validation.psis import psis_loo
 
 Y = np.array([0.3, -1.1, 0.9, 2.4, -0.2, 0.6])
 

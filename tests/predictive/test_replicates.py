@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from stancompare.audit.variates import Chooser
-from stancompare.predictive.controls import controlled, stein_controls
-from stancompare.predictive.replicates import replicate, sources
-from stancompare.predictive.stacking import stacking_weights
+from stancompare.audit.likelihood.simulate import replicate, sources
+from stancompare.comparison.stacking import stacking_weights
+from stancompare.symbolic.transforms import Chooser
+from stancompare.validation.controls import controlled, stein_controls
 
 MU, S = 0.4, 0.7
 FORMS = {

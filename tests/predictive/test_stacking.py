@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from stancompare.predictive.stacking import stacking_weights
+from stancompare.comparison.stacking import stacking_weights
 
 
 @pytest.mark.parametrize("seed", [0, 1])

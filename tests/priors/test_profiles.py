@@ -6,7 +6,7 @@ import pytest
 from scipy import optimize, special, stats
 
 import stancompare
-from stancompare.priors.profiles import Profiler
+from stancompare.evidence.profiles import Profiler
 
 OCCUPANCY = Path(__file__).parents[1] / "audit" / "corpus" / "occupancy.stan"
 

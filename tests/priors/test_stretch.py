@@ -4,9 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import integrate, stats
 
+from stancompare.analyses.stretch import knobs
+from stancompare.comparison.model_prior import parse_model_prior
 from stancompare.errors import InputError
-from stancompare.priors.model_prior import parse_model_prior
-from stancompare.priors.stretch import knobs
 
 PRIORS = {
     "normal": ("real x;", "x ~ normal(3, 2);", lambda c: stats.norm(3, 2 * c)),

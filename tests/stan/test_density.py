@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from stancompare.audit.verdict import Word
-from stancompare.model import Model
-from stancompare.stan.source import read_source
+from stancompare.audit.run import Word
+from stancompare.language.source import read_source
+from stancompare.request.model import Model
 from stancompare.stan.stanc import syntax_tree
 
 PROGRAM = """
@@ -100,8 +100,8 @@ def test_transforms_invert_each_other(density):
 
 
 def rewritten(tools, model):
-    from stancompare.job.compiled import compile_model
-    from stancompare.workers import Machine
+    from stancompare.fitting.compiled import compile_model
+    from stancompare.run.workers import Machine
 
     def quantities(threads):
         return next(compile_model(model, model.audit(), Machine(tools, 1, threads)).quantities(POINTS))

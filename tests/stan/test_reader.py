@@ -2,13 +2,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stancompare.audit.verdict import Word
+from stancompare.audit.run import Word
 from stancompare.errors import InputError
-from stancompare.model import Model
-from stancompare.stan import syntax as s
-from stancompare.stan.printer import show, show_type
-from stancompare.stan.reader import Unreadable, read_program
-from stancompare.stan.source import read_source
+from stancompare.language import syntax as s
+from stancompare.language.printer import show, show_type
+from stancompare.language.reader import Unreadable, read_program
+from stancompare.language.source import read_source
+from stancompare.request.model import Model
 from stancompare.stan.stanc import syntax_tree
 
 PROGRAM = """\

@@ -5,7 +5,7 @@ import pytest
 from evidence.fits import location_scale, parts, sampled
 from scipy import stats
 
-from stancompare.stan.sampling import Plan, SamplingFailed, unconstrain
+from stancompare.stan.nuts import Plan, SamplingFailed, unconstrain
 
 PLAN = Plan(chains=2, warmup=300, draws=500, adapt_delta=0.8, max_treedepth=10)
 

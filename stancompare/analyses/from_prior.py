@@ -1,0 +1,63 @@
+"""Draws from one model's prior, and the estimate of the evidence that they give."""
+
+import numpy as np
+
+from stancompare.arrays import Array
+from stancompare.audit.prior.simulate import prior_draws
+from stancompare.evidence.prior_mc import LEAST_ESS, prior_mc
+from stancompare.fitting.fitted import Fitted
+from stancompare.records import Estimate
+from stancompare.symbolic.canonical import Unknown
+
+MOST_PRIOR_DRAWS = 50_000
+KEPT_PRIOR_DRAWS = 1000
+
+
+def from_the_prior(fitted: Fitted, n: int, rng: np.random.Generator) -> Array:
+    """Unconstrained points, NaN where a draw has overflowed onto a bound. Raises Unknown if none can be drawn."""
+    analysis = fitted.audit.analysis
+    assert analysis is not None
+    rows = max(1, 2_000_000 // max(1, len(fitted.density.names())))
+    blocks = (
+        prior_draws(analysis.prior, analysis.world, analysis.traced.parameters, min(rows, n - first), rng)
+        for first in range(0, n, rows)
+    )
+    return np.vstack([fitted.density.unconstrain(block) for block in blocks])
+
+
+def prior_sample(fitted: Fitted) -> Array | str:
+    """Give the prior draws that the results show, or the reason why there are none."""
+    if fitted.audit.status != "ok" or fitted.audit.trusted or fitted.audit.analysis is None:
+        return "the prior is not known to be proper"
+    try:
+        return from_the_prior(fitted, KEPT_PRIOR_DRAWS, np.random.default_rng(fitted.settings.seed + 1))
+    except Unknown as unknown:
+        return f"it would need {unknown}"
+
+
+def prior_mean(fitted: Fitted) -> Estimate:
+    analysis, bridge = fitted.audit.analysis, fitted.corrected(fitted.fit.bridge)
+    if fitted.audit.status != "ok" or fitted.audit.trusted or analysis is None or fitted.compiled.pointwise is None:
+        return Estimate(note="It needs a normalised prior and a recognised likelihood.")
+    n = min(MOST_PRIOR_DRAWS, fitted.settings.budget.evaluations // (100 * fitted.observations))
+    if n < 10 * LEAST_ESS:
+        return Estimate(
+            note="It was left out for a model of this size."
+            + " --effort thorough runs it." * (fitted.settings.effort != "thorough")
+        )
+    try:
+        points = from_the_prior(fitted, n, np.random.default_rng(fitted.settings.seed))
+    except Unknown as unknown:
+        return Estimate(note=f"It would need {unknown}.")
+    mean = prior_mc(fitted.compiled.likelihood().log_density(points))
+    value = mean.log_value + analysis.found.likelihood.log_jacobian
+    missed = (
+        fitted.usable and abs(value - (bridge.log_evidence or 0)) > 5 * np.hypot(mean.mcse, bridge.mcse or 0) + 1e-9
+    )
+    if mean.ess < LEAST_ESS or missed:
+        gave = f", and gave {value:.1f}" if np.isfinite(value) else ""
+        far = ", which misses the estimate by over five errors" * bool(mean.ess >= LEAST_ESS)
+        return Estimate(
+            ess=mean.ess, note=f"Failed: {n:,} prior draws had an effective sample size of {mean.ess:.3g}{gave}{far}."
+        )
+    return Estimate(log_evidence=value, mcse=mean.mcse, ess=mean.ess)

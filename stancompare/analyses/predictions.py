@@ -1,0 +1,216 @@
+"""One model's prior and posterior predictive draws, and the checks on them."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+from arviz_stats.base import array_stats
+
+from stancompare.analyses.from_prior import prior_sample
+from stancompare.analyses.kept import keep_prior
+from stancompare.arrays import Array
+from stancompare.audit.likelihood.simulate import Replicates, infinite_variance, replicate, sources
+from stancompare.fitting.draws import MOST_KEPT, Arrays
+from stancompare.fitting.fitted import Fitted
+from stancompare.records import Check, Predictive
+from stancompare.symbolic.canonical import Unknown
+from stancompare.symbolic.distributions import recognise
+from stancompare.symbolic.functions import elementwise, reduction
+from stancompare.symbolic.graph import walk
+from stancompare.symbolic.intervals import Ranges
+from stancompare.symbolic.transforms import Chooser
+from stancompare.validation.log_lik import LogLik
+
+MOST_DRAWS = 4000
+STAND_INS = 500
+"""How many evenly spaced observations stand for a data set that is too large to replicate whole."""
+FEWEST_FOR_SHAPE = 5
+
+Simulate = Callable[[Array, int], Replicates]
+"""Points, and which of several independent replicates -> new data."""
+
+
+def predict(fitted: Fitted, log_lik: LogLik | None, arrays: Arrays) -> Predictive:
+    """Adds the draws to `arrays`."""
+    analysis, outcome = fitted.audit.analysis, fitted.audit.outcome
+    if not fitted.converged:
+        return Predictive(note="The sampler failed its checks.")
+    prior_points = prior_sample(fitted)
+    keep_prior(fitted, prior_points, arrays)
+    if analysis is None or outcome is None or len(outcome.names) != 1:
+        return Predictive(note="Predictions need one known outcome variable.")
+    world, likelihood = analysis.world, analysis.found.likelihood
+    name = "y" if fitted.model.builtin else outcome.names[0]
+    variable = next(variable for variable in world.offsets if variable.name == name)
+    every = (
+        np.sort(likelihood.ids)
+        if analysis.whole_likelihood
+        else world.offsets[variable] + np.arange(world.size(variable))
+    )
+    count = len(every) if len(every) * MOST_DRAWS <= MOST_KEPT else STAND_INS
+    chosen = np.linspace(0, len(every) - 1, count).round().astype(int)
+    cells = every[chosen]
+    observed = world.data[name].ravel()[cells - world.offsets[variable]].astype(float)
+
+    # ArviZ pairs each replicate with the log likelihood at its draw, so none is dropped while that is kept.
+    step = 1 if "log_likelihood" in arrays.draws else -(-len(fitted.points) // MOST_DRAWS)
+    thinned = fitted.fit.draws[:, ::step]
+    points = np.concatenate(thinned)
+    given = _given(fitted, name, chosen, len(every))
+    try:
+        simulate = given or _derived(fitted, cells)
+        first = simulate(points, 0)
+    except Unknown as unknown:
+        return Predictive(note=f"New data cannot be derived for {unknown}. Add `y_rep` to `generated quantities`.")
+    if not np.isfinite(first.values).all():
+        return Predictive(note="Some replicated values are not finite.")
+
+    label = outcome.names[0]
+    arrays.draws["posterior_predictive"] = {label: first.values.reshape(*thinned.shape[:2], -1)}
+    arrays.observed = {label: observed}
+    arrays.tables["predictive"] = {"observed": observed, **_moments(first, simulate, points)}
+    if log_lik and len(log_lik.labels) == len(every):
+        if kept := arrays.draws.get("log_likelihood"):
+            values = np.concatenate(kept["log_lik"])[:, chosen]
+            if count == len(every):
+                kept[label] = kept.pop("log_lik")  # which is how ArviZ finds the observations that it is of
+        elif len(every) * len(points) <= fitted.settings.budget.evaluations:
+            values = np.vstack([block[:, chosen] for block in log_lik.at(points)])
+        else:
+            values = None
+        if values is not None and np.isfinite(values).all():
+            arrays.tables["predictive"]["loo_pit"] = _loo_pit(first.values, observed, values, fitted.settings.seed)
+    notes = [f"{len(cells)} evenly spaced observations stand for all {len(every)}."] * (len(cells) < len(every))
+    prior, why = _from_prior(fitted, prior_points, simulate)
+    if prior is not None:
+        arrays.draws["prior_predictive"] = {label: prior[None]}
+    return Predictive(
+        source="y_rep" if given else "derived",
+        checks=[_check(name, of, observed, prior, first.values) for name, of in _statistics(observed).items()],
+        infinite_variance=infinite_variance(likelihood, Ranges(world, {})),
+        centred=first.mean is not None,
+        note=" ".join(notes + why) or None,
+    )
+
+
+def _given(fitted: Fitted, name: str, chosen: Array, size: int) -> Simulate | None:
+    """The user's own replicates, unless they may be on another scale than the outcome."""
+    assert fitted.audit.analysis is not None
+    likelihood = fitted.audit.analysis.found.likelihood
+    quantities = next(fitted.compiled.quantities(fitted.points[:1]))
+    own = next((one for one in (f"{name}_rep", "y_rep") if one in quantities and quantities[one].size == size), None)
+    uses = filter(None, map(recognise, walk(share.term.view.expr for share in likelihood.shares)))
+    variates = walk((use.call.args[0] for use in uses if use.function == "density"), through_selectors=False)
+    transformed = any(elementwise(node) or reduction(node) for node in variates)
+    if own is None or transformed or any("censored" in claim.measure for claim in likelihood.claims):
+        return None
+
+    def simulate(points: Array, which: int) -> Replicates:
+        # A row's random numbers follow from its position, so other positions give independent ones.
+        blocks = fitted.compiled.quantities(np.roll(points, which, axis=0))
+        rows = np.vstack([block[own].reshape(len(block[own]), -1)[:, chosen] for block in blocks])
+        return Replicates(np.roll(rows, -which, axis=0), None, None)
+
+    return simulate
+
+
+def _derived(fitted: Fitted, cells: Array) -> Simulate:
+    analysis = fitted.audit.analysis
+    assert analysis is not None
+    if not analysis.whole_likelihood:
+        raise Unknown("a likelihood that is not recognised")
+    likelihood = analysis.found.likelihood
+    chooser = Chooser(
+        np.arange(analysis.world.cell_count), frozenset(variable.name for variable in likelihood.variables)
+    )
+    origins, rng = sources(likelihood, cells, chooser), np.random.default_rng(fitted.settings.seed)
+    # A linear predictor is evaluated term by term, so the draws go in blocks.
+    rows = max(1, 4_000_000 // (len(cells) * max(1, fitted.density.dimension)))
+
+    def simulate(points: Array, _: int) -> Replicates:
+        blocks = [
+            replicate(origins, cells, fitted.world(points[first : first + rows]), rng)
+            for first in range(0, len(points), rows)
+        ]
+        parts = ([getattr(block, part) for block in blocks] for part in ("values", "mean", "variance"))
+        values, mean, variance = (None if part[0] is None else np.vstack(part) for part in parts)
+        return replace(blocks[0], values=values, mean=mean, variance=variance)  # type: ignore[arg-type]
+
+    return simulate
+
+
+def _moments(first: Replicates, simulate: Simulate, points: Array) -> dict[str, Array]:
+    """For each observation: the predictive mean, and the variance from noise and from the parameters."""
+    if first.mean is not None and first.variance is not None:
+        return {
+            "mean": first.mean.mean(axis=0),
+            "noise": first.variance.mean(axis=0),
+            "parameters": first.mean.var(axis=0),
+        }
+    # Two replicates at one draw differ by noise alone, and covary by the parameters alone.
+    a, b = first.values, simulate(points, 1).values
+    mean = (a + b).mean(axis=0) / 2
+    return {
+        "mean": mean,
+        "noise": np.mean((a - b) ** 2, axis=0) / 2,
+        "parameters": np.mean((a - mean) * (b - mean), axis=0),
+    }
+
+
+def _loo_pit(replicates: Array, observed: Array, log_lik: Array, seed: int) -> Array:
+    log_weights = np.zeros(log_lik.T.shape)
+    if (rows := np.ptp(np.sort(log_lik, axis=0)[:20], axis=0) > 1e-9).any():
+        log_weights[rows] = array_stats.psislw(log_lik.T[rows])[0]
+    return np.asarray(array_stats.loo_pit(replicates.T[:, None], observed, log_weights[:, None], random_state=seed))
+
+
+def _from_prior(fitted: Fitted, points: Array | str, simulate: Simulate) -> tuple[Array | None, list[str]]:
+    assert fitted.audit.analysis is not None
+    if isinstance(points, str):
+        return None, [f"There is no prior predictive, since {points}."]
+    if fitted.audit.analysis.found.likelihood.dependent:
+        return None, ["Each observation is predicted from the real ones before it, so there is no prior predictive."]
+    try:
+        values = simulate(points, 0).values
+    except Unknown as unknown:
+        return None, [f"The prior predictive would need {unknown}."]
+    finite = np.isfinite(values).all(axis=1)
+    if finite.mean() < 0.9:
+        return None, [
+            f"The prior is so wide that {1 - finite.mean():.0%} of its draws overflow, so there is no prior predictive."
+        ]
+    return values[finite], []
+
+
+def _statistics(observed: Array) -> dict[str, Callable[..., Array]]:
+    """Choose the statistics that can say something of these data."""
+    statistics: dict[str, Callable[..., Array]] = {"mean": np.mean}
+    if len(observed) > 1:
+        statistics |= {"sd": np.std, "minimum": np.min, "maximum": np.max}
+    # The shape of binary data follows from their mean.
+    if len(observed) >= FEWEST_FOR_SHAPE and len(np.unique(observed)) > 2:
+        statistics |= {"skewness": partial(_standard_moment, 3), "kurtosis": partial(_standard_moment, 4)}
+        if observed.min() == 0:
+            statistics["share of zeros"] = lambda values, axis=None: np.mean(values == 0, axis=axis)
+    return statistics
+
+
+def _standard_moment(order: int, values: Array, axis: int | None = None) -> Array:
+    centred = values - values.mean(axis=axis, keepdims=True)
+    return np.nan_to_num(np.mean((centred / centred.std(axis=axis, keepdims=True)) ** order, axis=axis))
+
+
+def _check(name: str, statistic: Callable[..., Array], observed: Array, prior: Array | None, posterior: Array) -> Check:
+    value = float(statistic(observed))
+
+    def above(replicates: Array) -> float:
+        with np.errstate(all="ignore"):
+            values = statistic(replicates, axis=1)
+        # The same counts in another order differ by rounding alone.
+        ties = np.isclose(values, value, rtol=1e-14, atol=0)
+        return float(np.mean(np.where(ties, 0.5, values > value)))
+
+    return Check(
+        statistic=name, observed=value, prior=None if prior is None else above(prior), posterior=above(posterior)
+    )

@@ -1,0 +1,183 @@
+"""A prior made wider or narrower.
+
+It is stretched about its median: on the log scale if it is of a positive parameter, on the logit scale if of a
+probability. It is then cut to the values that the likelihood allows, and renormalised.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import scipy
+from scipy.special import expit, logit
+
+from stancompare.arrays import Array
+from stancompare.audit.prior.record import Factor
+from stancompare.audit.run import Analysis
+from stancompare.language import syntax as s
+from stancompare.symbolic.canonical import Unknown
+from stancompare.symbolic.distributions import log_probability
+from stancompare.symbolic.graph import Variable, carries, free_loops, reads, varies, walk
+from stancompare.symbolic.random_points import bounds
+from stancompare.symbolic.views import World
+from stancompare.tools.cache import digest
+
+FACTORS = (0.5, 2.0)
+Map = Callable[[Array], Array]
+_SCALES: dict[str, tuple[Map, Map, Map]] = {
+    "linear": (np.asarray, np.asarray, np.zeros_like),
+    "log": (np.log, np.exp, lambda x: -np.log(x)),
+    "logit": (logit, expit, lambda x: -np.log(x) - np.log1p(-x)),
+}
+"""Each scale's map, its inverse and its log slope."""
+
+
+@dataclass(frozen=True)
+class Stretchable:
+    """The priors of some cells. Every array is (cells, 1), or (cells, draws) where they depend on parameters."""
+
+    law: Any
+    low: Array
+    high: Array
+    scale: str
+    allowed: tuple[Array | float, Array | float]
+
+    @cached_property
+    def median(self) -> Array:
+        below = (self.law.cdf(self.low) + self.law.cdf(self.high)) / 2
+        above = (self.law.sf(self.low) + self.law.sf(self.high)) / 2
+        return np.where(below < 0.5, self.law.ppf(below), self.law.isf(above))
+
+    def moved(self, x: Array | float, factor: float) -> Array:
+        there, back, _ = _SCALES[self.scale]
+        with np.errstate(all="ignore"):
+            middle = there(self.median)
+            return back(middle + factor * (there(np.asarray(x, float)) - middle))
+
+    def support(self, factor: float) -> tuple[Array, Array]:
+        return np.maximum(self.moved(self.low, factor), self.allowed[0]), np.minimum(
+            self.moved(self.high, factor), self.allowed[1]
+        )
+
+    def support_grows(self, factor: float) -> bool:
+        low, high = self.support(factor)
+        slack = 1e-9 * (self.law.ppf(0.75) - self.law.ppf(0.25))
+        return bool(((low < self.low - slack) | (high > self.high + slack)).any())
+
+    def log_density(self, x: Array, factor: float = 1.0) -> Array:
+        """Summed over the cells."""
+        low, high = self.support(factor)
+        source, log_slope = self.moved(x, 1 / factor), _SCALES[self.scale][2]
+        with np.errstate(all="ignore"):
+            mass = log_probability(self.law, self.moved(low, 1 / factor), self.moved(high, 1 / factor))
+            density = self.law.logpdf(source) + log_slope(x) - log_slope(source) - np.log(factor) - mass
+        return np.where((x >= low) & (x <= high) & ~np.isnan(density), density, -np.inf).sum(axis=0)
+
+
+@dataclass(frozen=True)
+class Knob:
+    """One prior statement, or one declaration that stands for a uniform prior."""
+
+    factor: Factor
+    scale: str | None = None
+    allowed: tuple[float, float] | None = None
+    """Where the caller knows better than the declaration."""
+
+    @property
+    def variable(self) -> Variable:
+        return self.factor.variable
+
+    def positions(self, world: World) -> Array:
+        return self.factor.ids[:, 0] - world.offsets[self.variable]
+
+    def at(self, world: World) -> Stretchable:
+        """Given the parameters that the world holds."""
+        declared = low, high = bounds(world, self.variable, self.positions(world))
+        applied = self.factor.applied and self.factor.applied.within(world)
+        law = applied.law() if applied else scipy.stats.uniform(low, high - low)
+        if applied:
+            (first, last), (least, most) = applied.window(), applied.support()
+            low, high = np.maximum(low, np.maximum(first, least)), np.minimum(high, np.minimum(last, most))
+        unit = (low == 0).all() and (high == 1).all()
+        scale = self.scale or ("logit" if unit else "log" if (low >= 0).all() else "linear")
+        natural = {"logit": (0.0, 1.0), "log": (0.0, np.inf), "linear": (-np.inf, np.inf)}[scale]
+        # The bounds of a uniform prior are the prior itself. Other bounds say what the likelihood allows.
+        uniform = applied is None or applied.use.family == "uniform"
+        allowed = natural if uniform else (np.maximum(declared[0], natural[0]), np.minimum(declared[1], natural[1]))
+        return Stretchable(law, low, high, scale, self.allowed or allowed)
+
+    def log_density(self, world: World, factor: float = 1.0) -> Array:
+        return self.at(world).log_density(world.parameters[self.variable][self.positions(world)], factor)
+
+
+def distributions(factor: Factor, analysis: Analysis) -> set[str]:
+    """Name the variable's distinct distributions as they are written, whatever its length and its truncation."""
+    # Any fixed value serves for the parameters that a prior depends on, if it is the same in every model.
+    fixed = {variable: np.full((analysis.world.size(variable), 1), 0.7) for variable in analysis.traced.parameters}
+    world = analysis.world.at(fixed, 1)
+    try:
+        law = factor.applied.within(world).law() if factor.applied else Knob(factor).at(world).law
+        quantiles = np.unique(np.hstack([law.ppf(level) for level in (0.013, 0.41, 0.93)]), axis=0)
+    except Unknown:
+        return {factor.variable.name}
+    return {digest(factor.variable.name, *(f"{value:.9g}" for value in row)) for row in quantiles}
+
+
+def knobs(analysis: Analysis) -> tuple[list[Knob], list[Variable]]:
+    """The priors that can be stretched, and the variables whose priors have no one width."""
+    likelihood = analysis.found.likelihood
+    in_likelihood = frozenset[Variable]().union(*(share.term.reads for share in likelihood.shares))
+    missing = {share.term.place for share in likelihood.shares}
+    found, others = [], []
+    for factor in analysis.prior.factors:
+        variable, declared = factor.variable, factor.variable.declared
+        views = factor.applied.arguments + factor.applied.limits if factor.applied else []
+        parents = {parent for view in views for parent in reads(view.expr) if parent.parameter}
+        if (
+            factor.kind == "improper"
+            or factor.place in missing
+            or parents - in_likelihood
+            or _non_centred(factor, analysis)
+        ):
+            continue  # a hierarchical prior moves through its hyperpriors
+        whole = len(factor.ids) == analysis.world.size(variable) and not any(
+            view.expr.type.rank or free_loops(view.expr) for view in views
+        )
+        plain = not declared.constraint or (declared.constraint.endswith("ordered") and whole)
+        moving = variable in parents or any(map(varies, filter(None, (declared.lower, declared.upper))))
+        lawful = factor.kind == "flat" or (factor.applied is not None and factor.applied.use.rule.law is not None)
+        if plain and lawful and not moving and not factor.steps:
+            found.append(Knob(factor))
+        else:
+            others.append(variable)
+    return found, list(dict.fromkeys(others))
+
+
+def _non_centred(factor: Factor, analysis: Analysis) -> bool:
+    """Whether these are standard normal values that another parameter scales."""
+    applied = factor.applied
+    if applied is None or not factor.variable.type.rank or applied.use.family not in ("normal", "std_normal"):
+        return False
+    try:
+        if applied.arguments and (
+            applied.arguments[0].constants().any() or (applied.arguments[1].constants() != 1).any()
+        ):
+            return False
+    except Unknown:
+        return False
+    nodes = walk(effect.value for effect in analysis.traced.computed)
+    products = (node.args for node in nodes if isinstance(node, s.Call) and node.name in (".*", "*"))
+    return any(
+        carries(a) == {factor.variable} and varies(b) and factor.variable not in reads(b)
+        for pair in products
+        for a, b in (pair, pair[::-1])
+    )
+
+
+def for_builtin(knob: Knob) -> Knob:
+    """A standardised mu is no more positive than mu is, and the t likelihood is unbounded below nu = 1."""
+    return {"mu_std": replace(knob, scale="linear"), "nu": replace(knob, allowed=(1.0, np.inf))}.get(
+        knob.variable.name, replace(knob, scale="log")
+    )

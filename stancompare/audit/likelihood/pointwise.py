@@ -1,0 +1,91 @@
+"""Where the compiled program records each term, and how those numbers add up to the pointwise log likelihood."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import scipy
+
+from stancompare.arrays import Array
+from stancompare.audit.likelihood.record import Likelihood
+from stancompare.language.rewrite import Probe
+from stancompare.symbolic.canonical import Unknown
+from stancompare.symbolic.distributions import recognise
+from stancompare.symbolic.evaluate import apply
+from stancompare.symbolic.graph import Loop, Origin
+from stancompare.symbolic.terms import Term
+from stancompare.symbolic.views import World, join
+
+
+class Ledger:
+    """Each recorded call has a run of slots, one for each of its elements in the order that Stan computes them."""
+
+    def __init__(self, world: World) -> None:
+        self.world = world
+        self.probes: list[Probe] = []
+        self.ends = [0]
+        self._sites: dict[Origin, tuple[list[Array], Array]] = {}
+
+    def records(self, term: Term) -> bool:
+        return term.origin in self._sites
+
+    def slots(self, term: Term) -> Array:
+        """For each row of a term. Recording it from now on."""
+        origin = term.origin
+        if origin is None or term.trouble:
+            raise Unknown("a term that has no place of its own")
+        loops = [frame for frame in origin.scope if isinstance(frame, Loop)]
+        if origin not in self._sites:
+            self._sites[origin] = self._open(origin, term, loops)
+        passes, first = self._sites[origin]
+        rows, own = join([np.zeros(term.n, int), *(term.view.counters[loop] for loop in loops)], passes)
+        if len(rows) != term.n:
+            raise Unknown("a term that has no place of its own")
+        return first[own] + (term.applied.element if term.applied else 0)
+
+    def _open(self, origin: Origin, term: Term, loops: list[Loop]) -> tuple[list[Array], Array]:
+        use, written = term.applied and term.applied.use, recognise(origin.written)
+        if origin.written.type.rank or (use and not written and any(use.vectorised)):
+            raise Unknown("a term that has no place of its own")
+        _, passes = self.world.view(term.view.expr).enter(origin.scope)
+        counts = np.bincount(apply(use, passes)[0], minlength=passes.n) if use else np.ones(passes.n, int)
+        first = self.ends[-1] + np.cumsum(counts) - counts
+        self.probes.append(Probe(origin.statement, origin.written, tuple(written.vectorised) if written else ()))
+        self.ends.append(self.ends[-1] + int(counts.sum()))
+        return [np.zeros(passes.n, int), *(passes.counters[loop] for loop in loops)], first
+
+
+@dataclass(frozen=True)
+class Pointwise:
+    """The log likelihood of each unit that LOO leaves out."""
+
+    units: Array
+    slots: Array
+    weights: Array
+    """Unit `units[i]` gets `weights[i]` times the number in slot `slots[i]`."""
+    log_jacobian: Array
+    """For each unit: from the scale that the program models to the data's own."""
+    cells: Array
+    """Each unit's first cell."""
+
+    def matrix(self, size: int) -> "scipy.sparse.csr_array":
+        return scipy.sparse.csr_array((self.weights, (self.units, self.slots)), shape=(len(self.cells), size))
+
+    def grouped(self, groups: Array) -> "Pointwise":
+        """With the units of each group left out together. A group of -1 is never left out."""
+        kept = groups >= 0
+        _, first, own = np.unique(groups[kept], return_index=True, return_inverse=True)
+        number = np.full(len(groups), -1)
+        number[kept] = np.argsort(np.argsort(first))[own]
+        rows, cells = kept[self.units], self.cells[kept][np.sort(first)]
+        log_jacobian = np.bincount(number[kept], self.log_jacobian[kept])
+        return Pointwise(number[self.units[rows]], self.slots[rows], self.weights[rows], log_jacobian, cells)
+
+
+def pointwise(likelihood: Likelihood, ledger: Ledger) -> Pointwise:
+    """With the smallest units that the program's terms allow."""
+    slots = np.concatenate([ledger.slots(share.term)[share.rows] for share in likelihood.shares])
+    cells, units = np.unique(np.concatenate([share.unit for share in likelihood.shares]), return_inverse=True)
+    log_jacobian = np.zeros(len(cells))
+    for claim in likelihood.claims:
+        np.add.at(log_jacobian, np.searchsorted(cells, claim.unit), claim.log_jacobian)
+    return Pointwise(units, slots, np.concatenate([share.weight for share in likelihood.shares]), log_jacobian, cells)

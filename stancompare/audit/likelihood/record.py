@@ -1,0 +1,165 @@
+"""The record of a program's likelihood: which observations it covers, and which rows of which terms belong to each."""
+
+import hashlib
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from stancompare.arrays import Array
+from stancompare.audit.doubts import Doubt, cell_names, named
+from stancompare.language.syntax import Place
+from stancompare.records import Outcome
+from stancompare.symbolic.graph import Variable, selected_by
+from stancompare.symbolic.ordering import Need, circular
+from stancompare.symbolic.terms import Term
+from stancompare.symbolic.views import World
+
+
+@dataclass(frozen=True)
+class Claim:
+    """Observations that one normalised form accounts for."""
+
+    place: Place
+    ids: Array
+    measure: str
+    """What the form is a probability or a density of: `real`, `count`, a kind of censoring, a constrained type..."""
+    unit: Array
+    """For each, the id of the first cell that it is left out with."""
+    log_jacobian: Array
+    detail: Array
+    """Whatever else must agree between two models: a derived value, a group, an interval's other end."""
+    derived: bool = False
+
+
+def plain_claim(place: Place, ids: Array, measure: str, detail: Array | None = None) -> Claim:
+    zeros = np.zeros(len(ids))
+    return Claim(place, ids, measure, ids, zeros, zeros if detail is None else detail)
+
+
+@dataclass(frozen=True)
+class Share:
+    """Rows of a term that add to the log likelihood of units."""
+
+    term: Term
+    rows: Array
+    unit: Array
+    weight: Array
+
+
+@dataclass(frozen=True)
+class Region:
+    """(low, high] of the integers; of the reals, an open interval or a point."""
+
+    low: float
+    high: float
+    inside: float
+    point: bool
+
+
+@dataclass
+class Likelihood:
+    world: World
+    claims: list[Claim] = field(default_factory=list)
+    shares: list[Share] = field(default_factory=list)
+    needs: list[Need] = field(default_factory=list)
+    repeated: list[tuple[str, float, int]] = field(default_factory=list)
+    """Censored observations that share one limit: the kind of censoring, the limit and their number."""
+    windows: list[tuple[Array, Array, Array]] = field(default_factory=list)
+    """Units that the user's own terms truncate, each to its (low, high]."""
+    regions: list[tuple[Region, list[Term]]] = field(default_factory=list)
+    """For observations whose value is branched on: the terms that each range of values would take."""
+    mixes: bool = False
+    """Whether a mixture has several densities, so that its maximum is not regular."""
+    standardised: Place | None = None
+    """Where the outcome is scaled by its own summaries, if it is."""
+
+    @property
+    def ids(self) -> Array:
+        return np.concatenate([claim.ids for claim in self.claims] or [np.zeros(0, np.int64)])
+
+    @property
+    def variables(self) -> frozenset[Variable]:
+        return frozenset(variable for variable, _ in self.world.variable_of(self.ids))
+
+    @property
+    def log_jacobian(self) -> float:
+        return float(sum(claim.log_jacobian.sum() for claim in self.claims))
+
+    @property
+    def size(self) -> int:
+        return len(self.ids) + sum(count for _, _, count in self.repeated)
+
+    @property
+    def dependent(self) -> bool:
+        """Whether one observation's density depends on another."""
+        variables = self.variables
+        return any(need.variables & variables for need in self.needs)
+
+    def new_units(self, count: int) -> Array:
+        """Ids for observations that have no cell of their own."""
+        first = self.world.cell_count + sum(count for _, _, count in self.repeated)
+        return first + np.arange(count)
+
+    def check(self) -> None:
+        """Raise a doubt unless the claims together are one normalised density."""
+        world, ids, variables = self.world, self.ids, self.variables
+        unique, count = np.unique(ids, return_counts=True)
+        twice = unique[count > 1]
+        for claim in self.claims:
+            summarised = {variable for variable, _ in world.variable_of(claim.ids)} if claim.derived else set()
+            direct = [
+                other.ids
+                for other in self.claims
+                if summarised & {v for v, _ in world.variable_of(other.ids)} and not other.derived
+            ]
+            twice = np.concatenate([twice, *direct])
+        if len(twice):
+            place = next(claim.place for claim in reversed(self.claims) if np.isin(claim.ids, twice).any())
+            message = (
+                f"{cell_names(world, twice)} enters the likelihood more than once. Give each observation one density."
+            )
+            raise Doubt("used-twice", message, place)
+        for share in self.shares:
+            term = share.term
+            chosen = selected_by(term.applied.variate.expr) if term.applied else frozenset()
+            if own := (term.counted_by | chosen) & variables:
+                message = f"The values of {named(own)} decide which of them are modelled, or with what weight."
+                raise Doubt("selected-by-outcome", message, term.place)
+        if need := circular(world, ids, self.needs):
+            message = (
+                f"The distribution of {cell_names(world, need.ids)} is computed from those same observations, "
+                "so it need not integrate to 1. It may depend on parameters, covariates and earlier observations."
+            )
+            raise Doubt("circular", message, need.place)
+
+    def outcome(self) -> Outcome:
+        world, parts, words = self.world, [repr(sorted(self.repeated))], []
+        for variable in sorted(self.variables, key=lambda variable: variable.name):
+            rows: dict[str, list[Array]] = {}
+            for claim in self.claims:
+                position = claim.ids - world.offsets[variable]
+                own = (position >= 0) & (position < world.size(variable))
+                values = world.data[variable.name].ravel()[position[own]] + 0.0
+                if own.any():
+                    measure = f"derived {claim.measure}" if claim.derived else claim.measure
+                    rows.setdefault(measure, []).append(np.column_stack([position[own], values, claim.detail[own]]))
+            tables = {measure: np.concatenate(pieces) for measure, pieces in sorted(rows.items())}
+            content = b"".join(
+                measure.encode() + table[np.argsort(table[:, 0])].tobytes() for measure, table in tables.items()
+            )
+            parts.append(hashlib.sha256(content).hexdigest())
+            words += [
+                _in_words(variable, measure, len(table), world.size(variable)) for measure, table in tables.items()
+            ]
+        words += [f"{count} {kind} {limit:g}" for kind, limit, count in sorted(self.repeated)]
+        key = hashlib.sha256(repr(sorted(parts)).encode()).hexdigest()[:20]
+        names = tuple(sorted(variable.name for variable in self.variables))
+        return Outcome(key=key, names=names, size=self.size, description="; ".join(words))
+
+
+def _in_words(variable: Variable, measure: str, count: int, size: int) -> str:
+    values = f"{count} value{'s' * (count != 1)}"
+    if measure.startswith("derived"):
+        return f"{values} computed from `{variable.name}`"
+    kind = {"real": "as a density", "count": "as probabilities", "counts": "given their totals"}.get(measure, measure)
+    return f"{values if count == size else f'{count} of the {size} values'} of `{variable.name}`, {kind}"

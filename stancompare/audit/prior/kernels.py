@@ -1,0 +1,88 @@
+"""What the hand-written terms of a prior amount to on each parameter cell."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from stancompare.arrays import Array
+from stancompare.audit.doubts import Doubt, named
+from stancompare.symbolic.dependence import only_parameter, parameters_of
+from stancompare.symbolic.functions import STEPS
+from stancompare.symbolic.graph import Variable, calls_of
+from stancompare.symbolic.terms import Term
+from stancompare.symbolic.views import World
+
+# Quadrature could step over a spike or a window that these can make.
+_UNSAFE = {"log_sum_exp", "sin", "cos", "tan", "tgamma", *STEPS}
+_SATURATING = {"exp", "exp2", "expm1", "inv_logit", "inv_cloglog", "Phi", "Phi_approx", "erf", "sinh", "cosh", "tanh"}
+
+
+@dataclass(frozen=True)
+class Kernel:
+    """Rows of a term, each a function of one parameter cell."""
+
+    term: Term
+    ids: Array
+    sources: Array | None = None
+    """If the user did not write it, the cell that left each row behind when it was integrated out."""
+
+    def as_written(self) -> "Kernel":
+        """Without what its own cells would leave behind, for when they are integrated numerically instead."""
+        if self.sources is None:
+            return self
+        keep = self.sources != self.ids
+        return Kernel(self.term.take(keep), self.ids[keep], self.sources[keep])
+
+    def at(self, world: World, variable: Variable, x: Array, cells: Array) -> Array:
+        """The sum of the rows on each of `cells` (sorted ids) when it has the values x: (cells, points)."""
+        rows = np.flatnonzero(np.isin(self.ids, cells))
+        out = np.zeros((len(cells), x.shape[1]))
+        if len(rows):
+            values = (
+                np.empty((world.size(variable), x.shape[1]))
+                if len(cells) > 1
+                else np.broadcast_to(x, (world.size(variable), x.shape[1]))
+            )
+            if len(cells) > 1:
+                values[cells - world.offsets[variable]] = x
+            term = self.term.take(rows)
+            with np.errstate(invalid="ignore"):
+                np.add.at(
+                    out, np.searchsorted(cells, self.ids[rows]), term.values(world.at({variable: values}, x.shape[1]))
+                )
+        return out
+
+
+def on_one_cell(term: Term) -> Kernel:
+    views = term.applied.operands + term.applied.limits if term.applied else [term.view]
+    cells = np.array([only_parameter(view) for view in views])
+    ids = cells.max(axis=0)
+    if (ids < 0).any() or ((cells != ids) & (cells != -1)).any():
+        raise Doubt(
+            "unknown-term",
+            f"This term ties {named(parameters_of(term.view))} together in a way whose total mass is not known. "
+            "State each parameter's prior with one of Stan's distributions.",
+            term.place,
+        )
+    return Kernel(term, ids)
+
+
+def safe_to_integrate(term: Term) -> bool:
+    bumps = [calls_of(node.args[0], {"square", "abs", ".^"}) for node in calls_of(term.view.expr, {"exp"})]
+    return not calls_of(term.view.expr, _UNSAFE) and not any(bumps)
+
+
+def may_overflow(term: Term) -> bool:
+    return bool(calls_of(term.view.expr, _SATURATING))
+
+
+def hand_written(term: Term, data: frozenset[Variable] = frozenset()) -> Doubt:
+    about = f"reads {named(data)} and " if data else ""
+    return Doubt(
+        "unknown-term",
+        f"This hand-written term {about}may be part of the likelihood, whose constants cannot be checked. Use one of "
+        "Stan's distributions. If it is a prior, or one observation's whole density in a loop, name the outcome "
+        "with --outcome. If it is normalised in another way, say so with --trust.",
+        term.place,
+        "y ~ normal(mu, sigma);  // or whichever distribution it stands for",
+    )

@@ -1,0 +1,386 @@
+"""The total mass of the prior as it is written.
+
+A cell with one known density, in a graph with no cycle, is integrated out exactly. That can leave a factor behind
+on the cell itself (a missing Jacobian) or on a parent (a range or a scale that depends on it). Where those factors
+and the hand-written terms on a cell do not cancel, the cell must stand alone, and is integrated numerically.
+"""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from stancompare.arrays import Array
+from stancompare.audit import ambiguity
+from stancompare.audit.doubts import Doubt, cell_names, named
+from stancompare.audit.likelihood.mixtures import weigh
+from stancompare.audit.prior.constrained import settle_constrained
+from stancompare.audit.prior.kernels import Kernel, may_overflow, on_one_cell, safe_to_integrate
+from stancompare.audit.prior.linear import settle_gaussian
+from stancompare.audit.prior.multivariate import multivariate_factors
+from stancompare.audit.prior.quadrature import Integral, integrate
+from stancompare.audit.prior.record import Factor, Improper, Piece, Prior
+from stancompare.audit.prior.truncation import image, kept_by_parent, limits, log_kept, truncated
+from stancompare.audit.roles import Sorted, Stated
+from stancompare.audit.suggestions import number, on_each_cell
+from stancompare.language.syntax import INT, Place
+from stancompare.symbolic.canonical import Unknown
+from stancompare.symbolic.dependence import varying
+from stancompare.symbolic.functions import INF
+from stancompare.symbolic.graph import Variable, call, carries, reads
+from stancompare.symbolic.ordering import Need, circular
+from stancompare.symbolic.random_points import bounds, same, within
+from stancompare.symbolic.terms import Splitter, Term, whole_term
+from stancompare.symbolic.transforms import Path, paths
+from stancompare.symbolic.views import View, World, join
+
+POINTS = np.array([[0.0, -9.1, -2.3, -0.7, 0.4, 1.3, 3.1, 11.7]])
+"""On the unconstrained scale, where kernels are compared."""
+FAR = np.outer([-1, 1], np.geomspace(20, 1e8, 8)).reshape(1, -1)
+MOST_INTEGRALS = 500
+
+
+def prior_mass(found: Sorted, parameters: list[Variable], trial: World, *, named_outcome: bool) -> Prior:
+    """Doubts go into `found`. What depends on a doubtful term is left out of the result."""
+    return _Mass(found, trial, named_outcome).run([variable for variable in parameters if trial.size(variable)])
+
+
+class _Mass:
+    def __init__(self, found: Sorted, trial: World, named_outcome: bool) -> None:
+        self.found, self.trial, self.world = found, trial, found.likelihood.world
+        self.named_outcome = named_outcome
+        self.prior = Prior()
+        self.kernels: list[Kernel] = []
+        self.mixed = np.zeros(0, np.int64)
+        """The cells that a mixture covers."""
+        self.left = np.zeros(self.world.cell_count)
+        """For each cell, the constant that integrating it out leaves behind."""
+        self.handed_up = np.zeros(self.world.cell_count, bool)
+        """The cells whose cut is a factor on the parameter that bounds them."""
+
+    def run(self, parameters: list[Variable]) -> Prior:
+        found = self.found
+        for one in found.stated:
+            assert one.term.applied is not None
+            applied = one.term.applied.take(one.path.rows)
+            views = applied.arguments + applied.limits + [step.other for step in one.path.steps if step.other]
+            self.prior.needs += [Need(one.path.ids, view, one.term.place) for view in views]
+        for term in found.prior_mixtures:
+            with found.doubting(term):
+                self.mixture(term)
+        tied = frozenset[Variable]()
+        with suppress(Unknown):  # the ties are then doubted one by one
+            tied = settle_gaussian(self.prior, found, named_outcome=self.named_outcome)
+        for term in (term for term in found.kernels if not term.reads & tied):
+            with found.doubting(term):
+                self.kernels.append(on_one_cell(term))
+
+        # Children leave factors on their parents, so all are looked at before any cell is settled.
+        standard = []
+        for variable in (variable for variable in parameters if variable not in tied):
+            stated = [one for one in found.stated if one.path.variable is variable]
+            with found.doubting(*(one.term for one in stated)):
+                if not variable.type.plain:
+                    raise Unknown(f"the {variable.type.base} parameter `{variable.name}`")
+                if variable.declared.constraint:
+                    settle_constrained(self.prior, variable, stated, self.world, self.trial, found.renormalised)
+                else:
+                    standard.append((variable, *self.leave_factors(variable, stated)))
+        for term in self.prior.leftovers:
+            with found.doubting(term):
+                self.kernels.append(replace(on_one_cell(term), sources=np.full(term.n, -1)))
+        for variable, exact, others in standard:
+            with found.doubting(*(one.term for one in exact + others)):
+                self.settle(variable, exact, others)
+        for kernel in self.kernels:
+            with found.doubting(kernel.term):
+                if kernel.term.reads & tied:
+                    raise Unknown(f"the mass that other priors leave on {named(tied)}")
+                if constrained := [
+                    variable for variable, _ in self.world.variable_of(kernel.ids) if variable.declared.constraint
+                ]:
+                    message = f"The mass of a hand-written term on the constrained {named(constrained)} is not known."
+                    raise Doubt("constrained-prior", message, kernel.term.place)
+        with found.doubting():
+            self.check_order()
+        return self.prior
+
+    def check_order(self) -> None:
+        # A cell that was integrated numerically stands alone, whatever its densities read of it.
+        alone = [factor.ids.ravel() for factor in self.prior.factors if factor.kind in ("remainder", "improper")]
+        skipped = np.concatenate([np.zeros(0, np.int64), *alone])
+        kept = [np.flatnonzero(~np.isin(need.ids, skipped)) for need in self.prior.needs]
+        needs = [
+            Need(need.ids[rows], need.view.take(rows), need.place)
+            for need, rows in zip(self.prior.needs, kept, strict=True)
+        ]
+        ids = np.concatenate([skipped[:0], *(need.ids for need in needs)])
+        if need := circular(self.world, ids[np.sort(np.unique(ids, return_index=True)[1])], needs):
+            message = (
+                f"The prior of {cell_names(self.world, need.ids)} depends on parameters whose priors depend on it in "
+                "turn, "
+                "so the product need not integrate to 1."
+            )
+            raise Doubt("circular", message, need.place)
+
+    def mixture(self, term: Term) -> None:
+        def mass(part: Term, _: Array) -> tuple[Array, Array, Array] | None:
+            assert part.applied is not None
+            if not reads(part.applied.variate.expr):
+                return None
+            own = [] if part.applied.use.rule.ranks[0] else list(paths(part.applied.variate))
+            if len(own) != 1 or own[0].steps or own[0].variable.declared.constraint or len(own[0].rows) != part.n:
+                raise Unknown("a mixture prior on anything but plain parameters")
+            needs.extend(Need(own[0].ids, view, part.place) for view in part.applied.arguments + part.applied.limits)
+            return log_kept(part, own[0], self.trial, [])[:, None], own[0].rows, own[0].ids
+
+        needs: list[Need] = []
+        form = weigh([(term, np.arange(term.n))], term.n, mass, self.trial, self.found.observed)
+        if form.uneven or not same(np.exp(form.log_mass), np.exp(form.log_mass[:, :1])).all():
+            raise Doubt("mixture", "The mass of this mixture prior depends on the parameters.", term.place)
+        for owner, view in form.weights:
+            rows, cells = join([owner], [form.owners])
+            needs.append(Need(form.ids[cells], view.take(rows), term.place))
+        self.prior.needs += needs
+        self.mixed = np.append(self.mixed, form.ids)
+        reason = f"The mixture prior of {cell_names(self.world, form.ids)} does not integrate to 1 between its bounds."
+        self.prior.pieces.append(Piece("cut-prior", float(form.log_mass[:, 0].sum()), reason, term.place))
+        for variable, own in self.world.variable_of(form.ids):
+            self.prior.factors.append(Factor("mixture", variable, form.ids[own, None], place=term.place))
+
+    def leave_factors(self, variable: Variable, stated: list[Stated]) -> tuple[list[Stated], list[Stated]]:
+        """Part a variable's densities into those that integrate out exactly and the others."""
+        offset, place = self.world.offsets[variable], variable.declared.place
+        cells = offset + np.arange(self.world.size(variable))
+        given = np.concatenate([self.mixed[np.isin(self.mixed, cells)], *(one.path.ids for one in stated)])
+        count = np.bincount(given - offset, minlength=len(cells))
+        if (count[np.isin(cells, self.mixed)] > 1).any():
+            raise Unknown(f"a mixture prior on `{variable.name}` beside another prior")
+        exact, others = [], []
+        for one in stated:
+            good = (count[one.path.ids - offset] == 1) & (one.term.coefficient[one.path.rows] == 1)
+            good &= image(one.path, self.trial) is not None
+            exact += [Stated(one.term, one.path.take(good))] if good.any() else []
+            others += [Stated(one.term, one.path.take(~good))] if not good.all() else []
+        for one in exact:
+            for factor, view in one.path.log_slope():
+                self.leave(view, -factor, one.path.ids, one.term.place)
+            renormalised = any(match.density is one.term for match in self.found.renormalised)
+            if not renormalised and (kept := kept_by_parent(one.term, one.path, self.world)):
+                if self.may_be_latent(variable) or self.has_measured_bounds(variable):
+                    raise ambiguity.latent_or_prior(variable, one.term.place)
+                self.leave(kept, 1, one.path.ids, one.term.place)
+                self.handed_up[one.path.ids] = True
+
+        ends = limits(Path(cells, variable, cells), self.world)
+        self.prior.needs += [Need(cells, view, place) for view in ends]
+        if len(ends) == 2 and (rows := np.flatnonzero((count == 0) & (varying(ends[0]) | varying(ends[1])))).size:
+            width = call("log", call("-", ends[1].expr, ends[0].expr))
+            self.leave(self.world.cells(variable, rows, width), 1, cells[rows], place)
+        return exact, others
+
+    def may_be_latent(self, variable: Variable) -> bool:
+        """Tell whether the likelihood does not use a parameter, which may then stand for an observation."""
+        terms = [*(share.term for share in self.found.likelihood.shares), *self.found.unknown]
+        return variable not in self.prior.above(self.world, *(term.reads for term in terms))
+
+    @staticmethod
+    def has_measured_bounds(variable: Variable) -> bool:
+        ends = filter(None, (variable.declared.lower, variable.declared.upper))
+        return any(ambiguity.measurements(reads(end)) for end in ends)
+
+    def leave(self, view: View, factor: float, sources: Array, place: Place) -> None:
+        """Note what integrating out the cells `sources` leaves behind."""
+        for part in Splitter().split(whole_term(view, place).to(view, factor)):
+            moving = varying(part.view)
+            fixed = part.take(~moving)
+            np.add.at(self.left, sources[fixed.parent], fixed.values(self.trial)[:, 0])
+            if moving.any():
+                self.kernels.append(replace(on_one_cell(part.take(moving)), sources=sources[part.parent[moving]]))
+
+    def settle(self, variable: Variable, exact: list[Stated], others: list[Stated]) -> None:
+        world, place = self.world, variable.declared.place
+        cells = world.offsets[variable] + np.arange(world.size(variable))
+        low, high = bounds(self.trial, variable)
+        moving = np.any(
+            [np.zeros(len(cells), bool), *map(varying, limits(Path(cells, variable, cells), world))], axis=0
+        )
+        kernels = [kernel for kernel in self.kernels if np.isin(kernel.ids, cells).any()]
+        points = within(POINTS, low[:, :1], high[:, :1])
+        heights, numeric = np.zeros(points.shape), np.zeros(len(cells), bool)
+        with np.errstate(invalid="ignore"):
+            for kernel in kernels:
+                heights += (added := kernel.at(world, variable, points, cells))
+                # A term that these points do not move has its effect elsewhere, where nothing is known to cancel it.
+                unseen = (np.ptp(added, axis=1) < 1e-4) | (not safe_to_integrate(kernel.term))
+                numeric |= unseen & np.isin(cells, kernel.ids)
+            numeric |= ~(np.abs(heights - heights[:, :1]) < 1e-7).all(axis=1)
+        numeric |= np.isin(cells, [cell for one in others for cell in one.path.ids])
+        numeric |= np.isin(cells, self.mixed) & (heights[:, 0] != 0)
+        if (numeric & (moving | np.isin(cells, self.mixed))).any():
+            raise Unknown(
+                f"the hand-written prior on `{variable.name}`, beside a mixture or bounds that depend on parameters"
+            )
+        if numeric.any():
+            rows = [(one.term, one.path.rows[numeric[one.path.ids - cells[0]]]) for one in exact + others]
+            densities = [on_one_cell(term.take(np.unique(own))) for term, own in rows if len(own)]
+            written = densities + [kernel.as_written() for kernel in kernels]
+            if doubted := self.remainder(variable, cells[numeric], low[numeric, 0], high[numeric, 0], written):
+                self.kernels = [kernel for kernel in self.kernels if kernel.term not in doubted]
+                return self.settle(variable, exact, others)
+        constant = heights[:, 0] + self.left[cells]
+
+        flat = ~numeric & ~np.isin(cells, self.mixed)
+        for one in exact:
+            path = one.path.take(~numeric[one.path.ids - cells[0]])
+            flat[path.ids - cells[0]] = False
+            if len(path.ids):
+                self.exact(one.term, path, constant[path.ids - cells[0]].sum())
+        bounded = np.isfinite(high - low).all(axis=1)
+        if (own := flat & bounded).any():
+            log_mass = np.log(high - low)[own & ~moving, 0].sum() + constant[own].sum()
+            reason = (
+                f"{cell_names(world, cells[own])} has bounds and no prior statement, so its prior is uniform between "
+                "them."
+            )
+            instead = on_each_cell(variable, f"uniform({number(low[own][0, 0])}, {number(high[own][0, 0])})")
+            alike = not moving.any() and own.all() and not (np.ptp(low) or np.ptp(high))
+            self.prior.pieces.append(
+                Piece("bounds-only", float(log_mass), reason, place, instead if alike else None, variable)
+            )
+            self.prior.factors.append(Factor("flat", variable, cells[own, None]))
+        if (own := flat & ~bounded).any():
+            shape = None if moving[own].any() else _shape(low[own, 0], high[own, 0], np.zeros((own.sum(), POINTS.size)))
+            self.improper(Improper(variable, cells[own], "no-prior", "has no prior", place, shape, constant[own].sum()))
+
+    def improper(self, improper: Improper) -> None:
+        self.prior.improper.append(improper)
+        self.prior.factors.append(Factor("improper", improper.variable, improper.ids[:, None]))
+
+    def exact(self, term: Term, path: Path, constant: float) -> None:
+        assert term.applied is not None
+        names, rule = cell_names(self.world, path.ids), term.applied.use.rule
+        if rule.ranks[0]:
+            self.prior.factors += multivariate_factors(term, path, self.found.stated, self.trial)
+        else:
+            handed_up = self.handed_up[path.ids].all()
+            kept = 0.0 if handed_up else float(log_kept(term, path, self.trial, self.found.renormalised).sum())
+            if kept and self.may_be_latent(path.variable) and self.has_measured_bounds(path.variable):
+                raise ambiguity.latent_or_prior(path.variable, term.place)
+            reason = f"The bounds of {names} cut its prior."
+            self.prior.pieces += (
+                [Piece("cut-prior", kept, reason, term.place, truncated(term, path, self.trial))] if kept else []
+            )
+            applied = term.applied.take(path.rows)
+            self.prior.factors.append(
+                Factor("density", path.variable, path.ids[:, None], applied, path.steps, place=term.place)
+            )
+        reason = f"The prior of {names} is stated on a transform of it, or with a constant factor."
+        self.prior.pieces.append(Piece("transformed-prior", float(constant), reason, term.place))
+
+    def remainder(self, variable: Variable, cells: Array, low: Array, high: Array, kernels: list[Kernel]) -> list[Term]:
+        """Integrate the terms on these cells numerically. If some may be likelihood, doubt and give those instead."""
+        world = self.world
+        kernels = [kernel for kernel in kernels if np.isin(kernel.ids, cells).any()]
+        if not all(safe_to_integrate(kernel.term) for kernel in kernels):
+            raise Unknown("the mass of a hand-written prior that may have spikes, steps or waves")
+
+        def log_density(x: Array, own: Array, some: list[Kernel] = kernels) -> Array:
+            with np.errstate(invalid="ignore"):
+                return np.sum([kernel.at(world, variable, x, own) for kernel in some], axis=0)
+
+        def of_cell(row: int, x: Array) -> Array:
+            return log_density(x[None], cells[row : row + 1])[0]
+
+        near, distant = (within(free, low[:, None], high[:, None]) for free in (POINTS, FAR))
+        heights, far = log_density(near, cells), log_density(distant, cells)
+        # Cells whose kernels are the same function are integrated once. Only numbers can show that they are.
+        distinct = np.where(np.isfinite(heights).sum(axis=1) < 3, cells, 0)
+        _, first, kind = np.unique(
+            np.nan_to_num(np.column_stack([low, high, distinct, heights, far])),
+            axis=0,
+            return_index=True,
+            return_inverse=True,
+        )
+        if len(first) > MOST_INTEGRALS:
+            raise Unknown(f"over {MOST_INTEGRALS} different hand-written priors on `{variable.name}`")
+        overflows = any(may_overflow(kernel.term) for kernel in kernels)
+        integrals = [integrate(partial(of_cell, row), low[row], high[row], may_overflow=overflows) for row in first]
+        along_range = np.sort(np.hstack([near, distant]), axis=1)
+        if not self.is_normalised(kernels, [integrals[at] for at in kind.ravel()]) and (
+            doubted := self.doubt_likelihood(variable, cells, kernels, partial(log_density, along_range, cells))
+        ):
+            return doubted
+        place, log_mass = kernels[-1].term.place, 0.0
+        for at, (row, integral) in enumerate(zip(first, integrals, strict=True)):
+            own = kind.ravel() == at
+            if integral.log_mass == INF:
+                shape = (
+                    _shape(low[own], high[own], heights[own] - heights[own, :1])
+                    if np.isfinite(heights[row, 0])
+                    else None
+                )
+                reason = "has a prior whose total mass is infinite"
+                self.improper(
+                    Improper(variable, cells[own], "improper-prior", reason, place, shape, heights[own, 0].sum())
+                )
+            else:
+                log_mass += own.sum() * integral.log_mass
+                self.prior.factors.append(
+                    Factor("remainder", variable, cells[own, None], integral=integral, place=place)
+                )
+        bounding = any(
+            kernel.sources is not None and np.isin(kernel.sources, np.flatnonzero(self.handed_up)).any()
+            for kernel in kernels
+        )
+        beside = "the priors that it bounds" if bounding else "every term on it"
+        reason = f"The prior of {cell_names(world, cells)}, with {beside}, does not integrate to 1."
+        self.prior.pieces.append(Piece("integrated-prior", float(log_mass), reason, place, alone=variable))
+        return []
+
+    def is_normalised(self, kernels: list[Kernel], integrals: list[Integral]) -> bool:
+        """Tell whether several terms, with the constants beside them, have a mass of 1, as only a prior would."""
+        places = {kernel.term.place for kernel in kernels}
+        constants = [term.values(self.trial)[:, 0].sum() for term in self.found.constants if term.place in places]
+        log_mass = sum(integral.log_mass for integral in integrals) + sum(constants)
+        return len(kernels) + len(constants) > 1 and abs(log_mass) < 1e-6
+
+    def doubt_likelihood(
+        self, variable: Variable, cells: Array, kernels: list[Kernel], heights: Callable[[list[Kernel]], Array]
+    ) -> list[Term]:
+        """Doubt, and give, the terms on these cells that could also be part of the likelihood."""
+        found, written = self.found, [kernel for kernel in kernels if kernel.sources is None]
+        densities = [kernel for kernel in written if kernel.term.is_density or ambiguity.is_declared_prior(kernel.term)]
+        with_prior = [kernel.ids for kernel in densities if not (kernel.term.effect and kernel.term.effect.jacobian)]
+        has_prior = np.concatenate([cells[:0], *with_prior])
+        if len(np.unique(has_prior)) < len(has_prior) and not self.named_outcome:
+            for kernel in densities:
+                if ambiguity.may_be_measurement(kernel.term):
+                    found.ambiguous.append(kernel.term)
+                    raise ambiguity.prior_or_likelihood(kernel.term, variable)
+        by_hand, doubted = [kernel for kernel in written if kernel not in densities], []
+        for place in dict.fromkeys(kernel.term.place for kernel in by_hand):
+            statement = [kernel for kernel in by_hand if kernel.term.place == place]
+            terms, added = [kernel.term for kernel in statement], heights(statement)
+            # A parameter that has a prior already needs no other, so a further term may be anything.
+            extra = any(np.isin(kernel.ids, has_prior).any() for kernel in statement)
+            censors = any(ambiguity.may_be_censoring(term, added, cells, found) for term in terms)
+            if extra or censors or any(map(_counts_observations, statement)):
+                doubted += terms
+                with found.doubting(*terms):
+                    raise ambiguity.prior_or_likelihood(terms[0], variable)
+        found.ambiguous += doubted
+        return doubted
+
+
+def _counts_observations(kernel: Kernel) -> bool:
+    """Tell whether a term is added several times to one cell, or is weighted by a count, as `-N * log(sigma)` is."""
+    term = kernel.term
+    counts = carries(term.view.expr) | (term.counted_by if len(kernel.ids) == 1 else frozenset())
+    return len(np.unique(kernel.ids)) < len(kernel.ids) or any(variable.type == INT for variable in counts)
+
+
+def _shape(low: Array, high: Array, heights: Array) -> str:
+    return repr((np.column_stack([low, high, heights]).round(7) + 0.0).tolist())

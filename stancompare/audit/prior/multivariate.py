@@ -1,0 +1,44 @@
+"""A multivariate prior on free parameters. Its variate may be put together from several, as in `[a[j], b[j]]'`."""
+
+import numpy as np
+
+from stancompare.arrays import Array
+from stancompare.audit.doubts import Doubt, cell_names
+from stancompare.audit.prior.record import Factor
+from stancompare.audit.prior.truncation import image
+from stancompare.audit.roles import Stated
+from stancompare.symbolic.terms import Term
+from stancompare.symbolic.transforms import Path, paths
+from stancompare.symbolic.views import World
+
+
+def multivariate_factors(term: Term, path: Path, stated: list[Stated], trial: World) -> list[Factor]:
+    """For the cells of one path. Raises a doubt unless they fill the whole space together with the term's others."""
+    assert term.applied is not None
+    rows = np.unique(path.rows)
+    applied = term.applied.take(rows)
+    row, elements = applied.variate.elements()
+    whole = elements.n == sum(np.isin(one.path.rows, rows).sum() for one in stated if one.term is term)
+    low, high = image(path, trial) or (0, 0)
+    if (
+        applied.use.rule.variate not in ("vector", "matrix")
+        or not whole
+        or np.isfinite(low).any()
+        or np.isfinite(high).any()
+    ):
+        names = cell_names(trial, path.ids)
+        message = f"`{applied.use.family}` is not normalised over the range that {names} is declared to have."
+        raise Doubt("constrained-prior", message, term.place)
+
+    ids: Array = np.full(elements.n, -1)
+    for own in (own for own in paths(elements) if not own.steps):
+        ids[own.rows] = own.ids
+    if (ids < 0).any() or np.ptp(np.bincount(row)):
+        return [Factor("mixture", path.variable, path.ids[:, None], place=term.place)]
+    ids = ids.reshape(len(rows), -1)
+    leads = np.flatnonzero(np.isin(ids[:, 0], path.ids))
+    factors = [
+        Factor("density", path.variable, ids[leads], applied.take(leads), place=term.place),
+        Factor("part", path.variable, np.setdiff1d(path.ids, ids[leads])[:, None], place=term.place),
+    ]
+    return [factor for factor in factors if len(factor.ids)]

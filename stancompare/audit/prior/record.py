@@ -1,0 +1,75 @@
+"""The record of a program's prior: its factors, and the pieces of its total mass."""
+
+from dataclasses import dataclass, field
+
+from stancompare.arrays import Array
+from stancompare.audit.prior.quadrature import Integral
+from stancompare.language.syntax import Place
+from stancompare.symbolic.evaluate import Applied
+from stancompare.symbolic.graph import Variable
+from stancompare.symbolic.ordering import Need
+from stancompare.symbolic.terms import Term
+from stancompare.symbolic.transforms import Step
+from stancompare.symbolic.views import World
+
+
+@dataclass(frozen=True, eq=False)
+class Piece:
+    """A part of the prior's log mass, with the reason for it."""
+
+    code: str
+    log_mass: float
+    reason: str
+    place: Place
+    instead: str | None = None
+    alone: Variable | None = None
+    """It holds only if no unknown term is this variable's prior."""
+
+
+@dataclass(frozen=True, eq=False)
+class Factor:
+    """The normalised distribution of some cells, given those before them."""
+
+    kind: str
+    """`density`, `flat`, `remainder`, `improper`, `part` for cells that another factor's vector holds, or
+    `mixture` for any that cannot be drawn from."""
+    variable: Variable
+    ids: Array
+    """One row for each draw from it: (rows, cells)."""
+    applied: Applied | None = None
+    steps: tuple[Step, ...] = ()
+    integral: Integral | None = None
+    place: Place | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Improper:
+    variable: Variable
+    ids: Array
+    code: str
+    reason: str
+    place: Place
+    shape: str | None = None
+    """Equal for two improper priors exactly when one is a multiple of the other. None if it cannot be shared."""
+    log_height: float = 0.0
+    """At a fixed point. Taking it out makes priors of the same shape equal."""
+
+
+@dataclass
+class Prior:
+    pieces: list[Piece] = field(default_factory=list)
+    factors: list[Factor] = field(default_factory=list)
+    improper: list[Improper] = field(default_factory=list)
+    needs: list[Need] = field(default_factory=list)
+    leftovers: list[Term] = field(default_factory=list)
+    """What integrating a cell out leaves behind as a function of the parameters."""
+
+    def above(self, world: World, *groups: frozenset[Variable]) -> frozenset[Variable]:
+        """These variables and all that their priors and bounds rest on, which a further term on them could confine."""
+        found, before = frozenset[Variable]().union(*groups), 0
+        while len(found) > before:
+            before = len(found)
+            for need in self.needs:
+                if any(variable in found for variable, _ in world.variable_of(need.ids)):
+                    found |= need.variables
+        return found

@@ -1,0 +1,203 @@
+"""Independent draws from a program's normalised prior, each cell after the cells that it depends on."""
+
+import numpy as np
+import scipy
+
+from stancompare.arrays import Array
+from stancompare.audit.prior.constrained import blocks, kind_of
+from stancompare.audit.prior.record import Factor, Prior
+from stancompare.audit.prior.truncation import image, limits
+from stancompare.symbolic.canonical import Unknown
+from stancompare.symbolic.dependence import NONE, latest
+from stancompare.symbolic.evaluate import Applied
+from stancompare.symbolic.graph import Variable
+from stancompare.symbolic.random_points import bounds, within
+from stancompare.symbolic.transforms import Path
+from stancompare.symbolic.views import View, World
+
+
+def prior_draws(prior: Prior, world: World, parameters: list[Variable], n: int, rng: np.random.Generator) -> Array:
+    """(n, values), in the order of Stan's output. An improper prior gets values of widely different sizes."""
+    values = {variable: np.full((world.size(variable), n), np.nan) for variable in parameters}
+    waiting = {variable: np.zeros(world.size(variable)) for variable in parameters}
+    world = world.at(values, n)
+    groups = _groups([factor for factor in prior.factors if factor.kind != "part"])
+    pending = {factor: np.arange(len(factor.ids)) for group in groups for factor in group}
+    while any(map(len, pending.values())):
+        before = sum(map(len, pending.values()))
+        for group in groups:
+            ready = {factor: _ready(factor, pending[factor], world, waiting) for factor in group}
+            if len(group) > 1 or group[0].variable.declared.constraint:
+                ready = ready if all(rows.all() for rows in ready.values()) else {}
+            rows = {factor: pending[factor][own] for factor, own in ready.items() if own.any()}
+            with np.errstate(all="ignore"):
+                _fill(rows, world, values, rng)
+            for factor, own in rows.items():
+                for variable, its in world.variable_of(ids := factor.ids[own]):
+                    waiting[variable][ids[its] - world.offsets[variable]] = NONE
+                pending[factor] = np.setdiff1d(pending[factor], own)
+        if sum(map(len, pending.values())) == before:
+            raise Unknown("the order in which to draw the parameters")
+    # Stan lists a variable's values with the first index fastest.
+    columns = [values[variable].reshape(*world.shapes[variable], n).T.reshape(n, -1) for variable in parameters]
+    return np.hstack([np.empty((n, 0)), *columns])
+
+
+def _groups(factors: list[Factor]) -> list[list[Factor]]:
+    """The factors of a constrained variable are drawn together."""
+    groups: dict[object, list[Factor]] = {}
+    for factor in factors:
+        groups.setdefault(factor.variable if factor.variable.declared.constraint else factor, []).append(factor)
+    return list(groups.values())
+
+
+def _path(factor: Factor, rows: Array) -> Path:
+    return Path(rows, factor.variable, factor.ids[rows, 0], tuple(step.take(rows) for step in factor.steps))
+
+
+def _ready(factor: Factor, rows: Array, world: World, waiting: dict[Variable, Array]) -> Array:
+    path = _path(factor, rows)
+    parents = limits(path, world) + [step.other for step in path.steps if step.other]
+    if factor.applied:
+        parents += factor.applied.take(rows).arguments + factor.applied.take(rows).limits
+    return np.all([np.ones(len(rows), bool), *(latest(view, waiting) == NONE for view in parents)], axis=0)
+
+
+def _fill(rows: dict[Factor, Array], world: World, values: dict[Variable, Array], rng: np.random.Generator) -> None:
+    if not rows:
+        return
+    variable = next(iter(rows)).variable
+    own, offset, kind = values[variable], world.offsets[variable], kind_of(variable)
+
+    def draw(into: dict[Variable, Array]) -> Array:
+        for factor, chosen in rows.items():
+            ids, drawn = factor.ids[chosen], _draw(factor, chosen, world, rng)
+            for holder, its in world.variable_of(ids):
+                into[holder][ids[its] - world.offsets[holder]] = np.broadcast_to(drawn, (*ids.shape, world.width))[its]
+        return into[variable]
+
+    draw(values)
+    if kind == "sum_to_zero":
+        shaped = own.reshape(*world.shapes[variable], -1)
+        for axis in (-2, -3)[: 1 + (variable.type.base == "matrix")]:
+            shaped -= shaped.mean(axis=axis, keepdims=True)
+    elif kind.endswith("ordered"):
+        cells = blocks(world, variable) - offset
+        # Sorting is exact for identical priors. Unlike ones are drawn again until they come out in order.
+        alike = len(rows) == 1 and all(_alike(factor, cells.shape, world) for factor in rows)
+        for _ in range(0 if alike or any(factor.kind == "improper" for factor in rows) else 10_000):
+            disordered = (np.diff(own[cells], axis=1) <= 0).any(axis=1, keepdims=True)
+            if not disordered.any():
+                break
+            own[cells] = np.where(disordered, draw({variable: own.copy()})[cells], own[cells])
+        else:
+            if not alike and all(factor.kind != "improper" for factor in rows):
+                raise Unknown(f"draws of `{variable.name}` that are in order")
+        own[cells] = np.sort(own[cells], axis=1)
+
+
+def _alike(factor: Factor, shape: tuple[int, ...], world: World) -> bool:
+    arguments = factor.applied.within(world).arguments if factor.applied else []
+    return not any(
+        np.ptp(view.values()[np.argsort(factor.ids[:, 0])].reshape(*shape, -1), axis=1).any() for view in arguments
+    )
+
+
+def _draw(factor: Factor, rows: Array, world: World, rng: np.random.Generator) -> Array:
+    """(rows, cells, draws)."""
+    shape, kind = (len(rows), factor.ids.shape[1], world.width), kind_of(factor.variable)
+    if factor.kind == "mixture" or (
+        factor.kind == "improper" and kind not in ("", "ordered", "positive_ordered", "sum_to_zero")
+    ):
+        raise Unknown(f"draws from the prior of `{factor.variable.name}`")
+    if factor.applied and factor.applied.use.rule.ranks[0]:
+        try:
+            return np.moveaxis(_multivariate(factor.applied.take(rows).within(world), shape, rng), 1, -1).reshape(shape)
+        except ValueError:
+            raise Unknown(f"draws of `{factor.variable.name}` from a prior with invalid arguments") from None
+    if factor.kind == "flat" and kind:
+        return np.moveaxis(_uniform_on(kind, shape, rng), 1, -1).reshape(shape)
+    uniform, path = rng.random(shape[::2]), _path(factor, rows)
+    low, high = bounds(world, factor.variable, path.ids - world.offsets[factor.variable])
+    if factor.integral and factor.integral.quantile:
+        return factor.integral.quantile(uniform)[:, None]
+    if factor.applied is None:
+        wide = within(
+            rng.normal(size=uniform.shape) * np.where(np.isfinite(low + high), 1, 10 ** (uniform - 0.5)), low, high
+        )
+        return (low + uniform * (high - low) if factor.kind == "flat" else wide)[:, None]
+    applied = factor.applied.take(rows).within(world)
+    law, (first, last), (low, high) = applied.law(), applied.window(), image(path, world) or (low, high)
+    low, high = np.maximum(low, first), np.minimum(high, last)
+    upper = law.sf(low) < 0.5
+    x = law.ppf(law.cdf(low) + uniform * (law.cdf(high) - law.cdf(low)))
+    if upper.any():
+        x = np.where(upper, law.isf(law.sf(high) + uniform * (law.sf(low) - law.sf(high))), x)
+    for step in reversed(path.steps):
+        x = step.backward(x, world)
+    return x[:, None]
+
+
+def _argument(view: View, k: int) -> Array:
+    """(rows, draws, ...), with the argument's own dimensions last."""
+    values = view.elements()[1].values()
+    shaped = np.broadcast_to(values, (len(values), view.world.width)).reshape(
+        view.n, *[k] * (view.expr.type.rank - len(view.at)), -1
+    )
+    return np.moveaxis(shaped, -1, 1)
+
+
+def _multivariate(applied: Applied, shape: tuple[int, int, int], rng: np.random.Generator) -> Array:
+    """(rows, draws, ...)."""
+    family, (rows, cells, n) = applied.use.family, shape
+    k = cells if applied.use.rule.ranks[0] == 1 else round(cells**0.5)
+    *first, last = (_argument(view, k) for view in applied.arguments)
+    if family == "dirichlet":
+        return scipy.special.softmax(np.log(rng.gamma(last + 1)) + np.log(rng.random(last.shape)) / last, axis=-1)
+    if family.startswith("lkj_corr"):
+        factor = _lkj(last, k, rng)
+        return factor if family.endswith("cholesky") else factor @ factor.mT
+    if not family.startswith(("multi_normal", "multi_student_t", "wishart", "inv_wishart")):
+        raise Unknown(f"draws from `{family}`")
+    root = last if family.endswith("cholesky") else _root(last, inverse=family.endswith("prec"))
+    if "wishart" in family:
+        # Bartlett's decomposition.
+        triangle = (
+            np.tril(rng.normal(size=(rows, n, k, k)), -1)
+            + np.eye(k) * np.sqrt(rng.chisquare(first[0][..., None] - np.arange(k)))[..., None]
+        )
+        factor = root @ (np.linalg.inv(triangle).mT if family.startswith("inv") else triangle)
+        return np.linalg.cholesky(factor @ factor.mT) if family.endswith("cholesky") else factor @ factor.mT
+    noise = (root @ rng.normal(size=(rows, n, k, 1)))[..., 0]
+    return first[-1] + (
+        noise * np.sqrt(first[0] / rng.chisquare(first[0]))[..., None] if "student_t" in family else noise
+    )
+
+
+def _root(covariance: Array, *, inverse: bool) -> Array:
+    """A square root that rounding cannot make fail, as it can a Cholesky factor."""
+    sizes, directions = np.linalg.eigh(np.nan_to_num(covariance))
+    return directions * (np.abs(sizes) ** (-0.5 if inverse else 0.5))[..., None, :]
+
+
+def _lkj(eta: Array, k: int, rng: np.random.Generator, *, flat_factor: bool = False) -> Array:
+    """Cholesky factors by the onion method: each row is a direction and a squared length."""
+    factor = np.zeros((*eta.shape, k, k))
+    factor[..., 0, 0] = 1
+    for i in range(1, k):
+        length = rng.beta(i / 2, eta + (0 if flat_factor else (k - 1 - i) / 2))
+        direction = rng.normal(size=(*eta.shape, i))
+        factor[..., i, :i] = direction * (np.sqrt(length) / np.linalg.norm(direction, axis=-1))[..., None]
+        factor[..., i, i] = np.sqrt(1 - length)
+    return factor
+
+
+def _uniform_on(kind: str, shape: tuple[int, int, int], rng: np.random.Generator) -> Array:
+    rows, cells, n = shape
+    if kind == "simplex":
+        return rng.dirichlet(np.ones(cells), (rows, n))
+    if kind in ("unit_vector", "sum_to_zero"):
+        direction = rng.normal(size=(rows, n, cells))
+        return direction / np.linalg.norm(direction, axis=-1, keepdims=True)
+    factor = _lkj(np.ones((rows, n)), round(cells**0.5), rng, flat_factor=kind == "cholesky_factor_corr")
+    return factor if kind == "cholesky_factor_corr" else factor @ factor.mT

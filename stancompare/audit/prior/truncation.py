@@ -1,0 +1,173 @@
+"""The probability that a prior keeps between its parameter's bounds."""
+
+import numpy as np
+
+from stancompare.arrays import Array
+from stancompare.audit.doubts import Doubt, cell_names, named
+from stancompare.audit.likelihood.windows import Match
+from stancompare.audit.suggestions import bounded_declaration, log_above, number, operands, truncation
+from stancompare.language import syntax as s
+from stancompare.symbolic.dependence import parameters_of, varying
+from stancompare.symbolic.distributions import Argument
+from stancompare.symbolic.evaluate import Applied
+from stancompare.symbolic.functions import INF, UNARY
+from stancompare.symbolic.graph import Variable, call, calls_of, free_loops, varies
+from stancompare.symbolic.intervals import Ranges
+from stancompare.symbolic.random_points import bounds, same
+from stancompare.symbolic.terms import Term
+from stancompare.symbolic.transforms import MONOTONE, Path
+from stancompare.symbolic.views import View, World
+
+
+def limits(path: Path, world: World) -> list[View]:
+    """The declared bounds of a path's cells."""
+    declared, positions = path.variable.declared, path.ids - world.offsets[path.variable]
+    return [world.cells(path.variable, positions, bound) for bound in (declared.lower, declared.upper) if bound]
+
+
+def image(path: Path, world: World) -> tuple[Array, Array] | None:
+    """The range of the variate as each cell runs between its bounds; None unless the map is one to one there."""
+    low, high = bounds(world, path.variable, path.ids - world.offsets[path.variable])
+    for step in path.steps:
+        if step.other is None:
+            least, most = MONOTONE[step.name].domain or UNARY[step.name].domain
+            if (low < least).any() or (high > most).any():
+                return None
+        elif step.may_flip and (np.isfinite(low).any() or np.isfinite(high).any()):
+            return None
+        with np.errstate(all="ignore"):
+            ends = step.forward(low, world), step.forward(high, world)
+        low, high = np.minimum(*ends), np.maximum(*ends)
+    return low, high
+
+
+def log_kept(term: Term, path: Path, trial: World, renormalised: list[Match]) -> Array:
+    """For each cell of a path, the log mass of its density between its bounds, which must not depend on parameters."""
+    assert term.applied is not None
+    applied = term.applied.take(path.rows).within(trial)
+    n, rule = len(path.ids), applied.use.rule
+    ends = image(path, trial)
+    assert ends is not None
+    low, high = (np.broadcast_to(end, (n, trial.width)) for end in ends)
+    if rule.variate == "angle":
+        if not same(high - low, 2 * np.pi).all():
+            message = (
+                f"`von_mises` repeats for ever, so {cell_names(trial, path.ids)} needs bounds that are 2 pi apart."
+            )
+            instead = bounded_declaration(path.variable, trial.shapes[path.variable], "lower=-pi(), upper=pi()")
+            raise Doubt("parameter-dependent-cut", message, term.place, instead)
+        return np.zeros(n)
+
+    if _may_close(applied) or _may_collapse(applied):
+        message = (
+            f"For some values of the parameters, the limits or the scale of the prior of {cell_names(trial, path.ids)} "
+            "may leave it no range. Declare bounds that rule those out."
+        )
+        raise Doubt("rejected-mass", message, term.place)
+
+    moving_bounds = _any_varying([*limits(path, trial), *(step.other for step in path.steps if step.other)], n)
+    moving_law = _any_varying(applied.arguments + applied.limits, n)
+    moving_support = _any_varying(
+        [applied.arguments[end.position] for end in rule.support if isinstance(end, Argument)] + applied.limits, n
+    )
+    (first, last), (least, most) = applied.window(), applied.support()
+    first, last = np.maximum(first, least), np.minimum(last, most)
+    fixed = ~(moving_bounds | moving_support)
+    open_below = (low == -INF).all(axis=1) | same(low, first) | (fixed & (low <= first).all(axis=1))
+    open_above = (high == INF).all(axis=1) | same(high, last) | (fixed & (high >= last).all(axis=1))
+
+    kept = np.where(open_below & open_above, 0.0, np.nan)
+    if rule.centre is not None and not applied.limits and np.isnan(kept).any():
+        centre = applied.arguments[rule.centre.position].values() if isinstance(rule.centre, Argument) else rule.centre
+        kept[(same(low, centre) & open_above) | (same(high, centre) & open_below)] = -np.log(2)
+    if (rows := np.flatnonzero(np.isnan(kept) & ~(moving_bounds | moving_law))).size:
+        kept[rows] = applied.take(rows).log_probability(low[rows, :1], high[rows, :1])[:, 0]
+    for found in renormalised:
+        if found.density is term:
+            _, own, theirs = np.intersect1d(path.rows, found.density_rows, return_indices=True)
+            start, end = (values[found.window_rows[theirs]] for values in found.window.values(trial))
+            below = same(np.maximum(start, first[own]), np.maximum(low, first)[own])
+            kept[own] = np.where(below & same(np.minimum(end, last[own]), np.minimum(high, last)[own]), 0.0, np.nan)
+    if not np.isfinite(kept).all():
+        raise _dependent_cut(term, applied, path, np.flatnonzero(~np.isfinite(kept)))
+    return kept
+
+
+def kept_by_parent(term: Term, path: Path, world: World) -> View | None:
+    """The log mass, where a parameter bounds a fixed distribution: `real<lower=a> b; b ~ normal(0, 1);`.
+
+    That orders two priors. It cannot be censoring, whose limit is data and whose distribution has the parameters.
+    """
+    assert term.applied is not None
+    use, declared = term.applied.use, path.variable.declared
+    arguments, ends = use.call.args[1:], [end for end in (declared.lower, declared.upper) if end]
+    if path.steps or use.limits or use.rule.law is None or use.rule.variate != "real" or any(map(varies, arguments)):
+        return None
+    if sum(map(varies, ends)) != 1 or any(one.type.rank or free_loops(one) for one in (*arguments, *ends)):
+        return None
+
+    def tail(function: str, end: s.Expr) -> s.Call:
+        return s.Call(s.REAL, f"{use.family}_{function}", (end, *arguments))
+
+    if len(ends) == 1:
+        return View(world, tail("lccdf" if declared.lower else "lcdf", ends[0]), len(path.ids))
+    return View(world, call("log_diff_exp", tail("lcdf", ends[1]), tail("lcdf", ends[0])), len(path.ids))
+
+
+def _may_close(applied: Applied) -> bool:
+    """Whether `T[,]` may leave nothing of a distribution, for some values of the parameters."""
+    if not any(map(varies, applied.use.limits)):
+        return False
+    lows, highs = (
+        [applied.use.call.args[1 + end.position] if isinstance(end, Argument) else s.Literal(s.REAL, str(end))]
+        + [limit] * (limit is not s.NO_LIMIT)
+        for end, limit in zip(applied.use.rule.support, applied.use.limits, strict=True)
+    )
+    ranges = Ranges(applied.view.world, {})
+    return not all(ranges.in_order(low, high) for low in lows for high in highs)
+
+
+def _may_collapse(applied: Applied) -> bool:
+    """Whether a clipped scale or width may be exactly 0 over a whole region, which looks to Stan like underflow."""
+    ranges, args = Ranges(applied.view.world, {}), applied.use.call.args
+    return any(
+        kind in ("positive", "above")
+        and calls_of(arg, {"fmax", "step", "int_step", "floor", "round"})
+        and ranges.of(arg)[0] <= (ranges.of(before)[1] if kind == "above" else 0)
+        for kind, before, arg in zip(applied.use.rule.arguments.split(), args, args[1:], strict=False)
+    )
+
+
+def _any_varying(views: list[View], n: int) -> Array:
+    return np.any([np.zeros(n, bool), *map(varying, views)], axis=0)
+
+
+def _dependent_cut(term: Term, applied: Applied, path: Path, rows: Array) -> Doubt:
+    world = applied.view.world
+    parents = frozenset().union(*map(parameters_of, applied.arguments + applied.limits + limits(path, world)))
+    if not parents:
+        message = f"The prior of {cell_names(world, path.ids[rows])} has no mass between its bounds."
+        return Doubt("parameter-dependent-cut", message, term.place)
+    return Doubt(
+        "parameter-dependent-cut",
+        f"The bounds of {cell_names(world, path.ids[rows])} cut off a share of its distribution that depends on "
+        f"{named(parents)}. "
+        "It could be a prior that lacks its truncation, or a censored observation whose probability must stay.",
+        term.place,
+        f"{truncated(term, path, world)}  // if it is a prior\n"
+        f"target += {log_above(applied.use, 'limit')};  // if it is censored: for each one, in place of the parameter",
+    )
+
+
+def truncated(term: Term, path: Path, world: World) -> str:
+    """The statement with the truncation that its bounds imply."""
+    assert term.applied is not None
+    applied, declared = term.applied.take(path.rows).within(world), path.variable.declared
+    (low, high), (first, last) = image(path, world) or (-INF, INF), applied.window()
+    ends = []
+    for bound, values in ((declared.lower, np.maximum(low, first)), (declared.upper, np.minimum(high, last))):
+        if len(distinct := np.unique(values)) == 1:
+            ends.append(number(distinct[0]))
+        else:
+            ends.append(bound.name if isinstance(bound, Variable) and not (bound.type.rank or path.steps) else "limit")
+    return truncation(applied.use, operands(applied.use)[0], *ends)

@@ -1,0 +1,174 @@
+"""Places where Stan may reject parameter values, which would silently take mass away from the prior.
+
+A check that is shown to hold everywhere is no hazard. The others are tried on draws from the prior.
+"""
+
+import contextlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from stancompare.audit.doubts import Doubt
+from stancompare.audit.prior.record import Prior
+from stancompare.language import syntax as s
+from stancompare.symbolic.canonical import Unknown
+from stancompare.symbolic.distributions import Argument, recognise
+from stancompare.symbolic.functions import BINARY, INF, REDUCTIONS, UNARY
+from stancompare.symbolic.graph import SIZE_FUNCTIONS, Variable, reads, scope_operands, varies, walk
+from stancompare.symbolic.intervals import COPIES, GP_COVARIANCES, POSITIVE, SQUARES, UNIT, Range, Ranges
+from stancompare.symbolic.terms import Term
+from stancompare.symbolic.trace import Trace
+from stancompare.symbolic.views import World
+
+# Defined for all real arguments.
+_TOTAL = {
+    *COPIES, *SQUARES, *REDUCTIONS, *SIZE_FUNCTIONS,
+    *(BINARY.keys() - {".^", "log_diff_exp", "log_inv_logit_diff", "lbeta", "lchoose", "lmultiply"}),
+    "&&", "||", "*", "repeat", "softmax", "cumulative_sum", "diag_matrix", "diag_pre_multiply", "diag_post_multiply",
+    "quad_form_diag", "quad_form", "add_diag", "rows_dot_product", "columns_dot_product", "rows_dot_self",
+    "columns_dot_self", "to_matrix", "to_vector", "to_array_1d", "csr_matrix_times_vector", "norm1", "norm2",
+    "distance", "squared_distance", "sort_asc", "sort_desc", "trace", "matrix_exp", "inverse", "\\", "/",
+    "mdivide_left_tri_low", "mdivide_right_tri_low", "log_add_exp", "atan2", "fdim", "()", "T[]",
+}  # fmt: skip
+_IN_WORDS = {
+    "above": "above the first", "positives": "positive", "probability": "between 0 and 1", "simplex": "a simplex",
+    "covariance": "positive definite", "cholesky": "a Cholesky factor", "degrees": "large enough",
+}  # fmt: skip
+_SOLVERS = ("ode_", "integrate_ode", "dae", "solve_", "algebra_solver", "integrate_1d")
+
+
+@dataclass(frozen=True)
+class Hazard:
+    place: s.Place
+    check: str
+    parameters: frozenset[Variable]
+    may_bound: bool = True
+    """False where the check leaves a parameter with no prior an infinite range."""
+
+
+def hazards(traced: Trace, prior: Prior, world: World, rejecting: frozenset[str]) -> list[Hazard]:
+    """`rejecting` names the user's functions that can reject."""
+    ranges = Ranges(world, _supports(prior))
+    found = []
+
+    def note(place: s.Place, check: str, *values: s.Expr, may_bound: bool = True) -> None:
+        if parameters := frozenset(variable for value in values for variable in reads(value) if variable.parameter):
+            found.append(Hazard(place, check, parameters, may_bound))
+
+    for effect in traced.rejections:
+        note(effect.place, "`reject` is not reached", *scope_operands(effect.scope))
+    for local in traced.constrained:
+        declared = local.declared
+        low, high = (
+            ranges.of(bound)[at] if bound else end
+            for bound, at, end in ((declared.lower, 1, -INF), (declared.upper, 0, INF))
+        )
+        kind = {"cov_matrix": "covariance", "cholesky_factor_cov": "cholesky"}.get(
+            declared.constraint, declared.constraint
+        )
+        if not (ranges.is_a(local, kind) if kind else ranges.inside(local, (low, high))):
+            note(
+                declared.place,
+                "a transformed parameter meets its constraint",
+                local,
+                *filter(None, (declared.lower, declared.upper)),
+            )
+    for variable in traced.parameters:
+        lower, upper, multiplier = variable.declared.lower, variable.declared.upper, variable.declared.multiplier
+        if multiplier and not ranges.inside(multiplier, POSITIVE):
+            note(variable.declared.place, "a multiplier is positive", multiplier)
+        if lower and upper and not ranges.in_order(lower, upper):
+            note(variable.declared.place, "a lower bound is below the upper", lower, upper)
+
+    seen: set[s.Expr] = set()
+    for effect in traced.computed:
+        for node in walk([effect.value], seen=seen):
+            if isinstance(node, s.Call) and varies(node):
+                for check, value, may_bound in _unproved(node, ranges, rejecting):
+                    note(effect.place, check, value, may_bound=may_bound)
+    return found
+
+
+def _unproved(node: s.Call, ranges: Ranges, rejecting: frozenset[str]) -> Iterator[tuple[str, s.Expr, bool]]:
+    name, args = node.name, node.args
+    if name == "T[]":
+        return
+    if use := recognise(node):
+        for at, (kind, arg) in enumerate(zip(use.rule.arguments.split(), args[1:], strict=True)):
+            if not _valid(kind, arg, args[at], ranges):
+                yield f"argument {at + 1} of `{use.family}` is {_IN_WORDS.get(kind, kind)}", arg, kind != "positive"
+    elif node.user or name.startswith(_SOLVERS):
+        # A solver's own failures are numerical, and say nothing of the model that was meant.
+        if node.user or any(isinstance(arg, s.Name) and arg.name in rejecting for arg in args):
+            yield f"`{name}` gives a number", node, True
+    elif name in UNARY and len(args) == 1:
+        if not ranges.inside(args[0], UNARY[name].domain):
+            yield f"`{name}` stays within its domain", args[0], UNARY[name].domain != POSITIVE
+    elif name == ".^":
+        if args[1].type.base != "int" and not ranges.inside(args[0], POSITIVE):
+            yield "a power has a positive base", args[0], False
+    elif name in ("cholesky_decompose", "inverse_spd", "mdivide_left_spd", "log_determinant_spd"):
+        if not ranges.is_a(args[0], "covariance"):
+            yield f"the matrix in `{name}` is positive definite", args[0], True
+    elif name in GP_COVARIANCES:
+        yield from (
+            (f"the scales of `{name}` are positive", arg, False)
+            for arg in args[-2:]
+            if not ranges.inside(arg, POSITIVE)
+        )
+    elif name == "log_diff_exp" and all(recognise(arg) for arg in args):
+        return
+    elif name not in _TOTAL and not name.startswith("."):
+        yield f"`{name}` gives a number", node, True
+
+
+def _valid(kind: str, arg: s.Expr, before: s.Expr, ranges: Ranges) -> bool:
+    match kind:
+        case "real" | "vector" | "matrix":
+            return True
+        case "positive" | "positives" | "probability":
+            return not varies(arg) or ranges.inside(arg, UNIT if kind == "probability" else POSITIVE)
+        case "above":
+            return not (varies(arg) or varies(before)) or ranges.in_order(before, arg)
+        case "degrees":
+            return not varies(arg)
+    return ranges.is_a(arg, kind)
+
+
+def _supports(prior: Prior) -> dict[Variable, Range]:
+    """The range to which its priors confine each variable that has a plain density on every cell."""
+    supports: dict[Variable, Range] = {}
+    for factor in prior.factors:
+        low, high = supports.get(factor.variable, (INF, -INF))
+        ends: Range = -INF, INF
+        if factor.kind == "density" and factor.applied and not factor.steps:
+            moving = any(
+                varies(factor.applied.use.call.args[1 + end.position])
+                for end in factor.applied.use.rule.support
+                if isinstance(end, Argument)
+            )
+            try:
+                if not moving and not any(map(varies, factor.applied.use.limits)):
+                    (first, last), (least, most) = factor.applied.window(), factor.applied.support()
+                    ends = np.maximum(first, least).min(), np.minimum(last, most).max()
+            except Unknown:
+                pass  # the whole line is always a safe answer
+        supports[factor.variable] = min(low, ends[0]), max(high, ends[1])
+    return supports
+
+
+def check_constants(term: Term) -> None:
+    """Raise a doubt about a constant scale or shape that Stan would refuse at every draw."""
+    if term.applied is None or term.trouble:
+        return
+    use = term.applied.use
+    for at, (kind, view) in enumerate(zip(use.rule.arguments.split(), term.applied.arguments, strict=True), 1):
+        with contextlib.suppress(Unknown):
+            least = view.constants().min() if kind == "positive" and not varies(view.expr) else INF
+            if least < 0 or (least == 0 and not use.rule.discrete):
+                message = (
+                    f"Argument {at} of `{use.family}` is {least:g}, but must be positive. To fix a parameter at a "
+                    "value, leave it out of the program."
+                )
+                raise Doubt("invalid-argument", message, term.place)

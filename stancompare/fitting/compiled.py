@@ -1,0 +1,126 @@
+"""A model's one build, and the densities that its switches give."""
+
+import contextlib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import stanio
+
+from stancompare.arrays import Array
+from stancompare.audit.likelihood.pointwise import Ledger, Pointwise, pointwise
+from stancompare.audit.run import Analysis, Audit
+from stancompare.errors import InputError
+from stancompare.language.rewrite import OUTPUT, rewrite, storing, switches
+from stancompare.language.source import Source
+from stancompare.request.limits import check_limits
+from stancompare.request.model import Model
+from stancompare.run.workers import Machine
+from stancompare.stan.build import Build, build
+from stancompare.stan.columns import by_variable
+from stancompare.stan.density import Density
+from stancompare.stan.stanc import syntax_tree
+from stancompare.symbolic.canonical import Unknown
+from stancompare.symbolic.random_points import trial_world
+
+
+@dataclass(frozen=True)
+class Compiled:
+    build: Build
+    source: Source
+    """The text that was compiled."""
+    data: Mapping[str, Any]
+    machine: Machine
+    ledger: Ledger | None = None
+    pointwise: Pointwise | None = None
+    """How the recorded terms add up to each observation's log likelihood, if they are all of the likelihood."""
+
+    @property
+    def slots(self) -> int:
+        return self.ledger.ends[-1] if self.ledger else 0
+
+    def json(self, **mode: Any) -> str:
+        """The data, with the switches of `rewrite.switches`."""
+        return stanio.dump_stan_json({**self.data, **switches(self.ledger.ends if self.ledger else [0], **mode)})
+
+    def open(self, *, jacobian: bool = True, **mode: Any) -> Density:
+        try:
+            return Density(
+                self.build.library,
+                self.json(**mode),
+                seed=self.machine.seed,
+                threads=self.machine.threads,
+                jacobian=jacobian,
+            )
+        except RuntimeError as error:
+            raise InputError(f"Stan refuses the data: {self.source.explain(str(error))}") from error
+
+    def likelihood(self) -> Density:
+        """The log likelihood alone, on the scale that the program models."""
+        assert self.pointwise is not None
+        return self.open(
+            jacobian=False, keep=False, weights=np.bincount(self.pointwise.slots, self.pointwise.weights, self.slots)
+        )
+
+    def terms(self, points: Array) -> Iterator[Array]:
+        """The recorded terms at each point, in blocks of rows."""
+        return self.open(record=True).generate(points)
+
+    def quantities(self, points: Array) -> Iterator[dict[str, Array]]:
+        """The user's transformed parameters and generated quantities at each point, in blocks of rows."""
+        density = self.open(quantities=True)
+        names = density.names(transformed=True, generated=True)[len(density.names()) :]
+        for block in density.generate(points, transformed=True):
+            # The rewriter gives each generated quantity an outer array of one.
+            found = by_variable(names, block).items()
+            yield {
+                name.removeprefix(OUTPUT): values[:, 0] if name.startswith(OUTPUT) else values for name, values in found
+            }
+
+
+def full_audit(model: Model, machine: Machine) -> Audit:
+    """The audit, with the transformed data from a compiled program where it cannot work them out."""
+    result, program = model.audit(), model.program()
+    if not result.wants_stored or program is None:
+        return result
+    source = storing(model.source, program)
+    density = Compiled(build(source.text, machine.toolchain, machine.progress), source, model.data, machine).open()
+    outputs = by_variable(density.names(generated=True), density.constrain(np.empty((1, 0)), generated=True))
+    stored = {name.removeprefix(OUTPUT): values[0] for name, values in outputs.items()}
+    check_limits(model, stored=stored)
+    return model.audit(stored)
+
+
+def compile_model(model: Model, audit: Audit, machine: Machine) -> Compiled:
+    program, analysis = model.program(), audit.analysis
+    ledger, derived = _recorded(analysis) if analysis else (None, None)
+    source = model.source
+    if program is not None:
+        source = rewrite(
+            model.source, program, analysis.flat.model if analysis else (), ledger.probes if ledger else ()
+        )
+        try:
+            syntax_tree(source, machine.toolchain)
+        except InputError:
+            # Stan forbids some calls outside their own block, so not every program can be copied.
+            source, ledger, derived = rewrite(model.source, program, (), ()), None, None
+    return Compiled(
+        build(source.text, machine.toolchain, machine.progress), source, model.data, machine, ledger, derived
+    )
+
+
+def _recorded(analysis: Analysis) -> tuple[Ledger, Pointwise | None]:
+    """Record the likelihood, and any other term whose value the audit cannot work out."""
+    ledger, derived = Ledger(analysis.world), None
+    if analysis.whole_likelihood:
+        with contextlib.suppress(Unknown):
+            derived = pointwise(analysis.found.likelihood, ledger)
+    trial = trial_world(analysis.world, analysis.traced.parameters)
+    for term in analysis.rest or ():
+        try:
+            term.take(np.arange(min(term.n, 1000))).values(trial.at(trial.parameters, trial.width))
+        except Unknown:
+            with contextlib.suppress(Unknown):
+                ledger.slots(term)
+    return ledger, derived

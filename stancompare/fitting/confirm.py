@@ -1,0 +1,148 @@
+"""What the audit leaves to the compiled program to confirm."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+
+from stancompare.arrays import Array
+from stancompare.audit.doubts import finding, named
+from stancompare.audit.prior.simulate import prior_draws
+from stancompare.audit.retest import cut_off_sum, has_sums, outermost
+from stancompare.audit.run import Analysis, Audit
+from stancompare.fitting.compiled import Compiled
+from stancompare.records import Finding
+from stancompare.stan.columns import by_variable
+from stancompare.stan.density import Density
+from stancompare.symbolic.canonical import Unknown
+from stancompare.symbolic.views import World
+
+PRIOR_DRAWS = 4000
+MOST_REJECTED = 0.02
+"""Up to this share of the prior, rejections are counted in the stated error."""
+
+# Overflow, underflow and a solver's limits strike far out in a wide prior, where the model itself is well defined.
+_NUMERICAL = re.compile(r"(?:is|=) (-?inf|-?0|1|-?[\d.]+e-(?:0[6-9]|[1-9]\d+)), but|Failed to integrate|CVode|IDASolve")
+
+
+def withheld(audit: Audit, reason: Finding) -> Audit:
+    kept = [found for found in audit.findings if found.level != "corrected"]
+    return replace(
+        audit, status="unverified", findings=[reason, *kept], log_prior_mass=None, correction=None, improper=None
+    )
+
+
+def verdicts(density: Density, draws: Array) -> list[str | None]:
+    """Why Stan rejects each draw, or None. Draws that overflow or underflow show nothing, and are left out."""
+    draws = draws[~np.isinf(draws).any(axis=1)]
+    # A prior with an invalid argument cannot be drawn from. Any value in its place lets Stan say what is wrong.
+    if len(complete := draws[~np.isnan(draws).any(axis=1)]):
+        draws = np.where(np.isnan(draws), complete[0], draws)
+    points = density.unconstrain(draws)
+    outside = int(np.isnan(points).all(axis=1).sum())
+    points = points[np.isfinite(points).all(axis=1)]
+    rejected = np.isneginf(density.log_density(points))
+    reasons = [density.complaint(point) if refused else None for point, refused in zip(points, rejected, strict=True)]
+    kept = [reason for reason in reasons if not (reason and _NUMERICAL.search(reason))]
+    return kept + ["the declared bounds leave no room for a value"] * outside
+
+
+def try_hazards(audit: Audit, compiled: Compiled) -> tuple[Audit, float]:
+    """Count the draws from the prior that Stan rejects. Also gives the error that this leaves in the log evidence."""
+    if not audit.hazards or audit.analysis is None:
+        return audit, 0.0
+    analysis, hazard = audit.analysis, audit.hazards[0]
+    advice = (
+        "Declare bounds or a constrained type that make the check hold, so that the prior is normalised over what "
+        "remains."
+    )
+    density, rng = compiled.open(), np.random.default_rng(compiled.machine.seed)
+    compiled.machine.progress("trying draws from the prior")
+    tried = 0
+    complaints: list[str] = []
+    for _ in range(PRIOR_DRAWS // 500):
+        try:
+            draws = prior_draws(analysis.prior, analysis.world, analysis.traced.parameters, 500, rng)
+        except Unknown:
+            break
+        found = verdicts(density, draws)
+        tried += len(found)
+        complaints += filter(None, found)
+        if len(complaints) > MOST_REJECTED * PRIOR_DRAWS:
+            message = (
+                f"Stan rejects {len(complaints) / tried:.0%} of the prior of {named(hazard.parameters)}, which it "
+                f"then no longer states in full: {compiled.source.explain(complaints[0])}. {advice}"
+            )
+            return withheld(audit, finding("rejected-mass", message, hazard.place)), 0.0
+    if tried < PRIOR_DRAWS / 10 or len(complaints) > MOST_REJECTED * tried:
+        message = f"It could not be shown that {hazard.check} for every value of {named(hazard.parameters)}. {advice}"
+        return withheld(audit, finding("rejected-mass", message, hazard.place)), 0.0
+    share = (len(complaints) + 1) / tried
+    message = (
+        f"Whether {hazard.check} was tried on {tried:,} draws from the prior. Stan rejected {len(complaints)}, "
+        f"and a share of {share:.2g} is included in the error."
+    )
+    return replace(
+        audit, hazards=[], findings=[*audit.findings, finding("tried-on-prior", message, hazard.place, level="note")]
+    ), share
+
+
+def world_at(analysis: Analysis, density: Density, points: Array) -> World:
+    """For the audit to evaluate expressions at these unconstrained points."""
+    values = by_variable(density.names(), density.constrain(points))
+    parameters = {
+        variable: values[variable.name].reshape(len(points), -1).T
+        for variable in analysis.traced.parameters
+        if variable.name in values
+    }
+    return analysis.world.at(parameters, len(points))
+
+
+def check_sums(audit: Audit, density: Density, draws: Array, outcome: frozenset[str]) -> Audit:
+    """Withhold the evidence if a sum in the likelihood stops short of where these posterior draws reach."""
+    analysis = audit.analysis
+    if analysis is None or audit.trusted or not density.dimension or not has_sums(analysis):
+        return audit
+    at_draws = world_at(analysis, density, outermost(draws, analysis.found.likelihood.size))
+    reason = cut_off_sum(analysis, at_draws, outcome)
+    if reason is None:
+        return audit
+    return replace(audit, findings=[*audit.findings, reason]) if audit.correction is None else withheld(audit, reason)
+
+
+def likelihood_by_difference(analysis: Analysis, compiled: Compiled, points: Array) -> tuple[Array, Array] | None:
+    """The program's own density less every term that the audit calls prior or constant, and the rounding in that."""
+    if analysis.rest is None:
+        return None
+    density = compiled.open(jacobian=False)
+    world = world_at(analysis, density, points)
+    recorded = np.vstack(list(compiled.terms(points))) if compiled.slots else np.empty((len(points), 0))
+    remainder = density.log_density(points)
+    size = np.abs(remainder)
+    for term in (term for term in analysis.rest if not (term.effect and term.effect.jacobian)):
+        try:
+            if term.trouble:
+                return None
+            if compiled.ledger and compiled.ledger.records(term):
+                part = term.coefficient[:, None] * recorded[:, compiled.ledger.slots(term)].T
+            else:
+                part = term.values(world)
+        except Unknown:
+            return None
+        remainder, size = remainder - part.sum(axis=0), size + np.abs(part).sum(axis=0)
+    return remainder, 1e-5 + 1e-9 * size
+
+
+def unaccounted(analysis: Analysis, compiled: Compiled, points: Array) -> Finding | None:
+    """The audit's terms must add up to the density that Stan computes from the user's own text."""
+    expected = likelihood_by_difference(analysis, compiled, points) if compiled.pointwise else None
+    if expected is None:
+        return None
+    gap = np.abs(compiled.likelihood().log_density(points) - expected[0])
+    if (gap <= expected[1]).all():
+        return None
+    message = (
+        f"The terms that the audit found miss the program's density by {gap.max():.3g}, so it has misread the program. "
+        "A `reduce_sum` function whose slices do not add up to the whole does this; otherwise please report it."
+    )
+    return finding("unaccounted", message)

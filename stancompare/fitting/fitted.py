@@ -1,0 +1,152 @@
+"""One model after its audit, its build and its fit: what every later analysis starts from."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from stancompare.arrays import Array
+from stancompare.audit.run import Audit
+from stancompare.errors import InputError
+from stancompare.evidence.ratio import LogDensity, Ratio, moment_matched
+from stancompare.fitting.compiled import Compiled, compile_model, full_audit
+from stancompare.fitting.confirm import check_sums, try_hazards, world_at
+from stancompare.fitting.existing import adopt
+from stancompare.fitting.fit import Fit, fit, fit_existing
+from stancompare.fitting.tails import check_tails
+from stancompare.options import Settings
+from stancompare.records import Estimate
+from stancompare.request.model import Model
+from stancompare.stan.density import Density, StanError
+from stancompare.stan.nuts import SamplingFailed
+from stancompare.symbolic.views import World
+
+
+@dataclass(frozen=True)
+class Fitted:
+    model: Model
+    audit: Audit
+    compiled: Compiled
+    density: Density
+    fit: Fit
+    settings: Settings
+    allowance: float = 0.0
+    """The error that the audit leaves in the log evidence."""
+
+    @cached_property
+    def points(self) -> Array:
+        """The draws of all chains, as rows."""
+        return np.concatenate(self.fit.draws)
+
+    @cached_property
+    def log_density(self) -> Array:
+        """(chain, draw)."""
+        return self.density.log_density(self.points).reshape(self.fit.draws.shape[:2])
+
+    @property
+    def converged(self) -> bool:
+        """Whether the draws can stand for the posterior."""
+        foreign = any(found.code == "draws-mismatch" for found in self.fit.findings)
+        return self.fit.sampling is None or (self.fit.sampling.ok and not foreign)
+
+    @property
+    def usable(self) -> bool:
+        """Whether its evidence can enter a Bayes factor."""
+        return (
+            self.audit.status in ("ok", "relative") and self.fit.reliable and self.fit.bridge.log_evidence is not None
+        )
+
+    @property
+    def observations(self) -> int:
+        """A measure of what one evaluation of the density costs."""
+        return max(1, self.audit.outcome.size if self.audit.outcome else 1000, self.density.dimension)
+
+    def corrected(self, estimate: Estimate) -> Estimate:
+        """From the integral of the program's density to the evidence."""
+        if self.audit.status == "undefined":
+            return Estimate(note="The evidence does not exist.")
+        if estimate.log_evidence is None:
+            return estimate
+        if self.audit.correction is None:
+            return estimate.model_copy(
+                update={"note": "The integral of the program's density as written, which may not be an evidence."}
+            )
+        mcse = None if estimate.mcse is None else float(np.hypot(estimate.mcse, self.allowance))
+        return estimate.model_copy(update={"log_evidence": estimate.log_evidence + self.audit.correction, "mcse": mcse})
+
+    def world(self, points: Array) -> World:
+        """For the audit to evaluate expressions at these points."""
+        assert self.audit.analysis is not None
+        return world_at(self.audit.analysis, self.density, points)
+
+    def ratio(self, log_q: LogDensity) -> Ratio:
+        """The integral of another density over that of this one, by moment matching."""
+        own = self.fit.bridge
+        known = (own.log_evidence, own.mcse or 0.0) if self.fit.reliable and own.log_evidence is not None else None
+        return moment_matched(self.fit.draws, self.log_density, log_q, known, self.rng)
+
+    @cached_property
+    def rng(self) -> np.random.Generator:
+        return np.random.default_rng([self.settings.seed, 1])
+
+    def sample(self, **mode: Any) -> Fit:
+        """Another fit of the same build and data, with the switches set."""
+        return _sampled(
+            self.model, self.compiled, self.compiled.open(**mode), self.settings, True, self.compiled.json(**mode)
+        )
+
+    def refit(self, model: Model, what: str) -> "Fitted | str":
+        """A changed model, or why it has no evidence that can be set beside this one's."""
+        progress = self.compiled.machine.progress
+        machine = replace(self.compiled.machine, progress=lambda text: progress(f"{what}: {text}"))
+        try:
+            audit = full_audit(model, machine)
+            if audit.status != self.audit.status or audit.improper != self.audit.improper:
+                return (
+                    f"It is then {audit.status}."
+                    if audit.status != self.audit.status
+                    else "It changes the shared improper prior."
+                )
+            if audit.outcome and self.audit.outcome and audit.outcome.key != self.audit.outcome.key:
+                return "It changes the outcome."
+            again = fit_model(model, audit, compile_model(model, audit, machine), self.settings)
+        except (InputError, SamplingFailed, StanError) as error:
+            return str(error)
+        reasons = (found.message for found in again.audit.findings + again.fit.findings if found.level == "withheld")
+        return again if again.usable else next(reasons, "The refit failed its checks.")
+
+
+def fit_model(model: Model, audit: Audit, compiled: Compiled, settings: Settings) -> Fitted:
+    audit, allowance = try_hazards(audit, compiled)
+    density = compiled.open()
+    wanted = audit.status != "undefined"
+    if model.existing is None:
+        result = _sampled(model, compiled, density, settings, wanted, compiled.json())
+    else:
+        progress = compiled.machine.progress
+        progress("checking the existing fit")
+        adopted = adopt(model.existing, density, audit.analysis, unit_vectors(model, density))
+        result = fit_existing(adopted.chains, density, settings, want_evidence=wanted, progress=progress)
+        result = replace(result, findings=adopted.findings + result.findings)
+        allowance = float(np.hypot(allowance, adopted.allowance))
+    points = np.concatenate(result.draws)
+    audit, from_tails = check_tails(audit, compiled, density, points)
+    audit = check_sums(audit, density, points, model.word.outcome)
+    return Fitted(model, audit, compiled, density, result, settings, float(np.hypot(allowance, from_tails)))
+
+
+def _sampled(model: Model, compiled: Compiled, density: Density, settings: Settings, evidence: bool, data: str) -> Fit:
+    vectors, progress = unit_vectors(model, density), compiled.machine.progress
+    return fit(compiled.build, data, density, settings, unit_vectors=vectors, want_evidence=evidence, progress=progress)
+
+
+def unit_vectors(model: Model, density: Density) -> list[slice]:
+    program, names = model.program(), density.unconstrained_names()
+    slices = []
+    for node in program.declared("parameters") if program else ():
+        if node.constraint == "unit_vector":
+            own = [at for at, name in enumerate(names) if name.split(".")[0] == node.name]
+            length = max(int(names[at].rsplit(".", 1)[1]) for at in own) if own else 1
+            slices += [slice(first, first + length) for first in own[::length]]
+    return slices

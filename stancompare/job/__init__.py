@@ -1,1 +1,0 @@
-"""Everything that is done for one model. It runs in a worker process, the only place where a build is loaded."""

@@ -1,0 +1,239 @@
+"""The one rewriter: the user's program with switches in its data, so that one compile serves every use.
+
+The user's model block stays word for word, and with the switches off the density is theirs. Beside it goes a copy of
+the flat program that records chosen terms element by element. In the generated quantities that copy gives the
+pointwise log likelihood. In the model block it adds the terms with weights, which gives the likelihood alone, or
+takes an observation out. The user's own generated quantities are computed only on request, so they never reach a CSV.
+"""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from stancompare.arrays import Array
+from stancompare.language import syntax as s
+from stancompare.language.flatten import PREFIX, like
+from stancompare.language.printer import show, show_type
+from stancompare.language.source import Line, Source
+
+OUTPUT = f"{PREFIX}out_"
+_SWITCHES = f"""\
+int {PREFIX}keep; int {PREFIX}quantities; int {PREFIX}record; int {PREFIX}weigh; int {PREFIX}probes;
+array[{PREFIX}probes + 1] int {PREFIX}ends; vector[{PREFIX}weigh * {PREFIX}ends[{PREFIX}probes + 1]] {PREFIX}weights;"""
+
+
+@dataclass(frozen=True)
+class Probe:
+    """A call to record just before its statement runs."""
+
+    statement: s.Statement
+    call: s.Call
+    vectorised: tuple[bool, ...]
+    """For a distribution, the operands along which to take it apart."""
+
+
+def switches(
+    ends: Sequence[int],
+    *,
+    keep: bool = True,
+    quantities: bool = False,
+    record: bool = False,
+    weights: Array | None = None,
+) -> dict[str, Any]:
+    """Data for a rewritten program whose probes' slots end at `ends`.
+
+    `keep` keeps the user's own density, `weights` adds the recorded terms to it, `record` puts them out, and
+    `quantities` puts out the user's generated quantities.
+    """
+    values = {
+        "keep": int(keep), "quantities": int(quantities), "record": int(record), "weigh": int(weights is not None),
+        "probes": len(ends) - 1, "ends": list(ends), "weights": np.zeros(0) if weights is None else weights,
+    }  # fmt: skip
+    return {PREFIX + name: value for name, value in values.items()}
+
+
+def rewrite(source: Source, program: s.Program, flat: s.Body, probes: Sequence[Probe]) -> Source:
+    def recorded(use: Callable[[str, str], str]) -> list[Line]:
+        lines = (
+            [f"array[{PREFIX}probes + 1] int {PREFIX}at = {PREFIX}ends;", *_Copy(probes, use).body(flat)]
+            if probes
+            else []
+        )
+        # The audit counted the slots. If Stan counts otherwise, the audit has misread the program.
+        check = f'if ({PREFIX}at[{{0}}] != {PREFIX}ends[{{0}} + 1]) fatal_error("a term was miscounted");'
+        return [Line(text) for text in (*lines, *(check.format(number + 1) for number in range(len(probes))))]
+
+    weighed = recorded(
+        lambda slot, value: f"if ({PREFIX}weights[{slot}] != 0) target += {PREFIX}weights[{slot}] * ({value});"
+    )
+    outputs = [node for node in program.declared("generated quantities") if node.sized.type.plain]
+    blocks = {
+        title: _inside(source, title)
+        for title in ("functions", "data", "transformed data", "parameters", "transformed parameters")
+    }
+    blocks["data"].append(Line(_SWITCHES.replace("\n", " ")))
+    blocks["model"] = [
+        Line(f"if ({PREFIX}keep) {{"), *_inside(source, "model"), Line("} else target += -target();"),
+        Line(f"if ({PREFIX}weigh) {{"), *weighed, Line("}"),
+    ]  # fmt: skip
+    blocks["generated quantities"] = [
+        Line(f"vector[{PREFIX}record * {PREFIX}ends[{PREFIX}probes + 1]] {PREFIX}terms;"),
+        *(Line(f"{show_type(_optional(node.sized))} {OUTPUT}{node.name};") for node in outputs),
+        Line(f"if ({PREFIX}record) {{"), *recorded(lambda slot, value: f"{PREFIX}terms[{slot}] = {value};"), Line("}"),
+        Line(f"if ({PREFIX}quantities) {{"), *_as_locals(source, program),
+        *(Line(f"{OUTPUT}{node.name}[1] = {node.name};") for node in outputs), Line("}"),
+    ]  # fmt: skip
+    return _assembled(blocks)
+
+
+def storing(source: Source, program: s.Program) -> Source:
+    """A program that only puts out the transformed data."""
+    blocks = {title: _inside(source, title) for title in ("functions", "data", "transformed data")}
+    stored = [node for node in program.declared("transformed data") if node.sized.type.plain]
+    blocks["generated quantities"] = [
+        Line(f"{show_type(node.sized)} {OUTPUT}{node.name} = {node.name};") for node in stored
+    ]
+    return _assembled(blocks)
+
+
+def _assembled(blocks: dict[str, list[Line]]) -> Source:
+    return Source(
+        tuple(line for title, lines in blocks.items() if lines for line in (Line(f"{title} {{"), *lines, Line("}")))
+    )
+
+
+def _inside(source: Source, title: str) -> list[Line]:
+    block = source.blocks.get(title)
+    return source.between(block.opening, block.closing) if block else []
+
+
+def _optional(sized: s.Sized) -> s.Sized:
+    return s.Sized(
+        replace(sized.type, arrays=sized.type.arrays + 1), (s.Name(s.INT, f"{PREFIX}quantities"), *sized.dims)
+    )
+
+
+def _as_locals(source: Source, program: s.Program) -> list[Line]:
+    """The user's generated quantities, with the constraints that a local variable may not have taken off."""
+    block = source.blocks.get("generated quantities")
+    if block is None:
+        return []
+    lines, at, declared = [], block.opening, program.declared("generated quantities")
+    for extent in block.statements:
+        first = (
+            next((node for node in declared if node.place == source.place(extent)), None) if extent.top_level else None
+        )
+        name = first and re.search(rf"\b{first.name}\b", source.text[extent.start : extent.end])
+        if first and name:
+            lines += [
+                *source.between(at, extent.start),
+                replace(source.line_at(extent.start), text=show_type(first.sized)),
+            ]
+            at = extent.start + name.start()
+    return lines + source.between(at, block.closing)
+
+
+@dataclass(frozen=True)
+class _Copy:
+    """The flat program as text, without its own effects on the target, and with the probes."""
+
+    probes: Sequence[Probe]
+    use: Callable[[str, str], str]
+
+    def body(self, body: s.Body) -> Iterator[str]:
+        for node in body:
+            for number, probe in enumerate(self.probes, 1):
+                if probe.statement is node:
+                    yield self.probe(probe, f"{PREFIX}at[{number}]")
+            yield from self.statement(node)
+
+    def statement(self, node: s.Statement) -> Iterator[str]:
+        match node:
+            case s.Declare():
+                yield f"{show_type(node.sized)} {node.name}{f' = {show(node.value)}' if node.value else ''};"
+            case s.Assign():
+                yield f"{show(node.target)} {node.operator}= {show(node.value)};"
+            case s.Jump(keyword="break" | "continue"):
+                yield f"{node.keyword};"
+            case s.Block():
+                yield from ("{", *self.body(node.body), "}")
+            case s.If():
+                yield from (
+                    f"if ({show(node.condition)}) {{",
+                    *self.body(node.body),
+                    "} else {",
+                    *self.body(node.otherwise),
+                    "}",
+                )
+            case s.For():
+                yield from (
+                    f"for ({node.name} in ({show(node.first)}):({show(node.last)})) {{",
+                    *self.body(node.body),
+                    "}",
+                )
+            case s.While():
+                yield from (f"while ({show(node.condition)}) {{", *self.body(node.body), "}")
+
+    def probe(self, probe: Probe, slot: str) -> str:
+        call, limits = (probe.call.args[0], probe.call.args[1:]) if probe.call.name == "T[]" else (probe.call, ())
+        assert isinstance(call, s.Call)
+        setup, args, length, element = [], list(call.args), "1", s.Name(s.INT, f"{PREFIX}element")
+        for at in reversed(range(len(args)) if any(probe.vectorised) else ()):
+            if sized := like(args[at]):
+                name = f"{PREFIX}operand_{at}"
+                setup.append(f"{show_type(sized)} {name} = {show(args[at])};")
+                args[at] = s.Name(sized.type, name)
+            if probe.vectorised[at]:
+                length = f"{'rows' if args[at].type == s.MATRIX else 'size'}({show(args[at])})"
+                args[at] = s.Index(s.REAL, args[at], (element,))
+        value = show(replace(call, args=tuple(args))) + (_truncation(call.name, args[1:], *limits) if limits else "")
+        return f"{{ {' '.join(setup)} for ({element.name} in 1:{length}) {{ {slot} += 1; {self.use(slot, value)} }} }}"
+
+
+def _truncation(density: str, arguments: list[s.Expr], low: s.Expr, high: s.Expr) -> str:
+    def tail(function: str, limit: s.Expr) -> str:
+        return show(s.Call(s.REAL, density[:-4] + function, (limit, *arguments)))
+
+    below = s.Call(s.INT, "-", (low, s.integer(1))) if density.endswith("_lpmf") else low
+    if high is s.NO_LIMIT:
+        return f" - {tail('lccdf', below)}"
+    return (
+        f" - {tail('lcdf', high)}"
+        if low is s.NO_LIMIT
+        else f" - log_diff_exp({tail('lcdf', high)}, {tail('lcdf', below)})"
+    )
+
+
+def stretching(source: Source, declared: s.Declare, prior: s.Place | None, scale: str) -> Source:
+    """The program with one parameter's prior stretched about its median.
+
+    The prior stays as written, on a new parameter. The rest of the program sees that parameter stretched. The data
+    gain `stancompare_stretch`: the factor, the median, and the new parameter's bounds.
+    """
+    name, raw, data = declared.name, f"{PREFIX}raw", f"{PREFIX}stretch"
+    there, back = {"linear": ("", ""), "log": ("log", "exp"), "logit": ("logit", "inv_logit")}[scale]
+    local = show_type(declared.sized)
+
+    def edited(title: str) -> list[Line]:
+        block = source.blocks.get(title)
+        lines, at = [], block.opening if block else 0
+        for extent in block.statements if block else ():
+            place = source.place(extent)
+            if place in (declared.place, prior):
+                bounded = re.sub(r"^\w+", rf"\g<0><lower={data}[3], upper={data}[4]>", local)
+                text = f"{bounded} {raw};" if place == declared.place else re.sub(rf"\b{name}\b", raw, place.text)
+                lines += [*source.between(at, extent.start), replace(source.line_at(extent.start), text=text)]
+                at = extent.end
+        return lines + source.between(at, block.closing) if block else []
+
+    blocks = {
+        title: edited(title)
+        for title in ("functions", "data", "transformed data", "parameters", "transformed parameters", "model")
+    }
+    blocks["data"].append(Line(f"vector[4] {data};"))
+    value = f"{back}({there}({data}[2]) + {data}[1] * ({there}({raw}) - {there}({data}[2])))"
+    blocks["transformed parameters"].insert(0, Line(f"{local} {name} = {value};"))
+    return _assembled(blocks)

@@ -1,0 +1,134 @@
+"""The figures of sensitivity and of the profile likelihoods. Each is None where it does not apply."""
+
+import math
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, NullFormatter
+
+from stancompare.arrays import Array
+from stancompare.output import variations
+from stancompare.output.figures.data import with_group
+from stancompare.output.figures.style import (
+    GREY,
+    INK,
+    PALE,
+    colour,
+    legend,
+    line,
+    panels,
+    short,
+    small_panels,
+    styled,
+    tint,
+)
+from stancompare.records import Comparison
+
+MOST_PRIORS = 15
+MOST_PROFILES = 12
+DROPS = (1.9207, 7.5684)  # that end the 95% and 99.99% intervals
+TELLING = math.log(3)
+
+
+def _quantity(found: variations.Variations, between: str = " ") -> str:
+    if found.pair is None:
+        return "log evidence"
+    return f"log Bayes factor,{between}{short(found.pair[0], 22)}{between}against {short(found.pair[1], 22)}"
+
+
+def _verdicts(result: Comparison, pair: tuple[str, str], axes: Axes, *, upright: bool) -> None:
+    """Shade what the Bayes factor says, as far as the axis reaches."""
+    low, high = axes.get_ylim() if upright else axes.get_xlim()
+    zones = [
+        (TELLING, high, tint(colour(result.models, pair[0]), 0.15), f"favours {short(pair[0])}"),
+        (max(low, -TELLING), min(high, TELLING), PALE, "cannot tell"),
+        (low, -TELLING, tint(colour(result.models, pair[1]), 0.15), f"favours {short(pair[1])}"),
+    ]
+    for start, end, shade, text in zones:
+        if start < end:
+            (axes.axhspan if upright else axes.axvspan)(start, end, color=shade, label=text, zorder=0, linewidth=0)
+    (axes.set_ylim if upright else axes.set_xlim)(low, high)
+
+
+@styled
+def sensitivity(result: Comparison) -> Figure | None:
+    if (found := variations.of_priors(result)) is None:
+        return None
+    traces = found.traces[:MOST_PRIORS]
+    figure, (axes,) = panels(height=1.2 + 0.3 * len(traces))
+    marks = {0.5: ("half as wide", "o", "white"), 1: ("as fitted", "|", INK), 2: ("twice as wide", "o", INK)}
+    names = []
+    for row, trace in enumerate(traces):
+        known = dict(trace.known())
+        axes.hlines(row, min(known.values()), max(known.values()), color=INK, linewidth=1)
+        for factor in known:
+            text, marker, face = marks[factor]
+            axes.plot(known[factor], row, marker, color=INK, mfc=face, markersize=13 if factor == 1 else 6, label=text)
+        where = short(trace.models[0], 22) if len(trace.models) == 1 else f"{len(trace.models)} models"
+        names.append(short(trace.name, 20) + f" in {where}" * (len(result.models) > 1))
+    axes.set_yticks(range(len(traces)), names)
+    axes.set(ylim=(len(traces) - 0.4, -0.6), xlabel=_quantity(found), ylabel="prior of")
+    axes.margins(x=0.15)
+    if found.pair:
+        _verdicts(result, found.pair, axes, upright=False)
+    legend(figure, [axes])
+    return figure
+
+
+@styled
+def vary(result: Comparison) -> Figure | None:
+    if (found := variations.of_constants(result)) is None:
+        return None
+    figure, every = panels(len(found.traces))
+    for axes, trace in zip(every, found.traces, strict=True):
+        at, values = np.array(trace.known()).T
+        axes.plot(at, values, "o-", color=INK if found.pair else colour(result.models, trace.models[0]), markersize=4)
+        if at.min() > 0 and at.max() >= 20 * at.min():
+            axes.set_xscale("log")
+            axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+            axes.xaxis.set_minor_formatter(NullFormatter())
+        axes.set(xlabel=short(trace.name), ylabel=_quantity(found, "\n"))
+        axes.margins(y=0.12)
+        if found.pair:
+            _verdicts(result, found.pair, axes, upright=True)
+        else:
+            axes.set_title(short(trace.models[0]))
+    if found.pair:
+        legend(figure, every)
+    return figure
+
+
+def _profile_panels(result: Comparison) -> list[tuple[str, dict[str, tuple[Array, Array]]]]:
+    """Models share a panel only for a quantity that is known to mean the same in each, if no curve would vanish."""
+    shared, compared = result.averaging.shared if result.averaging else {}, result.probabilities or {}
+    curves: dict[str, dict[str, tuple[Array, Array]]] = {}
+    for name, model in with_group(result, "profiles").items():
+        labels, x, drop = (model.posterior["profiles"][c].to_numpy() for c in ("parameter", "value", "log_likelihood"))
+        for parameter in dict.fromkeys(labels):
+            curves.setdefault(str(parameter), {})[name] = x[labels == parameter], drop[labels == parameter]
+    found = []
+    for parameter, own in curves.items():
+        values = [x for x, _ in own.values()]
+        same = parameter in shared and own.keys() <= compared.keys()
+        together = same and min(map(np.ptp, values)) >= 0.1 * np.ptp(np.concatenate(values))
+        found += [(parameter, own)] if together else [(parameter, {name: curve}) for name, curve in own.items()]
+    return found[:MOST_PROFILES]
+
+
+@styled
+def profiles(result: Comparison) -> Figure | None:
+    if not (found := _profile_panels(result)):
+        return None
+    figure, every = small_panels(len(found), sharey=True)
+    for axes, (parameter, curves) in zip(every, found, strict=True):
+        for name, curve in curves.items():
+            axes.plot(*curve, **line(result.models, name))
+        for drop in DROPS:
+            axes.axhline(-drop, color=GREY, linewidth=0.8, linestyle="--")
+        axes.set(xlabel=short(parameter), ylim=(-8.3, 0.4))
+        if len(curves) == 1 < len(result.models):
+            axes.set_title(short(next(iter(curves)), 26))
+    figure.supylabel("profile log likelihood", fontsize=9)
+    legend(figure, every)
+    return figure

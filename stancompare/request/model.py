@@ -1,0 +1,77 @@
+"""One model of a comparison, ready to be sent to a worker: its program, its data and the user's word."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from stancompare.arrays import Array
+from stancompare.audit.run import Audit, Word, audit, unread
+from stancompare.inputs.fits import ExistingFit
+from stancompare.language.reader import Unreadable, read_program
+from stancompare.language.source import Source
+from stancompare.language.syntax import Program
+from stancompare.records import Evidence, Finding, ModelResult
+from stancompare.request.location_scale import Builtin
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str
+    text: str
+    """As the user wrote it."""
+    source: Source
+    tree: str
+    """From stanc."""
+    data: Mapping[str, Any]
+    word: Word
+    builtin: Builtin | None = None
+    existing: ExistingFit | None = None
+    """Draws that the user already has. Such a model is never sampled."""
+    aliases: Mapping[str, str] = field(default_factory=dict)
+    """For a variable from a table, the name that its columns go by in the whole comparison."""
+
+    @property
+    def may_sample(self) -> bool:
+        return self.existing is None
+
+    def program(self) -> Program | None:
+        """None if stanc's tree has something that stancompare does not know."""
+        try:
+            return read_program(self.tree, self.source)
+        except Unreadable:
+            return None
+
+    def audit(self, stored: Mapping[str, Array] | None = None) -> Audit:
+        program = self.program()
+        if program is None:
+            return unread("this program: stanc's syntax tree has a form that stancompare does not know", self.word)
+        plain = [node.name for node in program.declared("data") if node.sized.type.plain]
+        result = audit(program, {name: np.asarray(self.data[name]) for name in plain}, self.word, stored)
+        return _of_builtin(result, self.builtin) if self.builtin else result
+
+    def record(self, audit: Audit) -> ModelResult:
+        """As far as the audit alone fills it."""
+        evidence = Evidence(
+            status=audit.status, log_prior_mass=audit.log_prior_mass, improper=audit.improper, trusted=audit.trusted
+        )
+        if outcome := audit.outcome:
+            names = tuple(sorted(self.aliases.get(name, name) for name in outcome.names))
+            outcome = outcome.model_copy(update={"names": names})
+        return ModelResult(evidence=evidence, findings=audit.findings, outcome=outcome, program=self.text)
+
+
+def _of_builtin(result: Audit, model: Builtin) -> Audit:
+    made = "the likelihood" if model.prior == "likelihood-interval" else "the median and the median absolute deviation"
+    findings = [
+        Finding(code="made-from-data", level="note", message=f"The prior is made from the data, by way of {made}.")
+    ]
+    assert result.outcome is not None
+    name = model.sample.name
+    outcome = result.outcome.model_copy(
+        update={"names": (name,), "description": result.outcome.description.replace("`y`", f"`{name}`")}
+    )
+    if ties := model.ties():
+        return replace(result, status="unreliable", findings=[ties], outcome=outcome, correction=None)
+    return replace(result, findings=result.findings + findings, outcome=outcome)

@@ -1,0 +1,180 @@
+"""Running jobs in worker processes, on this machine or through an executor such as Dask's.
+
+A compiled model is only ever loaded in a worker: it may need another libstdc++ than this process has, and a crash in
+C++ must not reach the user's notebook or the other models.
+"""
+
+import contextlib
+import importlib
+import multiprocessing
+import os
+import shutil
+import signal
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+import loky
+
+from stancompare.stan.toolchain import Toolchain, toolchain
+from stancompare.tools.printing import say
+
+Key = TypeVar("Key", bound=Hashable)
+OUTPUT = "output"
+"""The file in a worker's folder that takes all that it prints."""
+
+
+@dataclass(frozen=True)
+class Machine:
+    """What a job runs with."""
+
+    toolchain: Toolchain
+    seed: int
+    threads: int = 1
+    progress: Callable[[str], Any] = lambda _: None
+
+
+@dataclass(frozen=True)
+class Task:
+    function: str
+    """`module:name`, so that this process need not import what only workers use. It gets `machine=` too."""
+    arguments: tuple[Any, ...]
+    seed: int
+
+
+class Worker:
+    """One process with a pool of its own, since a crash breaks a whole pool. It never outlives this process."""
+
+    def __init__(self, tools: Toolchain) -> None:
+        self.tools = tools
+        self.folder = tempfile.TemporaryDirectory(prefix="stancompare-", ignore_cleanup_errors=True)
+        self.status = Path(self.folder.name, "status")
+        self.output = Path(self.folder.name, OUTPUT).open("a+", encoding="utf-8", errors="replace")  # noqa: SIM115
+        threads = dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+        environment = tools.environment | threads | {"TMPDIR": self.folder.name}
+        self.pool = loky.ProcessPoolExecutor(
+            1, env=environment, initializer=_begin, initargs=(os.getpid(), self.folder.name)
+        )
+        self.pid = self.pool.submit(os.getpid)
+
+    def submit(self, task: Task, threads: int) -> Future[Any]:
+        self.status.write_text("starting")
+        return self.pool.submit(_call, task, Machine(self.tools, task.seed, threads, self.status.write_text))
+
+    def relay_output(self) -> None:
+        """Pass on what the worker has printed since the last call, such as a warning or the last words of a crash."""
+        if printed := self.output.read():
+            say(printed, end="")
+
+    def close(self, *, busy: bool = True) -> None:
+        if busy:
+            with contextlib.suppress(Exception):  # it may be dead already, or not yet started
+                os.killpg(self.pid.result(timeout=0), signal.SIGKILL)
+        self.pool.shutdown(wait=busy, kill_workers=busy)
+        self.relay_output()
+        self.output.close()
+        self.folder.cleanup()
+
+
+def _begin(parent: int, folder: str) -> None:
+    with Path(folder, OUTPUT).open("ab") as output:  # C++ would write to the terminal unchecked
+        os.dup2(output.fileno(), 1)
+        os.dup2(output.fileno(), 2)
+    sys.setrecursionlimit(10_000)  # for the audit's graphs, which the analyses walk too
+    os.setpgid(0, 0)  # so that one signal ends its compilers and chains too
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.2)
+        shutil.rmtree(folder, ignore_errors=True)
+        os.killpg(0, signal.SIGKILL)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def _call(task: Task, machine: Machine) -> Any:
+    module, name = task.function.split(":")
+    return getattr(importlib.import_module(module), name)(*task.arguments, machine=machine)
+
+
+def run_tasks(
+    tasks: Iterable[tuple[Key, Task]], count: int, tools: Toolchain, cores: int | None, show: Callable[[Key, str], None]
+) -> Iterator[tuple[Key, Any]]:
+    """Each task's result, or its exception, as it finishes. There are at most `count`, and they share the cores.
+
+    `show` gets a task's key and what it is doing.
+    """
+    cores = cores or loky.cpu_count()
+    slots, waiting = max(1, min(count, cores)), iter(tasks)
+    idle: list[Worker] = []
+    running: dict[Future[Any], tuple[Key, Worker]] = {}
+
+    def fill() -> None:
+        while len(running) < slots and (item := next(waiting, None)):
+            worker = idle.pop() if idle else Worker(tools)
+            running[worker.submit(item[1], cores // slots)] = item[0], worker
+
+    try:
+        fill()
+        while running:
+            finished, _ = wait(running, timeout=0.1, return_when=FIRST_COMPLETED)
+            for key, worker in running.values():
+                worker.relay_output()
+                show(key, worker.status.read_text())
+            for future in finished:
+                key, worker = running.pop(future)
+                worker.close() if isinstance(error := future.exception(), loky.BrokenProcessPool) else idle.append(
+                    worker
+                )
+                fill()
+                show(key, "failed" if error else "done")
+                yield key, error or future.result()
+    finally:
+        for _, worker in running.values():
+            worker.close()
+        for worker in idle:
+            worker.close(busy=False)
+
+
+def run_elsewhere(
+    tasks: Iterable[tuple[Key, Task]], executor: Any, show: Callable[[Key, str], None]
+) -> Iterator[tuple[Key, Any]]:
+    """The same through a Dask client or any `concurrent.futures` executor. A task carries all that it needs."""
+    executor = executor.get_executor(pure=False) if hasattr(executor, "get_executor") else executor
+    running: dict[Future[Any], Key] = {}
+    try:
+        for key, task in tasks:
+            running[executor.submit(_in_own_worker, task)] = key
+            show(key, "sent")
+        while running:
+            for future in wait(running, return_when=FIRST_COMPLETED).done:
+                key, error = running.pop(future), future.exception()
+                show(key, "failed" if error else "done")
+                yield key, error or future.result()
+    finally:
+        for future in running:
+            future.cancel()
+
+
+_spare: list[Worker] = []
+
+
+def _in_own_worker(task: Task) -> Any:
+    """On the other machine, with its own toolchain and cache, and one core."""
+    # Dask's workers are daemons, which may not have children. Ours end with their parent anyway.
+    multiprocessing.current_process().daemon = False
+    try:
+        worker = _spare.pop()
+    except IndexError:
+        worker = Worker(toolchain())
+    future = worker.submit(task, 1)
+    died = isinstance(future.exception(), loky.BrokenProcessPool)
+    worker.relay_output()
+    worker.close() if died else _spare.append(worker)
+    return future.result()

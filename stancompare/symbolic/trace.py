@@ -1,0 +1,334 @@
+"""One pass over the flat program, which traces every addition to the target back to data and parameters."""
+
+from dataclasses import dataclass, field, replace
+
+from stancompare.language import syntax as s
+from stancompare.language.flatten import Flat, Inlined
+from stancompare.symbolic.canonical import ONE, canonical
+from stancompare.symbolic.graph import (
+    SIZE_FUNCTIONS,
+    Carried,
+    Counter,
+    Guard,
+    Local,
+    Loop,
+    Origin,
+    Scope,
+    Traced,
+    Unfollowed,
+    Unset,
+    Update,
+    Variable,
+    Write,
+    call,
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Effect:
+    """Something that the program does for every pass through `scope`."""
+
+    place: s.Place
+    scope: Scope
+    value: s.Expr
+    jacobian: bool = False
+
+
+@dataclass
+class Trace:
+    variables: list[Variable] = field(default_factory=list)
+    increments: list[Effect] = field(default_factory=list)
+    rejections: list[Effect] = field(default_factory=list)
+    computed: list[Effect] = field(default_factory=list)
+    """Every expression that the model evaluates."""
+    constrained: list[Local] = field(default_factory=list)
+    """Transformed parameters that Stan checks against their declaration."""
+
+    @property
+    def parameters(self) -> list[Variable]:
+        return [variable for variable in self.variables if variable.parameter]
+
+
+def trace(program: s.Program, flat: Flat) -> Trace:
+    tracer = _Tracer()
+    tracer.declare(program.declared("data"), parameter=False)
+    tracer.run(flat.transformed_data)
+    for declared in program.declared("transformed data"):
+        tracer.fixed[declared.name] = replace(tracer.read(declared.name), stored=True)
+    tracer.result = Trace(tracer.result.variables)
+    tracer.declare(program.declared("parameters"), parameter=True)
+    tracer.run(flat.model)
+    for node in flat.model:
+        if isinstance(node, s.Declare) and (node.constraint or node.lower or node.upper):
+            tracer.result.constrained.append(tracer.read(node.name))
+    return tracer.result
+
+
+def trace_declarations(program: s.Program) -> Trace:
+    """The data block alone."""
+    tracer = _Tracer()
+    tracer.declare(program.declared("data"), parameter=False)
+    return tracer.result
+
+
+@dataclass
+class _Slot:
+    declared: s.Declare
+    writes: list[Write] = field(default_factory=list)
+    """With their whole scopes."""
+    racing: set[Loop] = field(default_factory=set)
+
+
+class _Tracer:
+    def __init__(self) -> None:
+        self.result = Trace()
+        self.fixed: dict[str, s.Expr] = {}
+        self.slots: dict[str, _Slot] = {}
+        self.scope: Scope = ()
+        self.within: tuple[s.Place, s.Expr] | None = None
+        self.place: s.Place | None = None
+        self.unfollowed: list[Unfollowed] = []
+
+    def declare(self, declarations: list[s.Declare], *, parameter: bool) -> None:
+        for node in declarations:
+            self.place = node.place
+            variable = Variable(node.sized.type, self.declaration(node), parameter)
+            self.fixed[node.name] = variable
+            self.result.variables.append(variable)
+
+    def declaration(self, node: s.Declare) -> s.Declare:
+        limits = {key: self.expr(value) for key in ("lower", "upper", "multiplier") if (value := getattr(node, key))}
+        sized = replace(node.sized, dims=tuple(map(self.expr, node.sized.dims)))
+        return replace(node, sized=sized, value=None, **limits)  # type: ignore[arg-type]
+
+    def run(self, body: s.Body, *frames: Loop | Guard) -> None:
+        outer, self.scope = self.scope, self.scope + frames
+        for node in body:
+            self.place = getattr(node, "place", self.place)
+            self.statement(node)
+        self.scope = outer
+
+    def statement(self, node: s.Statement) -> None:
+        match node:
+            case s.Declare():
+                self.slots[node.name] = _Slot(self.declaration(node))
+                if node.value is not None:
+                    self.slots[node.name].writes.append(Write(self.scope, (), self.computed(node.value, node)))
+            case s.Assign():
+                self.assign(node)
+            case s.Increment():
+                value = self.computed(node.value, node)
+                self.result.increments.append(Effect(node.place, self.scope, value, node.jacobian))
+            case s.Invoke():
+                self.computed(node.call, node)
+            case s.Jump(keyword="reject" | "fatal_error"):
+                self.result.rejections.append(Effect(node.place, self.scope, ONE))
+            case s.Jump():
+                self.unfollowed[-1].causes.extend(frame.condition for frame in self.scope if isinstance(frame, Guard))
+            case Inlined():
+                outer = self.within
+                if outer is None and node.variate is not None:
+                    self.within = node.place, self.expr(node.variate)
+                self.run(node.body)
+                self.within = outer
+            case s.Block():
+                self.run(node.body)
+            case s.If():
+                condition = self.computed(node.condition)
+                self.run(node.body, Guard(condition))
+                self.run(node.otherwise, Guard(condition, holds=False))
+            case s.For() | s.While():
+                self.loop(node)
+            case _:
+                raise TypeError(f"{type(node).__name__} is not part of a flat program")
+
+    def loop(self, node: s.For | s.While) -> None:
+        length = Unfollowed(s.INT)
+        if isinstance(node, s.For):
+            length.causes.append(self.computed(node.last))
+            loop = Loop(
+                self.computed(node.first), length if _jumps(node.body) or _moves_end(node) else length.causes[0]
+            )
+            self.fixed[node.name] = Counter(s.INT, loop)
+        else:
+            loop = Loop(ONE, length)
+        inside = (*self.scope, loop)
+        around = frozenset(frame for frame in inside if isinstance(frame, Loop))
+
+        carried = []
+        for name, use in _uses(node).items():
+            if name in self.slots and use.writes and not use.independent:
+                slot = self.slots[name]
+                if len(use.writes) > 1 and not all(write.operator in ("+", "-") for write in use.writes):
+                    slot.racing.add(loop)
+                if use.read:
+                    start = Carried(slot.declared.sized.type, slot.declared.sized.dims, self.read(name), loop, around)
+                    carried.append((slot, len(slot.writes), start))
+                    slot.writes.append(Write(inside, (), start))
+
+        self.unfollowed.append(length)
+        if isinstance(node, s.While):
+            length.causes.append(self.computed(node.condition))
+        self.run(node.body, loop)
+        self.unfollowed.pop()
+        for slot, at, start in carried:
+            del slot.writes[at]
+            start.writes.extend(replace(write, scope=write.scope[len(inside) :]) for write in slot.writes[at:])
+
+    def assign(self, node: s.Assign) -> None:
+        value = self.computed(node.value, node)
+        name, indices = _address(node.target)
+        if name is None:
+            # Parts of tuples, and slices of slices, are not followed.
+            for root in _roots(node.target):
+                mixed = s.Call(root.type, "an assignment", (self.expr(node.target), value), user=True)
+                self.slots[root.name].writes.append(Write(self.scope, (), mixed))
+            return
+        adds = node.operator in ("+", "-")
+        if node.operator == "-":
+            value = call("neg", value)
+        elif node.operator and not adds:
+            value = canonical(s.Call(node.target.type, node.operator, (self.expr(node.target), value)))
+            self.result.computed.append(Effect(node.place, self.scope, value))
+        self.slots[name].writes.append(Write(self.scope, tuple(map(self.index, indices)), value, adds))
+
+    def read(self, name: str) -> Local:
+        slot = self.slots[name]
+        kind, dims = slot.declared.sized.type, slot.declared.sized.dims
+        value: s.Expr = Unset(kind)
+        for write in slot.writes:
+            shared = next(
+                (at for at, pair in enumerate(zip(write.scope, self.scope, strict=False)) if pair[0] is not pair[1]),
+                len(self.scope),
+            )
+            scope = write.scope[shared:]
+            if scope and shared < len(self.scope) and _opposed(scope[0], self.scope[shared]):
+                continue
+            if scope or write.indices or (write.adds and isinstance(value, Unset)):
+                value = Update(kind, dims, value, replace(write, scope=scope), slot.racing.isdisjoint(scope))
+            else:
+                value = (
+                    s.Call(kind, "+", (Local(kind, slot.declared, value), write.value)) if write.adds else write.value
+                )
+        return Local(kind, slot.declared, value)
+
+    def computed(self, node: s.Expr, statement: s.Statement | None = None) -> s.Expr:
+        value = self.expr(node, statement)
+        if self.place is not None:
+            self.result.computed.append(Effect(self.place, self.scope, value))
+        return value
+
+    def expr(self, node: s.Expr, statement: s.Statement | None = None) -> s.Expr:
+        match node:
+            case s.Name() if node.type.base != "function":
+                return self.fixed.get(node.name) or self.read(node.name)
+            case s.Index():
+                return s.Index(node.type, self.expr(node.base, statement), tuple(map(self.index, node.indices)))
+            case s.Call():
+                # An operand that is not always evaluated cannot be recorded beside its statement.
+                inner = None if node.name in ("?:", "&&", "||") else statement
+                value = canonical(replace(node, args=tuple(self.expr(arg, inner) for arg in node.args)))
+                if statement is None or not isinstance(value, s.Call) or node.name in SIZE_FUNCTIONS:
+                    return value
+                place, variate = self.within or (statement.place, None)  # type: ignore[attr-defined]
+                origin = Origin(statement, node, self.scope, place, variate)
+                return Traced(value.type, value.name, value.args, value.user, origin)
+        return node
+
+    def index(self, item: s.Expr | s.Span) -> s.Expr | s.Span:
+        if isinstance(item, s.Span):
+            return s.Span(item.first and self.expr(item.first), item.last and self.expr(item.last))
+        return self.expr(item)
+
+
+def _opposed(first: Loop | Guard, second: Loop | Guard) -> bool:
+    """Whether these are the two branches of one `if`."""
+    return (
+        isinstance(first, Guard)
+        and isinstance(second, Guard)
+        and first.condition is second.condition
+        and first.holds != second.holds
+    )
+
+
+def _jumps(body: s.Body) -> bool:
+    return any(
+        getattr(node, "keyword", "") in ("break", "continue")
+        or (isinstance(node, s.If | s.Block) and _jumps(node.body + getattr(node, "otherwise", ())))
+        for node in body
+    )
+
+
+def _moves_end(loop: s.For) -> bool:
+    """Stan works out a loop's last value again before each pass."""
+    names = {part.name for part in s.subexpressions(loop.last) if isinstance(part, s.Name) and part.type == s.INT}
+    return any(use.writes for name, use in _uses(loop).items() if name in names)
+
+
+def _address(target: s.Expr) -> tuple[str | None, tuple[s.Expr | s.Span, ...]]:
+    """`x[i][j]` as `x` and `(i, j)`; no name for anything more involved."""
+    if isinstance(target, s.Name):
+        return target.name, ()
+    if isinstance(target, s.Index):
+        name, before = _address(target.base)
+        if all(isinstance(index, s.Expr) and not index.type.rank for index in before):
+            return name, before + target.indices
+    return None, ()
+
+
+def _roots(target: s.Expr) -> list[s.Name]:
+    if isinstance(target, s.Name):
+        return [target]
+    return [
+        root for part in ([target.base] if isinstance(target, s.Index) else s.operands(target)) for root in _roots(part)
+    ]
+
+
+@dataclass
+class _Use:
+    """How the body of a loop uses a variable."""
+
+    writes: list[s.Assign] = field(default_factory=list)
+    read: bool = False
+    positions: set[int] | None = None
+    """Where every access has the loop's own counter as its index."""
+
+    @property
+    def independent(self) -> bool:
+        """Whether each pass has its own part of the variable."""
+        return bool(self.positions)
+
+
+def _uses(loop: s.For | s.While) -> dict[str, _Use]:
+    uses: dict[str, _Use] = {}
+    counter = getattr(loop, "name", None)
+
+    def access(name: str, indices: tuple[s.Expr | s.Span, ...]) -> _Use:
+        use = uses.setdefault(name, _Use())
+        own = {at for at, index in enumerate(indices) if isinstance(index, s.Name) and index.name == counter}
+        use.positions = own if use.positions is None else use.positions & own
+        for operand in s.index_operands(indices):
+            visit(operand)
+        return use
+
+    def visit(expr: s.Expr) -> None:
+        name, indices = _address(expr)
+        if name is not None:
+            access(name, indices).read = True
+        elif not (isinstance(expr, s.Call) and expr.name in SIZE_FUNCTIONS and isinstance(expr.args[0], s.Name)):
+            for operand in s.operands(expr):
+                visit(operand)
+
+    local = {node.name for node in s.statements(loop.body) if isinstance(node, s.Declare)}
+    for node in s.statements((loop,) if isinstance(loop, s.While) else loop.body):
+        if not isinstance(node, s.Assign):
+            for expr in s.expressions(node):
+                visit(expr)
+            continue
+        name, indices = _address(node.target)
+        for root in _roots(node.target):
+            access(root.name, indices).writes.append(node)
+        visit(node.value)
+        if name is None or node.operator not in ("", "+", "-"):
+            visit(node.target)
+    return {name: use for name, use in uses.items() if name not in local}

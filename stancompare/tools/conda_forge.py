@@ -1,0 +1,89 @@
+"""Installing a program from conda-forge into the cache, through py-rattler."""
+
+import asyncio
+import json
+import os
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+
+from stancompare.errors import StancompareError
+from stancompare.tools.cache import cache_dir, is_whole, make_once
+from stancompare.tools.printing import say
+
+ACTIVATION = "activation.json"
+
+
+@dataclass(frozen=True)
+class Package:
+    title: str
+    spec: str
+    folder: str
+
+    @property
+    def prefix(self) -> Path:
+        return cache_dir() / "tools" / self.folder
+
+    @property
+    def installed(self) -> bool:
+        return is_whole(self.prefix)
+
+    def environment(self) -> dict[str, str]:
+        """The variables that its programs need. Installs it first if need be."""
+        make_once(self.prefix, self._install, [ACTIVATION])
+        variables = json.loads((self.prefix / ACTIVATION).read_text())
+        return variables | {"PATH": f"{self.prefix / 'bin'}{os.pathsep}{os.environ.get('PATH', os.defpath)}"}
+
+    def _install(self, prefix: Path) -> None:
+        from concurrent.futures import ThreadPoolExecutor
+
+        try:
+            # A notebook's own thread already runs an event loop.
+            with ThreadPoolExecutor(1) as thread:
+                thread.submit(asyncio.run, self._download(prefix)).result()
+        except Exception as error:  # rattler's exceptions share no narrower base
+            raise StancompareError(
+                f"{self.title} could not be installed from conda-forge: {error}\n"
+                "Check the network connection and the free space, then run `stancompare doctor --install`."
+            ) from error
+        (prefix / ACTIVATION).write_text(json.dumps(_activation(prefix)))
+
+    async def _download(self, prefix: Path) -> None:
+        import rattler
+
+        say(f"{self.title} has to be installed. Looking it up on conda-forge.")
+        downloads = cache_dir() / "downloads"
+        records = await rattler.solve(
+            ["conda-forge"],
+            [self.spec],
+            gateway=rattler.Gateway(cache_dir=downloads / "index"),
+            virtual_packages=rattler.VirtualPackage.detect(),
+        )
+        size = sum(record.size or 0 for record in records) / 1e6
+        say(f"Downloading {len(records)} packages ({size:.0f} MB), once, into {prefix}")
+        await rattler.install(records, prefix, cache_dir=downloads / "packages", show_progress=True)
+
+
+def version_line(program: str) -> str | None:
+    """Give the first line of `program --version`, or None if the program is missing, broken or only a stub."""
+    try:
+        done = subprocess.run([program, "--version"], capture_output=True, text=True, errors="replace", check=True)
+    except (OSError, subprocess.CalledProcessError):
+        return None
+    return done.stdout.partition("\n")[0] or None
+
+
+def _activation(prefix: Path) -> dict[str, str]:
+    """What the prefix's activation scripts add to an empty environment."""
+    from rattler.shell import ActivationVariables, activate
+
+    script = activate(prefix, ActivationVariables()).script
+    done = subprocess.run(
+        ["bash", "-c", f"{{\n{script}\n}} >&2; env -0"],
+        env={"PATH": os.defpath},
+        capture_output=True,
+        text=True,
+        check=True,
+    )
+    variables = dict(entry.split("=", 1) for entry in done.stdout.split("\0") if entry)
+    return {name: value for name, value in variables.items() if name not in ("PATH", "PWD", "SHLVL", "_")}

@@ -1,0 +1,235 @@
+"""One model's LOO: PSIS, then moment matching and exact refits for the observations that it does not settle.
+
+Each term is a ratio of two evidences, p(y) / p(y without y_i), which is what both remedies estimate.
+"""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy import optimize
+
+from stancompare.arrays import Array
+from stancompare.audit.doubts import finding, listed
+from stancompare.errors import InputError
+from stancompare.evidence.convergence import ess
+from stancompare.evidence.ratio import LogDensity
+from stancompare.evidence.target import Forgiving
+from stancompare.fitting.draws import MOST_KEPT, Arrays
+from stancompare.fitting.fit import Fit
+from stancompare.fitting.fitted import Fitted
+from stancompare.records import Finding, Loo
+from stancompare.stan.density import Density, StanError
+from stancompare.stan.nuts import SamplingFailed
+from stancompare.validation.controls import controlled, stein_controls
+from stancompare.validation.log_lik import LogLik
+from stancompare.validation.psis import PointwiseLoo, high_pareto_k, psis_loo
+from stancompare.wording import few
+
+NOISY = 0.02
+"""An observation's Monte Carlo error above which moment matching is tried."""
+TOO_NOISY = 0.1
+"""And above which it is refitted, or else counts as approximate."""
+LARGEST_TERM = 1e10
+"""Subtracting a larger log likelihood leaves an error of over 1e-6 in the log density."""
+PLAIN, MATCHED, REFITTED = "psis", "moment matching", "refit"
+
+
+def cross_validate(log_lik: LogLik | None, fitted: Fitted, arrays: Arrays) -> tuple[Loo, list[Finding]]:
+    """Adds the pointwise values to `arrays`."""
+    if log_lik is None:
+        return Loo(status="unavailable"), []
+    if not fitted.converged:
+        message = "LOO is withheld, because the sampler failed its checks."
+        return Loo(status="unavailable"), [finding("loo-unavailable", message, level="note")]
+    sampling, points, n = fitted.fit.sampling, fitted.points, len(log_lik.labels)
+    kept: list[Array] = []
+
+    def blocks() -> Iterator[Array]:
+        for block in log_lik.at(points):
+            kept.extend([block] * (n * len(points) <= MOST_KEPT))
+            yield block
+
+    loo = psis_loo(blocks(), len(points), (sampling.min_ess_bulk or 0) / len(points) if sampling else 1.0)
+    if kept:
+        arrays.draws["log_likelihood"] = {"log_lik": np.vstack(kept).reshape(*fitted.fit.draws.shape[:2], n)}
+    if (bad := np.flatnonzero(~np.isfinite(loo.elpd))).size:
+        message = (
+            f"The log likelihood of {listed(log_lik.labels[unit] for unit in bad[:3])} is not finite at some draws."
+        )
+        return Loo(status="unavailable"), [finding("loo-unavailable", message)]
+
+    first_k = np.nan_to_num(loo.pareto_k, nan=10, posinf=10)
+    loo.pareto_k[:] = first_k
+    method = _mend(loo, log_lik, fitted)
+    mcse = _total_error(loo, method == PLAIN, log_lik, fitted, np.vstack(kept) if kept else None)
+    columns = {"label": np.array(log_lik.labels), "value": log_lik.values, "method": method.astype(str)}
+    arrays.tables["loo"] = columns | {"elpd": loo.elpd, "mcse": loo.mcse, "pareto_k": first_k}
+    unsettled = _unsettled(loo, len(points))
+    record = Loo(
+        status="approximate" if unsettled.any() else "ok",
+        elpd=float(loo.elpd.sum()),
+        se=float(np.sqrt(n * loo.elpd.var(ddof=1))) if n > 1 else None,
+        mcse=mcse,
+        p_loo=float(np.sum(loo.lpd - loo.elpd)),
+        observations=n,
+        max_pareto_k=float(first_k[method == PLAIN].max()) if (method == PLAIN).any() else None,
+        high_pareto_k=int(unsettled.sum()),
+        moment_matched=int(np.sum(method == MATCHED)),
+        refitted=int(np.sum(method == REFITTED)),
+        units=log_lik.units,
+    )
+    if not fitted.model.may_sample:
+        advice = "A refit would settle them, but an existing fit is never sampled again."
+    else:
+        advice = (
+            "Neither moment matching nor a refit served."
+            if fitted.settings.effort == "thorough" or unsettled.sum() <= fitted.settings.budget.loo_refits
+            else "--effort thorough refits more of them."
+        )
+    named = few(_label(unit, log_lik, fitted) for unit in np.flatnonzero(unsettled).tolist())
+    message = (
+        f"{unsettled.sum()} of the {n} terms keep a high Pareto k (up to {loo.pareto_k.max():.2f}) or a large "
+        f"Monte Carlo error, so LOO is approximate: {named}. {advice}"
+    )
+    return record, [finding("high-pareto-k", message, level="note")] * bool(unsettled.any())
+
+
+def _label(unit: int, log_lik: LogLik, fitted: Fitted) -> str:
+    return fitted.model.builtin.sample.rows[unit] if fitted.model.builtin else log_lik.labels[unit]
+
+
+def _unsettled(loo: PointwiseLoo, draws: int) -> Array:
+    return (loo.pareto_k > high_pareto_k(draws)) | (loo.mcse > TOO_NOISY)
+
+
+def _mend(loo: PointwiseLoo, log_lik: LogLik, fitted: Fitted) -> Array:
+    """Changes `loo` in place, worst observation first, and gives each one's method."""
+    budget, draws = fitted.settings.budget, len(fitted.points)
+    method = np.full(len(loo.elpd), PLAIN, dtype=object)
+    worst = np.lexsort([-loo.mcse, ~_unsettled(loo, draws)])
+    wanting = worst[(_unsettled(loo, draws) | (loo.mcse > NOISY))[worst]]
+    affordable = budget.evaluations // (10 * draws * fitted.observations)
+    for unit in wanting[: min(budget.loo_matches, affordable)]:
+        fitted.compiled.machine.progress("leave-one-out: moment matching")
+        ratio = fitted.ratio(_without(unit, log_lik, fitted))
+        if ratio.sound(TOO_NOISY) and (ratio.mcse < loo.mcse[unit] or loo.pareto_k[unit] > 0.5):
+            loo.elpd[unit], loo.mcse[unit], loo.pareto_k[unit], method[unit] = -ratio.log_value, ratio.mcse, 0, MATCHED
+
+    whole, derived = fitted.fit.bridge, log_lik.pointwise
+    left = worst[_unsettled(loo, draws)[worst]]
+    # Refitting only some of many would cost much and still leave LOO approximate.
+    if derived is None or not fitted.model.may_sample or len(left) > budget.loo_refits or not fitted.fit.reliable:
+        return method
+    for unit in left if whole.log_evidence is not None else ():
+        rest = _refit_without(unit, log_lik, fitted)
+        if rest and rest.reliable and rest.bridge.log_evidence is not None and whole.log_evidence is not None:
+            loo.elpd[unit] = whole.log_evidence - rest.bridge.log_evidence + derived.log_jacobian[unit]
+            loo.mcse[unit], loo.pareto_k[unit], method[unit] = (
+                np.hypot(whole.mcse or 0, rest.bridge.mcse or 0),
+                0,
+                REFITTED,
+            )
+    return method
+
+
+def _refit_without(unit: int, log_lik: LogLik, fitted: Fitted) -> Fit | None:
+    """Fit the model to all observations but one, or return None if that cannot be done.
+
+    A program's density is computed whole, and the observation's term is then taken off. For a value such as 999999999
+    among ordinary ones, that leaves only rounding error, in which the sampler would wander for hours.
+    """
+    weights, machine = _minus(unit, log_lik, fitted), fitted.compiled.machine
+    stage = f"leave-one-out: refitting without {_label(unit, log_lik, fitted)}"
+    compiled = replace(
+        fitted.compiled, machine=replace(machine, progress=lambda text: machine.progress(f"{stage}: {text}"))
+    )
+    without = compiled.open(weights=weights)
+    try:
+        if _is_too_large_to_subtract(unit, log_lik, fitted, without):
+            # Any value serves for an observation that is left out, unless the program also uses it elsewhere.
+            compiled = replace(compiled, data=_with_typical_value(compiled.data, log_lik.values[unit]))
+            changed = compiled.open(weights=weights).log_density(fitted.points)
+            same = np.allclose(changed, without.log_density(fitted.points), rtol=1e-10, atol=1e-6)
+            if not same or compiled.json() == fitted.compiled.json():
+                return None
+        return replace(fitted, compiled=compiled).sample(weights=weights)
+    except (InputError, SamplingFailed, StanError):
+        return None
+
+
+def _with_typical_value(data: Mapping[str, Any], value: float) -> dict[str, Any]:
+    """Return the data with each array's median in the place of this value."""
+    return {
+        name: np.where(array == value, np.quantile(array, 0.5, method="nearest"), array)
+        if isinstance(array, np.ndarray) and array.size > 1
+        else array
+        for name, array in data.items()
+    }
+
+
+def _is_too_large_to_subtract(unit: int, log_lik: LogLik, fitted: Fitted, without: Density) -> bool:
+    """Say whether the observation's term is huge where the other observations put the posterior."""
+    target = Forgiving(without)
+
+    def downhill(point: Array) -> tuple[float, Array]:
+        (value,), (gradient,) = target.value_and_gradient(point[None])
+        return -value, -gradient
+
+    summit = optimize.minimize(downhill, fitted.points[-1], jac=True, method="L-BFGS-B", options={"maxfun": 500}).x
+    return bool(abs(next(iter(log_lik.at(summit[None])))[0, unit]) > LARGEST_TERM)
+
+
+def _total_error(loo: PointwiseLoo, plain: Array, log_lik: LogLik, fitted: Fitted, whole: Array | None) -> float:
+    """The Monte Carlo error of the sum. With the `whole` log likelihood, control variates first lower it in `loo`.
+
+    All terms share the same draws, so their errors do not add in quadrature: they can add up, or cancel.
+    """
+    if not fitted.density.dimension:
+        return 0.0
+    light = plain & (loo.pareto_k <= 0.5)
+    alone = float(np.sum(loo.mcse[~light] ** 2))
+    if whole is None:
+        blocks = log_lik.at(fitted.points[:: max(1, len(fitted.points) // 300)])
+        sums = np.concatenate([np.exp(loo.elpd[light] - block[:, light]).sum(axis=1) for block in blocks])
+        effective = (fitted.fit.sampling and fitted.fit.sampling.min_ess_tail) or len(sums)
+        return float(np.sqrt(alone + sums.var() / effective))
+    weights = np.exp(loo.elpd[light] - whole[:, light])
+    if (controls := _controls(fitted)) is not None:
+        steadier = controlled(weights, controls)
+        loo.elpd[light] -= np.log(steadier.mean(axis=0) / weights.mean(axis=0))
+        weights = steadier
+    sums = weights.sum(axis=1).reshape(fitted.fit.draws.shape[:2])
+    return float(np.sqrt(alone + (sums.var() / ess(sums) if np.ptp(sums) else 0)))
+
+
+def _controls(fitted: Fitted) -> Array | None:
+    """Stein's identity fails at a wall in the density, so there must be none near the draws."""
+    points = fitted.points
+    if not np.isfinite(fitted.density.log_density(1.3 * points - 0.3 * points.mean(axis=0))).all():
+        return None
+    return stein_controls(fitted.fit.draws, fitted.density.gradient(points).reshape(fitted.fit.draws.shape))
+
+
+def _minus(unit: int, log_lik: LogLik, fitted: Fitted) -> Array:
+    """The weights that take one observation's terms out of the density."""
+    assert log_lik.pointwise is not None
+    own = log_lik.pointwise.units == unit
+    return -np.bincount(log_lik.pointwise.slots[own], log_lik.pointwise.weights[own], fitted.compiled.slots)
+
+
+def _without(unit: int, log_lik: LogLik, fitted: Fitted) -> LogDensity:
+    """The log density with one observation left out."""
+    if log_lik.pointwise is not None:
+        density, jacobian = (
+            fitted.compiled.open(weights=_minus(unit, log_lik, fitted)),
+            log_lik.pointwise.log_jacobian[unit],
+        )
+        return lambda points: density.log_density(points) - jacobian
+
+    def by_difference(points: Array) -> Array:
+        own = np.concatenate([block[:, unit] for block in log_lik.at(points)])
+        return np.nan_to_num(fitted.density.log_density(points) - own, nan=-np.inf, neginf=-np.inf)
+
+    return by_difference
