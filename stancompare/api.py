@@ -4,13 +4,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from stancompare.comparison.assemble import across_models
-from stancompare.comparison.model_prior import parse_model_prior
+from stancompare.comparison import across_models, parse_model_prior
 from stancompare.errors import InputError, NotSaved
 from stancompare.output import saved
 from stancompare.output.progress import Progress
 from stancompare.records import Groups, ModelResult
-from stancompare.request.request import Request, make_request
+from stancompare.request import Request, make_request
 from stancompare.result import Findings, Result
 from stancompare.run.groups import Grouped, compare_groups
 from stancompare.run.schedule import comparison_of, fingerprint, job, record_of, run_jobs, run_record

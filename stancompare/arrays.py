@@ -1,7 +1,62 @@
-"""Names for the kinds of array that the package passes around."""
+"""The type of all arrays, and the named arrays that a model's job sends back as a DataTree."""
 
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+import scipy
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+
+MOST_KEPT = 5_000_000
+"""The most numbers that are kept of one derived variable, such as `log_lik`. Parameters are always kept."""
+
+
+@dataclass
+class Arrays:
+    """What a job sends back beside its record. Groups of draws have the chain and the draw first."""
+
+    draws: dict[str, dict[str, Array]] = field(default_factory=dict)
+    tables: dict[str, dict[str, Array]] = field(default_factory=dict)
+    """Groups whose arrays are columns of equal length."""
+
+    observed: dict[str, Array] = field(default_factory=dict)
+    """The observations that the predictive groups replicate."""
+
+    def tree(self) -> Any:
+        import xarray as xr
+
+        def of_draws(name: str, values: Array) -> tuple[list[str], Array]:
+            return ["chain", "draw", *(f"{name}_dim_{at}" for at in range(values.ndim - 2))], values
+
+        def numbered(dataset: xr.Dataset) -> xr.Dataset:
+            return dataset.assign_coords({dim: np.arange(size) for dim, size in dataset.sizes.items()})
+
+        groups = {}
+        for group, variables in self.draws.items():
+            named = {_safe(name): of_draws(_safe(name), values) for name, values in variables.items()}
+            groups[group] = numbered(xr.Dataset(named))
+        for group, table in self.tables.items():
+            groups[group] = xr.Dataset({name: ("row", values) for name, values in table.items()})
+        if self.observed:
+            columns = {_safe(name): (f"{_safe(name)}_dim_0", values) for name, values in self.observed.items()}
+            groups["observed_data"] = numbered(xr.Dataset(columns))
+        return xr.DataTree.from_dict(groups)
+
+
+def _safe(name: str) -> str:
+    """A name that NetCDF takes, and that is not one of the dimensions."""
+    return re.sub(r"\W", "_", name) + "_" * (name in ("chain", "draw", ""))
+
+
+def linked(keys: Sequence[set[str]]) -> list[list[int]]:
+    """Group the positions of the sets that share a member, directly or through other sets."""
+    components = scipy.cluster.hierarchy.DisjointSet(range(len(keys)))
+    first_holder: dict[str, int] = {}
+    for position, key in enumerate(keys):
+        for member in key:
+            components.merge(first_holder.setdefault(member, position), position)
+    return sorted(map(sorted, components.subsets()))

@@ -13,7 +13,7 @@ from typer.core import TyperGroup
 import stancompare
 from stancompare.errors import InputError, NotSaved, StancompareError
 from stancompare.tools.paths import user_path
-from stancompare.tools.printing import printable, say
+from stancompare.wording import printable, say
 
 if TYPE_CHECKING:
     from stancompare.records import ModelResult
@@ -116,8 +116,7 @@ def run(
 ) -> None:
     """Compare models, print the results, and save them with a report."""
     from stancompare.output import saved, terminal
-    from stancompare.request.comparison_file import read_comparison
-    from stancompare.request.request import comparison_file
+    from stancompare.request import comparison_file, read_comparison
 
     written = read_comparison(path) if (path := comparison_file(models)) else {}
     folder = user_path(out or written.get("out", "stancompare-results"))
@@ -179,7 +178,7 @@ def _options(flags: dict[str, Any]) -> dict[str, Any]:
     """The flags that were given, as the options of the Python calls."""
     from stancompare.inputs.constants import parse_constant
     from stancompare.inputs.feed import parse_fill
-    from stancompare.request.request import parse_fit, parse_varied
+    from stancompare.request import parse_fit, parse_varied
 
     own = "models", "json", "report", "scheduler"
     options = {

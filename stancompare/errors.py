@@ -1,6 +1,6 @@
 """The failures that reach users as a message, with no traceback."""
 
-from stancompare.tools.printing import printable
+from stancompare.wording import printable
 
 
 class StancompareError(Exception):

@@ -1,5 +1,6 @@
 """The numbers that steer a run."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -42,3 +43,6 @@ BUDGETS = {
     "standard": Budget(4 * 10**8, 20, 3, 0, 12),
     "thorough": Budget(10**11, 200, 50, 100, 100),
 }
+
+
+ModelPrior = str | Mapping[str, float]

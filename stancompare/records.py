@@ -5,32 +5,15 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from stancompare.findings import Finding, Status
 from stancompare.options import Settings
 
 FORMAT = 1
-
-Status = Literal["ok", "relative", "undefined", "unverified", "unreliable"]
 
 
 class Record(BaseModel):
     # Strict JSON has no NaN or infinity, so a number that does not exist is None.
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
-
-
-class Finding(Record):
-    code: str
-    """Its entry in docs/findings.md."""
-    level: Literal["note", "corrected", "withheld"]
-    message: str
-    """Names from the program stand in `backticks`."""
-    file: str | None = None
-    line: int | None = None
-    source: str | None = None
-    """The user's statement at that line."""
-    instead: str | None = None
-    """What to write there."""
-    size: float | None = None
-    """What a correction adds to the log evidence."""
 
 
 class Estimate(Record):

@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from stancompare.arrays import Array
-from stancompare.audit.doubts import listed
-from stancompare.comparison.averaging import mixture_draws
+from stancompare.comparison import mixture_draws
 from stancompare.errors import InputError, Withheld
+from stancompare.findings import Code
 from stancompare.output import catalogue, html, saved, terminal
 from stancompare.records import BayesFactor, Checked, Comparison
+from stancompare.wording import listed
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -30,7 +31,7 @@ class Result(Comparison):
             f"\n{name}: {found.message}"
             for name in (numerator, denominator)
             for found in self.models[name].findings
-            if found.level == "withheld" or found.code == "improper-differs"
+            if found.level == "withheld" or found.code == Code.IMPROPER_DIFFERS
         ]
         raise Withheld(f"There is no Bayes factor of `{numerator}` against `{denominator}`.{''.join(reasons)}")
 
@@ -44,7 +45,7 @@ class Result(Comparison):
 
     def averaged_draws(self) -> Array:
         """Replicated data sets, (draws, observations), each from a model chosen by its posterior probability."""
-        from stancompare.comparison.combined import replicates
+        from stancompare.comparison import replicates
 
         shares = self.probabilities or {}
         samples = [sample for name in shares if (sample := replicates(self.models[name])) is not None]

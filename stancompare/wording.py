@@ -1,21 +1,39 @@
-"""Parts of messages. The audit words its own lists, but importing it would load SciPy."""
+"""Text for people: lists and hints for messages, and the one way to the terminal."""
 
+import re
+import sys
 from collections.abc import Iterable
 from difflib import get_close_matches
 
-from stancompare.language.syntax import Declare
+# All controls but the new line; the marks that break or reorder a line; and the undecodable bytes of file names.
+_CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
-def few(items: Iterable[object], most: int = 5) -> str:
-    """`1, 2 and 3`, or `1, 2, 3, 4, 5 and 7 more`."""
-    words = [str(item) for item in items]
-    if len(words) > most + 1:
+def printable(text: str) -> str:
+    """Spell out each control character as JSON does, so that printed JSON keeps its value. A tab becomes a space."""
+    return _CONTROL.sub(lambda control: f"\\u{ord(control[0]):04x}", text.replace("\t", " "))
+
+
+def say(text: object, *, stdout: bool = False, end: str = "\n") -> None:
+    """Print a message on stderr, or a result on stdout. A control character could steer the terminal, so none is."""
+    print(printable(str(text)), end=end, file=sys.stdout if stdout else sys.stderr, flush=True)
+
+
+def joined(items: Iterable[object], most: int | None = None) -> str:
+    """Join the distinct items as `1, 2 and 3`, or past `most` of them as `1, 2, 3, 4, 5 and 7 more`."""
+    words = list(dict.fromkeys(map(str, items)))
+    if most is not None and len(words) > most + 1:
         words[most:] = [f"{len(words) - most:,} more"]
     return f"{', '.join(words[:-1])} and {words[-1]}" if len(words) > 1 else "".join(words)
 
 
-def quoted(names: Iterable[object], most: int = 30) -> str:
-    return few((f"`{name}`" for name in names), most)
+def few(items: Iterable[object], most: int = 5) -> str:
+    return joined(items, most)
+
+
+def listed(names: Iterable[object], most: int = 30) -> str:
+    """Join names, each in backticks."""
+    return joined((f"`{name}`" for name in names), most)
 
 
 def rows_named(rows: Iterable[object]) -> str:
@@ -27,7 +45,3 @@ def suggestion(name: str, known: Iterable[str]) -> str:
     """A sentence to append, or nothing."""
     close = get_close_matches(name.lower(), list(known), n=1)
     return f" Did you mean `{close[0]}`?" if close else ""
-
-
-def declaration(variable: Declare) -> str:
-    return f"{variable.place.file}, line {variable.place.line}, declares `{variable.place.text}`"

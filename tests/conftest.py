@@ -7,7 +7,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import stancompare
-from stancompare.audit.run import Word, audit
+from stancompare.audit.run import Overrides, audit
 from stancompare.examples import EXAMPLES
 from stancompare.language.reader import read_program
 from stancompare.language.source import read_source
@@ -65,7 +65,7 @@ def read(tools, stan_file):
 def audited(read):
     def run(text, data, outcome=(), shared=(), trust=False):
         arrays = {name: np.asarray(value) for name, value in data.items()}
-        result = audit(read(text), arrays, Word(frozenset(outcome), frozenset(shared), trust))
+        result = audit(read(text), arrays, Overrides(frozenset(outcome), frozenset(shared), trust))
         assert "audit-failed" not in [found.code for found in result.findings]
         return result
 

@@ -43,7 +43,7 @@ def test_a_finding_is_found_before_and_gone_after(audited, code, before, after):
 
 def test_every_code_has_an_entry():
     source = "".join(path.read_text() for path in (ROOT / "stancompare").rglob("*.py"))
-    codes = set(re.findall(r'(?:\b(?:finding|Doubt|Piece|Problem)\(\s*|code=|notes\[)"([a-z-]+)"', source))
+    codes = set(re.findall(r'(?:\b(?:finding|Doubt|MassPart|Problem)\(\s*|code=|notes\[)"([a-z-]+)"', source))
     assert len(codes) > 40
     assert {code for code in codes if f"`{code}`" not in FINDINGS} == set()
 

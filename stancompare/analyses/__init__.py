@@ -1,0 +1,22 @@
+"""The fifth stage: what else is asked of one fitted model, such as other priors and predictions."""
+
+from stancompare.analyses.at_maximum import estimates_at, maximum_likelihood
+from stancompare.analyses.from_prior import prior_mean
+from stancompare.analyses.kept import fitted_density, posterior_arrays, summaries
+from stancompare.analyses.likelihood import analyse_likelihood
+from stancompare.analyses.predictions import predict
+from stancompare.analyses.sensitivity import not_varied, vary_constants, vary_priors
+
+__all__ = [
+    "analyse_likelihood",
+    "estimates_at",
+    "fitted_density",
+    "maximum_likelihood",
+    "not_varied",
+    "posterior_arrays",
+    "predict",
+    "prior_mean",
+    "summaries",
+    "vary_constants",
+    "vary_priors",
+]

@@ -4,14 +4,13 @@ import numpy as np
 from scipy import optimize
 
 from stancompare.arrays import Array
-from stancompare.audit.doubts import listed
-from stancompare.audit.run import Audit
+from stancompare.audit import Audit
 from stancompare.evidence.laplace import Mode, find_mode
 from stancompare.evidence.likelihood import bic, laplace_mle
-from stancompare.fitting.compiled import Compiled
-from stancompare.fitting.fit import WIDE_GAP, Fit
+from stancompare.fitting import WIDE_GAP, Compiled, Fit
 from stancompare.records import Estimate
 from stancompare.stan.density import Density
+from stancompare.wording import listed
 
 
 def maximum_likelihood(audit: Audit, compiled: Compiled, fit: Fit) -> Mode | str:

@@ -3,9 +3,9 @@
 import numpy as np
 
 from stancompare.arrays import Array
-from stancompare.audit.prior.simulate import prior_draws
+from stancompare.audit import prior_draws
 from stancompare.evidence.prior_mc import LEAST_ESS, prior_mc
-from stancompare.fitting.fitted import Fitted
+from stancompare.fitting import Fitted
 from stancompare.records import Estimate
 from stancompare.symbolic.canonical import Unknown
 
@@ -19,7 +19,7 @@ def from_the_prior(fitted: Fitted, n: int, rng: np.random.Generator) -> Array:
     assert analysis is not None
     rows = max(1, 2_000_000 // max(1, len(fitted.density.names())))
     blocks = (
-        prior_draws(analysis.prior, analysis.world, analysis.traced.parameters, min(rows, n - first), rng)
+        prior_draws(analysis.prior, analysis.env, analysis.traced.parameters, min(rows, n - first), rng)
         for first in range(0, n, rows)
     )
     return np.vstack([fitted.density.unconstrain(block) for block in blocks])

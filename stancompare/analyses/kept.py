@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import logsumexp
 
-from stancompare.arrays import Array
-from stancompare.fitting.draws import MOST_KEPT, Arrays
-from stancompare.fitting.fitted import Fitted
+from stancompare.arrays import MOST_KEPT, Array, Arrays
+from stancompare.fitting import Fitted
+from stancompare.records import Summary
 from stancompare.stan.columns import by_variable
 from stancompare.stan.density import StanError
 
@@ -64,3 +64,28 @@ def fitted_density(fitted: Fitted) -> dict[str, Array]:
         [block["log_lik"] for block in on_grid.quantities(fitted.points[:: max(1, len(fitted.points) // 500)])]
     )
     return {"x": grid, "density": np.exp(logsumexp(rows, axis=0)) / len(rows)}
+
+
+MOST_SUMMARISED = 200
+
+
+def summaries(variables: dict[str, Array]) -> dict[str, Summary]:
+    """Of each element, smallest variables first if there are too many."""
+    sizes = {name: values[0, 0].size for name, values in variables.items()}
+    order = sorted(sizes, key=sizes.__getitem__)
+    chosen = {
+        name
+        for name, total in zip(order, np.cumsum([sizes[name] for name in order]), strict=True)
+        if total <= MOST_SUMMARISED
+    }
+    found = {}
+    for name in (name for name in variables if name in chosen):
+        for at in np.ndindex(variables[name].shape[2:]):
+            values = variables[name][(..., *at)]
+            with np.errstate(all="ignore"):
+                numbers = values.mean(), values.std(ddof=1), *np.quantile(values, [0.025, 0.975])
+            mean, sd, lower, upper = (float(number) if np.isfinite(number) else None for number in numbers)
+            found[name + (f"[{', '.join(str(index + 1) for index in at)}]" if at else "")] = Summary(
+                mean=mean, sd=sd, lower=lower, upper=upper
+            )
+    return found

@@ -4,20 +4,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from stancompare.arrays import Array
-from stancompare.audit.doubts import listed
+from stancompare.analyses.kept import MOST_SUMMARISED
+from stancompare.arrays import Array, Arrays
 from stancompare.evidence.laplace import Mode, find_mode, log_volume
 from stancompare.evidence.profiles import Profiler
-from stancompare.fitting.draws import MOST_SUMMARISED, Arrays
-from stancompare.fitting.fitted import Fitted
+from stancompare.fitting import Fitted
 from stancompare.language.printer import show_type
 from stancompare.language.syntax import integer
 from stancompare.records import LaplaceTerms, LikelihoodAnalysis, Mle
-from stancompare.request.draper import starts
+from stancompare.request import starts
 from stancompare.rounding import fixed
 from stancompare.stan.density import Density
 from stancompare.symbolic.graph import Variable, varies
 from stancompare.symbolic.random_points import bounds
+from stancompare.wording import listed
 
 DROP_95 = 1.920729410
 UNIT = 5.0
@@ -178,14 +178,14 @@ def _declarations(
 ) -> tuple[list[str], str | None]:
     """Each interval rounded outwards. An end that the likelihood leaves open keeps the declared bound, if finite."""
     assert fitted.audit.analysis is not None
-    world, lines, left = fitted.audit.analysis.world, [], []
+    env, lines, left = fitted.audit.analysis.env, [], []
     for variable in fitted.audit.analysis.traced.parameters:
         own = [one for name, one in parameters.items() if name.split("[")[0] == variable.name]
-        if variable.name not in simple or variable.type.rank > 1 or len(own) != world.size(variable) or not own:
+        if variable.name not in simple or variable.type.rank > 1 or len(own) != env.size(variable) or not own:
             left.append(variable.name)
             continue
         ends: list[list[str]] = [[], []]
-        for side, (limits, outwards) in enumerate(zip(bounds(world, variable), (np.floor, np.ceil), strict=True)):
+        for side, (limits, outwards) in enumerate(zip(bounds(env, variable), (np.floor, np.ceil), strict=True)):
             for one, limit in zip(own, limits[:, 0], strict=True):
                 places = 2 - int(np.floor(np.log10(one.se or 1)))
                 end = (one.interval_9999 or (None, None))[side]
@@ -198,7 +198,7 @@ def _declarations(
             variable.type.base
         ]
         low, high = (wrap.format(", ".join(side)) for side in ends)
-        kind = show_type(replace(variable.declared.sized, dims=tuple(map(integer, world.shapes[variable]))))
+        kind = show_type(replace(variable.declared.sized, dims=tuple(map(integer, env.shapes[variable]))))
         lines.append(
             f"{kind.replace(variable.type.base, f'{variable.type.base}<lower={low}, upper={high}>', 1)} "
             f"{variable.name};"

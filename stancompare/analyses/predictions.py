@@ -9,10 +9,9 @@ from arviz_stats.base import array_stats
 
 from stancompare.analyses.from_prior import prior_sample
 from stancompare.analyses.kept import keep_prior
-from stancompare.arrays import Array
-from stancompare.audit.likelihood.simulate import Replicates, infinite_variance, replicate, sources
-from stancompare.fitting.draws import MOST_KEPT, Arrays
-from stancompare.fitting.fitted import Fitted
+from stancompare.arrays import MOST_KEPT, Array, Arrays
+from stancompare.audit import Replicates, infinite_variance, replicate, sources
+from stancompare.fitting import Fitted
 from stancompare.records import Check, Predictive
 from stancompare.symbolic.canonical import Unknown
 from stancompare.symbolic.distributions import recognise
@@ -20,7 +19,7 @@ from stancompare.symbolic.functions import elementwise, reduction
 from stancompare.symbolic.graph import walk
 from stancompare.symbolic.intervals import Ranges
 from stancompare.symbolic.transforms import Chooser
-from stancompare.validation.log_lik import LogLik
+from stancompare.validation import LogLik
 
 MOST_DRAWS = 4000
 STAND_INS = 500
@@ -40,18 +39,16 @@ def predict(fitted: Fitted, log_lik: LogLik | None, arrays: Arrays) -> Predictiv
     keep_prior(fitted, prior_points, arrays)
     if analysis is None or outcome is None or len(outcome.names) != 1:
         return Predictive(note="Predictions need one known outcome variable.")
-    world, likelihood = analysis.world, analysis.found.likelihood
+    env, likelihood = analysis.env, analysis.found.likelihood
     name = "y" if fitted.model.builtin else outcome.names[0]
-    variable = next(variable for variable in world.offsets if variable.name == name)
+    variable = next(variable for variable in env.offsets if variable.name == name)
     every = (
-        np.sort(likelihood.ids)
-        if analysis.whole_likelihood
-        else world.offsets[variable] + np.arange(world.size(variable))
+        np.sort(likelihood.ids) if analysis.whole_likelihood else env.offsets[variable] + np.arange(env.size(variable))
     )
     count = len(every) if len(every) * MOST_DRAWS <= MOST_KEPT else STAND_INS
     chosen = np.linspace(0, len(every) - 1, count).round().astype(int)
     cells = every[chosen]
-    observed = world.data[name].ravel()[cells - world.offsets[variable]].astype(float)
+    observed = env.data[name].ravel()[cells - env.offsets[variable]].astype(float)
 
     # ArviZ pairs each replicate with the log likelihood at its draw, so none is dropped while that is kept.
     step = 1 if "log_likelihood" in arrays.draws else -(-len(fitted.points) // MOST_DRAWS)
@@ -88,7 +85,7 @@ def predict(fitted: Fitted, log_lik: LogLik | None, arrays: Arrays) -> Predictiv
     return Predictive(
         source="y_rep" if given else "derived",
         checks=[_check(name, of, observed, prior, first.values) for name, of in _statistics(observed).items()],
-        infinite_variance=infinite_variance(likelihood, Ranges(world, {})),
+        infinite_variance=infinite_variance(likelihood, Ranges(env, {})),
         centred=first.mean is not None,
         note=" ".join(notes + why) or None,
     )
@@ -121,16 +118,14 @@ def _derived(fitted: Fitted, cells: Array) -> Simulate:
     if not analysis.whole_likelihood:
         raise Unknown("a likelihood that is not recognised")
     likelihood = analysis.found.likelihood
-    chooser = Chooser(
-        np.arange(analysis.world.cell_count), frozenset(variable.name for variable in likelihood.variables)
-    )
+    chooser = Chooser(np.arange(analysis.env.cell_count), frozenset(variable.name for variable in likelihood.variables))
     origins, rng = sources(likelihood, cells, chooser), np.random.default_rng(fitted.settings.seed)
     # A linear predictor is evaluated term by term, so the draws go in blocks.
     rows = max(1, 4_000_000 // (len(cells) * max(1, fitted.density.dimension)))
 
     def simulate(points: Array, _: int) -> Replicates:
         blocks = [
-            replicate(origins, cells, fitted.world(points[first : first + rows]), rng)
+            replicate(origins, cells, fitted.env(points[first : first + rows]), rng)
             for first in range(0, len(points), rows)
         ]
         parts = ([getattr(block, part) for block in blocks] for part in ("values", "mean", "variance"))

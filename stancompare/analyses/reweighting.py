@@ -10,12 +10,12 @@ from stancompare.analyses.from_prior import from_the_prior
 from stancompare.analyses.stretch import Knob
 from stancompare.arrays import Array
 from stancompare.evidence.ratio import distant_mass, reweighted
-from stancompare.fitting.confirm import verdicts
-from stancompare.fitting.fitted import Fitted
+from stancompare.findings import Code
+from stancompare.fitting import Fitted, verdicts
 from stancompare.records import Variant
 from stancompare.stan.columns import as_columns
 from stancompare.symbolic.canonical import Unknown
-from stancompare.symbolic.views import World
+from stancompare.symbolic.views import Environment
 
 MOST_ERROR = 0.05
 MOST_REJECTED = 0.005
@@ -33,13 +33,13 @@ class Reweighter:
             return self.fitted.points[:0]
         return points[np.isfinite(points).all(axis=1)]
 
-    def evidence(self, knobs: list[Knob], factor: float, log_ratio: Callable[[World], Array]) -> Variant | None:
+    def evidence(self, knobs: list[Knob], factor: float, log_ratio: Callable[[Environment], Array]) -> Variant | None:
         """Multiply the prior by a ratio that stretches knobs of one variable. Give None if only a refit could tell."""
         fitted, scouts = self.fitted, self.scouts(knobs[0])
 
         def log_weights(points: Array) -> Array:
             with np.errstate(invalid="ignore"):
-                return np.nan_to_num(log_ratio(fitted.world(points)), nan=-np.inf, neginf=-np.inf, posinf=-np.inf)
+                return np.nan_to_num(log_ratio(fitted.env(points)), nan=-np.inf, neginf=-np.inf, posinf=-np.inf)
 
         def log_q(points: Array) -> Array:
             return fitted.density.log_density(points) + log_weights(points)
@@ -77,16 +77,16 @@ class Reweighter:
 
     def rejected(self, knob: Knob, factor: float) -> float:
         """A check that the fitted prior seldom fails may cut much from a wider one."""
-        if not any(found.code == "tried-on-prior" for found in self.fitted.audit.findings):
+        if not any(found.code == Code.TRIED_ON_PRIOR for found in self.fitted.audit.findings):
             return 0.0
         if not len(self.from_prior):
             return 1.0
-        world = self.fitted.world(self.from_prior)
-        values, positions = {variable: x.copy() for variable, x in world.parameters.items()}, knob.positions(world)
-        prior = knob.at(world)
+        env = self.fitted.env(self.from_prior)
+        values, positions = {variable: x.copy() for variable, x in env.parameters.items()}, knob.positions(env)
+        prior = knob.at(env)
         moved = prior.moved(values[knob.variable][positions], factor)
         values[knob.variable][positions] = moved
         kept = ((moved > prior.allowed[0]) & (moved < prior.allowed[1])).all(axis=0)
-        draws = as_columns(x.T.reshape(-1, *world.shapes[variable]) for variable, x in values.items())
+        draws = as_columns(x.T.reshape(-1, *env.shapes[variable]) for variable, x in values.items())
         found = verdicts(self.fitted.density, draws[kept])
         return (sum(map(bool, found)) + 1) / max(1, len(found))

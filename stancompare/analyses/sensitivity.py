@@ -12,21 +12,19 @@ import numpy as np
 
 from stancompare.analyses.reweighting import Reweighter
 from stancompare.analyses.stretch import FACTORS, Knob, Stretchable, distributions, for_builtin, knobs
-from stancompare.arrays import Array
-from stancompare.audit.doubts import cell_names
-from stancompare.comparison.sensitivity import linked
+from stancompare.arrays import Array, linked
 from stancompare.errors import InputError
-from stancompare.fitting.fitted import Fitted
+from stancompare.fitting import Fitted
 from stancompare.language.flatten import PREFIX
 from stancompare.language.rewrite import stretching
 from stancompare.language.syntax import statements
 from stancompare.records import PriorVariants, Variant
-from stancompare.request.location_scale import Ranges
-from stancompare.request.model import Model
+from stancompare.request import Model, Ranges
 from stancompare.stan.stanc import syntax_tree
 from stancompare.symbolic.canonical import Unknown
-from stancompare.symbolic.random_points import trial_world
-from stancompare.symbolic.views import World
+from stancompare.symbolic.names import cell_names
+from stancompare.symbolic.random_points import random_env
+from stancompare.symbolic.views import Environment
 
 NEVER = "It needs a refit, and an existing fit is never sampled again."
 THOROUGH = "It needs a refit, which --effort thorough runs."
@@ -36,7 +34,7 @@ def vary_priors(fitted: Fitted) -> list[PriorVariants]:
     if fitted.audit.analysis is None:
         return []
     analysis, builtin = fitted.audit.analysis, fitted.model.builtin
-    trial = trial_world(analysis.world, analysis.traced.parameters)
+    trial = random_env(analysis.env, analysis.traced.parameters)
     stretchable, others = _knobs(fitted), knobs(analysis)[1]
     stretcher = _Stretcher(fitted, Reweighter(fitted), trial, fitted.settings.budget.prior_refits)
     keys = [distributions(knob.factor, analysis) for knob in stretchable]
@@ -45,7 +43,7 @@ def vary_priors(fitted: Fitted) -> list[PriorVariants]:
     for positions in linked(keys):
         together = [stretchable[position] for position in positions]
         ids = np.concatenate([knob.factor.ids[:, 0] for knob in together])
-        name = cell_names(analysis.world, ids).replace("`", "")
+        name = cell_names(analysis.env, ids).replace("`", "")
         try:
             variants = [stretcher.stretched(together, factor) for factor in FACTORS]
         except Unknown as unknown:
@@ -98,14 +96,14 @@ def _knobs(fitted: Fitted) -> list[Knob]:
 class _Stretcher:
     fitted: Fitted
     own: Reweighter
-    trial: World
+    trial: Environment
     refits: int
     """How many are left."""
     covers: dict[str, Reweighter | str] = field(default_factory=dict)
 
     def stretched(self, together: list[Knob], factor: float) -> Variant:
-        def log_ratio(world: World) -> Array:
-            return np.sum([knob.log_density(world, factor) - knob.log_density(world) for knob in together], axis=0)
+        def log_ratio(env: Environment) -> Array:
+            return np.sum([knob.log_density(env, factor) - knob.log_density(env) for knob in together], axis=0)
 
         fitted = self.fitted
         grows = factor > 1 and any(knob.at(self.trial).support_grows(factor) for knob in together)
@@ -147,11 +145,11 @@ class _Stretcher:
             if isinstance(cover, str):
                 continue
 
-            def log_ratio(world: World, cover: Fitted = cover.fitted) -> Array:
-                values = {variable.name: x for variable, x in world.parameters.items()}
+            def log_ratio(env: Environment, cover: Fitted = cover.fitted) -> Array:
+                values = {variable.name: x for variable, x in env.parameters.items()}
                 stretches = [(one, factor if one.variable is knob.variable else 1) for one in own]
                 target = sum(one.at(self.trial).log_density(values[one.variable.name], by) for one, by in stretches)
-                return np.asarray(target - sum(one.log_density(world) for one in _knobs(cover)))
+                return np.asarray(target - sum(one.log_density(env) for one in _knobs(cover)))
 
             if found := cover.evidence([knob], factor, log_ratio):
                 return found.model_copy(update={"method": "refitted"})
@@ -168,7 +166,7 @@ def _changed_program(fitted: Fitted, knob: Knob, prior: Stretchable, factor: flo
     numbers = [prior.median, *(prior.moved(end, 1 / factor) for end in prior.support(factor))]
     alike = all(np.unique(number).size == 1 for number in numbers) and len(
         knob.factor.ids
-    ) == fitted.audit.analysis.world.size(variable)
+    ) == fitted.audit.analysis.env.size(variable)
     cannot = (
         "It needs a refit, and the program cannot be rewritten for one. Put a constant of it in the data, and use "
         "--vary."

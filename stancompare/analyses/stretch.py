@@ -14,14 +14,13 @@ import scipy
 from scipy.special import expit, logit
 
 from stancompare.arrays import Array
-from stancompare.audit.prior.record import Factor
-from stancompare.audit.run import Analysis
+from stancompare.audit import Analysis, Factor
 from stancompare.language import syntax as s
 from stancompare.symbolic.canonical import Unknown
 from stancompare.symbolic.distributions import log_probability
 from stancompare.symbolic.graph import Variable, carries, free_loops, reads, varies, walk
 from stancompare.symbolic.random_points import bounds
-from stancompare.symbolic.views import World
+from stancompare.symbolic.views import Environment
 from stancompare.tools.cache import digest
 
 FACTORS = (0.5, 2.0)
@@ -89,13 +88,13 @@ class Knob:
     def variable(self) -> Variable:
         return self.factor.variable
 
-    def positions(self, world: World) -> Array:
-        return self.factor.ids[:, 0] - world.offsets[self.variable]
+    def positions(self, env: Environment) -> Array:
+        return self.factor.ids[:, 0] - env.offsets[self.variable]
 
-    def at(self, world: World) -> Stretchable:
-        """Given the parameters that the world holds."""
-        declared = low, high = bounds(world, self.variable, self.positions(world))
-        applied = self.factor.applied and self.factor.applied.within(world)
+    def at(self, env: Environment) -> Stretchable:
+        """Given the parameters that the env holds."""
+        declared = low, high = bounds(env, self.variable, self.positions(env))
+        applied = self.factor.applied and self.factor.applied.within(env)
         law = applied.law() if applied else scipy.stats.uniform(low, high - low)
         if applied:
             (first, last), (least, most) = applied.window(), applied.support()
@@ -108,17 +107,17 @@ class Knob:
         allowed = natural if uniform else (np.maximum(declared[0], natural[0]), np.minimum(declared[1], natural[1]))
         return Stretchable(law, low, high, scale, self.allowed or allowed)
 
-    def log_density(self, world: World, factor: float = 1.0) -> Array:
-        return self.at(world).log_density(world.parameters[self.variable][self.positions(world)], factor)
+    def log_density(self, env: Environment, factor: float = 1.0) -> Array:
+        return self.at(env).log_density(env.parameters[self.variable][self.positions(env)], factor)
 
 
 def distributions(factor: Factor, analysis: Analysis) -> set[str]:
     """Name the variable's distinct distributions as they are written, whatever its length and its truncation."""
     # Any fixed value serves for the parameters that a prior depends on, if it is the same in every model.
-    fixed = {variable: np.full((analysis.world.size(variable), 1), 0.7) for variable in analysis.traced.parameters}
-    world = analysis.world.at(fixed, 1)
+    fixed = {variable: np.full((analysis.env.size(variable), 1), 0.7) for variable in analysis.traced.parameters}
+    env = analysis.env.at(fixed, 1)
     try:
-        law = factor.applied.within(world).law() if factor.applied else Knob(factor).at(world).law
+        law = factor.applied.within(env).law() if factor.applied else Knob(factor).at(env).law
         quantiles = np.unique(np.hstack([law.ppf(level) for level in (0.013, 0.41, 0.93)]), axis=0)
     except Unknown:
         return {factor.variable.name}
@@ -142,7 +141,7 @@ def knobs(analysis: Analysis) -> tuple[list[Knob], list[Variable]]:
             or _non_centred(factor, analysis)
         ):
             continue  # a hierarchical prior moves through its hyperpriors
-        whole = len(factor.ids) == analysis.world.size(variable) and not any(
+        whole = len(factor.ids) == analysis.env.size(variable) and not any(
             view.expr.type.rank or free_loops(view.expr) for view in views
         )
         plain = not declared.constraint or (declared.constraint.endswith("ordered") and whole)

@@ -1,1 +1,28 @@
-"""Whether a program states a normalised prior and likelihood, and the correction where it does not."""
+"""The second stage: whether a program states a normalised prior and likelihood, and the correction if not."""
+
+from stancompare.audit.likelihood.pointwise import Ledger, Pointwise, pointwise
+from stancompare.audit.likelihood.simulate import Replicates, infinite_variance, replicate, sources
+from stancompare.audit.prior.record import Factor
+from stancompare.audit.prior.simulate import prior_draws
+from stancompare.audit.retest import cut_off_sum, has_sums, outermost
+from stancompare.audit.run import Analysis, Audit, Overrides, audit, unread
+
+__all__ = [
+    "Analysis",
+    "Audit",
+    "Factor",
+    "Ledger",
+    "Overrides",
+    "Pointwise",
+    "Replicates",
+    "audit",
+    "cut_off_sum",
+    "has_sums",
+    "infinite_variance",
+    "outermost",
+    "pointwise",
+    "prior_draws",
+    "replicate",
+    "sources",
+    "unread",
+]

@@ -7,14 +7,16 @@ never chooses between them. Each function here says whether a term can reasonabl
 import numpy as np
 
 from stancompare.arrays import Array
-from stancompare.audit.doubts import Doubt, named
-from stancompare.audit.roles import Sorted
+from stancompare.audit.doubts import Doubt
+from stancompare.audit.roles import TermRoles
+from stancompare.findings import Code
 from stancompare.language import syntax as s
 from stancompare.symbolic.dependence import only_parameter, varying
 from stancompare.symbolic.distributions import Argument
 from stancompare.symbolic.graph import Variable, carries, reads, varies
+from stancompare.symbolic.names import named
 from stancompare.symbolic.terms import Term
-from stancompare.symbolic.views import View, World
+from stancompare.symbolic.views import Environment, View
 
 
 def measurements(variables: frozenset[Variable]) -> frozenset[Variable]:
@@ -27,7 +29,7 @@ def is_declared_prior(term: Term) -> bool:
     return bool(term.effect and term.effect.jacobian) or (term.variate is not None and varies(term.variate))
 
 
-def may_be_censoring(term: Term, heights: Array, cells: Array, found: Sorted) -> bool:
+def may_be_censoring(term: Term, heights: Array, cells: Array, found: TermRoles) -> bool:
     """Tell whether a statement has the form of a censored observation's log probability, or of a delayed entry's.
 
     `heights`, of shape (cells, points), is what it adds as each parameter cell runs through its range. Such a term
@@ -62,7 +64,7 @@ def may_be_measurement(term: Term) -> bool:
 def prior_or_likelihood(term: Term, variable: Variable) -> Doubt:
     name = variable.name
     return Doubt(
-        "prior-or-likelihood",
+        Code.PRIOR_OR_LIKELIHOOD,
         f"This term could be part of the prior of `{name}`, or part of the likelihood, such as a censored "
         "observation or a delayed entry. The two give different marginal likelihoods, so write it in a form that says "
         "which it is.",
@@ -75,7 +77,7 @@ def prior_or_likelihood(term: Term, variable: Variable) -> Doubt:
 def latent_or_prior(variable: Variable, place: s.Place) -> Doubt:
     bounds = filter(None, (variable.declared.lower, variable.declared.upper))
     return Doubt(
-        "parameter-dependent-cut",
+        Code.PARAMETER_DEPENDENT_CUT,
         f"The bounds of `{variable.name}`, which depend on {named(frozenset().union(*map(reads, bounds)))}, cut off "
         "part of its distribution. It could be a prior that lacks its truncation, or stand for a censored "
         "observation, whose probability must stay in the likelihood.",
@@ -85,7 +87,7 @@ def latent_or_prior(variable: Variable, place: s.Place) -> Doubt:
     )
 
 
-def likelihood_constant(found: Sorted, left_over: set[s.Place], trial: World) -> Doubt | None:
+def likelihood_constant(found: TermRoles, left_over: set[s.Place], trial: Environment) -> Doubt | None:
     """Doubt a constant that may normalise the likelihood, and so must not be taken out.
 
     `left_over` holds the statements whose constants normalise no prior.
@@ -108,7 +110,7 @@ def likelihood_constant(found: Sorted, left_over: set[s.Place], trial: World) ->
         unexplained = place in left_over and (data or place in of_likelihood or (fixed and value > 0))
         if unexplained or value > (folded - 1e-3) * np.log(2):
             return Doubt(
-                "likelihood-constant",
+                Code.LIKELIHOOD_CONSTANT,
                 "This constant could belong to the likelihood, as log 2 does in a half-normal density, or it could "
                 "be left over from something else. The two give different marginal likelihoods. If it normalises a "
                 "truncated density, write T[,] in its place. If it is a Jacobian, transform the outcome in the "

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from stancompare.audit.doubts import finding, named
 from stancompare.audit.likelihood.record import Likelihood
-from stancompare.audit.prior.record import Piece
+from stancompare.audit.prior.record import MassPart
+from stancompare.findings import Code, Finding, finding
 from stancompare.language.syntax import Place
-from stancompare.records import Finding
+from stancompare.symbolic.names import named
 
 NEGLIGIBLE = 1e-8
 
@@ -30,7 +30,7 @@ class Correction:
 
 
 def correction(
-    pieces: list[Piece], constants: list[Constant], likelihood: Likelihood, *, keep_constants: bool
+    pieces: list[MassPart], constants: list[Constant], likelihood: Likelihood, *, keep_constants: bool
 ) -> Correction:
     """Constants are taken out, and each correction is then made once. With `keep_constants` they stay as written,
     and a correction is made only where no constant makes it."""
@@ -42,21 +42,21 @@ def correction(
             f"The program models a transform of {named(likelihood.variables)}. Its Jacobian puts it on the data's own "
             "scale."
         )
-        pieces = [*pieces, Piece("outcome-jacobian", -jacobian, reason, place)]
+        pieces = [*pieces, MassPart(Code.OUTCOME_JACOBIAN, -jacobian, reason, place)]
     pieces, constants = _uncancelled(pieces, constants)
     constants = [] if keep_constants else constants
     findings = [finding(p.code, p.reason, p.place, p.instead, level="corrected", size=-p.log_mass) for p in pieces]
     reason = "This adds a constant that no normalised density accounts for, so it is taken out."
-    findings += [finding("constant", reason, c.place, level="corrected", size=-c.value) for c in constants]
+    findings += [finding(Code.CONSTANT, reason, c.place, level="corrected", size=-c.value) for c in constants]
     if keep_constants:
-        mass = sum(piece.log_mass for piece in pieces if piece.code != "outcome-jacobian")
+        mass = sum(piece.log_mass for piece in pieces if piece.code != Code.OUTCOME_JACOBIAN)
     return Correction(0.0 if abs(mass) < NEGLIGIBLE else mass, sum(found.size or 0.0 for found in findings), findings)
 
 
-def _uncancelled(pieces: list[Piece], constants: list[Constant]) -> tuple[list[Piece], list[Constant]]:
+def _uncancelled(pieces: list[MassPart], constants: list[Constant]) -> tuple[list[MassPart], list[Constant]]:
     """Leave out what the user has already normalised: statement by statement, then pair by pair, then as a whole."""
 
-    def cancel(some: list[Piece], against: list[Constant]) -> None:
+    def cancel(some: list[MassPart], against: list[Constant]) -> None:
         sizes = [piece.log_mass for piece in some] + [constant.value for constant in against]
         if abs(sum(sizes)) < NEGLIGIBLE * (1 + max(map(abs, sizes), default=0)):
             pieces[:] = [piece for piece in pieces if all(piece is not other for other in some)]
@@ -72,6 +72,6 @@ def _uncancelled(pieces: list[Piece], constants: list[Constant]) -> tuple[list[P
         for piece in list(pieces):
             if any(constant is other for other in constants):
                 cancel([piece], [constant])
-    cancel([p for p in pieces if p.code != "outcome-jacobian"], [c for c in constants if not c.of_outcome])
+    cancel([p for p in pieces if p.code != Code.OUTCOME_JACOBIAN], [c for c in constants if not c.of_outcome])
     cancel(list(pieces), list(constants))
     return pieces, constants

@@ -11,6 +11,7 @@ import numpy as np
 
 from stancompare.audit.doubts import Doubt
 from stancompare.audit.prior.record import Prior
+from stancompare.findings import Code
 from stancompare.language import syntax as s
 from stancompare.symbolic.canonical import Unknown
 from stancompare.symbolic.distributions import Argument, recognise
@@ -19,7 +20,7 @@ from stancompare.symbolic.graph import SIZE_FUNCTIONS, Variable, reads, scope_op
 from stancompare.symbolic.intervals import COPIES, GP_COVARIANCES, POSITIVE, SQUARES, UNIT, Range, Ranges
 from stancompare.symbolic.terms import Term
 from stancompare.symbolic.trace import Trace
-from stancompare.symbolic.views import World
+from stancompare.symbolic.views import Environment
 
 # Defined for all real arguments.
 _TOTAL = {
@@ -47,9 +48,9 @@ class Hazard:
     """False where the check leaves a parameter with no prior an infinite range."""
 
 
-def hazards(traced: Trace, prior: Prior, world: World, rejecting: frozenset[str]) -> list[Hazard]:
+def hazards(traced: Trace, prior: Prior, env: Environment, rejecting: frozenset[str]) -> list[Hazard]:
     """`rejecting` names the user's functions that can reject."""
-    ranges = Ranges(world, _supports(prior))
+    ranges = Ranges(env, _supports(prior))
     found = []
 
     def note(place: s.Place, check: str, *values: s.Expr, may_bound: bool = True) -> None:
@@ -171,4 +172,4 @@ def check_constants(term: Term) -> None:
                     f"Argument {at} of `{use.family}` is {least:g}, but must be positive. To fix a parameter at a "
                     "value, leave it out of the program."
                 )
-                raise Doubt("invalid-argument", message, term.place)
+                raise Doubt(Code.INVALID_ARGUMENT, message, term.place)

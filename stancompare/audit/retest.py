@@ -7,12 +7,11 @@ stops at some K passes there, and falls short only where the count can exceed K.
 import numpy as np
 
 from stancompare.arrays import Array
-from stancompare.audit.doubts import finding
 from stancompare.audit.roles import classify
 from stancompare.audit.run import Analysis
-from stancompare.records import Finding
+from stancompare.findings import Code, Finding, finding
 from stancompare.symbolic.graph import calls_of
-from stancompare.symbolic.views import World
+from stancompare.symbolic.views import Environment
 
 MOST_POINTS = 40
 
@@ -30,10 +29,10 @@ def outermost(draws: Array, observations: int) -> Array:
     return draws[rows[np.argsort(-distances)[: np.clip(1_000_000 // observations, 4, MOST_POINTS)]]]
 
 
-def cut_off_sum(analysis: Analysis, at_draws: World, outcome: frozenset[str]) -> Finding | None:
+def cut_off_sum(analysis: Analysis, at_draws: Environment, outcome: frozenset[str]) -> Finding | None:
     """Give a finding if the likelihood does not add up to 1 at the posterior draws that `at_draws` holds."""
     trial = at_draws.at(at_draws.parameters, at_draws.width, guess=True)
-    again = classify(analysis.traced, analysis.world, trial, outcome)
+    again = classify(analysis.traced, analysis.env, trial, outcome)
     if again.likelihood.size == analysis.found.likelihood.size:
         return None
     message = (
@@ -41,4 +40,4 @@ def cut_off_sum(analysis: Analysis, at_draws: World, outcome: frozenset[str]) ->
         "reaches. If it sums over a latent count, the sum stops too early: raise its upper limit, or use a prior "
         "that rules such counts out."
     )
-    return finding("cut-off-sum", message, next((term.place for term in again.unknown + again.kernels), None))
+    return finding(Code.CUT_OFF_SUM, message, next((term.place for term in again.unknown + again.kernels), None))

@@ -7,31 +7,32 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from stancompare.arrays import Array
-from stancompare.audit.doubts import Doubt, cell_names, finding, named
+from stancompare.audit.doubts import Doubt
 from stancompare.audit.likelihood.branches import claim_branches, of_another_cell
 from stancompare.audit.likelihood.enumeration import Tabulated, tabulate
 from stancompare.audit.likelihood.mixtures import weigh, weighted
 from stancompare.audit.likelihood.outcome_maps import beyond_one_period, check_angles, check_standardised, fits_one_turn
-from stancompare.audit.likelihood.record import Claim, Likelihood, Share, plain_claim
+from stancompare.audit.likelihood.record import Likelihood, LikelihoodRows, ObservedCells, observed_cells
 from stancompare.audit.likelihood.windows import Match, Window, as_window, match
 from stancompare.audit.suggestions import truncation
-from stancompare.records import Finding
+from stancompare.findings import Code, Finding, finding
 from stancompare.symbolic.canonical import Unknown
 from stancompare.symbolic.dependence import ids as cell_ids
 from stancompare.symbolic.dependence import latest, varying
 from stancompare.symbolic.distributions import recognise
 from stancompare.symbolic.evaluate import totals
 from stancompare.symbolic.graph import Variable, carries, reads, varies, walk
-from stancompare.symbolic.ordering import Need
+from stancompare.symbolic.names import cell_names, named
+from stancompare.symbolic.ordering import Dependency
 from stancompare.symbolic.random_points import is_one
 from stancompare.symbolic.terms import TANGLED, UNASKED, Splitter, Term
 from stancompare.symbolic.trace import Effect, Trace
 from stancompare.symbolic.transforms import Chooser, Path, paths
-from stancompare.symbolic.views import View, World, join, spread
+from stancompare.symbolic.views import Environment, View, join, spread
 
 
 @dataclass(frozen=True)
-class Stated:
+class StatedPrior:
     """A density of parameters. `path.rows` gives the term's row for each cell."""
 
     term: Term
@@ -39,11 +40,11 @@ class Stated:
 
 
 @dataclass
-class Sorted:
+class TermRoles:
     likelihood: Likelihood
     observed: frozenset[Variable]
     terms: list[Term]
-    stated: list[Stated] = field(default_factory=list)
+    stated: list[StatedPrior] = field(default_factory=list)
     renormalised: list[Match] = field(default_factory=list)
     """The user's own truncation terms for priors."""
     prior_mixtures: list[Term] = field(default_factory=list)
@@ -71,19 +72,21 @@ class Sorted:
             self.unknown += terms
             self.wants_stored |= unknown.stored
             place = terms[0].place if terms else None
-            self.findings.append(finding("not-followed", f"The audit cannot follow {unknown}.", place))
+            self.findings.append(finding(Code.NOT_FOLLOWED, f"The audit cannot follow {unknown}.", place))
 
 
-def classify(traced: Trace, world: World, trial: World, outcome: frozenset[str]) -> Sorted:
-    result = _classified(traced, world, trial, outcome, [])
+def classify(traced: Trace, env: Environment, trial: Environment, outcome: frozenset[str]) -> TermRoles:
+    result = _classified(traced, env, trial, outcome, [])
     tables = tabulate(traced.increments, result.unknown + result.kernels, trial, outcome)
-    return _classified(traced, world, trial, outcome, tables) if tables else result
+    return _classified(traced, env, trial, outcome, tables) if tables else result
 
 
-def _classified(traced: Trace, world: World, trial: World, outcome: frozenset[str], tables: list[Tabulated]) -> Sorted:
+def _classified(
+    traced: Trace, env: Environment, trial: Environment, outcome: frozenset[str], tables: list[Tabulated]
+) -> TermRoles:
     increments = [effect for effect in traced.increments if not any(effect in table.effects for table in tables)]
     splitter = Splitter(_observed(traced, outcome) | {table.variable for table in tables})
-    result = Sorted(Likelihood(world), splitter.observed, splitter.target(world, increments))
+    result = TermRoles(Likelihood(env), splitter.observed, splitter.target(env, increments))
     for table in tables:
         _claim_table(result.likelihood, table)
     _Classifier(result, trial, outcome).run(increments, splitter)
@@ -94,9 +97,9 @@ def _claim_table(likelihood: Likelihood, table: Tabulated) -> None:
     place, loops = table.effects[0].place, list(table.passes.counters)
     unit, measure = table.cells[:, 0], "count" if table.variable.type.base == "int" else "real"
     for cells in table.cells.T:
-        likelihood.claims.append(replace(plain_claim(place, cells, measure), unit=unit))
-        likelihood.needs += [Need(cells, view, place, apart_from=table.variable) for view in table.needs]
-    for term in Splitter(whole_calls=True).target(likelihood.world, table.effects):
+        likelihood.claims.append(replace(observed_cells(place, cells, measure), unit=unit))
+        likelihood.needs += [Dependency(cells, view, place, apart_from=table.variable) for view in table.needs]
+    for term in Splitter(whole_calls=True).target(likelihood.env, table.effects):
         rows = own = np.zeros(term.n, np.int64)
         if not term.trouble:
             sides = (
@@ -105,7 +108,7 @@ def _claim_table(likelihood: Likelihood, table: Tabulated) -> None:
             rows, own = join(*sides)
         # Its own value may choose and weigh its terms: the sum over all values has been tested.
         term = replace(term, counted_by=term.counted_by - {table.variable})
-        likelihood.shares.append(Share(term, rows, unit[own], term.coefficient[rows]))
+        likelihood.shares.append(LikelihoodRows(term, rows, unit[own], term.coefficient[rows]))
 
 
 def _observed(traced: Trace, outcome: frozenset[str]) -> frozenset[Variable]:
@@ -117,9 +120,9 @@ def _observed(traced: Trace, outcome: frozenset[str]) -> frozenset[Variable]:
 
 
 class _Classifier:
-    def __init__(self, result: Sorted, trial: World, outcome: frozenset[str]) -> None:
+    def __init__(self, result: TermRoles, trial: Environment, outcome: frozenset[str]) -> None:
         self.result, self.likelihood, self.trial = result, result.likelihood, trial
-        self.world = result.likelihood.world
+        self.env = result.likelihood.env
         self.chooser = Chooser(np.zeros(0, np.int64), outcome)
         self.of_data: dict[Term, Array] = {}
         """The densities of observations, with the unit of each row."""
@@ -137,7 +140,7 @@ class _Classifier:
                 own = term.asked != UNASKED
                 own &= ~of_another_cell(term, splitter) if own.any() else own
                 plain += [term.take(~own)] if not own.all() else []
-                for variable, rows in self.world.variable_of(np.where(own, term.asked, -1)):
+                for variable, rows in self.env.variable_of(np.where(own, term.asked, -1)):
                     branching.setdefault(variable, []).append(term.take(rows))
         for variable, terms in branching.items():
             with result.doubting(*terms):
@@ -183,7 +186,7 @@ class _Classifier:
         """Rows of a window that are neither censored observations nor the truncation of a density."""
         if not (self.chooser.outcome or any(varies(end.expr) for end in window.ends)) and varying(term.view).any():
             raise Doubt(
-                "unknown-term",
+                Code.UNKNOWN_TERM,
                 "This probability matches no density one for one, and no data say that it is censoring. Write a "
                 "truncation with T[,], and pass a censoring limit as data; if it is part of a prior, name the outcome "
                 "with --outcome.",
@@ -204,7 +207,7 @@ class _Classifier:
             self.observe(term, [self.derived(term, row, elements, left)], [row[left]])
         elif len(left) and not varying(elements.take(left)).all() and not carries(elements.expr):
             raise Doubt(
-                "unknown-term",
+                Code.UNKNOWN_TERM,
                 "This is the density of a fixed number, which could be an observation or part of a prior. "
                 "Pass an observation as data; write a prior with the parameter on the left.",
                 term.place,
@@ -214,13 +217,13 @@ class _Classifier:
         if of_data:
             claims = [self.claim(term, row, path, self.likelihood.needs) for path in of_data]
             self.observe(term, claims, [row[path.rows] for path in of_data])
-        self.result.stated += [Stated(term, path) for path in of_parameters]
+        self.result.stated += [StatedPrior(term, path) for path in of_parameters]
 
     def derivable(self, variate: View) -> bool:
         names = {variable.name for variable in carries(variate.expr)}
         return not varies(variate.expr) and bool(names & self.chooser.outcome if self.chooser.outcome else names)
 
-    def claim(self, term: Term, row: Array, path: Path, needs: list[Need]) -> Claim:
+    def claim(self, term: Term, row: Array, path: Path, needs: list[Dependency]) -> ObservedCells:
         assert term.applied is not None
         kind = term.applied.use.rule.variate
         measure = "real" if kind in ("real", "angle", "vector", "matrix") else kind
@@ -231,52 +234,52 @@ class _Classifier:
             raise Unknown(f"a transform of `{path.variable.name}` that is not invertible at every observation")
         needs += self.needs(term, row[path.rows], path.ids)
         if kind == "angle":
-            check_angles(term, path, log_jacobian, self.world)
+            check_angles(term, path, log_jacobian, self.env)
         for at, step in enumerate(path.steps):
             if step.by_summary and step.other and path.variable in reads(step.other.expr):
                 check_standardised(term, row[path.rows], path, at, self.trial)
                 self.likelihood.standardised = term.place
             elif step.other:
-                needs.append(Need(path.ids, step.other, term.place))
+                needs.append(Dependency(path.ids, step.other, term.place))
         first = totals(path.ids, row[path.rows], term.n, np.minimum)[row[path.rows]].astype(np.int64)
-        group = np.zeros(len(first)) if measure in ("real", "count") else first - self.world.offsets[path.variable]
-        return Claim(term.place, path.ids, measure, first, log_jacobian, group)
+        group = np.zeros(len(first)) if measure in ("real", "count") else first - self.env.offsets[path.variable]
+        return ObservedCells(term.place, path.ids, measure, first, log_jacobian, group)
 
-    def needs(self, term: Term, rows: Array, ids: Array) -> list[Need]:
+    def needs(self, term: Term, rows: Array, ids: Array) -> list[Dependency]:
         assert term.applied is not None
-        needs = [Need(ids, view.take(rows), term.place) for view in term.applied.arguments + term.applied.limits]
-        for variable, own in self.world.variable_of(term.asked[rows]):
-            tested = self.world.cells(variable, term.asked[rows][own] - self.world.offsets[variable])
-            needs.append(Need(ids[own], tested, term.place))
+        needs = [Dependency(ids, view.take(rows), term.place) for view in term.applied.arguments + term.applied.limits]
+        for variable, own in self.env.variable_of(term.asked[rows]):
+            tested = self.env.cells(variable, term.asked[rows][own] - self.env.offsets[variable])
+            needs.append(Dependency(ids[own], tested, term.place))
         return needs
 
-    def derived(self, term: Term, row: Array, elements: View, left: Array) -> Claim:
+    def derived(self, term: Term, row: Array, elements: View, left: Array) -> ObservedCells:
         """A statistic of the data, such as a sum. It stands in for the last cell that it reads."""
         assert term.applied is not None
         view = elements.take(left)
-        ids = latest(view, cell_ids(self.world, carries(view.expr) & self.result.observed)).astype(np.int64)
+        ids = latest(view, cell_ids(self.env, carries(view.expr) & self.result.observed)).astype(np.int64)
         if (ids < 0).any():
             raise Unknown("an outcome that is partly fixed numbers")
         self.likelihood.needs += self.needs(term, row[left], ids)
         kind = term.applied.use.rule.variate
         if kind == "angle" and not fits_one_turn(view.constants()):
-            raise beyond_one_period(term, next(self.world.variable_of(ids))[0])
+            raise beyond_one_period(term, next(self.env.variable_of(ids))[0])
         measure = "real" if kind in ("angle", "vector", "matrix") else kind
-        return replace(plain_claim(term.place, ids, measure, view.constants()), derived=True)
+        return replace(observed_cells(term.place, ids, measure, view.constants()), derived=True)
 
-    def observe(self, term: Term, claims: list[Claim], rows: list[Array]) -> None:
+    def observe(self, term: Term, claims: list[ObservedCells], rows: list[Array]) -> None:
         every, ids = np.concatenate(rows), np.concatenate([claim.ids for claim in claims])
         own = np.unique(every)
         unit = totals(ids, every, term.n, np.minimum).astype(np.int64)
         self.likelihood.claims += [replace(claim, unit=unit[part]) for claim, part in zip(claims, rows, strict=True)]
         if (term.coefficient[own] != 1).any():
             raise weighted(term)
-        self.likelihood.shares.append(Share(term, own, unit[own], np.ones(len(own))))
+        self.likelihood.shares.append(LikelihoodRows(term, own, unit[own], np.ones(len(own))))
         self.of_data[term.take(own)] = unit[own]
 
     def mixture(self, term: Term) -> None:
-        claims: list[Claim] = []
-        needs: list[Need] = []
+        claims: list[ObservedCells] = []
+        needs: list[Dependency] = []
         of_parameters: list[Path] = []
 
         def mass(part: Term, _: Array) -> tuple[Array, Array, Array] | None:
@@ -299,12 +302,14 @@ class _Classifier:
             return
         if of_parameters or form.uneven or not np.isin(np.arange(term.n), form.owners).all():
             raise Doubt(
-                "mixture", "The components of this mixture are not all densities of the same observations.", term.place
+                Code.MIXTURE,
+                "The components of this mixture are not all densities of the same observations.",
+                term.place,
             )
         if not is_one(form.log_mass).all():
             raise Doubt(
-                "mixture",
-                f"The weights of this mixture for {cell_names(self.world, form.ids)} do not add up to 1.",
+                Code.MIXTURE,
+                f"The weights of this mixture for {cell_names(self.env, form.ids)} do not add up to 1.",
                 term.place,
                 "target += log_mix(weight, first_log_density, second_log_density);  // or weights from a simplex",
             )
@@ -313,14 +318,16 @@ class _Classifier:
         )
         unique, first, which = np.unique(ids, return_index=True, return_inverse=True)
         if len({claim.measure for claim in claims}) > 1 or not np.allclose(jacobians, jacobians[first][which]):
-            raise Doubt("mixture", "The components of this mixture are densities on different scales.", term.place)
+            raise Doubt(Code.MIXTURE, "The components of this mixture are densities on different scales.", term.place)
         at = first[np.searchsorted(unique, form.ids)]
         self.observe(
-            term, [Claim(term.place, form.ids, claims[0].measure, form.ids, jacobians[at], details[at])], [form.owners]
+            term,
+            [ObservedCells(term.place, form.ids, claims[0].measure, form.ids, jacobians[at], details[at])],
+            [form.owners],
         )
         for owner, view in form.weights:
             rows, cells = join([owner], [form.owners])
-            needs.append(Need(form.ids[cells], view.take(rows), term.place))
+            needs.append(Dependency(form.ids[cells], view.take(rows), term.place))
         self.likelihood.needs += needs
         self.likelihood.mixes = True
 
@@ -341,14 +348,18 @@ class _Classifier:
         _, which, count = np.unique(ids, return_inverse=True, return_counts=True)
         single = (ids >= 0) & (count[which] == 1) & (term.coefficient == 1)
         if (rows := np.flatnonzero(single)).size:
-            self.likelihood.claims.append(plain_claim(term.place, ids[rows], kind, other_end[rows]))
-            self.likelihood.shares.append(Share(term, rows, ids[rows], np.ones(len(rows))))
-            self.likelihood.needs += [Need(ids[rows], view.take(rows), term.place) for view in window.applied.arguments]
+            self.likelihood.claims.append(observed_cells(term.place, ids[rows], kind, other_end[rows]))
+            self.likelihood.shares.append(LikelihoodRows(term, rows, ids[rows], np.ones(len(rows))))
+            self.likelihood.needs += [
+                Dependency(ids[rows], view.take(rows), term.place) for view in window.applied.arguments
+            ]
         if (rows := np.flatnonzero(~single)).size:
             if own := self.result.observed & frozenset().union(*(reads(view.expr) for view in window.applied.operands)):
                 raise Unknown(f"repeated censoring that depends on {named(own)}")
             rows = rows[spread(term.coefficient[rows].astype(int))[0]]
-            self.likelihood.shares.append(Share(term, rows, self.likelihood.new_units(len(rows)), np.ones(len(rows))))
+            self.likelihood.shares.append(
+                LikelihoodRows(term, rows, self.likelihood.new_units(len(rows)), np.ones(len(rows)))
+            )
             limits = np.column_stack([window.ends[0].constants(), other_end])[rows]
             for (limit, end), number in zip(*np.unique(limits, axis=0, return_counts=True), strict=True):
                 words = f"censored below {end:g} and above" if len(window.ends) == 2 else kind
@@ -384,12 +395,12 @@ class _Classifier:
         above = values > low if window.applied.use.rule.discrete else values >= low
         if any(varies(end.expr) for end in window.ends) or not (above & (values <= high)).all():
             raise Doubt(
-                "truncation",
+                Code.TRUNCATION,
                 "This term renormalises the likelihood to a range that does not always hold the observations. "
                 "For counts, `lccdf(L)` leaves out L itself.",
                 window.term.place,
                 truncation(window.applied.use, "y", "L", "U"),
             )
-        self.likelihood.shares.append(Share(window.term, rows, unit, -np.ones(len(rows))))
+        self.likelihood.shares.append(LikelihoodRows(window.term, rows, unit, -np.ones(len(rows))))
         self.likelihood.windows.append((unit, low[:, 0], high[:, 0]))
-        self.likelihood.needs += [Need(unit, end.take(rows), window.term.place) for end in window.ends]
+        self.likelihood.needs += [Dependency(unit, end.take(rows), window.term.place) for end in window.ends]

@@ -9,31 +9,32 @@ import numpy as np
 from stancompare.arrays import Array
 from stancompare.audit.ambiguity import likelihood_constant
 from stancompare.audit.corrections import Constant, correction
-from stancompare.audit.doubts import finding, listed
-from stancompare.audit.likelihood.record import Likelihood, plain_claim
+from stancompare.audit.likelihood.record import Likelihood, observed_cells
 from stancompare.audit.messages import cut_by_outcome, improper_finding, standing_notes
 from stancompare.audit.prior.mass import prior_mass
-from stancompare.audit.prior.record import Piece, Prior
+from stancompare.audit.prior.record import MassPart, Prior
 from stancompare.audit.rejections import Hazard, check_constants, hazards
-from stancompare.audit.roles import Sorted, classify
+from stancompare.audit.roles import TermRoles, classify
 from stancompare.audit.screening import like_likelihood, screen_kernels
+from stancompare.findings import Code, Finding, Status, finding
 from stancompare.language import syntax as s
 from stancompare.language.flatten import Flat, flatten
-from stancompare.records import Finding, Outcome, Status
+from stancompare.records import Outcome
 from stancompare.symbolic.canonical import Unknown
-from stancompare.symbolic.evaluate import new_world
+from stancompare.symbolic.evaluate import new_env
 from stancompare.symbolic.graph import Variable, scope_operands, walk
-from stancompare.symbolic.random_points import trial_world
+from stancompare.symbolic.random_points import random_env
 from stancompare.symbolic.terms import Term
 from stancompare.symbolic.trace import Trace, trace
-from stancompare.symbolic.views import World
+from stancompare.symbolic.views import Environment
+from stancompare.wording import listed
 
 DEEPEST = 10_000
 """A long chain of assignments is a deep graph."""
 
 
 @dataclass(frozen=True)
-class Word:
+class Overrides:
     """What the user has declared about a model."""
 
     outcome: frozenset[str] = frozenset()
@@ -47,8 +48,8 @@ class Analysis:
 
     flat: Flat
     traced: Trace
-    world: World
-    found: Sorted
+    env: Environment
+    found: TermRoles
     prior: Prior
     whole_likelihood: bool
     """Whether the recognised terms are all of the likelihood."""
@@ -78,7 +79,7 @@ class Audit:
 
 
 def audit(
-    program: s.Program, data: Mapping[str, Array], word: Word, stored: Mapping[str, Array] | None = None
+    program: s.Program, data: Mapping[str, Array], word: Overrides, stored: Mapping[str, Array] | None = None
 ) -> Audit:
     limit = sys.getrecursionlimit()
     sys.setrecursionlimit(max(limit, DEEPEST))
@@ -90,26 +91,26 @@ def audit(
         return unread("so large a program", word)
     except Exception as error:  # a fault of ours must not cost the user LOO, or the other models
         message = f"The audit failed on this program, with a {type(error).__name__}. Please report it as a fault."
-        return _without_analysis(finding("audit-failed", message), word)
+        return _without_analysis(finding(Code.AUDIT_FAILED, message), word)
     finally:
         sys.setrecursionlimit(limit)
 
 
-def unread(what: str, word: Word) -> Audit:
+def unread(what: str, word: Overrides) -> Audit:
     """Of a program that the audit can make nothing of."""
-    return _without_analysis(finding("not-followed", f"The audit cannot follow {what}."), word)
+    return _without_analysis(finding(Code.NOT_FOLLOWED, f"The audit cannot follow {what}."), word)
 
 
-def _without_analysis(reason: Finding, word: Word) -> Audit:
+def _without_analysis(reason: Finding, word: Overrides) -> Audit:
     return _trusted(Audit("ok", [reason], 0.0, 0.0)) if word.trusted else Audit("unverified", [reason])
 
 
-def _audit(program: s.Program, data: Mapping[str, Array], word: Word, stored: Mapping[str, Array]) -> Audit:
+def _audit(program: s.Program, data: Mapping[str, Array], word: Overrides, stored: Mapping[str, Array]) -> Audit:
     flat = flatten(program)
     traced = trace(program, flat)
-    world = new_world(traced.variables, data, stored)
-    trial = trial_world(world, traced.parameters)
-    found = classify(traced, world, trial, word.outcome)
+    env = new_env(traced.variables, data, stored)
+    trial = random_env(env, traced.parameters)
+    found = classify(traced, env, trial, word.outcome)
     hidden = _hidden_terms(traced, found)
     has_log_lik = any(node.name == "log_lik" for node in program.declared("generated quantities"))
     rests = screen_kernels(found, traced, named_outcome=bool(word.outcome), has_log_lik=has_log_lik)
@@ -122,7 +123,7 @@ def _audit(program: s.Program, data: Mapping[str, Array], word: Word, stored: Ma
     prior = prior_mass(found, traced.parameters, trial, named_outcome=bool(word.outcome))
     if not found.findings:
         taken_out = correction(prior.pieces, constants, likelihood, keep_constants=False).findings
-        left_over = {(made.file, made.line, made.source) for made in taken_out if made.code == "constant"}
+        left_over = {(made.file, made.line, made.source) for made in taken_out if made.code == Code.CONSTANT}
         places = {one.place for one in constants if astuple(one.place) in left_over}
         if doubt_of_constant := likelihood_constant(found, places, trial):
             found.findings.append(doubt_of_constant.finding)
@@ -132,10 +133,10 @@ def _audit(program: s.Program, data: Mapping[str, Array], word: Word, stored: Ma
     for term in found.terms:
         with found.doubting():
             check_constants(term)
-    risks = hazards(traced, prior, world, _rejecting(program))
+    risks = hazards(traced, prior, env, _rejecting(program))
     if not likelihood.shares and not found.unknown:
         found.findings.append(
-            finding("no-likelihood", "No term is the density of any data, so there is no likelihood.")
+            finding(Code.NO_LIKELIHOOD, "No term is the density of any data, so there is no likelihood.")
         )
     _check_named_outcome(found, word)
 
@@ -143,16 +144,16 @@ def _audit(program: s.Program, data: Mapping[str, Array], word: Word, stored: Ma
     maybe_prior = [term for term in found.unknown if not (word.trusted and like_likelihood(term, found))]
     touched = hidden.union(*(term.reads for term in maybe_prior))
     bounded = frozenset[Variable]().union(*(risk.parameters for risk in risks if risk.may_bound))
-    reached = prior.above(world, *(term.reads for term in found.unknown if not like_likelihood(term, found)))
+    reached = prior.above(env, *(term.reads for term in found.unknown if not like_likelihood(term, found)))
     improper = [one for one in prior.improper if one.variable not in touched | reached]
     shared = [one for one in improper if one.variable.name in word.shared_improper and one.shape is not None]
     unshared = [one for one in improper if one not in shared]
     findings = list(dict.fromkeys(found.findings)) + [
-        improper_finding(one, world, one.variable in bounded) for one in unshared
+        improper_finding(one, env, one.variable in bounded) for one in unshared
     ]
     outcome = likelihood.outcome() if whole else _declared_outcome(found, traced, word)
     result = Audit("unverified", findings, outcome=outcome, wants_stored=found.wants_stored)
-    result = replace(result, analysis=Analysis(flat, traced, world, found, prior, whole, rest))
+    result = replace(result, analysis=Analysis(flat, traced, env, found, prior, whole, rest))
     if any(one.variable not in bounded for one in unshared):
         return replace(result, status="undefined")
     if findings and not word.trusted:
@@ -160,11 +161,11 @@ def _audit(program: s.Program, data: Mapping[str, Array], word: Word, stored: Ma
 
     pieces = [piece for piece in prior.pieces if piece.alone not in touched]
     pieces += [
-        Piece("shared-improper", one.log_height, "A constant factor of the shared prior is taken out.", one.place)
+        MassPart(Code.SHARED_IMPROPER, one.log_height, "A constant factor of the shared prior is taken out.", one.place)
         for one in shared
     ]
     made = correction(pieces, constants, likelihood, keep_constants=bool(findings))
-    notes = standing_notes(found, prior, shared, world)
+    notes = standing_notes(found, prior, shared, env)
     if not findings and (doubt := cut_by_outcome(made.findings, prior, likelihood)):
         if not word.trusted:
             return replace(result, findings=[doubt])
@@ -184,7 +185,7 @@ def _audit(program: s.Program, data: Mapping[str, Array], word: Word, stored: Ma
     return replace(result, hazards=risks, rests_on_log_lik=rests)
 
 
-def _rest(found: Sorted) -> list[Term]:
+def _rest(found: TermRoles) -> list[Term]:
     rows: dict[Term, list[Array]] = {}
     for one in found.stated:
         rows.setdefault(one.term, []).append(one.path.rows)
@@ -198,10 +199,10 @@ def _rest(found: Sorted) -> list[Term]:
 def _trusted(result: Audit) -> Audit:
     findings = [one.model_copy(update={"level": "note"}) if one.level == "withheld" else one for one in result.findings]
     message = "The evidence rests on the user's word (--trust) that what the audit could not check is normalised."
-    return replace(result, trusted=True, findings=[finding("trusted", message, level="note"), *findings])
+    return replace(result, trusted=True, findings=[finding(Code.TRUSTED, message, level="note"), *findings])
 
 
-def _hidden_terms(traced: Trace, found: Sorted) -> frozenset[Variable]:
+def _hidden_terms(traced: Trace, found: TermRoles) -> frozenset[Variable]:
     """Note the calls that touch the target out of sight, and give what they may read."""
     hidden: frozenset[Variable] = frozenset()
     seen: set[s.Expr] = set()
@@ -213,7 +214,7 @@ def _hidden_terms(traced: Trace, found: Sorted) -> frozenset[Variable]:
                 node.name.endswith(("_lp", "_jacobian")) or (node.name == "target" and node in used)
             ):
                 found.findings.append(
-                    finding("not-followed", f"The audit cannot follow what `{node.name}` adds.", effect.place)
+                    finding(Code.NOT_FOLLOWED, f"The audit cannot follow what `{node.name}` adds.", effect.place)
                 )
                 hidden |= frozenset(traced.variables)
     return hidden
@@ -231,7 +232,7 @@ def _rejecting(program: s.Program) -> frozenset[str]:
     )
 
 
-def _constants(found: Sorted, trial: World) -> list[Constant]:
+def _constants(found: TermRoles, trial: Environment) -> list[Constant]:
     totals: dict[tuple[s.Place, bool], float] = {}
     for term in found.constants:
         with found.doubting(term):
@@ -243,13 +244,13 @@ def _constants(found: Sorted, trial: World) -> list[Constant]:
     return [Constant(place, value, of_outcome) for (place, of_outcome), value in totals.items()]
 
 
-def _check_named_outcome(found: Sorted, word: Word) -> None:
+def _check_named_outcome(found: TermRoles, word: Overrides) -> None:
     modelled = {variable.name for variable in found.likelihood.variables}
     if word.outcome and not modelled and not found.unknown and found.likelihood.shares:
-        found.findings.append(finding("no-likelihood", f"No term is the density of {listed(sorted(word.outcome))}."))
+        found.findings.append(finding(Code.NO_LIKELIHOOD, f"No term is the density of {listed(sorted(word.outcome))}."))
 
 
-def _declared_outcome(found: Sorted, traced: Trace, word: Word) -> Outcome | None:
+def _declared_outcome(found: TermRoles, traced: Trace, word: Overrides) -> Outcome | None:
     """Of a trusted likelihood: all of the data that the user names, or of the one variable that it reads."""
     read = {variable for term in found.unknown for variable in term.reads} | found.likelihood.variables
     if word.outcome:
@@ -260,13 +261,13 @@ def _declared_outcome(found: Sorted, traced: Trace, word: Word) -> Outcome | Non
         ]
     if not word.trusted or not variables or (len(variables) > 1 and not word.outcome):
         return None
-    world = found.likelihood.world
+    env = found.likelihood.env
     claims = [
-        plain_claim(
+        observed_cells(
             variable.declared.place,
-            world.offsets[variable] + np.arange(world.size(variable)),
+            env.offsets[variable] + np.arange(env.size(variable)),
             "count" if variable.type.base == "int" else "real",
         )
         for variable in variables
     ]
-    return Likelihood(world, claims).outcome()
+    return Likelihood(env, claims).outcome()

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from stancompare.audit.prior.kernels import hand_written
-from stancompare.audit.roles import Sorted, Stated
+from stancompare.audit.roles import StatedPrior, TermRoles
 from stancompare.language import syntax as s
 from stancompare.symbolic.canonical import ONE
 from stancompare.symbolic.dependence import only_parameter
@@ -22,7 +22,7 @@ def _sizes(traced: Trace) -> frozenset[Variable]:
     return frozenset(variable for dim in dims for variable in reads(dim) if variable.type == s.INT)
 
 
-def screen_kernels(found: Sorted, traced: Trace, *, named_outcome: bool, has_log_lik: bool) -> s.Place | None:
+def screen_kernels(found: TermRoles, traced: Trace, *, named_outcome: bool, has_log_lik: bool) -> s.Place | None:
     """Leave in `found.kernels` only what can be part of the prior."""
     sizes, rests, kept = _sizes(traced), None, []
     for term in found.kernels:
@@ -45,7 +45,7 @@ def screen_kernels(found: Sorted, traced: Trace, *, named_outcome: bool, has_log
     return rests
 
 
-def like_likelihood(term: Term, found: Sorted) -> bool:
+def like_likelihood(term: Term, found: TermRoles) -> bool:
     """Whether a term reads observations, stands beside one that does, or is added once for each."""
     if term.is_density and any(one.term is term for one in found.stated):
         return False
@@ -63,7 +63,7 @@ def like_likelihood(term: Term, found: Sorted) -> bool:
     return observes(term) or beside
 
 
-def _screen(found: Sorted, term: Term, sizes: frozenset[Variable], settled: bool) -> bool:
+def _screen(found: TermRoles, term: Term, sizes: frozenset[Variable], settled: bool) -> bool:
     """Raise a doubt about a term that may belong to the likelihood. True if only `log_lik` can rule that out."""
     likelihood = found.likelihood
     data = frozenset(variable for variable in term.reads if not variable.parameter)
@@ -85,7 +85,7 @@ def _screen(found: Sorted, term: Term, sizes: frozenset[Variable], settled: bool
     return True
 
 
-def _as_normal(term: Term, chooser: Chooser) -> tuple[list[Stated], Term] | None:
+def _as_normal(term: Term, chooser: Chooser) -> tuple[list[StatedPrior], Term] | None:
     """-c square(e), where e has several parameters, as a standard normal density of e sqrt(2 c) and a constant."""
     expr, c = term.view.expr, -term.coefficient[0]
     if not (isinstance(expr, s.Call) and expr.name == "square" and c > 0 and (term.coefficient == -c).all()):
@@ -103,4 +103,4 @@ def _as_normal(term: Term, chooser: Chooser) -> tuple[list[Stated], Term] | None
     if len(left) or not all(path.variable.parameter for path in chosen):
         return None
     constant = replace(term, view=term.view.of(ONE), coefficient=np.full(term.n, np.log(2 * np.pi) / 2))
-    return [Stated(density, path) for path in chosen], constant
+    return [StatedPrior(density, path) for path in chosen], constant

@@ -1,0 +1,27 @@
+"""The last stage: from the models' own records to what can be said between them."""
+
+from stancompare.comparison.assemble import across_models, assemble
+from stancompare.comparison.averaging import mixture_draws
+from stancompare.comparison.calibration import GRID, band, counts_below, is_calibrated, loo_probabilities
+from stancompare.comparison.combined import replicates
+from stancompare.comparison.model_prior import parse_model_prior
+from stancompare.comparison.pairs import leaves_out_groups, log_evidence, outcome_of, pointwise
+from stancompare.comparison.verdict import strength
+
+__all__ = [
+    "GRID",
+    "across_models",
+    "assemble",
+    "band",
+    "counts_below",
+    "is_calibrated",
+    "leaves_out_groups",
+    "log_evidence",
+    "loo_probabilities",
+    "mixture_draws",
+    "outcome_of",
+    "parse_model_prior",
+    "pointwise",
+    "replicates",
+    "strength",
+]

@@ -5,13 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from stancompare.audit.doubts import finding, listed
 from stancompare.comparison import pairs as comparison
 from stancompare.comparison.combined import average, stack
-from stancompare.comparison.model_prior import ModelPrior, decision, log_model_prior
+from stancompare.comparison.model_prior import decision, log_model_prior
 from stancompare.comparison.sensitivity import sensitivity
 from stancompare.comparison.verdict import verdict
-from stancompare.records import Comparison, Finding, ModelResult, Run
+from stancompare.findings import Code, Finding, finding
+from stancompare.options import ModelPrior
+from stancompare.records import Comparison, ModelResult, Run
+from stancompare.wording import listed
 
 
 def assemble(
@@ -72,7 +74,10 @@ def _unless_unmatched(name: str, models: dict[str, ModelResult]) -> ModelResult:
         "the prior's shape and the outcome's scale must all agree. So no Bayes factor exists."
     )
     update = {"status": "undefined", "relative_log_evidence": None, "mcse": None, "improper": None}
-    findings = [finding("improper-differs", message), *(one for one in model.findings if one.code != "shared-improper")]
+    findings = [
+        finding(Code.IMPROPER_DIFFERS, message),
+        *(one for one in model.findings if one.code != Code.SHARED_IMPROPER),
+    ]
     return model.model_copy(update={"evidence": model.evidence.model_copy(update=update), "findings": findings})
 
 
@@ -86,7 +91,7 @@ def _differing(name: str, models: dict[str, ModelResult], any_name: bool) -> lis
             "What its likelihood is the probability of is not known, so it is compared with no other model. If you "
             "vouch for it, give --trust and --outcome."
         )
-        return [finding("other-outcome", message)] * known
+        return [finding(Code.OTHER_OUTCOME, message)] * known
     usual = max(outcomes, key=lambda other: list(outcomes.values()).count(outcomes[other]))
     theirs = models[usual].outcome
     assert theirs is not None
@@ -99,7 +104,9 @@ def _differing(name: str, models: dict[str, ModelResult], any_name: bool) -> lis
                 f"{','.join(model.outcome.names + theirs.names)}."
             )
         return [
-            finding("other-outcome", f"{why} Models of different outcomes have no Bayes factor and no LOO difference.")
+            finding(
+                Code.OTHER_OUTCOME, f"{why} Models of different outcomes have no Bayes factor and no LOO difference."
+            )
         ]
     found = []
     peers = [one for other, one in models.items() if outcomes.get(other) == outcomes[name]]
@@ -109,8 +116,8 @@ def _differing(name: str, models: dict[str, ModelResult], any_name: bool) -> lis
             "Its LOO leaves out other groups of observations than another model's does, so the two have no LOO "
             "difference. Give them the same `log_lik` entries."
         )
-        found.append(finding("other-units", message, level="note"))
+        found.append(finding(Code.OTHER_UNITS, message, level="note"))
     if model.evidence.status == "relative" and any(one.evidence.status == "ok" for one in peers):
         message = "It has no Bayes factor against a model whose priors are all proper."
-        found.append(finding("improper-differs", message, level="note"))
+        found.append(finding(Code.IMPROPER_DIFFERS, message, level="note"))
     return found

@@ -5,11 +5,11 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from stancompare.arrays import Array
-from stancompare.audit.doubts import listed
 from stancompare.comparison.averaging import mixture_moments, mixture_quantiles
 from stancompare.comparison.pairs import Models, pointwise
 from stancompare.comparison.stacking import stacking_weights
 from stancompare.records import Averaging, ModelResult, Stacking, Summary, VarianceSplit
+from stancompare.wording import listed
 
 LEVELS = (0.025, 0.25, 0.5, 0.75, 0.975)
 

@@ -1,19 +1,17 @@
 """Prior probabilities of the models, and the two rules for choosing among them."""
 
 import math
-from collections.abc import Mapping
 
 import numpy as np
 from scipy.special import log_softmax
 
 from stancompare.arrays import Array
-from stancompare.audit.doubts import listed
 from stancompare.comparison.pairs import Models
 from stancompare.errors import InputError
+from stancompare.options import ModelPrior
 from stancompare.records import BayesFactor, Decision
 from stancompare.rounding import ratio
-
-ModelPrior = str | Mapping[str, float]
+from stancompare.wording import listed
 
 
 def parse_model_prior(given: ModelPrior | None, names: list[str]) -> ModelPrior:

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import softmax
 
 from stancompare.arrays import Array
+from stancompare.findings import Code
 from stancompare.records import BayesFactor, Influence, LooDifference, ModelResult
 
 Models = Mapping[str, ModelResult]
@@ -79,7 +80,7 @@ def pointwise(model: ModelResult, column: str = "elpd") -> Array:
 
 def leaves_out_groups(model: ModelResult) -> bool:
     """Whether the model's LOO leaves out several observations at a time."""
-    return any(finding.code == "loo-by-groups" for finding in model.findings)
+    return any(finding.code == Code.LOO_BY_GROUPS for finding in model.findings)
 
 
 def loo_differences(models: Models, groups: list[list[str]]) -> list[LooDifference]:

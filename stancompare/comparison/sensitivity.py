@@ -1,16 +1,16 @@
 """How the Bayes factor moves with the priors, from each model's evidence under its own changed priors."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
-import scipy
 
-from stancompare.audit.doubts import listed
+from stancompare.arrays import linked
 from stancompare.comparison.pairs import Models, log_evidence
 from stancompare.comparison.verdict import strength
 from stancompare.records import Curve, Point, Sensitivity, Variant
 from stancompare.rounding import ratio
+from stancompare.wording import listed
 
 Changes = Mapping[str, list[Variant]]
 """For each model in which something changes, its evidence at each setting."""
@@ -50,16 +50,6 @@ def sensitivity(models: Models, group: list[str]) -> Sensitivity | None:
         left_out=left_out,
         summary=" ".join(sentences),
     )
-
-
-def linked(keys: Sequence[set[str]]) -> list[list[int]]:
-    """Group the positions of the sets that share a member, directly or through other sets."""
-    components = scipy.cluster.hierarchy.DisjointSet(range(len(keys)))
-    first_holder: dict[str, int] = {}
-    for position, key in enumerate(keys):
-        for member in key:
-            components.merge(first_holder.setdefault(member, position), position)
-    return sorted(map(sorted, components.subsets()))
 
 
 def _shared_priors(models: Models, group: list[str]) -> tuple[list[tuple[str, Changes]], list[str]]:

@@ -1,12 +1,11 @@
 """The comparison in plain words."""
 
 import math
-from collections.abc import Iterable
 
-from stancompare.audit.doubts import listed
 from stancompare.comparison.pairs import Models, leaves_out_groups
 from stancompare.records import BayesFactor, Influence, LooDifference, Sensitivity
 from stancompare.rounding import elpd, fixed, measured, ratio, with_error
+from stancompare.wording import joined, listed
 
 # Kass and Raftery (1995).
 STRENGTHS = ((150, "very strongly"), (20, "strongly"), (3, "moderately"))
@@ -20,12 +19,6 @@ _WITHHELD = {
 def strength(log_bf: float) -> str | None:
     """None where the data cannot tell."""
     return next((words for least, words in STRENGTHS if abs(log_bf) >= math.log(least)), None)
-
-
-def joined(parts: Iterable[str]) -> str:
-    """As `a, b and c`, each once."""
-    own = list(dict.fromkeys(parts))
-    return " and ".join(filter(None, [", ".join(own[:-1]), *own[-1:]]))
 
 
 def verdict(

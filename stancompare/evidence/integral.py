@@ -13,6 +13,7 @@ from stancompare.arrays import Array
 from stancompare.evidence.convergence import MAX_RHAT, MIN_ESS
 from stancompare.evidence.meng_wong import Bridge, ForeignDraws
 from stancompare.evidence.survey import Survey
+from stancompare.findings import Code
 
 MOST_POINTS = 2**20
 """The budget of proposal draws for one region."""
@@ -26,7 +27,7 @@ LARGEST_MISMATCH = 5
 
 @dataclass(frozen=True)
 class Problem:
-    code: str
+    code: Code
     message: str
 
 
@@ -45,14 +46,14 @@ class Integral:
 def integrate(survey: Survey, rng: np.random.Generator, target_mcse: float) -> Integral:
     """Add proposal draws until the error is at most `target_mcse` or the budget is spent."""
     problems = coverage_problems(survey)
-    problem = Problem("poor-overlap", "No proposal could be fitted to the draws.")
+    problem = Problem(Code.POOR_OVERLAP, "No proposal could be fitted to the draws.")
     try:
         # Degenerate draws end as a singular matrix or as NaN.
         with np.errstate(all="ignore"), contextlib.suppress(np.linalg.LinAlgError):
             if integral := _integrate(survey, rng, min(target_mcse, LARGEST_MCSE), problems):
                 return integral
     except ForeignDraws:
-        problem = Problem("draws-mismatch", "The draws do not follow the density: its log is not finite at some.")
+        problem = Problem(Code.DRAWS_MISMATCH, "The draws do not follow the density: its log is not finite at some.")
     rough = np.array([region.share for region in survey.regions])
     return Integral(np.nan, np.nan, rough / rough.sum(), 0, problems or [problem])
 
@@ -65,17 +66,17 @@ def coverage_problems(survey: Survey) -> list[Problem]:
         rhat = np.max([each.rhat for each in checks])
         ess = np.min([[each.ess_bulk, each.ess_tail] for each in checks])
         if not np.isfinite(rhat + ess):
-            problems.append(Problem("not-converged", "A chain is stuck, so R-hat cannot be computed."))
+            problems.append(Problem(Code.NOT_CONVERGED, "A chain is stuck, so R-hat cannot be computed."))
         elif rhat > MAX_RHAT:
-            problems.append(Problem("not-converged", f"The chains disagree: R-hat is {rhat:.3f}, above {MAX_RHAT}."))
+            problems.append(Problem(Code.NOT_CONVERGED, f"The chains disagree: R-hat is {rhat:.3f}, above {MAX_RHAT}."))
         else:
-            problems.append(Problem("few-draws", f"The effective sample size is {ess:.0f}, below {MIN_ESS}."))
+            problems.append(Problem(Code.FEW_DRAWS, f"The effective sample size is {ess:.0f}, below {MIN_ESS}."))
     missed = sum(share for _, share in survey.missed)
     if not survey.modes.complete:
-        problems.append(Problem("uncovered-mode", "The posterior has more modes than can be covered."))
+        problems.append(Problem(Code.UNCOVERED_MODE, "The posterior has more modes than can be covered."))
     elif missed > LARGEST_DOUBT:
         message = f"The draws miss one or more modes, which hold roughly {missed:.0%} of the posterior."
-        problems.append(Problem("uncovered-mode", message))
+        problems.append(Problem(Code.UNCOVERED_MODE, message))
     return problems
 
 
@@ -114,17 +115,17 @@ def _integrate(
     terms = min(solutions[i].effective_terms for i in judged)
     if beyond > LARGEST_DOUBT:
         message = f"Roughly {beyond / (1 + beyond):.0%} of the posterior lies in a neck that the chains never entered."
-        problems.append(Problem("unexplored-tail", message))
+        problems.append(Problem(Code.UNEXPLORED_TAIL, message))
     elif not problems:
         if not mcse <= LARGEST_MCSE:
             message = f"The proposal overlaps the posterior too little: the error is {mcse:.2f}, above {LARGEST_MCSE}."
-            problems.append(Problem("poor-overlap", message))
+            problems.append(Problem(Code.POOR_OVERLAP, message))
         elif terms < FEWEST_TERMS:
             message = f"The bridge estimate rests on about {terms:.0f} draws, too few to know its error."
-            problems.append(Problem("heavy-tails", message))
+            problems.append(Problem(Code.HEAVY_TAILS, message))
         elif (mismatch := max(bridges[i].mismatch() for i in judged)) > LARGEST_MISMATCH:
             message = f"The draws do not follow the density: two estimates differ by {mismatch:.0f} standard errors."
-            problems.append(Problem("draws-mismatch", message))
+            problems.append(Problem(Code.DRAWS_MISMATCH, message))
     log_value = special.logsumexp([solution.log_integral for solution in solutions])
     log_value += survey.labels.log_copies if survey.labels else 0
     return Integral(float(log_value), mcse, shares, sum(bridge.points for bridge in bridges), problems)

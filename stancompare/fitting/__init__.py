@@ -1,0 +1,23 @@
+"""The third stage: compile a model, draw from its posterior, and estimate its marginal likelihood."""
+
+from stancompare.fitting.compiled import Compiled, compile_model, full_audit
+from stancompare.fitting.confirm import likelihood_by_difference, try_hazards, unaccounted, verdicts, withheld
+from stancompare.fitting.fit import WIDE_GAP, Fit
+from stancompare.fitting.fitted import Fitted, fit_model
+from stancompare.fitting.stuck_chains import in_rounding_noise
+
+__all__ = [
+    "WIDE_GAP",
+    "Compiled",
+    "Fit",
+    "Fitted",
+    "compile_model",
+    "fit_model",
+    "full_audit",
+    "in_rounding_noise",
+    "likelihood_by_difference",
+    "try_hazards",
+    "unaccounted",
+    "verdicts",
+    "withheld",
+]

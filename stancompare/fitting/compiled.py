@@ -9,20 +9,18 @@ import numpy as np
 import stanio
 
 from stancompare.arrays import Array
-from stancompare.audit.likelihood.pointwise import Ledger, Pointwise, pointwise
-from stancompare.audit.run import Analysis, Audit
+from stancompare.audit import Analysis, Audit, Ledger, Pointwise, pointwise
 from stancompare.errors import InputError
 from stancompare.language.rewrite import OUTPUT, rewrite, storing, switches
 from stancompare.language.source import Source
-from stancompare.request.limits import check_limits
-from stancompare.request.model import Model
-from stancompare.run.workers import Machine
+from stancompare.request import Model, check_limits
 from stancompare.stan.build import Build, build
 from stancompare.stan.columns import by_variable
 from stancompare.stan.density import Density
 from stancompare.stan.stanc import syntax_tree
+from stancompare.stan.toolchain import Machine
 from stancompare.symbolic.canonical import Unknown
-from stancompare.symbolic.random_points import trial_world
+from stancompare.symbolic.random_points import random_env
 
 
 @dataclass(frozen=True)
@@ -112,11 +110,11 @@ def compile_model(model: Model, audit: Audit, machine: Machine) -> Compiled:
 
 def _recorded(analysis: Analysis) -> tuple[Ledger, Pointwise | None]:
     """Record the likelihood, and any other term whose value the audit cannot work out."""
-    ledger, derived = Ledger(analysis.world), None
+    ledger, derived = Ledger(analysis.env), None
     if analysis.whole_likelihood:
         with contextlib.suppress(Unknown):
             derived = pointwise(analysis.found.likelihood, ledger)
-    trial = trial_world(analysis.world, analysis.traced.parameters)
+    trial = random_env(analysis.env, analysis.traced.parameters)
     for term in analysis.rest or ():
         try:
             term.take(np.arange(min(term.n, 1000))).values(trial.at(trial.parameters, trial.width))

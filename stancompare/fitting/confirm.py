@@ -6,16 +6,14 @@ from dataclasses import replace
 import numpy as np
 
 from stancompare.arrays import Array
-from stancompare.audit.doubts import finding, named
-from stancompare.audit.prior.simulate import prior_draws
-from stancompare.audit.retest import cut_off_sum, has_sums, outermost
-from stancompare.audit.run import Analysis, Audit
+from stancompare.audit import Analysis, Audit, cut_off_sum, has_sums, outermost, prior_draws
+from stancompare.findings import Code, Finding, finding
 from stancompare.fitting.compiled import Compiled
-from stancompare.records import Finding
 from stancompare.stan.columns import by_variable
 from stancompare.stan.density import Density
 from stancompare.symbolic.canonical import Unknown
-from stancompare.symbolic.views import World
+from stancompare.symbolic.names import named
+from stancompare.symbolic.views import Environment
 
 PRIOR_DRAWS = 4000
 MOST_REJECTED = 0.02
@@ -62,7 +60,7 @@ def try_hazards(audit: Audit, compiled: Compiled) -> tuple[Audit, float]:
     complaints: list[str] = []
     for _ in range(PRIOR_DRAWS // 500):
         try:
-            draws = prior_draws(analysis.prior, analysis.world, analysis.traced.parameters, 500, rng)
+            draws = prior_draws(analysis.prior, analysis.env, analysis.traced.parameters, 500, rng)
         except Unknown:
             break
         found = verdicts(density, draws)
@@ -73,21 +71,21 @@ def try_hazards(audit: Audit, compiled: Compiled) -> tuple[Audit, float]:
                 f"Stan rejects {len(complaints) / tried:.0%} of the prior of {named(hazard.parameters)}, which it "
                 f"then no longer states in full: {compiled.source.explain(complaints[0])}. {advice}"
             )
-            return withheld(audit, finding("rejected-mass", message, hazard.place)), 0.0
+            return withheld(audit, finding(Code.REJECTED_MASS, message, hazard.place)), 0.0
     if tried < PRIOR_DRAWS / 10 or len(complaints) > MOST_REJECTED * tried:
         message = f"It could not be shown that {hazard.check} for every value of {named(hazard.parameters)}. {advice}"
-        return withheld(audit, finding("rejected-mass", message, hazard.place)), 0.0
+        return withheld(audit, finding(Code.REJECTED_MASS, message, hazard.place)), 0.0
     share = (len(complaints) + 1) / tried
     message = (
         f"Whether {hazard.check} was tried on {tried:,} draws from the prior. Stan rejected {len(complaints)}, "
         f"and a share of {share:.2g} is included in the error."
     )
     return replace(
-        audit, hazards=[], findings=[*audit.findings, finding("tried-on-prior", message, hazard.place, level="note")]
+        audit, hazards=[], findings=[*audit.findings, finding(Code.TRIED_ON_PRIOR, message, hazard.place, level="note")]
     ), share
 
 
-def world_at(analysis: Analysis, density: Density, points: Array) -> World:
+def env_at(analysis: Analysis, density: Density, points: Array) -> Environment:
     """For the audit to evaluate expressions at these unconstrained points."""
     values = by_variable(density.names(), density.constrain(points))
     parameters = {
@@ -95,7 +93,7 @@ def world_at(analysis: Analysis, density: Density, points: Array) -> World:
         for variable in analysis.traced.parameters
         if variable.name in values
     }
-    return analysis.world.at(parameters, len(points))
+    return analysis.env.at(parameters, len(points))
 
 
 def check_sums(audit: Audit, density: Density, draws: Array, outcome: frozenset[str]) -> Audit:
@@ -103,7 +101,7 @@ def check_sums(audit: Audit, density: Density, draws: Array, outcome: frozenset[
     analysis = audit.analysis
     if analysis is None or audit.trusted or not density.dimension or not has_sums(analysis):
         return audit
-    at_draws = world_at(analysis, density, outermost(draws, analysis.found.likelihood.size))
+    at_draws = env_at(analysis, density, outermost(draws, analysis.found.likelihood.size))
     reason = cut_off_sum(analysis, at_draws, outcome)
     if reason is None:
         return audit
@@ -115,7 +113,7 @@ def likelihood_by_difference(analysis: Analysis, compiled: Compiled, points: Arr
     if analysis.rest is None:
         return None
     density = compiled.open(jacobian=False)
-    world = world_at(analysis, density, points)
+    env = env_at(analysis, density, points)
     recorded = np.vstack(list(compiled.terms(points))) if compiled.slots else np.empty((len(points), 0))
     remainder = density.log_density(points)
     size = np.abs(remainder)
@@ -126,7 +124,7 @@ def likelihood_by_difference(analysis: Analysis, compiled: Compiled, points: Arr
             if compiled.ledger and compiled.ledger.records(term):
                 part = term.coefficient[:, None] * recorded[:, compiled.ledger.slots(term)].T
             else:
-                part = term.values(world)
+                part = term.values(env)
         except Unknown:
             return None
         remainder, size = remainder - part.sum(axis=0), size + np.abs(part).sum(axis=0)
@@ -145,4 +143,4 @@ def unaccounted(analysis: Analysis, compiled: Compiled, points: Array) -> Findin
         f"The terms that the audit found miss the program's density by {gap.max():.3g}, so it has misread the program. "
         "A `reduce_sum` function whose slices do not add up to the whole does this; otherwise please report it."
     )
-    return finding("unaccounted", message)
+    return finding(Code.UNACCOUNTED, message)

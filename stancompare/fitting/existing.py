@@ -6,18 +6,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from stancompare.arrays import Array
-from stancompare.audit.doubts import finding, listed
-from stancompare.audit.run import Analysis
+from stancompare.audit import Analysis
 from stancompare.errors import InputError
 from stancompare.evidence.convergence import ess
+from stancompare.findings import Code, Finding, finding
 from stancompare.inputs.fits import ExistingFit
-from stancompare.records import Finding
 from stancompare.stan.columns import as_columns, by_variable
 from stancompare.stan.density import Density
 from stancompare.stan.nuts import MOST_ON_A_BOUND, Chains, unconstrain
 from stancompare.stan.repair import digits_kept, inside_bounds, last_place, on_constraint
 from stancompare.symbolic.canonical import Unknown
 from stancompare.symbolic.random_points import bounds
+from stancompare.wording import listed
 
 MOST_ROUNDING = 0.3
 """In the log density, as a standard deviation."""
@@ -71,13 +71,13 @@ def adopt(fit: ExistingFit, density: Density, analysis: Analysis | None, unit_ve
             "The fit has no `lp__` that can be compared, so it was checked only through the density's gradients, and "
             "the error allows for that."
         )
-        findings.append(finding("fit-unchecked", message, level="note"))
+        findings.append(finding(Code.FIT_UNCHECKED, message, level="note"))
     if broken.any():
         message = (
             f"Rounding to {digits} digits had put {broken.sum():,} of the {broken.size:,} draws on or off a "
             "constraint. They were put back."
         )
-        findings.append(finding("draws-repaired", message, level="note"))
+        findings.append(finding(Code.DRAWS_REPAIRED, message, level="note"))
     return Adopted(_in_four(Chains(points, stats)), allowance, findings)
 
 
@@ -112,7 +112,7 @@ def _repaired(values: dict[str, Array], analysis: Analysis | None, digits: int) 
             own = on_constraint(own, variable.declared.constraint, digits, matrix=variable.type.base == "matrix")
         else:
             try:
-                low, high = bounds(analysis.world.at(earlier, n), variable)
+                low, high = bounds(analysis.env.at(earlier, n), variable)
                 own = inside_bounds(own.reshape(n, -1), low.T, high.T, digits).reshape(own.shape)
             except Unknown:
                 pass  # a draw that stays outside is caught afterwards

@@ -19,10 +19,11 @@ from stancompare.evidence.integral import Integral, Problem, coverage_problems, 
 from stancompare.evidence.laplace import Mode
 from stancompare.evidence.modes import squared_distance
 from stancompare.evidence.survey import MINOR, Survey, survey
+from stancompare.findings import Code, Finding
 from stancompare.fitting.retry import at_mode, next_plan
 from stancompare.fitting.stuck_chains import in_rounding_noise, sample_untrapped
 from stancompare.options import Settings
-from stancompare.records import Estimate, Finding, Sampling
+from stancompare.records import Estimate, Sampling
 from stancompare.stan.build import Build
 from stancompare.stan.density import Density
 from stancompare.stan.nuts import Chains, Plan, SamplingFailed, sample
@@ -35,20 +36,20 @@ HOPELESS = 0.005
 WIDE_GAP = 0.5
 
 ADVICE = {
-    "divergences": "If a scale parameter sets the spread of others, write them in the non-centred form "
+    Code.DIVERGENCES: "If a scale parameter sets the spread of others, write them in the non-centred form "
     "(`theta = mu + tau * z` with `z ~ std_normal()`). Declare every constraint as a bound.",
-    "not-converged": "Look for parameters that the data cannot tell apart, and identify them by a constraint or a "
+    Code.NOT_CONVERGED: "Look for parameters that the data cannot tell apart, and identify them by a constraint or a "
     "tighter prior. If the chains are only slow, raise --warmup and --draws.",
-    "rounding-noise": "Keep the parameter that runs away from such values, by a bound or a prior with a lighter "
+    Code.ROUNDING_NOISE: "Keep the parameter that runs away from such values, by a bound or a prior with a lighter "
     "tail. A negative binomial's shape is the usual one.",
-    "few-draws": "Raise --draws, or reparameterise so that the chains move faster.",
-    "uncovered-mode": "Remove the symmetry with a constraint (an `ordered` vector, a sign), or use priors that rule "
+    Code.FEW_DRAWS: "Raise --draws, or reparameterise so that the chains move faster.",
+    Code.UNCOVERED_MODE: "Remove the symmetry with a constraint (an `ordered` vector, a sign), or use priors that rule "
     "out the modes that you do not mean.",
-    "unexplored-tail": "This is typical of a funnel: write hierarchical effects in the non-centred form.",
-    "poor-overlap": "Raise --draws, or reparameterise towards a more normal posterior, or integrate latent "
+    Code.UNEXPLORED_TAIL: "This is typical of a funnel: write hierarchical effects in the non-centred form.",
+    Code.POOR_OVERLAP: "Raise --draws, or reparameterise towards a more normal posterior, or integrate latent "
     "parameters out.",
-    "heavy-tails": "Raise --draws, or use priors with lighter tails.",
-    "draws-mismatch": "The draws must come from this program and these data. If they do, the sampler is biased: "
+    Code.HEAVY_TAILS: "Raise --draws, or use priors with lighter tails.",
+    Code.DRAWS_MISMATCH: "The draws must come from this program and these data. If they do, the sampler is biased: "
     "raise --adapt-delta or reparameterise.",
 }
 
@@ -94,14 +95,14 @@ class _Attempt:
     @property
     def sampler_problems(self) -> list[Problem]:
         if self.trapped.any():
-            return [Problem("rounding-noise", "A chain is trapped where Stan's density is only rounding error.")]
+            return [Problem(Code.ROUNDING_NOISE, "A chain is trapped where Stan's density is only rounding error.")]
         problems = coverage_problems(self.covered)
         if self.divergences:
             at = f" at adapt_delta {self.plan.adapt_delta}" if self.plan.warmup else ""
             message = (
                 f"{self.divergences} transitions diverged{at}, so the chains may have missed part of the posterior."
             )
-            problems.insert(0, Problem("divergences", message))
+            problems.insert(0, Problem(Code.DIVERGENCES, message))
         return problems
 
     @property
@@ -304,21 +305,23 @@ def _findings(attempt: _Attempt, attempts: int, bridge: Estimate, target_mcse: f
     plan, covered = attempt.plan, attempt.covered
     notes = {}
     if attempts > 1:
-        notes["refitted"] = (
+        notes[Code.REFITTED] = (
             f"Sampling took {attempts} attempts. The last had {plan.draws:,} draws a chain and adapt_delta "
             f"{plan.adapt_delta}{'' if plan.covariance is None else ', and a metric from the Hessian at the mode'}."
         )
     if labels := covered.labels:
-        notes["exchangeable-labels"] = (
+        notes[Code.EXCHANGEABLE_LABELS] = (
             f"The {labels.count} labels of {', '.join(f'`{name}`' for name in labels.variables)} are exchangeable. "
             "Every order of them is counted and drawn, so summaries do not tell the components apart."
         )
     if not attempt.problems:
         if len(covered.regions) > 1 and attempt.integral:
             shares = ", ".join(f"{100 * share:.3g}%" for share in sorted(attempt.integral.shares, reverse=True))
-            notes["several-modes"] = f"The posterior has separate modes, with {shares} of its mass. Each was sampled."
+            notes[Code.SEVERAL_MODES] = (
+                f"The posterior has separate modes, with {shares} of its mass. Each was sampled."
+            )
         if bridge.mcse is not None and bridge.mcse > target_mcse:
-            notes["target-missed"] = f"{bridge.note} The stated error holds. Raise --draws to lower it."
+            notes[Code.TARGET_MISSED] = f"{bridge.note} The stated error holds. Raise --draws to lower it."
     withheld = [
         Finding(code=problem.code, level="withheld", message=f"{problem.message} {ADVICE[problem.code]}")
         for problem in attempt.problems

@@ -7,20 +7,21 @@ from typing import Any
 import numpy as np
 
 from stancompare.arrays import Array
-from stancompare.audit.run import Audit
+from stancompare.audit import Audit
 from stancompare.errors import InputError
 from stancompare.evidence.ratio import LogDensity, Ratio, moment_matched
+from stancompare.findings import Code
 from stancompare.fitting.compiled import Compiled, compile_model, full_audit
-from stancompare.fitting.confirm import check_sums, try_hazards, world_at
+from stancompare.fitting.confirm import check_sums, env_at, try_hazards
 from stancompare.fitting.existing import adopt
 from stancompare.fitting.fit import Fit, fit, fit_existing
 from stancompare.fitting.tails import check_tails
 from stancompare.options import Settings
 from stancompare.records import Estimate
-from stancompare.request.model import Model
+from stancompare.request import Model
 from stancompare.stan.density import Density, StanError
 from stancompare.stan.nuts import SamplingFailed
-from stancompare.symbolic.views import World
+from stancompare.symbolic.views import Environment
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ class Fitted:
     @property
     def converged(self) -> bool:
         """Whether the draws can stand for the posterior."""
-        foreign = any(found.code == "draws-mismatch" for found in self.fit.findings)
+        foreign = any(found.code == Code.DRAWS_MISMATCH for found in self.fit.findings)
         return self.fit.sampling is None or (self.fit.sampling.ok and not foreign)
 
     @property
@@ -75,10 +76,10 @@ class Fitted:
         mcse = None if estimate.mcse is None else float(np.hypot(estimate.mcse, self.allowance))
         return estimate.model_copy(update={"log_evidence": estimate.log_evidence + self.audit.correction, "mcse": mcse})
 
-    def world(self, points: Array) -> World:
+    def env(self, points: Array) -> Environment:
         """For the audit to evaluate expressions at these points."""
         assert self.audit.analysis is not None
-        return world_at(self.audit.analysis, self.density, points)
+        return env_at(self.audit.analysis, self.density, points)
 
     def ratio(self, log_q: LogDensity) -> Ratio:
         """The integral of another density over that of this one, by moment matching."""

@@ -13,18 +13,17 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from stancompare.arrays import Array
-from stancompare.audit.doubts import finding, listed
-from stancompare.audit.prior.simulate import prior_draws
-from stancompare.audit.run import Analysis, Audit
+from stancompare.audit import Analysis, Audit, prior_draws
+from stancompare.findings import Code, Finding, finding
 from stancompare.fitting.compiled import Compiled
-from stancompare.fitting.confirm import withheld, world_at
+from stancompare.fitting.confirm import env_at, withheld
 from stancompare.language import syntax as s
-from stancompare.records import Finding
 from stancompare.stan.density import Density
 from stancompare.symbolic.canonical import Unknown
 from stancompare.symbolic.distributions import ERRATIC_DENSITIES, ERRATIC_TAILS, Use, recognise
 from stancompare.symbolic.graph import varies, walk
 from stancompare.symbolic.terms import Splitter, Term
+from stancompare.wording import listed
 
 MOST_AFFECTED = 0.01
 """Up to this share of the posterior, the harm is counted in the stated error."""
@@ -52,7 +51,7 @@ def check_tails(audit: Audit, compiled: Compiled, density: Density, draws: Array
     if analysis is None or analysis.rest is None:
         return audit, 0.0
     effects = [effect for effect in analysis.traced.increments if not effect.jacobian]
-    terms = Splitter().target(analysis.world, effects) if _tails(*(effect.value for effect in effects)) else []
+    terms = Splitter().target(analysis.env, effects) if _tails(*(effect.value for effect in effects)) else []
     if not _tails(*(term.view.expr for term in terms)):
         return audit, 0.0
     compiled.machine.progress("checking Stan's tail probabilities")
@@ -95,13 +94,13 @@ class _Exact:
 
     def log_density(self, points: Array) -> tuple[Array, Array]:
         """Its values, and whether each rests on a tail that only Stan can evaluate, and that Stan may have wrong."""
-        world = world_at(self.analysis, self.stans, points)
+        env = env_at(self.analysis, self.stans, points)
         total, doubtful = np.zeros(len(points)), np.zeros(len(points), bool)
         for term in self.terms:
             try:
                 if term.trouble:
                     raise term.trouble
-                total += term.values(world).sum(axis=0)
+                total += term.values(env).sum(axis=0)
             except Unknown:
                 values = self.recorded(term, points)
                 total += term.coefficient @ values
@@ -164,7 +163,7 @@ def _jumps(exact: _Exact, draws: Array, rng: np.random.Generator) -> list[Propos
     """From the draws to draws from the prior, if it can be drawn from."""
     analysis = exact.analysis
     try:
-        far = prior_draws(analysis.prior, analysis.world, analysis.traced.parameters, min(len(draws), 1000), rng)
+        far = prior_draws(analysis.prior, analysis.env, analysis.traced.parameters, min(len(draws), 1000), rng)
     except Unknown:
         return []
     proposed = exact.stans.unconstrain(far)
@@ -179,7 +178,7 @@ def _jumps(exact: _Exact, draws: Array, rng: np.random.Generator) -> list[Propos
 def _explained(exact: _Exact, point: Array) -> Finding:
     def gap(term: Term) -> float:
         with contextlib.suppress(Unknown):
-            ours = term.values(world_at(exact.analysis, exact.stans, point[None]))
+            ours = term.values(env_at(exact.analysis, exact.stans, point[None]))
             stans = term.coefficient[:, None] * exact.recorded(term, point[None])
             return float(np.sum(~np.isclose(ours, stans, rtol=1e-7)))
         return 0.5  # less suspect than a term that is seen to differ, and more than one that is seen to agree
@@ -198,4 +197,4 @@ def _explained(exact: _Exact, point: Array) -> Finding:
     instead = _INSTEAD.get(use.family)
     if instead is None and not seen and any(use.vectorised):
         message += " Add the terms one at a time, in a loop."
-    return finding("inexact-tail", message, term.place, instead)
+    return finding(Code.INEXACT_TAIL, message, term.place, instead)

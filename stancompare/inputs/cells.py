@@ -14,7 +14,7 @@ from stancompare.errors import InputError
 from stancompare.inputs.limits import check_shape
 from stancompare.inputs.notation import is_number, is_value
 from stancompare.inputs.text import read_text
-from stancompare.wording import quoted, suggestion
+from stancompare.wording import listed, suggestion
 
 if TYPE_CHECKING:
     from python_calamine import CalamineSheet
@@ -157,10 +157,10 @@ def sheet_cells(path: Path, sheet: str | None) -> tuple[str, Cells]:
                 chosen = [name for name in names if name.strip().casefold() == sheet.strip().casefold()]
             if not chosen:
                 raise InputError(
-                    f"{path.name} has no sheet `{sheet}`. It has {quoted(names)}.{suggestion(sheet or '', names)}"
+                    f"{path.name} has no sheet `{sheet}`. It has {listed(names)}.{suggestion(sheet or '', names)}"
                 )
             if len(chosen) > 1:
-                raise InputError(f"{path.name} has several sheets: {quoted(chosen)}. Choose one with --sheet.")
+                raise InputError(f"{path.name} has several sheets: {listed(chosen)}. Choose one with --sheet.")
             found = read(chosen[0])
             check_shape(path.name, found.total_height, found.total_width + 1)
             values = found.to_python(skip_empty_area=False) if found.start is not None else []

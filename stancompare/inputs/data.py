@@ -26,7 +26,7 @@ from stancompare.inputs.tables import (
     from_statistics_package,
     look_alike_notes,
 )
-from stancompare.wording import quoted, rows_named, suggestion
+from stancompare.wording import listed, rows_named, suggestion
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _UNREAD = (".sas7bdat", ".npy", ".npz", ".pkl", ".gz", ".zip", ".stan")
@@ -111,7 +111,7 @@ class Data:
             name = "y" if "y" in lists else self._one_of(lists, list(arrays))
         elif name not in arrays:
             raise InputError(
-                f"{self.description} has no column `{name}`. It has {quoted(arrays)}.{suggestion(name, arrays)}"
+                f"{self.description} has no column `{name}`. It has {listed(arrays)}.{suggestion(name, arrays)}"
             )
         if arrays[name].ndim > 1:
             raise InputError(f"`{name}` has several dimensions. The built-in models take one list of numbers.")
@@ -120,11 +120,11 @@ class Data:
 
     def _one_of(self, numeric: list[str], names: list[str]) -> str:
         if not numeric:
-            has = f" It has {quoted(names)}." if names else ""
+            has = f" It has {listed(names)}." if names else ""
             raise InputError(f"{self.description} has no column of numbers for the built-in models.{has}")
         if len(numeric) > 1:
             raise InputError(
-                f"{self.description} has several numeric columns: {quoted(numeric)}. Choose one with --column."
+                f"{self.description} has several numeric columns: {listed(numeric)}. Choose one with --column."
             )
         return numeric[0]
 

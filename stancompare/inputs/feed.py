@@ -10,8 +10,9 @@ from stancompare.arrays import Array
 from stancompare.errors import InputError
 from stancompare.inputs.columns import TRUTH, Column, alphabetical
 from stancompare.inputs.tables import Table, look_alike_notes, plain_name
+from stancompare.language.printer import declaration
 from stancompare.language.syntax import Declare, Expr, Literal, Name
-from stancompare.wording import declaration, few, quoted
+from stancompare.wording import few, listed
 
 Matches = dict[str, list[Column]]
 """Each variable's columns: one, or those of a matrix in order."""
@@ -67,7 +68,7 @@ def _numbered(name: str, table: Table) -> list[Column]:
     found.sort(key=lambda pair: pair[0])
     if [at for at, _ in found] not in (list(range(len(found))), list(range(1, len(found) + 1))):
         raise InputError(
-            f"The columns of the matrix `{name}` are {quoted(one.name for _, one in found)}. "
+            f"The columns of the matrix `{name}` are {listed(one.name for _, one in found)}. "
             "Number them from 1, without gaps or repeats."
         )
     return [one for _, one in found]
@@ -88,7 +89,7 @@ def feed(
         else:
             given[one.name] = np.column_stack(values) if one.sized.type.rank == 2 else values[0]
         if len(columns) > 1 or plain_name(columns[0].name) != plain_name(one.name):
-            notes.append(f"`{one.name}` is read from {quoted((column.name for column in columns), 10)}.")
+            notes.append(f"`{one.name}` is read from {listed((column.name for column in columns), 10)}.")
 
     # Group counts come first, or `vector[J] u` would make J the number of rows.
     indices = [one for one in fed if one.sized.type.rank and _counts_from_one(one)]
@@ -156,7 +157,7 @@ def _group_count(count: str, indices: list[Declare], given: dict[str, Any], note
     used = np.unique(np.concatenate([np.ravel(given[one.name]) for one in indices]))
     largest = int(used[-1])
     unused = f" Only {len(used)} of the numbers up to it occur." if len(used) < largest else ""
-    notes.append(f"`{count}` is {largest}, the largest index in {quoted(one.name for one in indices)}.{unused}")
+    notes.append(f"`{count}` is {largest}, the largest index in {listed(one.name for one in indices)}.{unused}")
     return largest
 
 

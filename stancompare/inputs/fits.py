@@ -13,10 +13,10 @@ import numpy as np
 import pandas as pd
 
 from stancompare.arrays import Array
-from stancompare.audit.doubts import listed
 from stancompare.errors import InputError
 from stancompare.stan.columns import STATS, by_variable
 from stancompare.tools.paths import user_path
+from stancompare.wording import listed
 
 FEWEST_DRAWS = 400
 

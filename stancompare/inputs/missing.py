@@ -7,7 +7,7 @@ import numpy as np
 from stancompare.errors import InputError
 from stancompare.inputs.columns import Column
 from stancompare.inputs.tables import Table
-from stancompare.wording import quoted, rows_named
+from stancompare.wording import listed, rows_named
 
 
 def complete_rows(
@@ -23,10 +23,10 @@ def complete_rows(
     ]
     if not gaps:
         return tables, []
-    first, lacking = gaps[0][0], quoted(dict.fromkeys(column.name for _, column, _ in gaps))
+    first, lacking = gaps[0][0], listed(dict.fromkeys(column.name for _, column, _ in gaps))
     if apart := [*others, *(name for name, table in tables.items() if len(table) != len(first))]:
         raise InputError(
-            f"Values of {lacking} are missing, but the same rows cannot be dropped for {quoted(apart)}, whose data "
+            f"Values of {lacking} are missing, but the same rows cannot be dropped for {listed(apart)}, whose data "
             f"are not a table of the same {len(first)} rows. Give all models one table, or remove the rows yourself."
         )
     dropped = np.any([missing for _, _, missing in gaps], axis=0)

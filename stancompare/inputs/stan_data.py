@@ -8,17 +8,18 @@ from typing import Any
 import numpy as np
 
 from stancompare.arrays import Array
-from stancompare.audit.doubts import cell_name, listed
 from stancompare.errors import InputError
 from stancompare.inputs.tables import Table
+from stancompare.language.printer import declaration
 from stancompare.language.syntax import Program
 from stancompare.symbolic.canonical import Unknown
-from stancompare.symbolic.evaluate import new_world
+from stancompare.symbolic.evaluate import new_env
 from stancompare.symbolic.graph import Variable
+from stancompare.symbolic.names import cell_name
 from stancompare.symbolic.random_points import bounds
 from stancompare.symbolic.trace import trace_declarations
-from stancompare.symbolic.views import World
-from stancompare.wording import declaration, quoted, rows_named
+from stancompare.symbolic.views import Environment
+from stancompare.wording import listed, rows_named
 
 
 def declared_data(
@@ -32,19 +33,19 @@ def declared_data(
     data: dict[str, Any] = {}
     for at, variable in enumerate(variables):
         where = declaration(variable.declared)
-        world = None
+        env = None
         with contextlib.suppress(Unknown, KeyError):  # sizes that only Stan can work out are left to Stan
-            world = new_world(variables[: at + 1], data, {})
-        if variable.name not in given and not (world and world.size(variable) == 0):
+            env = new_env(variables[: at + 1], data, {})
+        if variable.name not in given and not (env and env.size(variable) == 0):
             raise _lacking(
                 variables, [later for later in variables[at:] if later.name not in given], given, origin, table
             )
         value = given.get(variable.name, [])
         data[variable.name] = _array(variable, value, where) if variable.type.plain else value
-        if world and variable.type.plain:
-            data[variable.name] = _shaped(variable, data[variable.name], world.shapes[variable], where)
+        if env and variable.type.plain:
+            data[variable.name] = _shaped(variable, data[variable.name], env.shapes[variable], where)
             with contextlib.suppress(Unknown):
-                _check_bounds(variable, world, where, table if variable.name in matched else None)
+                _check_bounds(variable, env, where, table if variable.name in matched else None)
     return data
 
 
@@ -57,7 +58,7 @@ def _lacking(
         sizes |= {getattr(one.declared.upper, "name", None) for one in missing if one.type.base == "int"}
         missing = [one for one in missing if one.name not in sizes]
     first, names = missing[0], list(given if table is None else table.names)
-    has = f" It has {quoted(names)}." if names else ""
+    has = f" It has {listed(names)}." if names else ""
     if first.type.rank == 0:
         advice = f" Give a constant with --set {first.name}=VALUE."
     elif table is None:
@@ -101,10 +102,10 @@ def _shaped(variable: Variable, array: Array, shape: tuple[int, ...], where: str
     raise InputError(f"`{variable.name}` is {have}, but must be {want}: {where}.")
 
 
-def _check_bounds(variable: Variable, world: World, where: str, table: Table | None) -> None:
+def _check_bounds(variable: Variable, env: Environment, where: str, table: Table | None) -> None:
     if variable.declared.lower or variable.declared.upper:
-        values = world.data[variable.name].ravel()
-        low, high = (bound[:, 0] for bound in bounds(world, variable))
+        values = env.data[variable.name].ravel()
+        low, high = (bound[:, 0] for bound in bounds(env, variable))
         if (outside := np.flatnonzero(~((low <= values) & (values <= high)))).size:
             if table is not None and variable.type.rank:
                 rows = rows_named(table.take(np.unique(outside // (len(values) // len(table)))).rows)
@@ -112,4 +113,4 @@ def _check_bounds(variable: Variable, world: World, where: str, table: Table | N
                     f"`{variable.name}` is out of bounds in {rows}, starting with {values[outside[0]]:g}: {where}. "
                     "Correct the data or the bounds."
                 )
-            raise InputError(f"`{cell_name(world, variable, outside[0])}` is {values[outside[0]]:g}, but {where}.")
+            raise InputError(f"`{cell_name(env, variable, outside[0])}` is {values[outside[0]]:g}, but {where}.")

@@ -9,7 +9,7 @@ from typing import Any
 from stancompare.errors import InputError
 from stancompare.inputs.nested import parse_nested
 from stancompare.inputs.text import read_text
-from stancompare.wording import quoted
+from stancompare.wording import listed
 
 
 def read_json(path: Path) -> dict[str, Any]:
@@ -17,7 +17,7 @@ def read_json(path: Path) -> dict[str, Any]:
 
     def once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         if twice := [name for name, count in Counter(name for name, _ in pairs).items() if count > 1]:
-            raise InputError(f"{path.name} gives {quoted(twice)} more than once. Keep one.")
+            raise InputError(f"{path.name} gives {listed(twice)} more than once. Keep one.")
         return dict(pairs)
 
     try:

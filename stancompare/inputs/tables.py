@@ -16,7 +16,7 @@ from stancompare.inputs.columns import Column, text_columns
 from stancompare.inputs.layout import find_layout
 from stancompare.inputs.limits import MOST_ROWS, check_shape
 from stancompare.inputs.notation import is_number
-from stancompare.wording import few, quoted, rows_named, suggestion
+from stancompare.wording import few, listed, rows_named, suggestion
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,7 +47,7 @@ class Table:
         found = found or [column for column in self.columns if plain_name(column.name) == plain_name(name)]
         if len(found) > 1:
             raise InputError(
-                f"{self.origin} has several columns that could be `{name}`: {quoted(one.name for one in found)}. "
+                f"{self.origin} has several columns that could be `{name}`: {listed(one.name for one in found)}. "
                 "Give each its own name."
             )
         return found[0] if found else None
@@ -56,7 +56,7 @@ class Table:
         if found := self.find(name):
             return found
         raise InputError(
-            f"{self.origin} has no column `{name}`. It has {quoted(self.names)}.{suggestion(name, self.names)}"
+            f"{self.origin} has no column `{name}`. It has {listed(self.names)}.{suggestion(name, self.names)}"
         )
 
     def numbers(self, column: Column) -> Array:

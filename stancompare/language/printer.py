@@ -55,3 +55,7 @@ def _index(index: s.Expr | s.Span) -> str:
     if isinstance(index, s.Span):
         return ":".join("" if end is None else _operand(end) for end in (index.first, index.last))
     return show(index)
+
+
+def declaration(variable: s.Declare) -> str:
+    return f"{variable.place.file}, line {variable.place.line}, declares `{variable.place.text}`"

@@ -4,7 +4,6 @@ import importlib
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
-from stancompare.audit.doubts import listed
 from stancompare.errors import InputError, Withheld
 from stancompare.output import variations
 from stancompare.output.tables import evidence as tables
@@ -12,6 +11,7 @@ from stancompare.output.tables import predictive as tables_predictive
 from stancompare.output.tables import priors as tables_priors
 from stancompare.output.tables.table import Table
 from stancompare.records import Comparison
+from stancompare.wording import listed
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

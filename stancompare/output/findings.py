@@ -2,7 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
-from stancompare.records import Finding, ModelResult
+from stancompare.findings import Finding
+from stancompare.records import ModelResult
 from stancompare.rounding import signed
 
 

@@ -3,12 +3,12 @@
 from collections import Counter
 from typing import TYPE_CHECKING, Any
 
-from stancompare.audit.doubts import listed
-from stancompare.comparison.verdict import joined, strength
+from stancompare.comparison import strength
 from stancompare.output.tables.evidence import APPROXIMATE, loo_gap, probability_of
 from stancompare.output.tables.table import EMPTY, Cell, Table, estimate
 from stancompare.records import Comparison, Groups
 from stancompare.rounding import counted
+from stancompare.wording import joined, listed
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -3,10 +3,11 @@
 import re
 from html import escape
 
+from stancompare.findings import Finding
 from stancompare.output import brief
 from stancompare.output.findings import grouped_findings, heading_of
 from stancompare.output.tables.table import Table
-from stancompare.records import Comparison, Finding
+from stancompare.records import Comparison
 
 
 def comparison(result: Comparison) -> str:

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
-from stancompare.audit.doubts import listed
-from stancompare.comparison.pairs import leaves_out_groups
-from stancompare.comparison.verdict import joined
+from stancompare.comparison import leaves_out_groups
+from stancompare.findings import Code
 from stancompare.records import Comparison, ModelResult, Run
 from stancompare.rounding import counted, with_error
+from stancompare.wording import joined, listed
 
 Models = list[tuple[str, ModelResult]]
 
@@ -93,7 +93,7 @@ def _evidence(models: Models) -> Iterator[str]:
         yield f"The code of {listed(trusted)} was assumed, not shown, to be normalised."
     if relative := [name for name, model in vouched if model.evidence.status == "relative"]:
         yield f"The improper prior of {listed(relative)} was taken as shared, so that its constant cancels."
-    if made := [name for name, model in models if any(found.code == "made-from-data" for found in model.findings)]:
+    if made := [name for name, model in models if any(found.code == Code.MADE_FROM_DATA for found in model.findings)]:
         yield f"The priors of {listed(made)} were made from the data."
     if not _somewhere(models):
         yield from (f"For `{name}`, independently, {model.prior}." for name, model in models if model.prior)

@@ -8,7 +8,7 @@ from rich.console import Console
 
 from stancompare.output import terminal
 from stancompare.records import ModelResult
-from stancompare.tools.printing import printable
+from stancompare.wording import printable
 
 
 class Progress:

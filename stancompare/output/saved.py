@@ -14,6 +14,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from stancompare.errors import InputError
+from stancompare.findings import Code
 from stancompare.records import FORMAT, Comparison, Groups, ModelResult
 from stancompare.tools.paths import check_writable, user_path
 
@@ -98,8 +99,8 @@ def _settled(model: ModelResult) -> bool:
     """A failure may have come from a full disk or a killed process."""
     passing = ("OSError", "MemoryError")
     return not any(
-        found.code in ("failed", "sampling-failed")
-        or (found.code == "analysis-failed" and any(one in found.message for one in passing))
+        found.code in (Code.FAILED, Code.SAMPLING_FAILED)
+        or (found.code == Code.ANALYSIS_FAILED and any(one in found.message for one in passing))
         for found in model.findings
     )
 

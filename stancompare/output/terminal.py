@@ -14,7 +14,7 @@ from stancompare.output.findings import grouped_findings, heading_of
 from stancompare.output.tables.table import Table
 from stancompare.records import Checked, Comparison, Groups, ModelResult
 from stancompare.rounding import fixed
-from stancompare.tools.printing import printable
+from stancompare.wording import printable
 
 WIDEST = 100
 LONG_NAME = 30

@@ -1,12 +1,12 @@
 """How far the verdict can be trusted, as one short answer to each doubt that a reader should have."""
 
-from stancompare.audit.doubts import listed
-from stancompare.comparison.calibration import loo_probabilities
-from stancompare.comparison.verdict import joined
+from stancompare.comparison import loo_probabilities
+from stancompare.findings import Code
 from stancompare.output import variations
 from stancompare.output.tables.predictive import misfits
 from stancompare.records import Comparison, ModelResult
 from stancompare.rounding import fixed, with_error
+from stancompare.wording import joined, listed
 
 
 def answers(result: Comparison) -> dict[str, str]:
@@ -60,7 +60,7 @@ def _on_priors(result: Comparison) -> str:
     sentences = [variations.summary(result)]
     if not sentences[0] and result.bayes_factors and any(model.dimension for model in result.models.values()):
         sentences = ["A Bayes factor depends on the priors, and they were not varied."]
-    made = [name for name, model in result.models.items() if any(f.code == "made-from-data" for f in model.findings)]
+    made = [name for name, model in result.models.items() if any(f.code == Code.MADE_FROM_DATA for f in model.findings)]
     if made:
         sentences.append(f"In {listed(made)}, the prior is made from the data.")
     return " ".join(sentences)

@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass
 
-from stancompare.audit.doubts import listed
 from stancompare.records import Comparison, Curve, ModelResult, Variant
 from stancompare.rounding import fixed
+from stancompare.wording import listed
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from stancompare.inputs.nested import parse_nested
 from stancompare.inputs.text import read_text
 from stancompare.options import Settings
 from stancompare.request.model_options import ModelOptions
-from stancompare.wording import quoted, suggestion
+from stancompare.wording import listed, suggestion
 
 Names = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 
@@ -80,7 +80,7 @@ def read_comparison(path: str | Path) -> dict[str, Any]:
     # In TOML every key below a table's heading belongs to it, which would turn a setting into an idle constant.
     if strays := [name for name in file.constants if name in _SETTINGS and name not in file.model_fields_set]:
         raise InputError(
-            f"In {path.name}, {quoted(strays[:1])} stands among the constants. If it is the setting, move it above "
+            f"In {path.name}, {listed(strays[:1])} stands among the constants. If it is the setting, move it above "
             "the first [table]. If it is a program's data, give the setting there as well."
         )
     for constants in (file.constants, *(own.constants for own in file.model.values())):
@@ -131,7 +131,7 @@ def _unknown_key(file: str, place: list[str], value: Any) -> str:
     if table and key in _File.model_fields:
         return f"{start} It is for the whole comparison: move it above the first [table]."
     if not table and isinstance(value, dict) and value and all(name in known for name in value):
-        return f"{start} Write {quoted(value)} at the top of the file, in no table."
+        return f"{start} Write {listed(value)} at the top of the file, in no table."
     if not table and key in ("fit", "fits"):
         return f'{start} Write `fit = "PATH"` in the table [model.NAME].'
-    return start + (suggestion(_ALSO_CALLED.get(key, key), known) or f" The keys are {quoted(known)}.")
+    return start + (suggestion(_ALSO_CALLED.get(key, key), known) or f" The keys are {listed(known)}.")

@@ -7,7 +7,7 @@ import numpy as np
 from stancompare.arrays import Array
 from stancompare.errors import StancompareError
 from stancompare.evidence.profiles import Profiler
-from stancompare.records import Finding
+from stancompare.findings import Code, Finding
 from stancompare.request.location_scale import Builtin, Ranges
 
 NU = (1.0, 30.0)
@@ -46,4 +46,4 @@ def likelihood_intervals(
         f"The likelihood does not close the interval of `nu`, so the limit {' and '.join(closed)} does. "
         "The Bayes factor depends on that limit; the default prior has none."
     )
-    return ranges, [Finding(code="interval-limit", level="note", message=message)] * bool(closed)  # type: ignore[return-value]
+    return ranges, [Finding(code=Code.INTERVAL_LIMIT, level="note", message=message)] * bool(closed)  # type: ignore[return-value]

@@ -14,7 +14,7 @@ from stancompare.language.syntax import Call, Program
 from stancompare.options import Settings
 from stancompare.request.model import Model
 from stancompare.symbolic.canonical import Unknown
-from stancompare.symbolic.evaluate import new_world
+from stancompare.symbolic.evaluate import new_env
 from stancompare.symbolic.graph import carries, varies, walk
 from stancompare.symbolic.trace import trace
 
@@ -64,7 +64,7 @@ def _count_parameters(program: Program, data: Mapping[str, Array], stored: Mappi
     with contextlib.suppress(Unknown, RecursionError):
         for variable in trace(declarations, flatten(declarations)).parameters:
             with contextlib.suppress(Unknown):
-                count += math.prod(new_world([variable], data, stored).shapes[variable])
+                count += math.prod(new_env([variable], data, stored).shapes[variable])
     return count
 
 

@@ -7,8 +7,8 @@ import numpy as np
 
 from stancompare.arrays import Array
 from stancompare.errors import InputError
+from stancompare.findings import Code, Finding
 from stancompare.inputs.data import Sample
-from stancompare.records import Finding
 from stancompare.wording import few
 
 PARAMETERS = {"normal": ("mu", "sigma"), "student_t": ("mu", "sigma", "nu")}
@@ -87,7 +87,7 @@ class Builtin:
             "more, the t likelihood does not fall as sigma goes to 0, so the evidence would be whatever the prior "
             "allows there. Use more data, unrounded values, or a model for rounded data."
         )
-        return Finding(code="tied-values", level="withheld", message=message)
+        return Finding(code=Code.TIED_VALUES, level="withheld", message=message)
 
 
 def _commonest(values: Array) -> tuple[float, int]:

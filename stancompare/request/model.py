@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from stancompare.arrays import Array
-from stancompare.audit.run import Audit, Word, audit, unread
+from stancompare.audit import Audit, Overrides, audit, unread
+from stancompare.findings import Code, Finding
 from stancompare.inputs.fits import ExistingFit
 from stancompare.language.reader import Unreadable, read_program
 from stancompare.language.source import Source
 from stancompare.language.syntax import Program
-from stancompare.records import Evidence, Finding, ModelResult
+from stancompare.records import Evidence, ModelResult
 from stancompare.request.location_scale import Builtin
 
 
@@ -25,7 +26,7 @@ class Model:
     tree: str
     """From stanc."""
     data: Mapping[str, Any]
-    word: Word
+    word: Overrides
     builtin: Builtin | None = None
     existing: ExistingFit | None = None
     """Draws that the user already has. Such a model is never sampled."""
@@ -65,7 +66,7 @@ class Model:
 def _of_builtin(result: Audit, model: Builtin) -> Audit:
     made = "the likelihood" if model.prior == "likelihood-interval" else "the median and the median absolute deviation"
     findings = [
-        Finding(code="made-from-data", level="note", message=f"The prior is made from the data, by way of {made}.")
+        Finding(code=Code.MADE_FROM_DATA, level="note", message=f"The prior is made from the data, by way of {made}.")
     ]
     assert result.outcome is not None
     name = model.sample.name

@@ -9,8 +9,7 @@ from pathlib import Path
 from types import MappingProxyType
 from typing import Any
 
-from stancompare.audit.doubts import listed
-from stancompare.audit.run import Word
+from stancompare.audit import Overrides
 from stancompare.errors import InputError
 from stancompare.inputs.columns import Column
 from stancompare.inputs.constants import check_constant
@@ -27,7 +26,7 @@ from stancompare.request.model import Model
 from stancompare.request.model_options import ModelOptions
 from stancompare.stan.stanc import syntax_tree
 from stancompare.stan.toolchain import Toolchain, toolchain
-from stancompare.wording import suggestion
+from stancompare.wording import listed, suggestion
 
 __all__ = ["Declared", "ModelOptions", "names_in", "prepare"]
 
@@ -104,10 +103,10 @@ def prepare(
     for name, source in sources.items():
         text, tree = paths[name].read_text(encoding="utf-8-sig", errors="replace"), _read(source, _setting())[0]
         if name in builtins:
-            models.append(Model(name, text, source, tree, builtins[name].data(), Word(), builtins[name]))
+            models.append(Model(name, text, source, tree, builtins[name].data(), Overrides(), builtins[name]))
             continue
         values, remarks = _program_data(programs[name], datas[name], tables.get(name), matches[name], given[name])
-        word = Word(frozenset(declared.outcome), frozenset(declared.shared_improper), name in declared.trust)
+        word = Overrides(frozenset(declared.outcome), frozenset(declared.shared_improper), name in declared.trust)
         aliases = {one: _first_name(columns, matches) or one for one, columns in matches[name].items()}
         models.append(Model(name, text, source, tree, values, word, aliases=aliases))
         notes += remarks

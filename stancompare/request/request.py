@@ -10,20 +10,18 @@ from typing import Any
 import numpy as np
 import pydantic
 
-from stancompare.audit.doubts import listed
-from stancompare.comparison.model_prior import ModelPrior
 from stancompare.errors import InputError
 from stancompare.examples import find_example
 from stancompare.inputs.data import Data, load_data
 from stancompare.inputs.fits import read_fit
-from stancompare.options import Settings
+from stancompare.options import ModelPrior, Settings
 from stancompare.request.comparison_file import read_comparison
 from stancompare.request.limits import check_limits
 from stancompare.request.model import Model
 from stancompare.request.prepare import Declared, ModelOptions, names_in, prepare
 from stancompare.stan.toolchain import Toolchain
 from stancompare.tools.paths import user_path
-from stancompare.wording import suggestion
+from stancompare.wording import listed, suggestion
 
 MOST_VARIED = 50
 

@@ -1,0 +1,1 @@
+"""Running the stages: one job for each model, in worker processes."""

@@ -3,7 +3,7 @@
 from importlib import metadata
 
 from stancompare.output.progress import Progress
-from stancompare.request.request import make_request
+from stancompare.request import make_request
 from stancompare.run.workers import Task, run_tasks
 from stancompare.stan.toolchain import find_toolchain, toolchain
 from stancompare.tools.cache import WHOLE, cache_dir

@@ -9,16 +9,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stancompare.comparison.assemble import across_models
-from stancompare.comparison.model_prior import parse_model_prior
+from stancompare.comparison import across_models, parse_model_prior
 from stancompare.errors import InputError, StancompareError
 from stancompare.inputs.data import load_data
 from stancompare.output import groups, saved, terminal
 from stancompare.output.progress import Progress
 from stancompare.records import Comparison, Groups, ModelResult
-from stancompare.request.limits import MOST_GROUPS
-from stancompare.request.model import Model
-from stancompare.request.request import Request
+from stancompare.request import MOST_GROUPS, Model, Request
 from stancompare.run.schedule import comparison_of, fingerprint, job, record_of, run_jobs, run_record
 from stancompare.tools.cache import digest
 

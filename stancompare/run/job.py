@@ -6,36 +6,48 @@ from typing import Any
 
 import numpy as np
 
-from stancompare.analyses.at_maximum import estimates_at, maximum_likelihood
-from stancompare.analyses.from_prior import prior_mean
-from stancompare.analyses.kept import fitted_density, posterior_arrays
-from stancompare.analyses.likelihood import analyse_likelihood
-from stancompare.analyses.predictions import predict
-from stancompare.analyses.sensitivity import not_varied, vary_constants, vary_priors
-from stancompare.audit.doubts import finding
-from stancompare.audit.run import Audit
-from stancompare.fitting.compiled import Compiled, compile_model, full_audit
-from stancompare.fitting.confirm import try_hazards, unaccounted, withheld
-from stancompare.fitting.draws import Done, summaries
-from stancompare.fitting.fitted import Fitted, fit_model
-from stancompare.fitting.stuck_chains import in_rounding_noise
+from stancompare.analyses import (
+    analyse_likelihood,
+    estimates_at,
+    fitted_density,
+    maximum_likelihood,
+    not_varied,
+    posterior_arrays,
+    predict,
+    prior_mean,
+    summaries,
+    vary_constants,
+    vary_priors,
+)
+from stancompare.audit import Audit
+from stancompare.findings import Code, Finding, finding
+from stancompare.fitting import (
+    Compiled,
+    Fitted,
+    compile_model,
+    fit_model,
+    full_audit,
+    in_rounding_noise,
+    try_hazards,
+    unaccounted,
+    withheld,
+)
 from stancompare.options import Settings
-from stancompare.records import Estimate, Evidence, Finding
-from stancompare.request.draper import OPEN_RANGES, likelihood_intervals
-from stancompare.request.model import Model
-from stancompare.run.workers import Machine
+from stancompare.records import Estimate, Evidence
+from stancompare.request import OPEN_RANGES, Model, likelihood_intervals
+from stancompare.run.workers import JobResult
 from stancompare.stan.density import StanError
 from stancompare.stan.nuts import SamplingFailed
-from stancompare.validation.log_lik import LogLik, find_log_lik
-from stancompare.validation.loo import cross_validate
+from stancompare.stan.toolchain import Machine
+from stancompare.validation import LogLik, cross_validate, find_log_lik
 
 
-def check_job(model: Model, machine: Machine) -> Done:
+def check_job(model: Model, machine: Machine) -> JobResult:
     """The parts of the audit that need a compiled program."""
     audit = full_audit(model, machine)
     if audit.hazards:
         audit, _ = try_hazards(audit, compile_model(model, audit, machine))
-    return Done(model.record(audit))
+    return JobResult(model.record(audit))
 
 
 def compile_job(model: Model, machine: Machine) -> None:
@@ -43,11 +55,11 @@ def compile_job(model: Model, machine: Machine) -> None:
 
 
 @np.errstate(all="ignore")  # wide priors overflow, and each step checks its own results
-def run_job(model: Model, settings: Settings, vary: Mapping[str, Sequence[float]], machine: Machine) -> Done:
+def run_job(model: Model, settings: Settings, vary: Mapping[str, Sequence[float]], machine: Machine) -> JobResult:
     audit = full_audit(model, machine)
     builtin, ranges = model.builtin, None
     if builtin and builtin.prior == "likelihood-interval" and builtin.ties():
-        return Done(model.record(audit))
+        return JobResult(model.record(audit))
     compiled = compile_model(model, audit, machine)
     try:
         if builtin and builtin.prior == "likelihood-interval":
@@ -63,13 +75,13 @@ def run_job(model: Model, settings: Settings, vary: Mapping[str, Sequence[float]
     return replace(done, record=done.record.model_copy(update={"prior": builtin and builtin.prior_in_words(ranges)}))
 
 
-def _not_sampled(model: Model, audit: Audit, compiled: Compiled, error: Exception) -> Done:
+def _not_sampled(model: Model, audit: Audit, compiled: Compiled, error: Exception) -> JobResult:
     status = audit.status if audit.status in ("undefined", "unverified") else "unreliable"
-    findings = [finding("sampling-failed", compiled.source.explain(str(error))), *audit.findings]
-    return Done(model.record(replace(audit, status=status, findings=findings)))
+    findings = [finding(Code.SAMPLING_FAILED, compiled.source.explain(str(error))), *audit.findings]
+    return JobResult(model.record(replace(audit, status=status, findings=findings)))
 
 
-def _results(fitted: Fitted, vary: Mapping[str, Sequence[float]]) -> Done:
+def _results(fitted: Fitted, vary: Mapping[str, Sequence[float]]) -> JobResult:
     fitted, log_lik, findings = _confirmed(fitted)
     builtin, progress = fitted.model.builtin, fitted.compiled.machine.progress
     progress("leave-one-out")
@@ -90,7 +102,7 @@ def _results(fitted: Fitted, vary: Mapping[str, Sequence[float]]) -> Done:
             return analysis()
         except Exception as error:
             message = f"The analysis of {what} failed, and is left out: {type(error).__name__}: {error}"
-            findings.append(finding("analysis-failed", message, level="note"))
+            findings.append(finding(Code.ANALYSIS_FAILED, message, level="note"))
             return otherwise
 
     maximum = optional(
@@ -122,13 +134,13 @@ def _results(fitted: Fitted, vary: Mapping[str, Sequence[float]]) -> Done:
         "parameters": summaries({name: posterior[name] for name in builtin.parameters} if builtin else posterior),
         "dimension": fitted.density.dimension,
     }
-    return Done(fitted.model.record(fitted.audit).model_copy(update=update), arrays)
+    return JobResult(fitted.model.record(fitted.audit).model_copy(update=update), arrays)
 
 
 def _confirmed(fitted: Fitted) -> tuple[Fitted, LogLik | None, list[Finding]]:
     """Hold the audit's account and the user's `log_lik` to the compiled program, at a few of the draws."""
     audit, compiled, program = fitted.audit, fitted.compiled, fitted.model.program()
-    if any(reported.code in ("inexact-tail", "cut-off-sum") for reported in audit.findings):
+    if any(reported.code in (Code.INEXACT_TAIL, Code.CUT_OFF_SUM) for reported in audit.findings):
         # The draws are of another posterior than the one that was meant, so they give no LOO either.
         return replace(fitted, compiled=replace(compiled, pointwise=None)), None, []
     few = fitted.points[np.linspace(0, len(fitted.points) - 1, 6).astype(int)]
@@ -148,7 +160,7 @@ def _confirmed(fitted: Fitted) -> tuple[Fitted, LogLik | None, list[Finding]]:
             "This hand-written term reads data, and `log_lik` does not confirm that it is no part of the likelihood. "
             "Name the outcome with --outcome."
         )
-        audit = withheld(audit, finding("unknown-term", message, audit.rests_on_log_lik))
+        audit = withheld(audit, finding(Code.UNKNOWN_TERM, message, audit.rests_on_log_lik))
     return replace(fitted, audit=audit, compiled=compiled), log_lik, findings
 
 

@@ -12,18 +12,14 @@ import loky
 import numpy as np
 import stanio
 
-from stancompare.audit.doubts import finding
-from stancompare.comparison.assemble import assemble
-from stancompare.comparison.model_prior import parse_model_prior
+from stancompare.comparison import assemble, parse_model_prior
 from stancompare.errors import InputError, StancompareError
 from stancompare.examples import find_example
-from stancompare.fitting.draws import Done
+from stancompare.findings import Code, finding
 from stancompare.inputs.data import Data
 from stancompare.records import Comparison, Failure, ModelResult, Run
-from stancompare.request.model import Model
-from stancompare.request.prepare import names_in
-from stancompare.request.request import Request
-from stancompare.run.workers import Key, Task, run_elsewhere, run_tasks
+from stancompare.request import Model, Request, names_in
+from stancompare.run.workers import JobResult, Key, Task, run_elsewhere, run_tasks
 from stancompare.stan.toolchain import Toolchain
 from stancompare.tools.cache import digest
 
@@ -73,9 +69,9 @@ def versions(cmdstan: str) -> dict[str, str]:
     return {name: metadata.version(name) for name in names} | {"CmdStan": cmdstan, "Python": platform.python_version()}
 
 
-def record_of(model: Model, done: Done | BaseException, key: str | None = None) -> ModelResult:
+def record_of(model: Model, done: JobResult | BaseException, key: str | None = None) -> ModelResult:
     """With a `key`, its draws are given a file's name."""
-    if isinstance(done, Done):
+    if isinstance(done, JobResult):
         if done.arrays is None:
             return done.record
         return done.record.model_copy(update={"posterior": done.arrays.tree(), "draws_file": key and f"draws-{key}.nc"})
@@ -89,7 +85,7 @@ def record_of(model: Model, done: Done | BaseException, key: str | None = None) 
     status = record.evidence.status if record.evidence.status in ("undefined", "unverified") else "unreliable"
     update = {
         "evidence": record.evidence.model_copy(update={"status": status}),
-        "findings": [finding("failed", message), *record.findings],
+        "findings": [finding(Code.FAILED, message), *record.findings],
         "failure": Failure(bad_input=isinstance(done, InputError), message=message),
     }
     return record.model_copy(update=update)

@@ -22,22 +22,14 @@ from typing import Any, TypeVar
 
 import loky
 
-from stancompare.stan.toolchain import Toolchain, toolchain
-from stancompare.tools.printing import say
+from stancompare.arrays import Arrays
+from stancompare.records import ModelResult
+from stancompare.stan.toolchain import Machine, Toolchain, toolchain
+from stancompare.wording import say
 
 Key = TypeVar("Key", bound=Hashable)
 OUTPUT = "output"
 """The file in a worker's folder that takes all that it prints."""
-
-
-@dataclass(frozen=True)
-class Machine:
-    """What a job runs with."""
-
-    toolchain: Toolchain
-    seed: int
-    threads: int = 1
-    progress: Callable[[str], Any] = lambda _: None
 
 
 @dataclass(frozen=True)
@@ -178,3 +170,9 @@ def _in_own_worker(task: Task) -> Any:
     worker.relay_output()
     worker.close() if died else _spare.append(worker)
     return future.result()
+
+
+@dataclass(frozen=True)
+class JobResult:
+    record: ModelResult
+    arrays: Arrays | None = None

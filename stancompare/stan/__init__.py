@@ -1,1 +1,1 @@
-"""Everything that touches Stan: the toolchain, builds, sampling, and reading and rewriting programs."""
+"""Running Stan: the toolchain, builds, the compiled density and the sampler."""

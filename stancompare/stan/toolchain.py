@@ -5,15 +5,17 @@ import re
 import shutil
 import sys
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from stancompare.errors import StancompareError
 from stancompare.tools.cache import cache_dir, digest
 from stancompare.tools.conda_forge import Package, version_line
 from stancompare.tools.paths import user_path
-from stancompare.tools.printing import say
+from stancompare.wording import say
 
 CMDSTAN = Package("CmdStan with its compiler", "cmdstan 2.39.*", "cmdstan-2.39")
 OLDEST = (2, 37)
@@ -117,3 +119,13 @@ def _assemble(cmdstan: Path, compiler: str, environment: dict[str, str], *, mana
 def _version(cmdstan: Path) -> str:
     stated = re.search(r"CMDSTAN_VERSION := (\d+\.\d+\S*)", (cmdstan / "makefile").read_text())
     return stated[1] if stated else "0.0"
+
+
+@dataclass(frozen=True)
+class Machine:
+    """What a job runs with."""
+
+    toolchain: Toolchain
+    seed: int
+    threads: int = 1
+    progress: Callable[[str], Any] = lambda _: None

@@ -24,7 +24,7 @@ from stancompare.symbolic.graph import (
     varies,
     walk,
 )
-from stancompare.symbolic.views import View, World, cases, followable, spread, writes
+from stancompare.symbolic.views import Environment, View, cases, followable, spread, writes
 
 NONE = -1.0
 Ranks = Mapping[Variable, Array]
@@ -36,11 +36,9 @@ def latest(view: View, ranks: Ranks) -> Array:
     return _Reach(ranks).of(view)
 
 
-def ids(world: World, variables: frozenset[Variable], *, backwards: bool = False) -> Ranks:
-    end = world.cell_count
-    forwards = {
-        variable: world.offsets[variable] + np.arange(world.size(variable), dtype=float) for variable in variables
-    }
+def ids(env: Environment, variables: frozenset[Variable], *, backwards: bool = False) -> Ranks:
+    end = env.cell_count
+    forwards = {variable: env.offsets[variable] + np.arange(env.size(variable), dtype=float) for variable in variables}
     return {variable: end - own for variable, own in forwards.items()} if backwards else forwards
 
 
@@ -50,14 +48,14 @@ def parameters_of(view: View) -> frozenset[Variable]:
 
 def varying(view: View) -> Array:
     """For each row, whether a parameter enters."""
-    return latest(view, ids(view.world, parameters_of(view))) >= 0
+    return latest(view, ids(view.env, parameters_of(view))) >= 0
 
 
 def only_parameter(view: View) -> Array:
     """For each row, the id of the one parameter cell that enters: -1 for none, -2 for several."""
-    world, parameters = view.world, parameters_of(view)
-    highest = latest(view, ids(world, parameters))
-    lowest = world.cell_count - latest(view, ids(world, parameters, backwards=True))
+    env, parameters = view.env, parameters_of(view)
+    highest = latest(view, ids(env, parameters))
+    lowest = env.cell_count - latest(view, ids(env, parameters, backwards=True))
     return np.where(highest < 0, -1, np.where(highest == lowest, highest, -2)).astype(np.int64)
 
 

@@ -24,19 +24,19 @@ from stancompare.symbolic.graph import (
     varies,
     walk,
 )
-from stancompare.symbolic.views import View, World, cases, followable, spread, writes
+from stancompare.symbolic.views import Environment, View, cases, followable, spread, writes
 
 _SERIALS = count(1)
 
 
-def new_world(variables: list[Variable], data: Mapping[str, Array], stored: Mapping[str, Array]) -> World:
-    world = World(evaluate, data, stored)
+def new_env(variables: list[Variable], data: Mapping[str, Array], stored: Mapping[str, Array]) -> Environment:
+    env = Environment(evaluate, data, stored)
     total = 0
     for variable in variables:
-        world.shapes[variable] = tuple(int(world.view(dim).integers(dim)[0]) for dim in variable.declared.sized.dims)
-        world.offsets[variable] = total
-        total += world.size(variable)
-    return world
+        env.shapes[variable] = tuple(int(env.view(dim).integers(dim)[0]) for dim in variable.declared.sized.dims)
+        env.offsets[variable] = total
+        total += env.size(variable)
+    return env
 
 
 @dataclass(frozen=True)
@@ -50,8 +50,8 @@ class Applied:
     def take(self, rows: Array) -> "Applied":
         return Applied(self.use, self.view.take(rows), self.element[rows])
 
-    def within(self, world: World) -> "Applied":
-        return replace(self, view=self.view.within(world))
+    def within(self, env: Environment) -> "Applied":
+        return replace(self, view=self.view.within(env))
 
     @property
     def operands(self) -> list[View]:
@@ -125,32 +125,32 @@ def totals(values: Array, rows: Array, n: int, operation: np.ufunc = np.add, sta
 
 
 def evaluate(view: View) -> Array:
-    world = view.world
-    out = np.empty((view.n, world.width_of(view.expr)))
+    env = view.env
+    out = np.empty((view.n, env.width_of(view.expr)))
     with np.errstate(all="ignore"):
         for rows, source in cases(view, lambda expr: isinstance(expr, Local) and expr.stored):
             try:
-                out[rows] = _smoothed(source) if world.guess and _piecewise(source.expr) else _computed(source)
+                out[rows] = _smoothed(source) if env.guess and _piecewise(source.expr) else _computed(source)
             except Unknown:
-                if not (world.guess and varies(source.expr)) or world.tried in reads(source.expr):
+                if not (env.guess and varies(source.expr)) or env.tried in reads(source.expr):
                     raise
                 out[rows] = _guessed(source)
     return out
 
 
 def _computed(view: View) -> Array:
-    expr, world = view.expr, view.world
+    expr, env = view.expr, view.env
     match expr:
         case s.Literal() if expr.type.plain:
             return np.array([[float(expr.text)]])
         case Counter():
             return view.counters[expr.loop][:, None]
-        case Variable(parameter=False) if expr.type.plain and not (world.spread and expr is world.tried):
-            return _looked_up(world.data[expr.name], view)
-        case Variable() if expr in world.parameters:
-            return world.parameters[expr][positions(view)]
-        case Local() if expr.declared.name in world.stored:
-            return _looked_up(world.stored[expr.declared.name], view)
+        case Variable(parameter=False) if expr.type.plain and not (env.spread and expr is env.tried):
+            return _looked_up(env.data[expr.name], view)
+        case Variable() if expr in env.parameters:
+            return env.parameters[expr][positions(view)]
+        case Local() if expr.declared.name in env.stored:
+            return _looked_up(env.stored[expr.declared.name], view)
         case Local():
             try:
                 return view.of(expr.value, view.at).values()
@@ -174,7 +174,7 @@ def _computed(view: View) -> Array:
 def positions(view: View) -> Array:
     """Of the cells in a view of a variable."""
     assert isinstance(view.expr, Variable)
-    return _flat(view, view.world.shapes[view.expr])
+    return _flat(view, view.env.shapes[view.expr])
 
 
 def _flat(view: View, shape: tuple[int, ...]) -> Array:
@@ -284,7 +284,7 @@ def _smoothed(view: View) -> Array:
 
 def _guessed(view: View) -> Array:
     """Numbers between 0.1 and 0.9 that are the same for the same element of the same node, and otherwise unrelated."""
-    loops, width = free_loops(view.expr), view.world.width_of(view.expr)
+    loops, width = free_loops(view.expr), view.env.width_of(view.expr)
     serial = vars(view.expr).setdefault("_serial", next(_SERIALS))
     state = np.full((view.n, width), 7919 * serial, np.uint64)
     counters = sorted(

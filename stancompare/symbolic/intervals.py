@@ -20,7 +20,7 @@ from stancompare.symbolic.graph import (
     unwrapped,
     varies,
 )
-from stancompare.symbolic.views import View, World
+from stancompare.symbolic.views import Environment, View
 
 Range = tuple[float, float]
 LINE, EMPTY, POSITIVE, UNIT = (-INF, INF), (INF, -INF), (0.0, INF), (0.0, 1.0)
@@ -58,7 +58,7 @@ _KINDS = {
 
 @dataclass
 class Ranges:
-    world: World
+    env: Environment
     supports: dict[Variable, Range]
     """Of the priors, where they are narrower than the whole line."""
     known: dict[s.Expr, Range] = field(default_factory=dict)
@@ -86,7 +86,7 @@ class Ranges:
         if varies(expr) or free_loops(expr) or isinstance(expr, Unset):
             return None
         try:
-            values = self.world.view(expr).elements()[1].constants()
+            values = self.env.view(expr).elements()[1].constants()
         except Unknown:
             return None
         return np.fmin.reduce(values, initial=INF), np.fmax.reduce(values, initial=-INF)
@@ -209,7 +209,7 @@ class Ranges:
 
 def sign(view: View) -> int:
     """1 or -1 if the declarations keep a value on that side of 0, and otherwise 0."""
-    low, high = Ranges(view.world, {}).of(view.expr)
+    low, high = Ranges(view.env, {}).of(view.expr)
     return 1 if low >= 0 else -1 if high <= 0 else 0
 
 

@@ -10,11 +10,11 @@ from stancompare.arrays import Array
 from stancompare.language.syntax import Place
 from stancompare.symbolic.dependence import NONE, Ranks, latest
 from stancompare.symbolic.graph import Variable, reads
-from stancompare.symbolic.views import View, World
+from stancompare.symbolic.views import Environment, View
 
 
 @dataclass(frozen=True)
-class Need:
+class Dependency:
     """The density of each cell depends on the matching row of `view`."""
 
     ids: Array
@@ -28,23 +28,23 @@ class Need:
         return reads(self.view.expr) - {self.apart_from}
 
 
-def circular(world: World, ids: Array, needs: list[Need]) -> Need | None:
+def circular(env: Environment, ids: Array, needs: list[Dependency]) -> Dependency | None:
     """A need that no order of the cells with these ids meets, if there is one."""
-    variables = [variable for variable, _ in world.variable_of(ids)]
+    variables = [variable for variable, _ in env.variable_of(ids)]
     after: dict[Variable, set[Variable]] = {variable: set() for variable in variables}
     for need in needs:
         # A term that was doubted half way has left needs for cells that have no density.
-        for variable in after.keys() & dict(world.variable_of(need.ids)).keys():
+        for variable in after.keys() & dict(env.variable_of(need.ids)).keys():
             after[variable] |= need.variables & after.keys()
     for via in variables:
         for variable in variables:
             if via in after[variable]:
                 after[variable] |= after[via]
     rings = {tuple(other for other in variables if other in after[one] and one in after[other]) for one in variables}
-    for ring in sorted(filter(None, rings), key=lambda ring: world.offsets[ring[0]]):
+    for ring in sorted(filter(None, rings), key=lambda ring: env.offsets[ring[0]]):
         unmet = []
-        for ranks in _orders(world, ring, ids):
-            unmet.append(next((need for need in needs if _unmet(world, need, ranks)), None))
+        for ranks in _orders(env, ring, ids):
+            unmet.append(next((need for need in needs if _unmet(env, need, ranks)), None))
             if unmet[-1] is None:
                 break
         else:
@@ -52,19 +52,19 @@ def circular(world: World, ids: Array, needs: list[Need]) -> Need | None:
     return None
 
 
-def _unmet(world: World, need: Need, ranks: Ranks) -> bool:
-    for variable, own in world.variable_of(need.ids):
+def _unmet(env: Environment, need: Dependency, ranks: Ranks) -> bool:
+    for variable, own in env.variable_of(need.ids):
         if variable in ranks:
-            rank = ranks[variable][need.ids[own] - world.offsets[variable]]
+            rank = ranks[variable][need.ids[own] - env.offsets[variable]]
             others = {other: values for other, values in ranks.items() if other is not need.apart_from}
             if (latest(need.view.take(np.flatnonzero(own)), others) >= rank).any():
                 return True
     return False
 
 
-def _orders(world: World, ring: tuple[Variable, ...], ids: Array) -> Iterator[Ranks]:
+def _orders(env: Environment, ring: tuple[Variable, ...], ids: Array) -> Iterator[Ranks]:
     """The orders in which people write recursions: along the first or the last index, either way, or as listed."""
-    own = {variable: world.offsets[variable] + np.arange(world.size(variable)) for variable in ring}
+    own = {variable: env.offsets[variable] + np.arange(env.size(variable)) for variable in ring}
     ends = np.cumsum([len(cells) for cells in own.values()])[:-1]
     every = np.concatenate(list(own.values()))
 
@@ -73,7 +73,7 @@ def _orders(world: World, ring: tuple[Variable, ...], ids: Array) -> Iterator[Ra
         return dict(zip(ring, np.split(np.where(np.isin(every, ids), rank, NONE), ends), strict=True))
 
     for axis in (0, -1):
-        index = np.concatenate([np.indices(world.shapes[variable] or (1,))[axis].ravel() for variable in ring])
+        index = np.concatenate([np.indices(env.shapes[variable] or (1,))[axis].ravel() for variable in ring])
         for turn in islice(permutations(range(len(ring))), 6):
             within = np.concatenate([np.full(len(cells), at) for at, cells in zip(turn, own.values(), strict=True)])
             yield ranked(index, within, every)

@@ -10,20 +10,19 @@ from scipy.special import expit, softmax
 from stancompare.arrays import Array
 from stancompare.symbolic.functions import INF
 from stancompare.symbolic.graph import Variable
-from stancompare.symbolic.views import World
+from stancompare.symbolic.views import Environment
 
 SIZES = np.array([0.8, 0.8, 0.8, 0.02, 0.0005])
 TOLERANCE = 1e-9
 
 
-def trial_world(world: World, parameters: list[Variable], sizes: Array = SIZES) -> World:
+def random_env(env: Environment, parameters: list[Variable], sizes: Array = SIZES) -> Environment:
     values: dict[Variable, Array] = {}
-    world = world.at(values, len(sizes), guess=True)
+    env = env.at(values, len(sizes), guess=True)
     for variable in parameters:
         # By name, so that a parameter has the same values in every program.
         free = (
-            np.random.default_rng(list(variable.name.encode())).normal(size=(*world.shapes[variable], len(sizes)))
-            * sizes
+            np.random.default_rng(list(variable.name.encode())).normal(size=(*env.shapes[variable], len(sizes))) * sizes
         )
         match variable.declared.constraint:
             case "simplex" | "row_stochastic_matrix":
@@ -33,19 +32,19 @@ def trial_world(world: World, parameters: list[Variable], sizes: Array = SIZES) 
             case "ordered" | "positive_ordered":
                 free = np.cumsum(np.exp(free), axis=-2)
             case "":
-                free = within(free.reshape(-1, len(sizes)), *bounds(world, variable))
+                free = within(free.reshape(-1, len(sizes)), *bounds(env, variable))
             case _:
                 free = np.exp(free)
         values[variable] = free.reshape(-1, len(sizes))
-    return world
+    return env
 
 
-def bounds(world: World, variable: Variable, positions: Array | None = None) -> tuple[Array, Array]:
+def bounds(env: Environment, variable: Variable, positions: Array | None = None) -> tuple[Array, Array]:
     """The declared bounds of some cells, each (cells, 1 or width)."""
-    positions = np.arange(world.size(variable)) if positions is None else positions
+    positions = np.arange(env.size(variable)) if positions is None else positions
     least = 0.0 if variable.declared.constraint == "positive_ordered" else -INF
     low, high = (
-        np.full((len(positions), 1), default) if bound is None else world.cells(variable, positions, bound).values()
+        np.full((len(positions), 1), default) if bound is None else env.cells(variable, positions, bound).values()
         for bound, default in ((variable.declared.lower, least), (variable.declared.upper, INF))
     )
     return low, high

@@ -30,7 +30,7 @@ from stancompare.symbolic.graph import (
 )
 from stancompare.symbolic.intervals import sign
 from stancompare.symbolic.trace import Effect
-from stancompare.symbolic.views import View, World, cases, followable, step, writes
+from stancompare.symbolic.views import Environment, View, cases, followable, step, writes
 
 UNASKED, TANGLED = -1, -2
 
@@ -92,10 +92,10 @@ class Term:
     def to(self, view: View, factor: Array | float = 1.0) -> "Term":
         return replace(self, view=view, coefficient=self.coefficient * factor)
 
-    def values(self, world: World) -> Array:
+    def values(self, env: Environment) -> Array:
         """(n, width), with the coefficient."""
         with np.errstate(all="ignore"):
-            return self.coefficient[:, None] * (self.applied or self.view).within(world).values()
+            return self.coefficient[:, None] * (self.applied or self.view).within(env).values()
 
 
 def whole_term(view: View, place: s.Place) -> Term:
@@ -117,10 +117,10 @@ class Splitter:
     whole_calls: bool = False
     """Whether to stop at any number that the compiled program can record."""
 
-    def target(self, world: World, increments: list[Effect]) -> list[Term]:
+    def target(self, env: Environment, increments: list[Effect]) -> list[Term]:
         terms = []
         for effect in increments:
-            start = replace(whole_term(world.view(effect.value), effect.place), effect=effect)
+            start = replace(whole_term(env.view(effect.value), effect.place), effect=effect)
             try:
                 terms += self.split(self.enter(start, effect.scope))
             except Unknown as unknown:
@@ -180,7 +180,7 @@ class Splitter:
             return None
         ids = np.empty(view.n, np.int64)
         for rows, source in found:
-            ids[rows] = view.world.offsets[source.expr] + positions(source)  # type: ignore[index]
+            ids[rows] = view.env.offsets[source.expr] + positions(source)  # type: ignore[index]
         return ids
 
     def split(self, term: Term) -> list[Term]:

@@ -13,7 +13,7 @@ from stancompare.symbolic.evaluate import positions
 from stancompare.symbolic.functions import BINARY, INF, UNARY, reduction
 from stancompare.symbolic.graph import Variable, call, free_loops, reads, varies, walk
 from stancompare.symbolic.intervals import sign
-from stancompare.symbolic.views import View, World, cases
+from stancompare.symbolic.views import Environment, View, cases
 
 
 @dataclass(frozen=True)
@@ -89,16 +89,16 @@ class Step:
         size = self.other.expr if varies(self.other.expr) and sign(self.other) > 0 else call("abs", self.other.expr)
         return [(1 if self.name == ".*" else -1, self.other.operand(call("log", size)))]
 
-    def forward(self, x: Array, world: World) -> Array:
+    def forward(self, x: Array, env: Environment) -> Array:
         if self.other is None:
             return UNARY[self.name].apply(x)
-        other = self.other.within(world).values()
+        other = self.other.within(env).values()
         return BINARY[self.name](*((other, x) if self.second else (x, other)))
 
-    def backward(self, y: Array, world: World) -> Array:
+    def backward(self, y: Array, env: Environment) -> Array:
         if self.other is None:
             return MONOTONE[self.name].inverse(y)
-        other = self.other.within(world).values()
+        other = self.other.within(env).values()
         if self.name == "-" and self.second:
             return other - y
         return BINARY[{"+": "-", "-": "+", ".*": "./", "./": ".*"}[self.name]](y, other)
@@ -133,7 +133,7 @@ def paths(view: View) -> Iterator[Path]:
     for rows, source in cases(view):
         expr = source.expr
         if isinstance(expr, Variable):
-            yield Path(rows, expr, view.world.offsets[expr] + positions(source))
+            yield Path(rows, expr, view.env.offsets[expr] + positions(source))
         elif isinstance(expr, s.Call) and not expr.user:
             for step in _steps(source, expr):
                 for path in paths(step.inner):

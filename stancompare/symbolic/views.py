@@ -22,7 +22,7 @@ MOST_STEPS = 2_000_000
 
 
 @dataclass
-class World:
+class Environment:
     """The numbers that variables stand for."""
 
     evaluate: Callable[[View], Array]
@@ -59,7 +59,7 @@ class World:
             if (own := (ids >= offset) & (ids < offset + self.size(variable))).any():
                 yield variable, own
 
-    def at(self, parameters: Mapping[Variable, Array], width: int, *, guess: bool = False) -> World:
+    def at(self, parameters: Mapping[Variable, Array], width: int, *, guess: bool = False) -> Environment:
         return replace(self, parameters=parameters, width=width, guess=guess)
 
     def view(self, expr: s.Expr) -> View:
@@ -75,7 +75,7 @@ class World:
 
 @dataclass(frozen=True)
 class View:
-    world: World
+    env: Environment
     expr: s.Expr
     n: int
     at: tuple[Array, ...] = ()
@@ -84,26 +84,26 @@ class View:
 
     def take(self, rows: Array) -> View:
         counters = {loop: values[rows] for loop, values in self.counters.items()}
-        return View(self.world, self.expr, len(rows), tuple(index[rows] for index in self.at), counters)
+        return View(self.env, self.expr, len(rows), tuple(index[rows] for index in self.at), counters)
 
     def of(self, expr: s.Expr, at: Sequence[Array] = ()) -> View:
         """Another value, in the same passes through the loops."""
-        return View(self.world, expr, self.n, tuple(at), self.counters)
+        return View(self.env, expr, self.n, tuple(at), self.counters)
 
     def operand(self, expr: s.Expr) -> View:
         """The matching elements of an operand, or the operand itself if it is a scalar."""
         return self.of(expr, self.at[: expr.type.rank])
 
-    def within(self, world: World) -> View:
-        return replace(self, world=world)
+    def within(self, env: Environment) -> View:
+        return replace(self, env=env)
 
     def values(self) -> Array:
         """(n, width), or (n, 1) where no parameter enters."""
-        return self.world.evaluate(self)
+        return self.env.evaluate(self)
 
     def constants(self) -> Array:
         """(n,), of a value that no parameter enters."""
-        return self.within(self.world.at({}, 1)).values()[:, 0]
+        return self.within(self.env.at({}, 1)).values()[:, 0]
 
     def integers(self, expr: s.Expr, at: Sequence[Array] = ()) -> Array:
         values = self.of(expr, at).constants()
@@ -197,8 +197,8 @@ def cases(view: View, stop: Callable[[s.Expr], Any] = lambda _: False) -> Cases:
 
 def step(view: View) -> Cases | None:
     """One step of `cases`, or None where the element is not a copy."""
-    view.world.steps[0] += 1
-    if view.world.steps[0] > MOST_STEPS:
+    view.env.steps[0] += 1
+    if view.env.steps[0] > MOST_STEPS:
         raise Unknown("so long a calculation")
     expr, everything = view.expr, np.arange(view.n)
     match expr:
@@ -234,7 +234,7 @@ def writes(view: View, update: Update) -> tuple[Array, View]:
         **view.take(rows).counters,
         **{loop: parts.counters[loop] for loop in write.scope if isinstance(loop, Loop)},
     }
-    return rows, View(view.world, write.value, len(rows), parts.at[: write.value.type.rank], counters)
+    return rows, View(view.env, write.value, len(rows), parts.at[: write.value.type.rank], counters)
 
 
 def _positions(view: View, indices: tuple[s.Expr | s.Span, ...]) -> list[Array]:

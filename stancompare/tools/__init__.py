@@ -1,0 +1,1 @@
+"""The cache, paths, and the outside programs that are installed from conda-forge."""

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from stancompare.errors import StancompareError
 from stancompare.tools.cache import cache_dir, is_whole, make_once
-from stancompare.tools.printing import say
+from stancompare.wording import say
 
 ACTIVATION = "activation.json"
 

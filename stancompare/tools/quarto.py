@@ -13,7 +13,7 @@ from rich.text import Text
 from stancompare.errors import InputError, StancompareError
 from stancompare.tools.conda_forge import Package, version_line
 from stancompare.tools.paths import user_path
-from stancompare.tools.printing import say
+from stancompare.wording import say
 
 OLDEST = (1, 6)
 QUARTO = Package("Quarto", "quarto >={}.{}".format(*OLDEST), "quarto")

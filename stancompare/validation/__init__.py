@@ -1,0 +1,6 @@
+"""The fourth stage: cross-validation of one fitted model."""
+
+from stancompare.validation.log_lik import LogLik, find_log_lik
+from stancompare.validation.loo import cross_validate
+
+__all__ = ["LogLik", "cross_validate", "find_log_lik"]

@@ -7,15 +7,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from stancompare.arrays import Array
-from stancompare.audit.doubts import cell_name, finding
-from stancompare.audit.likelihood.pointwise import Pointwise
-from stancompare.audit.run import Analysis, Audit
-from stancompare.fitting.compiled import Compiled
-from stancompare.fitting.confirm import likelihood_by_difference
+from stancompare.audit import Analysis, Audit, Pointwise
+from stancompare.findings import Code, Finding, finding
+from stancompare.fitting import Compiled, likelihood_by_difference
 from stancompare.language.syntax import Place
-from stancompare.records import Finding
 from stancompare.rounding import counted
-from stancompare.symbolic.views import World
+from stancompare.symbolic.names import cell_name
+from stancompare.symbolic.views import Environment
 
 
 @dataclass(frozen=True)
@@ -51,7 +49,7 @@ def find_log_lik(
             "quantities`."
         )
         return None, [
-            finding("no-log-lik", message, None, "vector[N] log_lik;  // the log density of each observation")
+            finding(Code.NO_LOG_LIK, message, None, "vector[N] log_lik;  // the log density of each observation")
         ]
 
     used = np.flatnonzero(_used(given))
@@ -63,7 +61,9 @@ def find_log_lik(
         []
         if expected
         else [
-            finding("log-lik-unchecked", "`log_lik` could not be checked against the model block.", place, level="note")
+            finding(
+                Code.LOG_LIK_UNCHECKED, "`log_lik` could not be checked against the model block.", place, level="note"
+            )
         ]
     )
 
@@ -89,7 +89,7 @@ def _disagrees(place: Place | None) -> Finding:
         "`log_lik` is not the log likelihood that the model block states, so LOO is withheld. "
         "Correct it, or delete it: it can be derived from any recognised likelihood."
     )
-    return finding("log-lik-disagrees", message, place)
+    return finding(Code.LOG_LIK_DISAGREES, message, place)
 
 
 def _by_groups(observations: int, groups: int, place: Place | None) -> Finding:
@@ -97,15 +97,15 @@ def _by_groups(observations: int, groups: int, place: Place | None) -> Finding:
         f"The log likelihood of the {observations:,} observations comes in {counted(groups, 'group')}, so LOO leaves "
         "out a whole group at a time. Its score, standard error and Pareto k are of groups."
     )
-    return finding("loo-by-groups", message, place, level="note")
+    return finding(Code.LOO_BY_GROUPS, message, place, level="note")
 
 
 def _derived(
     analysis: Analysis, compiled: Compiled, finest: Pointwise, points: Array, given: Array | None, place: Place | None
 ) -> tuple[LogLik | None, list[Finding]]:
-    world, likelihood = analysis.world, analysis.found.likelihood
+    env, likelihood = analysis.env, analysis.found.likelihood
     terms = np.vstack(list(compiled.terms(points)))
-    candidates = (finest.grouped(groups) for groups in _groupings(world, finest.cells))
+    candidates = (finest.grouped(groups) for groups in _groupings(env, finest.cells))
     chosen: Pointwise | None = next(candidates)
     assert chosen is not None
     if (
@@ -124,12 +124,12 @@ def _derived(
         return ((matrix @ block.T).T + jacobian for block in compiled.terms(points))
 
     labels, values = ["a censored value"] * len(chosen.cells), np.full(len(chosen.cells), np.nan)
-    for variable, own in world.variable_of(chosen.cells):
-        positions = chosen.cells[own] - world.offsets[variable]
-        values[own] = world.data[variable.name].ravel()[positions]
+    for variable, own in env.variable_of(chosen.cells):
+        positions = chosen.cells[own] - env.offsets[variable]
+        values[own] = env.data[variable.name].ravel()[positions]
         for unit, position in zip(np.flatnonzero(own), positions, strict=True):
             labels[unit] = (
-                f"{variable.name}[{position + 1}]" if variable.type.rank == 1 else cell_name(world, variable, position)
+                f"{variable.name}[{position + 1}]" if variable.type.rank == 1 else cell_name(env, variable, position)
             )
     units = _units_of_observations(analysis, finest, chosen)
     sizes = np.bincount(units[units >= 0], minlength=len(labels))
@@ -140,7 +140,7 @@ def _derived(
         message = (
             "Observations depend on earlier ones. LOO leaves out each one's own term, while later terms still read it."
         )
-        notes.append(finding("dependent-observations", message, level="note"))
+        notes.append(finding(Code.DEPENDENT_OBSERVATIONS, message, level="note"))
     return LogLik(at, labels, values, _partition(analysis, units, len(labels)), chosen, given is not None), notes
 
 
@@ -156,19 +156,19 @@ def _agrees(candidate: Pointwise, terms: Array, given: Array) -> bool:
     return False
 
 
-def _groupings(world: World, cells: Array) -> Iterator[Array]:
+def _groupings(env: Environment, cells: Array) -> Iterator[Array]:
     """The ways in which people group observations into the entries of `log_lik`. The first is the default."""
     vectors, leading, trailing = cells.copy(), np.full(len(cells), -1), np.full(len(cells), -1)
-    owners = list(world.variable_of(cells))
+    owners = list(env.variable_of(cells))
     for variable, own in owners:
-        at = np.unravel_index(cells[own] - world.offsets[variable], world.shapes[variable] or (1,))
+        at = np.unravel_index(cells[own] - env.offsets[variable], env.shapes[variable] or (1,))
         leading[own], trailing[own] = at[0], at[-1]
         if variable.type.arrays and variable.type.base.endswith("vector"):
             vectors[own] -= at[-1]
     yield from (vectors, cells, *(groups for groups in (leading, trailing) if groups.min() >= 0))
     for _, own in owners:
         yield from (np.where(own, groups, -1) for groups in (cells, leading))
-    for labels in world.data.values():
+    for labels in env.data.values():
         if labels.dtype.kind == "i" and labels.ndim == 1 and 0 <= leading.min() <= leading.max() < len(labels):
             yield labels[leading] - labels.min()
 
@@ -188,7 +188,7 @@ def _units_of_observations(analysis: Analysis, finest: Pointwise, chosen: Pointw
 def _partition(analysis: Analysis, units: Array, count: int) -> str:
     """Equal for two models with one outcome exactly when their units hold the same cells."""
     # Programs may declare their variables in different orders, which would pair the wrong units.
-    names = [variable.name for variable, _ in analysis.world.variable_of(analysis.found.likelihood.ids)]
+    names = [variable.name for variable, _ in analysis.env.variable_of(analysis.found.likelihood.ids)]
     return _name(units, count) + ",".join(names) * (len(names) > 1)
 
 

@@ -10,22 +10,20 @@ from typing import Any
 import numpy as np
 from scipy import optimize
 
-from stancompare.arrays import Array
-from stancompare.audit.doubts import finding, listed
+from stancompare.arrays import MOST_KEPT, Array, Arrays
 from stancompare.errors import InputError
 from stancompare.evidence.convergence import ess
 from stancompare.evidence.ratio import LogDensity
 from stancompare.evidence.target import Forgiving
-from stancompare.fitting.draws import MOST_KEPT, Arrays
-from stancompare.fitting.fit import Fit
-from stancompare.fitting.fitted import Fitted
-from stancompare.records import Finding, Loo
+from stancompare.findings import Code, Finding, finding
+from stancompare.fitting import Fit, Fitted
+from stancompare.records import Loo
 from stancompare.stan.density import Density, StanError
 from stancompare.stan.nuts import SamplingFailed
 from stancompare.validation.controls import controlled, stein_controls
 from stancompare.validation.log_lik import LogLik
 from stancompare.validation.psis import PointwiseLoo, high_pareto_k, psis_loo
-from stancompare.wording import few
+from stancompare.wording import few, listed
 
 NOISY = 0.02
 """An observation's Monte Carlo error above which moment matching is tried."""
@@ -42,7 +40,7 @@ def cross_validate(log_lik: LogLik | None, fitted: Fitted, arrays: Arrays) -> tu
         return Loo(status="unavailable"), []
     if not fitted.converged:
         message = "LOO is withheld, because the sampler failed its checks."
-        return Loo(status="unavailable"), [finding("loo-unavailable", message, level="note")]
+        return Loo(status="unavailable"), [finding(Code.LOO_UNAVAILABLE, message, level="note")]
     sampling, points, n = fitted.fit.sampling, fitted.points, len(log_lik.labels)
     kept: list[Array] = []
 
@@ -58,7 +56,7 @@ def cross_validate(log_lik: LogLik | None, fitted: Fitted, arrays: Arrays) -> tu
         message = (
             f"The log likelihood of {listed(log_lik.labels[unit] for unit in bad[:3])} is not finite at some draws."
         )
-        return Loo(status="unavailable"), [finding("loo-unavailable", message)]
+        return Loo(status="unavailable"), [finding(Code.LOO_UNAVAILABLE, message)]
 
     first_k = np.nan_to_num(loo.pareto_k, nan=10, posinf=10)
     loo.pareto_k[:] = first_k
@@ -93,7 +91,7 @@ def cross_validate(log_lik: LogLik | None, fitted: Fitted, arrays: Arrays) -> tu
         f"{unsettled.sum()} of the {n} terms keep a high Pareto k (up to {loo.pareto_k.max():.2f}) or a large "
         f"Monte Carlo error, so LOO is approximate: {named}. {advice}"
     )
-    return record, [finding("high-pareto-k", message, level="note")] * bool(unsettled.any())
+    return record, [finding(Code.HIGH_PARETO_K, message, level="note")] * bool(unsettled.any())
 
 
 def _label(unit: int, log_lik: LogLik, fitted: Fitted) -> str:

@@ -8,7 +8,7 @@ import pytest
 
 from stancompare.language.flatten import flatten
 from stancompare.symbolic.distributions import ERRATIC_DENSITIES, ERRATIC_TAILS, RULES, WITHOUT_TAILS, Argument
-from stancompare.symbolic.evaluate import new_world
+from stancompare.symbolic.evaluate import new_env
 from stancompare.symbolic.functions import BINARY, CONSTANTS, REDUCTIONS, UNARY
 from stancompare.symbolic.trace import trace
 
@@ -116,8 +116,8 @@ def evaluated(in_worker, read):
         rows = np.column_stack([np.full(size, CALLS.index(call)), *columns.values()]).astype(float)
         stans, done = in_worker(from_stan, text, rows).T
         data = {"N": np.array(size)} | {f"all_{name}": column for name, column in columns.items()}
-        world, effect = new_world(traced.variables, data, {}), traced.increments[CALLS.index(call)]
-        return world.view(effect.value).enter(effect.scope)[1].constants(), stans, done == 1
+        env, effect = new_env(traced.variables, data, {}), traced.increments[CALLS.index(call)]
+        return env.view(effect.value).enter(effect.scope)[1].constants(), stans, done == 1
 
     return run
 

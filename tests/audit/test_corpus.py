@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from stancompare.audit.run import Word, audit
+from stancompare.audit.run import Overrides, audit
 from stancompare.language.reader import read_program
 from stancompare.language.source import read_source
 from stancompare.stan.stanc import syntax_tree
@@ -17,7 +17,7 @@ def audits(tools):
     def of(name):
         source = read_source(Path(__file__).parent / "corpus" / f"{name}.stan")
         data = {key: np.array(value, float) for key, value in LABELS[name]["data"].items()}
-        return audit(read_program(syntax_tree(source, tools), source), data, Word())
+        return audit(read_program(syntax_tree(source, tools), source), data, Overrides())
 
     return {name: of(name) for name in LABELS}
 

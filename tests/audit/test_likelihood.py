@@ -5,7 +5,7 @@ from math import log
 import numpy as np
 import pytest
 
-from stancompare.symbolic.views import World
+from stancompare.symbolic.views import Environment
 
 DATA = {
     "N": 5,
@@ -240,9 +240,9 @@ def test_shared_improper_priors_must_have_one_shape(audited):
 def test_the_steps_taken_do_not_grow_with_the_data(audited):
     def steps(n):
         data = {"N": n, "y": np.ones(n), "x": np.ones(n), "k": np.arange(n) % 3, "cens": np.zeros(n, int), "M": 3}
-        world: World = audited(
+        env: Environment = audited(
             program(NORMALISED["zero inflation"] + NORMALISED["a moving average"]), data
-        ).analysis.world
-        return world.steps[0]
+        ).analysis.env
+        return env.steps[0]
 
     assert steps(20_000) == steps(20)

@@ -49,6 +49,6 @@ def test_prior_draws_have_the_exact_moments(audited, parameters, model, means, s
     found = audited(
         f"data {{ real y; }} parameters {{ {parameters} }} model {{ y ~ std_normal(); {model} }}", {"y": 0.0}
     ).analysis
-    draws = prior_draws(found.prior, found.world, found.traced.parameters, 20_000, np.random.default_rng(1))
+    draws = prior_draws(found.prior, found.env, found.traced.parameters, 20_000, np.random.default_rng(1))
     for values, exact in ((draws, means), (draws**2, squares)):
         assert np.all(np.abs(values.mean(axis=0) - exact) <= 4 * values.std(axis=0) / np.sqrt(len(values)) + 1e-9)

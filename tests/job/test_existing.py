@@ -35,7 +35,7 @@ def sampled(tools, model, folder):
     import cmdstanpy
 
     from stancompare.fitting.compiled import compile_model
-    from stancompare.run.workers import Machine
+    from stancompare.stan.toolchain import Machine
 
     compiled = compile_model(model, model.audit(), Machine(tools, 1))
     (folder / "data.json").write_text(compiled.json())

@@ -138,7 +138,7 @@ def refitting_only(tools, model, settings):
 
     from stancompare import options as module
     from stancompare.run.job import run_job
-    from stancompare.run.workers import Machine
+    from stancompare.stan.toolchain import Machine
 
     before = module.BUDGETS["quick"]
     module.BUDGETS["quick"] = replace(before, loo_refits=5)

@@ -6,9 +6,9 @@ from output import variants
 from output.browser import visit
 
 from stancompare import InputError
+from stancompare.findings import Finding
 from stancompare.output import saved
 from stancompare.output.report import document
-from stancompare.records import Finding
 
 MARKUP = "<b>b</b><script>throw 1</script> **s** [l](x) ![](x.png) $m$ @cite #strong[t] a--b c-?d | {{< env PLANTED >}}"
 COMMENT = f"/* {MARKUP}\n```\n```{{=html}}\n<i>raw</i>\n```\n:::\n---\n{{{{< include absent.qmd >}}}} */"

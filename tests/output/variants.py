@@ -5,7 +5,7 @@ import re
 
 from stancompare import Grouped, Result
 from stancompare.comparison.assemble import assemble
-from stancompare.records import Finding
+from stancompare.findings import Finding
 
 LONG = "hierarchical_noncentred_with_a_half_normal_prior_on_the_scale_v2"
 NO_PRIOR = Finding(code="no-prior", level="withheld", message="`mu` has no prior. Try --shared-improper mu.")

@@ -45,12 +45,10 @@ def test_replicates_follow_the_likelihood(audited, model, cdf):
 model {{ mu ~ std_normal(); s ~ exponential(1); {model} }}"""
     found = audited(text, {"y": [1.0, 2.0], "x": [1.0, 2.0], "k": [1, 3]}).analysis
     likelihood, n = found.found.likelihood, 20_000
-    world = found.world.at(
-        dict(zip(found.traced.parameters, (np.full((1, n), MU), np.full((1, n), S)), strict=True)), n
-    )
-    chooser = Chooser(np.arange(world.cell_count), frozenset(variable.name for variable in likelihood.variables))
+    env = found.env.at(dict(zip(found.traced.parameters, (np.full((1, n), MU), np.full((1, n), S)), strict=True)), n)
+    chooser = Chooser(np.arange(env.cell_count), frozenset(variable.name for variable in likelihood.variables))
     cells = np.sort(likelihood.ids)
-    draws = replicate(sources(likelihood, cells, chooser), cells, world, np.random.default_rng(1)).values[:, 1]
+    draws = replicate(sources(likelihood, cells, chooser), cells, env, np.random.default_rng(1)).values[:, 1]
     for at in (0.0, 1.0, 2.0, 5.0):
         assert np.mean(draws <= at) == pytest.approx(cdf(at), abs=4 * 0.5 / np.sqrt(n))
 

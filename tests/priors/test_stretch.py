@@ -32,7 +32,7 @@ def analysed(audited):
 def test_a_stretched_prior_is_a_density(analysed, name, factor):
     parameters, model, exact = PRIORS[name]
     analysis = analysed(parameters, f"{model} y ~ normal(x, 1);")
-    prior = knobs(analysis)[0][0].at(analysis.world)
+    prior = knobs(analysis)[0][0].at(analysis.env)
     low, high = (end.item() for end in prior.support(factor))
     halves = [
         integrate.tanhsinh(

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from stancompare.audit.run import Word
+from stancompare.audit.run import Overrides
 from stancompare.language.source import read_source
 from stancompare.request.model import Model
 from stancompare.stan.stanc import syntax_tree
@@ -101,7 +101,7 @@ def test_transforms_invert_each_other(density):
 
 def rewritten(tools, model):
     from stancompare.fitting.compiled import compile_model
-    from stancompare.run.workers import Machine
+    from stancompare.stan.toolchain import Machine
 
     def quantities(threads):
         return next(compile_model(model, model.audit(), Machine(tools, 1, threads)).quantities(POINTS))
@@ -113,7 +113,7 @@ def rewritten(tools, model):
 def test_the_rewritten_program_has_the_users_density_and_quantities(density, in_worker, tools, stan_file):
     source = read_source(stan_file(PROGRAM))
     values, names, first, second = in_worker(
-        rewritten, Model("m", PROGRAM, source, syntax_tree(source, tools), DATA, Word())
+        rewritten, Model("m", PROGRAM, source, syntax_tree(source, tools), DATA, Overrides())
     )
     np.testing.assert_array_equal(values, density(lambda d: d.log_density(POINTS)))
     assert names == ["mu", "sigma", "rate"]

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stancompare.audit.run import Word
+from stancompare.audit.run import Overrides
 from stancompare.errors import InputError
 from stancompare.language import syntax as s
 from stancompare.language.printer import show, show_type
@@ -91,7 +91,7 @@ def test_an_unknown_node_is_unverified(node, stan_file, tools):
     tree = tree.replace(node, "Novel")
     with pytest.raises(Unreadable):
         read_program(tree, source)
-    result = Model("model", PROGRAM, source, tree, {"N": 1, "y": [2.0]}, Word()).audit()
+    result = Model("model", PROGRAM, source, tree, {"N": 1, "y": [2.0]}, Overrides()).audit()
     assert (result.status, result.findings[0].code) == ("unverified", "not-followed")
 
 

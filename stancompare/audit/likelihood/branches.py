@@ -12,15 +12,16 @@ import numpy as np
 from stancompare.arrays import Array
 from stancompare.audit.doubts import Doubt
 from stancompare.audit.likelihood.mixtures import weigh
-from stancompare.audit.likelihood.record import Likelihood, Region, Share, plain_claim
+from stancompare.audit.likelihood.record import Likelihood, LikelihoodRows, ValueRange, observed_cells
+from stancompare.findings import Code
 from stancompare.symbolic.canonical import Unknown
 from stancompare.symbolic.functions import INF
 from stancompare.symbolic.graph import Variable, reads
-from stancompare.symbolic.ordering import Need
+from stancompare.symbolic.ordering import Dependency
 from stancompare.symbolic.random_points import bounds, is_one, same
 from stancompare.symbolic.terms import TANGLED, Splitter, Term
 from stancompare.symbolic.trace import Effect
-from stancompare.symbolic.views import World
+from stancompare.symbolic.views import Environment
 
 MOST_THRESHOLDS = 8
 
@@ -39,23 +40,23 @@ def claim_branches(
     terms: list[Term],
     increments: list[Effect],
     splitter: Splitter,
-    trial: World,
+    trial: Environment,
 ) -> None:
     """Add the terms that branch on the cells of `variable` to the likelihood, or raise a doubt."""
-    world, place = likelihood.world, terms[0].place
+    env, place = likelihood.env, terms[0].place
     cells = np.unique(np.concatenate([term.asked for term in terms]))
-    positions = cells - world.offsets[variable]
-    observed = world.data[variable.name].ravel()[positions]
+    positions = cells - env.offsets[variable]
+    observed = env.data[variable.name].ravel()[positions]
     discrete = variable.type.base == "int"
-    least, most = (bound[:, 0] for bound in bounds(world, variable, positions))
+    least, most = (bound[:, 0] for bound in bounds(env, variable, positions))
     floor = 0 if discrete and observed.min() >= 0 else -INF
 
     total = np.full((len(cells), trial.width), -INF)
     run = np.full((len(cells), trial.width), np.nan)
     first, last, own = np.zeros(len(cells)), np.zeros(len(cells)), np.zeros(len(cells), bool)
     event = np.full((len(cells), 2), np.nan)
-    needs: list[Need] = []
-    regions = _split_by_region(world, increments, splitter, cells, discrete, floor)
+    needs: list[Dependency] = []
+    regions = _split_by_region(env, increments, splitter, cells, discrete, floor)
     for region, found in regions:
         log_mass, dense, present = _probability(found, cells, region, discrete, splitter, trial, needs)
         # Neighbouring regions with one value and no density are a single event, such as "censored".
@@ -70,7 +71,7 @@ def claim_branches(
         event[own] = np.column_stack([first, last])[own]
     if not is_one(total).all():
         raise Doubt(
-            "branches",
+            Code.BRANCHES,
             f"The branches on the value of `{variable.name}` do not add up to a probability of 1 over all its values.",
             place,
         )
@@ -78,23 +79,23 @@ def claim_branches(
     at_atom = (event[:, 0] == event[:, 1]) | (not discrete and np.isin(observed, list(splitter.thresholds)))
     lumped = ~np.isnan(event[:, 0])
     for measure, chosen in (("real", ~lumped & (not discrete)), ("count", np.where(lumped, at_atom, discrete))):
-        likelihood.claims.append(plain_claim(place, cells[chosen], measure))
+        likelihood.claims.append(observed_cells(place, cells[chosen], measure))
     for low, high in np.unique(event[lumped & ~at_atom], axis=0):
         chosen = ~at_atom & (event == (low, high)).all(axis=1)
-        likelihood.claims.append(plain_claim(place, cells[chosen], f"known to lie from {low:g} to {high:g}"))
-    likelihood.shares += [Share(term, np.arange(term.n), term.asked, term.coefficient) for term in terms]
+        likelihood.claims.append(observed_cells(place, cells[chosen], f"known to lie from {low:g} to {high:g}"))
+    likelihood.shares += [LikelihoodRows(term, np.arange(term.n), term.asked, term.coefficient) for term in terms]
     likelihood.needs += needs
     likelihood.regions += regions
 
 
 def _split_by_region(
-    world: World, increments: list[Effect], splitter: Splitter, cells: Array, discrete: bool, floor: float
-) -> list[tuple[Region, list[Term]]]:
+    env: Environment, increments: list[Effect], splitter: Splitter, cells: Array, discrete: bool, floor: float
+) -> list[tuple[ValueRange, list[Term]]]:
     # A branch that the data never take can hold further thresholds.
     while len(known := sorted(splitter.thresholds)) <= MOST_THRESHOLDS:
         found = []
         for region in _regions(known, discrete, floor):
-            terms = Splitter(splitter.observed, region.inside, splitter.thresholds).target(world, increments)
+            terms = Splitter(splitter.observed, region.inside, splitter.thresholds).target(env, increments)
             if any((term.asked == TANGLED).any() or term.trouble for term in terms):
                 raise Unknown("a branch that other values of the outcome would take")
             terms = [term.take(np.isin(term.asked, cells)) for term in terms]
@@ -105,30 +106,36 @@ def _split_by_region(
     raise Unknown(f"branches that compare the outcome with over {MOST_THRESHOLDS} values")
 
 
-def _regions(thresholds: list[float], discrete: bool, floor: float) -> list[Region]:
+def _regions(thresholds: list[float], discrete: bool, floor: float) -> list[ValueRange]:
     regions = []
     for low, high in pairwise([-INF, *filter(math.isfinite, thresholds), INF]):
         if discrete:
             first, last = max(np.floor(low) + 1, floor), np.ceil(high) - 1
             inside = first if math.isfinite(first) else min(last, 0)
-            regions += [Region(first - 1, last, inside, first == last)] * bool(first <= last)
-            regions += [Region(high - 1, high, high, True)] * bool(high.is_integer() and high >= floor)
+            regions += [ValueRange(first - 1, last, inside, first == last)] * bool(first <= last)
+            regions += [ValueRange(high - 1, high, high, True)] * bool(high.is_integer() and high >= floor)
         else:
             regions.append(
-                Region(low, high, np.nextafter(low, high) if math.isfinite(low) else np.nextafter(high, low), False)
+                ValueRange(low, high, np.nextafter(low, high) if math.isfinite(low) else np.nextafter(high, low), False)
             )
-            regions += [Region(high, high, high, True)] * math.isfinite(high)
+            regions += [ValueRange(high, high, high, True)] * math.isfinite(high)
     return regions
 
 
-def _holds(region: Region, values: Array, discrete: bool) -> Array:
+def _holds(region: ValueRange, values: Array, discrete: bool) -> Array:
     if region.point:
         return values == region.inside
     return (values > region.low) & ((values <= region.high) if discrete else (values < region.high))
 
 
 def _probability(
-    terms: list[Term], cells: Array, region: Region, discrete: bool, splitter: Splitter, trial: World, needs: list[Need]
+    terms: list[Term],
+    cells: Array,
+    region: ValueRange,
+    discrete: bool,
+    splitter: Splitter,
+    trial: Environment,
+    needs: list[Dependency],
 ) -> tuple[Array, Array, Array]:
     """For each cell: the log probability of a region, whether a density gives it, and whether any term does."""
 
@@ -140,7 +147,7 @@ def _probability(
         ids = None if applied.use.rule.ranks[0] else splitter.cells(term.applied.variate)
         if ids is None or (ids != cells[owner]).any() or applied.use.rule.discrete != discrete:
             raise Unknown("a density of something else within a branch on the outcome")
-        needs.extend(Need(ids, view, term.place) for view in term.applied.arguments + term.applied.limits)
+        needs.extend(Dependency(ids, view, term.place) for view in term.applied.arguments + term.applied.limits)
         low, high = applied.support()
         covered, missed = (region.low + discrete <= low) & (high <= region.high), region.high < low
         plain = not applied.limits and (covered | missed).all()
@@ -151,7 +158,7 @@ def _probability(
     form = weigh(owned, len(cells), mass, trial, splitter.observed)
     if form.uneven and not (discrete and region.point):
         raise Unknown("a mixture of a density and a constant")
-    needs += [Need(cells[owner], view, terms[0].place) for owner, view in form.weights]
+    needs += [Dependency(cells[owner], view, terms[0].place) for owner, view in form.weights]
     everything = np.arange(len(cells))
     present = np.isin(everything, np.concatenate([owner for _, owner in owned] or [everything[:0]]))
     return form.log_mass, np.isin(everything, form.owners), present

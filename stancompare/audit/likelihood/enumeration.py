@@ -20,10 +20,10 @@ from stancompare.symbolic.dependence import ids, latest
 from stancompare.symbolic.evaluate import totals
 from stancompare.symbolic.functions import INF, STEPS
 from stancompare.symbolic.graph import Local, Loop, Scope, Variable, carries, reads, scope_operands, walk
-from stancompare.symbolic.random_points import bounds, is_one, trial_world
+from stancompare.symbolic.random_points import bounds, is_one, random_env
 from stancompare.symbolic.terms import Term
 from stancompare.symbolic.trace import Effect
-from stancompare.symbolic.views import View, World
+from stancompare.symbolic.views import Environment, View
 
 MOST_VALUES = 150
 LONGEST_HISTORY = 8
@@ -42,7 +42,9 @@ class Tabulated:
     variable: Variable
 
 
-def tabulate(increments: list[Effect], doubtful: list[Term], trial: World, outcome: frozenset[str]) -> list[Tabulated]:
+def tabulate(
+    increments: list[Effect], doubtful: list[Term], trial: Environment, outcome: frozenset[str]
+) -> list[Tabulated]:
     by_loops: dict[Scope, list[Effect]] = {}
     for effect in increments:
         depth = max((at + 1 for at, frame in enumerate(effect.scope) if isinstance(frame, Loop)), default=0)
@@ -61,7 +63,7 @@ def tabulate(increments: list[Effect], doubtful: list[Term], trial: World, outco
 
 
 def _table(
-    effects: list[Effect], scope: Scope, trial: World, outcome: frozenset[str], real: frozenset[str]
+    effects: list[Effect], scope: Scope, trial: Environment, outcome: frozenset[str], real: frozenset[str]
 ) -> Tabulated | None:
     parts = [part for effect in effects for part in (effect.value, *scope_operands(effect.scope[len(scope) :]))]
     read = frozenset[Variable]().union(*map(reads, parts)).difference(*map(reads, scope_operands(scope)))
@@ -88,12 +90,12 @@ def _adding(effects: list[Effect], depth: int, passes: View, variable: Variable)
 
 def _own_cells(views: list[View], variable: Variable) -> Array | None:
     """The run of cells that each pass reads, if all are as long and no two overlap."""
-    world = views[0].world
+    env = views[0].env
     last, first = (
-        np.max([latest(view, ids(world, frozenset([variable]), backwards=backwards)) for view in views], axis=0)
+        np.max([latest(view, ids(env, frozenset([variable]), backwards=backwards)) for view in views], axis=0)
         for backwards in (False, True)
     )
-    first = world.cell_count - first
+    first = env.cell_count - first
     if not len(last) or (last < 0).any() or np.ptp(last - first) or last[0] - first[0] >= LONGEST_HISTORY:
         return None
     cells = (first[:, None] + np.arange(last[0] - first[0] + 1)).astype(np.int64)
@@ -105,29 +107,29 @@ def _trying(passes: View, effects: list[Effect], variable: Variable) -> View:
     stale = {
         node.declared.name for node in walk(_roots(effects)) if isinstance(node, Local) and variable in reads(node)
     }
-    stored = {name: values for name, values in passes.world.stored.items() if name not in stale}
-    return passes.within(replace(passes.world, stored=stored, tried=variable))
+    stored = {name: values for name, values in passes.env.stored.items() if name not in stale}
+    return passes.within(replace(passes.env, stored=stored, tried=variable))
 
 
 def _integrates(effects: list[Effect], depth: int, passes: View, variable: Variable, cells: Array) -> bool:
-    trial, positions = passes.world, cells[:, 0] - passes.world.offsets[variable]
+    trial, positions = passes.env, cells[:, 0] - passes.env.offsets[variable]
     # No node of a quadrature meets the one value that `y == 0` picks out.
     steps = (node for node in walk(_roots(effects)) if getattr(node, "name", "") in {*STEPS, "&&", "||"})
     if cells.shape[1] > 1 or trial.size(variable) > MOST_OBSERVATIONS or any(variable in reads(one) for one in steps):
         return False
 
-    def log_density(world: World, point: int, rows: Array, x: Array) -> Array:
-        values = np.zeros((world.size(variable), x.shape[1]))
+    def log_density(env: Environment, point: int, rows: Array, x: Array) -> Array:
+        values = np.zeros((env.size(variable), x.shape[1]))
         values[positions[rows]] = x
-        given = {parameter: own[:, point, None] for parameter, own in world.parameters.items()} | {variable: values}
-        spread = replace(world, parameters=given, width=x.shape[1], spread=True)
+        given = {parameter: own[:, point, None] for parameter, own in env.parameters.items()} | {variable: values}
+        spread = replace(env, parameters=given, width=x.shape[1], spread=True)
         return _added(effects, depth, passes.take(rows).within(spread))
 
     def holds(low: Array, high: Array) -> bool:
         sure = np.zeros(passes.n, int)
-        for world, rows in ((trial, every), (trial_world(trial, list(trial.parameters), WIDE), sample)):
-            for point in range(world.width):
-                found = confirmed(partial(log_density, world, point, rows), low[rows], high[rows])
+        for env, rows in ((trial, every), (random_env(trial, list(trial.parameters), WIDE), sample)):
+            for point in range(env.width):
+                found = confirmed(partial(log_density, env, point, rows), low[rows], high[rows])
                 if found is None:
                     return False
                 sure[rows] += found
@@ -143,20 +145,20 @@ def _integrates(effects: list[Effect], depth: int, passes: View, variable: Varia
 
 
 def _adds_up(effects: list[Effect], depth: int, passes: View, variable: Variable, cells: Array) -> bool:
-    world, positions = passes.world, cells - passes.world.offsets[variable]
-    observed = world.data[variable.name].ravel()[positions]
+    env, positions = passes.env, cells - passes.env.offsets[variable]
+    observed = env.data[variable.name].ravel()[positions]
     spaces: list[Iterable[tuple[int, ...]]] = [product((0, 1), repeat=cells.shape[1])]
     if cells.shape[1] == 1:
         spaces = [product(range(lowest, lowest + MOST_VALUES)) for lowest in (0, 1)]
     for space in spaces:
-        total = np.full((passes.n, world.width), -INF)
+        total = np.full((passes.n, env.width), -INF)
         met, settled = np.zeros(passes.n, bool), np.zeros(passes.n, bool)
         for value in space:
-            rows, values = np.flatnonzero(~settled), np.full(world.size(variable), value[0])
+            rows, values = np.flatnonzero(~settled), np.full(env.size(variable), value[0])
             values[positions] = value
-            data = {**world.data, variable.name: values.reshape(world.shapes[variable])}
+            data = {**env.data, variable.name: values.reshape(env.shapes[variable])}
             try:
-                added = _added(effects, depth, passes.take(rows).within(replace(world, data=data)))
+                added = _added(effects, depth, passes.take(rows).within(replace(env, data=data)))
             except Unknown:
                 break  # such as a category that does not exist
             # A switch such as `prior_only` adds nothing at its other value, which would count as a probability of 1.
@@ -179,7 +181,7 @@ def _roots(effects: list[Effect]) -> list[s.Expr]:
 
 
 def _added(effects: list[Effect], depth: int, passes: View) -> Array:
-    added = np.zeros((passes.n, passes.world.width))
+    added = np.zeros((passes.n, passes.env.width))
     for effect in effects:
         rows, taken = passes.enter(effect.scope[depth:])
         within, elements = taken.of(effect.value).elements()

@@ -7,6 +7,7 @@ import numpy as np
 
 from stancompare.arrays import Array
 from stancompare.audit.doubts import Doubt
+from stancompare.findings import Code
 from stancompare.language import syntax as s
 from stancompare.symbolic.canonical import Unknown
 from stancompare.symbolic.evaluate import totals
@@ -14,7 +15,7 @@ from stancompare.symbolic.functions import INF
 from stancompare.symbolic.graph import Carried, walk
 from stancompare.symbolic.random_points import same
 from stancompare.symbolic.terms import UNASKED, Splitter, Term, has_density, whole_term
-from stancompare.symbolic.views import View, World, keys
+from stancompare.symbolic.views import Environment, View, keys
 
 Mass = Callable[[Term, Array], tuple[Array, Array, Array] | None]
 """A density term and each row's owner -> its log mass for each row, and the rows and ids of the cells that it covers.
@@ -22,7 +23,7 @@ None makes the term a mere weight."""
 
 
 @dataclass
-class Form:
+class TotalProbability:
     log_mass: Array
     """(owners, width)."""
     owners: Array
@@ -34,9 +35,11 @@ class Form:
     """Whether the components of a mixture cover different cells."""
 
 
-def weigh(terms: list[tuple[Term, Array]], n: int, mass: Mass, trial: World, observed: frozenset) -> Form:
+def weigh(
+    terms: list[tuple[Term, Array]], n: int, mass: Mass, trial: Environment, observed: frozenset
+) -> TotalProbability:
     """Of `n` owners, given terms with the owner of each row."""
-    form = Form(np.zeros((n, trial.width)), np.zeros(0, np.int64), np.zeros(0, np.int64))
+    form = TotalProbability(np.zeros((n, trial.width)), np.zeros(0, np.int64), np.zeros(0, np.int64))
     for term, owner in terms:
         if term.trouble:
             raise term.trouble
@@ -59,20 +62,20 @@ def weigh(terms: list[tuple[Term, Array]], n: int, mass: Mass, trial: World, obs
         form.log_mass += totals(log_mass, owner, n)
         form.owners, form.ids = np.append(form.owners, owner[rows]), np.append(form.ids, ids)
     if len(np.unique(keys([form.owners, form.ids], len(form.ids)))) < len(form.ids):
-        raise Doubt("used-twice", "An observation has two densities within one term.", terms[0][0].place)
+        raise Doubt(Code.USED_TWICE, "An observation has two densities within one term.", terms[0][0].place)
     return form
 
 
 def weighted(term: Term) -> Doubt:
     return Doubt(
-        "weighted",
+        Code.WEIGHTED,
         "A density is multiplied by a weight, so it no longer integrates to 1. "
         "If the weights count repeated observations, give each observation a row of its own.",
         term.place,
     )
 
 
-def _mixture(term: Term, mass: Mass, trial: World, observed: frozenset) -> Form:
+def _mixture(term: Term, mass: Mass, trial: Environment, observed: frozenset) -> TotalProbability:
     """Of `log_sum_exp`; or of `hmm_marginal`, which mixes each column, with weights that Stan holds to a sum of 1."""
     assert isinstance(term.view.expr, s.Call)
     densities, *chain = term.view.expr.args
@@ -95,4 +98,4 @@ def _mixture(term: Term, mass: Mass, trial: World, observed: frozenset) -> Form:
     else:
         with np.errstate(invalid="ignore"):
             log_mass = totals(form.log_mass, row, term.n, np.logaddexp, -INF)
-    return Form(log_mass, row[form.owners][first], form.ids[first], weights, uneven)
+    return TotalProbability(log_mass, row[form.owners][first], form.ids[first], weights, uneven)

@@ -4,13 +4,14 @@ import numpy as np
 
 from stancompare.arrays import Array
 from stancompare.audit.doubts import Doubt
+from stancompare.findings import Code
 from stancompare.symbolic.canonical import Unknown
 from stancompare.symbolic.evaluate import Applied
 from stancompare.symbolic.graph import Variable, reads
 from stancompare.symbolic.random_points import bounds
 from stancompare.symbolic.terms import Term
 from stancompare.symbolic.transforms import Path
-from stancompare.symbolic.views import World
+from stancompare.symbolic.views import Environment
 
 TURN = 2 * np.pi
 USUAL_TURNS = (TURN, 360, 24, 1)
@@ -19,11 +20,11 @@ MOST_SLOPES = 4_000_000
 STEP = 1e-6
 
 
-def check_angles(term: Term, path: Path, log_slope: Array, world: World) -> None:
+def check_angles(term: Term, path: Path, log_slope: Array, env: Environment) -> None:
     """Raise a doubt unless the outcome's range is one period of `von_mises`, over which alone it integrates to 1."""
-    positions = path.ids - world.offsets[path.variable]
-    observed = world.data[path.variable.name].ravel()[positions]
-    low, high = bounds(world, path.variable, positions)
+    positions = path.ids - env.offsets[path.variable]
+    observed = env.data[path.variable.name].ravel()[positions]
+    low, high = bounds(env, path.variable, positions)
     period, declared = TURN * np.exp(-log_slope.max()), float(np.max(high - low))
     linear = all(step.other or step.name == "neg" for step in path.steps) and np.ptp(log_slope) < 1e-9
     if np.isfinite(declared):
@@ -41,7 +42,7 @@ def fits_one_turn(radians: Array) -> bool:
 def beyond_one_period(term: Term, variable: Variable) -> Doubt:
     name = variable.name
     return Doubt(
-        "periodic-outcome",
+        Code.PERIODIC_OUTCOME,
         f"`von_mises` integrates to 1 over one period, and the values or the declared bounds of `{name}` do not show "
         "that they span just one. Give angles in radians, and declare bounds that are one period apart. For doubled "
         "angles on the whole circle, write the two peaks as a mixture.",
@@ -50,7 +51,7 @@ def beyond_one_period(term: Term, variable: Variable) -> Doubt:
     )
 
 
-def check_standardised(term: Term, rows: Array, path: Path, at: int, trial: World) -> None:
+def check_standardised(term: Term, rows: Array, path: Path, at: int, trial: Environment) -> None:
     """Raise a doubt unless the parameters can take up step `at`, a shift or a scaling by the outcome's summary.
 
     If they can, the program is a model of the outcome itself, with a prior that is made from the data. If they cannot,
@@ -68,7 +69,7 @@ def check_standardised(term: Term, rows: Array, path: Path, at: int, trial: Worl
     if not miss < 1e-4:
         change, free = ("shifted", "intercept") if path.steps[at].name in "+-" else ("scaled", "scale")
         raise Doubt(
-            "summary-of-outcome",
+            Code.SUMMARY_OF_OUTCOME,
             f"`{path.variable.name}` is {change} by a summary of its own values, and the audit found no free {free} "
             f"in its distribution. The result is then no density of `{path.variable.name}`. Add a parameter for the "
             f"{free}, or use a number that does not come from the outcome.",
@@ -76,7 +77,7 @@ def check_standardised(term: Term, rows: Array, path: Path, at: int, trial: Worl
         )
 
 
-def _quantiles(applied: Applied, path: Path, at: int, trial: World) -> tuple[Array, Array]:
+def _quantiles(applied: Applied, path: Path, at: int, trial: Environment) -> tuple[Array, Array]:
     """Give three quantiles of each observation just after step `at`, (3 n,), and their slopes, (3 n, parameters)."""
     later = path.steps[at + 1 :]
     read = reads(applied.view.expr)
@@ -90,12 +91,12 @@ def _quantiles(applied: Applied, path: Path, at: int, trial: World) -> tuple[Arr
     for variable in free:
         points[variable] += STEP * np.eye(trial.size(variable), width, first)
         first += trial.size(variable)
-    world = trial.at(points, width, guess=True)
-    law, blocks = applied.within(world).law(), []
+    env = trial.at(points, width, guess=True)
+    law, blocks = applied.within(env).law(), []
     for level in (0.2, 0.5, 0.9):
         values = np.broadcast_to(law.ppf(level), (applied.view.n, width))
         for step in reversed(later):
-            values = step.backward(values, world)
+            values = step.backward(values, env)
         blocks.append(values)
     values = np.vstack(blocks)
     return values[:, 0], (values[:, 1:] - values[:, :1]) / STEP

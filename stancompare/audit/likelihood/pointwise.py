@@ -13,14 +13,14 @@ from stancompare.symbolic.distributions import recognise
 from stancompare.symbolic.evaluate import apply
 from stancompare.symbolic.graph import Loop, Origin
 from stancompare.symbolic.terms import Term
-from stancompare.symbolic.views import World, join
+from stancompare.symbolic.views import Environment, join
 
 
 class Ledger:
     """Each recorded call has a run of slots, one for each of its elements in the order that Stan computes them."""
 
-    def __init__(self, world: World) -> None:
-        self.world = world
+    def __init__(self, env: Environment) -> None:
+        self.env = env
         self.probes: list[Probe] = []
         self.ends = [0]
         self._sites: dict[Origin, tuple[list[Array], Array]] = {}
@@ -46,7 +46,7 @@ class Ledger:
         use, written = term.applied and term.applied.use, recognise(origin.written)
         if origin.written.type.rank or (use and not written and any(use.vectorised)):
             raise Unknown("a term that has no place of its own")
-        _, passes = self.world.view(term.view.expr).enter(origin.scope)
+        _, passes = self.env.view(term.view.expr).enter(origin.scope)
         counts = np.bincount(apply(use, passes)[0], minlength=passes.n) if use else np.ones(passes.n, int)
         first = self.ends[-1] + np.cumsum(counts) - counts
         self.probes.append(Probe(origin.statement, origin.written, tuple(written.vectorised) if written else ()))

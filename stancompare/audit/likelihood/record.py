@@ -6,17 +6,19 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from stancompare.arrays import Array
-from stancompare.audit.doubts import Doubt, cell_names, named
+from stancompare.audit.doubts import Doubt
+from stancompare.findings import Code
 from stancompare.language.syntax import Place
 from stancompare.records import Outcome
 from stancompare.symbolic.graph import Variable, selected_by
-from stancompare.symbolic.ordering import Need, circular
+from stancompare.symbolic.names import cell_names, named
+from stancompare.symbolic.ordering import Dependency, circular
 from stancompare.symbolic.terms import Term
-from stancompare.symbolic.views import World
+from stancompare.symbolic.views import Environment
 
 
 @dataclass(frozen=True)
-class Claim:
+class ObservedCells:
     """Observations that one normalised form accounts for."""
 
     place: Place
@@ -31,13 +33,13 @@ class Claim:
     derived: bool = False
 
 
-def plain_claim(place: Place, ids: Array, measure: str, detail: Array | None = None) -> Claim:
+def observed_cells(place: Place, ids: Array, measure: str, detail: Array | None = None) -> ObservedCells:
     zeros = np.zeros(len(ids))
-    return Claim(place, ids, measure, ids, zeros, zeros if detail is None else detail)
+    return ObservedCells(place, ids, measure, ids, zeros, zeros if detail is None else detail)
 
 
 @dataclass(frozen=True)
-class Share:
+class LikelihoodRows:
     """Rows of a term that add to the log likelihood of units."""
 
     term: Term
@@ -47,7 +49,7 @@ class Share:
 
 
 @dataclass(frozen=True)
-class Region:
+class ValueRange:
     """(low, high] of the integers; of the reals, an open interval or a point."""
 
     low: float
@@ -58,15 +60,15 @@ class Region:
 
 @dataclass
 class Likelihood:
-    world: World
-    claims: list[Claim] = field(default_factory=list)
-    shares: list[Share] = field(default_factory=list)
-    needs: list[Need] = field(default_factory=list)
+    env: Environment
+    claims: list[ObservedCells] = field(default_factory=list)
+    shares: list[LikelihoodRows] = field(default_factory=list)
+    needs: list[Dependency] = field(default_factory=list)
     repeated: list[tuple[str, float, int]] = field(default_factory=list)
     """Censored observations that share one limit: the kind of censoring, the limit and their number."""
     windows: list[tuple[Array, Array, Array]] = field(default_factory=list)
     """Units that the user's own terms truncate, each to its (low, high]."""
-    regions: list[tuple[Region, list[Term]]] = field(default_factory=list)
+    regions: list[tuple[ValueRange, list[Term]]] = field(default_factory=list)
     """For observations whose value is branched on: the terms that each range of values would take."""
     mixes: bool = False
     """Whether a mixture has several densities, so that its maximum is not regular."""
@@ -79,7 +81,7 @@ class Likelihood:
 
     @property
     def variables(self) -> frozenset[Variable]:
-        return frozenset(variable for variable, _ in self.world.variable_of(self.ids))
+        return frozenset(variable for variable, _ in self.env.variable_of(self.ids))
 
     @property
     def log_jacobian(self) -> float:
@@ -97,49 +99,49 @@ class Likelihood:
 
     def new_units(self, count: int) -> Array:
         """Ids for observations that have no cell of their own."""
-        first = self.world.cell_count + sum(count for _, _, count in self.repeated)
+        first = self.env.cell_count + sum(count for _, _, count in self.repeated)
         return first + np.arange(count)
 
     def check(self) -> None:
         """Raise a doubt unless the claims together are one normalised density."""
-        world, ids, variables = self.world, self.ids, self.variables
+        env, ids, variables = self.env, self.ids, self.variables
         unique, count = np.unique(ids, return_counts=True)
         twice = unique[count > 1]
         for claim in self.claims:
-            summarised = {variable for variable, _ in world.variable_of(claim.ids)} if claim.derived else set()
+            summarised = {variable for variable, _ in env.variable_of(claim.ids)} if claim.derived else set()
             direct = [
                 other.ids
                 for other in self.claims
-                if summarised & {v for v, _ in world.variable_of(other.ids)} and not other.derived
+                if summarised & {v for v, _ in env.variable_of(other.ids)} and not other.derived
             ]
             twice = np.concatenate([twice, *direct])
         if len(twice):
             place = next(claim.place for claim in reversed(self.claims) if np.isin(claim.ids, twice).any())
             message = (
-                f"{cell_names(world, twice)} enters the likelihood more than once. Give each observation one density."
+                f"{cell_names(env, twice)} enters the likelihood more than once. Give each observation one density."
             )
-            raise Doubt("used-twice", message, place)
+            raise Doubt(Code.USED_TWICE, message, place)
         for share in self.shares:
             term = share.term
             chosen = selected_by(term.applied.variate.expr) if term.applied else frozenset()
             if own := (term.counted_by | chosen) & variables:
                 message = f"The values of {named(own)} decide which of them are modelled, or with what weight."
-                raise Doubt("selected-by-outcome", message, term.place)
-        if need := circular(world, ids, self.needs):
+                raise Doubt(Code.SELECTED_BY_OUTCOME, message, term.place)
+        if need := circular(env, ids, self.needs):
             message = (
-                f"The distribution of {cell_names(world, need.ids)} is computed from those same observations, "
+                f"The distribution of {cell_names(env, need.ids)} is computed from those same observations, "
                 "so it need not integrate to 1. It may depend on parameters, covariates and earlier observations."
             )
-            raise Doubt("circular", message, need.place)
+            raise Doubt(Code.CIRCULAR, message, need.place)
 
     def outcome(self) -> Outcome:
-        world, parts, words = self.world, [repr(sorted(self.repeated))], []
+        env, parts, words = self.env, [repr(sorted(self.repeated))], []
         for variable in sorted(self.variables, key=lambda variable: variable.name):
             rows: dict[str, list[Array]] = {}
             for claim in self.claims:
-                position = claim.ids - world.offsets[variable]
-                own = (position >= 0) & (position < world.size(variable))
-                values = world.data[variable.name].ravel()[position[own]] + 0.0
+                position = claim.ids - env.offsets[variable]
+                own = (position >= 0) & (position < env.size(variable))
+                values = env.data[variable.name].ravel()[position[own]] + 0.0
                 if own.any():
                     measure = f"derived {claim.measure}" if claim.derived else claim.measure
                     rows.setdefault(measure, []).append(np.column_stack([position[own], values, claim.detail[own]]))
@@ -148,9 +150,7 @@ class Likelihood:
                 measure.encode() + table[np.argsort(table[:, 0])].tobytes() for measure, table in tables.items()
             )
             parts.append(hashlib.sha256(content).hexdigest())
-            words += [
-                _in_words(variable, measure, len(table), world.size(variable)) for measure, table in tables.items()
-            ]
+            words += [_in_words(variable, measure, len(table), env.size(variable)) for measure, table in tables.items()]
         words += [f"{count} {kind} {limit:g}" for kind, limit, count in sorted(self.repeated)]
         key = hashlib.sha256(repr(sorted(parts)).encode()).hexdigest()[:20]
         names = tuple(sorted(variable.name for variable in self.variables))

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.special import expit, ndtr, softmax
 
 from stancompare.arrays import Array
-from stancompare.audit.likelihood.record import Likelihood, Region
+from stancompare.audit.likelihood.record import Likelihood, ValueRange
 from stancompare.language.syntax import operands
 from stancompare.symbolic.canonical import Unknown
 from stancompare.symbolic.distributions import recognise
@@ -16,7 +16,7 @@ from stancompare.symbolic.graph import reads, varies, walk
 from stancompare.symbolic.intervals import Ranges
 from stancompare.symbolic.terms import Splitter, Term, whole_term
 from stancompare.symbolic.transforms import Chooser, Step
-from stancompare.symbolic.views import World, join
+from stancompare.symbolic.views import Environment, join
 
 # The argument that must exceed 2 for the variance to be finite, where there is one.
 _TAILS = {"student_t": 0, "pareto": 1, "pareto_type_2": 2, "loglogistic": 1, "frechet": 0, "inv_gamma": 0}
@@ -26,14 +26,14 @@ Weight = tuple[Term, Array]
 
 
 @dataclass(frozen=True)
-class Source:
+class Component:
     """One way in which some observations arise. One in a mixture, or in a branch on its own value, has several."""
 
     ids: Array
     weights: list[Weight]
     applied: Applied | None = None
     steps: tuple[Step, ...] = ()
-    region: Region | None = None
+    region: ValueRange | None = None
     """The values that this way covers, if not all. Without a density it is a point."""
     window: tuple[Array, Array] | None = None
     """The (low, high] to which the user's own term truncates each row."""
@@ -49,13 +49,13 @@ class Replicates:
     """Given each draw of the parameters, where the table knows them."""
 
 
-def sources(likelihood: Likelihood, cells: Array, chooser: Chooser) -> list[Source]:
+def sources(likelihood: Likelihood, cells: Array, chooser: Chooser) -> list[Component]:
     """For the observations with these ids. Raises Unknown for a likelihood that cannot be simulated."""
     if likelihood.repeated or any(
         claim.derived or claim.measure not in ("real", "count") for claim in likelihood.claims if len(claim.ids)
     ):
         raise Unknown("censored, summarised or compositional outcomes")
-    found: list[Source] = []
+    found: list[Component] = []
     branched = [term.asked for _, terms in likelihood.regions for term in terms]
     plain = np.setdiff1d(cells, np.concatenate([cells[:0], *branched]))
     truncated = np.concatenate([cells[:0], *(units for units, _, _ in likelihood.windows)])
@@ -72,7 +72,9 @@ def sources(likelihood: Likelihood, cells: Array, chooser: Chooser) -> list[Sour
     return [_truncated(source, likelihood) for source in found]
 
 
-def _ways(terms: list[Weight], region: Region | None, chooser: Chooser, ids: Array | None = None) -> list[Source]:
+def _ways(
+    terms: list[Weight], region: ValueRange | None, chooser: Chooser, ids: Array | None = None
+) -> list[Component]:
     """Of sums of terms, each row with its sum. `ids` has each sum's cell, if that is not its number."""
 
     def draws(term: Term) -> bool:
@@ -98,14 +100,16 @@ def _ways(terms: list[Weight], region: Region | None, chooser: Chooser, ids: Arr
         if term.applied.use.rule.ranks[0]:
             raise Unknown(f"the multivariate `{term.applied.use.family}`")
         for path in chooser.choose(term.applied.variate, discrete=term.applied.use.rule.discrete)[0]:
-            found.append(Source(path.ids, weights_of(own[path.rows]), term.applied.take(path.rows), path.steps, region))
+            found.append(
+                Component(path.ids, weights_of(own[path.rows]), term.applied.take(path.rows), path.steps, region)
+            )
     bare = np.setdiff1d(np.concatenate([drawn, *(own for _, own in weights)]), drawn)
     if len(bare) and region and region.point:
-        found.append(Source(bare if ids is None else ids[bare], weights_of(bare), region=region))
+        found.append(Component(bare if ids is None else ids[bare], weights_of(bare), region=region))
     return found
 
 
-def _truncated(source: Source, likelihood: Likelihood) -> Source:
+def _truncated(source: Component, likelihood: Likelihood) -> Component:
     low, high = np.full((len(source.ids), 1), -np.inf), np.full((len(source.ids), 1), np.inf)
     for units, first, last in likelihood.windows:
         rows, own = join([source.ids], [units])
@@ -113,16 +117,16 @@ def _truncated(source: Source, likelihood: Likelihood) -> Source:
     return replace(source, window=(low, high)) if np.isfinite([low, high]).any() else source
 
 
-def replicate(origins: list[Source], cells: Array, world: World, rng: np.random.Generator) -> Replicates:
+def replicate(origins: list[Component], cells: Array, env: Environment, rng: np.random.Generator) -> Replicates:
     """`cells` are sorted ids. Where a wide prior overflows, a value is NaN."""
-    shape = len(cells), world.width
+    shape = len(cells), env.width
     values, best, total = np.full(shape, np.nan), np.full(shape, -np.inf), np.zeros(shape)
     moments: Array | None = np.zeros((2, *shape))
     with np.errstate(all="ignore"):
         for source in origins:
             rows = np.searchsorted(cells, source.ids)
-            drawn, log_weight, own = _drawn(source, world, rng)
-            log_weight = log_weight + sum(totals(part.values(world), at, len(rows)) for part, at in source.weights)
+            drawn, log_weight, own = _drawn(source, env, rng)
+            log_weight = log_weight + sum(totals(part.values(env), at, len(rows)) for part, at in source.weights)
             # The largest log weight plus Gumbel noise picks each way with its own probability.
             score = log_weight + rng.gumbel(size=drawn.shape)
             for layer in _layers(rows):
@@ -146,18 +150,20 @@ def _layers(rows: Array) -> list[Array]:
     return [order[rank == layer] for layer in range(rank.max(initial=-1) + 1)]
 
 
-def _drawn(source: Source, world: World, rng: np.random.Generator) -> tuple[Array, Array, tuple[Array, Array] | None]:
+def _drawn(
+    source: Component, env: Environment, rng: np.random.Generator
+) -> tuple[Array, Array, tuple[Array, Array] | None]:
     """The values, the log probability of the source's region, and the mean and variance where they are known."""
-    shape, region = (len(source.ids), world.width), source.region
+    shape, region = (len(source.ids), env.width), source.region
     if source.applied is None:
         return np.full(shape, region.inside if region else np.nan), np.zeros(shape), None
-    applied = source.applied.within(world)
+    applied = source.applied.within(env)
     rule = applied.use.rule
     if rule.law is None:
         if region:
             raise Unknown(f"`{applied.use.family}` in a branch on its own value")
         x = 1.0 + (rng.random(shape)[:, None] > _cumulative(applied)).sum(axis=1)
-        return _untransformed(x, source, world), np.zeros(shape), None
+        return _untransformed(x, source, env), np.zeros(shape), None
 
     arguments = [np.broadcast_to(view.values(), shape) for view in applied.arguments]
     whole = rule.law(*arguments)
@@ -173,16 +179,16 @@ def _drawn(source: Source, world: World, rng: np.random.Generator) -> tuple[Arra
         )
         x[valid] = law.ppf(low + rng.random(valid.sum()) * (high - low))
         log_mass = applied.log_probability(region.low, region.high) if region else 0
-        return _untransformed(x, source, world), np.zeros(shape) + log_mass, None
+        return _untransformed(x, source, env), np.zeros(shape) + log_mass, None
     x[valid] = law.rvs(size=valid.sum(), random_state=rng)
     centre = getattr(rule.centre, "position", None)
     moments = None if source.steps else (whole.mean() if centre is None else arguments[centre], whole.var())
-    return _untransformed(x, source, world), np.zeros(shape), moments
+    return _untransformed(x, source, env), np.zeros(shape), moments
 
 
-def _untransformed(x: Array, source: Source, world: World) -> Array:
+def _untransformed(x: Array, source: Component, env: Environment) -> Array:
     for step in reversed(source.steps):
-        x = step.backward(x, world)
+        x = step.backward(x, env)
     return x
 
 

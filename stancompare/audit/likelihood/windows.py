@@ -12,7 +12,7 @@ from stancompare.symbolic.evaluate import Applied, apply
 from stancompare.symbolic.functions import INF
 from stancompare.symbolic.random_points import same
 from stancompare.symbolic.terms import Term
-from stancompare.symbolic.views import View, World, cases
+from stancompare.symbolic.views import Environment, View, cases
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,9 +28,9 @@ class Window:
     def ends(self) -> list[View]:
         return [end for end in (self.low, self.high) if end is not None]
 
-    def values(self, world: World) -> tuple[Array, Array]:
+    def values(self, env: Environment) -> tuple[Array, Array]:
         low, high = (
-            np.full((self.term.n, world.width), default) if end is None else _wide(end.within(world).values(), world)
+            np.full((self.term.n, env.width), default) if end is None else _wide(end.within(env).values(), env)
             for end, default in ((self.low, -INF), (self.high, INF))
         )
         return low, high
@@ -46,7 +46,7 @@ class Match:
     density_rows: Array
 
 
-def as_window(term: Term, trial: World) -> Window | None:
+def as_window(term: Term, trial: Environment) -> Window | None:
     if term.applied and not term.is_density:
         limit = term.applied.variate
         return Window(term, term.applied, *((limit, None) if term.applied.use.function == "lccdf" else (None, limit)))
@@ -68,18 +68,20 @@ def _single_call(view: View) -> Applied | None:
     return apply(use, found[0][1])[1] if use and use.function in ("lcdf", "lccdf") and not any(use.vectorised) else None
 
 
-def _wide(values: Array, world: World) -> Array:
-    return np.broadcast_to(values, (len(values), world.width))
+def _wide(values: Array, env: Environment) -> Array:
+    return np.broadcast_to(values, (len(values), env.width))
 
 
-def _signature(applied: Applied, trial: World) -> Array:
+def _signature(applied: Applied, trial: Environment) -> Array:
     """Equal in two rows exactly when their arguments are the same functions of the parameters."""
     values = [_wide(view.within(trial).values(), trial) for view in applied.arguments]
     mantissa, exponent = np.frexp(np.nan_to_num(np.hstack([np.zeros((applied.view.n, 1)), *values])))
     return np.ldexp(np.round(mantissa, 11), exponent)
 
 
-def match(windows: list[Window], densities: list[Term], trial: World) -> tuple[list[Match], list[tuple[Window, Array]]]:
+def match(
+    windows: list[Window], densities: list[Term], trial: Environment
+) -> tuple[list[Match], list[tuple[Window, Array]]]:
     """Pair subtracted windows with densities of the same family and arguments, one for one and in the order written.
 
     Also gives the rows of windows that found no partner. A set of equal densities is renormalised wholly or not at all.

@@ -1,0 +1,1 @@
+"""The total mass of the prior as it is written, and draws from the normalised prior."""

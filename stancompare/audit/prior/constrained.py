@@ -6,18 +6,20 @@ import numpy as np
 from scipy import special
 
 from stancompare.arrays import Array
-from stancompare.audit.doubts import Doubt, cell_names
+from stancompare.audit.doubts import Doubt
 from stancompare.audit.likelihood.windows import Match
-from stancompare.audit.prior.record import Factor, Improper, Piece, Prior
+from stancompare.audit.prior.record import Factor, Improper, MassPart, Prior
 from stancompare.audit.prior.truncation import log_kept
-from stancompare.audit.roles import Stated
+from stancompare.audit.roles import StatedPrior
 from stancompare.audit.suggestions import usual_prior
+from stancompare.findings import Code
 from stancompare.symbolic.canonical import Unknown
 from stancompare.symbolic.dependence import varying
 from stancompare.symbolic.graph import Variable, call
+from stancompare.symbolic.names import cell_names
 from stancompare.symbolic.random_points import same
 from stancompare.symbolic.terms import Splitter, whole_term
-from stancompare.symbolic.views import World
+from stancompare.symbolic.views import Environment
 
 
 def kind_of(variable: Variable) -> str:
@@ -25,10 +27,10 @@ def kind_of(variable: Variable) -> str:
     return "simplex" if constraint.endswith("stochastic_matrix") else constraint
 
 
-def blocks(world: World, variable: Variable) -> Array:
+def blocks(env: Environment, variable: Variable) -> Array:
     """The ids of the cells that the constraint ties together: (blocks, cells)."""
-    shape, constraint = world.shapes[variable], variable.declared.constraint
-    ids = (world.offsets[variable] + np.arange(world.size(variable))).reshape(shape)
+    shape, constraint = env.shapes[variable], variable.declared.constraint
+    ids = (env.offsets[variable] + np.arange(env.size(variable))).reshape(shape)
     if constraint == "column_stochastic_matrix":
         return ids.swapaxes(-1, -2).reshape(-1, shape[-2])
     whole_matrix = variable.type.base == "matrix" and constraint != "row_stochastic_matrix"
@@ -36,9 +38,14 @@ def blocks(world: World, variable: Variable) -> Array:
 
 
 def settle_constrained(
-    prior: Prior, variable: Variable, stated: list[Stated], world: World, trial: World, renormalised: list[Match]
+    prior: Prior,
+    variable: Variable,
+    stated: list[StatedPrior],
+    env: Environment,
+    trial: Environment,
+    renormalised: list[Match],
 ) -> None:
-    every, kind = blocks(world, variable), kind_of(variable)
+    every, kind = blocks(env, variable), kind_of(variable)
     ids = np.concatenate([one.path.ids for one in stated] or [np.zeros(0, np.int64)])
     covered = np.isin(every, ids)
     if len(np.unique(ids)) < len(ids):
@@ -50,7 +57,7 @@ def settle_constrained(
     if not plain or (covered.any(axis=1) != covered.all(axis=1)).any():
         raise _unusual(variable, stated)
     if (bare := every[~covered.any(axis=1)]).size:
-        _without_statement(prior, variable, bare, world.shapes[variable])
+        _without_statement(prior, variable, bare, env.shapes[variable])
     if not stated:
         return
     kinds = {one.term.applied.use.rule.variate for one in stated if one.term.applied}
@@ -65,14 +72,16 @@ def settle_constrained(
         raise _unusual(variable, stated)
 
 
-def _unusual(variable: Variable, stated: list[Stated]) -> Doubt:
+def _unusual(variable: Variable, stated: list[StatedPrior]) -> Doubt:
     message = f"The mass of this prior on the {variable.declared.constraint} `{variable.name}` is not known."
-    return Doubt("constrained-prior", message, stated[0].term.place, usual_prior(variable))
+    return Doubt(Code.CONSTRAINED_PRIOR, message, stated[0].term.place, usual_prior(variable))
 
 
 def _improper(prior: Prior, variable: Variable, ids: Array, *, shareable: bool = True) -> None:
     shape = f"{variable.declared.constraint} {ids.shape}" if shareable else None
-    prior.improper.append(Improper(variable, ids.ravel(), "no-prior", "has no prior", variable.declared.place, shape))
+    prior.improper.append(
+        Improper(variable, ids.ravel(), Code.NO_PRIOR, "has no prior", variable.declared.place, shape)
+    )
     prior.factors.append(Factor("improper", variable, ids.reshape(-1, 1)))
 
 
@@ -97,12 +106,14 @@ def _without_statement(prior: Prior, variable: Variable, bare: Array, shape: tup
     reason = f"`{variable.name}` has no prior statement, so it is uniform over its {variable.declared.constraint}."
     instead = None if kind == "sum_to_zero" else usual_prior(variable)
     prior.pieces.append(
-        Piece("constrained-type", float(len(bare) * log_volume), reason, variable.declared.place, instead, variable)
+        MassPart(
+            Code.CONSTRAINED_TYPE, float(len(bare) * log_volume), reason, variable.declared.place, instead, variable
+        )
     )
     prior.factors.append(Factor("flat", variable, bare))
 
 
-def _own_density(prior: Prior, variable: Variable, stated: list[Stated], every: Array) -> None:
+def _own_density(prior: Prior, variable: Variable, stated: list[StatedPrior], every: Array) -> None:
     for one in stated:
         assert one.term.applied is not None
         rows, counts = np.unique(one.path.rows, return_counts=True)
@@ -115,7 +126,7 @@ def _own_density(prior: Prior, variable: Variable, stated: list[Stated], every: 
         prior.factors.append(Factor("density", variable, ids, one.term.applied.take(rows), place=one.term.place))
 
 
-def _identical(stated: list[Stated], every: Array, trial: World) -> Array:
+def _identical(stated: list[StatedPrior], every: Array, trial: Environment) -> Array:
     """For each block, whether all its cells have the same distribution."""
     signature = np.full((every.max() + 1 - every.min(), 1 + 6 * trial.width), 0.0)
     families = sorted({one.term.applied.use.family for one in stated if one.term.applied})
@@ -133,7 +144,12 @@ def _identical(stated: list[Stated], every: Array, trial: World) -> Array:
 
 
 def _ordered(
-    prior: Prior, variable: Variable, stated: list[Stated], every: Array, trial: World, renormalised: list[Match]
+    prior: Prior,
+    variable: Variable,
+    stated: list[StatedPrior],
+    every: Array,
+    trial: Environment,
+    renormalised: list[Match],
 ) -> None:
     kept = {
         int(cell): mass
@@ -144,14 +160,14 @@ def _ordered(
     for cells, identical in zip(every, _identical(stated, every, trial), strict=True):
         log_mass += -math.lgamma(len(cells) + 1) if identical else _log_in_order(variable, cells, stated, trial)
     reason = f"`{variable.name}` is {variable.declared.constraint}, which keeps only a part of its prior."
-    prior.pieces.append(Piece("constrained-type", float(log_mass), reason, stated[0].term.place))
+    prior.pieces.append(MassPart(Code.CONSTRAINED_TYPE, float(log_mass), reason, stated[0].term.place))
     for one in stated:
         assert one.term.applied is not None
         applied = one.term.applied.take(one.path.rows)
         prior.factors.append(Factor("density", variable, one.path.ids[:, None], applied, place=one.term.place))
 
 
-def _log_in_order(variable: Variable, cells: Array, stated: list[Stated], trial: World) -> float:
+def _log_in_order(variable: Variable, cells: Array, stated: list[StatedPrior], trial: Environment) -> float:
     """log P(X1 < X2 < ...) for independent, unlike X, by the trapezoid rule on their joint quantiles."""
     laws = []
     for cell in cells:
@@ -187,7 +203,7 @@ def _log_in_order(variable: Variable, cells: Array, stated: list[Stated], trial:
     return fine + (fine - coarse) / 3
 
 
-def _sum_to_zero(prior: Prior, variable: Variable, stated: list[Stated], every: Array, trial: World) -> None:
+def _sum_to_zero(prior: Prior, variable: Variable, stated: list[StatedPrior], every: Array, trial: Environment) -> None:
     """Stan's basis is orthonormal, so each free value takes up one normal density and the others' constants remain."""
     shape = trial.shapes[variable]
     spare = 1 if variable.type.base == "vector" else shape[-1] + shape[-2] - 1
@@ -209,4 +225,4 @@ def _sum_to_zero(prior: Prior, variable: Variable, stated: list[Stated], every: 
                 prior.leftovers += [part.take(moving)] if moving.any() else []
         prior.factors.append(Factor("density", variable, one.path.ids[:, None], applied, place=one.term.place))
     reason = f"`{variable.name}` sums to zero, so it has more normal densities than free values."
-    prior.pieces.append(Piece("constrained-type", float(log_mass), reason, stated[0].term.place))
+    prior.pieces.append(MassPart(Code.CONSTRAINED_TYPE, float(log_mass), reason, stated[0].term.place))

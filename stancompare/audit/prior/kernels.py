@@ -5,12 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from stancompare.arrays import Array
-from stancompare.audit.doubts import Doubt, named
+from stancompare.audit.doubts import Doubt
+from stancompare.findings import Code
 from stancompare.symbolic.dependence import only_parameter, parameters_of
 from stancompare.symbolic.functions import STEPS
 from stancompare.symbolic.graph import Variable, calls_of
+from stancompare.symbolic.names import named
 from stancompare.symbolic.terms import Term
-from stancompare.symbolic.views import World
+from stancompare.symbolic.views import Environment
 
 # Quadrature could step over a spike or a window that these can make.
 _UNSAFE = {"log_sum_exp", "sin", "cos", "tan", "tgamma", *STEPS}
@@ -33,22 +35,22 @@ class Kernel:
         keep = self.sources != self.ids
         return Kernel(self.term.take(keep), self.ids[keep], self.sources[keep])
 
-    def at(self, world: World, variable: Variable, x: Array, cells: Array) -> Array:
+    def at(self, env: Environment, variable: Variable, x: Array, cells: Array) -> Array:
         """The sum of the rows on each of `cells` (sorted ids) when it has the values x: (cells, points)."""
         rows = np.flatnonzero(np.isin(self.ids, cells))
         out = np.zeros((len(cells), x.shape[1]))
         if len(rows):
             values = (
-                np.empty((world.size(variable), x.shape[1]))
+                np.empty((env.size(variable), x.shape[1]))
                 if len(cells) > 1
-                else np.broadcast_to(x, (world.size(variable), x.shape[1]))
+                else np.broadcast_to(x, (env.size(variable), x.shape[1]))
             )
             if len(cells) > 1:
-                values[cells - world.offsets[variable]] = x
+                values[cells - env.offsets[variable]] = x
             term = self.term.take(rows)
             with np.errstate(invalid="ignore"):
                 np.add.at(
-                    out, np.searchsorted(cells, self.ids[rows]), term.values(world.at({variable: values}, x.shape[1]))
+                    out, np.searchsorted(cells, self.ids[rows]), term.values(env.at({variable: values}, x.shape[1]))
                 )
         return out
 
@@ -59,7 +61,7 @@ def on_one_cell(term: Term) -> Kernel:
     ids = cells.max(axis=0)
     if (ids < 0).any() or ((cells != ids) & (cells != -1)).any():
         raise Doubt(
-            "unknown-term",
+            Code.UNKNOWN_TERM,
             f"This term ties {named(parameters_of(term.view))} together in a way whose total mass is not known. "
             "State each parameter's prior with one of Stan's distributions.",
             term.place,
@@ -79,7 +81,7 @@ def may_overflow(term: Term) -> bool:
 def hand_written(term: Term, data: frozenset[Variable] = frozenset()) -> Doubt:
     about = f"reads {named(data)} and " if data else ""
     return Doubt(
-        "unknown-term",
+        Code.UNKNOWN_TERM,
         f"This hand-written term {about}may be part of the likelihood, whose constants cannot be checked. Use one of "
         "Stan's distributions. If it is a prior, or one observation's whole density in a loop, name the outcome "
         "with --outcome. If it is normalised in another way, say so with --trust.",

@@ -6,22 +6,23 @@ import numpy as np
 
 from stancompare.arrays import Array
 from stancompare.audit.ambiguity import may_be_measurement
-from stancompare.audit.doubts import named
-from stancompare.audit.prior.record import Factor, Piece, Prior
-from stancompare.audit.roles import Sorted
+from stancompare.audit.prior.record import Factor, MassPart, Prior
+from stancompare.audit.roles import TermRoles
+from stancompare.findings import Code
 from stancompare.language import syntax as s
 from stancompare.symbolic.dependence import only_parameter, parameters_of
 from stancompare.symbolic.graph import Variable, call, selectors, varies, walk
+from stancompare.symbolic.names import named
 from stancompare.symbolic.terms import Term
-from stancompare.symbolic.views import View, World
+from stancompare.symbolic.views import Environment, View
 
 MOST_ENTRIES = 4_000_000
 _ADDING = {"+", "-", "neg", "sum", "cumulative_sum", "{}", "[]", "'", "flat", "repeat", "reverse", "append"}
 
 
-def settle_gaussian(prior: Prior, found: Sorted, *, named_outcome: bool) -> frozenset[Variable]:
+def settle_gaussian(prior: Prior, found: TermRoles, *, named_outcome: bool) -> frozenset[Variable]:
     """Give the tied variables whose whole prior is one proper multivariate normal, and note its mass."""
-    world = found.likelihood.world
+    env = found.likelihood.env
     ties = [term for term in found.kernels if _residual(term) and (only_parameter(term.view) == -2).any()]
     tied = frozenset[Variable]().union(*(parameters_of(term.view) for term in ties))
     mixed = {factor.variable for factor in prior.factors}
@@ -35,19 +36,19 @@ def settle_gaussian(prior: Prior, found: Sorted, *, named_outcome: bool) -> froz
     terms += [term for term in found.kernels if term.reads & tied]
     if any(not _residual(t) or parameters_of(t.view) - tied or t.reads & found.observed for t in terms):
         return frozenset()
-    redundant = sum(term.n for term in terms) > sum(map(world.size, tied))
+    redundant = sum(term.n for term in terms) > sum(map(env.size, tied))
     if redundant and not named_outcome and (measured := list(filter(may_be_measurement, ties))):
         found.ambiguous += measured
         return frozenset()
-    variables = sorted(tied, key=world.offsets.__getitem__)
+    variables = sorted(tied, key=env.offsets.__getitem__)
     if any(match.density in rows for match in found.renormalised):
         return frozenset()
-    if (log_mass := _log_mass(terms, variables, world)) is None:
+    if (log_mass := _log_mass(terms, variables, env)) is None:
         return frozenset()
     reason = f"The normal terms on {named(tied)} do not integrate to 1 together."
-    prior.pieces.append(Piece("integrated-prior", log_mass, reason, ties[0].place, alone=variables[0]))
+    prior.pieces.append(MassPart(Code.INTEGRATED_PRIOR, log_mass, reason, ties[0].place, alone=variables[0]))
     for variable in variables:
-        cells = world.offsets[variable] + np.arange(world.size(variable))
+        cells = env.offsets[variable] + np.arange(env.size(variable))
         prior.factors.append(Factor("mixture", variable, cells[:, None], place=ties[0].place))
     return tied
 
@@ -82,14 +83,14 @@ def _linear(expr: s.Expr) -> bool:
     return True
 
 
-def _log_mass(terms: list[Term], variables: list[Variable], world: World) -> float | None:
-    sizes = [world.size(variable) for variable in variables]
+def _log_mass(terms: list[Term], variables: list[Variable], env: Environment) -> float | None:
+    sizes = [env.size(variable) for variable in variables]
     k = sum(sizes)
     if k * max(k, sum(term.n for term in terms)) > MOST_ENTRIES:
         return None
     # The origin, and one step along each axis.
     points = dict(zip(variables, np.split(np.eye(k, k + 1, 1), np.cumsum(sizes)[:-1]), strict=True))
-    steps, origin = world.at(points, k + 1), world.at({v: x[:, :1] for v, x in points.items()}, 1)
+    steps, origin = env.at(points, k + 1), env.at({v: x[:, :1] for v, x in points.items()}, 1)
     blocks = []
     for term in terms:
         x, *law = (view.within(steps).values() for view in _residual(term) or ())

@@ -14,27 +14,29 @@ import numpy as np
 
 from stancompare.arrays import Array
 from stancompare.audit import ambiguity
-from stancompare.audit.doubts import Doubt, cell_names, named
+from stancompare.audit.doubts import Doubt
 from stancompare.audit.likelihood.mixtures import weigh
 from stancompare.audit.prior.constrained import settle_constrained
 from stancompare.audit.prior.kernels import Kernel, may_overflow, on_one_cell, safe_to_integrate
 from stancompare.audit.prior.linear import settle_gaussian
 from stancompare.audit.prior.multivariate import multivariate_factors
-from stancompare.audit.prior.quadrature import Integral, integrate
-from stancompare.audit.prior.record import Factor, Improper, Piece, Prior
+from stancompare.audit.prior.quadrature import Quadrature, integrate
+from stancompare.audit.prior.record import Factor, Improper, MassPart, Prior
 from stancompare.audit.prior.truncation import image, kept_by_parent, limits, log_kept, truncated
-from stancompare.audit.roles import Sorted, Stated
+from stancompare.audit.roles import StatedPrior, TermRoles
 from stancompare.audit.suggestions import number, on_each_cell
+from stancompare.findings import Code
 from stancompare.language.syntax import INT, Place
 from stancompare.symbolic.canonical import Unknown
 from stancompare.symbolic.dependence import varying
 from stancompare.symbolic.functions import INF
 from stancompare.symbolic.graph import Variable, call, carries, reads
-from stancompare.symbolic.ordering import Need, circular
+from stancompare.symbolic.names import cell_names, named
+from stancompare.symbolic.ordering import Dependency, circular
 from stancompare.symbolic.random_points import bounds, same, within
 from stancompare.symbolic.terms import Splitter, Term, whole_term
 from stancompare.symbolic.transforms import Path, paths
-from stancompare.symbolic.views import View, World, join
+from stancompare.symbolic.views import Environment, View, join
 
 POINTS = np.array([[0.0, -9.1, -2.3, -0.7, 0.4, 1.3, 3.1, 11.7]])
 """On the unconstrained scale, where kernels are compared."""
@@ -42,22 +44,22 @@ FAR = np.outer([-1, 1], np.geomspace(20, 1e8, 8)).reshape(1, -1)
 MOST_INTEGRALS = 500
 
 
-def prior_mass(found: Sorted, parameters: list[Variable], trial: World, *, named_outcome: bool) -> Prior:
+def prior_mass(found: TermRoles, parameters: list[Variable], trial: Environment, *, named_outcome: bool) -> Prior:
     """Doubts go into `found`. What depends on a doubtful term is left out of the result."""
     return _Mass(found, trial, named_outcome).run([variable for variable in parameters if trial.size(variable)])
 
 
 class _Mass:
-    def __init__(self, found: Sorted, trial: World, named_outcome: bool) -> None:
-        self.found, self.trial, self.world = found, trial, found.likelihood.world
+    def __init__(self, found: TermRoles, trial: Environment, named_outcome: bool) -> None:
+        self.found, self.trial, self.env = found, trial, found.likelihood.env
         self.named_outcome = named_outcome
         self.prior = Prior()
         self.kernels: list[Kernel] = []
         self.mixed = np.zeros(0, np.int64)
         """The cells that a mixture covers."""
-        self.left = np.zeros(self.world.cell_count)
+        self.left = np.zeros(self.env.cell_count)
         """For each cell, the constant that integrating it out leaves behind."""
-        self.handed_up = np.zeros(self.world.cell_count, bool)
+        self.handed_up = np.zeros(self.env.cell_count, bool)
         """The cells whose cut is a factor on the parameter that bounds them."""
 
     def run(self, parameters: list[Variable]) -> Prior:
@@ -66,7 +68,7 @@ class _Mass:
             assert one.term.applied is not None
             applied = one.term.applied.take(one.path.rows)
             views = applied.arguments + applied.limits + [step.other for step in one.path.steps if step.other]
-            self.prior.needs += [Need(one.path.ids, view, one.term.place) for view in views]
+            self.prior.needs += [Dependency(one.path.ids, view, one.term.place) for view in views]
         for term in found.prior_mixtures:
             with found.doubting(term):
                 self.mixture(term)
@@ -85,7 +87,7 @@ class _Mass:
                 if not variable.type.plain:
                     raise Unknown(f"the {variable.type.base} parameter `{variable.name}`")
                 if variable.declared.constraint:
-                    settle_constrained(self.prior, variable, stated, self.world, self.trial, found.renormalised)
+                    settle_constrained(self.prior, variable, stated, self.env, self.trial, found.renormalised)
                 else:
                     standard.append((variable, *self.leave_factors(variable, stated)))
         for term in self.prior.leftovers:
@@ -99,10 +101,10 @@ class _Mass:
                 if kernel.term.reads & tied:
                     raise Unknown(f"the mass that other priors leave on {named(tied)}")
                 if constrained := [
-                    variable for variable, _ in self.world.variable_of(kernel.ids) if variable.declared.constraint
+                    variable for variable, _ in self.env.variable_of(kernel.ids) if variable.declared.constraint
                 ]:
                     message = f"The mass of a hand-written term on the constrained {named(constrained)} is not known."
-                    raise Doubt("constrained-prior", message, kernel.term.place)
+                    raise Doubt(Code.CONSTRAINED_PRIOR, message, kernel.term.place)
         with found.doubting():
             self.check_order()
         return self.prior
@@ -113,17 +115,17 @@ class _Mass:
         skipped = np.concatenate([np.zeros(0, np.int64), *alone])
         kept = [np.flatnonzero(~np.isin(need.ids, skipped)) for need in self.prior.needs]
         needs = [
-            Need(need.ids[rows], need.view.take(rows), need.place)
+            Dependency(need.ids[rows], need.view.take(rows), need.place)
             for need, rows in zip(self.prior.needs, kept, strict=True)
         ]
         ids = np.concatenate([skipped[:0], *(need.ids for need in needs)])
-        if need := circular(self.world, ids[np.sort(np.unique(ids, return_index=True)[1])], needs):
+        if need := circular(self.env, ids[np.sort(np.unique(ids, return_index=True)[1])], needs):
             message = (
-                f"The prior of {cell_names(self.world, need.ids)} depends on parameters whose priors depend on it in "
+                f"The prior of {cell_names(self.env, need.ids)} depends on parameters whose priors depend on it in "
                 "turn, "
                 "so the product need not integrate to 1."
             )
-            raise Doubt("circular", message, need.place)
+            raise Doubt(Code.CIRCULAR, message, need.place)
 
     def mixture(self, term: Term) -> None:
         def mass(part: Term, _: Array) -> tuple[Array, Array, Array] | None:
@@ -133,27 +135,31 @@ class _Mass:
             own = [] if part.applied.use.rule.ranks[0] else list(paths(part.applied.variate))
             if len(own) != 1 or own[0].steps or own[0].variable.declared.constraint or len(own[0].rows) != part.n:
                 raise Unknown("a mixture prior on anything but plain parameters")
-            needs.extend(Need(own[0].ids, view, part.place) for view in part.applied.arguments + part.applied.limits)
+            needs.extend(
+                Dependency(own[0].ids, view, part.place) for view in part.applied.arguments + part.applied.limits
+            )
             return log_kept(part, own[0], self.trial, [])[:, None], own[0].rows, own[0].ids
 
-        needs: list[Need] = []
+        needs: list[Dependency] = []
         form = weigh([(term, np.arange(term.n))], term.n, mass, self.trial, self.found.observed)
         if form.uneven or not same(np.exp(form.log_mass), np.exp(form.log_mass[:, :1])).all():
-            raise Doubt("mixture", "The mass of this mixture prior depends on the parameters.", term.place)
+            raise Doubt(Code.MIXTURE, "The mass of this mixture prior depends on the parameters.", term.place)
         for owner, view in form.weights:
             rows, cells = join([owner], [form.owners])
-            needs.append(Need(form.ids[cells], view.take(rows), term.place))
+            needs.append(Dependency(form.ids[cells], view.take(rows), term.place))
         self.prior.needs += needs
         self.mixed = np.append(self.mixed, form.ids)
-        reason = f"The mixture prior of {cell_names(self.world, form.ids)} does not integrate to 1 between its bounds."
-        self.prior.pieces.append(Piece("cut-prior", float(form.log_mass[:, 0].sum()), reason, term.place))
-        for variable, own in self.world.variable_of(form.ids):
+        reason = f"The mixture prior of {cell_names(self.env, form.ids)} does not integrate to 1 between its bounds."
+        self.prior.pieces.append(MassPart(Code.CUT_PRIOR, float(form.log_mass[:, 0].sum()), reason, term.place))
+        for variable, own in self.env.variable_of(form.ids):
             self.prior.factors.append(Factor("mixture", variable, form.ids[own, None], place=term.place))
 
-    def leave_factors(self, variable: Variable, stated: list[Stated]) -> tuple[list[Stated], list[Stated]]:
+    def leave_factors(
+        self, variable: Variable, stated: list[StatedPrior]
+    ) -> tuple[list[StatedPrior], list[StatedPrior]]:
         """Part a variable's densities into those that integrate out exactly and the others."""
-        offset, place = self.world.offsets[variable], variable.declared.place
-        cells = offset + np.arange(self.world.size(variable))
+        offset, place = self.env.offsets[variable], variable.declared.place
+        cells = offset + np.arange(self.env.size(variable))
         given = np.concatenate([self.mixed[np.isin(self.mixed, cells)], *(one.path.ids for one in stated)])
         count = np.bincount(given - offset, minlength=len(cells))
         if (count[np.isin(cells, self.mixed)] > 1).any():
@@ -162,29 +168,29 @@ class _Mass:
         for one in stated:
             good = (count[one.path.ids - offset] == 1) & (one.term.coefficient[one.path.rows] == 1)
             good &= image(one.path, self.trial) is not None
-            exact += [Stated(one.term, one.path.take(good))] if good.any() else []
-            others += [Stated(one.term, one.path.take(~good))] if not good.all() else []
+            exact += [StatedPrior(one.term, one.path.take(good))] if good.any() else []
+            others += [StatedPrior(one.term, one.path.take(~good))] if not good.all() else []
         for one in exact:
             for factor, view in one.path.log_slope():
                 self.leave(view, -factor, one.path.ids, one.term.place)
             renormalised = any(match.density is one.term for match in self.found.renormalised)
-            if not renormalised and (kept := kept_by_parent(one.term, one.path, self.world)):
+            if not renormalised and (kept := kept_by_parent(one.term, one.path, self.env)):
                 if self.may_be_latent(variable) or self.has_measured_bounds(variable):
                     raise ambiguity.latent_or_prior(variable, one.term.place)
                 self.leave(kept, 1, one.path.ids, one.term.place)
                 self.handed_up[one.path.ids] = True
 
-        ends = limits(Path(cells, variable, cells), self.world)
-        self.prior.needs += [Need(cells, view, place) for view in ends]
+        ends = limits(Path(cells, variable, cells), self.env)
+        self.prior.needs += [Dependency(cells, view, place) for view in ends]
         if len(ends) == 2 and (rows := np.flatnonzero((count == 0) & (varying(ends[0]) | varying(ends[1])))).size:
             width = call("log", call("-", ends[1].expr, ends[0].expr))
-            self.leave(self.world.cells(variable, rows, width), 1, cells[rows], place)
+            self.leave(self.env.cells(variable, rows, width), 1, cells[rows], place)
         return exact, others
 
     def may_be_latent(self, variable: Variable) -> bool:
         """Tell whether the likelihood does not use a parameter, which may then stand for an observation."""
         terms = [*(share.term for share in self.found.likelihood.shares), *self.found.unknown]
-        return variable not in self.prior.above(self.world, *(term.reads for term in terms))
+        return variable not in self.prior.above(self.env, *(term.reads for term in terms))
 
     @staticmethod
     def has_measured_bounds(variable: Variable) -> bool:
@@ -200,19 +206,17 @@ class _Mass:
             if moving.any():
                 self.kernels.append(replace(on_one_cell(part.take(moving)), sources=sources[part.parent[moving]]))
 
-    def settle(self, variable: Variable, exact: list[Stated], others: list[Stated]) -> None:
-        world, place = self.world, variable.declared.place
-        cells = world.offsets[variable] + np.arange(world.size(variable))
+    def settle(self, variable: Variable, exact: list[StatedPrior], others: list[StatedPrior]) -> None:
+        env, place = self.env, variable.declared.place
+        cells = env.offsets[variable] + np.arange(env.size(variable))
         low, high = bounds(self.trial, variable)
-        moving = np.any(
-            [np.zeros(len(cells), bool), *map(varying, limits(Path(cells, variable, cells), world))], axis=0
-        )
+        moving = np.any([np.zeros(len(cells), bool), *map(varying, limits(Path(cells, variable, cells), env))], axis=0)
         kernels = [kernel for kernel in self.kernels if np.isin(kernel.ids, cells).any()]
         points = within(POINTS, low[:, :1], high[:, :1])
         heights, numeric = np.zeros(points.shape), np.zeros(len(cells), bool)
         with np.errstate(invalid="ignore"):
             for kernel in kernels:
-                heights += (added := kernel.at(world, variable, points, cells))
+                heights += (added := kernel.at(env, variable, points, cells))
                 # A term that these points do not move has its effect elsewhere, where nothing is known to cancel it.
                 unseen = (np.ptp(added, axis=1) < 1e-4) | (not safe_to_integrate(kernel.term))
                 numeric |= unseen & np.isin(cells, kernel.ids)
@@ -242,18 +246,20 @@ class _Mass:
         if (own := flat & bounded).any():
             log_mass = np.log(high - low)[own & ~moving, 0].sum() + constant[own].sum()
             reason = (
-                f"{cell_names(world, cells[own])} has bounds and no prior statement, so its prior is uniform between "
+                f"{cell_names(env, cells[own])} has bounds and no prior statement, so its prior is uniform between "
                 "them."
             )
             instead = on_each_cell(variable, f"uniform({number(low[own][0, 0])}, {number(high[own][0, 0])})")
             alike = not moving.any() and own.all() and not (np.ptp(low) or np.ptp(high))
             self.prior.pieces.append(
-                Piece("bounds-only", float(log_mass), reason, place, instead if alike else None, variable)
+                MassPart(Code.BOUNDS_ONLY, float(log_mass), reason, place, instead if alike else None, variable)
             )
             self.prior.factors.append(Factor("flat", variable, cells[own, None]))
         if (own := flat & ~bounded).any():
             shape = None if moving[own].any() else _shape(low[own, 0], high[own, 0], np.zeros((own.sum(), POINTS.size)))
-            self.improper(Improper(variable, cells[own], "no-prior", "has no prior", place, shape, constant[own].sum()))
+            self.improper(
+                Improper(variable, cells[own], Code.NO_PRIOR, "has no prior", place, shape, constant[own].sum())
+            )
 
     def improper(self, improper: Improper) -> None:
         self.prior.improper.append(improper)
@@ -261,7 +267,7 @@ class _Mass:
 
     def exact(self, term: Term, path: Path, constant: float) -> None:
         assert term.applied is not None
-        names, rule = cell_names(self.world, path.ids), term.applied.use.rule
+        names, rule = cell_names(self.env, path.ids), term.applied.use.rule
         if rule.ranks[0]:
             self.prior.factors += multivariate_factors(term, path, self.found.stated, self.trial)
         else:
@@ -271,25 +277,25 @@ class _Mass:
                 raise ambiguity.latent_or_prior(path.variable, term.place)
             reason = f"The bounds of {names} cut its prior."
             self.prior.pieces += (
-                [Piece("cut-prior", kept, reason, term.place, truncated(term, path, self.trial))] if kept else []
+                [MassPart(Code.CUT_PRIOR, kept, reason, term.place, truncated(term, path, self.trial))] if kept else []
             )
             applied = term.applied.take(path.rows)
             self.prior.factors.append(
                 Factor("density", path.variable, path.ids[:, None], applied, path.steps, place=term.place)
             )
         reason = f"The prior of {names} is stated on a transform of it, or with a constant factor."
-        self.prior.pieces.append(Piece("transformed-prior", float(constant), reason, term.place))
+        self.prior.pieces.append(MassPart(Code.TRANSFORMED_PRIOR, float(constant), reason, term.place))
 
     def remainder(self, variable: Variable, cells: Array, low: Array, high: Array, kernels: list[Kernel]) -> list[Term]:
         """Integrate the terms on these cells numerically. If some may be likelihood, doubt and give those instead."""
-        world = self.world
+        env = self.env
         kernels = [kernel for kernel in kernels if np.isin(kernel.ids, cells).any()]
         if not all(safe_to_integrate(kernel.term) for kernel in kernels):
             raise Unknown("the mass of a hand-written prior that may have spikes, steps or waves")
 
         def log_density(x: Array, own: Array, some: list[Kernel] = kernels) -> Array:
             with np.errstate(invalid="ignore"):
-                return np.sum([kernel.at(world, variable, x, own) for kernel in some], axis=0)
+                return np.sum([kernel.at(env, variable, x, own) for kernel in some], axis=0)
 
         def of_cell(row: int, x: Array) -> Array:
             return log_density(x[None], cells[row : row + 1])[0]
@@ -324,7 +330,7 @@ class _Mass:
                 )
                 reason = "has a prior whose total mass is infinite"
                 self.improper(
-                    Improper(variable, cells[own], "improper-prior", reason, place, shape, heights[own, 0].sum())
+                    Improper(variable, cells[own], Code.IMPROPER_PRIOR, reason, place, shape, heights[own, 0].sum())
                 )
             else:
                 log_mass += own.sum() * integral.log_mass
@@ -336,11 +342,11 @@ class _Mass:
             for kernel in kernels
         )
         beside = "the priors that it bounds" if bounding else "every term on it"
-        reason = f"The prior of {cell_names(world, cells)}, with {beside}, does not integrate to 1."
-        self.prior.pieces.append(Piece("integrated-prior", float(log_mass), reason, place, alone=variable))
+        reason = f"The prior of {cell_names(env, cells)}, with {beside}, does not integrate to 1."
+        self.prior.pieces.append(MassPart(Code.INTEGRATED_PRIOR, float(log_mass), reason, place, alone=variable))
         return []
 
-    def is_normalised(self, kernels: list[Kernel], integrals: list[Integral]) -> bool:
+    def is_normalised(self, kernels: list[Kernel], integrals: list[Quadrature]) -> bool:
         """Tell whether several terms, with the constants beside them, have a mass of 1, as only a prior would."""
         places = {kernel.term.place for kernel in kernels}
         constants = [term.values(self.trial)[:, 0].sum() for term in self.found.constants if term.place in places]

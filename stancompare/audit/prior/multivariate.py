@@ -3,16 +3,18 @@
 import numpy as np
 
 from stancompare.arrays import Array
-from stancompare.audit.doubts import Doubt, cell_names
+from stancompare.audit.doubts import Doubt
 from stancompare.audit.prior.record import Factor
 from stancompare.audit.prior.truncation import image
-from stancompare.audit.roles import Stated
+from stancompare.audit.roles import StatedPrior
+from stancompare.findings import Code
+from stancompare.symbolic.names import cell_names
 from stancompare.symbolic.terms import Term
 from stancompare.symbolic.transforms import Path, paths
-from stancompare.symbolic.views import World
+from stancompare.symbolic.views import Environment
 
 
-def multivariate_factors(term: Term, path: Path, stated: list[Stated], trial: World) -> list[Factor]:
+def multivariate_factors(term: Term, path: Path, stated: list[StatedPrior], trial: Environment) -> list[Factor]:
     """For the cells of one path. Raises a doubt unless they fill the whole space together with the term's others."""
     assert term.applied is not None
     rows = np.unique(path.rows)
@@ -28,7 +30,7 @@ def multivariate_factors(term: Term, path: Path, stated: list[Stated], trial: Wo
     ):
         names = cell_names(trial, path.ids)
         message = f"`{applied.use.family}` is not normalised over the range that {names} is declared to have."
-        raise Doubt("constrained-prior", message, term.place)
+        raise Doubt(Code.CONSTRAINED_PRIOR, message, term.place)
 
     ids: Array = np.full(elements.n, -1)
     for own in (own for own in paths(elements) if not own.steps):

@@ -22,7 +22,7 @@ _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(8)
 
 
 @dataclass(frozen=True)
-class Integral:
+class Quadrature:
     log_mass: float
     """Infinite for an improper density."""
     quantile: Callable[[Array], Array] | None = None
@@ -30,7 +30,7 @@ class Integral:
 
 def integrate(
     log_density: Callable[[Array], Array], low: float, high: float, *, may_overflow: bool = False
-) -> Integral:
+) -> Quadrature:
     def place(u: Array) -> tuple[Array, Array]:
         if math.isfinite(low) and math.isfinite(high):
             return low + (high - low) * expit(u), math.log(high - low) + log_expit(u) + log_expit(-u)
@@ -54,7 +54,7 @@ def integrate(
         raise Unknown("the mass of a prior that is zero almost everywhere")
     tails = [_tail(-grid[::-1], heights[::-1], may_overflow), _tail(grid, heights, may_overflow)]
     if INF in tails:
-        return Integral(INF)
+        return Quadrature(INF)
     if (heights == INF).any():
         raise Unknown("the mass of a prior that overflows")
     edges = np.unique(np.clip(np.concatenate([grid, *_around_peaks(height, grid, heights)]), grid[0], grid[-1]))
@@ -64,7 +64,7 @@ def integrate(
         raise Unknown("the mass of a prior whose tail falls so slowly")
     order = np.argsort(starts)
     cumulative = np.cumsum(np.exp(log_masses[order] - log_mass))
-    return Integral(log_mass, lambda p: place(np.interp(p, [0, *cumulative], [starts.min(), *ends[order]]))[0])
+    return Quadrature(log_mass, lambda p: place(np.interp(p, [0, *cumulative], [starts.min(), *ends[order]]))[0])
 
 
 def _tail(grid: Array, heights: Array, may_overflow: bool) -> float:

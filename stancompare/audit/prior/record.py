@@ -3,21 +3,22 @@
 from dataclasses import dataclass, field
 
 from stancompare.arrays import Array
-from stancompare.audit.prior.quadrature import Integral
+from stancompare.audit.prior.quadrature import Quadrature
+from stancompare.findings import Code
 from stancompare.language.syntax import Place
 from stancompare.symbolic.evaluate import Applied
 from stancompare.symbolic.graph import Variable
-from stancompare.symbolic.ordering import Need
+from stancompare.symbolic.ordering import Dependency
 from stancompare.symbolic.terms import Term
 from stancompare.symbolic.transforms import Step
-from stancompare.symbolic.views import World
+from stancompare.symbolic.views import Environment
 
 
 @dataclass(frozen=True, eq=False)
-class Piece:
+class MassPart:
     """A part of the prior's log mass, with the reason for it."""
 
-    code: str
+    code: Code
     log_mass: float
     reason: str
     place: Place
@@ -38,7 +39,7 @@ class Factor:
     """One row for each draw from it: (rows, cells)."""
     applied: Applied | None = None
     steps: tuple[Step, ...] = ()
-    integral: Integral | None = None
+    integral: Quadrature | None = None
     place: Place | None = None
 
 
@@ -46,7 +47,7 @@ class Factor:
 class Improper:
     variable: Variable
     ids: Array
-    code: str
+    code: Code
     reason: str
     place: Place
     shape: str | None = None
@@ -57,19 +58,19 @@ class Improper:
 
 @dataclass
 class Prior:
-    pieces: list[Piece] = field(default_factory=list)
+    pieces: list[MassPart] = field(default_factory=list)
     factors: list[Factor] = field(default_factory=list)
     improper: list[Improper] = field(default_factory=list)
-    needs: list[Need] = field(default_factory=list)
+    needs: list[Dependency] = field(default_factory=list)
     leftovers: list[Term] = field(default_factory=list)
     """What integrating a cell out leaves behind as a function of the parameters."""
 
-    def above(self, world: World, *groups: frozenset[Variable]) -> frozenset[Variable]:
+    def above(self, env: Environment, *groups: frozenset[Variable]) -> frozenset[Variable]:
         """These variables and all that their priors and bounds rest on, which a further term on them could confine."""
         found, before = frozenset[Variable]().union(*groups), 0
         while len(found) > before:
             before = len(found)
             for need in self.needs:
-                if any(variable in found for variable, _ in world.variable_of(need.ids)):
+                if any(variable in found for variable, _ in env.variable_of(need.ids)):
                     found |= need.variables
         return found

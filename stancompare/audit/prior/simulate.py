@@ -13,33 +13,33 @@ from stancompare.symbolic.evaluate import Applied
 from stancompare.symbolic.graph import Variable
 from stancompare.symbolic.random_points import bounds, within
 from stancompare.symbolic.transforms import Path
-from stancompare.symbolic.views import View, World
+from stancompare.symbolic.views import Environment, View
 
 
-def prior_draws(prior: Prior, world: World, parameters: list[Variable], n: int, rng: np.random.Generator) -> Array:
+def prior_draws(prior: Prior, env: Environment, parameters: list[Variable], n: int, rng: np.random.Generator) -> Array:
     """(n, values), in the order of Stan's output. An improper prior gets values of widely different sizes."""
-    values = {variable: np.full((world.size(variable), n), np.nan) for variable in parameters}
-    waiting = {variable: np.zeros(world.size(variable)) for variable in parameters}
-    world = world.at(values, n)
+    values = {variable: np.full((env.size(variable), n), np.nan) for variable in parameters}
+    waiting = {variable: np.zeros(env.size(variable)) for variable in parameters}
+    env = env.at(values, n)
     groups = _groups([factor for factor in prior.factors if factor.kind != "part"])
     pending = {factor: np.arange(len(factor.ids)) for group in groups for factor in group}
     while any(map(len, pending.values())):
         before = sum(map(len, pending.values()))
         for group in groups:
-            ready = {factor: _ready(factor, pending[factor], world, waiting) for factor in group}
+            ready = {factor: _ready(factor, pending[factor], env, waiting) for factor in group}
             if len(group) > 1 or group[0].variable.declared.constraint:
                 ready = ready if all(rows.all() for rows in ready.values()) else {}
             rows = {factor: pending[factor][own] for factor, own in ready.items() if own.any()}
             with np.errstate(all="ignore"):
-                _fill(rows, world, values, rng)
+                _fill(rows, env, values, rng)
             for factor, own in rows.items():
-                for variable, its in world.variable_of(ids := factor.ids[own]):
-                    waiting[variable][ids[its] - world.offsets[variable]] = NONE
+                for variable, its in env.variable_of(ids := factor.ids[own]):
+                    waiting[variable][ids[its] - env.offsets[variable]] = NONE
                 pending[factor] = np.setdiff1d(pending[factor], own)
         if sum(map(len, pending.values())) == before:
             raise Unknown("the order in which to draw the parameters")
     # Stan lists a variable's values with the first index fastest.
-    columns = [values[variable].reshape(*world.shapes[variable], n).T.reshape(n, -1) for variable in parameters]
+    columns = [values[variable].reshape(*env.shapes[variable], n).T.reshape(n, -1) for variable in parameters]
     return np.hstack([np.empty((n, 0)), *columns])
 
 
@@ -55,36 +55,36 @@ def _path(factor: Factor, rows: Array) -> Path:
     return Path(rows, factor.variable, factor.ids[rows, 0], tuple(step.take(rows) for step in factor.steps))
 
 
-def _ready(factor: Factor, rows: Array, world: World, waiting: dict[Variable, Array]) -> Array:
+def _ready(factor: Factor, rows: Array, env: Environment, waiting: dict[Variable, Array]) -> Array:
     path = _path(factor, rows)
-    parents = limits(path, world) + [step.other for step in path.steps if step.other]
+    parents = limits(path, env) + [step.other for step in path.steps if step.other]
     if factor.applied:
         parents += factor.applied.take(rows).arguments + factor.applied.take(rows).limits
     return np.all([np.ones(len(rows), bool), *(latest(view, waiting) == NONE for view in parents)], axis=0)
 
 
-def _fill(rows: dict[Factor, Array], world: World, values: dict[Variable, Array], rng: np.random.Generator) -> None:
+def _fill(rows: dict[Factor, Array], env: Environment, values: dict[Variable, Array], rng: np.random.Generator) -> None:
     if not rows:
         return
     variable = next(iter(rows)).variable
-    own, offset, kind = values[variable], world.offsets[variable], kind_of(variable)
+    own, offset, kind = values[variable], env.offsets[variable], kind_of(variable)
 
     def draw(into: dict[Variable, Array]) -> Array:
         for factor, chosen in rows.items():
-            ids, drawn = factor.ids[chosen], _draw(factor, chosen, world, rng)
-            for holder, its in world.variable_of(ids):
-                into[holder][ids[its] - world.offsets[holder]] = np.broadcast_to(drawn, (*ids.shape, world.width))[its]
+            ids, drawn = factor.ids[chosen], _draw(factor, chosen, env, rng)
+            for holder, its in env.variable_of(ids):
+                into[holder][ids[its] - env.offsets[holder]] = np.broadcast_to(drawn, (*ids.shape, env.width))[its]
         return into[variable]
 
     draw(values)
     if kind == "sum_to_zero":
-        shaped = own.reshape(*world.shapes[variable], -1)
+        shaped = own.reshape(*env.shapes[variable], -1)
         for axis in (-2, -3)[: 1 + (variable.type.base == "matrix")]:
             shaped -= shaped.mean(axis=axis, keepdims=True)
     elif kind.endswith("ordered"):
-        cells = blocks(world, variable) - offset
+        cells = blocks(env, variable) - offset
         # Sorting is exact for identical priors. Unlike ones are drawn again until they come out in order.
-        alike = len(rows) == 1 and all(_alike(factor, cells.shape, world) for factor in rows)
+        alike = len(rows) == 1 and all(_alike(factor, cells.shape, env) for factor in rows)
         for _ in range(0 if alike or any(factor.kind == "improper" for factor in rows) else 10_000):
             disordered = (np.diff(own[cells], axis=1) <= 0).any(axis=1, keepdims=True)
             if not disordered.any():
@@ -96,29 +96,29 @@ def _fill(rows: dict[Factor, Array], world: World, values: dict[Variable, Array]
         own[cells] = np.sort(own[cells], axis=1)
 
 
-def _alike(factor: Factor, shape: tuple[int, ...], world: World) -> bool:
-    arguments = factor.applied.within(world).arguments if factor.applied else []
+def _alike(factor: Factor, shape: tuple[int, ...], env: Environment) -> bool:
+    arguments = factor.applied.within(env).arguments if factor.applied else []
     return not any(
         np.ptp(view.values()[np.argsort(factor.ids[:, 0])].reshape(*shape, -1), axis=1).any() for view in arguments
     )
 
 
-def _draw(factor: Factor, rows: Array, world: World, rng: np.random.Generator) -> Array:
+def _draw(factor: Factor, rows: Array, env: Environment, rng: np.random.Generator) -> Array:
     """(rows, cells, draws)."""
-    shape, kind = (len(rows), factor.ids.shape[1], world.width), kind_of(factor.variable)
+    shape, kind = (len(rows), factor.ids.shape[1], env.width), kind_of(factor.variable)
     if factor.kind == "mixture" or (
         factor.kind == "improper" and kind not in ("", "ordered", "positive_ordered", "sum_to_zero")
     ):
         raise Unknown(f"draws from the prior of `{factor.variable.name}`")
     if factor.applied and factor.applied.use.rule.ranks[0]:
         try:
-            return np.moveaxis(_multivariate(factor.applied.take(rows).within(world), shape, rng), 1, -1).reshape(shape)
+            return np.moveaxis(_multivariate(factor.applied.take(rows).within(env), shape, rng), 1, -1).reshape(shape)
         except ValueError:
             raise Unknown(f"draws of `{factor.variable.name}` from a prior with invalid arguments") from None
     if factor.kind == "flat" and kind:
         return np.moveaxis(_uniform_on(kind, shape, rng), 1, -1).reshape(shape)
     uniform, path = rng.random(shape[::2]), _path(factor, rows)
-    low, high = bounds(world, factor.variable, path.ids - world.offsets[factor.variable])
+    low, high = bounds(env, factor.variable, path.ids - env.offsets[factor.variable])
     if factor.integral and factor.integral.quantile:
         return factor.integral.quantile(uniform)[:, None]
     if factor.applied is None:
@@ -126,22 +126,22 @@ def _draw(factor: Factor, rows: Array, world: World, rng: np.random.Generator) -
             rng.normal(size=uniform.shape) * np.where(np.isfinite(low + high), 1, 10 ** (uniform - 0.5)), low, high
         )
         return (low + uniform * (high - low) if factor.kind == "flat" else wide)[:, None]
-    applied = factor.applied.take(rows).within(world)
-    law, (first, last), (low, high) = applied.law(), applied.window(), image(path, world) or (low, high)
+    applied = factor.applied.take(rows).within(env)
+    law, (first, last), (low, high) = applied.law(), applied.window(), image(path, env) or (low, high)
     low, high = np.maximum(low, first), np.minimum(high, last)
     upper = law.sf(low) < 0.5
     x = law.ppf(law.cdf(low) + uniform * (law.cdf(high) - law.cdf(low)))
     if upper.any():
         x = np.where(upper, law.isf(law.sf(high) + uniform * (law.sf(low) - law.sf(high))), x)
     for step in reversed(path.steps):
-        x = step.backward(x, world)
+        x = step.backward(x, env)
     return x[:, None]
 
 
 def _argument(view: View, k: int) -> Array:
     """(rows, draws, ...), with the argument's own dimensions last."""
     values = view.elements()[1].values()
-    shaped = np.broadcast_to(values, (len(values), view.world.width)).reshape(
+    shaped = np.broadcast_to(values, (len(values), view.env.width)).reshape(
         view.n, *[k] * (view.expr.type.rank - len(view.at)), -1
     )
     return np.moveaxis(shaped, -1, 1)

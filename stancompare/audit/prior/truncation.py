@@ -3,9 +3,10 @@
 import numpy as np
 
 from stancompare.arrays import Array
-from stancompare.audit.doubts import Doubt, cell_names, named
+from stancompare.audit.doubts import Doubt
 from stancompare.audit.likelihood.windows import Match
 from stancompare.audit.suggestions import bounded_declaration, log_above, number, operands, truncation
+from stancompare.findings import Code
 from stancompare.language import syntax as s
 from stancompare.symbolic.dependence import parameters_of, varying
 from stancompare.symbolic.distributions import Argument
@@ -13,21 +14,22 @@ from stancompare.symbolic.evaluate import Applied
 from stancompare.symbolic.functions import INF, UNARY
 from stancompare.symbolic.graph import Variable, call, calls_of, free_loops, varies
 from stancompare.symbolic.intervals import Ranges
+from stancompare.symbolic.names import cell_names, named
 from stancompare.symbolic.random_points import bounds, same
 from stancompare.symbolic.terms import Term
 from stancompare.symbolic.transforms import MONOTONE, Path
-from stancompare.symbolic.views import View, World
+from stancompare.symbolic.views import Environment, View
 
 
-def limits(path: Path, world: World) -> list[View]:
+def limits(path: Path, env: Environment) -> list[View]:
     """The declared bounds of a path's cells."""
-    declared, positions = path.variable.declared, path.ids - world.offsets[path.variable]
-    return [world.cells(path.variable, positions, bound) for bound in (declared.lower, declared.upper) if bound]
+    declared, positions = path.variable.declared, path.ids - env.offsets[path.variable]
+    return [env.cells(path.variable, positions, bound) for bound in (declared.lower, declared.upper) if bound]
 
 
-def image(path: Path, world: World) -> tuple[Array, Array] | None:
+def image(path: Path, env: Environment) -> tuple[Array, Array] | None:
     """The range of the variate as each cell runs between its bounds; None unless the map is one to one there."""
-    low, high = bounds(world, path.variable, path.ids - world.offsets[path.variable])
+    low, high = bounds(env, path.variable, path.ids - env.offsets[path.variable])
     for step in path.steps:
         if step.other is None:
             least, most = MONOTONE[step.name].domain or UNARY[step.name].domain
@@ -36,12 +38,12 @@ def image(path: Path, world: World) -> tuple[Array, Array] | None:
         elif step.may_flip and (np.isfinite(low).any() or np.isfinite(high).any()):
             return None
         with np.errstate(all="ignore"):
-            ends = step.forward(low, world), step.forward(high, world)
+            ends = step.forward(low, env), step.forward(high, env)
         low, high = np.minimum(*ends), np.maximum(*ends)
     return low, high
 
 
-def log_kept(term: Term, path: Path, trial: World, renormalised: list[Match]) -> Array:
+def log_kept(term: Term, path: Path, trial: Environment, renormalised: list[Match]) -> Array:
     """For each cell of a path, the log mass of its density between its bounds, which must not depend on parameters."""
     assert term.applied is not None
     applied = term.applied.take(path.rows).within(trial)
@@ -55,7 +57,7 @@ def log_kept(term: Term, path: Path, trial: World, renormalised: list[Match]) ->
                 f"`von_mises` repeats for ever, so {cell_names(trial, path.ids)} needs bounds that are 2 pi apart."
             )
             instead = bounded_declaration(path.variable, trial.shapes[path.variable], "lower=-pi(), upper=pi()")
-            raise Doubt("parameter-dependent-cut", message, term.place, instead)
+            raise Doubt(Code.PARAMETER_DEPENDENT_CUT, message, term.place, instead)
         return np.zeros(n)
 
     if _may_close(applied) or _may_collapse(applied):
@@ -63,7 +65,7 @@ def log_kept(term: Term, path: Path, trial: World, renormalised: list[Match]) ->
             f"For some values of the parameters, the limits or the scale of the prior of {cell_names(trial, path.ids)} "
             "may leave it no range. Declare bounds that rule those out."
         )
-        raise Doubt("rejected-mass", message, term.place)
+        raise Doubt(Code.REJECTED_MASS, message, term.place)
 
     moving_bounds = _any_varying([*limits(path, trial), *(step.other for step in path.steps if step.other)], n)
     moving_law = _any_varying(applied.arguments + applied.limits, n)
@@ -93,7 +95,7 @@ def log_kept(term: Term, path: Path, trial: World, renormalised: list[Match]) ->
     return kept
 
 
-def kept_by_parent(term: Term, path: Path, world: World) -> View | None:
+def kept_by_parent(term: Term, path: Path, env: Environment) -> View | None:
     """The log mass, where a parameter bounds a fixed distribution: `real<lower=a> b; b ~ normal(0, 1);`.
 
     That orders two priors. It cannot be censoring, whose limit is data and whose distribution has the parameters.
@@ -110,8 +112,8 @@ def kept_by_parent(term: Term, path: Path, world: World) -> View | None:
         return s.Call(s.REAL, f"{use.family}_{function}", (end, *arguments))
 
     if len(ends) == 1:
-        return View(world, tail("lccdf" if declared.lower else "lcdf", ends[0]), len(path.ids))
-    return View(world, call("log_diff_exp", tail("lcdf", ends[1]), tail("lcdf", ends[0])), len(path.ids))
+        return View(env, tail("lccdf" if declared.lower else "lcdf", ends[0]), len(path.ids))
+    return View(env, call("log_diff_exp", tail("lcdf", ends[1]), tail("lcdf", ends[0])), len(path.ids))
 
 
 def _may_close(applied: Applied) -> bool:
@@ -123,13 +125,13 @@ def _may_close(applied: Applied) -> bool:
         + [limit] * (limit is not s.NO_LIMIT)
         for end, limit in zip(applied.use.rule.support, applied.use.limits, strict=True)
     )
-    ranges = Ranges(applied.view.world, {})
+    ranges = Ranges(applied.view.env, {})
     return not all(ranges.in_order(low, high) for low in lows for high in highs)
 
 
 def _may_collapse(applied: Applied) -> bool:
     """Whether a clipped scale or width may be exactly 0 over a whole region, which looks to Stan like underflow."""
-    ranges, args = Ranges(applied.view.world, {}), applied.use.call.args
+    ranges, args = Ranges(applied.view.env, {}), applied.use.call.args
     return any(
         kind in ("positive", "above")
         and calls_of(arg, {"fmax", "step", "int_step", "floor", "round"})
@@ -143,27 +145,27 @@ def _any_varying(views: list[View], n: int) -> Array:
 
 
 def _dependent_cut(term: Term, applied: Applied, path: Path, rows: Array) -> Doubt:
-    world = applied.view.world
-    parents = frozenset().union(*map(parameters_of, applied.arguments + applied.limits + limits(path, world)))
+    env = applied.view.env
+    parents = frozenset().union(*map(parameters_of, applied.arguments + applied.limits + limits(path, env)))
     if not parents:
-        message = f"The prior of {cell_names(world, path.ids[rows])} has no mass between its bounds."
-        return Doubt("parameter-dependent-cut", message, term.place)
+        message = f"The prior of {cell_names(env, path.ids[rows])} has no mass between its bounds."
+        return Doubt(Code.PARAMETER_DEPENDENT_CUT, message, term.place)
     return Doubt(
-        "parameter-dependent-cut",
-        f"The bounds of {cell_names(world, path.ids[rows])} cut off a share of its distribution that depends on "
+        Code.PARAMETER_DEPENDENT_CUT,
+        f"The bounds of {cell_names(env, path.ids[rows])} cut off a share of its distribution that depends on "
         f"{named(parents)}. "
         "It could be a prior that lacks its truncation, or a censored observation whose probability must stay.",
         term.place,
-        f"{truncated(term, path, world)}  // if it is a prior\n"
+        f"{truncated(term, path, env)}  // if it is a prior\n"
         f"target += {log_above(applied.use, 'limit')};  // if it is censored: for each one, in place of the parameter",
     )
 
 
-def truncated(term: Term, path: Path, world: World) -> str:
+def truncated(term: Term, path: Path, env: Environment) -> str:
     """The statement with the truncation that its bounds imply."""
     assert term.applied is not None
-    applied, declared = term.applied.take(path.rows).within(world), path.variable.declared
-    (low, high), (first, last) = image(path, world) or (-INF, INF), applied.window()
+    applied, declared = term.applied.take(path.rows).within(env), path.variable.declared
+    (low, high), (first, last) = image(path, env) or (-INF, INF), applied.window()
     ends = []
     for bound, values in ((declared.lower, np.maximum(low, first)), (declared.upper, np.minimum(high, last))):
         if len(distinct := np.unique(values)) == 1:

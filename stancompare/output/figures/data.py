@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from stancompare.arrays import Array
-from stancompare.comparison.pairs import leaves_out_groups, outcome_of, pointwise
+from stancompare.comparison import leaves_out_groups, outcome_of, pointwise
 from stancompare.output.figures.style import (
     GREY,
     INK,

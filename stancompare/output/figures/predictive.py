@@ -6,8 +6,7 @@ from matplotlib.figure import Figure
 from scipy.ndimage import gaussian_filter1d
 
 from stancompare.arrays import Array
-from stancompare.comparison.calibration import GRID, band, counts_below, loo_probabilities
-from stancompare.comparison.combined import replicates
+from stancompare.comparison import GRID, band, counts_below, loo_probabilities, replicates
 from stancompare.output.figures.data import bins, few_counts, with_group
 from stancompare.output.figures.style import (
     GREY,

@@ -2,13 +2,12 @@
 
 import math
 
-from stancompare.audit.doubts import listed
-from stancompare.comparison.pairs import leaves_out_groups, log_evidence
-from stancompare.comparison.verdict import joined
+from stancompare.comparison import leaves_out_groups, log_evidence
 from stancompare.evidence.prior_mc import LEAST_ESS
 from stancompare.output.tables.table import EMPTY, Cell, Table, estimate, number
 from stancompare.records import Comparison, Estimate, LooDifference, ModelResult, Summary
 from stancompare.rounding import NONE, counted, elpd, fixed, measured, probability, ratio, signed, with_error
+from stancompare.wording import joined, listed
 
 METHODS = {"laplace": "Laplace", "laplace_mle": "Laplace MLE", "bic": "BIC", "prior_mc": "prior MC"}
 APPROXIMATE = "* Approximate: a high Pareto k or a large Monte Carlo error remains."

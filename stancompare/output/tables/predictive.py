@@ -2,12 +2,12 @@
 
 import math
 
-from stancompare.comparison.calibration import is_calibrated, loo_probabilities
-from stancompare.comparison.verdict import joined
+from stancompare.comparison import is_calibrated, loo_probabilities
 from stancompare.output.tables.evidence import SUMMARY, Row, ranked, summarised
 from stancompare.output.tables.table import Cell, Table
 from stancompare.records import Comparison
 from stancompare.rounding import NONE, measured, share
+from stancompare.wording import joined
 
 AVERAGE = "(average)"
 EXTREME = 0.01

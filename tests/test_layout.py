@@ -1,0 +1,52 @@
+"""Imports run one way, and each stage is used only through its own interface."""
+
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import stancompare
+
+PACKAGE = Path(stancompare.__file__).parent
+ORDER = [
+    *("arrays", "wording", "rounding", "errors", "language", "findings", "options", "records", "tools", "examples"),
+    *("evidence", "stan", "symbolic", "inputs"),
+    *("audit", "request", "fitting", "validation", "analyses", "comparison"),
+    *("output", "result", "run", "api", "cli", "__main__", "__init__"),
+]
+STAGES = {"request", "audit", "fitting", "validation", "analyses", "comparison"}
+
+
+def imports():
+    """Each import of another part of the package: the file, its own part, and the imported module's name in pieces."""
+    for path in PACKAGE.rglob("*.py"):
+        part = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.ImportFrom) and (node.module or "").split(".")[0] == "stancompare":
+                modules = [node.module.split(".")[1:]] if "." in node.module else [[name.name] for name in node.names]
+                yield from ((path.name, part, module) for module in modules if module[0] != part)
+
+
+def test_each_part_imports_only_the_parts_before_it():
+    assert [(file, module) for file, part, module in imports() if ORDER.index(module[0]) > ORDER.index(part)] == []
+
+
+def test_a_stage_is_imported_only_through_its_interface():
+    assert [(file, module) for file, _, module in imports() if module[0] in STAGES and len(module) > 1] == []
+
+
+def test_the_estimators_know_nothing_of_stan_files_or_display():
+    assert {module[0] for _, part, module in imports() if part == "evidence"} <= {"arrays", "errors", "findings"}
+
+
+def test_no_folder_is_crowded():
+    for folder in {path.parent for path in PACKAGE.rglob("*.py")}:
+        modules = [path for path in folder.glob("*.py") if not path.name.startswith("__")]
+        assert len(modules) <= (10 if folder == PACKAGE else 20), folder
+
+
+def test_the_command_line_starts_without_the_scientific_libraries():
+    script = (
+        "import sys, stancompare.cli; print([name for name in ('numpy', 'scipy', 'pandas') if name in sys.modules])"
+    )
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "[]\n"
