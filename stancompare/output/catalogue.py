@@ -35,17 +35,17 @@ TABLES: dict[str, Callable[..., Table | None]] = {
 }
 # Each with its module, which is imported only when it is needed: matplotlib takes a second.
 FIGURES = {
-    "data": "figures",
-    "sensitivity": "figures_priors",
-    "vary": "figures_priors",
-    "profiles": "figures_priors",
-    "loo_differences": "figures",
-    "pareto_k": "figures",
-    "prior_predictive": "figures_predictive",
-    "posterior_predictive": "figures_predictive",
-    "loo_pit": "figures_predictive",
-    "prediction": "figures_predictive",
-    "shared": "figures_predictive",
+    "data": "figures.data",
+    "sensitivity": "figures.priors",
+    "vary": "figures.priors",
+    "profiles": "figures.priors",
+    "loo_differences": "figures.data",
+    "pareto_k": "figures.data",
+    "prior_predictive": "figures.predictive",
+    "posterior_predictive": "figures.predictive",
+    "loo_pit": "figures.predictive",
+    "prediction": "figures.predictive",
+    "shared": "figures.predictive",
 }
 _NEEDS = {
     "comparison weights": "It needs two models that can be compared.",

@@ -13,7 +13,6 @@ from stancompare.errors import InputError
 from stancompare.output import (
     brief,
     catalogue,
-    figures,
     findings,
     groups,
     markdown,
@@ -23,6 +22,7 @@ from stancompare.output import (
     trust,
     variations,
 )
+from stancompare.output.figures import data as data_figures
 from stancompare.records import Comparison, Groups
 from stancompare.tools.paths import check_writable, user_path
 from stancompare.tools.quarto import quarto
@@ -52,7 +52,7 @@ def document(result: Comparison | Groups, folder: Path) -> str:
     """The report as Quarto Markdown. Its figures are drawn into the folder."""
 
     def drawn(name: str) -> bool:
-        figure = figures.groups(result) if isinstance(result, Groups) else catalogue.draw(result, name)
+        figure = data_figures.groups(result) if isinstance(result, Groups) else catalogue.draw(result, name)
         if figure is not None:
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "Glyph .* missing")

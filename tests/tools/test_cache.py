@@ -111,7 +111,7 @@ def test_a_quarto_on_the_path_must_be_new_enough(monkeypatch, tmp_path, capsys, 
 
 def test_pydantic_must_be_one_that_cmdstanpy_can_import():
     """cmdstanpy declares 2.5, but has a type variable with both a bound and a default, which 2.10 refuses."""
-    project = tomllib.loads((Path(__file__).parents[1] / "pyproject.toml").read_text())["project"]
+    project = tomllib.loads((Path(__file__).parents[2] / "pyproject.toml").read_text())["project"]
     (pydantic,) = (needed for needed in map(Requirement, project["dependencies"]) if needed.name == "pydantic")
     assert "2.10.6" not in pydantic.specifier and metadata.version("pydantic") in pydantic.specifier
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from output import variants
-from predictive.regression import PROGRAM, X, Y, columns, data
+from regression import PROGRAM, X, Y, columns, data
 from scipy import stats
 
 import stancompare

@@ -10,7 +10,7 @@ from stancompare.inputs.fits import read_fit
 from stancompare.request.request import make_request
 from stancompare.tools.cache import cache_dir
 
-STORED = Path(__file__).parent / "output" / "saved" / "format-1"
+STORED = Path(__file__).parents[1] / "output" / "saved" / "format-1"
 
 
 @pytest.fixture

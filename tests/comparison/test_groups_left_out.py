@@ -1,7 +1,7 @@
 """Where an entry of `log_lik` holds several observations, the results speak of groups."""
 
 import pytest
-from predictive.regression import PROGRAM, columns, data
+from regression import PROGRAM, columns, data
 
 import stancompare
 from stancompare.output import methods
