@@ -104,6 +104,7 @@ class Code(StrEnum):
     DRAWS_REPAIRED = "draws-repaired"
     FIT_UNCHECKED = "fit-unchecked"
     ANALYSIS_FAILED = "analysis-failed"
+    ANALYSIS_INTERRUPTED = "analysis-interrupted"
 
 
 class Finding(BaseModel):
