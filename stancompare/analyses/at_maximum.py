@@ -17,7 +17,7 @@ def maximum_likelihood(audit: Audit, compiled: Compiled, fit: Fit) -> Mode | str
     """The maximum, or why there is none."""
     if audit.analysis is None or compiled.pointwise is None:
         return "The likelihood could not be parted from the prior."
-    if audit.analysis.found.likelihood.mixes:
+    if audit.analysis.likelihood.mixes:
         return "A mixture's likelihood has no single regular maximum."
     likelihood, points = (
         compiled.likelihood(),
@@ -28,7 +28,7 @@ def maximum_likelihood(audit: Audit, compiled: Compiled, fit: Fit) -> Mode | str
     names = np.array([name.split(".")[0] for name in likelihood.unconstrained_names()], dtype=str)
     if (absent := ~gradients.any(axis=0)).any():
         return f"The likelihood does not depend on {listed(names[absent])}, so it has no single maximum."
-    if likelihood.dimension > audit.analysis.found.likelihood.size:
+    if likelihood.dimension > audit.analysis.likelihood.size:
         return "There are more parameters than observations, so the likelihood has no single maximum."
     start = some[values.argmax()]
     maximum = find_mode(likelihood.value_and_gradient, likelihood.hessian, start, max_steps=25)
@@ -64,7 +64,7 @@ def estimates_at(maximum: Mode | str, audit: Audit, density: Density, bridge: Es
     if isinstance(maximum, str):
         return {"laplace_mle": Estimate(note=maximum), "bic": Estimate(note=maximum)}
     assert audit.analysis is not None
-    likelihood = audit.analysis.found.likelihood
+    likelihood = audit.analysis.likelihood
     on_own_scale = Estimate(log_evidence=bic(maximum, likelihood.size) + likelihood.log_jacobian)
     if audit.correction is None:
         return {"laplace_mle": Estimate(note="It needs a normalised prior."), "bic": on_own_scale}

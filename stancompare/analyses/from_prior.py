@@ -50,7 +50,7 @@ def prior_mean(fitted: Fitted) -> Estimate:
     except Unknown as unknown:
         return Estimate(note=f"It would need {unknown}.")
     mean = prior_mc(fitted.compiled.likelihood().log_density(points))
-    value = mean.log_value + analysis.found.likelihood.log_jacobian
+    value = mean.log_value + analysis.likelihood.log_jacobian
     missed = (
         fitted.usable and abs(value - (bridge.log_evidence or 0)) > 5 * np.hypot(mean.mcse, bridge.mcse or 0) + 1e-9
     )

@@ -98,7 +98,7 @@ def _terms(fitted: Fitted, maximum: Mode) -> LaplaceTerms | None:
     # A built-in's mu and sigma are each standardised by its scale.
     units = 2 * np.log(fitted.model.builtin.scale) if fitted.model.builtin else 0.0
     declared, log_jacobian = declared - units, log_jacobian + units
-    fit = maximum.value + fitted.audit.analysis.found.likelihood.log_jacobian
+    fit = maximum.value + fitted.audit.analysis.likelihood.log_jacobian
     dimension = k / 2 * np.log(2 * np.pi)
     information = log_volume(maximum) - dimension + log_jacobian
     return LaplaceTerms(

@@ -39,7 +39,7 @@ def predict(fitted: Fitted, log_lik: LogLik | None, arrays: Arrays) -> Predictiv
     keep_prior(fitted, prior_points, arrays)
     if analysis is None or outcome is None or len(outcome.names) != 1:
         return Predictive(note="Predictions need one known outcome variable.")
-    env, likelihood = analysis.env, analysis.found.likelihood
+    env, likelihood = analysis.env, analysis.likelihood
     name = "y" if fitted.model.builtin else outcome.names[0]
     variable = next(variable for variable in env.offsets if variable.name == name)
     every = (
@@ -94,7 +94,7 @@ def predict(fitted: Fitted, log_lik: LogLik | None, arrays: Arrays) -> Predictiv
 def _given(fitted: Fitted, name: str, chosen: Array, size: int) -> Simulate | None:
     """The user's own replicates, unless they may be on another scale than the outcome."""
     assert fitted.audit.analysis is not None
-    likelihood = fitted.audit.analysis.found.likelihood
+    likelihood = fitted.audit.analysis.likelihood
     quantities = next(fitted.compiled.quantities(fitted.points[:1]))
     own = next((one for one in (f"{name}_rep", "y_rep") if one in quantities and quantities[one].size == size), None)
     uses = filter(None, map(recognise, walk(share.term.view.expr for share in likelihood.shares)))
@@ -117,7 +117,7 @@ def _derived(fitted: Fitted, cells: Array) -> Simulate:
     assert analysis is not None
     if not analysis.whole_likelihood:
         raise Unknown("a likelihood that is not recognised")
-    likelihood = analysis.found.likelihood
+    likelihood = analysis.likelihood
     chooser = Chooser(np.arange(analysis.env.cell_count), frozenset(variable.name for variable in likelihood.variables))
     origins, rng = sources(likelihood, cells, chooser), np.random.default_rng(fitted.settings.seed)
     # A linear predictor is evaluated term by term, so the draws go in blocks.
@@ -164,7 +164,7 @@ def _from_prior(fitted: Fitted, points: Array | str, simulate: Simulate) -> tupl
     assert fitted.audit.analysis is not None
     if isinstance(points, str):
         return None, [f"There is no prior predictive, since {points}."]
-    if fitted.audit.analysis.found.likelihood.dependent:
+    if fitted.audit.analysis.likelihood.dependent:
         return None, ["Each observation is predicted from the real ones before it, so there is no prior predictive."]
     try:
         values = simulate(points, 0).values

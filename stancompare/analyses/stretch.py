@@ -126,7 +126,7 @@ def distributions(factor: Factor, analysis: Analysis) -> set[str]:
 
 def knobs(analysis: Analysis) -> tuple[list[Knob], list[Variable]]:
     """The priors that can be stretched, and the variables whose priors have no one width."""
-    likelihood = analysis.found.likelihood
+    likelihood = analysis.likelihood
     in_likelihood = frozenset[Variable]().union(*(share.term.reads for share in likelihood.shares))
     missing = {share.term.place for share in likelihood.shares}
     found, others = [], []

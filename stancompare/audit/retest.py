@@ -18,7 +18,7 @@ MOST_POINTS = 40
 
 def has_sums(analysis: Analysis) -> bool:
     """Tell whether the likelihood was passed on a numerical test of a sum that could have been cut off."""
-    terms = [share.term for share in analysis.found.likelihood.shares if share.term.applied is None]
+    terms = [share.term for share in analysis.likelihood.shares if share.term.applied is None]
     return analysis.whole_likelihood and any(calls_of(term.view.expr, {"log_sum_exp", "sum"}) for term in terms)
 
 
@@ -33,7 +33,7 @@ def cut_off_sum(analysis: Analysis, at_draws: Environment, outcome: frozenset[st
     """Give a finding if the likelihood does not add up to 1 at the posterior draws that `at_draws` holds."""
     trial = at_draws.at(at_draws.parameters, at_draws.width, guess=True)
     again = classify(analysis.traced, analysis.env, trial, outcome)
-    if again.likelihood.size == analysis.found.likelihood.size:
+    if again.likelihood.size == analysis.likelihood.size:
         return None
     message = (
         "This likelihood adds up to 1 at moderate values of the parameters, but not everywhere that the posterior "

@@ -16,7 +16,7 @@ from stancompare.audit.prior.record import MassPart, Prior
 from stancompare.audit.rejections import Hazard, check_constants, hazards
 from stancompare.audit.roles import TermRoles, classify
 from stancompare.audit.screening import like_likelihood, screen_kernels
-from stancompare.findings import Code, Finding, Status, finding
+from stancompare.findings import Code, Finding, Status, finding, status_of
 from stancompare.language import syntax as s
 from stancompare.language.flatten import Flat, flatten
 from stancompare.records import Outcome
@@ -49,7 +49,7 @@ class Analysis:
     flat: Flat
     traced: Trace
     env: Environment
-    found: TermRoles
+    likelihood: Likelihood
     prior: Prior
     whole_likelihood: bool
     """Whether the recognised terms are all of the likelihood."""
@@ -59,7 +59,6 @@ class Analysis:
 
 @dataclass(frozen=True)
 class Audit:
-    status: Status
     findings: list[Finding]
     log_prior_mass: float | None = None
     correction: float | None = None
@@ -76,6 +75,10 @@ class Audit:
     trusted: bool = False
     """Whether the status rests on the user's word."""
     analysis: Analysis | None = None
+
+    @property
+    def status(self) -> Status:
+        return status_of(self.findings)
 
 
 def audit(
@@ -102,7 +105,7 @@ def unread(what: str, word: Overrides) -> Audit:
 
 
 def _without_analysis(reason: Finding, word: Overrides) -> Audit:
-    return _trusted(Audit("ok", [reason], 0.0, 0.0)) if word.trusted else Audit("unverified", [reason])
+    return _trusted(Audit([reason], 0.0, 0.0)) if word.trusted else Audit([reason])
 
 
 def _audit(program: s.Program, data: Mapping[str, Array], word: Overrides, stored: Mapping[str, Array]) -> Audit:
@@ -152,10 +155,10 @@ def _audit(program: s.Program, data: Mapping[str, Array], word: Overrides, store
         improper_finding(one, env, one.variable in bounded) for one in unshared
     ]
     outcome = likelihood.outcome() if whole else _declared_outcome(found, traced, word)
-    result = Audit("unverified", findings, outcome=outcome, wants_stored=found.wants_stored)
-    result = replace(result, analysis=Analysis(flat, traced, env, found, prior, whole, rest))
+    result = Audit(findings, outcome=outcome, wants_stored=found.wants_stored)
+    result = replace(result, analysis=Analysis(flat, traced, env, likelihood, prior, whole, rest))
     if any(one.variable not in bounded for one in unshared):
-        return replace(result, status="undefined")
+        return result
     if findings and not word.trusted:
         return result
 
@@ -172,7 +175,6 @@ def _audit(program: s.Program, data: Mapping[str, Array], word: Overrides, store
         findings, made = [doubt], correction(pieces, constants, likelihood, keep_constants=True)
     result = replace(
         result,
-        status="relative" if shared else "ok",
         findings=findings + made.findings + notes,
         log_prior_mass=None if shared else made.log_prior_mass,
         correction=made.total,

@@ -113,7 +113,7 @@ def _recorded(analysis: Analysis) -> tuple[Ledger, Pointwise | None]:
     ledger, derived = Ledger(analysis.env), None
     if analysis.whole_likelihood:
         with contextlib.suppress(Unknown):
-            derived = pointwise(analysis.found.likelihood, ledger)
+            derived = pointwise(analysis.likelihood, ledger)
     trial = random_env(analysis.env, analysis.traced.parameters)
     for term in analysis.rest or ():
         try:

@@ -25,9 +25,7 @@ _NUMERICAL = re.compile(r"(?:is|=) (-?inf|-?0|1|-?[\d.]+e-(?:0[6-9]|[1-9]\d+)), 
 
 def withheld(audit: Audit, reason: Finding) -> Audit:
     kept = [found for found in audit.findings if found.level != "corrected"]
-    return replace(
-        audit, status="unverified", findings=[reason, *kept], log_prior_mass=None, correction=None, improper=None
-    )
+    return replace(audit, findings=[reason, *kept], log_prior_mass=None, correction=None, improper=None)
 
 
 def verdicts(density: Density, draws: Array) -> list[str | None]:
@@ -101,7 +99,7 @@ def check_sums(audit: Audit, density: Density, draws: Array, outcome: frozenset[
     analysis = audit.analysis
     if analysis is None or audit.trusted or not density.dimension or not has_sums(analysis):
         return audit
-    at_draws = env_at(analysis, density, outermost(draws, analysis.found.likelihood.size))
+    at_draws = env_at(analysis, density, outermost(draws, analysis.likelihood.size))
     reason = cut_off_sum(analysis, at_draws, outcome)
     if reason is None:
         return audit

@@ -74,5 +74,5 @@ def _of_builtin(result: Audit, model: Builtin) -> Audit:
         update={"names": (name,), "description": result.outcome.description.replace("`y`", f"`{name}`")}
     )
     if ties := model.ties():
-        return replace(result, status="unreliable", findings=[ties], outcome=outcome, correction=None)
+        return replace(result, findings=[ties], outcome=outcome, correction=None)
     return replace(result, findings=result.findings + findings, outcome=outcome)

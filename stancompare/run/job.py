@@ -76,9 +76,8 @@ def run_job(model: Model, settings: Settings, vary: Mapping[str, Sequence[float]
 
 
 def _not_sampled(model: Model, audit: Audit, compiled: Compiled, error: Exception) -> JobResult:
-    status = audit.status if audit.status in ("undefined", "unverified") else "unreliable"
     findings = [finding(Code.SAMPLING_FAILED, compiled.source.explain(str(error))), *audit.findings]
-    return JobResult(model.record(replace(audit, status=status, findings=findings)))
+    return JobResult(model.record(replace(audit, findings=findings)))
 
 
 def _results(fitted: Fitted, vary: Mapping[str, Sequence[float]]) -> JobResult:

@@ -74,7 +74,7 @@ def find_log_lik(
     if audit.outcome is not None and audit.outcome.size >= 2 * len(used):
         notes.append(_by_groups(audit.outcome.size, len(used), place))
     whole = audit.outcome is not None and audit.outcome.size == len(used)
-    transformed = audit.analysis is not None and audit.analysis.found.likelihood.log_jacobian != 0
+    transformed = audit.analysis is not None and audit.analysis.likelihood.log_jacobian != 0
     units = _name(np.arange(len(used)), len(used)) if whole and not transformed else None
     return LogLik(at, [f"log_lik[{unit + 1}]" for unit in used], np.full(len(used), np.nan), units), notes
 
@@ -103,7 +103,7 @@ def _by_groups(observations: int, groups: int, place: Place | None) -> Finding:
 def _derived(
     analysis: Analysis, compiled: Compiled, finest: Pointwise, points: Array, given: Array | None, place: Place | None
 ) -> tuple[LogLik | None, list[Finding]]:
-    env, likelihood = analysis.env, analysis.found.likelihood
+    env, likelihood = analysis.env, analysis.likelihood
     terms = np.vstack(list(compiled.terms(points)))
     candidates = (finest.grouped(groups) for groups in _groupings(env, finest.cells))
     chosen: Pointwise | None = next(candidates)
@@ -175,7 +175,7 @@ def _groupings(env: Environment, cells: Array) -> Iterator[Array]:
 
 def _units_of_observations(analysis: Analysis, finest: Pointwise, chosen: Pointwise) -> Array:
     """Give the unit that holds each observation, in the data's order, or -1 if it is never left out."""
-    likelihood = analysis.found.likelihood
+    likelihood = analysis.likelihood
     unit_of_slot = dict(zip(chosen.slots.tolist(), chosen.units.tolist(), strict=True))
     unit = np.full(len(finest.cells), -1)
     unit[finest.units] = [unit_of_slot.get(slot, -1) for slot in finest.slots.tolist()]
@@ -188,7 +188,7 @@ def _units_of_observations(analysis: Analysis, finest: Pointwise, chosen: Pointw
 def _partition(analysis: Analysis, units: Array, count: int) -> str:
     """Equal for two models with one outcome exactly when their units hold the same cells."""
     # Programs may declare their variables in different orders, which would pair the wrong units.
-    names = [variable.name for variable, _ in analysis.env.variable_of(analysis.found.likelihood.ids)]
+    names = [variable.name for variable, _ in analysis.env.variable_of(analysis.likelihood.ids)]
     return _name(units, count) + ",".join(names) * (len(names) > 1)
 
 
