@@ -1,7 +1,8 @@
 """One model of a comparison, ready to be sent to a worker: its program, its data and the user's word."""
 
+import hashlib
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, is_dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,19 @@ class Model:
     """Draws that the user already has. Such a model is never sampled."""
     aliases: Mapping[str, str] = field(default_factory=dict)
     """For a variable from a table, the name that its columns go by in the whole comparison."""
+    averaged: tuple[str, ...] = ()
+    """The quantities that are averaged over the models unasked, if every model lists them."""
+    variable_data: bool = True
+
+    @property
+    def constants(self) -> Mapping[str, Any]:
+        """The data that --vary may name."""
+        return self.data if self.variable_data else {}
+
+    @property
+    def checksum(self) -> str:
+        """A digest of every field, so two models with the same checksum give the same results."""
+        return hashlib.sha256(repr(_contents(self)).encode()).hexdigest()
 
     @property
     def may_sample(self) -> bool:
@@ -61,6 +75,24 @@ class Model:
             names = tuple(sorted(self.aliases.get(name, name) for name in outcome.names))
             outcome = outcome.model_copy(update={"names": names})
         return ModelResult(evidence=evidence, findings=audit.findings, outcome=outcome, program=self.text)
+
+
+def _contents(value: Any) -> Any:
+    """Turn a value into plain ones whose `repr` leaves nothing out, and is the same in every process."""
+    if is_dataclass(value):
+        return {part.name: _contents(getattr(value, part.name)) for part in fields(value)}
+    match value:
+        case np.ndarray() if value.dtype != object:
+            return value.dtype.str, value.shape, hashlib.sha256(value.tobytes()).hexdigest()
+        case np.ndarray():
+            return _contents(value.tolist())
+        case Mapping():
+            return {key: _contents(item) for key, item in value.items()}
+        case list() | tuple():
+            return [_contents(item) for item in value]
+        case set() | frozenset():
+            return sorted(value)
+    return value
 
 
 def _of_builtin(result: Audit, model: Builtin) -> Audit:

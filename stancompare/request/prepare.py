@@ -103,7 +103,8 @@ def prepare(
     for name, source in sources.items():
         text, tree = paths[name].read_text(encoding="utf-8-sig", errors="replace"), _read(source, _setting())[0]
         if name in builtins:
-            models.append(Model(name, text, source, tree, builtins[name].data(), Overrides(), builtins[name]))
+            model = Model(name, text, source, tree, builtins[name].data(), Overrides(), builtins[name])
+            models.append(replace(model, averaged=("mu",), variable_data=False))
             continue
         values, remarks = _program_data(programs[name], datas[name], tables.get(name), matches[name], given[name])
         word = Overrides(frozenset(declared.outcome), frozenset(declared.shared_improper), name in declared.trust)
