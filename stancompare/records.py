@@ -175,6 +175,8 @@ class ModelResult(Record):
     parameters: dict[str, Summary] = {}
     dimension: int | None = None
     program: str = ""
+    file: str | None = None
+    """The program as it was named: the name of its file, or of the built-in model."""
     prior: str | None = None
     """In words, for a built-in model."""
     priors: list[PriorVariants] | None = []
