@@ -14,7 +14,7 @@ import scipy
 from scipy.special import expit, logit
 
 from stancompare.arrays import Array
-from stancompare.audit import Analysis, Factor
+from stancompare.audit import Analysis, Factor, FactorKind
 from stancompare.language import syntax as s
 from stancompare.symbolic.canonical import Unknown
 from stancompare.symbolic.distributions import log_probability
@@ -135,7 +135,7 @@ def knobs(analysis: Analysis) -> tuple[list[Knob], list[Variable]]:
         views = factor.applied.arguments + factor.applied.limits if factor.applied else []
         parents = {parent for view in views for parent in reads(view.expr) if parent.parameter}
         if (
-            factor.kind == "improper"
+            factor.kind is FactorKind.IMPROPER
             or factor.place in missing
             or parents - in_likelihood
             or _non_centred(factor, analysis)
@@ -146,7 +146,9 @@ def knobs(analysis: Analysis) -> tuple[list[Knob], list[Variable]]:
         )
         plain = not declared.constraint or (declared.constraint.endswith("ordered") and whole)
         moving = variable in parents or any(map(varies, filter(None, (declared.lower, declared.upper))))
-        lawful = factor.kind == "flat" or (factor.applied is not None and factor.applied.use.rule.law is not None)
+        lawful = factor.kind is FactorKind.FLAT or (
+            factor.applied is not None and factor.applied.use.rule.law is not None
+        )
         if plain and lawful and not moving and not factor.steps:
             found.append(Knob(factor))
         else:

@@ -2,7 +2,7 @@
 
 from stancompare.audit.likelihood.pointwise import Ledger, Pointwise, pointwise
 from stancompare.audit.likelihood.simulate import Replicates, infinite_variance, replicate, sources
-from stancompare.audit.prior.record import Factor
+from stancompare.audit.prior.record import Factor, FactorKind
 from stancompare.audit.prior.simulate import prior_draws
 from stancompare.audit.retest import cut_off_sum, has_sums, outermost
 from stancompare.audit.run import Analysis, Audit, Overrides, audit, unread
@@ -11,6 +11,7 @@ __all__ = [
     "Analysis",
     "Audit",
     "Factor",
+    "FactorKind",
     "Ledger",
     "Overrides",
     "Pointwise",

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from stancompare.audit.doubts import Doubt
-from stancompare.audit.prior.record import Prior
+from stancompare.audit.prior.record import FactorKind, Prior
 from stancompare.findings import Code
 from stancompare.language import syntax as s
 from stancompare.symbolic.canonical import Unknown
@@ -143,7 +143,7 @@ def _supports(prior: Prior) -> dict[Variable, Range]:
     for factor in prior.factors:
         low, high = supports.get(factor.variable, (INF, -INF))
         ends: Range = -INF, INF
-        if factor.kind == "density" and factor.applied and not factor.steps:
+        if factor.kind is FactorKind.DENSITY and factor.applied and not factor.steps:
             moving = any(
                 varies(factor.applied.use.call.args[1 + end.position])
                 for end in factor.applied.use.rule.support

@@ -60,6 +60,13 @@ class Term:
         return self.view.n
 
     @property
+    def call(self) -> Applied:
+        """The calls of a distribution, for a term that is known to be one."""
+        if self.applied is None:
+            raise TypeError(f"`{self.place.text}` is not a call of a distribution")
+        return self.applied
+
+    @property
     def origin(self) -> Origin | None:
         return getattr(self.view.expr, "origin", None)
 

@@ -8,7 +8,7 @@ from scipy import special
 from stancompare.arrays import Array
 from stancompare.audit.doubts import Doubt
 from stancompare.audit.likelihood.windows import Match
-from stancompare.audit.prior.record import Factor, Improper, MassPart, Prior
+from stancompare.audit.prior.record import Factor, FactorKind, Improper, MassPart, Prior
 from stancompare.audit.prior.truncation import log_kept
 from stancompare.audit.roles import StatedPrior
 from stancompare.audit.suggestions import usual_prior
@@ -82,7 +82,7 @@ def _improper(prior: Prior, variable: Variable, ids: Array, *, shareable: bool =
     prior.improper.append(
         Improper(variable, ids.ravel(), Code.NO_PRIOR, "has no prior", variable.declared.place, shape)
     )
-    prior.factors.append(Factor("improper", variable, ids.reshape(-1, 1)))
+    prior.factors.append(Factor(FactorKind.IMPROPER, variable, ids.reshape(-1, 1)))
 
 
 def _without_statement(prior: Prior, variable: Variable, bare: Array, shape: tuple[int, ...]) -> None:
@@ -110,7 +110,7 @@ def _without_statement(prior: Prior, variable: Variable, bare: Array, shape: tup
             Code.CONSTRAINED_TYPE, float(len(bare) * log_volume), reason, variable.declared.place, instead, variable
         )
     )
-    prior.factors.append(Factor("flat", variable, bare))
+    prior.factors.append(Factor(FactorKind.FLAT, variable, bare))
 
 
 def _own_density(prior: Prior, variable: Variable, stated: list[StatedPrior], every: Array) -> None:
@@ -123,7 +123,9 @@ def _own_density(prior: Prior, variable: Variable, stated: list[StatedPrior], ev
         ids = one.path.ids[np.argsort(one.path.rows, kind="stable")].reshape(len(rows), -1)
         if not set(map(tuple, ids.tolist())) <= set(map(tuple, every.tolist())):
             raise _unusual(variable, stated)
-        prior.factors.append(Factor("density", variable, ids, one.term.applied.take(rows), place=one.term.place))
+        prior.factors.append(
+            Factor(FactorKind.DENSITY, variable, ids, one.term.applied.take(rows), place=one.term.place)
+        )
 
 
 def _identical(stated: list[StatedPrior], every: Array, trial: Environment) -> Array:
@@ -164,7 +166,7 @@ def _ordered(
     for one in stated:
         assert one.term.applied is not None
         applied = one.term.applied.take(one.path.rows)
-        prior.factors.append(Factor("density", variable, one.path.ids[:, None], applied, place=one.term.place))
+        prior.factors.append(Factor(FactorKind.DENSITY, variable, one.path.ids[:, None], applied, place=one.term.place))
 
 
 def _log_in_order(variable: Variable, cells: Array, stated: list[StatedPrior], trial: Environment) -> float:
@@ -223,6 +225,6 @@ def _sum_to_zero(prior: Prior, variable: Variable, stated: list[StatedPrior], ev
                 moving = varying(part.view)
                 log_mass += part.take(~moving).values(trial)[:, 0].sum()
                 prior.leftovers += [part.take(moving)] if moving.any() else []
-        prior.factors.append(Factor("density", variable, one.path.ids[:, None], applied, place=one.term.place))
+        prior.factors.append(Factor(FactorKind.DENSITY, variable, one.path.ids[:, None], applied, place=one.term.place))
     reason = f"`{variable.name}` sums to zero, so it has more normal densities than free values."
     prior.pieces.append(MassPart(Code.CONSTRAINED_TYPE, float(log_mass), reason, stated[0].term.place))

@@ -6,7 +6,7 @@ import numpy as np
 
 from stancompare.arrays import Array
 from stancompare.audit.ambiguity import may_be_measurement
-from stancompare.audit.prior.record import Factor, MassPart, Prior
+from stancompare.audit.prior.record import Factor, FactorKind, MassPart, Prior
 from stancompare.audit.roles import TermRoles
 from stancompare.findings import Code
 from stancompare.language import syntax as s
@@ -49,7 +49,7 @@ def settle_gaussian(prior: Prior, found: TermRoles, *, named_outcome: bool) -> f
     prior.pieces.append(MassPart(Code.INTEGRATED_PRIOR, log_mass, reason, ties[0].place, alone=variables[0]))
     for variable in variables:
         cells = env.offsets[variable] + np.arange(env.size(variable))
-        prior.factors.append(Factor("mixture", variable, cells[:, None], place=ties[0].place))
+        prior.factors.append(Factor(FactorKind.UNDRAWABLE, variable, cells[:, None], place=ties[0].place))
     return tied
 
 

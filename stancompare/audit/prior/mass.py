@@ -21,7 +21,7 @@ from stancompare.audit.prior.kernels import Kernel, may_overflow, on_one_cell, s
 from stancompare.audit.prior.linear import settle_gaussian
 from stancompare.audit.prior.multivariate import multivariate_factors
 from stancompare.audit.prior.quadrature import Quadrature, integrate
-from stancompare.audit.prior.record import Factor, Improper, MassPart, Prior
+from stancompare.audit.prior.record import Factor, FactorKind, Improper, MassPart, Prior
 from stancompare.audit.prior.truncation import image, kept_by_parent, limits, log_kept, truncated
 from stancompare.audit.roles import StatedPrior, TermRoles
 from stancompare.audit.suggestions import number, on_each_cell
@@ -111,7 +111,11 @@ class _Mass:
 
     def check_order(self) -> None:
         # A cell that was integrated numerically stands alone, whatever its densities read of it.
-        alone = [factor.ids.ravel() for factor in self.prior.factors if factor.kind in ("remainder", "improper")]
+        alone = [
+            factor.ids.ravel()
+            for factor in self.prior.factors
+            if factor.kind in (FactorKind.REMAINDER, FactorKind.IMPROPER)
+        ]
         skipped = np.concatenate([np.zeros(0, np.int64), *alone])
         kept = [np.flatnonzero(~np.isin(need.ids, skipped)) for need in self.prior.needs]
         needs = [
@@ -152,7 +156,7 @@ class _Mass:
         reason = f"The mixture prior of {cell_names(self.env, form.ids)} does not integrate to 1 between its bounds."
         self.prior.pieces.append(MassPart(Code.CUT_PRIOR, float(form.log_mass[:, 0].sum()), reason, term.place))
         for variable, own in self.env.variable_of(form.ids):
-            self.prior.factors.append(Factor("mixture", variable, form.ids[own, None], place=term.place))
+            self.prior.factors.append(Factor(FactorKind.MIXTURE, variable, form.ids[own, None], place=term.place))
 
     def leave_factors(
         self, variable: Variable, stated: list[StatedPrior]
@@ -254,7 +258,7 @@ class _Mass:
             self.prior.pieces.append(
                 MassPart(Code.BOUNDS_ONLY, float(log_mass), reason, place, instead if alike else None, variable)
             )
-            self.prior.factors.append(Factor("flat", variable, cells[own, None]))
+            self.prior.factors.append(Factor(FactorKind.FLAT, variable, cells[own, None]))
         if (own := flat & ~bounded).any():
             shape = None if moving[own].any() else _shape(low[own, 0], high[own, 0], np.zeros((own.sum(), POINTS.size)))
             self.improper(
@@ -263,7 +267,7 @@ class _Mass:
 
     def improper(self, improper: Improper) -> None:
         self.prior.improper.append(improper)
-        self.prior.factors.append(Factor("improper", improper.variable, improper.ids[:, None]))
+        self.prior.factors.append(Factor(FactorKind.IMPROPER, improper.variable, improper.ids[:, None]))
 
     def exact(self, term: Term, path: Path, constant: float) -> None:
         assert term.applied is not None
@@ -281,7 +285,7 @@ class _Mass:
             )
             applied = term.applied.take(path.rows)
             self.prior.factors.append(
-                Factor("density", path.variable, path.ids[:, None], applied, path.steps, place=term.place)
+                Factor(FactorKind.DENSITY, path.variable, path.ids[:, None], applied, path.steps, place=term.place)
             )
         reason = f"The prior of {names} is stated on a transform of it, or with a constant factor."
         self.prior.pieces.append(MassPart(Code.TRANSFORMED_PRIOR, float(constant), reason, term.place))
@@ -335,7 +339,7 @@ class _Mass:
             else:
                 log_mass += own.sum() * integral.log_mass
                 self.prior.factors.append(
-                    Factor("remainder", variable, cells[own, None], integral=integral, place=place)
+                    Factor(FactorKind.REMAINDER, variable, cells[own, None], integral=integral, place=place)
                 )
         bounding = any(
             kernel.sources is not None and np.isin(kernel.sources, np.flatnonzero(self.handed_up)).any()

@@ -4,7 +4,7 @@ import numpy as np
 
 from stancompare.arrays import Array
 from stancompare.audit.doubts import Doubt
-from stancompare.audit.prior.record import Factor
+from stancompare.audit.prior.record import Factor, FactorKind
 from stancompare.audit.prior.truncation import image
 from stancompare.audit.roles import StatedPrior
 from stancompare.findings import Code
@@ -36,11 +36,11 @@ def multivariate_factors(term: Term, path: Path, stated: list[StatedPrior], tria
     for own in (own for own in paths(elements) if not own.steps):
         ids[own.rows] = own.ids
     if (ids < 0).any() or np.ptp(np.bincount(row)):
-        return [Factor("mixture", path.variable, path.ids[:, None], place=term.place)]
+        return [Factor(FactorKind.UNDRAWABLE, path.variable, path.ids[:, None], place=term.place)]
     ids = ids.reshape(len(rows), -1)
     leads = np.flatnonzero(np.isin(ids[:, 0], path.ids))
     factors = [
-        Factor("density", path.variable, ids[leads], applied.take(leads), place=term.place),
-        Factor("part", path.variable, np.setdiff1d(path.ids, ids[leads])[:, None], place=term.place),
+        Factor(FactorKind.DENSITY, path.variable, ids[leads], applied.take(leads), place=term.place),
+        Factor(FactorKind.PART, path.variable, np.setdiff1d(path.ids, ids[leads])[:, None], place=term.place),
     ]
     return [factor for factor in factors if len(factor.ids)]

@@ -1,6 +1,7 @@
 """The record of a program's prior: its factors, and the pieces of its total mass."""
 
 from dataclasses import dataclass, field
+from enum import Enum, auto
 
 from stancompare.arrays import Array
 from stancompare.audit.prior.quadrature import Quadrature
@@ -27,13 +28,23 @@ class MassPart:
     """It holds only if no unknown term is this variable's prior."""
 
 
+class FactorKind(Enum):
+    """The form of a factor, which decides how it is drawn from."""
+
+    DENSITY = auto()  # one of Stan's distributions
+    FLAT = auto()  # uniform between bounds, or over a constrained type
+    REMAINDER = auto()  # kernels that were integrated numerically
+    IMPROPER = auto()
+    PART = auto()  # cells that are drawn within another factor's vector
+    MIXTURE = auto()  # proper, but draws from a mixture are not implemented
+    UNDRAWABLE = auto()  # proper, but with no known way to draw from it
+
+
 @dataclass(frozen=True, eq=False)
 class Factor:
     """The normalised distribution of some cells, given those before them."""
 
-    kind: str
-    """`density`, `flat`, `remainder`, `improper`, `part` for cells that another factor's vector holds, or
-    `mixture` for any that cannot be drawn from."""
+    kind: FactorKind
     variable: Variable
     ids: Array
     """One row for each draw from it: (rows, cells)."""

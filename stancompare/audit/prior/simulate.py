@@ -5,7 +5,7 @@ import scipy
 
 from stancompare.arrays import Array
 from stancompare.audit.prior.constrained import blocks, kind_of
-from stancompare.audit.prior.record import Factor, Prior
+from stancompare.audit.prior.record import Factor, FactorKind, Prior
 from stancompare.audit.prior.truncation import image, limits
 from stancompare.symbolic.canonical import Unknown
 from stancompare.symbolic.dependence import NONE, latest
@@ -21,7 +21,7 @@ def prior_draws(prior: Prior, env: Environment, parameters: list[Variable], n: i
     values = {variable: np.full((env.size(variable), n), np.nan) for variable in parameters}
     waiting = {variable: np.zeros(env.size(variable)) for variable in parameters}
     env = env.at(values, n)
-    groups = _groups([factor for factor in prior.factors if factor.kind != "part"])
+    groups = _groups([factor for factor in prior.factors if factor.kind is not FactorKind.PART])
     pending = {factor: np.arange(len(factor.ids)) for group in groups for factor in group}
     while any(map(len, pending.values())):
         before = sum(map(len, pending.values()))
@@ -85,13 +85,13 @@ def _fill(rows: dict[Factor, Array], env: Environment, values: dict[Variable, Ar
         cells = blocks(env, variable) - offset
         # Sorting is exact for identical priors. Unlike ones are drawn again until they come out in order.
         alike = len(rows) == 1 and all(_alike(factor, cells.shape, env) for factor in rows)
-        for _ in range(0 if alike or any(factor.kind == "improper" for factor in rows) else 10_000):
+        for _ in range(0 if alike or any(factor.kind is FactorKind.IMPROPER for factor in rows) else 10_000):
             disordered = (np.diff(own[cells], axis=1) <= 0).any(axis=1, keepdims=True)
             if not disordered.any():
                 break
             own[cells] = np.where(disordered, draw({variable: own.copy()})[cells], own[cells])
         else:
-            if not alike and all(factor.kind != "improper" for factor in rows):
+            if not alike and all(factor.kind is not FactorKind.IMPROPER for factor in rows):
                 raise Unknown(f"draws of `{variable.name}` that are in order")
         own[cells] = np.sort(own[cells], axis=1)
 
@@ -106,8 +106,8 @@ def _alike(factor: Factor, shape: tuple[int, ...], env: Environment) -> bool:
 def _draw(factor: Factor, rows: Array, env: Environment, rng: np.random.Generator) -> Array:
     """(rows, cells, draws)."""
     shape, kind = (len(rows), factor.ids.shape[1], env.width), kind_of(factor.variable)
-    if factor.kind == "mixture" or (
-        factor.kind == "improper" and kind not in ("", "ordered", "positive_ordered", "sum_to_zero")
+    if factor.kind in (FactorKind.MIXTURE, FactorKind.UNDRAWABLE) or (
+        factor.kind is FactorKind.IMPROPER and kind not in ("", "ordered", "positive_ordered", "sum_to_zero")
     ):
         raise Unknown(f"draws from the prior of `{factor.variable.name}`")
     if factor.applied and factor.applied.use.rule.ranks[0]:
@@ -115,7 +115,7 @@ def _draw(factor: Factor, rows: Array, env: Environment, rng: np.random.Generato
             return np.moveaxis(_multivariate(factor.applied.take(rows).within(env), shape, rng), 1, -1).reshape(shape)
         except ValueError:
             raise Unknown(f"draws of `{factor.variable.name}` from a prior with invalid arguments") from None
-    if factor.kind == "flat" and kind:
+    if factor.kind is FactorKind.FLAT and kind:
         return np.moveaxis(_uniform_on(kind, shape, rng), 1, -1).reshape(shape)
     uniform, path = rng.random(shape[::2]), _path(factor, rows)
     low, high = bounds(env, factor.variable, path.ids - env.offsets[factor.variable])
@@ -125,7 +125,7 @@ def _draw(factor: Factor, rows: Array, env: Environment, rng: np.random.Generato
         wide = within(
             rng.normal(size=uniform.shape) * np.where(np.isfinite(low + high), 1, 10 ** (uniform - 0.5)), low, high
         )
-        return (low + uniform * (high - low) if factor.kind == "flat" else wide)[:, None]
+        return (low + uniform * (high - low) if factor.kind is FactorKind.FLAT else wide)[:, None]
     applied = factor.applied.take(rows).within(env)
     law, (first, last), (low, high) = applied.law(), applied.window(), image(path, env) or (low, high)
     low, high = np.maximum(low, first), np.minimum(high, last)
