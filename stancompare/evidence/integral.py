@@ -102,6 +102,8 @@ def _integrate(
 
     while True:
         shares = special.softmax([solution.log_integral for solution in solutions])
+        if not np.isfinite(shares).all():
+            return None
         variances = (shares * [solution.mcse for solution in solutions]) ** 2
         mcse, worst = float(np.sqrt(variances.sum() + doubt**2)), int(variances.argmax())
         hopeless = bool(problems) or variances.sum() < doubt**2 / 4

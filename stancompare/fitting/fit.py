@@ -19,7 +19,7 @@ from stancompare.evidence.integral import Integral, Problem, coverage_problems, 
 from stancompare.evidence.laplace import Mode
 from stancompare.evidence.modes import squared_distance
 from stancompare.evidence.survey import MINOR, Survey, survey
-from stancompare.findings import Code, Finding
+from stancompare.findings import Code, Finding, status_of
 from stancompare.fitting.retry import at_mode, next_plan
 from stancompare.fitting.stuck_chains import in_rounding_noise, sample_untrapped
 from stancompare.options import Settings
@@ -65,11 +65,14 @@ class Fit:
     bridge: Estimate
     """The log integral of the density, from which the prior's mass has still to be taken."""
     laplace: Estimate
-    reliable: bool
-    """Whether the sampler and the estimator passed their checks."""
     findings: list[Finding]
     modes: Sequence[Mode] = ()
-    """Every one that was found, however slight."""
+    """Every mode that was found, however slight."""
+
+    @property
+    def reliable(self) -> bool:
+        """Say whether the sampler and the estimator passed their checks."""
+        return status_of(self.findings) == "ok"
 
 
 @dataclass(frozen=True)
@@ -224,7 +227,7 @@ def _without_parameters(density: Density, settings: Settings) -> Fit:
         reason = density.complaint(np.empty(0)) or f"its log density is {value}"
         raise SamplingFailed(f"The program has no parameters and gives these data no probability: {reason}")
     exact = Estimate(log_evidence=value, mcse=0, note="Exact: the program has no parameters.")
-    return Fit(np.empty((settings.chains, settings.draws, 0)), {}, None, exact, exact, True, [])
+    return Fit(np.empty((settings.chains, settings.draws, 0)), {}, None, exact, exact, [])
 
 
 def _report(
@@ -260,16 +263,7 @@ def _report(
         bridge = _bridge_estimate(attempt, settings.target_mcse)
         laplace = _laplace_estimate(covered, bridge)
     findings = _findings(attempt, attempts, bridge, settings.target_mcse)
-    return Fit(
-        points.reshape(*rows.shape, -1),
-        stats,
-        sampling,
-        bridge,
-        laplace,
-        not attempt.problems,
-        findings,
-        covered.modes.found,
-    )
+    return Fit(points.reshape(*rows.shape, -1), stats, sampling, bridge, laplace, findings, covered.modes.found)
 
 
 def _bridge_estimate(attempt: _Attempt, target_mcse: float) -> Estimate:

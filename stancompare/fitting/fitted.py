@@ -10,7 +10,7 @@ from stancompare.arrays import Array
 from stancompare.audit import Audit
 from stancompare.errors import InputError
 from stancompare.evidence.ratio import LogDensity, Ratio, moment_matched
-from stancompare.findings import Code
+from stancompare.findings import Code, Status, status_of
 from stancompare.fitting.compiled import Compiled, compile_model, full_audit
 from stancompare.fitting.confirm import check_sums, env_at, try_hazards
 from stancompare.fitting.existing import adopt
@@ -52,11 +52,13 @@ class Fitted:
         return self.fit.sampling is None or (self.fit.sampling.ok and not foreign)
 
     @property
+    def status(self) -> Status:
+        return status_of([*self.audit.findings, *self.fit.findings])
+
+    @property
     def usable(self) -> bool:
-        """Whether its evidence can enter a Bayes factor."""
-        return (
-            self.audit.status in ("ok", "relative") and self.fit.reliable and self.fit.bridge.log_evidence is not None
-        )
+        """Say whether the marginal likelihood can enter a Bayes factor."""
+        return self.status in ("ok", "relative")
 
     @property
     def observations(self) -> int:

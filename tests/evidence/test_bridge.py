@@ -173,3 +173,14 @@ def test_a_posterior_that_no_proposal_fits_withholds():
 def test_bad_input(draws, density, message):
     with pytest.raises(ValueError, match=message):
         bridge(draws, density, seed=1)
+
+
+def test_an_estimate_that_fails_after_more_proposal_draws_says_why():
+    target, evaluated = LogGamma(5), []
+
+    def log_density(points):
+        evaluated.append(len(points))
+        return target.log_density(points) if sum(evaluated) < 50_000 else np.full(len(points), np.inf)
+
+    result = bridge(target.chains(np.random.default_rng(1)), log_density, target.gradient, seed=1, target_mcse=1e-9)
+    assert codes(result) == ["poor-overlap"]
