@@ -59,6 +59,10 @@ class Evidence(Record):
     """Whether the status rests on the user's word."""
     estimates: dict[str, Estimate] = {}
 
+    @property
+    def is_given(self) -> bool:
+        return self.status in ("ok", "relative")
+
 
 class Loo(Record):
     status: Literal["ok", "approximate", "unavailable"]

@@ -1,16 +1,15 @@
-"""The record of a whole comparison, from its models' records."""
+"""Build the record of a whole comparison from its models' records."""
 
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from stancompare.comparison import pairs as comparison
+from stancompare.comparison import pairs
 from stancompare.comparison.combined import average, stack
 from stancompare.comparison.model_prior import decision, log_model_prior
 from stancompare.comparison.sensitivity import sensitivity
 from stancompare.comparison.verdict import verdict
-from stancompare.findings import Code, Finding, finding
+from stancompare.findings import Code, Finding, finding, status_of
 from stancompare.options import ModelPrior
 from stancompare.records import Comparison, ModelResult, Run
 from stancompare.wording import listed
@@ -19,105 +18,91 @@ from stancompare.wording import listed
 def assemble(
     models: dict[str, ModelResult], run: Run, notes: list[str], model_prior: ModelPrior, shared: Sequence[str]
 ) -> Comparison:
-    """`shared` names the quantities that mean the same in every model."""
-    models = across_models(models, any_name=bool(run.outcome))
-    groups = comparison.evidence_groups(models, any_name=bool(run.outcome))
-    by_loo = comparison.loo_groups(models, any_name=bool(run.outcome))
-    factors, differences = comparison.bayes_factors(models, groups), comparison.loo_differences(models, by_loo)
-    influential = comparison.influential(models, differences[0]) if differences else []
-    weighed: dict[str, Any] = {"probabilities": None, "probability_errors": None}
+    """Compare the models. `shared` names the quantities that mean the same in every one."""
+    any_name = bool(run.outcome)
+    models = across_models(models, any_name=any_name)
+    groups, by_loo = pairs.evidence_groups(models, any_name=any_name), pairs.loo_groups(models, any_name=any_name)
+    factors, differences = pairs.bayes_factors(models, groups), pairs.loo_differences(models, by_loo)
+    influential = pairs.influential(models, differences[0]) if differences else []
+    probabilities = probability_errors = choice = variations = averaging = None
     if groups:
         group = groups[0]
-        values, errors = np.array(
-            [(comparison.log_evidence(models[name]), models[name].evidence.mcse) for name in group], float
-        ).T
+        evidences = [(pairs.log_evidence(models[name]), models[name].evidence.mcse) for name in group]
+        values, errors = np.array(evidences, float).T
         log_prior = log_model_prior(model_prior, models, group)
-        shares, errors = comparison.probabilities(values + log_prior, errors)
-        weighed = {
-            name: dict(zip(group, part.tolist(), strict=True))
-            for name, part in zip(weighed, (shares, errors), strict=True)
-        }
-        weighed["decision"] = decision(group, log_prior, shares, factors[0])
-        weighed["sensitivity"] = sensitivity(models, group)
-        weighed["averaging"] = average(models, weighed["probabilities"], shared)
+        shares, errors = pairs.probabilities(values + log_prior, errors)
+        probabilities, probability_errors = (dict(zip(group, part.tolist(), strict=True)) for part in (shares, errors))
+        choice, variations = decision(group, log_prior, shares, factors[0]), sensitivity(models, group)
+        averaging = average(models, probabilities, shared)
         if left := [name for name in models if name not in group]:
             notes = [*notes, f"The model probabilities and averages leave out {listed(left)}."]
     return Comparison(
-        verdict=verdict(models, factors, differences, influential, weighed.get("sensitivity")),
+        verdict=verdict(models, factors, differences, influential, variations, averaging),
         models=models,
         bayes_factors=factors,
         loo_differences=differences,
+        probabilities=probabilities,
+        probability_errors=probability_errors,
         influential=influential,
-        stacking=stack(models, by_loo[0], weighed["probabilities"]) if differences else None,
         notes=notes,
         run=run,
-        **weighed,
+        sensitivity=variations,
+        decision=choice,
+        averaging=averaging,
+        stacking=stack(models, by_loo[0], probabilities) if differences else None,
     )
 
 
 def across_models(models: dict[str, ModelResult], *, any_name: bool) -> dict[str, ModelResult]:
-    """With the findings that only the models together can show."""
+    """Add the findings that only the models together can show."""
     models = {name: _unless_unmatched(name, models) for name in models}
     return {
-        name: model.model_copy(update={"findings": model.findings + _differing(name, models, any_name)})
+        name: model.model_copy(update={"findings": [*model.findings, *_differing(name, models, any_name)]})
         for name, model in models.items()
     }
 
 
 def _unless_unmatched(name: str, models: dict[str, ModelResult]) -> ModelResult:
+    """Withhold a relative evidence whose improper prior matches that of no other model."""
     model = models[name]
-    others = {other: one.evidence.improper for other, one in models.items() if other != name and one.evidence.improper}
+    others = {other: key for other in models if other != name and (key := models[other].evidence.improper)}
     if not model.evidence.improper or not others or model.evidence.improper in others.values():
         return model
     message = (
-        f"Its improper prior is not the same as that of {listed(others)}: the parameters, their bounds, "
+        f"This model's improper prior is not the same as that of {listed(others)}: the parameters, their bounds, "
         "the prior's shape and the outcome's scale must all agree. So no Bayes factor exists."
     )
-    update = {"status": "undefined", "relative_log_evidence": None, "mcse": None, "improper": None}
-    findings = [
-        finding(Code.IMPROPER_DIFFERS, message),
-        *(one for one in model.findings if one.code != Code.SHARED_IMPROPER),
-    ]
+    kept = [earlier for earlier in model.findings if earlier.code != Code.SHARED_IMPROPER]
+    findings = [finding(Code.IMPROPER_DIFFERS, message), *kept]
+    update = {"status": status_of(findings), "relative_log_evidence": None, "mcse": None, "improper": None}
     return model.model_copy(update={"evidence": model.evidence.model_copy(update=update), "findings": findings})
 
 
-def _differing(name: str, models: dict[str, ModelResult], any_name: bool) -> list[Finding]:
-    """Why a model stands apart from the largest group."""
+def _differing(name: str, models: dict[str, ModelResult], any_name: bool) -> Iterator[Finding]:
+    """Say why a model stands apart from the largest set of models that can be compared."""
     model = models[name]
-    outcomes = {other: comparison.outcome_of(one, any_name=any_name) for other, one in models.items() if one.outcome}
     if model.outcome is None:
-        known = len(models) > 1 and (model.evidence.status in ("ok", "relative") or model.loo.elpd is not None)
-        message = (
-            "What its likelihood is the probability of is not known, so it is compared with no other model. If you "
-            "vouch for it, give --trust and --outcome."
-        )
-        return [finding(Code.OTHER_OUTCOME, message)] * known
-    usual = max(outcomes, key=lambda other: list(outcomes.values()).count(outcomes[other]))
-    theirs = models[usual].outcome
-    assert theirs is not None
-    if outcomes[name] != outcomes[usual]:
-        both = f"`{name}` models {model.outcome.description}, and `{usual}` {theirs.description}"
-        why = f"{both}{', but not the same ones' * (model.outcome.description == theirs.description)}."
-        if model.outcome.key == theirs.key:
-            why += (
-                " If those are the same observations, say so with --outcome "
-                f"{','.join(model.outcome.names + theirs.names)}."
-            )
-        return [
-            finding(
-                Code.OTHER_OUTCOME, f"{why} Models of different outcomes have no Bayes factor and no LOO difference."
-            )
-        ]
-    found = []
-    peers = [one for other, one in models.items() if outcomes.get(other) == outcomes[name]]
-    first = next((one.loo.units for one in peers if one.loo.units), None)
+        if len(models) > 1 and (model.evidence.is_given or model.loo.elpd is not None):
+            message = "It is not known which data are this model's outcome, so it is compared with no other model."
+            yield finding(Code.OTHER_OUTCOME, f"{message} If you vouch for the model, give --trust and --outcome.")
+        return
+    kinds = {other: pairs.outcome_of(models[other], any_name=any_name) for other in models if models[other].outcome}
+    usual = max(kinds, key=lambda other: list(kinds.values()).count(kinds[other]))
+    if kinds[name] != kinds[usual] and (usual_outcome := models[usual].outcome):
+        why = f"`{name}` models {model.outcome.description}, and `{usual}` {usual_outcome.description}"
+        why += ", but not the same ones." if model.outcome.description == usual_outcome.description else "."
+        if model.outcome.key == usual_outcome.key:
+            both = ",".join(model.outcome.names + usual_outcome.names)
+            why += f" If those are the same observations, say so with --outcome {both}."
+        message = f"{why} Models of different outcomes have no Bayes factor and no LOO difference."
+        yield finding(Code.OTHER_OUTCOME, message)
+        return
+    peers = [models[other] for other, kind in kinds.items() if kind == kinds[name]]
+    first = next((peer.loo.units for peer in peers if peer.loo.units), None)
     if model.loo.elpd is not None and len(peers) > 1 and (model.loo.units is None or model.loo.units != first):
-        message = (
-            "Its LOO leaves out other groups of observations than another model's does, so the two have no LOO "
-            "difference. Give them the same `log_lik` entries."
-        )
-        found.append(finding(Code.OTHER_UNITS, message, level="note"))
-    if model.evidence.status == "relative" and any(one.evidence.status == "ok" for one in peers):
-        message = "It has no Bayes factor against a model whose priors are all proper."
-        found.append(finding(Code.IMPROPER_DIFFERS, message, level="note"))
-    return found
+        message = "This model's LOO leaves out other groups of observations than another model's does, so the two "
+        message += "have no LOO difference. Give them the same `log_lik` entries."
+        yield finding(Code.OTHER_UNITS, message, level="note")
+    if model.evidence.status == "relative" and any(peer.evidence.status == "ok" for peer in peers):
+        message = "With its improper prior, this model has no Bayes factor against a model whose priors are all proper."
+        yield finding(Code.IMPROPER_DIFFERS, message, level="note")

@@ -1,4 +1,4 @@
-"""Prior probabilities of the models, and the two rules for choosing among them."""
+"""Weigh the models by their prior probabilities, and choose among them."""
 
 import math
 
@@ -15,13 +15,11 @@ from stancompare.wording import listed
 
 
 def parse_model_prior(given: ModelPrior | None, names: list[str]) -> ModelPrior:
-    """`equal`, `occam`, or a positive weight for every model, as a dict or as `a=1,b=3`."""
+    """Accept `equal`, `occam`, or a positive weight for every model, as a dict or as `a=1,b=3`."""
     if given is None or given in ("equal", "occam"):
         return given or "equal"
-    usage = (
-        "--model-prior takes equal, occam, or a weight for each model, such as "
-        f"{','.join(f'{name}=1' for name in names)}."
-    )
+    example = ",".join(f"{name}=1" for name in names)
+    usage = f"--model-prior takes equal, occam, or a weight for each model, such as {example}."
     try:
         pairs = [part.rsplit("=", 1) for part in given.split(",")] if isinstance(given, str) else given.items()
         weights = {name.strip(): float(weight) for name, weight in pairs}
@@ -35,21 +33,22 @@ def parse_model_prior(given: ModelPrior | None, names: list[str]) -> ModelPrior:
 
 
 def log_model_prior(prior: ModelPrior, models: Models, group: list[str]) -> Array:
-    """Normalised over the group. Occam's razor halves the probability with each parameter."""
+    """Return the group's log prior probabilities, (models,). `occam` halves one with each parameter."""
     if isinstance(prior, str):
-        return log_softmax([-math.log(2) * (models[name].dimension or 0) * (prior == "occam") for name in group])
+        cost = math.log(2) if prior == "occam" else 0.0
+        return log_softmax([-cost * (models[name].dimension or 0) for name in group])
     return log_softmax(np.log([prior[name] for name in group]))
 
 
 def decision(group: list[str], log_prior: Array, shares: Array, top: BayesFactor) -> Decision:
-    """`group` is in order of evidence, and `top` is the factor of its first against its second."""
+    """Choose a model. `group` is in order of evidence, and `top` is the factor of its first against its second."""
     chosen = group[int(shares.argmax())]
     if not np.ptp(log_prior):
-        rules = f"With equal prior probabilities, both decision rules choose `{chosen}`."
+        rules = f"With equal prior probabilities, `{chosen}` is the most probable model."
     elif chosen == group[0]:
-        rules = f"Both the largest posterior probability and the largest evidence choose `{chosen}`."
+        rules = f"`{chosen}` is the most probable model, and also has the largest marginal likelihood."
     else:
-        rules = f"The largest posterior probability chooses `{chosen}`, but the largest evidence chooses `{group[0]}`."
+        rules = f"`{chosen}` is the most probable model, but `{group[0]}` has the largest marginal likelihood."
     odds = ratio(top.log_bf, top.mcse)
     return Decision(
         model_prior=dict(zip(group, np.exp(log_prior).tolist(), strict=True)),
@@ -57,5 +56,5 @@ def decision(group: list[str], log_prior: Array, shares: Array, top: BayesFactor
         by_evidence=group[0],
         rival=group[1],
         flip_log_odds=top.log_bf,
-        summary=f"{rules} The choice between the best two flips at prior odds of {odds} to 1 on `{group[1]}`.",
+        summary=f"{rules} To overtake `{group[0]}`, `{group[1]}` needs prior odds of {odds} to 1 in its favour.",
     )

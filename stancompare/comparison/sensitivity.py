@@ -1,4 +1,4 @@
-"""How the Bayes factor moves with the priors, from each model's evidence under its own changed priors."""
+"""Trace how the Bayes factor moves as the priors, or constants in the data, are changed."""
 
 import math
 from collections.abc import Mapping
@@ -13,14 +13,14 @@ from stancompare.rounding import ratio
 from stancompare.wording import listed
 
 Changes = Mapping[str, list[Variant]]
-"""For each model in which something changes, its evidence at each setting."""
+"""This maps each model in which something changes to its evidence at each setting."""
 
 
 def sensitivity(models: Models, group: list[str]) -> Sensitivity | None:
-    """`group` is the models that can be compared, best first."""
+    """Summarise the changes among `group`, the models that can be compared, best first."""
     # Without one model's part, a prior that it shares would seem to move in the others alone.
-    whole = all(models[name].priors is not None for name in group)
-    priors, tangled = _shared_priors(models, group if whole else [])
+    complete = all(models[name].priors is not None for name in group)
+    priors, tangled = _shared_priors(models, group if complete else [])
     constants: dict[str, dict[str, list[Variant]]] = {}
     for name in group:
         for constant, variants in models[name].varied.items():
@@ -34,11 +34,7 @@ def sensitivity(models: Models, group: list[str]) -> Sensitivity | None:
     by_constant = [_curve(models, group, name, changes, []) for name, changes in constants.items()]
     left_out = tangled + [line for name, changes in priors for line in _left_out(name, changes, prior=True)]
     left_out += [line for name, changes in constants.items() for line in _left_out(name, changes, prior=False)]
-    changing = [
-        curve
-        for curve in by_prior + by_constant
-        if any(p.log_bf is not None and p.favoured != fitted.favoured for p in curve.points)
-    ]
+    changing = [curve for curve in by_prior + by_constant if any(p.favoured != fitted.favoured for p in _points(curve))]
     sentences = [_on_priors(by_prior, fitted, group, changing, bool(left_out)), *tangled] if priors or tangled else []
     sentences += [_on_constant(curve, group, curve in changing) for curve in by_constant if _known(curve)]
     return Sensitivity(
@@ -65,7 +61,7 @@ def _shared_priors(models: Models, group: list[str]) -> tuple[list[tuple[str, Ch
         if len(changes) == len(sharing):
             priors.append((label, changes))
         else:
-            tangled.append(f"The prior of `{label}` is left out, as the models divide it differently: use --vary.")
+            tangled.append(f"The prior of `{label}` was not varied, as the models split it differently: use --vary.")
     return priors, tangled
 
 
@@ -86,8 +82,12 @@ def _curve(models: Models, group: list[str], name: str, changes: Changes, also: 
     return Curve(name=name, models=list(changes), points=sorted(points + also, key=lambda point: point.at))
 
 
+def _points(curve: Curve) -> list[Point]:
+    return [point for point in curve.points if point.log_bf is not None]
+
+
 def _known(curve: Curve) -> list[float]:
-    return [point.log_bf for point in curve.points if point.log_bf is not None]
+    return [point.log_bf or 0.0 for point in _points(curve)]
 
 
 def _left_out(name: str, changes: Changes, *, prior: bool) -> list[str]:
@@ -104,53 +104,36 @@ def _left_out(name: str, changes: Changes, *, prior: bool) -> list[str]:
 
 
 def _span(curves: list[Curve], group: list[str]) -> str:
-    points = sorted(
-        (point for curve in curves for point in curve.points if point.log_bf is not None),
-        key=lambda point: point.log_bf or 0,
-    )
+    points = sorted((point for curve in curves for point in _points(curve)), key=lambda point: point.log_bf or 0)
     low, high = (ratio(point.log_bf or 0, max(point.mcse or 0, 0.02)) for point in (points[0], points[-1]))
-    return (
-        f"the Bayes factor of `{group[0]}` against `{group[1]}` "
-        f"{f'stays at {low}' if low == high else f'runs from {low} to {high}'}"
-    )
+    movement = f"stays at {low}" if low == high else f"runs from {low} to {high}"
+    return f"the Bayes factor of `{group[0]}` against `{group[1]}` {movement}"
 
 
 def _on_priors(curves: list[Curve], fitted: Point, group: list[str], changing: list[Curve], incomplete: bool) -> str:
     if not curves:
         return "No prior could be varied."
-    text = f"With each prior in turn half and twice as wide, {_span(curves, group)}."
+    text = f"When each prior in turn is made half and twice as wide, {_span(curves, group)}."
     most = curves[0]
     if np.ptp(_known(most)) > 4 * max(point.mcse or 0 for point in most.points):
         where = f" in {listed(most.models)}" if len(most.models) < len(group) else ""
         text += f" The prior of `{most.name}`{where} matters most."
     if names := [curve.name for curve in curves if curve in changing]:
         return f"{text} The verdict changes with the prior of {listed(names)}."
-    words = {strength(value) for curve in curves for value in _known(curve)}
-    same = (
-        "The verdict does not change"
-        if len(words) == 1 or not fitted.favoured
-        else "The same model is favoured throughout, more or less strongly"
-    )
-    return f"{text} {same}{', among the priors that could be varied' * incomplete}."
+    scope = ", among the priors that could be varied" if incomplete else ""
+    if fitted.favoured and len({strength(value) for curve in curves for value in _known(curve)}) > 1:
+        return f"{text} The same model is favoured throughout, more or less strongly{scope}."
+    return f"{text} The verdict does not change{scope}."
 
 
 def _on_constant(curve: Curve, group: list[str], changes: bool) -> str:
-    ends = [point for point in curve.points if point.log_bf is not None]
-    text = f"As `{curve.name}` goes from {ends[0].at:g} to {ends[-1].at:g}, {_span([curve], group)}"
+    points = _points(curve)
+    text = f"As `{curve.name}` goes from {points[0].at:g} to {points[-1].at:g}, {_span([curve], group)}"
     text += ", and the verdict changes." if changes else ", and the verdict does not change."
-    steps = np.diff(_known(curve))
-    if (
-        len(curve.models) < len(group)
-        and len(steps) > 1
-        and (sign := -1 if group[0] in curve.models else 1) * steps[-1] > 0.1
-    ):
-        other = group[1] if sign < 0 else group[0]
-        if (
-            other not in curve.models
-            and ends[-1].favoured == other != ends[int(np.argmin(sign * np.array(_known(curve))))].favoured
-        ):
-            text += (
-                f" If it is a prior's width, that is Lindley's paradox: a vague enough prior favours `{other}` "
-                "whatever the data."
-            )
+    sign, other = (-1, group[1]) if group[0] in curve.models else (1, group[0])
+    for_other = sign * np.array(_known(curve))
+    still_gaining = other not in curve.models and len(points) > 2 and for_other[-1] - for_other[-2] > 0.1
+    if still_gaining and points[-1].favoured == other != points[int(for_other.argmin())].favoured:
+        text += f" If `{curve.name}` is a prior's width, that is Lindley's paradox:"
+        text += f" a vague enough prior favours `{other}` whatever the data."
     return text

@@ -1,23 +1,23 @@
-"""The comparison in plain words."""
+"""Put the result of a comparison into plain words."""
 
 import math
 
 from stancompare.comparison.pairs import Models, leaves_out_groups
-from stancompare.records import BayesFactor, Influence, LooDifference, Sensitivity
+from stancompare.records import Averaging, BayesFactor, Influence, LooDifference, Sensitivity
 from stancompare.rounding import elpd, fixed, measured, ratio, with_error
 from stancompare.wording import joined, listed
 
 # Kass and Raftery (1995).
 STRENGTHS = ((150, "very strongly"), (20, "strongly"), (3, "moderately"))
 _WITHHELD = {
-    "undefined": "an improper prior",
-    "unverified": "not shown to be normalised",
+    "undefined": "a prior is improper",
+    "unverified": "the prior or the likelihood was not shown to integrate to 1",
     "unreliable": "the computation failed its checks",
 }
 
 
 def strength(log_bf: float) -> str | None:
-    """None where the data cannot tell."""
+    """Return an adverb for the size of a Bayes factor, or None where the data cannot tell the models apart."""
     return next((words for least, words in STRENGTHS if abs(log_bf) >= math.log(least)), None)
 
 
@@ -27,18 +27,19 @@ def verdict(
     differences: list[LooDifference],
     influential: list[Influence],
     sensitivity: Sensitivity | None = None,
+    averaging: Averaging | None = None,
 ) -> list[str]:
-    """Paragraphs. The first factor is of the best model against the next."""
+    """Return the verdict's paragraphs. The first factor is of the best model against the next."""
     by_evidence, left_out = _on_evidence(models, factors, sensitivity), _left_out(models, factors)
     by_loo = _on_loo(factors[0] if factors else None, differences) if len(models) > 1 else ""
     if differences and leaves_out_groups(models[differences[0].reference]):
         by_loo += " Here LOO leaves out whole groups of observations."
     # Without a Bayes factor, the reason is the news.
     parts = [[by_evidence, by_loo], [left_out]] if factors else [[by_evidence, left_out, by_loo]]
-    paragraphs = [" ".join(filter(None, sentences)) for sentences in parts]
-    if len(models) > 1 and all(model.prior for model in models.values()):
-        paragraphs.append(f"{_on_mu(models)} {_on_rows(differences, influential)}".strip())
-    return [paragraph for paragraph in paragraphs if paragraph]
+    if averaging and averaging.shared:
+        estimates = [_on_quantity(models, factors[0], quantity) for quantity in averaging.shared]
+        parts.append([*estimates, _on_rows(differences, influential)])
+    return [" ".join(filter(None, sentences)) for sentences in parts if any(sentences)]
 
 
 def _on_evidence(models: Models, factors: list[BayesFactor], sensitivity: Sensitivity | None) -> str:
@@ -46,20 +47,18 @@ def _on_evidence(models: Models, factors: list[BayesFactor], sensitivity: Sensit
         ((name, model),) = models.items()
         if model.evidence.status == "ok":
             value = with_error(model.evidence.log_evidence, model.evidence.mcse)
-            return f"The log evidence of `{name}` is {value}. A Bayes factor needs a second model."
-        return f"No evidence is given for `{name}`."
+            return f"The log marginal likelihood of `{name}` is {value}. A Bayes factor needs a second model."
+        return f"No marginal likelihood is given for `{name}`."
     if not factors:
         return "No Bayes factor can be given."
     top = factors[0]
     size, word = ratio(top.log_bf, top.mcse), strength(top.log_bf)
-    several = sum(factor.numerator == top.numerator for factor in factors) > 1
+    of_best = [factor for factor in factors if factor.numerator == top.numerator]
     if word:
-        other = f"the next best, `{top.denominator}`," if several else f"`{top.denominator}`"
+        other = f"the next best, `{top.denominator}`," if len(of_best) > 1 else f"`{top.denominator}`"
         text = f"The data favour `{top.numerator}` {word}: its Bayes factor against {other} is {size}."
     else:
-        close = [top.numerator] + [
-            f.denominator for f in factors if f.numerator == top.numerator and not strength(f.log_bf)
-        ]
+        close = [top.numerator] + [factor.denominator for factor in of_best if not strength(factor.log_bf)]
         text = (
             f"The data cannot tell {listed(close)} apart: the Bayes factor of `{top.numerator}` against "
             f"`{top.denominator}` is {'just ' if float(size) >= 3 else f'{size}, '}below 3."
@@ -67,9 +66,9 @@ def _on_evidence(models: Models, factors: list[BayesFactor], sensitivity: Sensit
     if sensitivity and sensitivity.verdict_changes:
         text += f" {_overturned(sensitivity, top.numerator if word else None)}"
     pair = models[top.numerator].evidence, models[top.denominator].evidence
-    return text + " That rests on your word: see the findings." * any(
-        one.trusted or one.status == "relative" for one in pair
-    )
+    if any(evidence.trusted or evidence.status == "relative" for evidence in pair):
+        text += " That rests on an override that you gave: see the findings."
+    return text
 
 
 def _overturned(sensitivity: Sensitivity, favoured: str | None) -> str:
@@ -90,21 +89,21 @@ def _overturned(sensitivity: Sensitivity, favoured: str | None) -> str:
 
 
 def _on_loo(top: BayesFactor | None, differences: list[LooDifference]) -> str:
-    own = [d for d in differences if top and top.numerator in (d.model, d.reference)] or differences
-    if not own:
-        return "LOO cannot compare them." if top else "LOO cannot compare the models either."
-    first = own[0]
-    size = f"{elpd(-first.elpd_diff, first.se)} in elpd{', approximately' * first.approximate}"
+    loo = "Leave-one-out cross-validation (LOO)"
+    if not differences:
+        return f"{loo} cannot compare {'them' if top else 'the models either'}."
+    gap = next((gap for gap in differences if top and top.numerator in (gap.model, gap.reference)), differences[0])
+    size = f"{'approximately ' if gap.approximate else ''}{elpd(-gap.elpd_diff, gap.se)}"
     # Differences under 4 are small whatever their standard error (Sivula, Magnusson, Matamoros and Vehtari 2020).
-    clear = -first.elpd_diff > max(2 * first.se, 4)
+    clear = -gap.elpd_diff > max(2 * gap.se, 4)
     lead = "predicts better than" if clear else "is ahead of"
-    ahead = f"`{first.reference}` {lead} `{first.model}` by {size}"
-    if top is None or top.numerator not in (first.model, first.reference) or not strength(top.log_bf):
-        return f"By LOO, {ahead}{', which is not decisive' * (not clear)}."
-    if first.reference == top.numerator:
-        return f"LOO agrees: {ahead}." if clear else f"LOO leans the same way, but not decisively: {ahead}."
+    ahead = f"`{gap.reference}` {lead} `{gap.model}` by {size} in expected log predictive density (elpd)"
+    if top is None or top.numerator not in (gap.model, gap.reference) or not strength(top.log_bf):
+        return f"{loo} finds that {ahead}{'' if clear else ', which is not decisive'}."
+    if gap.reference == top.numerator:
+        return f"{loo} {'agrees' if clear else 'leans the same way, but not decisively'}: {ahead}."
     why = "The Bayes factor also judges the priors; LOO judges only the fitted models."
-    return f"LOO {'disagrees' if clear else 'leans the other way, but not decisively'}: {ahead}. {why}"
+    return f"{loo} {'disagrees' if clear else 'leans the other way, but not decisively'}: {ahead}. {why}"
 
 
 def _left_out(models: Models, factors: list[BayesFactor]) -> str:
@@ -112,38 +111,30 @@ def _left_out(models: Models, factors: list[BayesFactor]) -> str:
     sentences = []
     for status, reason in _WITHHELD.items():
         if names := [name for name, model in models.items() if model.evidence.status == status]:
-            sentences.append(f"The evidence of {listed(names)} is {status} ({reason}): see the findings.")
-    alone = [
-        name for name, model in models.items() if name not in compared and model.evidence.status in ("ok", "relative")
-    ]
+            sentences.append(f"The marginal likelihood of {listed(names)} is {status} ({reason}): see the findings.")
+    alone = [name for name, model in models.items() if name not in compared and model.evidence.is_given]
     if alone and (compared or len(alone) > 1):
-        sentences.append(
-            f"{listed(alone)} cannot be compared with {'the rest' if compared else 'each other'}: see the findings."
-        )
+        others = "the rest" if compared else "each other"
+        sentences.append(f"{listed(alone)} cannot be compared with {others}: see the findings.")
     return " ".join(sentences)
 
 
-def _on_mu(models: Models) -> str:
-    mus = {name: model.parameters["mu"] for name, model in models.items() if model.sampling and model.sampling.ok}
-    if len(mus) != 2:
-        return ""
-    spread = min(mu.sd or 0 for mu in mus.values())
-    parts = [
-        f"{measured(mu.mean, spread)} (95% interval {measured(mu.lower, spread)} to {measured(mu.upper, spread)}) "
-        f"under `{name}`"
-        for name, mu in mus.items()
-    ]
-    return f"The estimate of mu is {parts[0]}, and {parts[1]}."
+def _on_quantity(models: Models, top: BayesFactor, quantity: str) -> str:
+    """Set side by side what the two best models say of a quantity that they share."""
+    pair = top.numerator, top.denominator
+    summaries = {name: summary for name in pair if (summary := models[name].parameters.get(quantity))}
+    spread = min((summary.sd or 0 for summary in summaries.values()), default=0)
+    parts = []
+    for name, summary in summaries.items():
+        mean, lower, upper = (measured(value, spread) for value in (summary.mean, summary.lower, summary.upper))
+        parts.append(f"{mean} (95% interval {lower} to {upper}) under `{name}`")
+    return f"The posterior mean of `{quantity}` is {', and '.join(parts)}." if parts else ""
 
 
 def _on_rows(differences: list[LooDifference], influential: list[Influence]) -> str:
-    if not differences or -differences[0].elpd_diff < 1:
+    rows = [row for row in influential[:3] if row.elpd_diff >= influential[0].elpd_diff / 5 > 0]
+    if not rows or -differences[0].elpd_diff < 1:
         return ""
-    rows = [one for one in influential[:3] if one.elpd_diff >= influential[0].elpd_diff / 5 > 0]
-    named = [f"{one.label} ({one.value:.12g})" for one in rows]
-    gain = fixed(sum(one.elpd_diff for one in rows), 1)
-    return (
-        f"Of the LOO difference of {fixed(-differences[0].elpd_diff, 1)}, {gain} comes from {joined(named)}."
-        if rows
-        else ""
-    )
+    named = [row.label if row.value is None else f"{row.label} (value {row.value:.12g})" for row in rows]
+    gain, total = fixed(sum(row.elpd_diff for row in rows), 1), fixed(-differences[0].elpd_diff, 1)
+    return f"Of the elpd difference of {total}, {gain} comes from {joined(named)}."

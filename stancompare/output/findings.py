@@ -1,4 +1,4 @@
-"""The models' findings, gathered for display."""
+"""Gather the models' findings for display."""
 
 from collections.abc import Mapping, Sequence
 
@@ -8,21 +8,21 @@ from stancompare.rounding import signed
 
 
 def grouped_findings(models: Mapping[str, ModelResult]) -> list[tuple[list[str], Finding]]:
-    """Each finding once, with the models that it is about. Those that withhold a number come first."""
+    """Return each finding once, with the models that it is about. Those that withhold a number come first."""
     groups: dict[Finding, list[str]] = {}
     for name, model in models.items():
-        for found in model.findings:
-            groups.setdefault(found, []).append(name)
+        for finding in model.findings:
+            groups.setdefault(finding, []).append(name)
     order = ["withheld", "corrected", "note"]
-    return sorted(((names, found) for found, names in groups.items()), key=lambda pair: order.index(pair[1].level))
+    return sorted(((names, finding) for finding, names in groups.items()), key=lambda pair: order.index(pair[1].level))
 
 
 def common_findings(groups: Sequence[Mapping[str, ModelResult]]) -> list[tuple[list[str], Finding]]:
-    """Those that every group has, and that withhold nothing."""
+    """Return the findings that every group has, and that withhold nothing."""
     first, *others = map(grouped_findings, groups)
-    return [pair for pair in first if pair[1].level != "withheld" and all(pair in own for own in others)]
+    return [pair for pair in first if pair[1].level != "withheld" and all(pair in other for other in others)]
 
 
-def heading_of(found: Finding) -> str:
-    size = f", log evidence {signed(found.size, 4)}" if found.size is not None else ""
-    return f"{found.level}{size} [{found.code}]"
+def heading_of(finding: Finding) -> str:
+    size = f", log marginal likelihood {signed(finding.size, 4)}" if finding.size is not None else ""
+    return f"{finding.level}{size} [{finding.code}]"

@@ -29,27 +29,25 @@ def _on_error(result: Comparison) -> str:
 
 def on_sampling(result: Comparison) -> str:
     sampled = {name: model.sampling for name, model in result.models.items() if model.sampling}
-    if failed := [name for name, own in sampled.items() if not own.ok]:
-        rest = " The other models passed." * (len(failed) < len(sampled))
-        return f"The draws of {listed(failed)} failed their checks.{rest}"
+    if failed := [name for name, run in sampled.items() if not run.ok]:
+        rest = " The other models passed." if len(failed) < len(sampled) else ""
+        return f"The posterior draws of {listed(failed)} failed their checks.{rest}"
     if not sampled:
         return ""
-    rhat = max(own.max_rhat or 1 for own in sampled.values())
-    ess = min(min(own.min_ess_bulk or 0, own.min_ess_tail or 0) for own in sampled.values())
-    return (
-        f"The draws passed their checks: R-hat at most {fixed(rhat, 3)}, effective sample size at least {int(ess):,}."
-    )
+    rhat = fixed(max(run.max_rhat or 1 for run in sampled.values()), 3)
+    ess = int(min(min(run.min_ess_bulk or 0, run.min_ess_tail or 0) for run in sampled.values()))
+    return f"The posterior draws passed their checks: R-hat at most {rhat}, effective sample size at least {ess:,}."
 
 
 def _on_programs(result: Comparison) -> str:
     kinds: dict[str, list[str]] = {}
     for name, model in result.models.items():
         if model.evidence.status not in ("ok", "relative"):
-            sentence = "The evidence of {} is withheld."
+            sentence = "The marginal likelihood of {} is withheld."
         elif model.evidence.trusted or model.evidence.status == "relative":
-            sentence = "The evidence of {} rests on your word."
+            sentence = "The marginal likelihood of {} rests on an override that you gave."
         elif any(found.level == "corrected" for found in model.findings):
-            sentence = "The evidence of {} needed a correction, which the findings explain."
+            sentence = "The marginal likelihood of {} needed a correction, which the findings explain."
         else:
             sentence = "The prior and likelihood of {} are normalised as written."
         kinds.setdefault(sentence, []).append(name)

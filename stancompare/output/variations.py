@@ -33,7 +33,9 @@ class Variations:
 
     @property
     def quantity(self) -> str:
-        return f"log Bayes factor of `{self.pair[0]}` against `{self.pair[1]}`" if self.pair else "log evidence"
+        return (
+            f"log Bayes factor of `{self.pair[0]}` against `{self.pair[1]}`" if self.pair else "log marginal likelihood"
+        )
 
 
 def of_priors(result: Comparison) -> Variations | None:
@@ -67,8 +69,8 @@ def summary(result: Comparison) -> str:
         return ""
     size, trace = max(moves, key=lambda move: move[0])
     return (
-        f"With each prior in turn half and twice as wide, a log evidence moves by up to {fixed(size, 2)}, under the "
-        f"prior of `{trace.name}` in {listed(trace.models)}."
+        "When each prior in turn is made half and twice as wide, a log marginal likelihood moves by up to "
+        f"{fixed(size, 2)}, under the prior of `{trace.name}` in {listed(trace.models)}."
     )
 
 

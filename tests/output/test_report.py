@@ -34,7 +34,7 @@ def test_a_browser_draws_the_report_from_the_file_alone(nb10_result, tmp_path):
     assert len(seen["formulas"]) == 3 and min(seen["formulas"]) > 15
     assert seen["fractions"] and min(seen["fractions"]) > 5
     assert seen["overflow"] == seen["clipped"] == 0
-    assert seen["text"].index("The data favour student_t very strongly") < seen["text"].index("Log evidence")
+    assert seen["text"].index("The data favour student_t very strongly") < seen["text"].index("Log marginal likelihood")
     assert not re.search(r":::|\\frac|tbl-colwidths|\bNone\b|\bnan\b", seen["text"])
     assert saved.is_ours(path)
 

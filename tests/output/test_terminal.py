@@ -21,14 +21,14 @@ def test_long_names_break_no_number_and_no_name(nb10_result, width):
     result = variants.six(nb10_result)
     lines = terminal.as_text(terminal.comparison(result), width).splitlines()
     assert max(map(len, lines)) <= width
-    start = lines.index("Log evidence")
+    start = lines.index("Log marginal likelihood")
     table = " ".join(" ".join(lines[start : lines.index("", start)]).split())
     assert f"{variants.LONG} -312.12" in table and "flat unverified" in table
 
 
 def test_two_built_ins_take_one_line_a_row(nb10_result):
     lines = str(nb10_result).splitlines()
-    assert len(lines) < 70
+    assert len(lines) < 85
     assert not {"normal", "student_t"} & set(map(str.strip, lines))
 
 
@@ -42,7 +42,7 @@ def test_a_failed_prior_mc_is_marked(nb10_result):
     normal = nb10_result.models["normal"]
     estimates = normal.evidence.estimates | {"prior_mc": Estimate(ess=1.2, note="Failed: too few draws counted.")}
     text = words(changed(nb10_result, "normal", evidence=normal.evidence.model_copy(update={"estimates": estimates})))
-    assert "-332.67 failed" in text and "Prior MC for `normal` failed: too few draws counted." in text
+    assert "-332.67 failed" in text and "Prior MC for `normal`. Failed: too few draws counted." in text
     assert "which is usual" in text
 
 
@@ -53,8 +53,8 @@ def test_varied_constants_and_what_was_left_out(nb10_result):
     assert "Left out: `scale` = 50 in `normal`. It diverged." in words(result)
     alone = variants.of(result, {"normal": result.models["normal"]})
     assert "scale 1 -312.00 ± 0.02" in words(alone)
-    for own, quantity in ((result, "log Bayes factor"), (alone, "log evidence")):
-        assert own.figure("vary").axes[0].get_ylabel().startswith(quantity)
+    for shown, quantity in ((result, "log Bayes factor"), (alone, "log marginal likelihood")):
+        assert shown.figure("vary").axes[0].get_ylabel().startswith(quantity)
 
 
 def test_a_name_is_neither_markup_nor_a_control_sequence(nb10_result):

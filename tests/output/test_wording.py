@@ -37,11 +37,11 @@ def test_the_strength_of_the_evidence(nb10_result, factor, words):
 @pytest.mark.parametrize(
     ("best", "size", "se", "words"),
     [
-        ("student_t", 21, 9, "LOO agrees: `student_t` predicts better"),
-        ("student_t", 21, 11, "LOO leans the same way, but not decisively: `student_t` is ahead"),
-        ("student_t", 3, 0.1, "LOO leans the same way"),
-        ("normal", 21, 9, "LOO disagrees: `normal` predicts better"),
-        ("normal", 1, 9, "LOO leans the other way"),
+        ("student_t", 21, 9, "(LOO) agrees: `student_t` predicts better"),
+        ("student_t", 21, 11, "(LOO) leans the same way, but not decisively: `student_t` is ahead"),
+        ("student_t", 3, 0.1, "(LOO) leans the same way"),
+        ("normal", 21, 9, "(LOO) disagrees: `normal` predicts better"),
+        ("normal", 1, 9, "(LOO) leans the other way"),
     ],
 )
 def test_loo_beside_the_evidence(nb10_result, best, size, se, words):
@@ -54,7 +54,7 @@ def test_a_lone_survivor_is_not_favoured(nb10_result):
     result = variants.of(nb10_result, nb10_result.models | {"normal": variants.withheld(nb10_result.models["normal"])})
     assert result.verdict[0].startswith("No Bayes factor can be given.")
     assert "`normal` is unverified" in result.verdict[0]
-    assert "The evidence of `normal` is withheld." in trust.answers(result)["Programs"]
+    assert "The marginal likelihood of `normal` is withheld." in trust.answers(result)["Programs"]
 
 
 def test_evidences_of_different_outcomes_carry_a_warning(nb10_result):
@@ -65,11 +65,11 @@ def test_evidences_of_different_outcomes_carry_a_warning(nb10_result):
     assert str(result).count("Not all of these") == 2 and "Not all of these" not in str(nb10_result)
 
 
-def test_the_users_word_is_owned_up_to(nb10_result):
+def test_an_override_is_owned_up_to(nb10_result):
     trusted = variants.with_evidence(nb10_result.models["normal"], trusted=True)
     result = variants.of(nb10_result, nb10_result.models | {"normal": trusted})
     for text in (result.verdict[0], trust.answers(result)["Programs"]):
-        assert "rests on your word" in text
+        assert "rests on an override" in text
     assert "`normal` was assumed, not shown, to be normalised" in methods.paragraph(result.run, [result])
 
 

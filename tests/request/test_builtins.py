@@ -49,7 +49,7 @@ def test_drapers_approximations_on_nb10(nb10_result):
 
 def test_the_verdict_on_nb10(nb10_result):
     assert "favour `student_t` very strongly" in nb10_result.verdict[0]
-    assert "LOO agrees" in nb10_result.verdict[0]
+    assert "(LOO) agrees" in nb10_result.verdict[0]
     assert {one.value for one in nb10_result.influential[:2]} == {437, 375}
     assert nb10_result.models["normal"].parameters["mu"].mean == pytest.approx(404.59, abs=0.06)
     assert nb10_result.models["student_t"].loo.elpd == pytest.approx(-311.5574, abs=0.25)

@@ -33,7 +33,7 @@ TELLING = math.log(3)
 
 def _quantity(found: variations.Variations, between: str = " ") -> str:
     if found.pair is None:
-        return "log evidence"
+        return "log marginal likelihood"
     return f"log Bayes factor,{between}{short(found.pair[0], 22)}{between}against {short(found.pair[1], 22)}"
 
 

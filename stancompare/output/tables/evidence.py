@@ -1,23 +1,26 @@
 """The tables of evidence, LOO and sampling. Each is None where it does not apply."""
 
 import math
+from collections.abc import Iterator
+from itertools import product
 
 from stancompare.comparison import leaves_out_groups, log_evidence
 from stancompare.evidence.prior_mc import LEAST_ESS
-from stancompare.output.tables.table import EMPTY, Cell, Table, estimate, number
-from stancompare.records import Comparison, Estimate, LooDifference, ModelResult, Summary
+from stancompare.output.tables.table import EMPTY, Cell, Table, estimate, number, same_keys
+from stancompare.records import Comparison, Estimate, Loo, LooDifference, ModelResult, Summary
 from stancompare.rounding import NONE, counted, elpd, fixed, measured, probability, ratio, signed, with_error
 from stancompare.wording import joined, listed
 
 METHODS = {"laplace": "Laplace", "laplace_mle": "Laplace MLE", "bic": "BIC", "prior_mc": "prior MC"}
-APPROXIMATE = "* Approximate: a high Pareto k or a large Monte Carlo error remains."
+APPROXIMATE = "* This is approximate: a high Pareto k or a large Monte Carlo error remains."
+ERRORS = "Each ± is one standard error: over the observations for an elpd, and from Monte Carlo otherwise."
 SUMMARY = {"mean": "mean", "sd": "sd", "2.5%": "lower", "97.5%": "upper"}
 
 Row = list[Cell | str]
 
 
 def ranked(result: Comparison) -> dict[str, ModelResult]:
-    """Best first, by evidence where there is one and then by LOO."""
+    """Order the models best first, by evidence where there is one and then by LOO."""
     shares = result.probabilities or {}
 
     def rank(item: tuple[str, ModelResult]) -> tuple[bool, bool, float]:
@@ -29,7 +32,7 @@ def ranked(result: Comparison) -> dict[str, ModelResult]:
 
 def loo_gap(difference: LooDifference, sign: int = 1) -> Cell:
     value = sign * difference.elpd_diff
-    return Cell(elpd(value, difference.se) + "*" * difference.approximate, (value, difference.se))
+    return Cell(elpd(value, difference.se) + ("*" if difference.approximate else ""), (value, difference.se))
 
 
 def probability_of(result: Comparison, name: str) -> Cell:
@@ -37,8 +40,11 @@ def probability_of(result: Comparison, name: str) -> Cell:
     return Cell(probability(value, error or 0), (value, error))
 
 
-def summarised(one: Summary) -> list[Cell]:
-    return [Cell(measured(value, one.sd), (value,)) for value in (one.mean, one.sd, one.lower, one.upper)]
+def summarised(summary: Summary) -> list[Cell]:
+    return [
+        Cell(measured(value, summary.sd), (value,))
+        for value in (summary.mean, summary.sd, summary.lower, summary.upper)
+    ]
 
 
 def comparison(result: Comparison) -> Table | None:
@@ -56,193 +62,158 @@ def comparison(result: Comparison) -> Table | None:
             by_evidence = [estimate(log_bf, factor.mcse), Cell(ratio(log_bf, factor.mcse), (math.exp(log_bf),))]
         by_loo = loo_gap(differences[name]) if name in differences else zero if name in references else EMPTY
         rows.append([name, *by_evidence, by_loo])
-    notes = []
+    notes = [ERRORS]
     if len(tops) > 1 or len(references) > 1:
         pairs = [f"`{name}` against `{factor.numerator}`" for name, factor in against.items()]
         which = f" The Bayes factors are of {joined(pairs)}." if pairs else ""
-        notes.append(f"There are separate groups, each with its own best.{which}")
-    notes += [APPROXIMATE] * any(difference.approximate for difference in result.loo_differences)
-    columns = {"model": "model", "log BF": "log_bf mcse", "Bayes factor": "bf", "LOO difference": "elpd_diff se"}
-    return Table("Against the best model", columns, rows, notes)
+        notes.append(f"The models fall into separate sets, each with its own best.{which}")
+    if any(difference.approximate for difference in result.loo_differences):
+        notes.append(APPROXIMATE)
+    columns = {"log Bayes factor": "log_bf mcse", "Bayes factor": "bf", "elpd difference": "elpd_diff se"}
+    return Table("Each model against the best", same_keys("model") | columns, rows, notes)
 
 
 def weights(result: Comparison) -> Table | None:
     prior = result.decision.model_prior if result.decision else {}
     stacked = result.stacking.weights if result.stacking else {}
-    rows: list[Row] = [
-        [
-            name,
-            Cell(f"{prior[name]:.3g}", (prior[name],)) if name in prior else EMPTY,
-            probability_of(result, name),
-            number(stacked.get(name), 2),
-        ]
-        for name in ranked(result)
-        if name in prior or name in stacked
-    ]
+    rows: list[Row] = []
+    for name in ranked(result):
+        if name in prior or name in stacked:
+            before = Cell(f"{prior[name]:.3g}", (prior[name],)) if name in prior else EMPTY
+            rows.append([name, before, probability_of(result, name), number(stacked.get(name), 2)])
     notes = []
     if result.decision:
-        closed = "The probabilities assume that one of the models is true; LOO and stacking do not."
-        notes.append(f"{result.decision.summary} {closed}")
-    if result.stacking and result.stacking.summary:
-        notes.append(result.stacking.summary)
-    columns = {
-        "model": "model",
-        "prior probability": "prior",
-        "posterior probability": "probability mcse",
-        "stacking weight": "stacking",
-    }
-    return Table("Weights of the models", columns, rows, notes) if rows else None
+        notes.append(f"{result.decision.summary} The probabilities assume that one of the models is true.")
+    if result.stacking:
+        meaning = "Stacking finds the blend of models that predicts best by LOO, and needs none to be true."
+        notes.append(f"{meaning} {result.stacking.summary}".strip())
+    columns = {"prior probability": "prior", "posterior probability": "probability mcse", "stacking weight": "stacking"}
+    return Table("Weights of the models", same_keys("model") | columns, rows, notes) if rows else None
 
 
 def evidence(result: Comparison) -> Table:
     rows: list[Row] = []
-    remarks: dict[tuple[str, bool], dict[str, list[str]]] = {}
     for name, model in ranked(result).items():
-        own = model.evidence
-        if own.status != "ok":
+        record = model.evidence
+        if record.status != "ok":
             # Its `estimates` were computed, but nothing vouches for them.
-            rows.append([name, Cell(own.status, (None, None, own.status)), *[EMPTY] * len(METHODS)])
+            rows.append([name, Cell(record.status, (None, None, record.status)), *[EMPTY] * len(METHODS)])
             continue
-        others = {method: own.estimates.get(method, Estimate()) for method in METHODS}
-        text = with_error(own.log_evidence, own.mcse) + "†" * own.trusted
-        approximations = [number(one.log_evidence, 2) for method, one in others.items() if method != "prior_mc"]
-        bridge = Cell(text, (own.log_evidence, own.mcse, own.status))
-        rows.append([name, bridge, *approximations, _prior_mc(others["prior_mc"])])
-        for method, one in others.items():
-            if one.note and model.dimension:
-                kind = one.note, one.log_evidence is None and one.ess is None
-                remarks.setdefault(kind, {}).setdefault(name, []).append(METHODS[method])
-    statuses = [model.evidence for model in result.models.values()]
-    notes = ["Bridge sampling is the estimate; the other columns are checks on it."] * any(
-        model.evidence.status == "ok" and bool(model.dimension) for model in result.models.values()
-    )
-    notes += ["† It rests on your word."] * any(own.trusted and own.status == "ok" for own in statuses)
-    notes += ["A relative evidence is known only up to a constant, which cancels in a Bayes factor."] * any(
-        own.status == "relative" for own in statuses
-    )
-    vouched = [name for name, model in result.models.items() if model.evidence.status == "ok"]
-    notes += _apart(vouched, [(factor.numerator, factor.denominator) for factor in result.bayes_factors])
+        *approximations, prior_mc = (record.estimates.get(method, Estimate()) for method in METHODS)
+        text = with_error(record.log_evidence, record.mcse) + ("†" if record.trusted else "")
+        bridge = Cell(text, (record.log_evidence, record.mcse, record.status))
+        rows.append([name, bridge, *(number(other.log_evidence, 2) for other in approximations), _prior_mc(prior_mc)])
+    columns = {"model": "model", "bridge sampling": "log_evidence mcse status"}
+    columns |= {title.replace("BIC", "-BIC/2"): method for method, title in METHODS.items()}
+    columns["prior MC"] = "prior_mc prior_mc_mcse prior_mc_ess"
+    return Table("Log marginal likelihood", columns, rows, list(_evidence_notes(result)))
+
+
+def _evidence_notes(result: Comparison) -> Iterator[str]:
+    vouched = {name: model for name, model in ranked(result).items() if model.evidence.status == "ok"}
+    if any(model.dimension for model in vouched.values()):
+        yield (
+            "Bridge sampling is the estimate. Any other column is a rougher check: Laplace's approximation at the "
+            "posterior mode or at the maximum likelihood estimate (MLE), BIC, or Monte Carlo (MC) over the prior."
+        )
+    if any(model.evidence.trusted for model in vouched.values()):
+        yield "† This rests on an override that you gave."
+    if any(model.evidence.status == "relative" for model in result.models.values()):
+        yield "A relative marginal likelihood is known only up to a constant, which cancels in a Bayes factor."
+    yield from _apart(list(vouched), [(factor.numerator, factor.denominator) for factor in result.bayes_factors])
+    remarks: dict[tuple[str, bool], dict[str, list[str]]] = {}
+    for (name, model), (method, title) in product(vouched.items(), METHODS.items()):
+        if (other := model.evidence.estimates.get(method)) and other.note and model.dimension:
+            missing = other.log_evidence is None and other.ess is None
+            remarks.setdefault((other.note, missing), {}).setdefault(name, []).append(title)
     for (note, missing), where in remarks.items():
         titles = next(iter(where.values()))
         about = f"No {' or '.join(titles)}" if missing else " and ".join(titles)
-        colon = "" if note.startswith("Failed:") else ":"
-        notes.append(f"{about[0].upper()}{about[1:]} for {listed(where)}{colon} {note[0].lower()}{note[1:]}")
-    sizes = [own.estimates["prior_mc"].ess for own in statuses if own.status == "ok" and "prior_mc" in own.estimates]
-    notes += [
-        "Prior MC fails wherever a prior is much wider than its posterior, which is usual and harms nothing."
-    ] * any(size is not None and size < LEAST_ESS for size in sizes)
-    columns = {"model": "model", "bridge sampling": "log_evidence mcse status"}
-    columns |= {title.replace("BIC", "-BIC/2"): method for method, title in METHODS.items()}
-    return Table("Log evidence", columns | {"prior MC": "prior_mc prior_mc_mcse prior_mc_ess"}, rows, notes)
+        yield f"{about[0].upper()}{about[1:]} for {listed(where)}. {note}"
+    sizes = [model.evidence.estimates.get("prior_mc", Estimate()).ess for model in vouched.values()]
+    if any(size is not None and size < LEAST_ESS for size in sizes):
+        yield "Prior MC fails wherever a prior is much wider than its posterior, which is usual and harms nothing."
 
 
-def _apart(names: list[str], pairs: list[tuple[str, str]]) -> list[str]:
-    """A warning if a reader could subtract two numbers of a column that have no meaningful difference."""
+def _apart(names: list[str], pairs: list[tuple[str, str]]) -> Iterator[str]:
+    """Warn if a reader could subtract two numbers of a column that have no meaningful difference."""
     together = any({best, *(other for top, other in pairs if top == best)} >= set(names) for best in names)
-    return (
-        []
-        if together or len(names) < 2
-        else ["Not all of these numbers can be compared with each other: see the findings."]
-    )
+    if len(names) > 1 and not together:
+        yield "Not all of these numbers can be compared with each other: see the findings."
 
 
-def _prior_mc(own: Estimate) -> Cell:
-    failed = own.log_evidence is None and own.ess is not None
-    return Cell(
-        "failed" if failed else with_error(own.log_evidence, own.mcse, 2), (own.log_evidence, own.mcse, own.ess)
-    )
+def _prior_mc(record: Estimate) -> Cell:
+    failed = record.log_evidence is None and record.ess is not None
+    text = "failed" if failed else with_error(record.log_evidence, record.mcse, 2)
+    return Cell(text, (record.log_evidence, record.mcse, record.ess))
 
 
 def loo(result: Comparison) -> Table | None:
-    models = {name: model.loo for name, model in ranked(result).items()}
-    if all(own.elpd is None for own in models.values()):
+    scores = {name: model.loo for name, model in ranked(result).items()}
+    if not (scored := [name for name, score in scores.items() if score.elpd is not None]):
         return None
-    rows: list[Row] = []
-    for name, own in models.items():
-        text = own.status if own.elpd is None else elpd(own.elpd, own.se) + "*" * (own.status == "approximate")
-        error = "< 0.01" if own.mcse is not None and own.mcse < 0.005 else fixed(own.mcse, 2)
-        how = [f"{count} {way}" for count, way in ((own.moment_matched, "matched"), (own.refitted, "refit")) if count]
-        rows.append(
-            [
-                name,
-                Cell(text, (own.elpd, own.se, own.status)),
-                Cell(error, (own.mcse,)),
-                number(own.p_loo, 1),
-                number(own.max_pareto_k, 2),
-                Cell(", ".join(how) or NONE, (own.moment_matched, own.refitted)),
-            ]
-        )
-    notes = [APPROXIMATE] * any(own.status == "approximate" for own in models.values())
-    scored = [name for name, own in models.items() if own.elpd is not None]
+    notes = [
+        "A higher elpd (expected log predictive density) is better. p_loo is the effective number of parameters. "
+        "Pareto k is the worst among the observations; above 0.7, importance sampling is unreliable."
+    ]
+    if any(score.moment_matched or score.refitted for score in scores.values()):
+        notes.append("Unstable or noisy terms were recomputed by moment matching or a refit; Pareto k omits them.")
+    if any(score.status == "approximate" for score in scores.values()):
+        notes.append(APPROXIMATE)
     notes += _apart(scored, [(gap.reference, gap.model) for gap in result.loo_differences])
     if by_groups := [name for name in scored if leaves_out_groups(result.models[name])]:
         notes.append(f"For {listed(by_groups)}, whole groups of observations are left out: see the findings.")
-    if any(own.moment_matched or own.refitted for own in models.values()):
-        notes.append("Mended: observations moment-matched or refitted. Max k is of the others.")
-    columns = {
-        "model": "model",
-        "elpd": "elpd se status",
-        "MC error": "mcse",
-        "p_loo": "p_loo",
-        "max k": "max_pareto_k",
-        "mended": "moment_matched refitted",
-    }
-    return Table("Leave-one-out", columns, rows, notes)
+    columns = {"model": "model", "elpd": "elpd se status", "Monte Carlo error": "mcse", "p_loo": "p_loo"}
+    columns |= {"Pareto k": "max_pareto_k", "recomputed": "moment_matched refitted"}
+    rows: list[Row] = [[name, *_loo_cells(score)] for name, score in scores.items()]
+    return Table("Leave-one-out cross-validation (LOO)", columns, rows, notes)
+
+
+def _loo_cells(score: Loo) -> Iterator[Cell]:
+    text = score.status if score.elpd is None else elpd(score.elpd, score.se)
+    yield Cell(f"{text}*" if score.status == "approximate" else text, (score.elpd, score.se, score.status))
+    yield Cell("< 0.01" if score.mcse is not None and score.mcse < 0.005 else fixed(score.mcse, 2), (score.mcse,))
+    yield from (number(score.p_loo, 1), number(score.max_pareto_k, 2))
+    recomputed = score.moment_matched + score.refitted
+    yield Cell(counted(recomputed, "term") if recomputed else NONE, (score.moment_matched, score.refitted))
 
 
 def influential(result: Comparison) -> Table | None:
-    if not any(abs(one.elpd_diff) >= 0.005 for one in result.influential):
+    if not any(abs(term.elpd_diff) >= 0.005 for term in result.influential):
         return None
     first = result.loo_differences[0]
-    rows: list[Row] = [
-        [
-            one.label,
-            EMPTY if one.value is None else Cell(f"{one.value:.12g}", (one.value,)),
-            Cell(signed(one.elpd_diff, 2), (one.elpd_diff,)),
-        ]
-        for one in result.influential
-    ]
+    rows: list[Row] = []
+    for term in result.influential:
+        value = EMPTY if term.value is None else Cell(f"{term.value:.12g}", (term.value,))
+        rows.append([term.label, value, Cell(signed(term.elpd_diff, 2), (term.elpd_diff,))])
     note = f"A positive difference favours `{first.reference}` over `{first.model}`."
     unit = "group" if leaves_out_groups(result.models[first.reference]) else "observation"
-    columns = {unit: "observation", "value": "value", "LOO difference": "elpd_diff"}
+    columns = {unit: "observation", "value": "value", "elpd difference": "elpd_diff"}
     return Table(f"{unit.capitalize()}s that separate the models most", columns, rows, [note])
 
 
 def sampling(result: Comparison) -> Table | None:
-    rows: list[Row] = [
-        [
-            name,
-            "passed" if own.ok else "failed",
-            Cell(f"{own.chains} x {own.draws}", (own.chains, own.draws)),
-            number(own.max_rhat, 3),
-            number(own.min_ess_bulk, 0),
-            number(own.min_ess_tail, 0),
-            number(own.divergences, 0),
-        ]
-        for name, model in ranked(result).items()
-        if (own := model.sampling)
-    ]
-    columns = {
-        "model": "model",
-        "checks": "checks",
-        "draws": "chains draws",
-        "R-hat": "max_rhat",
-        "bulk ESS": "min_ess_bulk",
-        "tail ESS": "min_ess_tail",
-        "divergent": "divergences",
-    }
-    return Table("Sampling", columns, rows) if rows else None
+    rows: list[Row] = []
+    for name, model in ranked(result).items():
+        if run := model.sampling:
+            draws = Cell(f"{run.chains} x {run.draws}", (run.chains, run.draws))
+            counts = [number(count, 0) for count in (run.min_ess_bulk, run.min_ess_tail, run.divergences)]
+            rows.append([name, "passed" if run.ok else "failed", draws, number(run.max_rhat, 3), *counts])
+    columns = same_keys("model", "checks") | {"draws": "chains draws", "R-hat": "max_rhat"}
+    columns |= {"bulk ESS": "min_ess_bulk", "tail ESS": "min_ess_tail", "divergences": "divergences"}
+    note = "R-hat and the effective sample sizes (ESS) are the worst among the parameters."
+    return Table("Sampling", columns, rows, [note]) if rows else None
 
 
 def parameters(result: Comparison, most: int | None = None) -> Table | None:
-    """`most` is for each model."""
+    """Summarise the posteriors, with at most `most` values for each model."""
     models = {name: model for name, model in ranked(result).items() if model.sampling and model.sampling.ok}
     rows: list[Row] = [
-        [name, label, *summarised(one)]
+        [name, label, *summarised(summary)]
         for name, model in models.items()
-        for label, one in list(model.parameters.items())[:most]
+        for label, summary in list(model.parameters.items())[:most]
     ]
     cut = [name for name, model in models.items() if most and len(model.parameters) > most]
-    notes = [f"Of {listed(cut)}, the first {counted(most or 0, 'value')} are shown. The saved draws have them all."]
-    columns = {"model": "model", "parameter": "parameter"} | SUMMARY
-    return Table("Posteriors", columns, rows, notes * bool(cut), labels=2) if rows else None
+    note = f"Of {listed(cut)}, the first {counted(most or 0, 'value')} are shown. The saved draws have them all."
+    columns = same_keys("model", "parameter") | SUMMARY
+    return Table("Posteriors", columns, rows, [note] if cut else [], labels=2) if rows else None

@@ -4,7 +4,7 @@ import math
 
 from stancompare.comparison import is_calibrated, loo_probabilities
 from stancompare.output.tables.evidence import SUMMARY, Row, ranked, summarised
-from stancompare.output.tables.table import Cell, Table
+from stancompare.output.tables.table import Cell, Table, same_keys
 from stancompare.records import Comparison
 from stancompare.rounding import NONE, measured, share
 from stancompare.wording import joined
@@ -16,23 +16,18 @@ EXTREME = 0.01
 def checks(result: Comparison) -> Table | None:
     rows: list[Row] = []
     for name, model in ranked(result).items():
-        own = model.predictive.checks if model.predictive else []
-        spread = next((check.observed for check in own if check.statistic == "sd"), 0)
-        for check in own:
+        model_checks = model.predictive.checks if model.predictive else []
+        spread = next((check.observed for check in model_checks if check.statistic == "sd"), 0)
+        for check in model_checks:
             precision = spread / 10 if check.statistic in ("mean", "sd", "minimum", "maximum") else 0.1
             observed = measured(check.observed, precision) if check.observed % 1 else f"{check.observed:.12g}"
             shares = [Cell(share(value), (value,)) for value in (check.prior, check.posterior)]
             rows.append([name, check.statistic, Cell(observed, (check.observed,)), *shares])
-    columns = {
-        "model": "model",
-        "statistic": "statistic",
-        "observed": "observed",
-        "prior predictive": "prior",
-        "posterior predictive": "posterior",
-    }
+    columns = same_keys("model", "statistic", "observed")
+    columns |= {"prior predictive": "prior", "posterior predictive": "posterior"}
     note = (
-        "The share of replicated data sets in which the statistic is larger than observed. Near 0 or 1, the model "
-        "seldom makes such data."
+        "Each predictive p-value is the share of simulated data sets in which the statistic is larger than observed. "
+        "Near 0 or 1, the model seldom produces such data."
     )
     return Table("Predictive checks", columns, rows, [note], labels=2) if rows else None
 
@@ -43,7 +38,7 @@ def misfits(result: Comparison) -> dict[str, str]:
     for name, model in ranked(result).items():
         checks = model.predictive.checks if model.predictive else []
         faults = []
-        if missed := [check.statistic for check in checks if check.posterior is not None and _extreme(check.posterior)]:
+        if missed := [check.statistic for check in checks if _extreme(check.posterior)]:
             faults.append(f"does not reproduce the data's {joined(missed)}")
         if (probabilities := loo_probabilities(model)) is not None and not is_calibrated(probabilities):
             faults.append("makes poorly calibrated LOO predictions")
@@ -52,30 +47,34 @@ def misfits(result: Comparison) -> dict[str, str]:
     return sentences
 
 
-def _extreme(value: float) -> bool:
-    return min(value, 1 - value) < EXTREME
+def _extreme(value: float | None) -> bool:
+    return value is not None and min(value, 1 - value) < EXTREME
 
 
 def quantiles(result: Comparison) -> dict[str, dict[str, float]]:
-    """Of one new observation, under each model and then under their average."""
-    own = result.averaging
-    return {} if own is None else own.predictive | ({AVERAGE: own.averaged} if own.averaged else {})
+    """Return the quantiles of one new observation, under each model and then under their average."""
+    averaging = result.averaging
+    return (
+        {}
+        if averaging is None
+        else averaging.predictive | ({AVERAGE: averaging.averaged} if averaging.averaged else {})
+    )
 
 
-def shown_quantiles(own: dict[str, float]) -> dict[str, str]:
-    if not any(value % 1 for value in own.values()):
-        return {level: f"{value:.0f}" for level, value in own.items()}
-    return {level: measured(value, own["0.75"] - own["0.25"]) for level, value in own.items()}
+def shown_quantiles(by_level: dict[str, float]) -> dict[str, str]:
+    if not any(value % 1 for value in by_level.values()):
+        return {level: f"{value:.0f}" for level, value in by_level.items()}
+    return {level: measured(value, by_level["0.75"] - by_level["0.25"]) for level, value in by_level.items()}
 
 
 def prediction(result: Comparison) -> Table | None:
-    if not (found := quantiles(result)):
+    if not (by_model := quantiles(result)):
         return None
     rows: list[Row] = [
-        [name, *(Cell(text, (own[level],)) for level, text in shown_quantiles(own).items())]
-        for name, own in found.items()
+        [name, *(Cell(text, (by_level[level],)) for level, text in shown_quantiles(by_level).items())]
+        for name, by_level in by_model.items()
     ]
-    levels = {f"{100 * float(level):g}%": level for level in next(iter(found.values()))}
+    levels = {f"{100 * float(level):g}%": level for level in next(iter(by_model.values()))}
     return Table("Quantiles of one new observation", {"model": "model"} | levels, rows)
 
 
@@ -84,8 +83,8 @@ def variance(result: Comparison) -> Table | None:
         return None
     if split.noise is None and split.parameters is None:
         return None
-    own = [result.models[name].predictive for name in result.averaging.predictive]
-    infinite = split.noise is None and any(one and one.infinite_variance for one in own)
+    records = [result.models[name].predictive for name in result.averaging.predictive]
+    infinite = split.noise is None and any(record and record.infinite_variance for record in records)
     parts = {
         "noise": math.inf if infinite else split.noise,
         "parameter uncertainty": split.parameters,
@@ -97,15 +96,14 @@ def variance(result: Comparison) -> Table | None:
         text = "infinite" if value == math.inf else measured(value, value)
         part = value / total if value is not None and 0 < total < math.inf else None
         rows.append([name, Cell(text, (value,)), Cell(NONE if part is None else share(part), (part,))])
-    return Table(
-        "Variance of the averaged prediction", {"source": "source", "variance": "variance", "share": "share"}, rows
-    )
+    return Table("Variance of the averaged prediction", same_keys("source", "variance", "share"), rows)
 
 
 def shared(result: Comparison) -> Table | None:
     rows: list[Row] = []
     for quantity, averaged in (result.averaging.shared if result.averaging else {}).items():
-        own = {name: result.models[name].parameters.get(quantity) for name in result.probabilities or ()}
-        rows += [[quantity, name, *summarised(one)] for name, one in (own | {AVERAGE: averaged}).items() if one]
-    columns = {"quantity": "quantity", "model": "model"} | SUMMARY
-    return Table("Posterior of what the models share", columns, rows, labels=2) if rows else None
+        posteriors = {name: result.models[name].parameters.get(quantity) for name in result.probabilities or ()}
+        posteriors[AVERAGE] = averaged
+        rows += [[quantity, name, *summarised(summary)] for name, summary in posteriors.items() if summary]
+    columns = same_keys("quantity", "model") | SUMMARY
+    return Table("Posteriors of the shared quantities", columns, rows, labels=2) if rows else None

@@ -1,4 +1,4 @@
-"""A table whose cells hold both their text and the numbers behind it, so that display and DataFrame cannot differ."""
+"""Hold each cell's text with the numbers behind it, so that a table's display and its DataFrame cannot differ."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,10 +16,14 @@ Value = float | str | None
 class Cell:
     text: str
     values: tuple[Value, ...] = ()
-    """Unrounded, in the order of its column's keys."""
+    """These are unrounded, in the order of the column's keys."""
 
 
 EMPTY = Cell(NONE)
+
+
+def same_keys(*headings: str) -> dict[str, str]:
+    return {heading: heading for heading in headings}
 
 
 def number(value: float | None, places: int) -> Cell:
@@ -34,14 +38,14 @@ def estimate(value: float | None, error: float | None) -> Cell:
 class Table:
     title: str
     columns: dict[str, str]
-    """Each heading, and the keys of its values in the DataFrame, with spaces between."""
+    """This maps each heading to the keys of its values in the DataFrame, with spaces between."""
     rows: Sequence[Sequence[Cell | str]]
     notes: Sequence[str] = ()
     labels: int = 1
-    """How many of the first columns hold words."""
+    """So many of the first columns hold words."""
 
     def texts(self) -> list[list[str]]:
-        """The headings and then the rows, without the columns in which there is nothing."""
+        """Return the headings and then the rows, without the columns in which there is nothing."""
         rows = [[cell if isinstance(cell, str) else cell.text for cell in row] for row in self.rows]
         kept = [at for at in range(len(self.columns)) if at < self.labels or any(row[at] != NONE for row in rows)]
         return [[row[at] for at in kept] for row in (list(self.columns), *rows)]
@@ -54,5 +58,5 @@ class Table:
             cells = [(cell,) if isinstance(cell := row[at], str) else cell.values for row in self.rows]
             for place, key in enumerate(keys.split()):
                 values = [cell[place] if place < len(cell) else None for cell in cells]
-                columns[key] = pd.Series(values, dtype=float if all(one is None for one in values) else None)
+                columns[key] = pd.Series(values, dtype=float if all(value is None for value in values) else None)
         return pd.DataFrame(columns).set_index(list(columns)[: self.labels])
