@@ -10,6 +10,7 @@ import pytest
 import typer
 
 from stancompare.cli import app
+from stancompare.findings import Code
 
 ROOT = Path(__file__).parent.parent
 BLOCK = re.compile(r"(?:^`([\w.]+)`:\n\n)?^```(\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
@@ -36,16 +37,13 @@ def test_examples_run(page, tmp_path):
 @pytest.mark.parametrize(("code", "before", "after"), PAIRS, ids=[code for code, _, _ in PAIRS])
 def test_a_finding_is_found_before_and_gone_after(audited, code, before, after):
     head, data = BLOCK.search(FINDINGS)[3], {"N": 3, "y": [0.5, 1.5, 2.0], "x": [1.0, 3.0, 2.0], "k": [0, 2, 1]}
-    assert code in [found.code for found in audited(head + before, data).findings]
+    assert code in [finding.code for finding in audited(head + before, data).findings]
     mended = audited(head + after, data)
     assert (mended.status, mended.correction) == ("ok", 0)
 
 
 def test_every_code_has_an_entry():
-    source = "".join(path.read_text() for path in (ROOT / "stancompare").rglob("*.py"))
-    codes = set(re.findall(r'(?:\b(?:finding|Doubt|MassPart|Problem)\(\s*|code=|notes\[)"([a-z-]+)"', source))
-    assert len(codes) > 40
-    assert {code for code in codes if f"`{code}`" not in FINDINGS} == set()
+    assert [code for code in Code if f"`{code}`" not in FINDINGS] == []
 
 
 def test_every_flag_is_in_the_reference():
@@ -61,4 +59,5 @@ def test_links_lead_somewhere():
             path = page.parent / target if target else page
             assert path.exists(), f"{page.name}: {target}"
             headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE) if anchor else []
-            assert not anchor or anchor in [re.sub(r"[^\w -]", "", one).lower().replace(" ", "-") for one in headings]
+            anchors = [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+            assert not anchor or anchor in anchors, f"{page.name}: {target}#{anchor}"
