@@ -5,7 +5,10 @@ from stancompare.audit.likelihood.simulate import Replicates, infinite_variance,
 from stancompare.audit.prior.record import Factor, FactorKind
 from stancompare.audit.prior.simulate import prior_draws
 from stancompare.audit.retest import cut_off_sum, has_sums, outermost
-from stancompare.audit.run import Analysis, Audit, Overrides, audit, unread
+from stancompare.audit.run import audit, unread
+from stancompare.audit.record import Overrides
+from stancompare.audit.record import Analysis
+from stancompare.audit.record import Audit
 
 __all__ = [
     "Analysis",

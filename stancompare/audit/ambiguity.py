@@ -4,6 +4,7 @@ The prior is divided by its mass and the likelihood is not, so the two readings 
 never chooses between them. Each function here says whether a term can reasonably be read as likelihood.
 """
 
+from stancompare.audit.suggestions import on_each_cell
 import numpy as np
 
 from stancompare.arrays import Array
@@ -29,7 +30,7 @@ def is_declared_prior(term: Term) -> bool:
     return bool(term.effect and term.effect.jacobian) or (term.variate is not None and varies(term.variate))
 
 
-def may_be_censoring(term: Term, heights: Array, cells: Array, found: TermRoles) -> bool:
+def may_be_censoring(term: Term, heights: Array, cells: Array, roles: TermRoles) -> bool:
     """Tell whether a statement has the form of a censored observation's log probability, or of a delayed entry's.
 
     `heights`, of shape (cells, points), is what it adds as each parameter cell runs through its range. Such a term
@@ -43,7 +44,7 @@ def may_be_censoring(term: Term, heights: Array, cells: Array, found: TermRoles)
     suspects = cells[one_sign & one_way & np.nan_to_num(heights).any(axis=1)]
     if not len(suspects) or measurements(term.reads):
         return bool(len(suspects))
-    return any(np.isin(_only_parameter(share.term), suspects).any() for share in found.likelihood.shares)
+    return any(np.isin(_only_parameter(share.term), suspects).any() for share in roles.likelihood.shares)
 
 
 def _only_parameter(term: Term) -> Array:
@@ -82,26 +83,26 @@ def latent_or_prior(variable: Variable, place: s.Place) -> Doubt:
         "part of its distribution. It could be a prior that lacks its truncation, or stand for a censored "
         "observation, whose probability must stay in the likelihood.",
         place,
-        f"{variable.name} ~ normal(centre, scale) T[lower_bound, upper_bound];  // if it is a prior\n"
+        f"{on_each_cell(variable, 'normal(centre, scale) T[lower_bound, upper_bound]')}  // if it is a prior\n"
         "target += normal_lccdf(limit | mu, sigma);  // if it is censored: for each one, in place of the parameter",
     )
 
 
-def likelihood_constant(found: TermRoles, left_over: set[s.Place], trial: Environment) -> Doubt | None:
-    """Doubt a constant that may normalise the likelihood, and so must not be taken out.
+def likelihood_constant(roles: TermRoles, left_over: set[s.Place], trial: Environment) -> None:
+    """Raise a doubt about a constant that may normalise the likelihood, and so must not be taken out.
 
     `left_over` holds the statements whose constants normalise no prior.
     """
-    likelihood = found.likelihood
+    likelihood = roles.likelihood
     of_likelihood = {share.term.place for share in likelihood.shares}
-    priors = [*(stated.term for stated in found.stated), *found.kernels, *found.prior_mixtures]
+    priors = [*(stated.term for stated in roles.stated), *roles.kernels, *roles.prior_mixtures]
     of_prior = {term.place for term in priors} - of_likelihood
     densities = [share.term.take(share.rows) for share in likelihood.shares if share.term.is_density]
-    densities += found.components
+    densities += roles.components
     fixed = any(not varies(term.view.expr) for term in densities)
     folded = min((term.n for term in densities if _lies_on_one_side(term)), default=np.inf)
-    for place in dict.fromkeys(term.place for term in found.constants if term.place not in of_prior):
-        terms = [term for term in found.constants if term.place == place]
+    for place in dict.fromkeys(term.place for term in roles.constants if term.place not in of_prior):
+        terms = [term for term in roles.constants if term.place == place]
         value = sum(term.values(trial)[:, 0].sum() for term in terms)
         data = frozenset[Variable]().union(*(term.reads for term in terms))
         # The Jacobian of a transform that the audit can see is put in the place of the user's own.
@@ -109,7 +110,7 @@ def likelihood_constant(found: TermRoles, left_over: set[s.Place], trial: Enviro
             continue
         unexplained = place in left_over and (data or place in of_likelihood or (fixed and value > 0))
         if unexplained or value > (folded - 1e-3) * np.log(2):
-            return Doubt(
+            raise Doubt(
                 Code.LIKELIHOOD_CONSTANT,
                 "This constant could belong to the likelihood, as log 2 does in a half-normal density, or it could "
                 "be left over from something else. The two give different marginal likelihoods. If it normalises a "
@@ -118,7 +119,6 @@ def likelihood_constant(found: TermRoles, left_over: set[s.Place], trial: Enviro
                 place,
                 "y ~ normal(0, sigma) T[0, ];",
             )
-    return None
 
 
 def _lies_on_one_side(term: Term) -> bool:
@@ -134,3 +134,6 @@ def _lies_on_one_side(term: Term) -> bool:
         return False
     distances = variate.constants() - (views[1].constants() if isinstance(centre, Argument) else centre)
     return bool((distances >= 0).all() or (distances <= 0).all())
+
+
+

@@ -14,8 +14,8 @@ from stancompare.symbolic.random_points import bounds, random_env
 from stancompare.symbolic.views import Environment
 
 
-def improper_finding(one: Improper, env: Environment, bounded: bool) -> Finding:
-    names, variable = cell_names(env, one.ids), one.variable
+def improper_finding(improper: Improper, env: Environment, bounded: bool) -> Finding:
+    names, variable = cell_names(env, improper.ids), improper.variable
     if variable.declared.constraint:
         instead = usual_prior(variable)
     else:
@@ -25,40 +25,39 @@ def improper_finding(one: Improper, env: Environment, bounded: bool) -> Finding:
     instead = f"{instead}  // with numbers that suit the problem: the Bayes factor depends on them"
     if bounded:
         message = (
-            f"{names} {one.reason}. Only a check that rejects its other values could make that proper: declare its "
+            f"{names} {improper.reason}. Only a check that rejects its other values could make that proper: declare its "
             "bounds."
         )
-        return Doubt(Code.REJECTED_MASS, message, one.place, instead).finding
-    message = f"{names} {one.reason}, so the evidence does not exist."
-    if one.shape is not None:
+        return Doubt(Code.REJECTED_MASS, message, improper.place, instead).finding
+    message = f"{names} {improper.reason}, so the marginal likelihood does not exist."
+    if improper.shape is not None:
         message += f" If every model has this same prior, --shared-improper {variable.name} gives Bayes factors."
-    return finding(one.code, message, one.place, instead)
+    return finding(improper.code, message, improper.place, instead)
 
 
 def cut_by_outcome(made: list[Finding], prior: Prior, likelihood: Likelihood) -> Finding | None:
-    """A bound such as max(y) may be the likelihood's support, and then it is no cut of the prior."""
-    places = {(one.file, one.line) for one in made if one.code in (Code.CUT_PRIOR, Code.INTEGRATED_PRIOR)}
+    """Doubt a bound such as max(y), which may be the likelihood's support and so no cut of the prior."""
+    places = {(correction.file, correction.line) for correction in made if correction.code in (Code.CUT_PRIOR, Code.INTEGRATED_PRIOR)}
     for factor in prior.factors:
         declared = factor.variable.declared
         limits = frozenset().union(*map(reads, filter(None, (declared.lower, declared.upper)))) & likelihood.variables
         if limits and factor.place and (factor.place.file, factor.place.line) in places:
             message = (
                 f"The bounds of `{declared.name}` are computed from {named(limits)}, and cut its prior. They could be "
-                "part of "
-                "the prior, or the range outside which the likelihood is 0. If the first, add the truncation; if the "
-                "second, drop the bound."
+                "part of the prior, or mark where the likelihood is 0. In the first case add the truncation, and in "
+                "the second drop the bound."
             )
             return finding(
                 Code.BOUND_FROM_OUTCOME,
                 message,
                 declared.place,
-                next(one.instead for one in made if one.line == factor.place.line),
+                next(correction.instead for correction in made if correction.line == factor.place.line),
             )
     return None
 
 
-def standing_notes(found: TermRoles, prior: Prior, shared: list[Improper], env: Environment) -> list[Finding]:
-    likelihood, notes = found.likelihood, []
+def standing_notes(likelihood: Likelihood, prior: Prior, shared: list[Improper]) -> list[Finding]:
+    env, notes = likelihood.env, []
     outcome, missing = likelihood.variables, {share.term.place for share in likelihood.shares}
     for need in prior.needs:
         if reads(need.view.expr) & outcome and need.place not in missing:
@@ -67,10 +66,10 @@ def standing_notes(found: TermRoles, prior: Prior, shared: list[Improper], env: 
     if likelihood.standardised:
         message = f"{named(outcome)} is scaled by its own summaries, so the priors are in effect made from the data."
         notes.append(finding(Code.MADE_FROM_DATA, message, likelihood.standardised, level="note"))
-    for one in shared:
+    for improper in shared:
         message = (
-            f"The prior of `{one.variable.name}` is improper. On the user's word all models share it, so only Bayes "
-            "factors are given."
+            f"The prior of `{improper.variable.name}` is improper. You declared that all models share it, so "
+            "Bayes factors are given, but no marginal likelihood."
         )
-        notes.append(finding(Code.SHARED_IMPROPER, message, one.place, level="note"))
+        notes.append(finding(Code.SHARED_IMPROPER, message, improper.place, level="note"))
     return list(dict.fromkeys(notes))

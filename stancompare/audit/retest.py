@@ -8,7 +8,7 @@ import numpy as np
 
 from stancompare.arrays import Array
 from stancompare.audit.roles import classify
-from stancompare.audit.run import Analysis
+from stancompare.audit.record import Analysis
 from stancompare.findings import Code, Finding, finding
 from stancompare.symbolic.graph import calls_of
 from stancompare.symbolic.views import Environment

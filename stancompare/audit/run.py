@@ -1,229 +1,210 @@
-"""The audit of one program with its data: the steps in order, and the status that they come to."""
+"""The audit of one program with its data: its steps in order. Each step takes records and gives new ones."""
 
 import sys
 from collections.abc import Mapping
-from dataclasses import astuple, dataclass, field, replace
+from dataclasses import astuple, dataclass, replace
 
 import numpy as np
 
 from stancompare.arrays import Array
 from stancompare.audit.ambiguity import likelihood_constant
 from stancompare.audit.corrections import Constant, correction
+from stancompare.audit.doubts import Doubted, Doubts
 from stancompare.audit.likelihood.record import Likelihood, observed_cells
 from stancompare.audit.messages import cut_by_outcome, improper_finding, standing_notes
 from stancompare.audit.prior.mass import prior_mass
-from stancompare.audit.prior.record import MassPart, Prior
+from stancompare.audit.prior.record import Improper, MassPart, Prior
+from stancompare.audit.record import Analysis, Audit, Overrides
 from stancompare.audit.rejections import Hazard, check_constants, hazards
 from stancompare.audit.roles import TermRoles, classify
-from stancompare.audit.screening import like_likelihood, screen_kernels
-from stancompare.findings import Code, Finding, Status, finding, status_of
+from stancompare.audit.screening import hidden_terms, like_likelihood, screen_kernels
+from stancompare.findings import Code, Finding, finding
 from stancompare.language import syntax as s
-from stancompare.language.flatten import Flat, flatten
+from stancompare.language.flatten import flatten
 from stancompare.records import Outcome
 from stancompare.symbolic.canonical import Unknown
 from stancompare.symbolic.evaluate import new_env
-from stancompare.symbolic.graph import Variable, scope_operands, walk
+from stancompare.symbolic.graph import Variable
 from stancompare.symbolic.random_points import random_env
 from stancompare.symbolic.terms import Term
-from stancompare.symbolic.trace import Trace, trace
+from stancompare.symbolic.trace import trace
 from stancompare.symbolic.views import Environment
 from stancompare.wording import listed
 
 DEEPEST = 10_000
-"""A long chain of assignments is a deep graph."""
-
-
-@dataclass(frozen=True)
-class Overrides:
-    """What the user has declared about a model."""
-
-    outcome: frozenset[str] = frozenset()
-    shared_improper: frozenset[str] = frozenset()
-    trusted: bool = False
-
-
-@dataclass(frozen=True)
-class Analysis:
-    """What the audit worked out on the way, for the steps that follow it."""
-
-    flat: Flat
-    traced: Trace
-    env: Environment
-    likelihood: Likelihood
-    prior: Prior
-    whole_likelihood: bool
-    """Whether the recognised terms are all of the likelihood."""
-    rest: list[Term] | None
-    """Every term that is not likelihood, or None if some cannot be seen."""
-
-
-@dataclass(frozen=True)
-class Audit:
-    findings: list[Finding]
-    log_prior_mass: float | None = None
-    correction: float | None = None
-    """What turns the log integral of the program's density into the log evidence."""
-    outcome: Outcome | None = None
-    improper: str | None = None
-    """Equal for two `relative` models exactly when their improper priors match."""
-    hazards: list[Hazard] = field(default_factory=list)
-    """The status holds only if none of these rejects draws from the prior."""
-    rests_on_log_lik: s.Place | None = None
-    """The status holds only if `log_lik` agrees that this term is no part of the likelihood."""
-    wants_stored: bool = False
-    """The values of the transformed data would let the audit go further."""
-    trusted: bool = False
-    """Whether the status rests on the user's word."""
-    analysis: Analysis | None = None
-
-    @property
-    def status(self) -> Status:
-        return status_of(self.findings)
+"""The recursion limit, since a long chain of assignments is a deep graph."""
 
 
 def audit(
-    program: s.Program, data: Mapping[str, Array], word: Overrides, stored: Mapping[str, Array] | None = None
+    program: s.Program, data: Mapping[str, Array], overrides: Overrides, stored: Mapping[str, Array] | None = None
 ) -> Audit:
+    """Audit a program. `stored` holds its transformed data, if the compiled program has been asked for them."""
     limit = sys.getrecursionlimit()
     sys.setrecursionlimit(max(limit, DEEPEST))
     try:
-        return _audit(program, data, word, stored or {})
+        return _concluded(_read(program, data, overrides, stored or {}), overrides)
     except Unknown as unknown:
-        return replace(unread(str(unknown), word), wants_stored=unknown.stored)
+        return replace(unread(str(unknown), overrides), wants_stored=unknown.stored)
     except (RecursionError, MemoryError):
-        return unread("so large a program", word)
+        return unread("so large a program", overrides)
     except Exception as error:  # a fault of ours must not cost the user LOO, or the other models
         message = f"The audit failed on this program, with a {type(error).__name__}. Please report it as a fault."
-        return _without_analysis(finding(Code.AUDIT_FAILED, message), word)
+        return _without_analysis(finding(Code.AUDIT_FAILED, message), overrides)
     finally:
         sys.setrecursionlimit(limit)
 
 
-def unread(what: str, word: Overrides) -> Audit:
-    """Of a program that the audit can make nothing of."""
-    return _without_analysis(finding(Code.NOT_FOLLOWED, f"The audit cannot follow {what}."), word)
+def unread(what: str, overrides: Overrides) -> Audit:
+    """Return the audit of a program that could not be analysed at all, because of `what`."""
+    return _without_analysis(finding(Code.NOT_FOLLOWED, f"The audit cannot follow {what}."), overrides)
 
 
-def _without_analysis(reason: Finding, word: Overrides) -> Audit:
-    return _trusted(Audit([reason], 0.0, 0.0)) if word.trusted else Audit([reason])
+def _without_analysis(reason: Finding, overrides: Overrides) -> Audit:
+    return _trusted(Audit([reason], 0.0, 0.0)) if overrides.trusted else Audit([reason])
 
 
-def _audit(program: s.Program, data: Mapping[str, Array], word: Overrides, stored: Mapping[str, Array]) -> Audit:
-    flat = flatten(program)
+@dataclass(frozen=True)
+class _Reading:
+    """All that the program's text and data show, before any conclusion is drawn."""
+
+    analysis: Analysis
+    roles: TermRoles
+    constants: list[Constant]
+    hazards: list[Hazard]
+    rests_on_log_lik: s.Place | None
+
+
+def _read(program: s.Program, data: Mapping[str, Array], overrides: Overrides, stored: Mapping[str, Array]) -> _Reading:
+    flat, named_outcome = flatten(program), bool(overrides.outcome)
     traced = trace(program, flat)
     env = new_env(traced.variables, data, stored)
     trial = random_env(env, traced.parameters)
-    found = classify(traced, env, trial, word.outcome)
-    hidden = _hidden_terms(traced, found)
+
+    hidden = hidden_terms(traced)
+    roles = classify(traced, env, trial, overrides.outcome).doubting(hidden)
     has_log_lik = any(node.name == "log_lik" for node in program.declared("generated quantities"))
-    rests = screen_kernels(found, traced, named_outcome=bool(word.outcome), has_log_lik=has_log_lik)
-    constants = _constants(found, trial)
-    likelihood = found.likelihood
-    unknown_data = {variable for term in found.unknown for variable in term.reads if not variable.parameter}
-    whole = bool(likelihood.shares) and not (hidden or found.doubted_likelihood or unknown_data & found.observed)
-    whole &= not any(like_likelihood(term, found) for term in found.unknown)
-    rest = None if hidden else _rest(found)
-    prior = prior_mass(found, traced.parameters, trial, named_outcome=bool(word.outcome))
-    if not found.findings:
-        taken_out = correction(prior.pieces, constants, likelihood, keep_constants=False).findings
-        left_over = {(made.file, made.line, made.source) for made in taken_out if made.code == Code.CONSTANT}
-        places = {one.place for one in constants if astuple(one.place) in left_over}
-        if doubt_of_constant := likelihood_constant(found, places, trial):
-            found.findings.append(doubt_of_constant.finding)
-            whole = False
-    if found.ambiguous:
-        whole, rest = False, rest and [term for term in rest if term not in found.ambiguous]
-    for term in found.terms:
-        with found.doubting():
-            check_constants(term)
-    risks = hazards(traced, prior, env, _rejecting(program))
-    if not likelihood.shares and not found.unknown:
-        found.findings.append(
-            finding(Code.NO_LIKELIHOOD, "No term is the density of any data, so there is no likelihood.")
-        )
-    _check_named_outcome(found, word)
+    roles, rests_on_log_lik = screen_kernels(roles, traced, named_outcome=named_outcome, has_log_lik=has_log_lik)
+    roles, constants = _constants(roles, trial)
+    whole, rest = not hidden and _is_whole_likelihood(roles), None if hidden else _all_but_likelihood(roles)
 
-    # An unknown term may be the prior of whatever it reads, and a rejection may bound it.
-    maybe_prior = [term for term in found.unknown if not (word.trusted and like_likelihood(term, found))]
-    touched = hidden.union(*(term.reads for term in maybe_prior))
-    bounded = frozenset[Variable]().union(*(risk.parameters for risk in risks if risk.may_bound))
-    reached = prior.above(env, *(term.reads for term in found.unknown if not like_likelihood(term, found)))
-    improper = [one for one in prior.improper if one.variable not in touched | reached]
-    shared = [one for one in improper if one.variable.name in word.shared_improper and one.shape is not None]
-    unshared = [one for one in improper if one not in shared]
-    findings = list(dict.fromkeys(found.findings)) + [
-        improper_finding(one, env, one.variable in bounded) for one in unshared
-    ]
-    outcome = likelihood.outcome() if whole else _declared_outcome(found, traced, word)
-    result = Audit(findings, outcome=outcome, wants_stored=found.wants_stored)
-    result = replace(result, analysis=Analysis(flat, traced, env, likelihood, prior, whole, rest))
-    if any(one.variable not in bounded for one in unshared):
-        return result
-    if findings and not word.trusted:
-        return result
+    prior, about_prior = prior_mass(roles, traced.parameters, trial, named_outcome=named_outcome)
+    roles = roles.doubting(about_prior)
+    roles = roles.doubting(_doubt_constants(roles, prior, constants, trial) + _doubt_missing(roles, overrides))
+    either_role = (Code.PRIOR_OR_LIKELIHOOD, Code.LIKELIHOOD_CONSTANT)
+    if ambiguous := [doubt for doubt in roles.doubts if doubt.finding.code in either_role]:
+        whole, rest = False, rest and [term for term in rest if not any(term in doubt.terms for doubt in ambiguous)]
 
-    pieces = [piece for piece in prior.pieces if piece.alone not in touched]
-    pieces += [
-        MassPart(Code.SHARED_IMPROPER, one.log_height, "A constant factor of the shared prior is taken out.", one.place)
-        for one in shared
-    ]
-    made = correction(pieces, constants, likelihood, keep_constants=bool(findings))
-    notes = standing_notes(found, prior, shared, env)
-    if not findings and (doubt := cut_by_outcome(made.findings, prior, likelihood)):
-        if not word.trusted:
-            return replace(result, findings=[doubt])
-        findings, made = [doubt], correction(pieces, constants, likelihood, keep_constants=True)
-    result = replace(
-        result,
-        findings=findings + made.findings + notes,
-        log_prior_mass=None if shared else made.log_prior_mass,
-        correction=made.total,
-        improper=repr((sorted((one.variable.name, one.shape) for one in shared), round(likelihood.log_jacobian, 6)))
-        if shared
-        else None,
+    analysis = Analysis(flat, traced, env, roles.likelihood, prior, whole, rest)
+    return _Reading(analysis, roles, constants, hazards(traced, prior, env, _rejecting(program)), rests_on_log_lik)
+
+
+def _concluded(reading: _Reading, overrides: Overrides) -> Audit:
+    analysis, roles = reading.analysis, reading.roles
+    # A term with no role may be the prior of whatever it reads, and a rejection may bound a parameter.
+    maybe_prior = [term for term in roles.unknown if not (overrides.trusted and like_likelihood(term, roles))]
+    touched = frozenset(analysis.traced.variables if analysis.rest is None else ()).union(
+        *(term.reads for term in maybe_prior)
     )
-    if word.trusted:
-        return _trusted(result) if findings or risks or rests else result
-    return replace(result, hazards=risks, rests_on_log_lik=rests)
+    bounded = frozenset[Variable]().union(*(hazard.parameters for hazard in reading.hazards if hazard.may_bound))
+    reached = analysis.prior.above(analysis.env, *(t.reads for t in roles.unknown if not like_likelihood(t, roles)))
+    improper = [prior for prior in analysis.prior.improper if prior.variable not in touched | reached]
+    shared = [prior for prior in improper if prior.variable.name in overrides.shared_improper and prior.shape]
+
+    findings = list(dict.fromkeys(doubt.finding for doubt in roles.doubts))
+    findings += [improper_finding(p, analysis.env, p.variable in bounded) for p in improper if p not in shared]
+    outcome = analysis.likelihood.outcome() if analysis.whole_likelihood else _trusted_outcome(reading, overrides)
+    wants_stored = any(doubt.wants_stored for doubt in roles.doubts)
+    result = Audit(findings, outcome=outcome, wants_stored=wants_stored, analysis=analysis)
+    if result.status == "undefined" or (findings and not overrides.trusted):
+        return result
+    return _corrected(result, reading, [p for p in analysis.prior.pieces if p.alone not in touched], shared, overrides)
 
 
-def _rest(found: TermRoles) -> list[Term]:
-    rows: dict[Term, list[Array]] = {}
-    for one in found.stated:
-        rows.setdefault(one.term, []).append(one.path.rows)
-    for match in found.renormalised:
-        rows.setdefault(match.window.term, []).append(match.window_rows)
-    doubtful = [term for term in found.unknown if not like_likelihood(term, found) and term not in found.constants]
-    parts = [term.take(np.unique(np.concatenate(own))) for term, own in rows.items()]
-    return parts + found.prior_mixtures + found.kernels + found.constants + doubtful
+def _corrected(
+    result: Audit, reading: _Reading, parts: list[MassPart], shared: list[Improper], overrides: Overrides
+) -> Audit:
+    """Add the correction to an audit that has no findings, or only ones that the user has overridden."""
+    findings, prior, likelihood = result.findings, reading.analysis.prior, reading.analysis.likelihood
+    reason = "A constant factor of the shared prior is taken out."
+    parts = parts + [MassPart(Code.SHARED_IMPROPER, improper.log_height, reason, improper.place) for improper in shared]
+    made = correction(parts, reading.constants, likelihood, keep_constants=bool(findings))
+    if not findings and (doubt := cut_by_outcome(made.findings, prior, likelihood)):
+        if not overrides.trusted:
+            return replace(result, findings=[doubt])
+        findings, made = [doubt], correction(parts, reading.constants, likelihood, keep_constants=True)
+    notes = standing_notes(likelihood, prior, shared)
+    result = replace(result, findings=findings + made.findings + notes, correction=made.total)
+    if shared:
+        shapes = sorted((improper.variable.name, improper.shape) for improper in shared)
+        result = replace(result, improper=repr((shapes, round(likelihood.log_jacobian, 6))))
+    else:
+        result = replace(result, log_prior_mass=made.log_prior_mass)
+    if overrides.trusted:
+        return _trusted(result) if findings or reading.hazards or reading.rests_on_log_lik else result
+    return replace(result, hazards=reading.hazards, rests_on_log_lik=reading.rests_on_log_lik)
 
 
 def _trusted(result: Audit) -> Audit:
-    findings = [one.model_copy(update={"level": "note"}) if one.level == "withheld" else one for one in result.findings]
-    message = "The evidence rests on the user's word (--trust) that what the audit could not check is normalised."
-    return replace(result, trusted=True, findings=[finding(Code.TRUSTED, message, level="note"), *findings])
+    notes = [f.model_copy(update={"level": "note"}) if f.level == "withheld" else f for f in result.findings]
+    message = "You declared with --trust that what the audit could not check is normalised. The number rests on that."
+    return replace(result, trusted=True, findings=[finding(Code.TRUSTED, message, level="note"), *notes])
 
 
-def _hidden_terms(traced: Trace, found: TermRoles) -> frozenset[Variable]:
-    """Note the calls that touch the target out of sight, and give what they may read."""
-    hidden: frozenset[Variable] = frozenset()
-    seen: set[s.Expr] = set()
-    conditions = (part for effect in traced.rejections for part in scope_operands(effect.scope))
-    used = set(walk([*(effect.value for effect in traced.increments), *conditions]))
-    for effect in traced.computed:
-        for node in walk([effect.value], seen=seen):
-            if isinstance(node, s.Call) and (
-                node.name.endswith(("_lp", "_jacobian")) or (node.name == "target" and node in used)
-            ):
-                found.findings.append(
-                    finding(Code.NOT_FOLLOWED, f"The audit cannot follow what `{node.name}` adds.", effect.place)
-                )
-                hidden |= frozenset(traced.variables)
-    return hidden
+def _is_whole_likelihood(roles: TermRoles) -> bool:
+    if not (roles.likelihood.shares and roles.is_joint_density):
+        return False
+    return not any(term.reads & roles.observed or like_likelihood(term, roles) for term in roles.unknown)
+
+
+def _all_but_likelihood(roles: TermRoles) -> list[Term]:
+    rows: dict[Term, list[Array]] = {}
+    for stated in roles.stated:
+        rows.setdefault(stated.term, []).append(stated.path.rows)
+    for match in roles.renormalised:
+        rows.setdefault(match.window.term, []).append(match.window_rows)
+    densities = [term.take(np.unique(np.concatenate(parts))) for term, parts in rows.items()]
+    doubtful = [term for term in roles.unknown if not like_likelihood(term, roles) and term not in roles.constants]
+    return densities + roles.prior_mixtures + roles.kernels + roles.constants + doubtful
+
+
+def _constants(roles: TermRoles, trial: Environment) -> tuple[TermRoles, list[Constant]]:
+    """Add up the constants of each statement, keeping apart those that read the outcome."""
+    totals: dict[tuple[s.Place, bool], float] = {}
+    doubts = Doubts()
+    for term in roles.constants:
+        with doubts.about(term):
+            value = float(term.values(trial)[:, 0].sum())
+            if not np.isfinite(value):
+                raise Unknown("a constant that is not a finite number")
+            key = term.place, bool(term.reads & roles.observed)
+            totals[key] = totals.get(key, 0.0) + value
+    return roles.doubting(doubts), [Constant(place, value, of_outcome) for (place, of_outcome), value in totals.items()]
+
+
+def _doubt_constants(roles: TermRoles, prior: Prior, constants: list[Constant], trial: Environment) -> list[Doubted]:
+    """Doubt a constant that may belong to the likelihood, and a constant argument that Stan would refuse."""
+    doubts = Doubts()
+    if not roles.doubts:
+        corrections = correction(prior.pieces, constants, roles.likelihood, keep_constants=False).findings
+        taken_out = {(made.file, made.line, made.source) for made in corrections if made.code == Code.CONSTANT}
+        with doubts.about():
+            likelihood_constant(roles, {c.place for c in constants if astuple(c.place) in taken_out}, trial)
+    for term in roles.terms:
+        with doubts.about():
+            check_constants(term)
+    return doubts
+
+
+def _doubt_missing(roles: TermRoles, overrides: Overrides) -> list[Doubted]:
+    """Doubt a program that has no likelihood, or none for the outcome that the user named."""
+    if roles.unknown or roles.likelihood.variables or (roles.likelihood.shares and not overrides.outcome):
+        return []
+    missing = listed(sorted(overrides.outcome)) if roles.likelihood.shares else "any data"
+    return [Doubted(finding(Code.NO_LIKELIHOOD, f"No term is the density of {missing}, so there is no likelihood."))]
 
 
 def _rejecting(program: s.Program) -> frozenset[str]:
-    """The user's functions that hold a `reject`, or call another of the user's functions."""
+    """Name the user's functions that hold a `reject`, or that call another of the user's functions."""
 
     def may_reject(node: s.Statement) -> bool:
         calls = (part for expr in s.expressions(node) for part in s.subexpressions(expr))
@@ -234,42 +215,18 @@ def _rejecting(program: s.Program) -> frozenset[str]:
     )
 
 
-def _constants(found: TermRoles, trial: Environment) -> list[Constant]:
-    totals: dict[tuple[s.Place, bool], float] = {}
-    for term in found.constants:
-        with found.doubting(term):
-            value = float(term.values(trial)[:, 0].sum())
-            if not np.isfinite(value):
-                raise Unknown("a constant that is not a finite number")
-            key = term.place, bool(term.reads & found.observed)
-            totals[key] = totals.get(key, 0.0) + value
-    return [Constant(place, value, of_outcome) for (place, of_outcome), value in totals.items()]
-
-
-def _check_named_outcome(found: TermRoles, word: Overrides) -> None:
-    modelled = {variable.name for variable in found.likelihood.variables}
-    if word.outcome and not modelled and not found.unknown and found.likelihood.shares:
-        found.findings.append(finding(Code.NO_LIKELIHOOD, f"No term is the density of {listed(sorted(word.outcome))}."))
-
-
-def _declared_outcome(found: TermRoles, traced: Trace, word: Overrides) -> Outcome | None:
-    """Of a trusted likelihood: all of the data that the user names, or of the one variable that it reads."""
-    read = {variable for term in found.unknown for variable in term.reads} | found.likelihood.variables
-    if word.outcome:
-        variables = [variable for variable in traced.variables if variable.name in word.outcome]
+def _trusted_outcome(reading: _Reading, overrides: Overrides) -> Outcome | None:
+    """Return the outcome of a trusted likelihood: the data that the user names, or the one variable that it reads."""
+    roles, env = reading.roles, reading.analysis.env
+    read = {variable for term in roles.unknown for variable in term.reads} | roles.likelihood.variables
+    if overrides.outcome:
+        variables = [variable for variable in env.offsets if variable.name in overrides.outcome]
     else:
-        variables = list(found.observed & read) or [
-            variable for variable in read if variable.type.rank and not variable.parameter
-        ]
-    if not word.trusted or not variables or (len(variables) > 1 and not word.outcome):
+        variables = list(roles.observed & read) or [v for v in read if v.type.rank and not v.parameter]
+    if not overrides.trusted or not variables or (len(variables) > 1 and not overrides.outcome):
         return None
-    env = found.likelihood.env
-    claims = [
-        observed_cells(
-            variable.declared.place,
-            env.offsets[variable] + np.arange(env.size(variable)),
-            "count" if variable.type.base == "int" else "real",
-        )
-        for variable in variables
-    ]
-    return Likelihood(env, claims).outcome()
+    covered = []
+    for variable in variables:
+        ids = env.offsets[variable] + np.arange(env.size(variable))
+        covered.append(observed_cells(variable.declared.place, ids, "count" if variable.type.base == "int" else "real"))
+    return Likelihood(env, covered).outcome()

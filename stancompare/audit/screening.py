@@ -1,5 +1,8 @@
 """Which hand-written terms can be part of the prior, and which may belong to the likelihood."""
 
+from stancompare.audit.doubts import Doubted, Doubts
+from stancompare.findings import Code, finding
+from stancompare.symbolic.graph import scope_operands, walk
 from dataclasses import replace
 
 import numpy as np
@@ -22,32 +25,49 @@ def _sizes(traced: Trace) -> frozenset[Variable]:
     return frozenset(variable for dim in dims for variable in reads(dim) if variable.type == s.INT)
 
 
-def screen_kernels(found: TermRoles, traced: Trace, *, named_outcome: bool, has_log_lik: bool) -> s.Place | None:
-    """Leave in `found.kernels` only what can be part of the prior."""
-    sizes, rests, kept = _sizes(traced), None, []
-    for term in found.kernels:
-        with found.doubting(term):
-            if _screen(found, term, sizes, named_outcome or has_log_lik) and not named_outcome:
-                rests = term.place
+def hidden_terms(traced: Trace) -> list[Doubted]:
+    """Doubt each call that adds to the target out of the audit's sight, or that reads the target."""
+    conditions = (part for effect in traced.rejections for part in scope_operands(effect.scope))
+    used = set(walk([*(effect.value for effect in traced.increments), *conditions]))
+    seen: set[s.Expr] = set()
+    return [
+        Doubted(finding(Code.NOT_FOLLOWED, f"The audit cannot follow what `{node.name}` adds.", effect.place))
+        for effect in traced.computed
+        for node in walk([effect.value], seen=seen)
+        if isinstance(node, s.Call)
+        and (node.name.endswith(("_lp", "_jacobian")) or (node.name == "target" and node in used))
+    ]
+
+
+def screen_kernels(
+    roles: TermRoles, traced: Trace, *, named_outcome: bool, has_log_lik: bool
+) -> tuple[TermRoles, s.Place | None]:
+    """Keep as kernels only the terms that can be prior. Also give any term for which only `log_lik` can show that."""
+    sizes, rests_on_log_lik, kept, doubts = _sizes(traced), None, [], Doubts()
+    for term in roles.kernels:
+        with doubts.about(term):
+            if _screen(roles, term, sizes, named_outcome or has_log_lik) and not named_outcome:
+                rests_on_log_lik = term.place
             kept.append(term)
+    roles = roles.doubting(doubts)
     # The rest of a hand-written likelihood, such as -N log(sigma), reads no data of its own.
-    partners = [term for term in kept if found.unknown and like_likelihood(term, found)]
-    found.unknown += partners
-    found.kernels = []
+    if partners := [term for term in kept if roles.unknown and like_likelihood(term, roles)]:
+        roles = roles.doubting([Doubted(roles.doubts[0].finding, tuple(partners))])
+    stated, constants, kernels, doubts = list(roles.stated), list(roles.constants), [], Doubts()
     for term in (term for term in kept if term not in partners):
-        with found.doubting(term):
-            claimed = np.concatenate([np.zeros(0, np.int64), *(one.path.ids for one in found.stated)])
+        with doubts.about(term):
+            claimed = np.concatenate([np.zeros(0, np.int64), *(prior.path.ids for prior in stated)])
             if normal := _as_normal(term, Chooser(claimed, frozenset())):
-                found.stated += normal[0]
-                found.constants.append(normal[1])
+                stated += normal[0]
+                constants.append(normal[1])
             else:
-                found.kernels.append(term)
-    return rests
+                kernels.append(term)
+    return replace(roles, stated=stated, constants=constants, kernels=kernels).doubting(doubts), rests_on_log_lik
 
 
-def like_likelihood(term: Term, found: TermRoles) -> bool:
-    """Whether a term reads observations, stands beside one that does, or is added once for each."""
-    if term.is_density and any(one.term is term for one in found.stated):
+def like_likelihood(term: Term, roles: TermRoles) -> bool:
+    """Tell whether a term reads observations, stands beside one that does, or is added once for each."""
+    if term.is_density and any(prior.term is term for prior in roles.stated):
         return False
 
     def observes(other: Term) -> bool:
@@ -56,16 +76,16 @@ def like_likelihood(term: Term, found: TermRoles) -> bool:
             for variable in other.reads | (reads(other.variate) if other.variate else frozenset())
             if not variable.parameter
         }
-        return bool(data & found.observed) or (not found.observed and any(variable.type != s.INT for variable in data))
+        return bool(data & roles.observed) or (not roles.observed and any(variable.type != s.INT for variable in data))
 
-    counted = term in found.kernels and any(variable.type == s.INT for variable in term.counted_by)
-    beside = any(observes(other) and (counted or other.place == term.place) for other in found.unknown)
+    counted = term in roles.kernels and any(variable.type == s.INT for variable in term.counted_by)
+    beside = any(observes(other) and (counted or other.place == term.place) for other in roles.unknown)
     return observes(term) or beside
 
 
-def _screen(found: TermRoles, term: Term, sizes: frozenset[Variable], settled: bool) -> bool:
+def _screen(roles: TermRoles, term: Term, sizes: frozenset[Variable], settled: bool) -> bool:
     """Raise a doubt about a term that may belong to the likelihood. True if only `log_lik` can rule that out."""
-    likelihood = found.likelihood
+    likelihood = roles.likelihood
     data = frozenset(variable for variable in term.reads if not variable.parameter)
     if term.is_density and term.applied and varies(term.applied.variate.expr):
         data = frozenset(
@@ -76,17 +96,17 @@ def _screen(found: TermRoles, term: Term, sizes: frozenset[Variable], settled: b
         settled = False
     expr = term.view.expr
     if isinstance(expr, s.Call) and expr.name == "square" and all(v.parameter for v in carries(expr)):
-        data -= selected_by(expr) - term.counted_by - found.observed  # such as the neighbours in a spatial prior
+        data -= selected_by(expr) - term.counted_by - roles.observed  # such as the neighbours in a spatial prior
     beside = any(term.place == share.term.place for share in likelihood.shares)
     if not (beside or data - sizes):
         return False
-    if beside or data & found.observed or not likelihood.shares or not settled:
+    if beside or data & roles.observed or not likelihood.shares or not settled:
         raise hand_written(term, data - sizes)
     return True
 
 
 def _as_normal(term: Term, chooser: Chooser) -> tuple[list[StatedPrior], Term] | None:
-    """-c square(e), where e has several parameters, as a standard normal density of e sqrt(2 c) and a constant."""
+    """Restate -c square(e), where e has several parameters, as a standard normal density and a constant."""
     expr, c = term.view.expr, -term.coefficient[0]
     if not (isinstance(expr, s.Call) and expr.name == "square" and c > 0 and (term.coefficient == -c).all()):
         return None
@@ -104,3 +124,6 @@ def _as_normal(term: Term, chooser: Chooser) -> tuple[list[StatedPrior], Term] |
         return None
     constant = replace(term, view=term.view.of(ONE), coefficient=np.full(term.n, np.log(2 * np.pi) / 2))
     return [StatedPrior(density, path) for path in chosen], constant
+
+
+

@@ -4,7 +4,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from stancompare.audit.run import Overrides, audit
+from stancompare.audit.run import audit
+from stancompare.audit.record import Overrides
 from stancompare.language.reader import read_program
 from stancompare.language.source import read_source
 from stancompare.stan.stanc import syntax_tree

@@ -44,7 +44,7 @@ def test_replicates_follow_the_likelihood(audited, model, cdf):
     text = f"""data {{ vector[2] y; vector[2] x; array[2] int k; }} parameters {{ real mu; real<lower=0> s; }}
 model {{ mu ~ std_normal(); s ~ exponential(1); {model} }}"""
     found = audited(text, {"y": [1.0, 2.0], "x": [1.0, 2.0], "k": [1, 3]}).analysis
-    likelihood, n = found.found.likelihood, 20_000
+    likelihood, n = found.likelihood, 20_000
     env = found.env.at(dict(zip(found.traced.parameters, (np.full((1, n), MU), np.full((1, n), S)), strict=True)), n)
     chooser = Chooser(np.arange(env.cell_count), frozenset(variable.name for variable in likelihood.variables))
     cells = np.sort(likelihood.ids)

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from stancompare.audit.run import Overrides
+from stancompare.audit.record import Overrides
 from stancompare.errors import InputError
 from stancompare.language import syntax as s
 from stancompare.language.printer import show, show_type

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from stancompare.audit.run import Overrides
+from stancompare.audit.record import Overrides
 from stancompare.language.source import read_source
 from stancompare.request.model import Model
 from stancompare.stan.stanc import syntax_tree

@@ -13,6 +13,10 @@ from itertools import product
 import numpy as np
 
 from stancompare.arrays import Array
+from stancompare.audit.likelihood.record import Likelihood, LikelihoodRows, observed_cells
+from stancompare.symbolic.ordering import Dependency
+from stancompare.symbolic.terms import Splitter
+from stancompare.symbolic.views import join
 from stancompare.audit.likelihood.area import MOST_OBSERVATIONS, SAMPLE, WIDE, confirmed, supports
 from stancompare.language import syntax as s
 from stancompare.symbolic.canonical import ONE, Unknown
@@ -60,6 +64,24 @@ def tabulate(
             # A hand-written term may also normalise a density in the same loop.
             found.append(table(own) or (table(effects) if scope and own != effects else None))
     return list(filter(None, found))
+
+
+def add_table(likelihood: Likelihood, table: Tabulated) -> None:
+    place, loops = table.effects[0].place, list(table.passes.counters)
+    unit, measure = table.cells[:, 0], "count" if table.variable.type.base == "int" else "real"
+    for cells in table.cells.T:
+        likelihood.claims.append(replace(observed_cells(place, cells, measure), unit=unit))
+        likelihood.needs += [Dependency(cells, view, place, apart_from=table.variable) for view in table.needs]
+    for term in Splitter(whole_calls=True).target(likelihood.env, table.effects):
+        rows = passes = np.zeros(term.n, np.int64)
+        if not term.trouble:
+            sides = (
+                [np.zeros(view.n, int), *(view.counters[loop] for loop in loops)] for view in (term.view, table.passes)
+            )
+            rows, passes = join(*sides)
+        # Its passes value may choose and weigh its terms: the sum over all values has been tested.
+        term = replace(term, counted_by=term.counted_by - {table.variable})
+        likelihood.shares.append(LikelihoodRows(term, rows, unit[passes], term.coefficient[rows]))
 
 
 def _table(

@@ -5,7 +5,8 @@ import math
 import numpy as np
 
 from stancompare.arrays import Array
-from stancompare.audit.ambiguity import may_be_measurement
+from stancompare.audit.ambiguity import may_be_measurement, prior_or_likelihood
+from stancompare.audit.doubts import Doubted, Doubts
 from stancompare.audit.prior.record import Factor, FactorKind, MassPart, Prior
 from stancompare.audit.roles import TermRoles
 from stancompare.findings import Code
@@ -20,28 +21,28 @@ MOST_ENTRIES = 4_000_000
 _ADDING = {"+", "-", "neg", "sum", "cumulative_sum", "{}", "[]", "'", "flat", "repeat", "reverse", "append"}
 
 
-def settle_gaussian(prior: Prior, found: TermRoles, *, named_outcome: bool) -> frozenset[Variable]:
+def settle_gaussian(prior: Prior, roles: TermRoles, doubts: Doubts, *, named_outcome: bool) -> frozenset[Variable]:
     """Give the tied variables whose whole prior is one proper multivariate normal, and note its mass."""
-    env = found.likelihood.env
-    ties = [term for term in found.kernels if _residual(term) and (only_parameter(term.view) == -2).any()]
+    env = roles.likelihood.env
+    ties = [term for term in roles.kernels if _residual(term) and (only_parameter(term.view) == -2).any()]
     tied = frozenset[Variable]().union(*(parameters_of(term.view) for term in ties))
     mixed = {factor.variable for factor in prior.factors}
     if not tied or not all(map(_free, tied)) or tied & mixed:
         return frozenset()
     rows: dict[Term, list[Array]] = {}
-    for one in found.stated:
-        if one.path.variable in tied:
-            rows.setdefault(one.term, []).append(one.path.rows)
-    terms = [term.take(np.unique(np.concatenate(own))) for term, own in rows.items()]
-    terms += [term for term in found.kernels if term.reads & tied]
-    if any(not _residual(t) or parameters_of(t.view) - tied or t.reads & found.observed for t in terms):
+    for density in roles.stated:
+        if density.path.variable in tied:
+            rows.setdefault(density.term, []).append(density.path.rows)
+    terms = [term.take(np.unique(np.concatenate(parts))) for term, parts in rows.items()]
+    terms += [term for term in roles.kernels if term.reads & tied]
+    if any(not _residual(t) or parameters_of(t.view) - tied or t.reads & roles.observed for t in terms):
         return frozenset()
     redundant = sum(term.n for term in terms) > sum(map(env.size, tied))
     if redundant and not named_outcome and (measured := list(filter(may_be_measurement, ties))):
-        found.ambiguous += measured
+        doubts.append(Doubted(prior_or_likelihood(measured[0], next(iter(tied))).finding, tuple(measured)))
         return frozenset()
     variables = sorted(tied, key=env.offsets.__getitem__)
-    if any(match.density in rows for match in found.renormalised):
+    if any(match.density in rows for match in roles.renormalised):
         return frozenset()
     if (log_mass := _log_mass(terms, variables, env)) is None:
         return frozenset()

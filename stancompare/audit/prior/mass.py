@@ -14,7 +14,7 @@ import numpy as np
 
 from stancompare.arrays import Array
 from stancompare.audit import ambiguity
-from stancompare.audit.doubts import Doubt
+from stancompare.audit.doubts import Doubt, Doubted, Doubts
 from stancompare.audit.likelihood.mixtures import weigh
 from stancompare.audit.prior.constrained import settle_constrained
 from stancompare.audit.prior.kernels import Kernel, may_overflow, on_one_cell, safe_to_integrate
@@ -44,16 +44,17 @@ FAR = np.outer([-1, 1], np.geomspace(20, 1e8, 8)).reshape(1, -1)
 MOST_INTEGRALS = 500
 
 
-def prior_mass(found: TermRoles, parameters: list[Variable], trial: Environment, *, named_outcome: bool) -> Prior:
-    """Doubts go into `found`. What depends on a doubtful term is left out of the result."""
-    return _Mass(found, trial, named_outcome).run([variable for variable in parameters if trial.size(variable)])
+def prior_mass(roles: TermRoles, parameters: list[Variable], trial: Environment, *, named_outcome: bool) -> tuple[Prior, list[Doubted]]:
+    """Work out the prior, and give the doubts about it. What depends on a doubted term is left out of the prior."""
+    mass = _Mass(roles, trial, named_outcome)
+    return mass.run([variable for variable in parameters if trial.size(variable)]), mass.doubts
 
 
 class _Mass:
-    def __init__(self, found: TermRoles, trial: Environment, named_outcome: bool) -> None:
-        self.found, self.trial, self.env = found, trial, found.likelihood.env
+    def __init__(self, roles: TermRoles, trial: Environment, named_outcome: bool) -> None:
+        self.roles, self.trial, self.env = roles, trial, roles.likelihood.env
         self.named_outcome = named_outcome
-        self.prior = Prior()
+        self.prior, self.doubts = Prior(), Doubts()
         self.kernels: list[Kernel] = []
         self.mixed = np.zeros(0, np.int64)
         """The cells that a mixture covers."""
@@ -63,41 +64,41 @@ class _Mass:
         """The cells whose cut is a factor on the parameter that bounds them."""
 
     def run(self, parameters: list[Variable]) -> Prior:
-        found = self.found
-        for one in found.stated:
-            assert one.term.applied is not None
-            applied = one.term.applied.take(one.path.rows)
-            views = applied.arguments + applied.limits + [step.other for step in one.path.steps if step.other]
-            self.prior.needs += [Dependency(one.path.ids, view, one.term.place) for view in views]
-        for term in found.prior_mixtures:
-            with found.doubting(term):
+        roles = self.roles
+        for density in roles.stated:
+            assert density.term.applied is not None
+            applied = density.term.applied.take(density.path.rows)
+            views = applied.arguments + applied.limits + [step.other for step in density.path.steps if step.other]
+            self.prior.needs += [Dependency(density.path.ids, view, density.term.place) for view in views]
+        for term in roles.prior_mixtures:
+            with self.doubts.about(term):
                 self.mixture(term)
         tied = frozenset[Variable]()
         with suppress(Unknown):  # the ties are then doubted one by one
-            tied = settle_gaussian(self.prior, found, named_outcome=self.named_outcome)
-        for term in (term for term in found.kernels if not term.reads & tied):
-            with found.doubting(term):
+            tied = settle_gaussian(self.prior, roles, self.doubts, named_outcome=self.named_outcome)
+        for term in (term for term in roles.kernels if not term.reads & tied):
+            with self.doubts.about(term):
                 self.kernels.append(on_one_cell(term))
 
         # Children leave factors on their parents, so all are looked at before any cell is settled.
         standard = []
         for variable in (variable for variable in parameters if variable not in tied):
-            stated = [one for one in found.stated if one.path.variable is variable]
-            with found.doubting(*(one.term for one in stated)):
+            stated = [one for density in roles.stated if density.path.variable is variable]
+            with self.doubts.about(*(density.term for density in stated)):
                 if not variable.type.plain:
                     raise Unknown(f"the {variable.type.base} parameter `{variable.name}`")
                 if variable.declared.constraint:
-                    settle_constrained(self.prior, variable, stated, self.env, self.trial, found.renormalised)
+                    settle_constrained(self.prior, variable, stated, self.env, self.trial, roles.renormalised)
                 else:
                     standard.append((variable, *self.leave_factors(variable, stated)))
         for term in self.prior.leftovers:
-            with found.doubting(term):
+            with self.doubts.about(term):
                 self.kernels.append(replace(on_one_cell(term), sources=np.full(term.n, -1)))
         for variable, exact, others in standard:
-            with found.doubting(*(one.term for one in exact + others)):
+            with self.doubts.about(*(density.term for density in exact + others)):
                 self.settle(variable, exact, others)
         for kernel in self.kernels:
-            with found.doubting(kernel.term):
+            with self.doubts.about(kernel.term):
                 if kernel.term.reads & tied:
                     raise Unknown(f"the mass that other priors leave on {named(tied)}")
                 if constrained := [
@@ -105,7 +106,7 @@ class _Mass:
                 ]:
                     message = f"The mass of a hand-written term on the constrained {named(constrained)} is not known."
                     raise Doubt(Code.CONSTRAINED_PRIOR, message, kernel.term.place)
-        with found.doubting():
+        with self.doubts.about():
             self.check_order()
         return self.prior
 
@@ -126,8 +127,7 @@ class _Mass:
         if need := circular(self.env, ids[np.sort(np.unique(ids, return_index=True)[1])], needs):
             message = (
                 f"The prior of {cell_names(self.env, need.ids)} depends on parameters whose priors depend on it in "
-                "turn, "
-                "so the product need not integrate to 1."
+                "turn, so the product need not integrate to 1."
             )
             raise Doubt(Code.CIRCULAR, message, need.place)
 
@@ -145,7 +145,7 @@ class _Mass:
             return log_kept(part, own[0], self.trial, [])[:, None], own[0].rows, own[0].ids
 
         needs: list[Dependency] = []
-        form = weigh([(term, np.arange(term.n))], term.n, mass, self.trial, self.found.observed)
+        form = weigh([(term, np.arange(term.n))], term.n, mass, self.trial, self.roles.observed)
         if form.uneven or not same(np.exp(form.log_mass), np.exp(form.log_mass[:, :1])).all():
             raise Doubt(Code.MIXTURE, "The mass of this mixture prior depends on the parameters.", term.place)
         for owner, view in form.weights:
@@ -164,25 +164,25 @@ class _Mass:
         """Part a variable's densities into those that integrate out exactly and the others."""
         offset, place = self.env.offsets[variable], variable.declared.place
         cells = offset + np.arange(self.env.size(variable))
-        given = np.concatenate([self.mixed[np.isin(self.mixed, cells)], *(one.path.ids for one in stated)])
+        given = np.concatenate([self.mixed[np.isin(self.mixed, cells)], *(density.path.ids for density in stated)])
         count = np.bincount(given - offset, minlength=len(cells))
         if (count[np.isin(cells, self.mixed)] > 1).any():
             raise Unknown(f"a mixture prior on `{variable.name}` beside another prior")
         exact, others = [], []
-        for one in stated:
-            good = (count[one.path.ids - offset] == 1) & (one.term.coefficient[one.path.rows] == 1)
-            good &= image(one.path, self.trial) is not None
-            exact += [StatedPrior(one.term, one.path.take(good))] if good.any() else []
-            others += [StatedPrior(one.term, one.path.take(~good))] if not good.all() else []
-        for one in exact:
-            for factor, view in one.path.log_slope():
-                self.leave(view, -factor, one.path.ids, one.term.place)
-            renormalised = any(match.density is one.term for match in self.found.renormalised)
-            if not renormalised and (kept := kept_by_parent(one.term, one.path, self.env)):
+        for density in stated:
+            good = (count[density.path.ids - offset] == 1) & (density.term.coefficient[density.path.rows] == 1)
+            good &= image(density.path, self.trial) is not None
+            exact += [StatedPrior(density.term, density.path.take(good))] if good.any() else []
+            others += [StatedPrior(density.term, density.path.take(~good))] if not good.all() else []
+        for density in exact:
+            for factor, view in density.path.log_slope():
+                self.leave(view, -factor, density.path.ids, density.term.place)
+            renormalised = any(match.density is density.term for match in self.roles.renormalised)
+            if not renormalised and (kept := kept_by_parent(density.term, density.path, self.env)):
                 if self.may_be_latent(variable) or self.has_measured_bounds(variable):
-                    raise ambiguity.latent_or_prior(variable, one.term.place)
-                self.leave(kept, 1, one.path.ids, one.term.place)
-                self.handed_up[one.path.ids] = True
+                    raise ambiguity.latent_or_prior(variable, density.term.place)
+                self.leave(kept, 1, density.path.ids, density.term.place)
+                self.handed_up[density.path.ids] = True
 
         ends = limits(Path(cells, variable, cells), self.env)
         self.prior.needs += [Dependency(cells, view, place) for view in ends]
@@ -193,7 +193,7 @@ class _Mass:
 
     def may_be_latent(self, variable: Variable) -> bool:
         """Tell whether the likelihood does not use a parameter, which may then stand for an observation."""
-        terms = [*(share.term for share in self.found.likelihood.shares), *self.found.unknown]
+        terms = [*(share.term for share in self.roles.likelihood.shares), *self.roles.unknown]
         return variable not in self.prior.above(self.env, *(term.reads for term in terms))
 
     @staticmethod
@@ -225,14 +225,14 @@ class _Mass:
                 unseen = (np.ptp(added, axis=1) < 1e-4) | (not safe_to_integrate(kernel.term))
                 numeric |= unseen & np.isin(cells, kernel.ids)
             numeric |= ~(np.abs(heights - heights[:, :1]) < 1e-7).all(axis=1)
-        numeric |= np.isin(cells, [cell for one in others for cell in one.path.ids])
+        numeric |= np.isin(cells, [cell for density in others for cell in density.path.ids])
         numeric |= np.isin(cells, self.mixed) & (heights[:, 0] != 0)
         if (numeric & (moving | np.isin(cells, self.mixed))).any():
             raise Unknown(
                 f"the hand-written prior on `{variable.name}`, beside a mixture or bounds that depend on parameters"
             )
         if numeric.any():
-            rows = [(one.term, one.path.rows[numeric[one.path.ids - cells[0]]]) for one in exact + others]
+            rows = [(density.term, density.path.rows[numeric[density.path.ids - cells[0]]]) for density in exact + others]
             densities = [on_one_cell(term.take(np.unique(own))) for term, own in rows if len(own)]
             written = densities + [kernel.as_written() for kernel in kernels]
             if doubted := self.remainder(variable, cells[numeric], low[numeric, 0], high[numeric, 0], written):
@@ -241,11 +241,11 @@ class _Mass:
         constant = heights[:, 0] + self.left[cells]
 
         flat = ~numeric & ~np.isin(cells, self.mixed)
-        for one in exact:
-            path = one.path.take(~numeric[one.path.ids - cells[0]])
+        for density in exact:
+            path = density.path.take(~numeric[density.path.ids - cells[0]])
             flat[path.ids - cells[0]] = False
             if len(path.ids):
-                self.exact(one.term, path, constant[path.ids - cells[0]].sum())
+                self.exact(density.term, path, constant[path.ids - cells[0]].sum())
         bounded = np.isfinite(high - low).all(axis=1)
         if (own := flat & bounded).any():
             log_mass = np.log(high - low)[own & ~moving, 0].sum() + constant[own].sum()
@@ -273,10 +273,10 @@ class _Mass:
         assert term.applied is not None
         names, rule = cell_names(self.env, path.ids), term.applied.use.rule
         if rule.ranks[0]:
-            self.prior.factors += multivariate_factors(term, path, self.found.stated, self.trial)
+            self.prior.factors += multivariate_factors(term, path, self.roles.stated, self.trial)
         else:
             handed_up = self.handed_up[path.ids].all()
-            kept = 0.0 if handed_up else float(log_kept(term, path, self.trial, self.found.renormalised).sum())
+            kept = 0.0 if handed_up else float(log_kept(term, path, self.trial, self.roles.renormalised).sum())
             if kept and self.may_be_latent(path.variable) and self.has_measured_bounds(path.variable):
                 raise ambiguity.latent_or_prior(path.variable, term.place)
             reason = f"The bounds of {names} cut its prior."
@@ -353,7 +353,7 @@ class _Mass:
     def is_normalised(self, kernels: list[Kernel], integrals: list[Quadrature]) -> bool:
         """Tell whether several terms, with the constants beside them, have a mass of 1, as only a prior would."""
         places = {kernel.term.place for kernel in kernels}
-        constants = [term.values(self.trial)[:, 0].sum() for term in self.found.constants if term.place in places]
+        constants = [term.values(self.trial)[:, 0].sum() for term in self.roles.constants if term.place in places]
         log_mass = sum(integral.log_mass for integral in integrals) + sum(constants)
         return len(kernels) + len(constants) > 1 and abs(log_mass) < 1e-6
 
@@ -361,14 +361,13 @@ class _Mass:
         self, variable: Variable, cells: Array, kernels: list[Kernel], heights: Callable[[list[Kernel]], Array]
     ) -> list[Term]:
         """Doubt, and give, the terms on these cells that could also be part of the likelihood."""
-        found, written = self.found, [kernel for kernel in kernels if kernel.sources is None]
+        roles, written = self.roles, [kernel for kernel in kernels if kernel.sources is None]
         densities = [kernel for kernel in written if kernel.term.is_density or ambiguity.is_declared_prior(kernel.term)]
         with_prior = [kernel.ids for kernel in densities if not (kernel.term.effect and kernel.term.effect.jacobian)]
         has_prior = np.concatenate([cells[:0], *with_prior])
         if len(np.unique(has_prior)) < len(has_prior) and not self.named_outcome:
             for kernel in densities:
                 if ambiguity.may_be_measurement(kernel.term):
-                    found.ambiguous.append(kernel.term)
                     raise ambiguity.prior_or_likelihood(kernel.term, variable)
         by_hand, doubted = [kernel for kernel in written if kernel not in densities], []
         for place in dict.fromkeys(kernel.term.place for kernel in by_hand):
@@ -376,12 +375,11 @@ class _Mass:
             terms, added = [kernel.term for kernel in statement], heights(statement)
             # A parameter that has a prior already needs no other, so a further term may be anything.
             extra = any(np.isin(kernel.ids, has_prior).any() for kernel in statement)
-            censors = any(ambiguity.may_be_censoring(term, added, cells, found) for term in terms)
+            censors = any(ambiguity.may_be_censoring(term, added, cells, roles) for term in terms)
             if extra or censors or any(map(_counts_observations, statement)):
                 doubted += terms
-                with found.doubting(*terms):
+                with self.doubts.about(*terms):
                     raise ambiguity.prior_or_likelihood(terms[0], variable)
-        found.ambiguous += doubted
         return doubted
 
 

@@ -1,0 +1,68 @@
+"""The probabilities of intervals as part of a likelihood: censored observations, and truncations written by hand."""
+
+import numpy as np
+
+from stancompare.arrays import Array
+from stancompare.audit.doubts import Doubt
+from stancompare.audit.likelihood.mixtures import weighted
+from stancompare.audit.likelihood.record import Likelihood, LikelihoodRows, observed_cells
+from stancompare.audit.likelihood.windows import Match, Window
+from stancompare.audit.suggestions import truncation
+from stancompare.findings import Code
+from stancompare.symbolic.canonical import Unknown
+from stancompare.symbolic.graph import Variable, reads, varies
+from stancompare.symbolic.names import named
+from stancompare.symbolic.ordering import Dependency
+from stancompare.symbolic.transforms import paths
+from stancompare.symbolic.views import Environment, spread
+
+
+def is_censoring(window: Window) -> bool:
+    """Tell whether data say where an added interval lies, or how many observations it holds."""
+    from_data = window.term.counted_by.union(*(reads(end.expr) for end in window.ends))
+    return not any(varies(end.expr) for end in window.ends) and bool(from_data or window.term.n > 1)
+
+
+def add_censored(likelihood: Likelihood, window: Window, observed: frozenset[Variable]) -> None:
+    """Add censored observations. Each has a cell of its own as its limit, or is one of several at a shared limit."""
+    term, two_sided = window.term, len(window.ends) == 2
+    if (term.coefficient < 0).any() or (term.coefficient % 1).any():
+        raise weighted(term)
+    kind = "censored " + ("between limits" if two_sided else "above" if window.low else "below")
+    other_end = window.ends[-1].constants() if two_sided else np.zeros(term.n)
+    ids = np.full(term.n, -1)
+    for path in paths(window.ends[0]):
+        if path.variable.type.rank and all(step.name in ("log", "log2", "log10", "log1p") for step in path.steps):
+            ids[path.rows] = path.ids
+    _, which, count = np.unique(ids, return_inverse=True, return_counts=True)
+    single = (ids >= 0) & (count[which] == 1) & (term.coefficient == 1)
+    if (rows := np.flatnonzero(single)).size:
+        likelihood.claims.append(observed_cells(term.place, ids[rows], kind, other_end[rows]))
+        likelihood.shares.append(LikelihoodRows(term, rows, ids[rows], np.ones(len(rows))))
+        likelihood.needs += [Dependency(ids[rows], view.take(rows), term.place) for view in window.applied.arguments]
+    if (rows := np.flatnonzero(~single)).size:
+        if outcomes := observed & frozenset().union(*(reads(view.expr) for view in window.applied.operands)):
+            raise Unknown(f"repeated censoring that depends on {named(outcomes)}")
+        rows = rows[spread(term.coefficient[rows].astype(int))[0]]
+        likelihood.shares.append(LikelihoodRows(term, rows, likelihood.new_units(len(rows)), np.ones(len(rows))))
+        limits = np.column_stack([window.ends[0].constants(), other_end])[rows]
+        for (limit, end), number in zip(*np.unique(limits, axis=0, return_counts=True), strict=True):
+            words = f"censored below {end:g} and above" if two_sided else kind
+            likelihood.repeated.append((words, float(limit), int(number)))
+
+
+def add_truncation(likelihood: Likelihood, match: Match, unit: Array, trial: Environment) -> None:
+    """Add a subtracted interval that renormalises a density of data. `unit` has the unit of each matched row."""
+    window, rows, place = match.window, match.window_rows, match.window.term.place
+    low, high = (end[rows] for end in window.values(trial))
+    values = match.density.call.variate.take(match.density_rows).within(trial).values()
+    above = values > low if window.applied.use.rule.discrete else values >= low
+    if any(varies(end.expr) for end in window.ends) or not (above & (values <= high)).all():
+        message = (
+            "This term renormalises the likelihood to a range that does not always hold the observations. "
+            "For counts, `lccdf(L)` leaves out L itself."
+        )
+        raise Doubt(Code.TRUNCATION, message, place, truncation(window.applied.use, "y", "L", "U"))
+    likelihood.shares.append(LikelihoodRows(window.term, rows, unit, -np.ones(len(rows))))
+    likelihood.windows.append((unit, low[:, 0], high[:, 0]))
+    likelihood.needs += [Dependency(unit, end.take(rows), place) for end in window.ends]
