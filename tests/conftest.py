@@ -7,8 +7,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import stancompare
-from stancompare.audit.run import audit
 from stancompare.audit.record import Overrides
+from stancompare.audit.run import audit
 from stancompare.examples import EXAMPLES
 from stancompare.language.reader import read_program
 from stancompare.language.source import read_source

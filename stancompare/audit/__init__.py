@@ -4,11 +4,9 @@ from stancompare.audit.likelihood.pointwise import Ledger, Pointwise, pointwise
 from stancompare.audit.likelihood.simulate import Replicates, infinite_variance, replicate, sources
 from stancompare.audit.prior.record import Factor, FactorKind
 from stancompare.audit.prior.simulate import prior_draws
+from stancompare.audit.record import Analysis, Audit, Overrides
 from stancompare.audit.retest import cut_off_sum, has_sums, outermost
 from stancompare.audit.run import audit, unread
-from stancompare.audit.record import Overrides
-from stancompare.audit.record import Analysis
-from stancompare.audit.record import Audit
 
 __all__ = [
     "Analysis",

@@ -4,12 +4,12 @@ The prior is divided by its mass and the likelihood is not, so the two readings 
 never chooses between them. Each function here says whether a term can reasonably be read as likelihood.
 """
 
-from stancompare.audit.suggestions import on_each_cell
 import numpy as np
 
 from stancompare.arrays import Array
 from stancompare.audit.doubts import Doubt
 from stancompare.audit.roles import TermRoles
+from stancompare.audit.suggestions import on_each_cell
 from stancompare.findings import Code
 from stancompare.language import syntax as s
 from stancompare.symbolic.dependence import only_parameter, varying
@@ -134,6 +134,3 @@ def _lies_on_one_side(term: Term) -> bool:
         return False
     distances = variate.constants() - (views[1].constants() if isinstance(centre, Argument) else centre)
     return bool((distances >= 0).all() or (distances <= 0).all())
-
-
-

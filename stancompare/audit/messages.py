@@ -5,7 +5,6 @@ import numpy as np
 from stancompare.audit.doubts import Doubt
 from stancompare.audit.likelihood.record import Likelihood
 from stancompare.audit.prior.record import Improper, Prior
-from stancompare.audit.roles import TermRoles
 from stancompare.audit.suggestions import number, on_each_cell, usual_prior
 from stancompare.findings import Code, Finding, finding
 from stancompare.symbolic.graph import reads
@@ -25,8 +24,8 @@ def improper_finding(improper: Improper, env: Environment, bounded: bool) -> Fin
     instead = f"{instead}  // with numbers that suit the problem: the Bayes factor depends on them"
     if bounded:
         message = (
-            f"{names} {improper.reason}. Only a check that rejects its other values could make that proper: declare its "
-            "bounds."
+            f"{names} {improper.reason}. Only a check that rejects its other values could make that "
+            "proper, so declare its bounds."
         )
         return Doubt(Code.REJECTED_MASS, message, improper.place, instead).finding
     message = f"{names} {improper.reason}, so the marginal likelihood does not exist."
@@ -37,7 +36,11 @@ def improper_finding(improper: Improper, env: Environment, bounded: bool) -> Fin
 
 def cut_by_outcome(made: list[Finding], prior: Prior, likelihood: Likelihood) -> Finding | None:
     """Doubt a bound such as max(y), which may be the likelihood's support and so no cut of the prior."""
-    places = {(correction.file, correction.line) for correction in made if correction.code in (Code.CUT_PRIOR, Code.INTEGRATED_PRIOR)}
+    places = {
+        (correction.file, correction.line)
+        for correction in made
+        if correction.code in (Code.CUT_PRIOR, Code.INTEGRATED_PRIOR)
+    }
     for factor in prior.factors:
         declared = factor.variable.declared
         limits = frozenset().union(*map(reads, filter(None, (declared.lower, declared.upper)))) & likelihood.variables

@@ -7,8 +7,8 @@ stops at some K passes there, and falls short only where the count can exceed K.
 import numpy as np
 
 from stancompare.arrays import Array
-from stancompare.audit.roles import classify
 from stancompare.audit.record import Analysis
+from stancompare.audit.roles import classify
 from stancompare.findings import Code, Finding, finding
 from stancompare.symbolic.graph import calls_of
 from stancompare.symbolic.views import Environment

@@ -1,20 +1,19 @@
 """Which hand-written terms can be part of the prior, and which may belong to the likelihood."""
 
-from stancompare.audit.doubts import Doubted, Doubts
-from stancompare.findings import Code, finding
-from stancompare.symbolic.graph import scope_operands, walk
 from dataclasses import replace
 
 import numpy as np
 
+from stancompare.audit.doubts import Doubted, Doubts
 from stancompare.audit.prior.kernels import hand_written
 from stancompare.audit.roles import StatedPrior, TermRoles
+from stancompare.findings import Code, finding
 from stancompare.language import syntax as s
 from stancompare.symbolic.canonical import ONE
 from stancompare.symbolic.dependence import only_parameter
 from stancompare.symbolic.distributions import recognise
 from stancompare.symbolic.evaluate import Applied
-from stancompare.symbolic.graph import Variable, call, carries, reads, selected_by, varies
+from stancompare.symbolic.graph import Variable, call, carries, reads, scope_operands, selected_by, varies, walk
 from stancompare.symbolic.terms import Term
 from stancompare.symbolic.trace import Trace
 from stancompare.symbolic.transforms import Chooser
@@ -124,6 +123,3 @@ def _as_normal(term: Term, chooser: Chooser) -> tuple[list[StatedPrior], Term] |
         return None
     constant = replace(term, view=term.view.of(ONE), coefficient=np.full(term.n, np.log(2 * np.pi) / 2))
     return [StatedPrior(density, path) for path in chosen], constant
-
-
-

@@ -4,8 +4,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from stancompare.audit.run import audit
 from stancompare.audit.record import Overrides
+from stancompare.audit.run import audit
 from stancompare.language.reader import read_program
 from stancompare.language.source import read_source
 from stancompare.stan.stanc import syntax_tree

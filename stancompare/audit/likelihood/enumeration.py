@@ -13,21 +13,19 @@ from itertools import product
 import numpy as np
 
 from stancompare.arrays import Array
-from stancompare.audit.likelihood.record import Likelihood, LikelihoodRows, observed_cells
-from stancompare.symbolic.ordering import Dependency
-from stancompare.symbolic.terms import Splitter
-from stancompare.symbolic.views import join
 from stancompare.audit.likelihood.area import MOST_OBSERVATIONS, SAMPLE, WIDE, confirmed, supports
+from stancompare.audit.likelihood.record import Likelihood, LikelihoodRows, observed_cells
 from stancompare.language import syntax as s
 from stancompare.symbolic.canonical import ONE, Unknown
 from stancompare.symbolic.dependence import ids, latest
 from stancompare.symbolic.evaluate import totals
 from stancompare.symbolic.functions import INF, STEPS
 from stancompare.symbolic.graph import Local, Loop, Scope, Variable, carries, reads, scope_operands, walk
+from stancompare.symbolic.ordering import Dependency
 from stancompare.symbolic.random_points import bounds, is_one, random_env
-from stancompare.symbolic.terms import Term
+from stancompare.symbolic.terms import Splitter, Term
 from stancompare.symbolic.trace import Effect
-from stancompare.symbolic.views import Environment, View
+from stancompare.symbolic.views import Environment, View, join
 
 MOST_VALUES = 150
 LONGEST_HISTORY = 8

@@ -44,7 +44,9 @@ FAR = np.outer([-1, 1], np.geomspace(20, 1e8, 8)).reshape(1, -1)
 MOST_INTEGRALS = 500
 
 
-def prior_mass(roles: TermRoles, parameters: list[Variable], trial: Environment, *, named_outcome: bool) -> tuple[Prior, list[Doubted]]:
+def prior_mass(
+    roles: TermRoles, parameters: list[Variable], trial: Environment, *, named_outcome: bool
+) -> tuple[Prior, list[Doubted]]:
     """Work out the prior, and give the doubts about it. What depends on a doubted term is left out of the prior."""
     mass = _Mass(roles, trial, named_outcome)
     return mass.run([variable for variable in parameters if trial.size(variable)]), mass.doubts
@@ -83,7 +85,7 @@ class _Mass:
         # Children leave factors on their parents, so all are looked at before any cell is settled.
         standard = []
         for variable in (variable for variable in parameters if variable not in tied):
-            stated = [one for density in roles.stated if density.path.variable is variable]
+            stated = [density for density in roles.stated if density.path.variable is variable]
             with self.doubts.about(*(density.term for density in stated)):
                 if not variable.type.plain:
                     raise Unknown(f"the {variable.type.base} parameter `{variable.name}`")
@@ -136,13 +138,13 @@ class _Mass:
             assert part.applied is not None
             if not reads(part.applied.variate.expr):
                 return None
-            own = [] if part.applied.use.rule.ranks[0] else list(paths(part.applied.variate))
-            if len(own) != 1 or own[0].steps or own[0].variable.declared.constraint or len(own[0].rows) != part.n:
+            ways = [] if part.applied.use.rule.ranks[0] else list(paths(part.applied.variate))
+            if len(ways) != 1 or ways[0].steps or ways[0].variable.declared.constraint or len(ways[0].rows) != part.n:
                 raise Unknown("a mixture prior on anything but plain parameters")
             needs.extend(
-                Dependency(own[0].ids, view, part.place) for view in part.applied.arguments + part.applied.limits
+                Dependency(ways[0].ids, view, part.place) for view in part.applied.arguments + part.applied.limits
             )
-            return log_kept(part, own[0], self.trial, [])[:, None], own[0].rows, own[0].ids
+            return log_kept(part, ways[0], self.trial, [])[:, None], ways[0].rows, ways[0].ids
 
         needs: list[Dependency] = []
         form = weigh([(term, np.arange(term.n))], term.n, mass, self.trial, self.roles.observed)
@@ -155,8 +157,8 @@ class _Mass:
         self.mixed = np.append(self.mixed, form.ids)
         reason = f"The mixture prior of {cell_names(self.env, form.ids)} does not integrate to 1 between its bounds."
         self.prior.pieces.append(MassPart(Code.CUT_PRIOR, float(form.log_mass[:, 0].sum()), reason, term.place))
-        for variable, own in self.env.variable_of(form.ids):
-            self.prior.factors.append(Factor(FactorKind.MIXTURE, variable, form.ids[own, None], place=term.place))
+        for variable, mask in self.env.variable_of(form.ids):
+            self.prior.factors.append(Factor(FactorKind.MIXTURE, variable, form.ids[mask, None], place=term.place))
 
     def leave_factors(
         self, variable: Variable, stated: list[StatedPrior]
@@ -232,8 +234,10 @@ class _Mass:
                 f"the hand-written prior on `{variable.name}`, beside a mixture or bounds that depend on parameters"
             )
         if numeric.any():
-            rows = [(density.term, density.path.rows[numeric[density.path.ids - cells[0]]]) for density in exact + others]
-            densities = [on_one_cell(term.take(np.unique(own))) for term, own in rows if len(own)]
+            rows = [
+                (density.term, density.path.rows[numeric[density.path.ids - cells[0]]]) for density in exact + others
+            ]
+            densities = [on_one_cell(term.take(np.unique(taken))) for term, taken in rows if len(taken)]
             written = densities + [kernel.as_written() for kernel in kernels]
             if doubted := self.remainder(variable, cells[numeric], low[numeric, 0], high[numeric, 0], written):
                 self.kernels = [kernel for kernel in self.kernels if kernel.term not in doubted]
@@ -247,22 +251,24 @@ class _Mass:
             if len(path.ids):
                 self.exact(density.term, path, constant[path.ids - cells[0]].sum())
         bounded = np.isfinite(high - low).all(axis=1)
-        if (own := flat & bounded).any():
-            log_mass = np.log(high - low)[own & ~moving, 0].sum() + constant[own].sum()
+        if (bare := flat & bounded).any():
+            log_mass = np.log(high - low)[bare & ~moving, 0].sum() + constant[bare].sum()
             reason = (
-                f"{cell_names(env, cells[own])} has bounds and no prior statement, so its prior is uniform between "
+                f"{cell_names(env, cells[bare])} has bounds and no prior statement, so its prior is uniform between "
                 "them."
             )
-            instead = on_each_cell(variable, f"uniform({number(low[own][0, 0])}, {number(high[own][0, 0])})")
-            alike = not moving.any() and own.all() and not (np.ptp(low) or np.ptp(high))
+            instead = on_each_cell(variable, f"uniform({number(low[bare][0, 0])}, {number(high[bare][0, 0])})")
+            alike = not moving.any() and bare.all() and not (np.ptp(low) or np.ptp(high))
             self.prior.pieces.append(
                 MassPart(Code.BOUNDS_ONLY, float(log_mass), reason, place, instead if alike else None, variable)
             )
-            self.prior.factors.append(Factor(FactorKind.FLAT, variable, cells[own, None]))
-        if (own := flat & ~bounded).any():
-            shape = None if moving[own].any() else _shape(low[own, 0], high[own, 0], np.zeros((own.sum(), POINTS.size)))
+            self.prior.factors.append(Factor(FactorKind.FLAT, variable, cells[bare, None]))
+        if (bare := flat & ~bounded).any():
+            shape = (
+                None if moving[bare].any() else _shape(low[bare, 0], high[bare, 0], np.zeros((bare.sum(), POINTS.size)))
+            )
             self.improper(
-                Improper(variable, cells[own], Code.NO_PRIOR, "has no prior", place, shape, constant[own].sum())
+                Improper(variable, cells[bare], Code.NO_PRIOR, "has no prior", place, shape, constant[bare].sum())
             )
 
     def improper(self, improper: Improper) -> None:
@@ -297,9 +303,9 @@ class _Mass:
         if not all(safe_to_integrate(kernel.term) for kernel in kernels):
             raise Unknown("the mass of a hand-written prior that may have spikes, steps or waves")
 
-        def log_density(x: Array, own: Array, some: list[Kernel] = kernels) -> Array:
+        def log_density(x: Array, ids: Array, some: list[Kernel] = kernels) -> Array:
             with np.errstate(invalid="ignore"):
-                return np.sum([kernel.at(env, variable, x, own) for kernel in some], axis=0)
+                return np.sum([kernel.at(env, variable, x, ids) for kernel in some], axis=0)
 
         def of_cell(row: int, x: Array) -> Array:
             return log_density(x[None], cells[row : row + 1])[0]
@@ -325,21 +331,21 @@ class _Mass:
             return doubted
         place, log_mass = kernels[-1].term.place, 0.0
         for at, (row, integral) in enumerate(zip(first, integrals, strict=True)):
-            own = kind.ravel() == at
+            alike = kind.ravel() == at
             if integral.log_mass == INF:
                 shape = (
-                    _shape(low[own], high[own], heights[own] - heights[own, :1])
+                    _shape(low[alike], high[alike], heights[alike] - heights[alike, :1])
                     if np.isfinite(heights[row, 0])
                     else None
                 )
                 reason = "has a prior whose total mass is infinite"
                 self.improper(
-                    Improper(variable, cells[own], Code.IMPROPER_PRIOR, reason, place, shape, heights[own, 0].sum())
+                    Improper(variable, cells[alike], Code.IMPROPER_PRIOR, reason, place, shape, heights[alike, 0].sum())
                 )
             else:
-                log_mass += own.sum() * integral.log_mass
+                log_mass += alike.sum() * integral.log_mass
                 self.prior.factors.append(
-                    Factor(FactorKind.REMAINDER, variable, cells[own, None], integral=integral, place=place)
+                    Factor(FactorKind.REMAINDER, variable, cells[alike, None], integral=integral, place=place)
                 )
         bounding = any(
             kernel.sources is not None and np.isin(kernel.sources, np.flatnonzero(self.handed_up)).any()
