@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
-from stancompare.findings import Finding, Status
+from stancompare.findings import Code, Finding, Status
 from stancompare.options import Settings
 
 FORMAT = 1
@@ -21,9 +21,9 @@ class Estimate(Record):
     mcse: float | None = None
     seconds: float | None = None
     note: str | None = None
-    """Why there is no number, or what to know about it."""
+    """This says why there is no number, or what to know about it."""
     ess: float | None = None
-    """Of `prior_mc`: the effective number of prior draws."""
+    """For `prior_mc`, this is the effective number of prior draws."""
 
 
 class Sampling(Record):
@@ -31,9 +31,9 @@ class Sampling(Record):
     attempts: int
     chains: int
     warmup: int
-    """0 for an existing fit, whose settings are not known; so is `adapt_delta`."""
+    """This is 0 for an existing fit, whose settings are not known; so is `adapt_delta`."""
     draws: int
-    """For each chain."""
+    """This many draws were kept from each chain."""
     adapt_delta: float
     max_rhat: float | None
     min_ess_bulk: float | None
@@ -47,16 +47,16 @@ class Sampling(Record):
 class Evidence(Record):
     status: Status
     log_evidence: float | None = None
-    """Only where the status is `ok`."""
+    """This is given only where the status is `ok`."""
     mcse: float | None = None
     log_prior_mass: float | None = None
-    """Of the prior as the program writes it, constants included."""
+    """This is the log integral of the prior as the program writes it, constants included."""
     relative_log_evidence: float | None = None
-    """Where the status is `relative`: up to a constant that models with the same improper prior share."""
+    """For a `relative` status, this lacks a constant that models with the same improper prior share."""
     improper: str | None = None
-    """Equal for two `relative` models exactly when their improper priors match."""
+    """This key is equal for two `relative` models exactly when their improper priors match."""
     trusted: bool = False
-    """Whether the status rests on the user's word."""
+    """This is true if the status rests on the user's `--trust`."""
     estimates: dict[str, Estimate] = {}
 
     @property
@@ -72,20 +72,20 @@ class Loo(Record):
     p_loo: float | None = None
     observations: int | None = None
     max_pareto_k: float | None = None
-    """Among the observations that were neither moment-matched nor refitted."""
+    """This is the largest among the observations that were neither moment-matched nor refitted."""
     high_pareto_k: int = 0
-    """How many observations still have one."""
+    """So many observations still have a high Pareto k."""
     moment_matched: int = 0
     refitted: int = 0
     units: str | None = None
-    """Equal for two models with one outcome exactly when they leave out the same observations together."""
+    """This key is equal for two models with one outcome exactly when they leave out the same observations together."""
 
 
 class Outcome(Record):
-    """What a likelihood is the probability of."""
+    """An outcome is what a likelihood is the probability of."""
 
     key: str
-    """Of the rows, values and measure, whatever the variables are called."""
+    """This identifies the rows, values and measure, whatever the variables are called."""
     names: tuple[str, ...]
     size: int
     description: str
@@ -96,7 +96,7 @@ class Summary(Record):
     sd: float | None
     lower: float | None
     upper: float | None
-    """Of the central 95% interval."""
+    """`lower` and `upper` end the central 95% interval."""
 
 
 class Failure(Record):
@@ -105,21 +105,21 @@ class Failure(Record):
 
 
 class Variant(Record):
-    """The evidence with one prior stretched, or one constant changed."""
+    """This is the evidence with one prior stretched, or one constant changed."""
 
     at: float
-    """The factor, or the constant's value."""
+    """This is the factor, or the constant's value."""
     log_evidence: float | None = None
     mcse: float | None = None
     method: Literal["as fitted", "reweighted", "moment-matched", "refitted"] | None = None
     note: str | None = None
-    """Why there is no number."""
+    """This says why there is no number."""
 
 
 class PriorVariants(Record):
     parameter: str
     key: str
-    """One word for each distinct distribution among its elements. Models share a prior if they share a word."""
+    """This has a word for each distinct distribution among the elements. Models share a prior if they share a word."""
     variants: list[Variant]
 
 
@@ -128,30 +128,30 @@ class Mle(Record):
     se: float | None
     interval_95: tuple[float | None, float | None] | None = None
     interval_9999: tuple[float | None, float | None] | None = None
-    """From the profile likelihood. An end is None where the likelihood does not close it."""
+    """The intervals come from the profile likelihood. An end is None where the likelihood does not close it."""
 
 
 class LaplaceTerms(Record):
-    """They add up to `laplace_mle`, on the scale of the parameters as they are declared."""
+    """These terms add up to `laplace_mle`, on the scale of the parameters as they are declared."""
 
     log_likelihood: float
     log_prior: float
     dimension: float
-    """(k/2) log 2 pi."""
+    """This is (k/2) log 2 pi."""
     information: float
-    """-(1/2) log det I."""
+    """This is -(1/2) log det I."""
 
 
 class LikelihoodAnalysis(Record):
     parameters: dict[str, Mle] = {}
     terms: LaplaceTerms | None = None
     declarations: list[str] = []
-    """Draper's prior, to paste into the parameters block."""
+    """This is Draper's prior, to paste into the parameters block."""
     note: str | None = None
 
 
 class Check(Record):
-    """A statistic of the data, and the share of replicated data sets in which it is larger."""
+    """This is a statistic of the data, and the share of replicated data sets in which it is larger."""
 
     statistic: str
     observed: float
@@ -163,11 +163,11 @@ class Predictive(Record):
     source: Literal["y_rep", "derived"] | None = None
     checks: list[Check] = []
     infinite_variance: str | None = None
-    """Why the predictive variance is not finite, if it is not."""
+    """This says why the predictive variance is not finite, if it is not."""
     centred: bool = False
-    """Whether each observation's mean given the parameters is known, and not estimated from replicates."""
+    """This says whether each observation's mean given the parameters is known, and not estimated from replicates."""
     note: str | None = None
-    """Why a part is missing, or what to know about it."""
+    """This says why a part is missing, or what to know about it."""
 
 
 class ModelResult(Record):
@@ -180,19 +180,26 @@ class ModelResult(Record):
     dimension: int | None = None
     program: str = ""
     file: str | None = None
-    """The program as it was named: the name of its file, or of the built-in model."""
+    """This is the program as it was named: the name of its file, or of the built-in model."""
     prior: str | None = None
-    """In words, for a built-in model."""
+    """This is the prior in words, where the model supplies them."""
     priors: list[PriorVariants] | None = []
-    """None if the analysis failed."""
+    """This is None if the analysis failed."""
     varied: dict[str, list[Variant]] = {}
     likelihood: LikelihoodAnalysis | None = None
     predictive: Predictive | None = None
     failure: Failure | None = None
     draws_file: str | None = None
-    """Beside `results.json`."""
+    """This file lies beside `results.json`."""
     posterior: Any = Field(default=None, exclude=True, repr=False)
-    """An xarray DataTree that ArviZ accepts, or None if the model was not sampled."""
+    """This is an xarray DataTree that ArviZ accepts, or None if the model was not sampled."""
+
+    def has(self, code: Code) -> bool:
+        return any(finding.code == code for finding in self.findings)
+
+    @property
+    def is_corrected(self) -> bool:
+        return any(finding.level == "corrected" for finding in self.findings)
 
 
 class BayesFactor(Record):
@@ -200,11 +207,11 @@ class BayesFactor(Record):
     denominator: str
     log_bf: float
     mcse: float
-    """Of `log_bf`."""
+    """This is the Monte Carlo standard error of `log_bf`."""
 
     @property
     def value(self) -> float:
-        """The factor itself, or infinity past the largest float."""
+        """Return the factor itself, or infinity past the largest float."""
         return math.exp(self.log_bf) if self.log_bf < 709 else math.inf
 
 
@@ -214,16 +221,16 @@ class LooDifference(Record):
     elpd_diff: float
     se: float
     approximate: bool
-    """Whether a high Pareto k remains in either model."""
+    """This says whether a high Pareto k remains in either model."""
 
 
 class Influence(Record):
-    """An observation on which two models' predictions differ most."""
+    """This is an observation on which two models' predictions differ most."""
 
     label: str
     value: float | None
     elpd_diff: float
-    """In favour of the model that LOO prefers."""
+    """A positive difference favours the model that LOO prefers."""
 
 
 class Point(Record):
@@ -231,24 +238,24 @@ class Point(Record):
     log_bf: float | None
     mcse: float | None
     favoured: str | None = None
-    """The best model of all there, or None where the data cannot tell or there is no number."""
+    """This is the best model of all there, or None where the data cannot tell or there is no number."""
 
 
 class Curve(Record):
-    """The Bayes factor as one prior's width, or one constant, changes."""
+    """This is the Bayes factor as one prior's width, or one constant, changes."""
 
     name: str
     models: list[str]
-    """In which it changes."""
+    """It changes in these models."""
     points: list[Point]
 
 
 class Sensitivity(Record):
     numerator: str
     denominator: str
-    """The best model as fitted, and the next."""
+    """These are the best model as fitted, and the next."""
     priors: list[Curve]
-    """The one that matters most comes first."""
+    """The prior that matters most comes first."""
     constants: list[Curve]
     verdict_changes: bool
     left_out: list[str]
@@ -260,14 +267,14 @@ class Decision(Record):
     by_probability: str
     by_evidence: str
     rival: str
-    """The model with the next largest evidence."""
+    """This is the model with the next largest evidence."""
     flip_log_odds: float
-    """The log prior odds on `rival` at which it overtakes `by_evidence`."""
+    """This is the log prior odds on `rival` at which it overtakes `by_evidence`."""
     summary: str
 
 
 class VarianceSplit(Record):
-    """Of one new observation, averaged over the data's rows. `noise` is None where it is infinite."""
+    """These are the parts of a new observation's variance, averaged over the rows. `noise` is None if infinite."""
 
     noise: float | None
     parameters: float | None
@@ -276,11 +283,11 @@ class VarianceSplit(Record):
 
 class Averaging(Record):
     predictive: dict[str, dict[str, float]]
-    """Quantiles of one new observation under each model, by their levels."""
+    """These are the quantiles of one new observation under each model, by their levels."""
     averaged: dict[str, float] | None
     variance: VarianceSplit | None
     shared: dict[str, Summary]
-    """The averaged posterior of each quantity that the models share."""
+    """This is the averaged posterior of each quantity that the models share."""
     notes: list[str]
 
 
@@ -290,7 +297,7 @@ class Stacking(Record):
 
 
 class Run(Record):
-    """What it takes to repeat a comparison."""
+    """This holds what it takes to repeat a comparison."""
 
     data: str
     checksum: str
@@ -299,9 +306,9 @@ class Run(Record):
     outcome: list[str] = []
     shared_improper: list[str] = []
     trust: list[str] = []
-    """The user's word."""
+    """`outcome`, `shared_improper` and `trust` are the user's overrides."""
     options: dict[str, Any] = {}
-    """The other options that were given and that change the numbers."""
+    """These are the other options that were given and that change the numbers."""
 
 
 class Comparison(Record):
@@ -322,20 +329,20 @@ class Comparison(Record):
 
 
 class Groups(Record):
-    """One comparison for each group of a table's rows."""
+    """This holds one comparison for each group of a table's rows."""
 
     format: int = FORMAT
     by: str
     labels: list[str]
     groups: dict[str, Comparison]
     refused: dict[str, str]
-    """Why each of the other groups could not be compared."""
+    """This says why each of the other groups could not be compared."""
     programs: dict[str, str]
     run: Run
 
 
 class Checked(Record):
-    """The audit alone."""
+    """This is the result of the audit alone, with no sampling."""
 
     format: int = FORMAT
     models: dict[str, ModelResult]

@@ -1,4 +1,4 @@
-"""Numbers as text, with only the digits that their errors support."""
+"""Write numbers with only the digits that their errors support."""
 
 import math
 
@@ -6,7 +6,7 @@ NONE = "-"
 
 
 def decimals(error: float, most: int = 5) -> int:
-    """The place of the error's first digit, or of its second where the first is a 1."""
+    """Return the place of the error's first digit, or of its second where the first is a 1."""
     return most if error <= 0 else min(most, math.ceil(-math.log10(error / 1.95) - 1e-9))
 
 
@@ -20,7 +20,7 @@ def with_error(value: float | None, error: float | None, most: int = 5) -> str:
 
 
 def elpd(value: float | None, se: float | None) -> str:
-    """To a tenth, as is the custom, unless the standard error is smaller than that."""
+    """Round to a tenth, as is the custom, unless the standard error is smaller than that."""
     if value is None or se is None or se < 1e-9:
         return fixed(value, 1)
     places = max(1, decimals(se, 2))
@@ -36,7 +36,7 @@ def signed(value: float, places: int = 3) -> str:
 
 
 def ratio(log_value: float, error: float = 0.0) -> str:
-    """exp(log_value), which may be far too large for a float. `error` is that of the log."""
+    """Write exp(log_value), which may be far too large for a float. `error` is that of the log."""
     digits = max(1, min(3, decimals(error)))
     exponent = math.floor(log_value / math.log(10))
     mantissa = round(math.exp(log_value - exponent * math.log(10)), digits - 1)
@@ -56,25 +56,23 @@ def probability(value: float | None, error: float = 0.0) -> str:
 
 
 def share(value: float | None) -> str:
-    """Of some thousands of draws, which support two decimals."""
+    """Write a share of some thousands of draws, which support two decimals."""
     if value is None:
         return NONE
     return "< 0.01" if value < 0.005 else "> 0.99" if value >= 0.995 else f"{value:.2f}"
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def measured(value: float | None, spread: float | None) -> str:
-    """To the second digit of its spread."""
+    """Round a value to the second digit of its spread."""
     if value is None:
         return NONE
     if not spread:
         return f"{value:.6g}"
     places = 1 - math.floor(math.log10(spread))
-    return (
-        fixed(value, places)
-        if -6 < places < 8
-        else f"{value:.{max(1, places + math.floor(math.log10(abs(value) or spread)))}e}"
-    )
+    if -6 < places < 8:
+        return fixed(value, places)
+    return f"{value:.{max(1, places + math.floor(math.log10(abs(value) or spread)))}e}"

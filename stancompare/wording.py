@@ -38,10 +38,10 @@ def listed(names: Iterable[object], most: int = 30) -> str:
 
 def rows_named(rows: Iterable[object]) -> str:
     rows = list(rows)
-    return f"row{'s' * (len(rows) > 1)} {few(rows, 10)}"
+    return f"{'rows' if len(rows) > 1 else 'row'} {few(rows, 10)}"
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:
-    """A sentence to append, or nothing."""
+    """Return a sentence to append that names the closest known name, or nothing if none is close."""
     close = get_close_matches(name.lower(), list(known), n=1)
     return f" Did you mean `{close[0]}`?" if close else ""

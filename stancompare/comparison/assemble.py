@@ -22,7 +22,7 @@ def assemble(
     any_name = bool(run.outcome)
     models = across_models(models, any_name=any_name)
     groups, by_loo = pairs.evidence_groups(models, any_name=any_name), pairs.loo_groups(models, any_name=any_name)
-    factors, differences = pairs.bayes_factors(models, groups), pairs.loo_differences(models, by_loo)
+    factors, differences = pairs.bayes_factors(models, groups), list(pairs.loo_differences(models, by_loo))
     influential = pairs.influential(models, differences[0]) if differences else []
     probabilities = probability_errors = choice = variations = averaging = None
     if groups:

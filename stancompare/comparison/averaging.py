@@ -14,22 +14,21 @@ from stancompare.arrays import Array
 def mixture_quantiles(samples: Sequence[Array], shares: Array, levels: Sequence[float]) -> Array:
     """Each sample is pooled, and counts for its share however many draws it has."""
     values = [sample[np.isfinite(sample)] for sample in samples]
-    weights = np.concatenate([np.full(len(own), share / len(own)) for own, share in zip(values, shares, strict=True)])
+    weights = np.concatenate(
+        [np.full(len(pool), share / len(pool)) for pool, share in zip(values, shares, strict=True)]
+    )
     return np.quantile(np.concatenate(values), levels, weights=weights, method="inverted_cdf")
 
 
 def mixture_moments(means: Array, variances: Array, shares: Array) -> tuple[Array, Array, Array]:
-    """The mean, the variance within the models and that between them. The models are the first axis."""
+    """Return the mean, the variance within the models and that between them. The models are the first axis."""
     mean = shares @ means
     return mean, shares @ variances, shares @ (means - mean) ** 2
 
 
 def mixture_draws(samples: Sequence[Array], shares: Array, rng: np.random.Generator) -> Array:
-    """Rows from the samples, each from one model. There are as many as the shortest sample has."""
+    """Draw as many rows as the shortest sample has, each from one model's (draws, observations) sample."""
     size = min(map(len, samples))
     counts = rng.multinomial(size, shares)
-    return rng.permutation(
-        np.concatenate(
-            [rng.choice(sample, count, replace=False) for sample, count in zip(samples, counts, strict=True)]
-        )
-    )
+    chosen = [rng.choice(sample, count, replace=False) for sample, count in zip(samples, counts, strict=True)]
+    return rng.permutation(np.concatenate(chosen))

@@ -1,4 +1,4 @@
-"""Whether leave-one-out predictive probabilities (LOO-PIT) are uniform, as those of a calibrated model are.
+"""Test whether leave-one-out predictive probabilities (LOO-PIT) are uniform, as those of a calibrated model are.
 
 Their empirical distribution function is held against a simultaneous band (Säilynoja, Bürkner and Vehtari 2022).
 """
@@ -16,7 +16,7 @@ FEWEST_OBSERVATIONS = 5
 
 
 def loo_probabilities(model: ModelResult) -> Array | None:
-    """The model's LOO-PIT values, or None if it has too few to judge."""
+    """Return the model's LOO-PIT values, (observations,), or None if it has too few to judge."""
     tree = model.posterior
     if tree is None or model.loo.elpd is None or "predictive" not in tree or "loo_pit" not in tree["predictive"]:
         return None
@@ -25,13 +25,13 @@ def loo_probabilities(model: ModelResult) -> Array | None:
 
 
 def counts_below(probabilities: Array) -> Array:
-    """How many of the probabilities lie below each point of the grid."""
+    """Count the probabilities that lie below each point of the grid."""
     return np.r_[0, np.searchsorted(np.sort(probabilities), GRID[1:-1]), len(probabilities)]
 
 
 @cache
 def band(n: int) -> tuple[Array, Array]:
-    """The limits within which all the counts of n uniform values stay, 95 times in 100."""
+    """Return the limits, each (grid,), within which all the counts of n uniform values stay 95 times in 100."""
     law = scipy.stats.binom(n, GRID[1:-1])
     counts = np.random.default_rng(0).multinomial(n, np.diff(GRID), 4000).cumsum(axis=1)[:, :-1]
     level = np.quantile(np.minimum(law.cdf(counts), law.sf(counts - 1)).min(axis=1), 0.05)

@@ -1,6 +1,6 @@
-"""From the models' own results to what can be said between them."""
+"""Find which models can be compared, and their Bayes factors and LOO differences."""
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
 from itertools import combinations
 
 import numpy as np
@@ -11,48 +11,40 @@ from stancompare.findings import Code
 from stancompare.records import BayesFactor, Influence, LooDifference, ModelResult
 
 Models = Mapping[str, ModelResult]
+Kind = Callable[[ModelResult], Hashable | None]
+Score = Callable[[ModelResult], float | None]
 
 
 def log_evidence(model: ModelResult) -> float | None:
-    """Up to a shared constant, for a `relative` model."""
+    """Return the log evidence, which for a `relative` model lacks a shared constant."""
     return model.evidence.relative_log_evidence if model.evidence.status == "relative" else model.evidence.log_evidence
 
 
 def outcome_of(model: ModelResult, *, any_name: bool) -> Hashable | None:
-    """With `any_name`, the user has said that differently named variables hold the same outcome."""
+    """Return a key of the outcome. With `any_name`, differently named variables may hold the same outcome."""
     return model.outcome and (model.outcome.key, () if any_name else model.outcome.names)
 
 
-def _groups(
-    models: Models, kind: Callable[[ModelResult], Hashable | None], score: Callable[[ModelResult], float | None]
-) -> list[list[str]]:
-    """Two or more models of a kind, best first. The largest group comes first."""
+def _groups(models: Models, any_name: bool, kind: Kind, score: Score) -> list[list[str]]:
+    """Return each set of two or more models of one outcome and kind, best first. The largest set comes first."""
     groups: dict[Hashable, list[str]] = {}
     for name, model in models.items():
-        if score(model) is not None and kind(model) is not None:
-            groups.setdefault(kind(model), []).append(name)
-    ranked = [
-        sorted(names, key=lambda name: -(score(models[name]) or 0)) for names in groups.values() if len(names) > 1
-    ]
-    return sorted(ranked, key=len, reverse=True)
+        if model.outcome and score(model) is not None and kind(model) is not None:
+            groups.setdefault((outcome_of(model, any_name=any_name), kind(model)), []).append(name)
+    ranked = [sorted(names, key=lambda name: -(score(models[name]) or 0)) for names in groups.values()]
+    return sorted((names for names in ranked if len(names) > 1), key=len, reverse=True)
 
 
 def evidence_groups(models: Models, *, any_name: bool) -> list[list[str]]:
-    return _groups(
-        models, lambda m: m.outcome and (outcome_of(m, any_name=any_name), m.evidence.improper), log_evidence
-    )
+    return _groups(models, any_name, lambda model: (model.evidence.improper,), log_evidence)
 
 
 def loo_groups(models: Models, *, any_name: bool) -> list[list[str]]:
-    return _groups(
-        models,
-        lambda m: m.outcome and m.loo.units and (outcome_of(m, any_name=any_name), m.loo.units),
-        lambda m: m.loo.elpd,
-    )
+    return _groups(models, any_name, lambda model: model.loo.units, lambda model: model.loo.elpd)
 
 
 def bayes_factors(models: Models, groups: list[list[str]]) -> list[BayesFactor]:
-    """Every pair within a group, the better model on top."""
+    """Return the factor of every pair within a group, with the better model on top."""
     return [
         BayesFactor(
             numerator=top,
@@ -66,7 +58,7 @@ def bayes_factors(models: Models, groups: list[list[str]]) -> list[BayesFactor]:
 
 
 def probabilities(log_weights: Array, errors: Array) -> tuple[Array, Array]:
-    """Each model's share, and its Monte Carlo error by the delta method."""
+    """Return the models' probabilities and their Monte Carlo errors by the delta method. All are (models,)."""
     shares = softmax(log_weights)
     slopes = -np.outer(shares, shares)
     # 1 - p, summed from the others, keeps its digits when p is close to 1.
@@ -79,36 +71,25 @@ def pointwise(model: ModelResult, column: str = "elpd") -> Array:
 
 
 def leaves_out_groups(model: ModelResult) -> bool:
-    """Whether the model's LOO leaves out several observations at a time."""
-    return any(finding.code == Code.LOO_BY_GROUPS for finding in model.findings)
+    """Tell whether the model's LOO leaves out several observations at a time."""
+    return model.has(Code.LOO_BY_GROUPS)
 
 
-def loo_differences(models: Models, groups: list[list[str]]) -> list[LooDifference]:
-    """Each model against the best of its group."""
-    found = []
+def loo_differences(models: Models, groups: list[list[str]]) -> Iterator[LooDifference]:
+    """Set each model against the best of its group."""
     for best, *others in groups:
         for name in others:
-            difference = pointwise(models[name]) - pointwise(models[best])
-            if len(difference) > 1:
+            gaps = pointwise(models[name]) - pointwise(models[best])
+            if len(gaps) > 1:
                 approximate = "approximate" in (models[name].loo.status, models[best].loo.status)
-                se = float(np.sqrt(len(difference) * difference.var(ddof=1)))
-                found.append(
-                    LooDifference(
-                        model=name, reference=best, elpd_diff=float(difference.sum()), se=se, approximate=approximate
-                    )
-                )
-    return found
+                total, se = float(gaps.sum()), float(np.sqrt(len(gaps) * gaps.var(ddof=1)))
+                yield LooDifference(model=name, reference=best, elpd_diff=total, se=se, approximate=approximate)
 
 
 def influential(models: Models, difference: LooDifference, most: int = 5) -> list[Influence]:
     best = models[difference.reference]
     gains = pointwise(best) - pointwise(models[difference.model])
-    labels, values = pointwise(best, "label"), pointwise(best, "value")
-    return [
-        Influence(
-            label=str(labels[at]),
-            value=float(values[at]) if np.isfinite(values[at]) else None,
-            elpd_diff=float(gains[at]),
-        )
-        for at in np.argsort(-np.abs(gains), kind="stable")[:most]
-    ]
+    labels = pointwise(best, "label")
+    values = [float(value) if np.isfinite(value) else None for value in pointwise(best, "value")]
+    largest = np.argsort(-np.abs(gains), kind="stable")[:most]
+    return [Influence(label=str(labels[at]), value=values[at], elpd_diff=float(gains[at])) for at in largest]

@@ -15,7 +15,7 @@ MOST_ELPD_LOST = 1e-6
 
 
 def stacking_weights(elpd: Array) -> Array | None:
-    """`elpd` is (observations, models). None if the optimum was not reached."""
+    """Return the weights, (models,), for `elpd`, (observations, models), or None if the optimum was not reached."""
     # Scaling each row by its largest density leaves the optimum where it is, and nothing underflows as a whole.
     density = np.exp(elpd - elpd.max(axis=1, keepdims=True))
     n, k = density.shape

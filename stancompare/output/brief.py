@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from stancompare.output import trust, variations
 from stancompare.output.tables import evidence, predictive, priors
-from stancompare.output.tables.table import Table
+from stancompare.output.tables.table import ResultTable
 from stancompare.records import Comparison
 from stancompare.rounding import measured
 
@@ -18,9 +18,9 @@ def about(result: Comparison) -> str:
     return result.run.data + (f": {outcomes.pop()}" if len(outcomes) == 1 and ":" not in result.run.data else "")
 
 
-def parts(result: Comparison) -> list[Table | Section]:
+def parts(result: Comparison) -> list[ResultTable | Section]:
     passed = all(model.sampling.ok for model in result.models.values() if model.sampling)
-    every: list[Table | Section | None] = [
+    every: list[ResultTable | Section | None] = [
         *(table(result) for table in (evidence.comparison, evidence.weights, evidence.evidence, evidence.loo)),
         _section("Priors", *(f"{name}: {model.prior}" for name, model in result.models.items() if model.prior)),
         _section("Sensitivity to the priors", variations.summary(result), *variations.left_out(result)),

@@ -26,3 +26,10 @@ def common_findings(groups: Sequence[Mapping[str, ModelResult]]) -> list[tuple[l
 def heading_of(finding: Finding) -> str:
     size = f", log marginal likelihood {signed(finding.size, 4)}" if finding.size is not None else ""
     return f"{finding.level}{size} [{finding.code}]"
+
+
+def code_lines(finding: Finding) -> tuple[str, str]:
+    """Return the user's statement and the one to write in its place. Either may be empty."""
+    advice = "write" if finding.level == "withheld" else "same as"
+    written = f"{finding.file}, line {finding.line}:  {finding.source}" if finding.source else ""
+    return written, f"{advice}:  {finding.instead}" if finding.instead else ""

@@ -1,4 +1,4 @@
-"""A paragraph for a paper's methods. Each sentence is there only if it is true of the run."""
+"""Write a paragraph for a paper's methods. Each sentence is there only if it is true of the run."""
 
 from collections.abc import Iterator, Sequence
 
@@ -23,7 +23,7 @@ REFERENCES = {
 
 
 def paragraph(run: Run, results: Sequence[Comparison]) -> str:
-    """`results` is one comparison, or one for each group."""
+    """Describe `results`, which is one comparison, or one for each group."""
     models = [pair for result in results for pair in result.models.items()]
     by = f", separately in each group of `{run.options['by']}`," if "by" in run.options else ""
     names = _names(models)
@@ -31,9 +31,8 @@ def paragraph(run: Run, results: Sequence[Comparison]) -> str:
         f"We {'compared the models' if len(names) > 1 else 'assessed the model'} {listed(names)}{by} with "
         f"stancompare {run.versions['stancompare']} and CmdStan {run.versions['CmdStan']} (seed {run.settings.seed})."
     )
-    return " ".join(
-        [opening, *_sampling(models), *_evidence(models), *_weighing(results, models), *_loo(results, models)]
-    )
+    sentences = [*_sampling(models), *_evidence(models), *_weighing(results, models), *_loo(results, models)]
+    return " ".join([opening, *sentences])
 
 
 def references(text: str) -> list[str]:
@@ -45,16 +44,16 @@ def _names(models: Models) -> list[str]:
 
 
 def _of(some: Models, models: Models, word: str = "of") -> str:
-    """Names them, unless they are all."""
+    """Name some of the models, unless they are all of them."""
     return f" {word} {listed(_names(some))}" if len(_names(some)) < len(_names(models)) else ""
 
 
 def _somewhere(models: Models) -> str:
-    return " in some groups" * (len(models) > len(_names(models)))
+    return " in some groups" if len(models) > len(_names(models)) else ""
 
 
 def _span(values: Sequence[int]) -> str:
-    return f"{min(values):,}" + f" to {max(values):,}" * (min(values) < max(values))
+    return f"{min(values):,} to {max(values):,}" if min(values) < max(values) else f"{min(values):,}"
 
 
 def _sampling(models: Models) -> Iterator[str]:
@@ -63,8 +62,8 @@ def _sampling(models: Models) -> Iterator[str]:
     if runs := [model.sampling for _, model in sampled if model.sampling]:
         yield (
             f"Posterior draws{_of(sampled, models)} came from Stan's No-U-Turn sampler (Hoffman and Gelman 2014), in "
-            f"{_span([own.chains for own in runs])} chains of {_span([own.draws for own in runs])} draws after "
-            f"{_span([own.warmup for own in runs])} warm-up iterations."
+            f"{_span([run.chains for run in runs])} chains of {_span([run.draws for run in runs])} draws after "
+            f"{_span([run.warmup for run in runs])} warm-up iterations."
         )
     if given := [name for name, model in models if model.sampling and not model.sampling.warmup]:
         yield f"The draws of {listed(given)} came from an existing fit."
@@ -76,30 +75,30 @@ def _sampling(models: Models) -> Iterator[str]:
 
 
 def _evidence(models: Models) -> Iterator[str]:
-    vouched = [(name, model) for name, model in models if model.evidence.status in ("ok", "relative")]
+    vouched = [(name, model) for name, model in models if model.evidence.is_given]
     if bridged := [(name, model) for name, model in vouched if model.dimension]:
         worst = max(model.evidence.mcse or 0 for _, model in bridged)
         yield (
             f"The marginal likelihood{_of(bridged, models)} was estimated by bridge sampling (Meng and Wong 1996) on "
-            "the unconstrained scale, with a proposal fitted to one half of each chain and scored on the other, both "
-            "ways round, and with randomised quasi-Monte Carlo proposal draws. The largest Monte Carlo standard error "
-            f"of a log marginal likelihood was {with_error(0, worst).split(' ')[-1]}."
+            "the unconstrained scale, with a proposal fitted to one half of each chain and evaluated on the other, "
+            "and vice versa. Proposal draws were made by randomised quasi-Monte Carlo. The largest Monte Carlo "
+            f"standard error of a log marginal likelihood was {with_error(0, worst).split(' ')[-1]}."
         )
     if fixed := [name for name, model in vouched if not model.dimension]:
         yield f"With no parameters, the marginal likelihood of {listed(fixed)} is its likelihood."
-    if corrected := [name for name, model in vouched if any(found.level == "corrected" for found in model.findings)]:
-        yield f"The marginal likelihood of {listed(corrected)} was corrected for constants that the code omits."
+    if corrected := [name for name, model in vouched if model.is_corrected]:
+        yield f"The marginal likelihood of {listed(corrected)} was corrected for constants that the program omits."
     if trusted := [name for name, model in vouched if model.evidence.trusted]:
-        yield f"The code of {listed(trusted)} was assumed, not shown, to be normalised."
+        yield f"The program of {listed(trusted)} was assumed, not shown, to be normalised."
     if relative := [name for name, model in vouched if model.evidence.status == "relative"]:
         yield f"The improper prior of {listed(relative)} was taken as shared, so that its constant cancels."
-    if made := [name for name, model in models if any(found.code == Code.MADE_FROM_DATA for found in model.findings)]:
-        yield f"The priors of {listed(made)} were made from the data."
+    if made := [name for name, model in models if model.has(Code.MADE_FROM_DATA)]:
+        yield f"The priors of {listed(made)} were derived from the data."
     if not _somewhere(models):
-        yield from (f"For `{name}`, independently, {model.prior}." for name, model in models if model.prior)
+        yield from (f"The priors of `{name}` were independent: {model.prior}." for name, model in models if model.prior)
     if modal := [name for name, model in vouched if model.sampling and model.sampling.modes > 1]:
         yield f"The posterior of {listed(modal)} has several modes, whose masses were summed."
-    if withheld := [name for name, model in models if model.evidence.status not in ("ok", "relative")]:
+    if withheld := [name for name, model in models if not model.evidence.is_given]:
         yield f"No marginal likelihood is reported for {listed(withheld)}{_somewhere(models)}."
 
 
@@ -113,20 +112,16 @@ def _weighing(results: Sequence[Comparison], models: Models) -> Iterator[str]:
         else:
             odds = "equal prior probabilities"
         yield (
-            "Bayes factors below 3 were read as inconclusive, with further steps at 20 and 150 (Kass and Raftery "
-            f"1995). Posterior model probabilities take {odds}."
+            "Bayes factors below 3 were read as inconclusive, above 20 as strong and above 150 as very strong evidence "
+            f"(Kass and Raftery 1995). Posterior model probabilities assume {odds}."
         )
-    variants = [
-        one
-        for _, model in models
-        if model.evidence.status in ("ok", "relative")
-        for prior in model.priors or ()
-        for one in prior.variants
-    ]
+    priors = [prior for _, model in models if model.evidence.is_given for prior in model.priors or ()]
+    variants = [variant for prior in priors for variant in prior.variants]
     ways = {"reweighted": "importance sampling", "moment-matched": "moment matching", "refitted": "refitting"}
-    if used := [way for method, way in ways.items() if any(one.method == method for one in variants)]:
-        which = "each prior" + " that could be varied" * any(one.log_evidence is None for one in variants)
-        yield f"For sensitivity, {which} was in turn made half and twice as wide about its median, by {joined(used)}."
+    if used := [way for method, way in ways.items() if any(variant.method == method for variant in variants)]:
+        which = "each prior that could be varied" if any(v.log_evidence is None for v in variants) else "each prior"
+        change = f"{which} was in turn made half and twice as wide about its median"
+        yield f"To assess sensitivity, {change}, and the marginal likelihood recomputed by {joined(used)}."
     if varied := [constant for _, model in models for constant in model.varied]:
         yield f"The analysis was repeated at other values of {listed(varied)}."
     if any(result.averaging and result.averaging.averaged for result in results):
@@ -148,7 +143,7 @@ def _loo(results: Sequence[Comparison], models: Models) -> Iterator[str]:
         "an exact refit": sum(model.loo.refitted for _, model in scored),
     }
     if used := [f"{counted(count, 'term')} by {way}" for way, count in ways.items() if count]:
-        yield f"Where that was unstable or noisy, we recomputed {joined(used)}."
+        yield f"Where importance sampling was unstable or noisy, we recomputed {joined(used)}."
     if rough := [name for name, model in scored if model.loo.status == "approximate"]:
         yield f"Unstable terms remain for {listed(rough)}{_somewhere(models)}, which makes the score approximate."
     if len(results) == 1 and results[0].stacking:

@@ -1,4 +1,4 @@
-"""What each model's job is doing, on stderr."""
+"""Show on stderr what each model's job is doing."""
 
 import re
 from typing import Self
@@ -12,16 +12,15 @@ from stancompare.wording import printable
 
 
 class Progress:
-    """A live line for each model on a terminal. Elsewhere, such as in a log, a line for each stage."""
+    """Keep a live line for each model on a terminal. Elsewhere, such as in a log, print a line for each stage."""
 
     def __init__(self, *, shown: bool) -> None:
         self.shown = shown
         self.console = Console(stderr=True, force_jupyter=False, quiet=not shown)
         text = progress.TextColumn("{task.description}", markup=False)
         columns = progress.SpinnerColumn(), text, progress.TimeElapsedColumn()
-        self.live = progress.Progress(
-            *columns, console=self.console, transient=True, disable=not self.console.is_terminal
-        )
+        in_log = not self.console.is_terminal
+        self.live = progress.Progress(*columns, console=self.console, transient=True, disable=in_log)
         self.lines: dict[str, progress.TaskID] = {}
         self.said: set[tuple[str, str]] = set()
 
@@ -36,11 +35,11 @@ class Progress:
         self.console.print(printable(text), markup=False, highlight=False, emoji=False)
 
     def findings(self, models: dict[str, ModelResult], notes: list[str]) -> None:
-        """Those that change or withhold a number, so that nobody learns of a missing prior after an hour."""
-        serious = {
-            name: model.model_copy(update={"findings": [found for found in model.findings if found.level != "note"]})
-            for name, model in models.items()
-        }
+        """Show the findings that change or withhold a number, lest a missing prior be learnt of after an hour."""
+        serious = {}
+        for name, model in models.items():
+            findings = [finding for finding in model.findings if finding.level != "note"]
+            serious[name] = model.model_copy(update={"findings": findings})
         if self.shown and (parts := list(terminal.findings(serious, notes))):
             terminal.show([*parts[1:], ""], stderr=True)
 

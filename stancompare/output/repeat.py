@@ -1,53 +1,52 @@
-"""The command that repeats a run."""
+"""Write the command that repeats a run."""
 
 import json
 import shlex
 from collections.abc import Mapping
-from importlib import resources
+from pathlib import PurePath
 from typing import Any
 
-from stancompare.records import Run
+from stancompare.records import ModelResult, Run
 
 WIDTH = 88
 
 
-def command(run: Run, programs: Mapping[str, str]) -> str:
-    """With DATA for the data file and FIT for existing draws, whose paths are not recorded."""
-    words = ["stancompare run", *(shlex.quote(_argument(name, text)) for name, text in programs.items())]
-    words += ["--data DATA"] * ("example" not in run.options)
-    word = {name: names for name in ("outcome", "shared_improper", "trust") if (names := getattr(run, name))}
+def command(run: Run, models: Mapping[str, ModelResult]) -> str:
+    """Write the command, with DATA for the data file and FIT for existing draws, whose paths are not recorded."""
+    words = [shlex.quote(_argument(name, model)) for name, model in models.items()]
+    if "example" not in run.options:
+        words.append("--data DATA")
+    overrides = {name: names for name in ("outcome", "shared_improper", "trust") if (names := getattr(run, name))}
     options = dict(run.options)
-    own = options.pop("per_model", {})
-    for name, value in (options | word | run.settings.model_dump()).items():
+    per_model = options.pop("per_model", {})
+    for name, value in (options | overrides | run.settings.model_dump()).items():
         flag = {"constants": "--set", "fits": "--fit"}.get(name, f"--{name.replace('_', '-')}")
-        words += [flag] if value is True else [f"{flag} {shlex.quote(one)}" for one in _values(name, value)]
-    lines = [words[0]]
-    for one in words[1:]:
-        lines[-1:] = [f"{lines[-1]} {one}"] if len(lines[-1]) + len(one) < WIDTH else [lines[-1], f"    {one}"]
-    # These have no flag.
-    remarks = [
-        f"\n# {name!r} also had, from a comparison file or Python: {json.dumps(one)}" for name, one in own.items()
-    ]
-    return " \\\n".join(lines) + "".join(remarks)
+        words += [flag] if value is True else [f"{flag} {shlex.quote(text)}" for text in _values(name, value)]
+    lines = ["stancompare run"]
+    for word in words:
+        lines[-1:] = [f"{lines[-1]} {word}"] if len(lines[-1]) + len(word) < WIDTH else [lines[-1], f"    {word}"]
+    # A model's own options have no flag.
+    remark = "\n# {!r} also had, from a comparison file or Python: {}"
+    return " \\\n".join(lines) + "".join(remark.format(name, json.dumps(given)) for name, given in per_model.items())
 
 
-def _argument(name: str, text: str) -> str:
-    builtins = {path.name: path for path in resources.files("stancompare.stan_models").iterdir()}
-    file = f"{name}.stan"
-    return name if file in builtins and builtins[file].read_text("utf-8") == text else file
+def _argument(name: str, model: ModelResult) -> str:
+    # Older results do not record the file. In those, a model has its prior in words exactly if it had no file.
+    file = model.file or (name if model.prior else f"{name}.stan")
+    return file if PurePath(file).stem == name else f"{name}={file}"
 
 
 def _values(name: str, value: Any) -> list[str]:
     if name == "constants":
-        return [f"{key}={_array(own)}" for key, own in value.items()]
+        return [f"{key}={_array(entry)}" for key, entry in value.items()]
     if name == "vary":
-        return [f"{key}={','.join(map(_number, own))}" for key, own in value.items()]
+        return [f"{key}={','.join(map(_number, entry))}" for key, entry in value.items()]
     if name == "fill":
-        return [f"{key}={','.join(own)}" for key, own in value.items()]
+        return [f"{key}={','.join(entry)}" for key, entry in value.items()]
     if name == "fits":
         return [f"{key}=FIT" for key in value]
     if isinstance(value, Mapping):
-        return [",".join(f"{key}={own}" for key, own in value.items())]
+        return [",".join(f"{key}={entry}" for key, entry in value.items())]
     return [",".join(value) if isinstance(value, list) else str(value)]
 
 

@@ -1,4 +1,4 @@
-"""The report: a template in quarto/, filled in and rendered in a folder of its own."""
+"""Fill in a template from quarto/, and render the report in a folder of its own."""
 
 import shutil
 import tempfile
@@ -10,19 +10,8 @@ from typing import Any
 import jinja2
 
 from stancompare.errors import InputError
-from stancompare.output import (
-    brief,
-    catalogue,
-    findings,
-    groups,
-    markdown,
-    methods,
-    repeat,
-    saved,
-    trust,
-    variations,
-)
-from stancompare.output.figures import data as data_figures
+from stancompare.output import brief, catalogue, findings, groups, markdown, methods, repeat, saved, trust, variations
+from stancompare.output.figures import FIGURES, data
 from stancompare.records import Comparison, Groups
 from stancompare.tools.paths import check_writable, user_path
 from stancompare.tools.quarto import quarto
@@ -49,36 +38,31 @@ def render(result: Comparison | Groups, path: Path) -> Path:
 
 
 def document(result: Comparison | Groups, folder: Path) -> str:
-    """The report as Quarto Markdown. Its figures are drawn into the folder."""
+    """Return the report as Quarto Markdown, and draw its figures into the folder."""
 
     def drawn(name: str) -> bool:
-        figure = data_figures.groups(result) if isinstance(result, Groups) else catalogue.draw(result, name)
+        figure = data.groups(result) if isinstance(result, Groups) else FIGURES[name](result)
         if figure is not None:
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "Glyph .* missing")
                 figure.savefig(folder / f"{name}.png", dpi=180)
         return figure is not None
 
-    template, parts = ("groups", _of_groups(result)) if isinstance(result, Groups) else ("report", _of_one(result))
-    return (
-        _environment()
-        .get_template(f"{template}.qmd.jinja")
-        .render(
-            result=result,
-            drawn=drawn,
-            mark=saved.MARK.decode(),
-            heading_of=findings.heading_of,
-            command=repeat.command(result.run, parts["programs"]),
-            references=methods.references(parts["methods"]),
-            **parts,
-        )
+    template, parts = (
+        ("groups", _of_groups(result)) if isinstance(result, Groups) else ("report", _of_comparison(result))
     )
+    parts |= {"result": result, "drawn": drawn, "mark": saved.MARK.decode(), "heading_of": findings.heading_of}
+    parts["command"] = repeat.command(result.run, parts["models"])
+    parts["references"] = methods.references(parts["methods"])
+    return _environment().get_template(f"{template}.qmd.jinja").render(parts)
 
 
-def _of_one(result: Comparison) -> dict[str, Any]:
+def _of_comparison(result: Comparison) -> dict[str, Any]:
     return {
         "about": brief.about(result),
+        "models": result.models,
         "programs": {name: model.program for name, model in result.models.items()},
+        "has_densities": bool(data.with_group(result, "fitted")),
         "methods": methods.paragraph(result.run, [result]),
         "findings": findings.grouped_findings(result.models),
         "notes": result.notes,
@@ -95,10 +79,11 @@ def _of_groups(result: Groups) -> dict[str, Any]:
     every = list(result.groups.values())
     return {
         "about": result.run.data,
+        "models": every[0].models,
         "programs": result.programs,
         "methods": methods.paragraph(result.run, every),
-        "findings": findings.common_findings([one.models for one in every]),
-        "notes": [note for note in every[0].notes if all(note in one.notes for one in every)],
+        "findings": findings.common_findings([group.models for group in every]),
+        "notes": [note for note in every[0].notes if all(note in group.notes for group in every)],
         "summary": groups.summary(result),
         "overview": groups.overview(result, 300),
         "problems": groups.problems(result, 50),

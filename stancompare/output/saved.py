@@ -1,4 +1,4 @@
-"""A folder of results: `results.json`, and for each model its own record and a NetCDF file of its draws.
+"""Save and load a folder of results: `results.json`, and each model's own record and NetCDF file of draws.
 
 A model's two files are named after everything that decides its numbers, and are written as it finishes. So a run
 that was stopped goes on from them, and changed input never finds them. `results.json` is replaced last and in one
@@ -20,7 +20,7 @@ from stancompare.tools.paths import check_writable, user_path
 
 RESULTS, TABLE, GROUPS = "results.json", "groups.csv", "finished-groups"
 MARK = b"stancompare report"
-"""In every report, which is how one is told from a file of the user's."""
+"""Every report holds these bytes, which tell it from a file of the user's."""
 _TABLE_START = "group,observations,favoured,".encode("utf-8-sig")
 _RESULTS_START = re.compile(rb'\{\s*"format": ?\d+,\s*"(verdict|by)":')
 _DRAWS = re.compile(r"draws-([0-9a-f]{20})\.nc")
@@ -96,13 +96,9 @@ def finished_group(folder: Path, key: str) -> Comparison | None:
 
 
 def _settled(model: ModelResult) -> bool:
-    """A failure may have come from a full disk or a killed process."""
-    passing = ("OSError", "MemoryError")
-    return not any(
-        found.code in (Code.FAILED, Code.SAMPLING_FAILED)
-        or (found.code == Code.ANALYSIS_FAILED and any(one in found.message for one in passing))
-        for found in model.findings
-    )
+    """Tell whether a second run would do no better. A failure may have come from a full disk or a killed process."""
+    passing = (Code.FAILED, Code.SAMPLING_FAILED, Code.ANALYSIS_INTERRUPTED)
+    return not any(finding.code in passing for finding in model.findings)
 
 
 def _write(path: Path, content: bytes) -> None:
@@ -150,10 +146,9 @@ def _replace_results(folder: Path, result: Comparison | Groups) -> None:
     _write(folder / RESULTS, text.encode())
     # A run that failed has not taken the earlier draws' place, and an existing fit may be those very draws.
     failed = isinstance(result, Comparison) and not all(map(_settled, result.models.values()))
-    for key in (
-        set() if failed or result.run.options.get("fits") else set(_DRAWS.findall(before)) - set(_DRAWS.findall(text))
-    ):
-        stale += [folder / f"model-{key}.json", folder / f"draws-{key}.nc"]
+    if not failed and not result.run.options.get("fits"):
+        for key in set(_DRAWS.findall(before)) - set(_DRAWS.findall(text)):
+            stale += [folder / f"model-{key}.json", folder / f"draws-{key}.nc"]
     for path in stale:
         path.unlink(missing_ok=True)
 
@@ -167,16 +162,14 @@ def load(folder: Path) -> Comparison | Groups:
         is_newer = record["format"] > FORMAT
         result = None if is_newer else (Groups if "groups" in record else Comparison).model_validate(record)
     except (ValueError, KeyError, TypeError, RecursionError) as error:
-        raise InputError(
-            f"{path} is damaged, or is not a result of stancompare's. Run the comparison again.\n{error}"
-        ) from error
+        message = f"{path} is damaged, or is not a result of stancompare's. Run the comparison again."
+        raise InputError(f"{message}\n{error}") from error
     if result is None:
         raise InputError(f"{path} has format {record['format']}, which a newer stancompare wrote. Upgrade to read it.")
     if isinstance(result, Groups):
         return result
-    return result.model_copy(
-        update={"models": {name: _with_draws(model, path.parent) for name, model in result.models.items()}}
-    )
+    models = {name: _with_draws(model, path.parent) for name, model in result.models.items()}
+    return result.model_copy(update={"models": models})
 
 
 def _with_draws(model: ModelResult, folder: Path) -> ModelResult:

@@ -1,4 +1,4 @@
-"""Results for the terminal. Everything goes in as plain text, so that Rich reads no markup in users' names."""
+"""Show results on the terminal. All goes in as plain text, so that Rich reads no markup in users' names."""
 
 import io
 from collections.abc import Iterator
@@ -10,15 +10,15 @@ from rich.padding import Padding
 from rich.text import Text
 
 from stancompare.output import brief, groups
-from stancompare.output.findings import grouped_findings, heading_of
-from stancompare.output.tables.table import Table
+from stancompare.output.findings import code_lines, grouped_findings, heading_of
+from stancompare.output.tables.table import ResultTable
 from stancompare.records import Checked, Comparison, Groups, ModelResult
 from stancompare.rounding import fixed
 from stancompare.wording import printable
 
 WIDEST = 100
 LONG_NAME = 30
-"""Past which narrower headings would not make room for it."""
+"""For a name longer than this, narrower headings would not make enough room."""
 _COLOURS = {"withheld": "red", "corrected": "yellow", "note": "dim"}
 
 
@@ -38,42 +38,34 @@ def comparison(result: Comparison) -> list[RenderableType]:
     for at, paragraph in enumerate(result.verdict):
         parts += [Text(), _prose(paragraph, "bold" if at == 0 else "")]
     for part in brief.parts(result):
-        parts += _table(part) if isinstance(part, Table) else _section(*part)
+        parts += _table(part) if isinstance(part, ResultTable) else _section(*part)
     return parts + list(findings(result.models, result.notes))
 
 
 def grouped(result: Groups) -> list[RenderableType]:
-    parts = [
-        _prose(f"{result.run.data}. Seed {result.run.settings.seed}.", "dim"),
-        Text(),
-        _prose(groups.summary(result), "bold"),
-    ]
+    about = _prose(f"{result.run.data}. Seed {result.run.settings.seed}.", "dim")
+    parts = [about, Text(), _prose(groups.summary(result), "bold")]
     return [*parts, *_table(groups.overview(result, 40)), *_section("Problems", groups.problems(result, 10))]
 
 
 def checked(result: Checked) -> list[RenderableType]:
-    rows = [
-        [name, model.evidence.status, fixed(model.evidence.log_prior_mass, 4)] for name, model in result.models.items()
-    ]
+    evidences = {name: model.evidence for name, model in result.models.items()}
+    rows = [[name, evidence.status, fixed(evidence.log_prior_mass, 4)] for name, evidence in evidences.items()]
     columns = {"model": "model", "status": "status", "log prior mass": "log_prior_mass"}
-    return [*_table(Table("Audit", columns, rows, labels=2)), *findings(result.models, result.notes)][1:]
+    return [*_table(ResultTable("Audit", columns, rows, labels=2)), *findings(result.models, result.notes)][1:]
 
 
 def findings(models: dict[str, ModelResult], notes: list[str]) -> Iterator[RenderableType]:
-    grouped = grouped_findings(models)
-    if grouped or notes:
+    gathered = grouped_findings(models)
+    if gathered or notes:
         yield from (Text(), Text("Findings", "bold"))
-    for names, found in grouped:
-        yield _indented(
-            Text.assemble(f"{printable(', '.join(names))}: ", (printable(heading_of(found)), _COLOURS[found.level]))
-        )
-        yield _indented(_prose(found.message), 4)
-        if found.source:
-            yield _indented(Text(printable(f"{found.file}, line {found.line}:  {found.source}"), "cyan"), 4)
-        if found.instead:
-            yield _indented(
-                Text(printable(f"{'write' if found.level == 'withheld' else 'same as'}:  {found.instead}"), "green"), 4
-            )
+    for names, finding in gathered:
+        heading = printable(heading_of(finding)), _COLOURS[finding.level]
+        yield _indented(Text.assemble(f"{printable(', '.join(names))}: ", heading))
+        yield _indented(_prose(finding.message), 4)
+        for line, colour in zip(code_lines(finding), ("cyan", "green"), strict=True):
+            if line:
+                yield _indented(_prose(line, colour), 4)
     yield from (_indented(_prose(note)) for note in notes)
 
 
@@ -89,7 +81,7 @@ def _section(title: str, lines: list[str]) -> list[RenderableType]:
     return [Text(), Text(title, "bold"), *(_indented(_prose(line)) for line in lines)] if lines else []
 
 
-def _table(table: Table) -> list[RenderableType]:
+def _table(table: ResultTable) -> list[RenderableType]:
     notes = [_indented(_prose(note, "dim")) for note in table.notes]
     return [Text(), _prose(table.title, "bold"), _Grid(table), *notes]
 
@@ -98,7 +90,7 @@ def _table(table: Table) -> list[RenderableType]:
 class _Grid:
     """A number is never cut or broken. A name that leaves too little room for them gets a line of its own."""
 
-    table: Table
+    table: ResultTable
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[Text]:
         rows = [[printable(cell).replace("\n", " ") for cell in row] for row in self.table.texts()]
@@ -128,6 +120,6 @@ class _Grid:
 
 
 def _stacked(heading: str, *cells: str) -> tuple[str, str]:
-    """A heading on two lines, if that narrows its column."""
+    """Put a heading on two lines, if that narrows its column."""
     upper, _, lower = heading.rpartition(" ")
     return (upper, lower) if len(heading) > max(map(cell_len, cells)) else ("", heading)

@@ -1,4 +1,4 @@
-"""How far the verdict can be trusted, as one short answer to each doubt that a reader should have."""
+"""Say how far the verdict can be trusted, with one short answer to each doubt that a reader should have."""
 
 from stancompare.comparison import loo_probabilities
 from stancompare.findings import Code
@@ -10,13 +10,13 @@ from stancompare.wording import joined, listed
 
 
 def answers(result: Comparison) -> dict[str, str]:
-    found = {
+    by_doubt = {
         "Computation": f"{_on_error(result)} {on_sampling(result)}",
         "Programs": _on_programs(result),
         "Priors": _on_priors(result),
         "Fit": _on_fit(result),
     }
-    return {doubt: answer.strip() for doubt, answer in found.items() if answer.strip()}
+    return {doubt: answer.strip() for doubt, answer in by_doubt.items() if answer.strip()}
 
 
 def _on_error(result: Comparison) -> str:
@@ -42,14 +42,14 @@ def on_sampling(result: Comparison) -> str:
 def _on_programs(result: Comparison) -> str:
     kinds: dict[str, list[str]] = {}
     for name, model in result.models.items():
-        if model.evidence.status not in ("ok", "relative"):
+        if not model.evidence.is_given:
             sentence = "The marginal likelihood of {} is withheld."
         elif model.evidence.trusted or model.evidence.status == "relative":
             sentence = "The marginal likelihood of {} rests on an override that you gave."
-        elif any(found.level == "corrected" for found in model.findings):
+        elif model.is_corrected:
             sentence = "The marginal likelihood of {} needed a correction, which the findings explain."
         else:
-            sentence = "The prior and likelihood of {} are normalised as written."
+            sentence = "The prior and likelihood of {} integrate to 1 as written."
         kinds.setdefault(sentence, []).append(name)
     return " ".join(sentence.format(listed(names)) for sentence, names in kinds.items())
 
@@ -58,9 +58,8 @@ def _on_priors(result: Comparison) -> str:
     sentences = [variations.summary(result)]
     if not sentences[0] and result.bayes_factors and any(model.dimension for model in result.models.values()):
         sentences = ["A Bayes factor depends on the priors, and they were not varied."]
-    made = [name for name, model in result.models.items() if any(f.code == Code.MADE_FROM_DATA for f in model.findings)]
-    if made:
-        sentences.append(f"In {listed(made)}, the prior is made from the data.")
+    if made := [name for name, model in result.models.items() if model.has(Code.MADE_FROM_DATA)]:
+        sentences.append(f"In {listed(made)}, the prior is derived from the same data that it is judged on.")
     return " ".join(sentences)
 
 

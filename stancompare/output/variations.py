@@ -1,4 +1,4 @@
-"""What moved as priors were stretched and constants varied: the log Bayes factor, or a lone model's log evidence."""
+"""Gather what moved as priors and constants were varied: the log Bayes factor, or a lone model's log evidence."""
 
 from dataclasses import dataclass
 
@@ -16,7 +16,9 @@ class Step:
 
 
 @dataclass(frozen=True)
-class Trace:
+class Sweep:
+    """A sweep is the values that result as one prior's width, or one constant, is changed."""
+
     name: str
     models: list[str]
     steps: list[Step]
@@ -28,8 +30,8 @@ class Trace:
 @dataclass(frozen=True)
 class Variations:
     pair: tuple[str, str] | None
-    """The models of the Bayes factor, or None if the values are log evidences."""
-    traces: list[Trace]
+    """These are the models of the Bayes factor, or None if the values are log evidences."""
+    sweeps: list[Sweep]
 
     @property
     def quantity(self) -> str:
@@ -39,54 +41,56 @@ class Variations:
 
 
 def of_priors(result: Comparison) -> Variations | None:
-    if own := result.sensitivity:
-        pair = own.numerator, own.denominator
+    if sensitivity := result.sensitivity:
+        pair = sensitivity.numerator, sensitivity.denominator
         # A third model's prior cannot move this factor, and matters only if it changes which model is best.
-        curves = [c for c in own.priors if set(c.models) & set(pair) or len({p.favoured for p in c.points}) > 1]
+        curves = [c for c in sensitivity.priors if set(c.models) & set(pair) or len({p.favoured for p in c.points}) > 1]
         return _unless_empty(pair, list(map(_of_curve, curves)))
-    traces = [
+    sweeps = [
         _of_variants(prior.parameter, name, [*prior.variants, _as_fitted(model)])
         for name, model in _vouched(result).items()
         for prior in model.priors or ()
         if any(variant.log_evidence is not None for variant in prior.variants)
     ]
-    return _unless_empty(None, traces)
+    return _unless_empty(None, sweeps)
 
 
 def of_constants(result: Comparison) -> Variations | None:
-    if (own := result.sensitivity) and own.constants:
-        return _unless_empty((own.numerator, own.denominator), list(map(_of_curve, own.constants)))
-    models = _vouched(result).items()
-    return _unless_empty(None, [_of_variants(c, name, own) for name, one in models for c, own in one.varied.items()])
+    if (sensitivity := result.sensitivity) and sensitivity.constants:
+        pair = sensitivity.numerator, sensitivity.denominator
+        return _unless_empty(pair, list(map(_of_curve, sensitivity.constants)))
+    varied = [(name, *entry) for name, model in _vouched(result).items() for entry in model.varied.items()]
+    return _unless_empty(None, [_of_variants(constant, name, variants) for name, constant, variants in varied])
 
 
 def summary(result: Comparison) -> str:
     if result.sensitivity:
         return result.sensitivity.summary
-    traces = found.traces if (found := of_priors(result)) else []
-    moves = [(abs(value - dict(trace.known())[1]), trace) for trace in traces for _, value in trace.known()]
+    sweeps = varied.sweeps if (varied := of_priors(result)) else []
+    moves = [(abs(value - dict(sweep.known())[1]), sweep) for sweep in sweeps for _, value in sweep.known()]
     if not moves:
         return ""
-    size, trace = max(moves, key=lambda move: move[0])
+    size, sweep = max(moves, key=lambda move: move[0])
     return (
         "When each prior in turn is made half and twice as wide, a log marginal likelihood moves by up to "
-        f"{fixed(size, 2)}, under the prior of `{trace.name}` in {listed(trace.models)}."
+        f"{fixed(size, 2)}, under the prior of `{sweep.name}` in {listed(sweep.models)}."
     )
 
 
 def left_out(result: Comparison) -> list[str]:
-    """Each reason once, with the priors and values that it kept out."""
+    """Give each reason once, with the priors and values that it kept out."""
     models = {name: result.models[name] for name in result.probabilities or _vouched(result)}
     reasons: dict[str, dict[str, list[str]]] = {}
     for name, model in models.items():
         missed = []
         for prior in model.priors or ():
-            lacking = [one for one in prior.variants if one.log_evidence is None]
-            for one in lacking:
-                way = "" if len({v.note for v in lacking}) < len(lacking) else "wider " if one.at > 1 else "narrower "
-                missed.append((f"the {way}prior of `{prior.parameter}`", one.note))
+            lacking = [variant for variant in prior.variants if variant.log_evidence is None]
+            one_reason = len({variant.note for variant in lacking}) < len(lacking)
+            for variant in lacking:
+                way = "" if one_reason else "wider " if variant.at > 1 else "narrower "
+                missed.append((f"the {way}prior of `{prior.parameter}`", variant.note))
         for constant, variants in model.varied.items():
-            missed += [(f"`{constant}` = {one.at:g}", one.note) for one in variants if one.log_evidence is None]
+            missed += [(f"`{constant}` = {step.at:g}", step.note) for step in variants if step.log_evidence is None]
         for what, note in missed:
             reasons.setdefault(note or "", {}).setdefault(what, []).append(name)
     return [
@@ -103,14 +107,14 @@ def _as_fitted(model: ModelResult) -> Variant:
     return Variant(at=1, log_evidence=model.evidence.log_evidence, mcse=model.evidence.mcse)
 
 
-def _of_curve(curve: Curve) -> Trace:
-    return Trace(curve.name, curve.models, [Step(p.at, p.log_bf, p.mcse, p.favoured) for p in curve.points])
+def _of_curve(curve: Curve) -> Sweep:
+    return Sweep(curve.name, curve.models, [Step(p.at, p.log_bf, p.mcse, p.favoured) for p in curve.points])
 
 
-def _of_variants(name: str, model: str, variants: list[Variant]) -> Trace:
-    return Trace(name, [model], [Step(v.at, v.log_evidence, v.mcse) for v in sorted(variants, key=lambda v: v.at)])
+def _of_variants(name: str, model: str, variants: list[Variant]) -> Sweep:
+    return Sweep(name, [model], [Step(v.at, v.log_evidence, v.mcse) for v in sorted(variants, key=lambda v: v.at)])
 
 
-def _unless_empty(pair: tuple[str, str] | None, traces: list[Trace]) -> Variations | None:
-    traces = [trace for trace in traces if trace.known()]
-    return Variations(pair, traces) if traces else None
+def _unless_empty(pair: tuple[str, str] | None, sweeps: list[Sweep]) -> Variations | None:
+    sweeps = [sweep for sweep in sweeps if sweep.known()]
+    return Variations(pair, sweeps) if sweeps else None

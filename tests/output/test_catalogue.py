@@ -7,7 +7,8 @@ from matplotlib.colors import to_hex
 from output import variants
 
 from stancompare import InputError, Withheld
-from stancompare.output.catalogue import FIGURES, TABLES
+from stancompare.output.catalogue import TABLES
+from stancompare.output.figures import FIGURES
 
 WORDS = {"status", "checks", "favoured"}
 

@@ -91,7 +91,7 @@ def test_a_model_that_never_ran_leaves_no_empty_part(nb10_result, tmp_path):
     parts = sections(variants.of(nb10_result, {"flat": type(normal)(**kept)}), tmp_path)
     assert list(parts) == [
         "Verdict",
-        "Evidence",
+        "Marginal likelihoods",
         "Findings of the audit",
         "What is not in this report",
         "Methods",

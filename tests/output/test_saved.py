@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 import stancompare
+from stancompare.findings import Code, finding
 from stancompare.output import saved
 from stancompare.records import FORMAT
 
@@ -127,7 +128,7 @@ def test_changed_input_is_never_served_from_an_old_result(speeds, tmp_path):
         evidence(speeds, seed=2),
         evidence(speeds, prior="likelihood-interval"),
     ]
-    assert len({one.log_evidence for one in (first, *changed)}) == 4
+    assert len({entry.log_evidence for entry in (first, *changed)}) == 4
     assert {name: (tmp_path / name).read_text() for name in mine} == mine
     assert len(list(tmp_path.iterdir())) == len(mine) + 3
 
@@ -142,13 +143,14 @@ def unbroken(tmp_path_factory):
 
 
 def processes_marked(mark):
-    found = []
+    marked = []
     for path in Path("/proc").glob("[0-9]*/environ"):
         try:
-            found += [path.parent.name] * (mark.encode() in path.read_bytes())
+            if mark.encode() in path.read_bytes():
+                marked.append(path.parent.name)
         except OSError:
             continue
-    return found
+    return marked
 
 
 @pytest.mark.parametrize(
@@ -183,7 +185,7 @@ def test_a_stopped_run_goes_on_and_the_earlier_result_stays_whole(unbroken, tmp_
         time.sleep(0.1)
     assert processes_marked(mark) == []
 
-    assert numbers(tmp_path) in (numbers(unbroken[0]), *[numbers(unbroken[1])] * ("done" in seen))
+    assert numbers(tmp_path) in map(numbers, unbroken if "done" in seen else unbroken[:1])
     again = subprocess.run(command, capture_output=True, text=True, check=True)
     assert again.stderr.count("finished earlier") >= kept
     assert numbers(tmp_path) == numbers(unbroken[1])
@@ -217,3 +219,10 @@ def test_a_refused_run_and_a_fit_read_from_the_folder_lose_nothing(unbroken, spe
     assert numbers(tmp_path) == numbers(unbroken[0])
     assert stancompare.compare(None, speeds, **options).bayes_factors
     assert all(path.exists() for path in fits.values())
+
+
+@pytest.mark.parametrize(("code", "kept"), [(Code.ANALYSIS_FAILED, True), (Code.ANALYSIS_INTERRUPTED, False)])
+def test_a_model_is_kept_unless_its_analysis_was_interrupted(nb10_result, tmp_path, code, kept):
+    update = {"findings": [finding(code, "OSError", level="note")], "draws_file": f"draws-{'0' * 20}.nc"}
+    saved.keep(tmp_path, "0" * 20, nb10_result.models["normal"].model_copy(update=update))
+    assert (saved.finished(tmp_path, "0" * 20) is not None) == kept

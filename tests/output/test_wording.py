@@ -116,9 +116,31 @@ def test_the_command_that_repeats_a_run_asks_for_the_same(nb10_result):
     }
     asked = make_request(None, options)
     run = nb10_result.run.model_copy(update={"options": asked.options(), "settings": asked.settings, "trust": ["a b"]})
-    programs = {"normal": nb10_result.models["normal"].program, "student_t": "// mine", "a b": ""}
-    words = shlex.split(repeat.command(run, programs).replace("\\\n", ""))
+    files = {"normal": "normal", "student_t": "student_t.stan", "a b": "a b.stan"}
+    models = {name: nb10_result.models["normal"].model_copy(update={"file": file}) for name, file in files.items()}
+    words = shlex.split(repeat.command(run, models).replace("\\\n", ""))
     flags = get_command(cli.app).commands["run"].make_context("run", words[2:]).params
     again = make_request(flags["models"], cli._options(flags))
     assert again.models == ["normal", "student_t.stan", "a b.stan"]
     assert (again.options(), again.settings, again.declared.trust) == (asked.options(), asked.settings, ("a b",))
+
+
+@pytest.mark.parametrize(
+    ("name", "file", "argument"),
+    [
+        ("model", "model.stan", "model.stan"),
+        ("wide", "model.stan", "wide=model.stan"),
+        ("student_t", "student_t", "student_t"),
+        ("t", "student_t", "t=student_t"),
+        ("student_t", "student_t.stan", "student_t.stan"),
+        ("student_t", None, "student_t"),
+    ],
+)
+def test_the_command_names_a_model_unless_its_file_does(nb10_result, name, file, argument):
+    model = nb10_result.models["student_t"].model_copy(update={"file": file})
+    assert repeat.command(nb10_result.run, {name: model}).split()[2] == argument
+
+
+def test_the_verdict_gives_shared_quantities_whatever_the_programs(nb10_result):
+    models = {name: model.model_copy(update={"prior": None}) for name, model in nb10_result.models.items()}
+    assert variants.of(nb10_result, models).verdict[1].startswith("The posterior mean of `mu` is 404.")

@@ -1,1 +1,22 @@
-"""The figures of the report."""
+"""The figures of the report by their names. Importing this package imports Matplotlib, which takes a second."""
+
+from collections.abc import Callable
+
+from matplotlib.figure import Figure
+
+from stancompare.output.figures import data, predictive, priors
+from stancompare.records import Comparison
+
+FIGURES: dict[str, Callable[[Comparison], Figure | None]] = {
+    "data": data.data,
+    "sensitivity": priors.sensitivity,
+    "vary": priors.vary,
+    "profiles": priors.profiles,
+    "loo_differences": data.loo_differences,
+    "pareto_k": data.pareto_k,
+    "prior_predictive": predictive.prior_predictive,
+    "posterior_predictive": predictive.posterior_predictive,
+    "loo_pit": predictive.loo_pit,
+    "prediction": predictive.prediction,
+    "shared": predictive.shared,
+}

@@ -1,4 +1,4 @@
-"""The figures of the data, of LOO and of groups. Each is None where it does not apply."""
+"""Draw the figures of the data, of LOO and of groups. Each is None where it does not apply."""
 
 import math
 from collections.abc import Hashable
@@ -8,20 +8,8 @@ from matplotlib.figure import Figure
 
 from stancompare.arrays import Array
 from stancompare.comparison import leaves_out_groups, outcome_of, pointwise
-from stancompare.output.figures.style import (
-    GREY,
-    INK,
-    PALE,
-    dots,
-    label,
-    legend,
-    line,
-    panels,
-    rug,
-    short,
-    styled,
-    whole,
-)
+from stancompare.output.figures import style
+from stancompare.output.figures.style import GREY, INK, PALE, short, styled
 from stancompare.output.groups import against_first
 from stancompare.records import Comparison, Groups, ModelResult
 
@@ -29,7 +17,7 @@ MOST_LABELLED = 40
 
 
 def with_group(result: Comparison, group: str) -> dict[str, ModelResult]:
-    """The models that have it, and whose draws did not fail their checks."""
+    """Return the models whose saved draws have this group, and did not fail their checks."""
     return {
         name: model
         for name, model in result.models.items()
@@ -38,7 +26,7 @@ def with_group(result: Comparison, group: str) -> dict[str, ModelResult]:
 
 
 def observed(result: Comparison) -> tuple[str, Array] | None:
-    """The outcome's name and values, if it is one variable with several values."""
+    """Return the outcome's name and values, (observations,), if it is one variable with several values."""
     for model in with_group(result, "loo").values():
         values, outcome = pointwise(model, "value"), model.outcome
         if outcome and len(outcome.names) == 1 and len(values) == outcome.size > 1 and np.isfinite(values).all():
@@ -61,25 +49,28 @@ def bins(values: Array) -> list[float]:
 
 @styled
 def data(result: Comparison) -> Figure | None:
-    if (found := observed(result)) is None:
+    if (outcome := observed(result)) is None:
         return None
-    (name, values), fitted = found, with_group(result, "fitted")
-    figure, axes = panels(2 if fitted else 1, height=2.6 if fitted else 1.8)
+    (name, values), fitted = outcome, with_group(result, "fitted")
+    figure, axes = style.panels(2 if fitted else 1, height=2.6 if fitted else 1.8)
     axes[0].hist(values, bins(values), density=bool(fitted), color="#d5d5d5", label="data")
-    for own in axes:
-        own.set(xlabel=label(name, 36), ylabel="density" if fitted else "count")
+    for panel in axes:
+        panel.set(xlabel=style.label(name, 36), ylabel="density" if fitted else "count")
     if not fitted:
-        whole(axes[0].yaxis)
-        whole(axes[0].xaxis) if few_counts(values) else rug(axes[0], values)
+        style.whole(axes[0].yaxis)
+        if few_counts(values):
+            style.whole(axes[0].xaxis)
+        else:
+            style.rug(axes[0], values)
         return figure
     for model, record in fitted.items():
         x, density = (record.posterior["fitted"][column].to_numpy() for column in ("x", "density"))
-        axes[0].plot(x, density, **line(result.models, model))
-        axes[1].plot(x, np.log(np.maximum(density, 1e-300)), **line(result.models, model))
+        axes[0].plot(x, density, **style.line(result.models, model))
+        axes[1].plot(x, np.log(np.maximum(density, 1e-300)), **style.line(result.models, model))
     top, bottom = axes[1].dataLim.ymax, axes[1].dataLim.ymin
-    rug(axes[1], values)
+    style.rug(axes[1], values)
     axes[1].set(ylabel="log density", ylim=(max(bottom, top - 15) - 1, top + 0.5))
-    legend(figure, axes)
+    style.legend(figure, axes)
     return figure
 
 
@@ -92,23 +83,22 @@ def loo_differences(result: Comparison) -> Figure | None:
     if not result.loo_differences:
         return None
     best = result.loo_differences[0].reference
-    figure, (axes,) = panels()
-    for name in (one.model for one in result.loo_differences if one.reference == best):
+    figure, (axes,) = style.panels()
+    for name in (gap.model for gap in result.loo_differences if gap.reference == best):
         gains = pointwise(result.models[best]) - pointwise(result.models[name])
-        look = dots(result.models, name, label=f"against {short(name)}")
+        look = style.dots(result.models, name, label=f"against {short(name)}")
         axes.plot(1 + np.arange(len(gains)), gains, alpha=0.8, rasterized=True, **look)
     axes.axhline(0, color=GREY, linewidth=0.8)
-    whole(axes.xaxis)
-    axes.set(xlabel=_left_out_label(result.models[best]), ylabel=label(f"gain in elpd of {short(best, 26)}", 28))
-    legend(figure, [axes])
+    style.whole(axes.xaxis)
+    axes.set(xlabel=_left_out_label(result.models[best]), ylabel=style.label(f"gain in elpd of {short(best, 26)}", 28))
+    style.legend(figure, [axes])
     return figure
 
 
 @styled
 def pareto_k(result: Comparison) -> Figure | None:
-    models = {
-        name: one for name, one in with_group(result, "loo").items() if one.loo.elpd is not None and one.dimension
-    }
+    models = with_group(result, "loo")
+    models = {name: model for name, model in models.items() if model.loo.elpd is not None and model.dimension}
     if not models:
         return None
     # Models share a panel only if a place on its axis is the same observations in each.
@@ -116,42 +106,42 @@ def pareto_k(result: Comparison) -> Figure | None:
     for name, model in models.items():
         outcome = outcome_of(model, any_name=bool(result.run.outcome))
         alike.setdefault((outcome, model.loo.units or name), []).append(name)
-    figure, every = panels(len(alike), height=2.6)
+    figure, every = style.panels(len(alike), height=2.6)
     for axes, names in zip(every, alike.values(), strict=True):
         for name in names:
-            values, mended = pointwise(models[name], "pareto_k"), pointwise(models[name], "method") != "psis"
+            values, recomputed = pointwise(models[name], "pareto_k"), pointwise(models[name], "method") != "psis"
             places = 1 + np.arange(len(values))
-            axes.plot(places, values, alpha=0.8, rasterized=True, **dots(result.models, name))
-            if mended.any():
-                rings = places[mended], values[mended]
-                axes.plot(*rings, "o", markersize=8, mfc="none", mec=INK, mew=0.7, label="mended")
+            axes.plot(places, values, alpha=0.8, rasterized=True, **style.dots(result.models, name))
+            if recomputed.any():
+                rings = places[recomputed], values[recomputed]
+                axes.plot(*rings, "o", markersize=8, mfc="none", mec=INK, mew=0.7, label="recomputed")
         axes.axhline(0.7, color=GREY, linewidth=0.8, linestyle="--")
         axes.margins(y=0.08)
-        whole(axes.xaxis)
+        style.whole(axes.xaxis)
         axes.set(xlabel=_left_out_label(models[names[0]]), ylabel="Pareto k")
-    legend(figure, every)
+    style.legend(figure, every)
     return figure
 
 
 @styled
 def groups(result: Groups) -> Figure | None:
     first, *others = result.programs
-    rows = {group: [against_first(one, name)[0] for name in others] for group, one in result.groups.items()}
+    rows = {group: [against_first(compared, name)[0] for name in others] for group, compared in result.groups.items()}
     rows = {group: row for group, row in rows.items() if any(value is not None for value in row)}
     if not rows:
         return None
     values, labelled = np.array(list(rows.values()), float), len(rows) <= MOST_LABELLED
     order = np.argsort(np.nanmax(values, axis=1))
-    figure, (axes,) = panels(height=1.4 + 0.16 * len(rows) if labelled else 4)
+    figure, (axes,) = style.panels(height=1.4 + 0.16 * len(rows) if labelled else 4)
     axes.axvspan(-math.log(3), math.log(3), color=PALE, label="cannot tell")
     axes.axvline(0, color=GREY, linewidth=0.8)
-    for name, own in zip(others, values[order].T, strict=True):
-        axes.plot(own, 1 + np.arange(len(own)), **dots(result.programs, name, markersize=5 if labelled else 2.5))
+    for name, log_factors in zip(others, values[order].T, strict=True):
+        look = style.dots(result.programs, name, markersize=5 if labelled else 2.5)
+        axes.plot(log_factors, 1 + np.arange(len(rows)), **look)
     if labelled:
         axes.set_yticks(1 + np.arange(len(rows)), [short(list(rows)[at]) for at in order])
         axes.set_ylim(0.4, len(rows) + 0.6)
-    axes.set(
-        xlabel=f"log Bayes factor against {short(first)}", ylabel=short(result.by, 20) + ", by rank" * (not labelled)
-    )
-    legend(figure, [axes])
+    axes.set_xlabel(f"log Bayes factor against {short(first)}")
+    axes.set_ylabel(short(result.by, 20) + ("" if labelled else ", by rank"))
+    style.legend(figure, [axes])
     return figure

@@ -1,4 +1,4 @@
-"""The figures of sensitivity and of the profile likelihoods. Each is None where it does not apply."""
+"""Draw the figures of sensitivity and of the profile likelihoods. Each is None where it does not apply."""
 
 import math
 
@@ -9,20 +9,9 @@ from matplotlib.ticker import FuncFormatter, NullFormatter
 
 from stancompare.arrays import Array
 from stancompare.output import variations
+from stancompare.output.figures import style
 from stancompare.output.figures.data import with_group
-from stancompare.output.figures.style import (
-    GREY,
-    INK,
-    PALE,
-    colour,
-    legend,
-    line,
-    panels,
-    short,
-    small_panels,
-    styled,
-    tint,
-)
+from stancompare.output.figures.style import GREY, INK, PALE, short, styled
 from stancompare.records import Comparison
 
 MOST_PRIORS = 15
@@ -31,19 +20,19 @@ DROPS = (1.9207, 7.5684)  # that end the 95% and 99.99% intervals
 TELLING = math.log(3)
 
 
-def _quantity(found: variations.Variations, between: str = " ") -> str:
-    if found.pair is None:
+def _quantity(varied: variations.Variations, between: str = " ") -> str:
+    if varied.pair is None:
         return "log marginal likelihood"
-    return f"log Bayes factor,{between}{short(found.pair[0], 22)}{between}against {short(found.pair[1], 22)}"
+    return f"log Bayes factor,{between}{short(varied.pair[0], 22)}{between}against {short(varied.pair[1], 22)}"
 
 
 def _verdicts(result: Comparison, pair: tuple[str, str], axes: Axes, *, upright: bool) -> None:
     """Shade what the Bayes factor says, as far as the axis reaches."""
     low, high = axes.get_ylim() if upright else axes.get_xlim()
     zones = [
-        (TELLING, high, tint(colour(result.models, pair[0]), 0.15), f"favours {short(pair[0])}"),
+        (TELLING, high, style.tint(style.colour(result.models, pair[0]), 0.15), f"favours {short(pair[0])}"),
         (max(low, -TELLING), min(high, TELLING), PALE, "cannot tell"),
-        (low, -TELLING, tint(colour(result.models, pair[1]), 0.15), f"favours {short(pair[1])}"),
+        (low, -TELLING, style.tint(style.colour(result.models, pair[1]), 0.15), f"favours {short(pair[1])}"),
     ]
     for start, end, shade, text in zones:
         if start < end:
@@ -53,49 +42,50 @@ def _verdicts(result: Comparison, pair: tuple[str, str], axes: Axes, *, upright:
 
 @styled
 def sensitivity(result: Comparison) -> Figure | None:
-    if (found := variations.of_priors(result)) is None:
+    if (varied := variations.of_priors(result)) is None:
         return None
-    traces = found.traces[:MOST_PRIORS]
-    figure, (axes,) = panels(height=1.2 + 0.3 * len(traces))
+    sweeps = varied.sweeps[:MOST_PRIORS]
+    figure, (axes,) = style.panels(height=1.2 + 0.3 * len(sweeps))
     marks = {0.5: ("half as wide", "o", "white"), 1: ("as fitted", "|", INK), 2: ("twice as wide", "o", INK)}
     names = []
-    for row, trace in enumerate(traces):
-        known = dict(trace.known())
+    for row, sweep in enumerate(sweeps):
+        known = dict(sweep.known())
         axes.hlines(row, min(known.values()), max(known.values()), color=INK, linewidth=1)
         for factor in known:
             text, marker, face = marks[factor]
             axes.plot(known[factor], row, marker, color=INK, mfc=face, markersize=13 if factor == 1 else 6, label=text)
-        where = short(trace.models[0], 22) if len(trace.models) == 1 else f"{len(trace.models)} models"
-        names.append(short(trace.name, 20) + f" in {where}" * (len(result.models) > 1))
-    axes.set_yticks(range(len(traces)), names)
-    axes.set(ylim=(len(traces) - 0.4, -0.6), xlabel=_quantity(found), ylabel="prior of")
+        where = short(sweep.models[0], 22) if len(sweep.models) == 1 else f"{len(sweep.models)} models"
+        names.append(short(sweep.name, 20) + (f" in {where}" if len(result.models) > 1 else ""))
+    axes.set_yticks(range(len(sweeps)), names)
+    axes.set(ylim=(len(sweeps) - 0.4, -0.6), xlabel=_quantity(varied), ylabel="prior of")
     axes.margins(x=0.15)
-    if found.pair:
-        _verdicts(result, found.pair, axes, upright=False)
-    legend(figure, [axes])
+    if varied.pair:
+        _verdicts(result, varied.pair, axes, upright=False)
+    style.legend(figure, [axes])
     return figure
 
 
 @styled
 def vary(result: Comparison) -> Figure | None:
-    if (found := variations.of_constants(result)) is None:
+    if (varied := variations.of_constants(result)) is None:
         return None
-    figure, every = panels(len(found.traces))
-    for axes, trace in zip(every, found.traces, strict=True):
-        at, values = np.array(trace.known()).T
-        axes.plot(at, values, "o-", color=INK if found.pair else colour(result.models, trace.models[0]), markersize=4)
+    figure, every = style.panels(len(varied.sweeps))
+    for axes, sweep in zip(every, varied.sweeps, strict=True):
+        at, values = np.array(sweep.known()).T
+        shade = INK if varied.pair else style.colour(result.models, sweep.models[0])
+        axes.plot(at, values, "o-", color=shade, markersize=4)
         if at.min() > 0 and at.max() >= 20 * at.min():
             axes.set_xscale("log")
             axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
             axes.xaxis.set_minor_formatter(NullFormatter())
-        axes.set(xlabel=short(trace.name), ylabel=_quantity(found, "\n"))
+        axes.set(xlabel=short(sweep.name), ylabel=_quantity(varied, "\n"))
         axes.margins(y=0.12)
-        if found.pair:
-            _verdicts(result, found.pair, axes, upright=True)
+        if varied.pair:
+            _verdicts(result, varied.pair, axes, upright=True)
         else:
-            axes.set_title(short(trace.models[0]))
-    if found.pair:
-        legend(figure, every)
+            axes.set_title(short(sweep.models[0]))
+    if varied.pair:
+        style.legend(figure, every)
     return figure
 
 
@@ -107,28 +97,29 @@ def _profile_panels(result: Comparison) -> list[tuple[str, dict[str, tuple[Array
         labels, x, drop = (model.posterior["profiles"][c].to_numpy() for c in ("parameter", "value", "log_likelihood"))
         for parameter in dict.fromkeys(labels):
             curves.setdefault(str(parameter), {})[name] = x[labels == parameter], drop[labels == parameter]
-    found = []
-    for parameter, own in curves.items():
-        values = [x for x, _ in own.values()]
-        same = parameter in shared and own.keys() <= compared.keys()
+    layout = []
+    for parameter, by_model in curves.items():
+        values = [x for x, _ in by_model.values()]
+        same = parameter in shared and by_model.keys() <= compared.keys()
         together = same and min(map(np.ptp, values)) >= 0.1 * np.ptp(np.concatenate(values))
-        found += [(parameter, own)] if together else [(parameter, {name: curve}) for name, curve in own.items()]
-    return found[:MOST_PROFILES]
+        panels = [by_model] if together else [{name: curve} for name, curve in by_model.items()]
+        layout += [(parameter, panel) for panel in panels]
+    return layout[:MOST_PROFILES]
 
 
 @styled
 def profiles(result: Comparison) -> Figure | None:
-    if not (found := _profile_panels(result)):
+    if not (layout := _profile_panels(result)):
         return None
-    figure, every = small_panels(len(found), sharey=True)
-    for axes, (parameter, curves) in zip(every, found, strict=True):
+    figure, every = style.small_panels(len(layout), sharey=True)
+    for axes, (parameter, curves) in zip(every, layout, strict=True):
         for name, curve in curves.items():
-            axes.plot(*curve, **line(result.models, name))
+            axes.plot(*curve, **style.line(result.models, name))
         for drop in DROPS:
             axes.axhline(-drop, color=GREY, linewidth=0.8, linestyle="--")
         axes.set(xlabel=short(parameter), ylim=(-8.3, 0.4))
         if len(curves) == 1 < len(result.models):
             axes.set_title(short(next(iter(curves)), 26))
     figure.supylabel("profile log likelihood", fontsize=9)
-    legend(figure, every)
+    style.legend(figure, every)
     return figure

@@ -1,4 +1,4 @@
-"""What all figures share."""
+"""Give all figures one look."""
 
 import io
 import textwrap
@@ -42,7 +42,7 @@ class _Shown(Figure):
 
 
 class _Ticks(MaxNLocator):
-    """As many as fit along an axis that has room for so many letters."""
+    """Place as many ticks as fit along an axis that has room for so many letters."""
 
     def __init__(self, room: int) -> None:
         super().__init__(steps=STEPS)
@@ -82,24 +82,17 @@ def line(models: Iterable[str], name: str) -> dict[str, Any]:
 
 def dots(models: Iterable[str], name: str, **changes: Any) -> dict[str, Any]:
     marker = "os^Dv"[list(models).index(name) % 5]
-    look = {
-        "color": colour(models, name),
-        "marker": marker,
-        "linestyle": "",
-        "markersize": 3.5,
-        "label": label(short(name)),
-    }
-    return look | changes
+    return line(models, name) | {"marker": marker, "linestyle": "", "markersize": 3.5} | changes
 
 
 def tint(shade: str, strength: float) -> tuple[float, float, float]:
-    """Opaque, so that marks which overlap do not darken."""
+    """Lighten a colour but keep it opaque, so that marks which overlap do not darken."""
     red, green, blue = (1 - strength * (1 - part) for part in to_rgb(shade))
     return red, green, blue
 
 
 def short(name: str, most: int = 30) -> str:
-    """With its middle left out, since long names tend to differ at an end."""
+    """Shorten a name by leaving out its middle, since long names tend to differ at an end."""
     return name if len(name) <= most else f"{name[: most - most // 3 - 1]}…{name[-(most // 3) :]}"
 
 
@@ -115,8 +108,8 @@ def panels(count: int = 1, *, columns: int = 2, height: float = 2.9, sharey: boo
     axes = list(figure.subplots(rows, columns, squeeze=False, sharey=sharey).flat)
     for spare in axes[count:]:
         spare.remove()
-    for own in axes[:count]:
-        own.xaxis.set_major_locator(_Ticks(72 // columns - 2))
+    for panel in axes[:count]:
+        panel.xaxis.set_major_locator(_Ticks(72 // columns - 2))
     return figure, axes[:count]
 
 
@@ -131,7 +124,7 @@ def rug(axes: Axes, values: Array, **look: Any) -> None:
 
 
 def legend(figure: Figure, axes: Iterable[Axes]) -> None:
-    entries = {text: handle for own in axes for handle, text in zip(*own.get_legend_handles_labels(), strict=True)}
+    entries = {text: handle for panel in axes for handle, text in zip(*panel.get_legend_handles_labels(), strict=True)}
     sizes = sorted((len(text) + 9 for text in entries), reverse=True)
     columns = max(1, int(np.searchsorted(np.cumsum(sizes), 102)))
     figure.legend(entries.values(), entries, loc="outside lower center", ncols=columns)

@@ -1,1 +1,1 @@
-"""The tables of the terminal and the report."""
+"""Build the tables of the terminal and the report."""

@@ -1,4 +1,4 @@
-"""The tables of evidence, LOO and sampling. Each is None where it does not apply."""
+"""Build the tables of evidence, LOO and sampling. Each is None where it does not apply."""
 
 import math
 from collections.abc import Iterator
@@ -6,7 +6,7 @@ from itertools import product
 
 from stancompare.comparison import leaves_out_groups, log_evidence
 from stancompare.evidence.prior_mc import LEAST_ESS
-from stancompare.output.tables.table import EMPTY, Cell, Table, estimate, number, same_keys
+from stancompare.output.tables.table import EMPTY, Cell, ResultTable, estimate, number, same_keys
 from stancompare.records import Comparison, Estimate, Loo, LooDifference, ModelResult, Summary
 from stancompare.rounding import NONE, counted, elpd, fixed, measured, probability, ratio, signed, with_error
 from stancompare.wording import joined, listed
@@ -47,7 +47,7 @@ def summarised(summary: Summary) -> list[Cell]:
     ]
 
 
-def comparison(result: Comparison) -> Table | None:
+def comparison(result: Comparison) -> ResultTable | None:
     if not result.bayes_factors and not result.loo_differences:
         return None
     against = {factor.denominator: factor for factor in reversed(result.bayes_factors)}
@@ -70,10 +70,10 @@ def comparison(result: Comparison) -> Table | None:
     if any(difference.approximate for difference in result.loo_differences):
         notes.append(APPROXIMATE)
     columns = {"log Bayes factor": "log_bf mcse", "Bayes factor": "bf", "elpd difference": "elpd_diff se"}
-    return Table("Each model against the best", same_keys("model") | columns, rows, notes)
+    return ResultTable("Each model against the best", same_keys("model") | columns, rows, notes)
 
 
-def weights(result: Comparison) -> Table | None:
+def weights(result: Comparison) -> ResultTable | None:
     prior = result.decision.model_prior if result.decision else {}
     stacked = result.stacking.weights if result.stacking else {}
     rows: list[Row] = []
@@ -88,10 +88,10 @@ def weights(result: Comparison) -> Table | None:
         meaning = "Stacking finds the blend of models that predicts best by LOO, and needs none to be true."
         notes.append(f"{meaning} {result.stacking.summary}".strip())
     columns = {"prior probability": "prior", "posterior probability": "probability mcse", "stacking weight": "stacking"}
-    return Table("Weights of the models", same_keys("model") | columns, rows, notes) if rows else None
+    return ResultTable("Weights of the models", same_keys("model") | columns, rows, notes) if rows else None
 
 
-def evidence(result: Comparison) -> Table:
+def evidence(result: Comparison) -> ResultTable:
     rows: list[Row] = []
     for name, model in ranked(result).items():
         record = model.evidence
@@ -106,7 +106,7 @@ def evidence(result: Comparison) -> Table:
     columns = {"model": "model", "bridge sampling": "log_evidence mcse status"}
     columns |= {title.replace("BIC", "-BIC/2"): method for method, title in METHODS.items()}
     columns["prior MC"] = "prior_mc prior_mc_mcse prior_mc_ess"
-    return Table("Log marginal likelihood", columns, rows, list(_evidence_notes(result)))
+    return ResultTable("Log marginal likelihood", columns, rows, list(_evidence_notes(result)))
 
 
 def _evidence_notes(result: Comparison) -> Iterator[str]:
@@ -148,7 +148,7 @@ def _prior_mc(record: Estimate) -> Cell:
     return Cell(text, (record.log_evidence, record.mcse, record.ess))
 
 
-def loo(result: Comparison) -> Table | None:
+def loo(result: Comparison) -> ResultTable | None:
     scores = {name: model.loo for name, model in ranked(result).items()}
     if not (scored := [name for name, score in scores.items() if score.elpd is not None]):
         return None
@@ -166,7 +166,7 @@ def loo(result: Comparison) -> Table | None:
     columns = {"model": "model", "elpd": "elpd se status", "Monte Carlo error": "mcse", "p_loo": "p_loo"}
     columns |= {"Pareto k": "max_pareto_k", "recomputed": "moment_matched refitted"}
     rows: list[Row] = [[name, *_loo_cells(score)] for name, score in scores.items()]
-    return Table("Leave-one-out cross-validation (LOO)", columns, rows, notes)
+    return ResultTable("Leave-one-out cross-validation (LOO)", columns, rows, notes)
 
 
 def _loo_cells(score: Loo) -> Iterator[Cell]:
@@ -178,7 +178,7 @@ def _loo_cells(score: Loo) -> Iterator[Cell]:
     yield Cell(counted(recomputed, "term") if recomputed else NONE, (score.moment_matched, score.refitted))
 
 
-def influential(result: Comparison) -> Table | None:
+def influential(result: Comparison) -> ResultTable | None:
     if not any(abs(term.elpd_diff) >= 0.005 for term in result.influential):
         return None
     first = result.loo_differences[0]
@@ -189,10 +189,10 @@ def influential(result: Comparison) -> Table | None:
     note = f"A positive difference favours `{first.reference}` over `{first.model}`."
     unit = "group" if leaves_out_groups(result.models[first.reference]) else "observation"
     columns = {unit: "observation", "value": "value", "elpd difference": "elpd_diff"}
-    return Table(f"{unit.capitalize()}s that separate the models most", columns, rows, [note])
+    return ResultTable(f"{unit.capitalize()}s that separate the models most", columns, rows, [note])
 
 
-def sampling(result: Comparison) -> Table | None:
+def sampling(result: Comparison) -> ResultTable | None:
     rows: list[Row] = []
     for name, model in ranked(result).items():
         if run := model.sampling:
@@ -202,10 +202,10 @@ def sampling(result: Comparison) -> Table | None:
     columns = same_keys("model", "checks") | {"draws": "chains draws", "R-hat": "max_rhat"}
     columns |= {"bulk ESS": "min_ess_bulk", "tail ESS": "min_ess_tail", "divergences": "divergences"}
     note = "R-hat and the effective sample sizes (ESS) are the worst among the parameters."
-    return Table("Sampling", columns, rows, [note]) if rows else None
+    return ResultTable("Sampling", columns, rows, [note]) if rows else None
 
 
-def parameters(result: Comparison, most: int | None = None) -> Table | None:
+def parameters(result: Comparison, most: int | None = None) -> ResultTable | None:
     """Summarise the posteriors, with at most `most` values for each model."""
     models = {name: model for name, model in ranked(result).items() if model.sampling and model.sampling.ok}
     rows: list[Row] = [
@@ -216,4 +216,4 @@ def parameters(result: Comparison, most: int | None = None) -> Table | None:
     cut = [name for name, model in models.items() if most and len(model.parameters) > most]
     note = f"Of {listed(cut)}, the first {counted(most or 0, 'value')} are shown. The saved draws have them all."
     columns = same_keys("model", "parameter") | SUMMARY
-    return Table("Posteriors", columns, rows, [note] if cut else [], labels=2) if rows else None
+    return ResultTable("Posteriors", columns, rows, [note] if cut else [], labels=2) if rows else None

@@ -1,10 +1,10 @@
-"""The tables of predictive checks and of model averaging. Each is None where it does not apply."""
+"""Build the tables of predictive checks and of model averaging. Each is None where it does not apply."""
 
 import math
 
 from stancompare.comparison import is_calibrated, loo_probabilities
 from stancompare.output.tables.evidence import SUMMARY, Row, ranked, summarised
-from stancompare.output.tables.table import Cell, Table, same_keys
+from stancompare.output.tables.table import Cell, ResultTable, same_keys
 from stancompare.records import Comparison
 from stancompare.rounding import NONE, measured, share
 from stancompare.wording import joined
@@ -13,7 +13,7 @@ AVERAGE = "(average)"
 EXTREME = 0.01
 
 
-def checks(result: Comparison) -> Table | None:
+def checks(result: Comparison) -> ResultTable | None:
     rows: list[Row] = []
     for name, model in ranked(result).items():
         model_checks = model.predictive.checks if model.predictive else []
@@ -29,7 +29,7 @@ def checks(result: Comparison) -> Table | None:
         "Each predictive p-value is the share of simulated data sets in which the statistic is larger than observed. "
         "Near 0 or 1, the model seldom produces such data."
     )
-    return Table("Predictive checks", columns, rows, [note], labels=2) if rows else None
+    return ResultTable("Predictive checks", columns, rows, [note], labels=2) if rows else None
 
 
 def misfits(result: Comparison) -> dict[str, str]:
@@ -67,7 +67,7 @@ def shown_quantiles(by_level: dict[str, float]) -> dict[str, str]:
     return {level: measured(value, by_level["0.75"] - by_level["0.25"]) for level, value in by_level.items()}
 
 
-def prediction(result: Comparison) -> Table | None:
+def prediction(result: Comparison) -> ResultTable | None:
     if not (by_model := quantiles(result)):
         return None
     rows: list[Row] = [
@@ -75,10 +75,10 @@ def prediction(result: Comparison) -> Table | None:
         for name, by_level in by_model.items()
     ]
     levels = {f"{100 * float(level):g}%": level for level in next(iter(by_model.values()))}
-    return Table("Quantiles of one new observation", {"model": "model"} | levels, rows)
+    return ResultTable("Quantiles of one new observation", {"model": "model"} | levels, rows)
 
 
-def variance(result: Comparison) -> Table | None:
+def variance(result: Comparison) -> ResultTable | None:
     if result.averaging is None or (split := result.averaging.variance) is None:
         return None
     if split.noise is None and split.parameters is None:
@@ -96,14 +96,14 @@ def variance(result: Comparison) -> Table | None:
         text = "infinite" if value == math.inf else measured(value, value)
         part = value / total if value is not None and 0 < total < math.inf else None
         rows.append([name, Cell(text, (value,)), Cell(NONE if part is None else share(part), (part,))])
-    return Table("Variance of the averaged prediction", same_keys("source", "variance", "share"), rows)
+    return ResultTable("Variance of the averaged prediction", same_keys("source", "variance", "share"), rows)
 
 
-def shared(result: Comparison) -> Table | None:
+def shared(result: Comparison) -> ResultTable | None:
     rows: list[Row] = []
     for quantity, averaged in (result.averaging.shared if result.averaging else {}).items():
         posteriors = {name: result.models[name].parameters.get(quantity) for name in result.probabilities or ()}
         posteriors[AVERAGE] = averaged
         rows += [[quantity, name, *summarised(summary)] for name, summary in posteriors.items() if summary]
     columns = same_keys("quantity", "model") | SUMMARY
-    return Table("Posteriors of the shared quantities", columns, rows, labels=2) if rows else None
+    return ResultTable("Posteriors of the shared quantities", columns, rows, labels=2) if rows else None

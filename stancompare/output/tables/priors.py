@@ -1,76 +1,67 @@
-"""The tables of sensitivity and of the likelihood analysis. Each is None where it does not apply."""
+"""Build the tables of sensitivity and of the likelihood analysis. Each is None where it does not apply."""
 
 from stancompare.output import variations
 from stancompare.output.tables.evidence import Row, ranked
-from stancompare.output.tables.table import EMPTY, Cell, Table, estimate, number
+from stancompare.output.tables.table import EMPTY, Cell, ResultTable, estimate, number, same_keys
 from stancompare.records import Comparison
 from stancompare.rounding import NONE, measured, ratio
 
 
-def sensitivity(result: Comparison) -> Table | None:
-    if (found := variations.of_priors(result)) is None:
+def sensitivity(result: Comparison) -> ResultTable | None:
+    if (varied := variations.of_priors(result)) is None:
         return None
     rows: list[Row] = []
-    for trace in found.traces:
-        steps = {step.at: estimate(step.value, step.mcse) for step in trace.steps}
-        rows.append([trace.name, _where(result, trace), *(steps.get(factor, EMPTY) for factor in (0.5, 1, 2))])
-    columns = {
-        "prior of": "parameter",
-        "in": "models",
-        "half as wide": "narrower narrower_mcse",
-        "as fitted": "fitted fitted_mcse",
-        "twice as wide": "wider wider_mcse",
-    }
-    return Table("Narrower and wider priors", columns, rows, [f"Each entry is the {found.quantity}."], labels=2)
+    for sweep in varied.sweeps:
+        steps = {step.at: estimate(step.value, step.mcse) for step in sweep.steps}
+        rows.append([sweep.name, _where(result, sweep), *(steps.get(factor, EMPTY) for factor in (0.5, 1, 2))])
+    columns = {"prior of": "parameter", "in model": "models", "half as wide": "narrower narrower_mcse"}
+    columns |= {"as fitted": "fitted fitted_mcse", "twice as wide": "wider wider_mcse"}
+    return ResultTable("Narrower and wider priors", columns, rows, [f"Each entry is the {varied.quantity}."], labels=2)
 
 
-def _where(result: Comparison, trace: variations.Trace) -> Cell:
-    names, compared = ", ".join(trace.models), len(result.probabilities or ())
-    return Cell(("both" if compared == 2 else "all") if len(trace.models) == compared else names, (names,))
+def _where(result: Comparison, sweep: variations.Sweep) -> Cell:
+    names, compared = ", ".join(sweep.models), len(result.probabilities or ())
+    return Cell(("both" if compared == 2 else "all") if len(sweep.models) == compared else names, (names,))
 
 
-def vary(result: Comparison) -> Table | None:
-    if (found := variations.of_constants(result)) is None:
+def vary(result: Comparison) -> ResultTable | None:
+    if (varied := variations.of_constants(result)) is None:
         return None
     rows: list[Row] = []
-    for trace in found.traces:
-        name = trace.name if found.pair or len(result.models) == 1 else f"{trace.name} in {trace.models[0]}"
-        for step in trace.steps:
+    for sweep in varied.sweeps:
+        name = sweep.name if varied.pair or len(result.models) == 1 else f"{sweep.name} in {sweep.models[0]}"
+        for step in sweep.steps:
             rows.append([name, Cell(f"{step.at:g}", (step.at,)), estimate(step.value, step.mcse)])
-            if found.pair and step.value is not None:
+            if varied.pair and step.value is not None:
                 rows[-1] += [Cell(ratio(step.value, step.mcse or 0)), step.favoured or "cannot tell"]
-            elif found.pair:
+            elif varied.pair:
                 rows[-1] += [EMPTY, EMPTY]
     columns = {"constant": "constant", "value": "value"}
-    if not found.pair:
-        return Table("Other values of a constant", columns | {"log evidence": "log_evidence mcse"}, rows, labels=2)
-    columns |= {"log BF": "log_bf mcse", "Bayes factor": "", "favoured": "favoured"}
-    note = f"The Bayes factor is of `{found.pair[0]}` against `{found.pair[1]}`."
-    return Table("Other values of a constant", columns, rows, [note], labels=2)
+    if not varied.pair:
+        columns["log marginal likelihood"] = "log_evidence mcse"
+        return ResultTable("Other values of a constant", columns, rows, labels=2)
+    columns |= {"log Bayes factor": "log_bf mcse", "Bayes factor": "", "favoured": "favoured"}
+    note = f"The Bayes factor is of `{varied.pair[0]}` against `{varied.pair[1]}`."
+    return ResultTable("Other values of a constant", columns, rows, [note], labels=2)
 
 
-def likelihood(result: Comparison, most: int | None = None) -> Table | None:
-    """`most` is for each model."""
+def likelihood(result: Comparison, most: int | None = None) -> ResultTable | None:
+    """Show the maximum likelihood estimates, at most `most` for each model."""
     rows: list[Row] = []
     notes = []
     for name, model in ranked(result).items():
-        own = list(model.likelihood.parameters.items()) if model.likelihood else []
-        for label, one in own[:most]:
-            numbers = [Cell(measured(value, one.se), (value,)) for value in (one.estimate, one.se)]
-            rows.append([name, label, *numbers, *(_interval(i, one.se) for i in (one.interval_95, one.interval_9999))])
-        if most and len(own) > most:
+        maxima = list(model.likelihood.parameters.items()) if model.likelihood else []
+        for label, mle in maxima[:most]:
+            numbers = [Cell(measured(value, mle.se), (value,)) for value in (mle.estimate, mle.se)]
+            intervals = [_interval(ends, mle.se) for ends in (mle.interval_95, mle.interval_9999)]
+            rows.append([name, label, *numbers, *intervals])
+        if most and len(maxima) > most:
             notes.append(f"Of `{name}`, the first {most} are shown. results.json has more.")
-    if any(isinstance(cell, Cell) and "open" in cell.text for row in rows for cell in row):
-        notes.append("An open end is one that the likelihood does not close.")
-    columns = {
-        "model": "model",
-        "parameter": "parameter",
-        "estimate": "estimate",
-        "standard error": "se",
-        "95% interval": "lower_95 upper_95",
-        "99.99% interval": "lower_9999 upper_9999",
-    }
-    return Table("Maximum likelihood, with profile intervals", columns, rows, notes, labels=2) if rows else None
+    if any(isinstance(cell, Cell) and len(cell.values) == 2 and None in cell.values for row in rows for cell in row):
+        notes.append("An end is open where the likelihood never falls far enough to bound the interval.")
+    columns = same_keys("model", "parameter", "estimate") | {"standard error": "se"}
+    columns |= {"95% interval": "lower_95 upper_95", "99.99% interval": "lower_9999 upper_9999"}
+    return ResultTable("Maximum likelihood, with profile intervals", columns, rows, notes, labels=2) if rows else None
 
 
 def _interval(ends: tuple[float | None, float | None] | None, se: float | None) -> Cell:
@@ -79,20 +70,13 @@ def _interval(ends: tuple[float | None, float | None] | None, se: float | None) 
     return Cell(" to ".join("open" if end is None else measured(end, se) for end in ends), ends)
 
 
-def laplace_terms(result: Comparison) -> Table | None:
+def laplace_terms(result: Comparison) -> ResultTable | None:
     rows: list[Row] = []
     for name, model in ranked(result).items():
         if model.evidence.status == "ok" and model.likelihood and (terms := model.likelihood.terms):
             parts = [terms.log_likelihood, terms.log_prior, terms.dimension, terms.information]
             rows.append([name, *(number(value, 2) for value in (*parts, sum(parts[1:]), sum(parts)))])
-    columns = {
-        "model": "model",
-        "fit": "log_likelihood",
-        "prior": "log_prior",
-        "dimension": "dimension",
-        "information": "information",
-        "complexity": "complexity",
-        "total": "laplace_mle",
-    }
+    columns = {"model": "model", "fit": "log_likelihood", "prior": "log_prior"}
+    columns |= same_keys("dimension", "information", "complexity") | {"total": "laplace_mle"}
     note = "Complexity is the sum of prior, dimension and information. The total is fit plus complexity."
-    return Table("The four terms of Laplace's approximation", columns, rows, [note]) if rows else None
+    return ResultTable("The four terms of Laplace's approximation", columns, rows, [note]) if rows else None

@@ -35,7 +35,7 @@ def estimate(value: float | None, error: float | None) -> Cell:
 
 
 @dataclass(frozen=True)
-class Table:
+class ResultTable:
     title: str
     columns: dict[str, str]
     """This maps each heading to the keys of its values in the DataFrame, with spaces between."""
