@@ -22,7 +22,6 @@ class Arrays:
     draws: dict[str, dict[str, Array]] = field(default_factory=dict)
     tables: dict[str, dict[str, Array]] = field(default_factory=dict)
     """Groups whose arrays are columns of equal length."""
-
     observed: dict[str, Array] = field(default_factory=dict)
     """The observations that the predictive groups replicate."""
 
@@ -48,8 +47,8 @@ class Arrays:
 
 
 def _safe(name: str) -> str:
-    """A name that NetCDF takes, and that is not one of the dimensions."""
-    return re.sub(r"\W", "_", name) + "_" * (name in ("chain", "draw", ""))
+    """Return a name that NetCDF takes, and that is not one of the dimensions."""
+    return f"{name}_" if name in ("chain", "draw", "") else re.sub(r"\W", "_", name)
 
 
 def linked(keys: Sequence[set[str]]) -> list[list[int]]:

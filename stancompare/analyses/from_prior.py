@@ -1,7 +1,8 @@
-"""Draws from one model's prior, and the estimate of the evidence that they give."""
+"""Draws from one model's prior, and the estimate of the marginal likelihood that they give."""
 
 import numpy as np
 
+from stancompare.analyses.unavailable import Unavailable
 from stancompare.arrays import Array
 from stancompare.audit import prior_draws
 from stancompare.evidence.prior_mc import LEAST_ESS, prior_mc
@@ -14,7 +15,7 @@ KEPT_PRIOR_DRAWS = 1000
 
 
 def from_the_prior(fitted: Fitted, n: int, rng: np.random.Generator) -> Array:
-    """Unconstrained points, NaN where a draw has overflowed onto a bound. Raises Unknown if none can be drawn."""
+    """Draw unconstrained points (n, k), with NaN where one overflows onto a bound. Raise Unknown if none can be."""
     analysis = fitted.audit.analysis
     assert analysis is not None
     rows = max(1, 2_000_000 // max(1, len(fitted.density.names())))
@@ -25,39 +26,36 @@ def from_the_prior(fitted: Fitted, n: int, rng: np.random.Generator) -> Array:
     return np.vstack([fitted.density.unconstrain(block) for block in blocks])
 
 
-def prior_sample(fitted: Fitted) -> Array | str:
+def prior_sample(fitted: Fitted) -> Array | Unavailable:
     """Give the prior draws that the results show, or the reason why there are none."""
     if fitted.audit.status != "ok" or fitted.audit.trusted or fitted.audit.analysis is None:
-        return "the prior is not known to be proper"
+        return Unavailable("There is no prior predictive, since the prior is not known to be proper.")
     try:
         return from_the_prior(fitted, KEPT_PRIOR_DRAWS, np.random.default_rng(fitted.settings.seed + 1))
     except Unknown as unknown:
-        return f"it would need {unknown}"
+        return Unavailable(f"There is no prior predictive, since it would need {unknown}.")
 
 
 def prior_mean(fitted: Fitted) -> Estimate:
+    """Estimate the marginal likelihood as the mean of the likelihood over draws from the prior."""
     analysis, bridge = fitted.audit.analysis, fitted.corrected(fitted.fit.bridge)
     if fitted.audit.status != "ok" or fitted.audit.trusted or analysis is None or fitted.compiled.pointwise is None:
-        return Estimate(note="It needs a normalised prior and a recognised likelihood.")
+        return Estimate(note="This estimate needs a normalised prior and a recognised likelihood.")
     n = min(MOST_PRIOR_DRAWS, fitted.settings.budget.evaluations // (100 * fitted.observations))
     if n < 10 * LEAST_ESS:
-        return Estimate(
-            note="It was left out for a model of this size."
-            + " --effort thorough runs it." * (fitted.settings.effort != "thorough")
-        )
+        advice = "" if fitted.settings.effort == "thorough" else " --effort thorough runs it."
+        return Estimate(note=f"This estimate was left out for a model of this size.{advice}")
     try:
         points = from_the_prior(fitted, n, np.random.default_rng(fitted.settings.seed))
     except Unknown as unknown:
-        return Estimate(note=f"It would need {unknown}.")
+        return Estimate(note=f"This estimate would need {unknown}.")
     mean = prior_mc(fitted.compiled.likelihood().log_density(points))
     value = mean.log_value + analysis.likelihood.log_jacobian
-    missed = (
-        fitted.usable and abs(value - (bridge.log_evidence or 0)) > 5 * np.hypot(mean.mcse, bridge.mcse or 0) + 1e-9
-    )
+    tolerance = 5 * np.hypot(mean.mcse, bridge.mcse or 0) + 1e-9
+    missed = fitted.usable and abs(value - (bridge.log_evidence or 0)) > tolerance
     if mean.ess < LEAST_ESS or missed:
         gave = f", and gave {value:.1f}" if np.isfinite(value) else ""
-        far = ", which misses the estimate by over five errors" * bool(mean.ess >= LEAST_ESS)
-        return Estimate(
-            ess=mean.ess, note=f"Failed: {n:,} prior draws had an effective sample size of {mean.ess:.3g}{gave}{far}."
-        )
+        far = ", which misses bridge sampling by over five standard errors" if mean.ess >= LEAST_ESS else ""
+        note = f"Failed: {n:,} prior draws had an effective sample size of {mean.ess:.3g}{gave}{far}."
+        return Estimate(ess=mean.ess, note=note)
     return Estimate(log_evidence=value, mcse=mean.mcse, ess=mean.ess)

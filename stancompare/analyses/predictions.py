@@ -9,6 +9,7 @@ from arviz_stats.base import array_stats
 
 from stancompare.analyses.from_prior import prior_sample
 from stancompare.analyses.kept import keep_prior
+from stancompare.analyses.unavailable import Unavailable
 from stancompare.arrays import MOST_KEPT, Array, Arrays
 from stancompare.audit import Replicates, infinite_variance, replicate, sources
 from stancompare.fitting import Fitted
@@ -27,11 +28,11 @@ STAND_INS = 500
 FEWEST_FOR_SHAPE = 5
 
 Simulate = Callable[[Array, int], Replicates]
-"""Points, and which of several independent replicates -> new data."""
+"""Makes new data from points (draw, k) and the number of one of several independent replicates."""
 
 
 def predict(fitted: Fitted, log_lik: LogLik | None, arrays: Arrays) -> Predictive:
-    """Adds the draws to `arrays`."""
+    """Return the predictive checks, and add the predictive draws to `arrays`."""
     analysis, outcome = fitted.audit.analysis, fitted.audit.outcome
     if not fitted.converged:
         return Predictive(note="The sampler failed its checks.")
@@ -40,11 +41,10 @@ def predict(fitted: Fitted, log_lik: LogLik | None, arrays: Arrays) -> Predictiv
     if analysis is None or outcome is None or len(outcome.names) != 1:
         return Predictive(note="Predictions need one known outcome variable.")
     env, likelihood = analysis.env, analysis.likelihood
-    name = "y" if fitted.model.builtin else outcome.names[0]
+    name, column = outcome.names[0], fitted.model.observations
     variable = next(variable for variable in env.offsets if variable.name == name)
-    every = (
-        np.sort(likelihood.ids) if analysis.whole_likelihood else env.offsets[variable] + np.arange(env.size(variable))
-    )
+    whole = env.offsets[variable] + np.arange(env.size(variable))
+    every = np.sort(likelihood.ids) if analysis.whole_likelihood else whole
     count = len(every) if len(every) * MOST_DRAWS <= MOST_KEPT else STAND_INS
     chosen = np.linspace(0, len(every) - 1, count).round().astype(int)
     cells = every[chosen]
@@ -63,7 +63,7 @@ def predict(fitted: Fitted, log_lik: LogLik | None, arrays: Arrays) -> Predictiv
     if not np.isfinite(first.values).all():
         return Predictive(note="Some replicated values are not finite.")
 
-    label = outcome.names[0]
+    label = column.sample.name if column else name
     arrays.draws["posterior_predictive"] = {label: first.values.reshape(*thinned.shape[:2], -1)}
     arrays.observed = {label: observed}
     arrays.tables["predictive"] = {"observed": observed, **_moments(first, simulate, points)}
@@ -78,35 +78,38 @@ def predict(fitted: Fitted, log_lik: LogLik | None, arrays: Arrays) -> Predictiv
             values = None
         if values is not None and np.isfinite(values).all():
             arrays.tables["predictive"]["loo_pit"] = _loo_pit(first.values, observed, values, fitted.settings.seed)
-    notes = [f"{len(cells)} evenly spaced observations stand for all {len(every)}."] * (len(cells) < len(every))
-    prior, why = _from_prior(fitted, prior_points, simulate)
-    if prior is not None:
+    notes = [f"{len(cells)} evenly spaced observations stand for all {len(every)}."] if len(cells) < len(every) else []
+    prior = _from_prior(fitted, prior_points, simulate)
+    if isinstance(prior, Unavailable):
+        notes.append(prior.reason)
+    else:
         arrays.draws["prior_predictive"] = {label: prior[None]}
     return Predictive(
         source="y_rep" if given else "derived",
         checks=[_check(name, of, observed, prior, first.values) for name, of in _statistics(observed).items()],
         infinite_variance=infinite_variance(likelihood, Ranges(env, {})),
         centred=first.mean is not None,
-        note=" ".join(notes + why) or None,
+        note=" ".join(notes) or None,
     )
 
 
 def _given(fitted: Fitted, name: str, chosen: Array, size: int) -> Simulate | None:
-    """The user's own replicates, unless they may be on another scale than the outcome."""
+    """Use the program's own replicates, unless they may be on another scale than the outcome."""
     assert fitted.audit.analysis is not None
     likelihood = fitted.audit.analysis.likelihood
     quantities = next(fitted.compiled.quantities(fitted.points[:1]))
-    own = next((one for one in (f"{name}_rep", "y_rep") if one in quantities and quantities[one].size == size), None)
+    replicated = [key for key in (f"{name}_rep", "y_rep") if key in quantities and quantities[key].size == size]
     uses = filter(None, map(recognise, walk(share.term.view.expr for share in likelihood.shares)))
     variates = walk((use.call.args[0] for use in uses if use.function == "density"), through_selectors=False)
     transformed = any(elementwise(node) or reduction(node) for node in variates)
-    if own is None or transformed or any("censored" in claim.measure for claim in likelihood.claims):
+    if not replicated or transformed or any("censored" in claim.measure for claim in likelihood.claims):
         return None
 
     def simulate(points: Array, which: int) -> Replicates:
         # A row's random numbers follow from its position, so other positions give independent ones.
         blocks = fitted.compiled.quantities(np.roll(points, which, axis=0))
-        rows = np.vstack([block[own].reshape(len(block[own]), -1)[:, chosen] for block in blocks])
+        values = (block[replicated[0]] for block in blocks)
+        rows = np.vstack([block.reshape(len(block), -1)[:, chosen] for block in values])
         return Replicates(np.roll(rows, -which, axis=0), None, None)
 
     return simulate
@@ -124,10 +127,8 @@ def _derived(fitted: Fitted, cells: Array) -> Simulate:
     rows = max(1, 4_000_000 // (len(cells) * max(1, fitted.density.dimension)))
 
     def simulate(points: Array, _: int) -> Replicates:
-        blocks = [
-            replicate(origins, cells, fitted.env(points[first : first + rows]), rng)
-            for first in range(0, len(points), rows)
-        ]
+        starts = range(0, len(points), rows)
+        blocks = [replicate(origins, cells, fitted.env(points[first : first + rows]), rng) for first in starts]
         parts = ([getattr(block, part) for block in blocks] for part in ("values", "mean", "variance"))
         values, mean, variance = (None if part[0] is None else np.vstack(part) for part in parts)
         return replace(blocks[0], values=values, mean=mean, variance=variance)  # type: ignore[arg-type]
@@ -136,21 +137,15 @@ def _derived(fitted: Fitted, cells: Array) -> Simulate:
 
 
 def _moments(first: Replicates, simulate: Simulate, points: Array) -> dict[str, Array]:
-    """For each observation: the predictive mean, and the variance from noise and from the parameters."""
+    """Return each observation's predictive mean, and its variance from noise and from the parameters."""
     if first.mean is not None and first.variance is not None:
-        return {
-            "mean": first.mean.mean(axis=0),
-            "noise": first.variance.mean(axis=0),
-            "parameters": first.mean.var(axis=0),
-        }
-    # Two replicates at one draw differ by noise alone, and covary by the parameters alone.
-    a, b = first.values, simulate(points, 1).values
-    mean = (a + b).mean(axis=0) / 2
-    return {
-        "mean": mean,
-        "noise": np.mean((a - b) ** 2, axis=0) / 2,
-        "parameters": np.mean((a - mean) * (b - mean), axis=0),
-    }
+        mean, noise, parameters = first.mean.mean(axis=0), first.variance.mean(axis=0), first.mean.var(axis=0)
+    else:
+        # Two replicates at one draw differ by noise alone, and covary by the parameters alone.
+        a, b = first.values, simulate(points, 1).values
+        mean = (a + b).mean(axis=0) / 2
+        noise, parameters = np.mean((a - b) ** 2, axis=0) / 2, np.mean((a - mean) * (b - mean), axis=0)
+    return {"mean": mean, "noise": noise, "parameters": parameters}
 
 
 def _loo_pit(replicates: Array, observed: Array, log_lik: Array, seed: int) -> Array:
@@ -160,22 +155,20 @@ def _loo_pit(replicates: Array, observed: Array, log_lik: Array, seed: int) -> A
     return np.asarray(array_stats.loo_pit(replicates.T[:, None], observed, log_weights[:, None], random_state=seed))
 
 
-def _from_prior(fitted: Fitted, points: Array | str, simulate: Simulate) -> tuple[Array | None, list[str]]:
+def _from_prior(fitted: Fitted, points: Array | Unavailable, simulate: Simulate) -> Array | Unavailable:
     assert fitted.audit.analysis is not None
-    if isinstance(points, str):
-        return None, [f"There is no prior predictive, since {points}."]
+    if isinstance(points, Unavailable):
+        return points
     if fitted.audit.analysis.likelihood.dependent:
-        return None, ["Each observation is predicted from the real ones before it, so there is no prior predictive."]
+        return Unavailable("There is no prior predictive, since each observation is predicted from earlier real ones.")
     try:
         values = simulate(points, 0).values
     except Unknown as unknown:
-        return None, [f"The prior predictive would need {unknown}."]
+        return Unavailable(f"The prior predictive would need {unknown}.")
     finite = np.isfinite(values).all(axis=1)
     if finite.mean() < 0.9:
-        return None, [
-            f"The prior is so wide that {1 - finite.mean():.0%} of its draws overflow, so there is no prior predictive."
-        ]
-    return values[finite], []
+        return Unavailable(f"There is no prior predictive, since {1 - finite.mean():.0%} of its draws overflow.")
+    return values[finite]
 
 
 def _statistics(observed: Array) -> dict[str, Callable[..., Array]]:
@@ -196,7 +189,9 @@ def _standard_moment(order: int, values: Array, axis: int | None = None) -> Arra
     return np.nan_to_num(np.mean((centred / centred.std(axis=axis, keepdims=True)) ** order, axis=axis))
 
 
-def _check(name: str, statistic: Callable[..., Array], observed: Array, prior: Array | None, posterior: Array) -> Check:
+def _check(
+    name: str, statistic: Callable[..., Array], observed: Array, prior: Array | Unavailable, posterior: Array
+) -> Check:
     value = float(statistic(observed))
 
     def above(replicates: Array) -> float:
@@ -206,6 +201,5 @@ def _check(name: str, statistic: Callable[..., Array], observed: Array, prior: A
         ties = np.isclose(values, value, rtol=1e-14, atol=0)
         return float(np.mean(np.where(ties, 0.5, values > value)))
 
-    return Check(
-        statistic=name, observed=value, prior=None if prior is None else above(prior), posterior=above(posterior)
-    )
+    by_prior = None if isinstance(prior, Unavailable) else above(prior)
+    return Check(statistic=name, observed=value, prior=by_prior, posterior=above(posterior))

@@ -1,4 +1,4 @@
-"""One model's evidence under wider and narrower priors, and under other values of a constant.
+"""One model's marginal likelihood under wider and narrower priors, and under other values of a constant.
 
 The draws are reweighted where that is sound, and moved by moment matching where it is not. Neither can see outside
 the old prior's support, so a prior whose support grows is always refitted.
@@ -11,7 +11,8 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from stancompare.analyses.reweighting import Reweighter
-from stancompare.analyses.stretch import FACTORS, Knob, Stretchable, distributions, for_builtin, knobs
+from stancompare.analyses.stretch import FACTORS, PriorTerm, Stretchable, distributions, prior_terms
+from stancompare.analyses.unavailable import Unavailable
 from stancompare.arrays import Array, linked
 from stancompare.errors import InputError
 from stancompare.fitting import Fitted
@@ -19,41 +20,42 @@ from stancompare.language.flatten import PREFIX
 from stancompare.language.rewrite import stretching
 from stancompare.language.syntax import statements
 from stancompare.records import PriorVariants, Variant
-from stancompare.request import Model, Ranges
+from stancompare.request import Model
 from stancompare.stan.stanc import syntax_tree
 from stancompare.symbolic.canonical import Unknown
 from stancompare.symbolic.names import cell_names
 from stancompare.symbolic.random_points import random_env
 from stancompare.symbolic.views import Environment
 
-NEVER = "It needs a refit, and an existing fit is never sampled again."
-THOROUGH = "It needs a refit, which --effort thorough runs."
+NEVER = "This needs a refit, and an existing fit is never sampled again."
+THOROUGH = "This needs a refit, which --effort thorough runs."
+USE_VARY = "Make one of the prior's constants a data variable, and use --vary."
 
 
 def vary_priors(fitted: Fitted) -> list[PriorVariants]:
     if fitted.audit.analysis is None:
         return []
-    analysis, builtin = fitted.audit.analysis, fitted.model.builtin
+    analysis = fitted.audit.analysis
     trial = random_env(analysis.env, analysis.traced.parameters)
-    stretchable, others = _knobs(fitted), knobs(analysis)[1]
+    stretchable, others = _terms(fitted), prior_terms(analysis)[1]
     stretcher = _Stretcher(fitted, Reweighter(fitted), trial, fitted.settings.budget.prior_refits)
-    keys = [distributions(knob.factor, analysis) for knob in stretchable]
+    keys = [distributions(term.factor, analysis) for term in stretchable]
     priors = []
     # Statements that give elements of one variable the same distribution are one prior.
     for positions in linked(keys):
         together = [stretchable[position] for position in positions]
-        ids = np.concatenate([knob.factor.ids[:, 0] for knob in together])
+        ids = np.concatenate([term.factor.ids[:, 0] for term in together])
         name = cell_names(analysis.env, ids).replace("`", "")
         try:
             variants = [stretcher.stretched(together, factor) for factor in FACTORS]
         except Unknown as unknown:
-            variants = [Variant(at=factor, note=f"It depends on {unknown}: use --vary.") for factor in FACTORS]
+            variants = [Variant(at=factor, note=f"This prior depends on {unknown}: use --vary.") for factor in FACTORS]
         key = " ".join(sorted({word for position in positions for word in keys[position]}))
-        priors.append(PriorVariants(parameter=builtin.written(name) if builtin else name, key=key, variants=variants))
-    note = "It has no one width to stretch. Put a constant of it in the data, and use --vary."
+        priors.append(PriorVariants(parameter=fitted.model.shown_as(name).name, key=key, variants=variants))
+    note = f"This prior has no single width to stretch. {USE_VARY}"
     for variable in others:
         parts = [part for part in analysis.prior.factors if part.variable is variable]
-        parts = [part for part in parts if not any(knob.factor is part for knob in stretchable)]
+        parts = [part for part in parts if not any(term.factor is part for term in stretchable)]
         key = " ".join(sorted({word for part in parts for word in distributions(part, analysis)}))
         variants = [Variant(at=factor, note=note) for factor in FACTORS]
         priors.append(PriorVariants(parameter=variable.name, key=key, variants=variants))
@@ -70,13 +72,15 @@ def vary_constants(fitted: Fitted, vary: Mapping[str, Sequence[float]]) -> dict[
         changed = replace(fitted.model, data={**fitted.model.data, name: given})
         return _evidence_of(fitted.refit(changed, f"{name} = {value:g}"), value)
 
-    return {name: [variant(name, one.at) for one in own] for name, own in not_varied(fitted, vary).items()}
+    return {
+        name: [variant(name, float(value)) for value in vary[name]] for name in vary if name in fitted.model.constants
+    }
 
 
 def not_varied(fitted: Fitted, vary: Mapping[str, Sequence[float]]) -> dict[str, list[Variant]]:
-    """After a failure. Left out altogether, the model would seem not to take the constant."""
-    own = {name: values for name, values in vary.items() if name in fitted.model.data and not fitted.model.builtin}
-    return {name: [Variant(at=value, note="Its refits failed.") for value in values] for name, values in own.items()}
+    """Mark each value as failed. If it were left out, the model would seem not to take the constant."""
+    taken = [name for name in vary if name in fitted.model.constants]
+    return {name: [Variant(at=value, note="The refits failed.") for value in vary[name]] for name in taken}
 
 
 def _evidence_of(fitted: Fitted | str, at: float) -> Variant:
@@ -86,101 +90,98 @@ def _evidence_of(fitted: Fitted | str, at: float) -> Variant:
     return Variant(at=at, log_evidence=estimate.log_evidence, mcse=estimate.mcse, method="refitted")
 
 
-def _knobs(fitted: Fitted) -> list[Knob]:
+def _terms(fitted: Fitted) -> list[PriorTerm]:
     assert fitted.audit.analysis is not None
-    own = knobs(fitted.audit.analysis)[0]
-    return list(map(for_builtin, own)) if fitted.model.builtin else own
+    stretchable, bounds = prior_terms(fitted.audit.analysis)[0], fitted.model.bounds
+    return [
+        replace(term, scale=given.scale, allowed=given.widest) if (given := bounds.get(term.variable.name)) else term
+        for term in stretchable
+    ]
 
 
 @dataclass
 class _Stretcher:
     fitted: Fitted
-    own: Reweighter
+    reweighter: Reweighter
     trial: Environment
-    refits: int
-    """How many are left."""
-    covers: dict[str, Reweighter | str] = field(default_factory=dict)
+    refits_left: int
+    covers: dict[tuple[float, ...], Reweighter | Unavailable] = field(default_factory=dict)
 
-    def stretched(self, together: list[Knob], factor: float) -> Variant:
+    def stretched(self, together: list[PriorTerm], factor: float) -> Variant:
         def log_ratio(env: Environment) -> Array:
-            return np.sum([knob.log_density(env, factor) - knob.log_density(env) for knob in together], axis=0)
+            return np.sum([term.log_density(env, factor) - term.log_density(env) for term in together], axis=0)
 
         fitted = self.fitted
-        grows = factor > 1 and any(knob.at(self.trial).support_grows(factor) for knob in together)
-        if not grows and (reweighted := self.own.evidence(together, factor, log_ratio)):
+        grows = factor > 1 and any(term.at(self.trial).support_grows(factor) for term in together)
+        if not grows and (reweighted := self.reweighter.evidence(together, factor, log_ratio)):
             return reweighted
         # Only the prior of a whole variable can be refitted, and that is a single statement.
-        knob = together[0]
+        term = together[0]
         if not fitted.model.may_sample:
             return Variant(at=factor, note=NEVER)
-        if fitted.model.builtin:
-            return self.by_ranges(knob, factor, grows)
-        if not self.refits:
-            return Variant(
-                at=factor, note="The budget of refits is spent." if fitted.settings.budget.prior_refits else THOROUGH
-            )
-        self.refits -= 1
-        changed = _changed_program(fitted, knob, knob.at(self.trial), factor)
-        what = f"{knob.variable.name} {'wider' if factor > 1 else 'narrower'}"
-        return _evidence_of(changed if isinstance(changed, str) else fitted.refit(changed, what), factor)
+        if fitted.model.bounds:
+            return self.by_bounds(term, factor, grows)
+        if not self.refits_left:
+            budgeted = fitted.settings.budget.prior_refits
+            return Variant(at=factor, note="The budget of refits is spent." if budgeted else THOROUGH)
+        self.refits_left -= 1
+        changed = _changed_program(fitted, term, term.at(self.trial), factor)
+        if isinstance(changed, Unavailable):
+            return Variant(at=factor, note=changed.reason)
+        what = f"{term.variable.name} {'wider' if factor > 1 else 'narrower'}"
+        return _evidence_of(fitted.refit(changed, what), factor)
 
-    def by_ranges(self, knob: Knob, factor: float, grows: bool) -> Variant:
-        """A built-in's ranges are data. Refit on ranges that cover the new prior, and reweight from there."""
-        fitted, builtin, own = self.fitted, self.fitted.model.builtin, _knobs(self.fitted)
-        assert builtin is not None
-        # One refit with every range widened serves all the wider priors, unless it strays too far from one of them.
-        for together in (True, False) if grows else (False,):
-            supports = {
-                one: one.at(self.trial).support(factor if together or one.variable is knob.variable else 1)
-                for one in own
-            }
-            ranges: Ranges = {
-                builtin.written(one.variable.name): (low.item(), high.item()) for one, (low, high) in supports.items()
-            }
-            if repr(ranges) not in self.covers:
-                data = builtin.data(ranges, uniform=builtin.prior == "likelihood-interval")
-                again = fitted.refit(replace(fitted.model, data=data), "another prior")
-                self.covers[repr(ranges)] = again if isinstance(again, str) else Reweighter(again)
-            cover = self.covers[repr(ranges)]
-            if isinstance(cover, str):
+    def by_bounds(self, stretched: PriorTerm, factor: float, grows: bool) -> Variant:
+        """Refit with bounds, given as data, that cover the new prior, and reweight from there."""
+        factors = {term: factor if term.variable is stretched.variable else 1 for term in _terms(self.fitted)}
+        # One refit with every bound widened serves all the wider priors, unless it strays too far from one of them.
+        for widths in [dict.fromkeys(factors, factor), factors] if grows else [factors]:
+            cover = self.cover(widths)
+            if isinstance(cover, Unavailable):
                 continue
 
             def log_ratio(env: Environment, cover: Fitted = cover.fitted) -> Array:
                 values = {variable.name: x for variable, x in env.parameters.items()}
-                stretches = [(one, factor if one.variable is knob.variable else 1) for one in own]
-                target = sum(one.at(self.trial).log_density(values[one.variable.name], by) for one, by in stretches)
-                return np.asarray(target - sum(one.log_density(env) for one in _knobs(cover)))
+                new = (term.at(self.trial).log_density(values[term.variable.name], by) for term, by in factors.items())
+                return np.asarray(sum(new) - sum(term.log_density(env) for term in _terms(cover)))
 
-            if found := cover.evidence([knob], factor, log_ratio):
-                return found.model_copy(update={"method": "refitted"})
-        return Variant(
-            at=factor, note=cover if isinstance(cover, str) else "Not even a refit could be reweighted to it."
-        )
+            if variant := cover.evidence([stretched], factor, log_ratio):
+                return variant.model_copy(update={"method": "refitted"})
+        note = cover.reason if isinstance(cover, Unavailable) else "Not even a refit could be reweighted to this prior."
+        return Variant(at=factor, note=note)
+
+    def cover(self, widths: Mapping[PriorTerm, float]) -> Reweighter | Unavailable:
+        """Refit with each parameter's bounds at the ends of its prior, stretched by the given factor."""
+        model, bounds = self.fitted.model, {}
+        for term, factor in widths.items():
+            bounds[model.bounds[term.variable.name].variable] = np.ravel(term.at(self.trial).support(factor))
+        key = tuple(np.concatenate(list(bounds.values())))
+        if key not in self.covers:
+            again = self.fitted.refit(replace(model, data={**model.data, **bounds}), "another prior")
+            self.covers[key] = Unavailable(again) if isinstance(again, str) else Reweighter(again)
+        return self.covers[key]
 
 
-def _changed_program(fitted: Fitted, knob: Knob, prior: Stretchable, factor: float) -> Model | str:
-    model, variable = fitted.model, knob.variable
+def _changed_program(fitted: Fitted, term: PriorTerm, prior: Stretchable, factor: float) -> Model | Unavailable:
+    model, variable = fitted.model, term.variable
     program = model.program()
     assert program is not None and fitted.audit.analysis is not None
     declared = next(node for node in program.declared("parameters") if node.name == variable.name)
     numbers = [prior.median, *(prior.moved(end, 1 / factor) for end in prior.support(factor))]
-    alike = all(np.unique(number).size == 1 for number in numbers) and len(
-        knob.factor.ids
-    ) == fitted.audit.analysis.env.size(variable)
-    cannot = (
-        "It needs a refit, and the program cannot be rewritten for one. Put a constant of it in the data, and use "
-        "--vary."
-    )
+    whole = len(term.factor.ids) == fitted.audit.analysis.env.size(variable)
+    alike = whole and all(np.unique(number).size == 1 for number in numbers)
+    cannot = Unavailable(f"This needs a refit, and the program cannot be rewritten for one. {USE_VARY}")
     # The rewriting renames the variable within its prior's statement, which must be its variate and nothing else.
-    place = knob.factor.place
+    place = term.factor.place
     in_place = place is None or len(re.findall(rf"\b{variable.name}\b", place.text)) == 1
-    in_function = place in [getattr(node, "place", None) for one in program.functions for node in statements(one.body)]
+    within_functions = (node for function in program.functions for node in statements(function.body))
+    in_function = place in [getattr(node, "place", None) for node in within_functions]
     if not alike or variable.type.arrays or declared.constraint or not in_place or in_function:
         return cannot
     median, low, high = (float(np.ravel(number)[0]) for number in numbers)
     # Rounding must not push the bounds past the prior's own support.
     constants = np.array([factor, median, max(low, prior.low.min()), min(high, prior.high.max())])
-    source = stretching(model.source, declared, knob.factor.place, prior.scale)
+    source = stretching(model.source, declared, term.factor.place, prior.scale)
     try:
         tree = syntax_tree(source, fitted.compiled.machine.toolchain)
     except InputError:

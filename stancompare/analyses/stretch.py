@@ -5,7 +5,7 @@ probability. It is then cut to the values that the likelihood allows, and renorm
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
@@ -35,7 +35,7 @@ _SCALES: dict[str, tuple[Map, Map, Map]] = {
 
 @dataclass(frozen=True)
 class Stretchable:
-    """The priors of some cells. Every array is (cells, 1), or (cells, draws) where they depend on parameters."""
+    """The priors of some elements. An array is (element, 1), or (element, draw) where they depend on parameters."""
 
     law: Any
     low: Array
@@ -56,9 +56,8 @@ class Stretchable:
             return back(middle + factor * (there(np.asarray(x, float)) - middle))
 
     def support(self, factor: float) -> tuple[Array, Array]:
-        return np.maximum(self.moved(self.low, factor), self.allowed[0]), np.minimum(
-            self.moved(self.high, factor), self.allowed[1]
-        )
+        low, high = self.moved(self.low, factor), self.moved(self.high, factor)
+        return np.maximum(low, self.allowed[0]), np.minimum(high, self.allowed[1])
 
     def support_grows(self, factor: float) -> bool:
         low, high = self.support(factor)
@@ -66,7 +65,7 @@ class Stretchable:
         return bool(((low < self.low - slack) | (high > self.high + slack)).any())
 
     def log_density(self, x: Array, factor: float = 1.0) -> Array:
-        """Summed over the cells."""
+        """Return the stretched prior's log density at `x` (element, draw), summed over the elements."""
         low, high = self.support(factor)
         source, log_slope = self.moved(x, 1 / factor), _SCALES[self.scale][2]
         with np.errstate(all="ignore"):
@@ -75,14 +74,14 @@ class Stretchable:
         return np.where((x >= low) & (x <= high) & ~np.isnan(density), density, -np.inf).sum(axis=0)
 
 
-@dataclass(frozen=True)
-class Knob:
+@dataclass(frozen=True, eq=False)
+class PriorTerm:
     """One prior statement, or one declaration that stands for a uniform prior."""
 
     factor: Factor
     scale: str | None = None
     allowed: tuple[float, float] | None = None
-    """Where the caller knows better than the declaration."""
+    """The scale and the allowed values are given only where the declaration does not show them."""
 
     @property
     def variable(self) -> Variable:
@@ -92,7 +91,7 @@ class Knob:
         return self.factor.ids[:, 0] - env.offsets[self.variable]
 
     def at(self, env: Environment) -> Stretchable:
-        """Given the parameters that the env holds."""
+        """Return the prior, given the values of the parameters in `env`."""
         declared = low, high = bounds(env, self.variable, self.positions(env))
         applied = self.factor.applied and self.factor.applied.within(env)
         law = applied.law() if applied else scipy.stats.uniform(low, high - low)
@@ -117,54 +116,46 @@ def distributions(factor: Factor, analysis: Analysis) -> set[str]:
     fixed = {variable: np.full((analysis.env.size(variable), 1), 0.7) for variable in analysis.traced.parameters}
     env = analysis.env.at(fixed, 1)
     try:
-        law = factor.applied.within(env).law() if factor.applied else Knob(factor).at(env).law
+        law = factor.applied.within(env).law() if factor.applied else PriorTerm(factor).at(env).law
         quantiles = np.unique(np.hstack([law.ppf(level) for level in (0.013, 0.41, 0.93)]), axis=0)
     except Unknown:
         return {factor.variable.name}
     return {digest(factor.variable.name, *(f"{value:.9g}" for value in row)) for row in quantiles}
 
 
-def knobs(analysis: Analysis) -> tuple[list[Knob], list[Variable]]:
-    """The priors that can be stretched, and the variables whose priors have no one width."""
+def prior_terms(analysis: Analysis) -> tuple[list[PriorTerm], list[Variable]]:
+    """List the priors that can be stretched, and the variables whose priors have no one width."""
     likelihood = analysis.likelihood
     in_likelihood = frozenset[Variable]().union(*(share.term.reads for share in likelihood.shares))
     missing = {share.term.place for share in likelihood.shares}
-    found, others = [], []
+    stretchable, others = [], []
     for factor in analysis.prior.factors:
         variable, declared = factor.variable, factor.variable.declared
         views = factor.applied.arguments + factor.applied.limits if factor.applied else []
         parents = {parent for view in views for parent in reads(view.expr) if parent.parameter}
-        if (
-            factor.kind is FactorKind.IMPROPER
-            or factor.place in missing
-            or parents - in_likelihood
-            or _non_centred(factor, analysis)
-        ):
+        hierarchical = parents - in_likelihood or _non_centred(factor, analysis)
+        if factor.kind is FactorKind.IMPROPER or factor.place in missing or hierarchical:
             continue  # a hierarchical prior moves through its hyperpriors
-        whole = len(factor.ids) == analysis.env.size(variable) and not any(
-            view.expr.type.rank or free_loops(view.expr) for view in views
-        )
+        varying = any(view.expr.type.rank or free_loops(view.expr) for view in views)
+        whole = len(factor.ids) == analysis.env.size(variable) and not varying
         plain = not declared.constraint or (declared.constraint.endswith("ordered") and whole)
         moving = variable in parents or any(map(varies, filter(None, (declared.lower, declared.upper))))
-        lawful = factor.kind is FactorKind.FLAT or (
-            factor.applied is not None and factor.applied.use.rule.law is not None
-        )
+        lawful = factor.kind is FactorKind.FLAT or (factor.applied and factor.applied.use.rule.law is not None)
         if plain and lawful and not moving and not factor.steps:
-            found.append(Knob(factor))
+            stretchable.append(PriorTerm(factor))
         else:
             others.append(variable)
-    return found, list(dict.fromkeys(others))
+    return stretchable, list(dict.fromkeys(others))
 
 
 def _non_centred(factor: Factor, analysis: Analysis) -> bool:
-    """Whether these are standard normal values that another parameter scales."""
+    """Say whether these are standard normal values that another parameter scales."""
     applied = factor.applied
     if applied is None or not factor.variable.type.rank or applied.use.family not in ("normal", "std_normal"):
         return False
     try:
-        if applied.arguments and (
-            applied.arguments[0].constants().any() or (applied.arguments[1].constants() != 1).any()
-        ):
+        arguments = applied.arguments
+        if arguments and (arguments[0].constants().any() or (arguments[1].constants() != 1).any()):
             return False
     except Unknown:
         return False
@@ -174,11 +165,4 @@ def _non_centred(factor: Factor, analysis: Analysis) -> bool:
         carries(a) == {factor.variable} and varies(b) and factor.variable not in reads(b)
         for pair in products
         for a, b in (pair, pair[::-1])
-    )
-
-
-def for_builtin(knob: Knob) -> Knob:
-    """A standardised mu is no more positive than mu is, and the t likelihood is unbounded below nu = 1."""
-    return {"mu_std": replace(knob, scale="linear"), "nu": replace(knob, allowed=(1.0, np.inf))}.get(
-        knob.variable.name, replace(knob, scale="log")
     )

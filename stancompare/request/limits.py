@@ -43,17 +43,13 @@ def check_limits(model: Model, settings: Settings | None = None, stored: Mapping
         )
     if sum(values.size for values in data.values()) > MOST_OBSERVATIONS:
         outcome = model.word.outcome & data.keys() or _modelled_data(program, data)
-        _check_observations(model.name, sum(data[name].size for name in outcome))
+        if (count := sum(data[name].size for name in outcome)) > MOST_OBSERVATIONS:
+            raise InputError(
+                f"`{model.name}` has {count:,} observations, and the limit is {MOST_OBSERVATIONS:,}. Use a sample."
+            )
     if settings and settings.chains * settings.draws * max(parameters, 20) > MOST_DRAWN_VALUES:
         raise InputError(
             f"The draws of `{model.name}` would be over {MOST_DRAWN_VALUES:,} numbers. Lower --draws or --chains."
-        )
-
-
-def _check_observations(name: str, count: int) -> None:
-    if count > MOST_OBSERVATIONS:
-        raise InputError(
-            f"`{name}` has {count:,} observations, and the limit is {MOST_OBSERVATIONS:,}. Use a sample of them."
         )
 
 

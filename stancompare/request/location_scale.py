@@ -1,30 +1,39 @@
-"""The data and the priors of the built-in models."""
+"""The built-in models: their data, their priors and their names for display."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from stancompare.arrays import Array
 from stancompare.errors import InputError
-from stancompare.findings import Code, Finding
+from stancompare.findings import Code, Finding, finding
 from stancompare.inputs.data import Sample
+from stancompare.request.model import Bounds, LikelihoodSearch, Model, Observations, Shown
 from stancompare.wording import few
 
-PARAMETERS = {"normal": ("mu", "sigma"), "student_t": ("mu", "sigma", "nu")}
+PARAMETERS = {"normal": ("mu_std", "sigma_std"), "student_t": ("mu_std", "sigma_std", "nu")}
 PRIORS = ("default", "likelihood-interval")
-_DEFAULT_RANGES = {"mu": (-np.inf, np.inf), "sigma": (0.0, np.inf), "nu": (1.0, np.inf)}
+# A standardised mu is no more positive than mu is, and the t likelihood is unbounded below nu = 1.
+_BOUNDS = {
+    "mu_std": Bounds("mu_range", (-np.inf, np.inf), "linear"),
+    "sigma_std": Bounds("sigma_range", (0.0, np.inf), "log"),
+    "nu": Bounds("nu_range", (1.0, np.inf), "log"),
+}
+NU_LIMITS = (1.0, 30.0)
+"""Without limits on nu, the t likelihood is unbounded for all data."""
 FAR = 50
 """A value this many scales from the centre is named, since it may be a code for a missing value."""
 LARGEST = 1e100
 """Beyond this size, and below its reciprocal, squares and their sums come near the limits of a double."""
 
-Ranges = dict[str, tuple[float, float]]
+Intervals = dict[str, tuple[float, float]]
+"""The ends of each declared parameter's range."""
 
 
 @dataclass(frozen=True)
 class Builtin:
-    """`mu` and `sigma` are standardised by `centre` and `scale` in the programs, and so in every range here."""
+    """A built-in model of one sample. Its program standardises `mu` and `sigma` by `centre` and `scale`."""
 
     family: str
     sample: Sample
@@ -36,36 +45,69 @@ class Builtin:
     def parameters(self) -> tuple[str, ...]:
         return PARAMETERS[self.family]
 
-    def data(self, ranges: Ranges | None = None, *, uniform: bool = False) -> dict[str, Any]:
-        ranges = _DEFAULT_RANGES | (ranges or {})
-        values = {"N": len(self.sample.values), "y": self.sample.values, "centre": self.centre, "scale": self.scale}
-        return (
-            values
-            | {"uniform_prior": int(uniform)}
-            | {f"{name}_range": np.array(ranges[name]) for name in self.parameters}
+    @property
+    def shown(self) -> dict[str, Shown]:
+        every = Shown("mu", self.centre, self.scale), Shown("sigma", scale=self.scale), Shown("nu")
+        return dict(zip(self.parameters, every, strict=False))
+
+    def described(self, model: Model) -> Model:
+        """Give the model of the bare program its data under the default prior, and its names for display."""
+        basis = "the median and the median absolute deviation" if self.prior == "default" else "the likelihood"
+        note = finding(Code.MADE_FROM_DATA, f"The prior is made from the data, by way of {basis}.", level="note")
+        data = self.data()
+        return replace(
+            model,
+            builtin=self,
+            data=data,
+            internal_data=frozenset(data),
+            aliases={"y": self.sample.name},
+            findings=(self.ties() or note,),
+            prior_in_words=self.prior_in_words(),
+            averaged=("mu",),
+            shown=self.shown,
+            observations=Observations("y", self.sample, self._grid()),
+            bounds={name: _BOUNDS[name] for name in self.parameters},
+            search=LikelihoodSearch(data, self.starts()),
         )
 
-    def written(self, declared: str) -> str:
-        """`mu` for the program's `mu_std`."""
-        return declared.removesuffix("_std")
+    def data(self, intervals: Intervals | None = None, *, uniform: bool = False) -> dict[str, Any]:
+        ends = {name: _BOUNDS[name].widest for name in self.parameters} | (intervals or {})
+        values = {"N": len(self.sample.values), "y": self.sample.values, "centre": self.centre, "scale": self.scale}
+        bounds = {_BOUNDS[name].variable: np.array(ends[name]) for name in self.parameters}
+        return values | {"uniform_prior": int(uniform)} | bounds
 
-    def natural(self, name: str, value: float) -> float:
-        return {"mu": self.centre + self.scale * value, "sigma": self.scale * value}.get(name, value)
+    def _grid(self) -> dict[str, Any]:
+        values = self.sample.values
+        margin = 0.15 * np.ptp(values) + self.scale * 4 / np.sqrt(len(values))
+        even = np.linspace(values.min() - margin, values.max() + margin, 150)
+        grid = np.unique([*even, *np.clip(self.centre + self.scale * np.linspace(-4, 4, 100), even[0], even[-1])])
+        return {"N": len(grid), "y": grid}
 
-    def prior_in_words(self, ranges: Ranges | None) -> str:
-        def shown(name: str, value: float) -> str:
-            digits = 4 + max(0, int(np.log10(1 + abs(self.centre) / self.scale))) * (name == "mu")
-            return f"{self.natural(name, value):.{digits}g}"
+    def starts(self) -> Array:
+        """Return the points from which to climb the likelihood, of shape (start, parameter)."""
+        standard = (self.sample.values - self.centre) / self.scale
+        starts = [[standard.mean(), standard.std(), NU_LIMITS[1]]]
+        if "nu" in self.parameters:
+            # A t likelihood has local maxima near single values or clusters, where sigma is small and nu is near 1.
+            levels = np.linspace(0, 1, len(standard) if len(standard) <= 30 else 5)
+            starts += [[value, 0.15, 1.05] for value in np.unique(np.quantile(standard, levels, method="nearest"))]
+        return np.array(starts)[:, : len(self.parameters)]
 
-        if ranges:
+    def prior_in_words(self, intervals: Intervals | None = None) -> str:
+        """Describe the uniform prior on `intervals`, or else the default prior."""
+
+        def number(name: str, value: float) -> str:
+            shown = self.shown[name]
+            return f"{shown.value(value):.{4 + int(np.log10(1 + abs(shown.centre) / shown.scale))}g}"
+
+        if intervals:
             return ", ".join(
-                f"{name} ~ uniform({shown(name, low)}, {shown(name, high)})" for name, (low, high) in ranges.items()
+                f"{self.shown[name].name} ~ uniform({number(name, low)}, {number(name, high)})"
+                for name, (low, high) in intervals.items()
             )
-        parts = [
-            f"mu ~ student_t(3, {shown('mu', 0)}, {shown('sigma', 2.5)})",
-            f"sigma ~ lognormal(log({shown('sigma', 1)}), 2)",
-        ]
-        return ", ".join(parts + ["nu ~ gamma(2, 0.1) T[1, ]"] * ("nu" in self.parameters))
+        mu = f"mu ~ student_t(3, {number('mu_std', 0)}, {number('sigma_std', 2.5)})"
+        sigma = f"sigma ~ lognormal(log({number('sigma_std', 1)}), 2)"
+        return ", ".join([mu, sigma, "nu ~ gamma(2, 0.1) T[1, ]"][: len(self.parameters)])
 
     def far_values(self) -> list[str]:
         """Return a note that names the rows far from all the rest, if there are any."""
@@ -84,10 +126,10 @@ class Builtin:
             return None
         message = (
             f"{count} of the {len(self.sample.values)} values of `{self.sample.name}` equal {value:g}. With half or "
-            "more, the t likelihood does not fall as sigma goes to 0, so the evidence would be whatever the prior "
-            "allows there. Use more data, unrounded values, or a model for rounded data."
+            "more, the t likelihood does not fall as sigma goes to 0, so the marginal likelihood would be whatever "
+            "the prior allows there. Use more data, unrounded values, or a model for rounded data."
         )
-        return Finding(code=Code.TIED_VALUES, level="withheld", message=message)
+        return finding(Code.TIED_VALUES, message)
 
 
 def _commonest(values: Array) -> tuple[float, int]:
@@ -106,9 +148,8 @@ def _commonest(values: Array) -> tuple[float, int]:
 def builtin(family: str, sample: Sample, prior: str) -> Builtin:
     values, name = sample.values, sample.name
     if len(values) < 2:
-        raise InputError(
-            f"`{name}` has {'a single value' if len(values) else 'no values'}. A spread needs at least two."
-        )
+        count = "a single value" if len(values) else "no values"
+        raise InputError(f"`{name}` has {count}. The built-in models need at least two to estimate a spread.")
     largest = int(np.abs(values).argmax())
     if values[largest] and not 1 / LARGEST < abs(values[largest]) < LARGEST:
         raise InputError(

@@ -1,46 +1,109 @@
-"""One model of a comparison, ready to be sent to a worker: its program, its data and the user's word."""
+"""One model of a comparison, ready to be sent to a worker: its program, its data and what is known of it."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields, is_dataclass, replace
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from stancompare.arrays import Array
 from stancompare.audit import Audit, Overrides, audit, unread
-from stancompare.findings import Code, Finding
+from stancompare.findings import Finding, status_of
+from stancompare.inputs.data import Sample
 from stancompare.inputs.fits import ExistingFit
 from stancompare.language.reader import Unreadable, read_program
 from stancompare.language.source import Source
 from stancompare.language.syntax import Program
 from stancompare.records import Evidence, ModelResult
-from stancompare.request.location_scale import Builtin
+
+
+@dataclass(frozen=True)
+class Shown:
+    """A parameter is shown as the program's variable `name`, which equals `centre + scale * parameter`."""
+
+    name: str
+    centre: float = 0.0
+    scale: float = 1.0
+
+    def value(self, declared: float) -> float:
+        return self.centre + self.scale * declared
+
+
+@dataclass(frozen=True)
+class Observations:
+    """The outcome is one column of numbers, which the program calls `variable` and the results call `sample.name`."""
+
+    variable: str
+    sample: Sample
+    grid: Mapping[str, Any]
+    """The data that replace the outcome by the values at which the fitted density is drawn."""
+
+
+@dataclass(frozen=True)
+class Bounds:
+    """A parameter's two bounds are the data `variable`, so a stretched prior needs no new compile."""
+
+    variable: str
+    widest: tuple[float, float]
+    scale: str
+    """The scale on which its prior is stretched."""
+
+
+@dataclass(frozen=True)
+class LikelihoodSearch:
+    """The likelihood is profiled with these data, under which no bound hides part of it, from these starts."""
+
+    data: Mapping[str, Any]
+    starts: Array
+    """Values of the parameters, of shape (start, parameter)."""
+
+
+class FromLikelihood(Protocol):
+    """A step before the fit that works out part of a model's data from its likelihood."""
+
+    def data(self) -> Mapping[str, Any]:
+        """Return the data with which the likelihood is evaluated."""
+
+    def complete(self, model: "Model", likelihood: Callable[[Array], tuple[Array, Array]]) -> "Model":
+        """Return the model to fit. `likelihood` gives the values and gradients at unconstrained points."""
 
 
 @dataclass(frozen=True)
 class Model:
     name: str
     text: str
-    """As the user wrote it."""
+    """The program as the user wrote it."""
     source: Source
     tree: str
-    """From stanc."""
+    """The syntax tree from stanc."""
     data: Mapping[str, Any]
     word: Overrides
-    builtin: Builtin | None = None
+    file: str | None = None
     existing: ExistingFit | None = None
     """Draws that the user already has. Such a model is never sampled."""
     aliases: Mapping[str, str] = field(default_factory=dict)
     """For a variable from a table, the name that its columns go by in the whole comparison."""
+    internal_data: frozenset[str] = frozenset()
+    """The data that were worked out for the program, and that the user therefore cannot vary."""
+    findings: tuple[Finding, ...] = ()
+    """What is known before the audit."""
+    prior_in_words: str | None = None
     averaged: tuple[str, ...] = ()
     """The quantities that are averaged over the models unasked, if every model lists them."""
-    variable_data: bool = True
+    shown: Mapping[str, Shown] = field(default_factory=dict)
+    """By declared parameter. If there are any, the results summarise these alone."""
+    observations: Observations | None = None
+    bounds: Mapping[str, Bounds] = field(default_factory=dict)
+    """By declared parameter, for all of them or for none."""
+    search: LikelihoodSearch | None = None
+    from_likelihood: FromLikelihood | None = None
+    builtin: Any = None
 
     @property
     def constants(self) -> Mapping[str, Any]:
         """The data that --vary may name."""
-        return self.data if self.variable_data else {}
+        return {name: value for name, value in self.data.items() if name not in self.internal_data}
 
     @property
     def checksum(self) -> str:
@@ -51,8 +114,11 @@ class Model:
     def may_sample(self) -> bool:
         return self.existing is None
 
+    def shown_as(self, parameter: str) -> Shown:
+        return self.shown.get(parameter, Shown(parameter))
+
     def program(self) -> Program | None:
-        """None if stanc's tree has something that stancompare does not know."""
+        """Return the program, or None if stanc's tree has a form that stancompare does not know."""
         try:
             return read_program(self.tree, self.source)
         except Unreadable:
@@ -64,23 +130,29 @@ class Model:
             return unread("this program: stanc's syntax tree has a form that stancompare does not know", self.word)
         plain = [node.name for node in program.declared("data") if node.sized.type.plain]
         result = audit(program, {name: np.asarray(self.data[name]) for name in plain}, self.word, stored)
-        return _of_builtin(result, self.builtin) if self.builtin else result
+        if status_of(self.findings) != "ok":
+            return replace(result, findings=list(self.findings), correction=None)
+        return replace(result, findings=[*result.findings, *self.findings])
 
     def record(self, audit: Audit) -> ModelResult:
-        """As far as the audit alone fills it."""
+        """Return the model's result as far as the audit alone fills it."""
         evidence = Evidence(
             status=audit.status, log_prior_mass=audit.log_prior_mass, improper=audit.improper, trusted=audit.trusted
         )
         if outcome := audit.outcome:
-            names = tuple(sorted(self.aliases.get(name, name) for name in outcome.names))
-            outcome = outcome.model_copy(update={"names": names})
-        return ModelResult(evidence=evidence, findings=audit.findings, outcome=outcome, program=self.text)
+            names, description = sorted(self.aliases.get(name, name) for name in outcome.names), outcome.description
+            if column := self.observations:
+                description = description.replace(f"`{column.variable}`", f"`{column.sample.name}`")
+            outcome = outcome.model_copy(update={"names": tuple(names), "description": description})
+        return ModelResult(
+            evidence=evidence, findings=audit.findings, outcome=outcome, program=self.text, file=self.file
+        )
 
 
 def _contents(value: Any) -> Any:
     """Turn a value into plain ones whose `repr` leaves nothing out, and is the same in every process."""
     if is_dataclass(value):
-        return {part.name: _contents(getattr(value, part.name)) for part in fields(value)}
+        return type(value), [_contents(getattr(value, part.name)) for part in fields(value)]
     match value:
         case np.ndarray() if value.dtype != object:
             return value.dtype.str, value.shape, hashlib.sha256(value.tobytes()).hexdigest()
@@ -93,18 +165,3 @@ def _contents(value: Any) -> Any:
         case set() | frozenset():
             return sorted(value)
     return value
-
-
-def _of_builtin(result: Audit, model: Builtin) -> Audit:
-    made = "the likelihood" if model.prior == "likelihood-interval" else "the median and the median absolute deviation"
-    findings = [
-        Finding(code=Code.MADE_FROM_DATA, level="note", message=f"The prior is made from the data, by way of {made}.")
-    ]
-    assert result.outcome is not None
-    name = model.sample.name
-    outcome = result.outcome.model_copy(
-        update={"names": (name,), "description": result.outcome.description.replace("`y`", f"`{name}`")}
-    )
-    if ties := model.ties():
-        return replace(result, findings=[ties], outcome=outcome, correction=None)
-    return replace(result, findings=result.findings + findings, outcome=outcome)

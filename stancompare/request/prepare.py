@@ -1,7 +1,8 @@
 """From what the user named to models that are ready to run. Bad input is refused here, before anything is compiled."""
 
 import os
-from collections.abc import Iterable, Mapping, Sequence
+import re
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from importlib import resources
@@ -21,6 +22,7 @@ from stancompare.inputs.tables import Table
 from stancompare.language.reader import Unreadable, read_program
 from stancompare.language.source import Source, read_source
 from stancompare.language.syntax import Program
+from stancompare.request.draper import LikelihoodIntervals
 from stancompare.request.location_scale import PARAMETERS, PRIORS, Builtin, builtin
 from stancompare.request.model import Model
 from stancompare.request.model_options import ModelOptions
@@ -28,22 +30,52 @@ from stancompare.stan.stanc import syntax_tree
 from stancompare.stan.toolchain import Toolchain, toolchain
 from stancompare.wording import listed, suggestion
 
-__all__ = ["Declared", "ModelOptions", "names_in", "prepare"]
+__all__ = ["Declared", "ModelOptions", "names_in", "prepare", "split_name"]
 
 _NOTHING: Mapping[str, Any] = MappingProxyType({})
 
 
 @dataclass(frozen=True)
 class Declared:
-    """The user's word on a comparison."""
+    """The overrides that the user has given for a whole comparison."""
 
     outcome: tuple[str, ...] = ()
     shared_improper: tuple[str, ...] = ()
     trust: tuple[str, ...] = ()
 
 
+@dataclass(frozen=True)
+class _Entry:
+    """One model as it was named, with its options laid over the shared ones."""
+
+    name: str
+    path: Path
+    family: str | None
+    """Which built-in model it is, if any."""
+    prior: str | None
+    constants: Mapping[str, Any]
+    fill: Mapping[str, str | Sequence[str]]
+    data: Data
+    source: Source
+
+
+@dataclass(frozen=True)
+class _Rows:
+    """By model, the table that it is fitted to and the columns that it reads."""
+
+    tables: Mapping[str, Table]
+    columns: Mapping[str, Sequence[Column]]
+    notes: Sequence[str]
+
+
+def split_name(named: str | Path, folder: Path = Path()) -> tuple[str | None, str]:
+    """Split `NAME=MODEL` in two. The name is None if there is none, or if the whole is a file in `folder`."""
+    parts = re.fullmatch(r"(\w[\w.-]*)=(.+)", str(named))
+    return (parts[1], parts[2]) if parts and not os.path.isfile(folder / named) else (None, str(named))
+
+
 def names_in(given: str | Iterable[str] | None) -> tuple[str, ...]:
-    """`"a,b"` or `["a", "b"]`."""
+    """List the distinct names in `"a,b"` or `["a", "b"]`."""
     items = [given] if isinstance(given, str) else given or ()
     return tuple(dict.fromkeys(name.strip() for item in items for name in item.split(",") if name.strip()))
 
@@ -60,198 +92,206 @@ def prepare(
     drop_missing: bool = False,
     per_model: Mapping[str, ModelOptions] = _NOTHING,
 ) -> tuple[list[Model], Toolchain, list[str]]:
-    """The models, the toolchain that read them, and notes on how the data were read and on options without effect.
+    """Return the models, the toolchain that read them, and notes on the data and on options without effect.
 
     `data` may be None if every model has its own.
     """
-    paths = _paths(named or list(PARAMETERS))
-    families = [str(one) for one in named or PARAMETERS if one in PARAMETERS]
-    _known("--trust", declared.trust, paths, "model")
-    _known("A model's own options", per_model, paths, "model", verb="name")
-    options = {name: per_model.get(name, ModelOptions()) for name in paths}
-    priors = {name: _prior(own.prior or prior) for name, own in options.items()}
-    given = {name: {**constants, **own.constants} for name, own in options.items()}
-    for name, value in (pair for own in given.values() for pair in own.items()):
-        check_constant(name, value)
-    datas = {name: own.data_beside(data, drop_missing=drop_missing) for name, own in options.items()}
-    sources = {name: read_source(path) for name, path in paths.items()}
-
+    targets = _targets(named or list(PARAMETERS))
+    _check_known("--trust names", declared.trust, targets, "model")
+    _check_known("A model's own options name", per_model, targets, "model")
+    shared = ModelOptions(constants=constants, prior=prior, fill=fill)
+    entries = [
+        _entry(name, target, shared, per_model.get(name, ModelOptions()), data, drop_missing=drop_missing)
+        for name, target in targets.items()
+    ]
     # Without programs, bad data are refused before a toolchain is looked for, which may mean a download.
-    programs = {name: _read(source, _setting())[1] for name, source in sources.items() if name not in families}
-    fills = {name: {**fill, **own.fill} for name, own in options.items()}
-    matches = {name: _matches(name, programs[name], datas[name], given[name], fills[name], column) for name in programs}
-    _check_filled(fill, options, matches)
-    used = {
-        name: (table, [one for columns in matches[name].values() for one in columns])
-        for name in programs
-        if (table := datas[name].table) is not None
-    }
-    for name in families:
-        table, chosen = datas[name].numeric_column(column or _outcome_column(declared, matches))
-        used[name] = table, [chosen]
-    tables = {name: table for name, (table, _) in used.items()}
-    notes = [note for table in tables.values() for note in table.notes]
-    if drop_missing:
-        tables, dropped = complete_rows(used, [name for name in programs if name not in used])
-        notes += dropped
-    builtins = {
-        name: _builtin(name, datas[name], tables[name], used[name][1][0], priors[name], matches) for name in families
-    }
-    notes += [note for name in families for note in used[name][1][0].notes + builtins[name].far_values()]
+    written = [entry for entry in entries if not entry.family]
+    programs = {entry.name: _program(entry.source) for entry in written}
+    matches = {entry.name: _matches(entry, programs[entry.name], column) for entry in written}
+    _check_filled(fill, per_model, matches)
+    rows = _rows(entries, matches, column or _outcome_column(declared, matches), drop_missing=drop_missing)
+    builtins = {entry.name: _builtin(entry, entry.family, rows, matches) for entry in entries if entry.family}
+    notes = list(rows.notes)
+    notes += [note for name in builtins for note in rows.columns[name][0].notes + builtins[name].far_values()]
 
     models = []
-    for name, source in sources.items():
-        text, tree = paths[name].read_text(encoding="utf-8-sig", errors="replace"), _read(source, _setting())[0]
-        if name in builtins:
-            model = Model(name, text, source, tree, builtins[name].data(), Overrides(), builtins[name])
-            models.append(replace(model, averaged=("mu",), variable_data=False))
+    for entry in entries:
+        if entry.family:
+            models.append(_builtin_model(entry, builtins[entry.name]))
             continue
-        values, remarks = _program_data(programs[name], datas[name], tables.get(name), matches[name], given[name])
-        word = Overrides(frozenset(declared.outcome), frozenset(declared.shared_improper), name in declared.trust)
-        aliases = {one: _first_name(columns, matches) or one for one, columns in matches[name].items()}
-        models.append(Model(name, text, source, tree, values, word, aliases=aliases))
+        values, remarks = _program_data(entry, programs[entry.name], rows.tables.get(entry.name), matches[entry.name])
+        models.append(replace(_model(entry, declared), data=values, aliases=_aliases(entry.name, matches)))
         notes += remarks
 
     readable = {name: program for name, program in programs.items() if program}
     if len(readable) == len(programs):
-        _check_word(declared, list(readable.values()), [one.sample.name for one in builtins.values()])
-        notes += _unused_constants(readable, constants, options)
-    if own := [name for name in programs if (options[name].prior or prior) is not None]:
-        notes.append(f"--prior affects only the built-in models. The priors of {listed(own)} are those in the program.")
-    return models, _toolchain(_setting()), list(dict.fromkeys(notes))
+        _check_overrides(declared, list(readable.values()), [model.sample.name for model in builtins.values()])
+        notes += _unused_constants(readable, constants, per_model)
+    if unaffected := listed(entry.name for entry in written if entry.prior):
+        notes.append(f"--prior affects only the built-in models. The priors of {unaffected} are those in the program.")
+    return models, _toolchain(_environment()), list(dict.fromkeys(notes))
 
 
-def _setting() -> tuple[str | None, ...]:
-    """What the choice of a toolchain rests on, as the key under which it is remembered."""
+def _targets(named: Sequence[str | Path]) -> dict[str, str]:
+    """Return each model's file or built-in model, by the name that it has in the results."""
+    targets: dict[str, str] = {}
+    for name, target in map(split_name, named):
+        if target not in PARAMETERS and Path(target).suffix != ".stan":
+            hint = " Give a data file with --data." if Path(target).is_file() else ""
+            raise InputError(f"`{target}` is neither a .stan file nor a built-in model ({listed(PARAMETERS)}).{hint}")
+        if (name := name or Path(target).stem) in targets:
+            raise InputError(f"Two models would be called `{name}`. Give one another name, as in other={target}.")
+        targets[name] = os.path.expanduser(target)
+    return targets
+
+
+def _entry(
+    name: str, target: str, shared: ModelOptions, options: ModelOptions, data: Data | None, *, drop_missing: bool
+) -> _Entry:
+    family = target if target in PARAMETERS else None
+    path = Path(str(resources.files("stancompare.stan_models") / f"{family}.stan") if family else target)
+    prior, constants = options.prior or shared.prior, {**shared.constants, **options.constants}
+    if prior not in (None, *PRIORS):
+        raise InputError(f"There is no prior `{prior}`. The priors are {listed(PRIORS)}.")
+    for constant, value in constants.items():
+        check_constant(constant, value)
+    data = options.data_beside(data, drop_missing=drop_missing)
+    return _Entry(name, path, family, prior, constants, {**shared.fill, **options.fill}, data, read_source(path))
+
+
+def _environment() -> tuple[str | None, ...]:
+    """Return the variables that choose the toolchain, as the key under which it is remembered."""
     return tuple(map(os.environ.get, ("CMDSTAN", "STANCOMPARE_CACHE", "XDG_CACHE_HOME", "PATH", "CXX", "CXXFLAGS")))
 
 
 @lru_cache(maxsize=4)
-def _toolchain(setting: tuple[str | None, ...]) -> Toolchain:
+def _toolchain(environment: tuple[str | None, ...]) -> Toolchain:
     return toolchain()
 
 
-def _read(source: Source, setting: tuple[str | None, ...]) -> tuple[str, Program | None]:
-    tree = syntax_tree(source, _toolchain(setting))
+def _program(source: Source) -> Program | None:
     try:
-        return tree, read_program(tree, source)
+        return read_program(syntax_tree(source, _toolchain(_environment())), source)
     except Unreadable:
-        return tree, None
+        return None
 
 
-def _prior(prior: str | None) -> str:
-    if prior not in (None, *PRIORS):
-        raise InputError(f"There is no prior `{prior}`. The priors are {listed(PRIORS)}.")
-    return prior or "default"
-
-
-def _matches(
-    name: str,
-    program: Program | None,
-    data: Data,
-    constants: Mapping[str, Any],
-    fill: Mapping[str, Any],
-    column: str | None,
-) -> Matches:
-    if data.table is None:
+def _matches(entry: _Entry, program: Program | None, column: str | None) -> Matches:
+    if entry.data.table is None:
         return {}
     if program is None:
-        raise InputError(f"The declarations of `{name}` cannot be matched to a table. Give its data as Stan JSON.")
-    if column is None and len(data.candidates) == 1:
-        column = data.candidates[0].name
-    return match_columns(program.declared("data"), data.table, constants, fill, column)
+        raise InputError(f"The data block of `{entry.name}` cannot be matched to a table. Give its data as Stan JSON.")
+    if column is None and len(entry.data.candidates) == 1:
+        column = entry.data.candidates[0].name
+    return match_columns(program.declared("data"), entry.data.table, entry.constants, entry.fill, column)
 
 
-def _check_filled(shared: Iterable[str], options: Mapping[str, ModelOptions], matches: Mapping[str, Matches]) -> None:
-    if unused := [one for one in shared if not any(one in own for own in matches.values())]:
+def _check_filled(shared: Iterable[str], per_model: Mapping[str, ModelOptions], matches: Mapping[str, Matches]) -> None:
+    if unused := [variable for variable in shared if not any(variable in matched for matched in matches.values())]:
         raise InputError(f"--fill names {listed(unused)}, which no program of yours takes from a table.")
-    for name, own in options.items():
-        if unused := [one for one in own.fill if one not in matches.get(name, {})]:
+    for name, options in per_model.items():
+        if unused := [variable for variable in options.fill if variable not in matches.get(name, {})]:
             raise InputError(f"The `fill` of `{name}` names {listed(unused)}, which it does not take from a table.")
 
 
 def _outcome_column(declared: Declared, matches: Mapping[str, Matches]) -> str | None:
-    """A user's one outcome is also the built-in models' column."""
+    """Return the column of the outcome that the user has named, which the built-in models then fit too."""
     if len(declared.outcome) != 1:
         return None
     name = declared.outcome[0]
-    return next((own[name][0].name for own in matches.values() if name in own), name)
+    return next((matched[name][0].name for matched in matches.values() if name in matched), name)
 
 
-def _builtin(
-    family: str, data: Data, table: Table, column: Column, prior: str, matches: Mapping[str, Matches]
-) -> Builtin:
-    sample = data.sample_of(table, column)
-    return builtin(family, replace(sample, name=_first_name([column], matches) or sample.name), prior)
+def _rows(entries: list[_Entry], matches: Mapping[str, Matches], column: str | None, *, drop_missing: bool) -> _Rows:
+    used: dict[str, tuple[Table, list[Column]]] = {}
+    for entry in sorted(entries, key=lambda entry: bool(entry.family)):
+        if entry.family:
+            table, chosen = entry.data.numeric_column(column)
+            used[entry.name] = table, [chosen]
+        elif entry.data.table is not None:
+            used[entry.name] = entry.data.table, [read for columns in matches[entry.name].values() for read in columns]
+    tables = {name: table for name, (table, _) in used.items()}
+    notes = [note for table in tables.values() for note in table.notes]
+    if drop_missing:
+        tables, dropped = complete_rows(used, [name for name in matches if name not in used])
+        notes += dropped
+    return _Rows(tables, {name: columns for name, (_, columns) in used.items()}, notes)
+
+
+def _builtin(entry: _Entry, family: str, rows: _Rows, matches: Mapping[str, Matches]) -> Builtin:
+    (column,) = rows.columns[entry.name]
+    sample = entry.data.sample_of(rows.tables[entry.name], column)
+    sample = replace(sample, name=_first_name([column], matches) or sample.name)
+    return builtin(family, sample, entry.prior or "default")
+
+
+def _model(entry: _Entry, declared: Declared) -> Model:
+    """Return the model of an entry's program, as yet without data."""
+    text = entry.path.read_text(encoding="utf-8-sig", errors="replace")
+    tree = syntax_tree(entry.source, _toolchain(_environment()))
+    word = Overrides(frozenset(declared.outcome), frozenset(declared.shared_improper), entry.name in declared.trust)
+    return Model(entry.name, text, entry.source, tree, {}, word, entry.family or entry.path.name)
+
+
+def _builtin_model(entry: _Entry, chosen: Builtin) -> Model:
+    model = chosen.described(_model(entry, Declared()))
+    if chosen.prior == "default":
+        return model
+    return replace(model, prior_in_words=None, from_likelihood=LikelihoodIntervals(chosen))
+
+
+def _aliases(name: str, matches: Mapping[str, Matches]) -> dict[str, str]:
+    return {variable: _first_name(columns, matches) or variable for variable, columns in matches[name].items()}
 
 
 def _first_name(columns: list[Column], matches: Mapping[str, Matches]) -> str | None:
-    """Models are compared only if their outcomes have one name, so columns go by the first program's name for them."""
-    return next((name for own in matches.values() for name, theirs in own.items() if theirs == columns), None)
+    """Return the first program's name for some columns. Models are compared only if their outcomes have one name."""
+    return next((name for matched in matches.values() for name in matched if matched[name] == columns), None)
 
 
 def _program_data(
-    program: Program | None, data: Data, table: Table | None, matches: Matches, constants: Mapping[str, Any]
+    entry: _Entry, program: Program | None, table: Table | None, matches: Matches
 ) -> tuple[Mapping[str, Any], list[str]]:
+    data, constants = entry.data, entry.constants
     if program is None:
         return {**data.variables, **constants}, []
-    declared = program.declared("data")
-    present = data.variables if table is None else table.names
-    notes = [
-        f"The constant `{one.name}` replaces the `{one.name}` of {data.description}."
-        for one in declared
-        if one.name in constants and one.name in present
-    ]
+    declared, present = program.declared("data"), data.variables if table is None else table.names
+    replaced = [node.name for node in declared if node.name in constants and node.name in present]
+    notes = [f"The constant `{name}` replaces the `{name}` of {data.description}." for name in replaced]
     if table is None:
         return declared_data(program, {**data.variables, **constants}, data.description), notes
     given, remarks = feed(declared, table, matches, constants)
     return declared_data(program, given, data.description, table, matches), notes + remarks
 
 
-def _check_word(declared: Declared, programs: list[Program], columns: list[str]) -> None:
-    variables = [node.name for one in programs for node in one.declared("data")]
-    parameters = [node.name for one in programs for node in one.declared("parameters")]
-    _known("--outcome", declared.outcome, variables + columns, "data variable")
-    _known("--shared-improper", declared.shared_improper, parameters, "parameter")
+def _check_overrides(declared: Declared, programs: list[Program], columns: list[str]) -> None:
+    variables = [node.name for program in programs for node in program.declared("data")]
+    parameters = [node.name for program in programs for node in program.declared("parameters")]
+    _check_known("--outcome names", declared.outcome, variables + columns, "data variable")
+    _check_known("--shared-improper names", declared.shared_improper, parameters, "parameter")
 
 
 def _unused_constants(
-    programs: Mapping[str, Program], shared: Mapping[str, Any], options: Mapping[str, ModelOptions]
+    programs: Mapping[str, Program], shared: Mapping[str, Any], per_model: Mapping[str, ModelOptions]
 ) -> list[str]:
     variables = {name: [node.name for node in program.declared("data")] for name, program in programs.items()}
-    every = [variable for own in variables.values() for variable in own]
+    every = [variable for names in variables.values() for variable in names]
     notes = [
         f"The constant `{name}` has no effect: no program of yours declares it as data.{suggestion(name, every)}"
         for name in shared
         if name not in every
     ]
-    for model, own in options.items():
+    for model, options in per_model.items():
         known = variables.get(model, [])
         notes += [
             f"The constant `{name}` has no effect on `{model}`, which does not take it.{suggestion(name, known)}"
-            for name in own.constants
+            for name in options.constants
             if name not in known
         ]
     return notes
 
 
-def _paths(named: Sequence[str | Path]) -> dict[str, Path]:
-    paths: dict[str, Path] = {}
-    for one in named:
-        path = Path(str(resources.files("stancompare.stan_models") / f"{one}.stan")) if one in PARAMETERS else Path(one)
-        if path.suffix != ".stan":
-            hint = " Give a data file with --data." if path.is_file() else ""
-            raise InputError(f"`{one}` is neither a .stan file nor a built-in model ({listed(PARAMETERS)}).{hint}")
-        if path.stem in paths:
-            raise InputError(
-                f"Two models would be called `{path.stem}`, since a program's name is its file's. Rename one."
-            )
-        paths[path.stem] = path
-    return paths
-
-
-def _known(option: str, given: Iterable[str], known: Iterable[str], kind: str, verb: str = "names") -> None:
-    known = list(known)
+def _check_known(opening: str, given: Iterable[str], known: Collection[str], kind: str) -> None:
     if unknown := [name for name in given if name not in known]:
         there = f" There are {listed(known)}." if known else ""
-        raise InputError(f"{option} {verb} {listed(unknown)}, but there is no such {kind}.{there}")
+        raise InputError(f"{opening} {listed(unknown)}, but there is no such {kind}.{there}")

@@ -1,4 +1,4 @@
-"""The jobs that a worker is given: audit, build, sample, evidence, LOO, and the analyses that follow them."""
+"""The jobs that a worker is given: audit, build, sample, estimate, LOO, and the analyses that follow them."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from stancompare.analyses import (
+    Unavailable,
     analyse_likelihood,
     estimates_at,
     fitted_density,
@@ -19,10 +20,8 @@ from stancompare.analyses import (
     vary_constants,
     vary_priors,
 )
-from stancompare.audit import Audit
-from stancompare.findings import Code, Finding, finding
+from stancompare.findings import Code, Finding, finding, status_of
 from stancompare.fitting import (
-    Compiled,
     Fitted,
     compile_model,
     fit_model,
@@ -34,7 +33,7 @@ from stancompare.fitting import (
 )
 from stancompare.options import Settings
 from stancompare.records import Estimate, Evidence
-from stancompare.request import OPEN_RANGES, Model, likelihood_intervals
+from stancompare.request import Model
 from stancompare.run.workers import JobResult
 from stancompare.stan.density import StanError
 from stancompare.stan.nuts import SamplingFailed
@@ -43,7 +42,7 @@ from stancompare.validation import LogLik, cross_validate, find_log_lik
 
 
 def check_job(model: Model, machine: Machine) -> JobResult:
-    """The parts of the audit that need a compiled program."""
+    """Run the audit, with the parts of it that need a compiled program."""
     audit = full_audit(model, machine)
     if audit.hazards:
         audit, _ = try_hazards(audit, compile_model(model, audit, machine))
@@ -57,83 +56,67 @@ def compile_job(model: Model, machine: Machine) -> None:
 @np.errstate(all="ignore")  # wide priors overflow, and each step checks its own results
 def run_job(model: Model, settings: Settings, vary: Mapping[str, Sequence[float]], machine: Machine) -> JobResult:
     audit = full_audit(model, machine)
-    builtin, ranges = model.builtin, None
-    if builtin and builtin.prior == "likelihood-interval" and builtin.ties():
+    if model.from_likelihood and status_of(model.findings) != "ok":
         return JobResult(model.record(audit))
     compiled = compile_model(model, audit, machine)
     try:
-        if builtin and builtin.prior == "likelihood-interval":
+        if step := model.from_likelihood:
             machine.progress("profiling the likelihood")
-            likelihood = replace(compiled, data=builtin.data(OPEN_RANGES)).likelihood()
-            ranges, notes = likelihood_intervals(builtin, likelihood.value_and_gradient)
-            model = replace(model, data=builtin.data(ranges, uniform=True))
+            model = step.complete(model, replace(compiled, data=step.data()).likelihood().value_and_gradient)
             audit, compiled = model.audit(), replace(compiled, data=model.data)
-            audit = replace(audit, findings=audit.findings + notes)
-        done = _results(fit_model(model, audit, compiled, settings), vary)
+        return _results(fit_model(model, audit, compiled, settings), vary)
     except (SamplingFailed, StanError) as error:
-        return _not_sampled(model, audit, compiled, error)
-    return replace(done, record=done.record.model_copy(update={"prior": builtin and builtin.prior_in_words(ranges)}))
-
-
-def _not_sampled(model: Model, audit: Audit, compiled: Compiled, error: Exception) -> JobResult:
-    findings = [finding(Code.SAMPLING_FAILED, compiled.source.explain(str(error))), *audit.findings]
-    return JobResult(model.record(replace(audit, findings=findings)))
+        failure = finding(Code.SAMPLING_FAILED, compiled.source.explain(str(error)))
+        return JobResult(model.record(replace(audit, findings=[failure, *audit.findings])))
 
 
 def _results(fitted: Fitted, vary: Mapping[str, Sequence[float]]) -> JobResult:
     fitted, log_lik, findings = _confirmed(fitted)
-    builtin, progress = fitted.model.builtin, fitted.compiled.machine.progress
+    model, progress = fitted.model, fitted.compiled.machine.progress
     progress("leave-one-out")
     arrays = posterior_arrays(fitted)
     loo, about_loo = cross_validate(log_lik, fitted, arrays)
     findings = fitted.audit.findings + fitted.fit.findings + findings + about_loo
-    if builtin:
-        arrays.tables["fitted"] = fitted_density(fitted)
-        arrays.tables["loo"] = arrays.tables.get("loo", {}) | {
-            "label": np.array(builtin.sample.rows),
-            "value": builtin.sample.values,
-        }
+    if column := model.observations:
+        arrays.tables["fitted"] = fitted_density(fitted, column)
+        arrays.tables.setdefault("loo", {}).update(label=np.array(column.sample.rows), value=column.sample.values)
 
     def optional(what: str, analysis: Callable[[], Any], otherwise: Any = None) -> Any:
-        """A failure here must not cost the evidence, which may have taken hours."""
+        """Run an analysis whose failure must not cost the marginal likelihood, which may have taken hours."""
         progress(what)
         try:
             return analysis()
         except Exception as error:
             message = f"The analysis of {what} failed, and is left out: {type(error).__name__}: {error}"
-            findings.append(finding(Code.ANALYSIS_FAILED, message, level="note"))
+            code = Code.ANALYSIS_INTERRUPTED if isinstance(error, OSError | MemoryError) else Code.ANALYSIS_FAILED
+            findings.append(finding(code, message, level="note"))
             return otherwise
 
-    maximum = optional(
-        "the likelihood", lambda: maximum_likelihood(fitted.audit, fitted.compiled, fitted.fit), "It failed."
-    )
-    estimates = estimates_at(maximum, fitted.audit, fitted.density, fitted.corrected(fitted.fit.bridge))
-    update: dict[str, Any] = (
-        {"varied": optional("other constants", lambda: vary_constants(fitted, vary), not_varied(fitted, vary))}
-        if vary and fitted.usable
-        else {}
-    )
+    failed = "The analysis failed."
+    maximum = optional("the likelihood", lambda: maximum_likelihood(fitted), Unavailable(failed))
+    estimates = estimates_at(maximum, fitted)
+    update: dict[str, Any] = {}
+    if vary and fitted.usable:
+        update["varied"] = optional("other constants", lambda: vary_constants(fitted, vary), not_varied(fitted, vary))
     if fitted.settings.effort != "quick":
         update["predictive"] = optional("predictions", lambda: predict(fitted, log_lik, arrays))
         if fitted.density.dimension:
             update["likelihood"] = optional("the likelihood", lambda: analyse_likelihood(fitted, maximum, arrays))
-            estimates["prior_mc"] = optional(
-                "draws from the prior", lambda: prior_mean(fitted), Estimate(note="It failed.")
-            )
+            estimates["prior_mc"] = optional("draws from the prior", lambda: prior_mean(fitted), Estimate(note=failed))
         if fitted.usable:
             update["priors"] = optional("other priors", lambda: vary_priors(fitted))
 
-    posterior = arrays.draws["posterior"]
-    explain = fitted.compiled.source.explain
+    posterior, explain = arrays.draws["posterior"], fitted.compiled.source.explain
     update |= {
         "evidence": _evidence(fitted, estimates),
         "loo": loo,
         "sampling": fitted.fit.sampling,
-        "findings": [found.model_copy(update={"message": explain(found.message)}) for found in findings],
-        "parameters": summaries({name: posterior[name] for name in builtin.parameters} if builtin else posterior),
+        "findings": [reported.model_copy(update={"message": explain(reported.message)}) for reported in findings],
+        "parameters": summaries({shown.name: posterior[shown.name] for shown in model.shown.values()} or posterior),
+        "prior": model.prior_in_words,
         "dimension": fitted.density.dimension,
     }
-    return JobResult(fitted.model.record(fitted.audit).model_copy(update=update), arrays)
+    return JobResult(model.record(fitted.audit).model_copy(update=update), arrays)
 
 
 def _confirmed(fitted: Fitted) -> tuple[Fitted, LogLik | None, list[Finding]]:
@@ -146,14 +129,11 @@ def _confirmed(fitted: Fitted) -> tuple[Fitted, LogLik | None, list[Finding]]:
     if not (noisy := in_rounding_noise(few, fitted.density)).all():
         few = few[~noisy]
     if audit.analysis and (misread := unaccounted(audit.analysis, compiled, few)):
-        audit, compiled = (
-            audit if audit.correction is None else withheld(audit, misread),
-            replace(compiled, pointwise=None),
-        )
+        audit = audit if audit.correction is None else withheld(audit, misread)
+        compiled = replace(compiled, pointwise=None)
     declared = program.declared("generated quantities") + program.declared("transformed parameters") if program else []
-    log_lik, findings = find_log_lik(
-        audit, compiled, few, next((node.place for node in declared if node.name == "log_lik"), None)
-    )
+    place = next((node.place for node in declared if node.name == "log_lik"), None)
+    log_lik, findings = find_log_lik(audit, compiled, few, place)
     if audit.rests_on_log_lik and not (log_lik and log_lik.confirms):
         message = (
             "This hand-written term reads data, and `log_lik` does not confirm that it is no part of the likelihood. "
@@ -164,8 +144,7 @@ def _confirmed(fitted: Fitted) -> tuple[Fitted, LogLik | None, list[Finding]]:
 
 
 def _evidence(fitted: Fitted, others: dict[str, Estimate]) -> Evidence:
-    audit, bridge = fitted.audit, fitted.corrected(fitted.fit.bridge)
-    status = "unreliable" if audit.status in ("ok", "relative") and not fitted.usable else audit.status
+    audit, status, bridge = fitted.audit, fitted.status, fitted.corrected(fitted.fit.bridge)
     return Evidence(
         status=status,
         log_evidence=bridge.log_evidence if status == "ok" else None,

@@ -95,7 +95,7 @@ def cross_validate(log_lik: LogLik | None, fitted: Fitted, arrays: Arrays) -> tu
 
 
 def _label(unit: int, log_lik: LogLik, fitted: Fitted) -> str:
-    return fitted.model.builtin.sample.rows[unit] if fitted.model.builtin else log_lik.labels[unit]
+    return fitted.model.observations.sample.rows[unit] if fitted.model.observations else log_lik.labels[unit]
 
 
 def _unsettled(loo: PointwiseLoo, draws: int) -> Array:

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import integrate, stats
 
-from stancompare.analyses.stretch import knobs
+from stancompare.analyses.stretch import prior_terms
 from stancompare.comparison.model_prior import parse_model_prior
 from stancompare.errors import InputError
 
@@ -32,7 +32,7 @@ def analysed(audited):
 def test_a_stretched_prior_is_a_density(analysed, name, factor):
     parameters, model, exact = PRIORS[name]
     analysis = analysed(parameters, f"{model} y ~ normal(x, 1);")
-    prior = knobs(analysis)[0][0].at(analysis.env)
+    prior = prior_terms(analysis)[0][0].at(analysis.env)
     low, high = (end.item() for end in prior.support(factor))
     halves = [
         integrate.tanhsinh(
@@ -53,8 +53,9 @@ def test_a_hierarchy_moves_through_its_hyperpriors(analysed, effects):
     analysis = analysed(
         "real mu; real<lower=0> tau; vector[2] z; simplex[3] p;", f"mu ~ normal(0, 5); tau ~ cauchy(0, 5); {effects}"
     )
-    own, others = knobs(analysis)
-    assert ([knob.variable.name for knob in own], [variable.name for variable in others]) == (["mu", "tau"], ["p"])
+    stretchable, others = prior_terms(analysis)
+    assert [term.variable.name for term in stretchable] == ["mu", "tau"]
+    assert [variable.name for variable in others] == ["p"]
 
 
 @pytest.mark.parametrize("given", ["a=1", "a=1,b=0", "a=1,c=2", "simple", "a=1,b=inf", {"a": 1, "b": "x"}])
@@ -65,6 +66,6 @@ def test_a_bad_model_prior_is_refused(given):
 
 def test_an_ordered_vector_is_stretched_only_if_its_priors_are_alike(analysed):
     def stretchable(prior):
-        return bool(knobs(analysed("ordered[2] c;", f"for (k in 1:2) c[k] ~ {prior}; y ~ normal(c, 1);"))[0])
+        return bool(prior_terms(analysed("ordered[2] c;", f"for (k in 1:2) c[k] ~ {prior}; y ~ normal(c, 1);"))[0])
 
     assert (stretchable("normal(0, 1)"), stretchable("normal(k, 1)")) == (True, False)

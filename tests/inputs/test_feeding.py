@@ -93,7 +93,7 @@ def test_the_chosen_column_feeds_the_one_list_without_its_own(stan_file):
     program = stan_file("data { int N; vector[N] y; }")
     (normal, own), _, notes = prepare(["normal", program], data, column="weight", prior=None, declared=Declared())
     assert own.data["y"].tolist() == normal.data["y"].tolist() == [5, 7, 6]
-    assert normal.builtin.sample.name == "y"
+    assert normal.observations.sample.name == "y"
     assert notes == ["`y` is read from `weight`."]
 
 

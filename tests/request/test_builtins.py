@@ -50,7 +50,7 @@ def test_drapers_approximations_on_nb10(nb10_result):
 def test_the_verdict_on_nb10(nb10_result):
     assert "favour `student_t` very strongly" in nb10_result.verdict[0]
     assert "(LOO) agrees" in nb10_result.verdict[0]
-    assert {one.value for one in nb10_result.influential[:2]} == {437, 375}
+    assert {row.value for row in nb10_result.influential[:2]} == {437, 375}
     assert nb10_result.models["normal"].parameters["mu"].mean == pytest.approx(404.59, abs=0.06)
     assert nb10_result.models["student_t"].loo.elpd == pytest.approx(-311.5574, abs=0.25)
 
@@ -58,9 +58,9 @@ def test_the_verdict_on_nb10(nb10_result):
 @pytest.mark.parametrize("prior", ["default", "likelihood-interval"])
 @pytest.mark.parametrize(("factor", "offset"), [(1e-6, 0), (1e6, 0), (1, 1e9)])
 def test_units_do_not_move_the_bayes_factor(nb10, prior, factor, offset):
-    found = compare(nb10 * factor + offset, prior=prior).bayes_factor("student_t", "normal")
+    factor = compare(nb10 * factor + offset, prior=prior).bayes_factor("student_t", "normal")
     normal, student_t = EXACT["nb10", prior]
-    assert found.log_bf == pytest.approx(student_t - normal, abs=4 * found.mcse + 0.0001)
+    assert factor.log_bf == pytest.approx(student_t - normal, abs=4 * factor.mcse + 0.0001)
 
 
 def test_the_same_seed_gives_the_same_numbers_on_any_number_of_cores(nb10_result):
