@@ -25,15 +25,16 @@ def audits(tools):
 
 @pytest.mark.parametrize("name", LABELS)
 def test_no_program_is_wrongly_ok(audits, name):
-    label, found = LABELS[name], audits[name]
+    label, result = LABELS[name], audits[name]
     if label["verdict"] != "proper":
-        assert found.status == {"improper": "undefined", "not_a_likelihood": "unverified"}[label["verdict"]]
-    elif found.status == "ok":
-        assert found.log_prior_mass == pytest.approx(label["log_prior_mass"], abs=1e-6)
+        assert result.status == {"improper": "undefined", "not_a_likelihood": "unverified"}[label["verdict"]]
+    elif result.status == "ok":
+        assert result.log_prior_mass == pytest.approx(label["log_prior_mass"], abs=1e-6)
     else:
-        assert found.status == "unverified"
+        assert result.status == "unverified"
 
 
-def test_nine_in_ten_proper_programs_pass(audits):
-    passed = [audits[name].status == "ok" for name, label in LABELS.items() if label["verdict"] == "proper"]
-    assert np.mean(passed) >= 0.9
+@pytest.mark.parametrize("name", LABELS)
+def test_each_program_has_its_status_for_its_reasons(audits, name):
+    codes = sorted(finding.code for finding in audits[name].findings)
+    assert (audits[name].status, codes) == (LABELS[name]["status"], LABELS[name]["codes"])
