@@ -1,4 +1,4 @@
-"""Places where Stan may reject parameter values, which would silently take mass away from the prior.
+"""Find the places where Stan may reject parameter values, which would silently take mass away from the prior.
 
 A check that is shown to hold everywhere is no hazard. The others are tried on draws from the prior.
 """
@@ -14,7 +14,7 @@ from stancompare.audit.prior.record import FactorKind, Prior
 from stancompare.findings import Code
 from stancompare.language import syntax as s
 from stancompare.symbolic.canonical import Unknown
-from stancompare.symbolic.distributions import Argument, recognise
+from stancompare.symbolic.distributions import recognise
 from stancompare.symbolic.functions import BINARY, INF, REDUCTIONS, UNARY
 from stancompare.symbolic.graph import SIZE_FUNCTIONS, Variable, reads, scope_operands, varies, walk
 from stancompare.symbolic.intervals import COPIES, GP_COVARIANCES, POSITIVE, SQUARES, UNIT, Range, Ranges
@@ -36,11 +36,14 @@ _IN_WORDS = {
     "above": "above the first", "positives": "positive", "probability": "between 0 and 1", "simplex": "a simplex",
     "covariance": "positive definite", "cholesky": "a Cholesky factor", "degrees": "large enough",
 }  # fmt: skip
+_MATRIX_KINDS = {"cov_matrix": "covariance", "cholesky_factor_cov": "cholesky"}
 _SOLVERS = ("ode_", "integrate_ode", "dae", "solve_", "algebra_solver", "integrate_1d")
 
 
 @dataclass(frozen=True)
 class Hazard:
+    """A hazard is a check of Stan's that has not been shown to hold for all values of `parameters`."""
+
     place: s.Place
     check: str
     parameters: frozenset[Variable]
@@ -49,13 +52,13 @@ class Hazard:
 
 
 def hazards(traced: Trace, prior: Prior, env: Environment, rejecting: frozenset[str]) -> list[Hazard]:
-    """`rejecting` names the user's functions that can reject."""
+    """List a program's hazards. `rejecting` names the user's functions that can reject."""
     ranges = Ranges(env, _supports(prior))
-    found = []
+    unproved = []
 
     def note(place: s.Place, check: str, *values: s.Expr, may_bound: bool = True) -> None:
         if parameters := frozenset(variable for value in values for variable in reads(value) if variable.parameter):
-            found.append(Hazard(place, check, parameters, may_bound))
+            unproved.append(Hazard(place, check, parameters, may_bound))
 
     for effect in traced.rejections:
         note(effect.place, "`reject` is not reached", *scope_operands(effect.scope))
@@ -65,16 +68,10 @@ def hazards(traced: Trace, prior: Prior, env: Environment, rejecting: frozenset[
             ranges.of(bound)[at] if bound else end
             for bound, at, end in ((declared.lower, 1, -INF), (declared.upper, 0, INF))
         )
-        kind = {"cov_matrix": "covariance", "cholesky_factor_cov": "cholesky"}.get(
-            declared.constraint, declared.constraint
-        )
+        kind = _MATRIX_KINDS.get(declared.constraint, declared.constraint)
         if not (ranges.is_a(local, kind) if kind else ranges.inside(local, (low, high))):
-            note(
-                declared.place,
-                "a transformed parameter meets its constraint",
-                local,
-                *filter(None, (declared.lower, declared.upper)),
-            )
+            bounds = filter(None, (declared.lower, declared.upper))
+            note(declared.place, "a transformed parameter meets its constraint", local, *bounds)
     for variable in traced.parameters:
         lower, upper, multiplier = variable.declared.lower, variable.declared.upper, variable.declared.multiplier
         if multiplier and not ranges.inside(multiplier, POSITIVE):
@@ -88,12 +85,12 @@ def hazards(traced: Trace, prior: Prior, env: Environment, rejecting: frozenset[
             if isinstance(node, s.Call) and varies(node):
                 for check, value, may_bound in _unproved(node, ranges, rejecting):
                     note(effect.place, check, value, may_bound=may_bound)
-    return found
+    return unproved
 
 
 def _unproved(node: s.Call, ranges: Ranges, rejecting: frozenset[str]) -> Iterator[tuple[str, s.Expr, bool]]:
     name, args = node.name, node.args
-    if name == "T[]":
+    if name == "T[]" or (name == "log_diff_exp" and not node.user and all(map(recognise, args))):
         return
     if use := recognise(node):
         for at, (kind, arg) in enumerate(zip(use.rule.arguments.split(), args[1:], strict=True)):
@@ -103,7 +100,13 @@ def _unproved(node: s.Call, ranges: Ranges, rejecting: frozenset[str]) -> Iterat
         # A solver's own failures are numerical, and say nothing of the model that was meant.
         if node.user or any(isinstance(arg, s.Name) and arg.name in rejecting for arg in args):
             yield f"`{name}` gives a number", node, True
-    elif name in UNARY and len(args) == 1:
+    else:
+        yield from _outside_domain(node, ranges)
+
+
+def _outside_domain(node: s.Call, ranges: Ranges) -> Iterator[tuple[str, s.Expr, bool]]:
+    name, args = node.name, node.args
+    if name in UNARY and len(args) == 1:
         if not ranges.inside(args[0], UNARY[name].domain):
             yield f"`{name}` stays within its domain", args[0], UNARY[name].domain != POSITIVE
     elif name == ".^":
@@ -113,13 +116,9 @@ def _unproved(node: s.Call, ranges: Ranges, rejecting: frozenset[str]) -> Iterat
         if not ranges.is_a(args[0], "covariance"):
             yield f"the matrix in `{name}` is positive definite", args[0], True
     elif name in GP_COVARIANCES:
-        yield from (
-            (f"the scales of `{name}` are positive", arg, False)
-            for arg in args[-2:]
-            if not ranges.inside(arg, POSITIVE)
-        )
-    elif name == "log_diff_exp" and all(recognise(arg) for arg in args):
-        return
+        for scale in args[-2:]:
+            if not ranges.inside(scale, POSITIVE):
+                yield f"the scales of `{name}` are positive", scale, False
     elif name not in _TOTAL and not name.startswith("."):
         yield f"`{name}` gives a number", node, True
 
@@ -138,23 +137,16 @@ def _valid(kind: str, arg: s.Expr, before: s.Expr, ranges: Ranges) -> bool:
 
 
 def _supports(prior: Prior) -> dict[Variable, Range]:
-    """The range to which its priors confine each variable that has a plain density on every cell."""
+    """Return the range to which its priors confine each variable that has a plain density on every cell."""
     supports: dict[Variable, Range] = {}
     for factor in prior.factors:
         low, high = supports.get(factor.variable, (INF, -INF))
         ends: Range = -INF, INF
         if factor.kind is FactorKind.DENSITY and factor.applied and not factor.steps:
-            moving = any(
-                varies(factor.applied.use.call.args[1 + end.position])
-                for end in factor.applied.use.rule.support
-                if isinstance(end, Argument)
-            )
-            try:
-                if not moving and not any(map(varies, factor.applied.use.limits)):
+            with contextlib.suppress(Unknown):  # the whole line is always a safe answer
+                if not any(map(varies, (*factor.applied.use.support, *factor.applied.use.limits))):
                     (first, last), (least, most) = factor.applied.window(), factor.applied.support()
                     ends = np.maximum(first, least).min(), np.minimum(last, most).max()
-            except Unknown:
-                pass  # the whole line is always a safe answer
         supports[factor.variable] = min(low, ends[0]), max(high, ends[1])
     return supports
 

@@ -1,4 +1,4 @@
-"""The lines of Stan that findings suggest. Names that are not the user's, such as `scale`, are theirs to fill in."""
+"""Write the lines of Stan that findings suggest. The user fills in any new name, such as `scale`."""
 
 from collections.abc import Sequence
 
@@ -21,12 +21,12 @@ _USUAL = {
 
 
 def number(value: float) -> str:
-    """Nothing for an infinite limit. Stan refuses a large number that is written as an integer."""
+    """Print a limit, or nothing if it is infinite. Stan refuses a large number that is written as an integer."""
     return "" if np.isinf(value) else f"{value:.12g}" if abs(value) < 2**31 else repr(float(value))
 
 
 def _in_loops(variable: Variable, statement: str, depth: int) -> str:
-    """A statement about `{0}`, for each element of the variable's first `depth` dimensions."""
+    """Wrap a statement about `{0}` in loops over the variable's first `depth` dimensions."""
     name, loops = variable.name, ""
     for level in range(1, depth + 1):
         loops += f"for (i{level} in 1:size({name})) "
@@ -35,14 +35,14 @@ def _in_loops(variable: Variable, statement: str, depth: int) -> str:
 
 
 def on_each_cell(variable: Variable, distribution: str) -> str:
-    """The statement that gives all cells one univariate distribution. Stan vectorises over one dimension only."""
+    """Write the statement that gives all cells one distribution. Stan vectorises over one dimension only."""
     kind = variable.type
     variate = "to_vector({0})" if kind.base == "matrix" else "{0}"
     return _in_loops(variable, f"{variate} ~ {distribution};", max(0, kind.arrays - (kind.base == "real")))
 
 
 def usual_prior(variable: Variable) -> str | None:
-    """For a constrained type. A unit vector has none, since it is uniform with no statement."""
+    """Write the usual prior of a constrained type. A unit vector needs none, since it is uniform without one."""
     constraint = variable.declared.constraint
     if constraint in _USUAL:
         return _in_loops(variable, _USUAL[constraint], variable.type.arrays)
@@ -56,7 +56,7 @@ def bounded_declaration(variable: Variable, shape: tuple[int, ...], bounds: str)
 
 
 def operands(use: Use) -> list[str]:
-    """The variate and the arguments as the user wrote them, or else as names to fill in."""
+    """Return the variate and the arguments as the user wrote them, or else as names to fill in."""
     origin = getattr(use.call, "origin", None)
     written = origin.written if origin else None
     while written and written.name in ("log", "log1m"):  # of a `cdf`
@@ -71,7 +71,7 @@ def _call(name: str, variate: str, arguments: Sequence[str]) -> str:
 
 
 def log_above(use: Use, limit: str) -> str:
-    """The log probability of a value above a limit."""
+    """Return the log probability of a value above a limit."""
     arguments = operands(use)[1:]
     if use.family in WITHOUT_TAILS:
         return f"log1m({_call(f'{use.family}_cdf', limit, arguments)})"
@@ -79,7 +79,7 @@ def log_above(use: Use, limit: str) -> str:
 
 
 def truncation(use: Use, variate: str, low: str, high: str) -> str:
-    """A distribution cut to two limits, either of which may be empty."""
+    """Return a distribution cut to two limits, either of which may be empty."""
     arguments = operands(use)[1:]
     if use.family not in WITHOUT_TAILS:
         return f"{variate} ~ {use.family}({', '.join(arguments)}) T[{low}, {high}];"

@@ -1,4 +1,4 @@
-"""A program's blocks as one run of statements, with its own functions written out where they are called.
+"""Turn a program's blocks into one run of statements, with its functions written out where they are called.
 
 Every density then has one place, so that the audit can class it and the rewriter can record its value. Local
 variables get names of their own. `reduce_sum`, the `_glm` densities, `continue` and loops over containers are
@@ -13,21 +13,15 @@ from stancompare.language import syntax as s
 
 PREFIX = "stancompare_"
 _MOST_CALLS = 500
-_GLMS = {
-    "normal_id_glm_lpdf": "normal_lpdf",
-    "bernoulli_logit_glm_lpmf": "bernoulli_logit_lpmf",
-    "binomial_logit_glm_lpmf": "binomial_logit_lpmf",
-    "poisson_log_glm_lpmf": "poisson_log_lpmf",
-    "neg_binomial_2_log_glm_lpmf": "neg_binomial_2_log_lpmf",
-    "ordered_logistic_glm_lpmf": "ordered_logistic_lpmf",
-}
+_GLM_FAMILIES = "normal|bernoulli_logit|binomial_logit|poisson_log|neg_binomial_2_log|ordered_logistic"
+_GLM = re.compile(rf"({_GLM_FAMILIES})(?:_id)?_glm(_lp[dm]f)")
 
 Names = dict[str, s.Expr]
 
 
 @dataclass(frozen=True, eq=False)
 class Inlined(s.Block):
-    """The body of a function, at one of its calls."""
+    """This block is the body of a function, written out at one of its calls."""
 
     place: s.Place
     variate: s.Expr | None
@@ -36,6 +30,8 @@ class Inlined(s.Block):
 
 @dataclass(frozen=True, eq=False)
 class Flat:
+    """A flat program has the user's functions written out, and a unique name for each local variable."""
+
     transformed_data: s.Body
     model: s.Body
     """The transformed parameters, as local variables, and then the model block."""
@@ -48,12 +44,12 @@ def flatten(program: s.Program) -> Flat:
 
 
 def as_written(text: str) -> str:
-    """Text from the flat program, with the names that the user gave to its variables."""
+    """Restore, in text from the flat program, the names that the user gave to the variables."""
     return re.sub(rf"\b{PREFIX}\d+_", "", text)
 
 
 def like(expr: s.Expr) -> s.Sized | None:
-    """A declaration that fits the value of `expr`, where its sizes can be asked for."""
+    """Return a declaration that fits the value of `expr`, where its sizes can be asked for."""
     kind = expr.type
     if not kind.plain or (kind.arrays and kind.rank > 1):
         return None
@@ -62,6 +58,8 @@ def like(expr: s.Expr) -> s.Sized | None:
 
 
 class _Flattener:
+    """The flattener copies statements, renaming variables and writing out calls as it goes."""
+
     def __init__(self, functions: tuple[s.Function, ...]) -> None:
         self.functions = functions
         self.serial = count(1)
@@ -128,23 +126,16 @@ class _Flattener:
         return s.Sized(sized.type, dims, tuple(self.sized(part, names) for part in sized.parts))
 
     def expr(self, node: s.Expr, names: Names, out: list[s.Statement], place: s.Place | None) -> s.Expr:
-        """With a `place`, calls are written out into `out`."""
+        """Flatten an expression. With a `place`, write its calls of user-defined functions out into `out`."""
 
         def flat(expr: s.Expr) -> s.Expr:
             return self.expr(expr, names, out, place)
-
-        def index(item: s.Expr | s.Span) -> s.Expr | s.Span:
-            return (
-                s.Span(item.first and flat(item.first), item.last and flat(item.last))
-                if isinstance(item, s.Span)
-                else flat(item)
-            )
 
         match node:
             case s.Name():
                 return names.get(node.name, node)
             case s.Index():
-                return s.Index(node.type, flat(node.base), tuple(map(index, node.indices)))
+                return s.Index(node.type, flat(node.base), s.map_indices(flat, node.indices))
             case s.Call(name="?:" | "&&" | "||" | "T[]"):
                 # These operands are not always evaluated, or must stay a call.
                 return replace(node, args=tuple(self.expr(arg, names, out, None) for arg in node.args))
@@ -219,7 +210,7 @@ def _plainer(call: s.Call) -> s.Call:
         function, sliced, _, *shared = call.args
         assert isinstance(function, s.Name)
         return s.Call(s.REAL, function.name, (sliced, s.integer(1), s.Call(s.INT, "size", (sliced,)), *shared), True)
-    if call.name in _GLMS and not call.user:
+    if _GLM.fullmatch(call.name) and not call.user:
         at = 2 if call.name.startswith("binomial") else 1
         design, *rest = call.args[at:]
         intercept = None if call.name.startswith("ordered") else rest.pop(0)
@@ -227,12 +218,12 @@ def _plainer(call: s.Call) -> s.Call:
         predictor = s.Call(kind, "*", (design, rest.pop(0)))
         if intercept is not None:
             predictor = s.Call(s.VECTOR if intercept.type.rank else kind, "+", (intercept, predictor))
-        return s.Call(s.REAL, _GLMS[call.name], (*call.args[:at], predictor, *rest))
+        return s.Call(s.REAL, _GLM.sub(r"\1\2", call.name), (*call.args[:at], predictor, *rest))
     return call
 
 
 def _accumulating(node: s.Assign) -> s.Assign:
-    """`x = x + a` as `x += a`."""
+    """Restate `x = x + a` as `x += a`."""
     match node:
         case s.Assign(operator="", value=s.Call(name="+" | "-" as sign, args=(first, second))):
             if repr(first) == repr(node.target):
@@ -254,7 +245,7 @@ def _without_continue(body: s.Body) -> s.Body:
 
 
 def _tail_form(body: s.Body, keyword: str) -> s.Body | None:
-    """The body with what follows each `return` or `continue` moved into the other branch; None if that cannot be."""
+    """Move what follows each `return` or `continue` into the other branch. Return None if that cannot be done."""
 
     def leaves(node: s.Statement) -> bool:
         if isinstance(node, s.For | s.ForEach | s.While) and keyword == "continue":

@@ -1,4 +1,4 @@
-"""Expressions and types as Stan text."""
+"""Print expressions and types as Stan text."""
 
 import re
 
@@ -22,7 +22,7 @@ def show(expr: s.Expr) -> str:
 
 
 def show_type(sized: s.Sized) -> str:
-    """The type of a local variable, which has no constraint."""
+    """Return the type of a local variable, which has no constraint."""
     dims, arrays = [show(dim) for dim in sized.dims], sized.type.arrays
     base = f"tuple({', '.join(map(show_type, sized.parts))})" if sized.parts else sized.type.base
     inner = f"{base}[{', '.join(dims[arrays:])}]" if dims[arrays:] else base

@@ -1,4 +1,4 @@
-"""stanc's s-expression -> the typed tree. That format is officially unstable, so only this module knows it."""
+"""Read stanc's s-expression into the typed tree. That format is unstable, so only this module knows it."""
 
 import re
 from collections.abc import Iterator
@@ -39,6 +39,8 @@ class Unreadable(Exception):
 
 
 class _Parser(sexpdata.Parser):
+    """This parser leaves every atom as text."""
+
     def atom(self, token: str) -> str:
         # The default would read variables named `t`, `nil` or `inf` as values.
         return token
@@ -107,7 +109,7 @@ def _body(nodes: list[Node], places: Iterator[s.Place]) -> s.Body:
 
 
 def _inner(nodes: list[Node], places: Iterator[s.Place]) -> s.Body:
-    """The body of a loop or a branch, without its own braces."""
+    """Return the body of a loop or a branch, without its own braces."""
     body = _body(nodes, places)
     return body[0].body if len(body) == 1 and isinstance(body[0], s.Block) else body
 

@@ -1,4 +1,4 @@
-"""The one rewriter: the user's program with switches in its data, so that one compile serves every use.
+"""Rewrite the user's program with switches in its data, so that one compile serves every use.
 
 The user's model block stays word for word, and with the switches off the density is theirs. Beside it goes a copy of
 the flat program that records chosen terms element by element. In the generated quantities that copy gives the
@@ -20,6 +20,7 @@ from stancompare.language.printer import show, show_type
 from stancompare.language.source import Line, Source
 
 OUTPUT = f"{PREFIX}out_"
+_BEFORE_MODEL = ("functions", "data", "transformed data", "parameters", "transformed parameters")
 _SWITCHES = f"""\
 int {PREFIX}keep; int {PREFIX}quantities; int {PREFIX}record; int {PREFIX}weigh; int {PREFIX}probes;
 array[{PREFIX}probes + 1] int {PREFIX}ends; vector[{PREFIX}weigh * {PREFIX}ends[{PREFIX}probes + 1]] {PREFIX}weights;"""
@@ -27,7 +28,7 @@ array[{PREFIX}probes + 1] int {PREFIX}ends; vector[{PREFIX}weigh * {PREFIX}ends[
 
 @dataclass(frozen=True)
 class Probe:
-    """A call to record just before its statement runs."""
+    """A probe is a call to record just before its statement runs."""
 
     statement: s.Statement
     call: s.Call
@@ -43,7 +44,7 @@ def switches(
     record: bool = False,
     weights: Array | None = None,
 ) -> dict[str, Any]:
-    """Data for a rewritten program whose probes' slots end at `ends`.
+    """Return the data for a rewritten program whose probes' slots end at `ends`.
 
     `keep` keeps the user's own density, `weights` adds the recorded terms to it, `record` puts them out, and
     `quantities` puts out the user's generated quantities.
@@ -57,11 +58,9 @@ def switches(
 
 def rewrite(source: Source, program: s.Program, flat: s.Body, probes: Sequence[Probe]) -> Source:
     def recorded(use: Callable[[str, str], str]) -> list[Line]:
-        lines = (
-            [f"array[{PREFIX}probes + 1] int {PREFIX}at = {PREFIX}ends;", *_Copy(probes, use).body(flat)]
-            if probes
-            else []
-        )
+        if not probes:
+            return []
+        lines = [f"array[{PREFIX}probes + 1] int {PREFIX}at = {PREFIX}ends;", *_Copy(probes, use).body(flat)]
         # The audit counted the slots. If Stan counts otherwise, the audit has misread the program.
         check = f'if ({PREFIX}at[{{0}}] != {PREFIX}ends[{{0}} + 1]) fatal_error("a term was miscounted");'
         return [Line(text) for text in (*lines, *(check.format(number + 1) for number in range(len(probes))))]
@@ -70,10 +69,7 @@ def rewrite(source: Source, program: s.Program, flat: s.Body, probes: Sequence[P
         lambda slot, value: f"if ({PREFIX}weights[{slot}] != 0) target += {PREFIX}weights[{slot}] * ({value});"
     )
     outputs = [node for node in program.declared("generated quantities") if node.sized.type.plain]
-    blocks = {
-        title: _inside(source, title)
-        for title in ("functions", "data", "transformed data", "parameters", "transformed parameters")
-    }
+    blocks = {title: _inside(source, title) for title in _BEFORE_MODEL}
     blocks["data"].append(Line(_SWITCHES.replace("\n", " ")))
     blocks["model"] = [
         Line(f"if ({PREFIX}keep) {{"), *_inside(source, "model"), Line("} else target += -target();"),
@@ -90,7 +86,7 @@ def rewrite(source: Source, program: s.Program, flat: s.Body, probes: Sequence[P
 
 
 def storing(source: Source, program: s.Program) -> Source:
-    """A program that only puts out the transformed data."""
+    """Return a program that only puts out the transformed data."""
     blocks = {title: _inside(source, title) for title in ("functions", "data", "transformed data")}
     stored = [node for node in program.declared("transformed data") if node.sized.type.plain]
     blocks["generated quantities"] = [
@@ -100,9 +96,8 @@ def storing(source: Source, program: s.Program) -> Source:
 
 
 def _assembled(blocks: dict[str, list[Line]]) -> Source:
-    return Source(
-        tuple(line for title, lines in blocks.items() if lines for line in (Line(f"{title} {{"), *lines, Line("}")))
-    )
+    braced = [(Line(f"{title} {{"), *lines, Line("}")) for title, lines in blocks.items() if lines]
+    return Source(tuple(line for block in braced for line in block))
 
 
 def _inside(source: Source, title: str) -> list[Line]:
@@ -111,34 +106,29 @@ def _inside(source: Source, title: str) -> list[Line]:
 
 
 def _optional(sized: s.Sized) -> s.Sized:
-    return s.Sized(
-        replace(sized.type, arrays=sized.type.arrays + 1), (s.Name(s.INT, f"{PREFIX}quantities"), *sized.dims)
-    )
+    array = replace(sized.type, arrays=sized.type.arrays + 1)
+    return s.Sized(array, (s.Name(s.INT, f"{PREFIX}quantities"), *sized.dims))
 
 
 def _as_locals(source: Source, program: s.Program) -> list[Line]:
-    """The user's generated quantities, with the constraints that a local variable may not have taken off."""
+    """Return the user's generated quantities, with the constraints that a local variable may not have taken off."""
     block = source.blocks.get("generated quantities")
     if block is None:
         return []
     lines, at, declared = [], block.opening, program.declared("generated quantities")
     for extent in block.statements:
-        first = (
-            next((node for node in declared if node.place == source.place(extent)), None) if extent.top_level else None
-        )
+        first = next((node for node in declared if extent.top_level and node.place == source.place(extent)), None)
         name = first and re.search(rf"\b{first.name}\b", source.text[extent.start : extent.end])
         if first and name:
-            lines += [
-                *source.between(at, extent.start),
-                replace(source.line_at(extent.start), text=show_type(first.sized)),
-            ]
+            unconstrained = replace(source.line_at(extent.start), text=show_type(first.sized))
+            lines += [*source.between(at, extent.start), unconstrained]
             at = extent.start + name.start()
     return lines + source.between(at, block.closing)
 
 
 @dataclass(frozen=True)
 class _Copy:
-    """The flat program as text, without its own effects on the target, and with the probes."""
+    """This prints the flat program with the probes, and without its own effects on the target."""
 
     probes: Sequence[Probe]
     use: Callable[[str, str], str]
@@ -161,19 +151,11 @@ class _Copy:
             case s.Block():
                 yield from ("{", *self.body(node.body), "}")
             case s.If():
-                yield from (
-                    f"if ({show(node.condition)}) {{",
-                    *self.body(node.body),
-                    "} else {",
-                    *self.body(node.otherwise),
-                    "}",
-                )
+                yield from (f"if ({show(node.condition)}) {{", *self.body(node.body))
+                yield from ("} else {", *self.body(node.otherwise), "}")
             case s.For():
-                yield from (
-                    f"for ({node.name} in ({show(node.first)}):({show(node.last)})) {{",
-                    *self.body(node.body),
-                    "}",
-                )
+                yield f"for ({node.name} in ({show(node.first)}):({show(node.last)})) {{"
+                yield from (*self.body(node.body), "}")
             case s.While():
                 yield from (f"while ({show(node.condition)}) {{", *self.body(node.body), "}")
 
@@ -200,15 +182,13 @@ def _truncation(density: str, arguments: list[s.Expr], low: s.Expr, high: s.Expr
     below = s.Call(s.INT, "-", (low, s.integer(1))) if density.endswith("_lpmf") else low
     if high is s.NO_LIMIT:
         return f" - {tail('lccdf', below)}"
-    return (
-        f" - {tail('lcdf', high)}"
-        if low is s.NO_LIMIT
-        else f" - log_diff_exp({tail('lcdf', high)}, {tail('lcdf', below)})"
-    )
+    if low is s.NO_LIMIT:
+        return f" - {tail('lcdf', high)}"
+    return f" - log_diff_exp({tail('lcdf', high)}, {tail('lcdf', below)})"
 
 
 def stretching(source: Source, declared: s.Declare, prior: s.Place | None, scale: str) -> Source:
-    """The program with one parameter's prior stretched about its median.
+    """Return the program with one parameter's prior stretched about its median.
 
     The prior stays as written, on a new parameter. The rest of the program sees that parameter stretched. The data
     gain `stancompare_stretch`: the factor, the median, and the new parameter's bounds.
@@ -229,10 +209,7 @@ def stretching(source: Source, declared: s.Declare, prior: s.Place | None, scale
                 at = extent.end
         return lines + source.between(at, block.closing) if block else []
 
-    blocks = {
-        title: edited(title)
-        for title in ("functions", "data", "transformed data", "parameters", "transformed parameters", "model")
-    }
+    blocks = {title: edited(title) for title in (*_BEFORE_MODEL, "model")}
     blocks["data"].append(Line(f"vector[4] {data};"))
     value = f"{back}({there}({data}[2]) + {data}[1] * ({there}({raw}) - {there}({data}[2])))"
     blocks["transformed parameters"].insert(0, Line(f"{local} {name} = {value};"))

@@ -1,4 +1,4 @@
-"""A program's text with its includes filled in, and where each block and statement stands in it.
+"""Read a program's text with its includes filled in, and find where each block and statement stands in it.
 
 stanc's tree has no positions. Its simple statements come in the order of the semicolons, so they are paired here.
 """
@@ -19,6 +19,8 @@ _TOKEN = re.compile(r'"[^"\n]*"|\w+|\S')
 
 @dataclass(frozen=True)
 class Line:
+    """A line of text remembers the file and the line that it came from."""
+
     text: str
     file: str = ""
     number: int = 0
@@ -27,7 +29,7 @@ class Line:
 
 @dataclass(frozen=True)
 class Extent:
-    """A simple statement, by offsets into the text."""
+    """An extent locates a simple statement by offsets into the text."""
 
     start: int
     end: int
@@ -36,8 +38,10 @@ class Extent:
 
 @dataclass(frozen=True)
 class BlockExtent:
+    """This locates a block, such as `model`, and its simple statements by offsets into the text."""
+
     start: int
-    """Of its title."""
+    """At the start of its title."""
     opening: int
     """Just after its `{`."""
     closing: int
@@ -47,6 +51,8 @@ class BlockExtent:
 
 @dataclass(frozen=True)
 class Source:
+    """A source is a program's text, without comments and with its includes filled in."""
+
     lines: tuple[Line, ...]
 
     @cached_property
@@ -65,7 +71,7 @@ class Source:
         return Place(line.file, line.number, " ".join(self.text[extent.start : extent.end].split()))
 
     def between(self, start: int, end: int) -> list[Line]:
-        """The text between two offsets, each line with its origin."""
+        """Return the text between two offsets, each line with its origin."""
         first = bisect_right(self._starts, start) - 1
         pieces = zip(self.text[start:end].split("\n"), self.lines[first:], strict=False)
         return [Line(text, line.file, line.number) for text, line in pieces if text.strip()]
@@ -84,7 +90,7 @@ class Source:
         return blocks
 
     def explain(self, message: str) -> str:
-        """A message of Stan's about this text, pointing at the user's own line instead."""
+        """Reword a message of Stan's about this text, so that it points at the user's line."""
 
         def located(match: re.Match[str]) -> str:
             line = self.lines[min(int(match[1]), len(self.lines)) - 1]
@@ -94,12 +100,12 @@ class Source:
 
 
 def read_source(path: Path) -> Source:
-    """Comments are dropped, so that editing one costs no compile. Includes are looked up beside `path`."""
+    """Read a program without its comments, so that editing one costs no compile. Includes are beside `path`."""
     return Source(tuple(_lines(path.parent, (path.name,))))
 
 
 def _lines(folder: Path, chain: tuple[str, ...]) -> list[Line]:
-    """The lines of the last file of `chain`, each of which includes the next."""
+    """Return the lines of the last file of `chain`, each of which includes the next."""
     *includers, name = chain
     if name in includers:
         raise InputError(f"{name} includes itself: {' -> '.join(chain)}.")
@@ -120,7 +126,7 @@ def _lines(folder: Path, chain: tuple[str, ...]) -> list[Line]:
 
 
 def _statements(tokens: list[re.Match[str]], *, functions: bool) -> tuple[Extent, ...]:
-    found, at, depth, governed = [], 0, 0, False
+    extents, at, depth, governed = [], 0, 0, False
     while at < len(tokens):
         word = tokens[at][0]
         if word in ("{", "}"):
@@ -134,9 +140,9 @@ def _statements(tokens: list[re.Match[str]], *, functions: bool) -> tuple[Extent
             at = end
         else:
             end = _find(tokens, at, ";")
-            found.append(Extent(tokens[at].start(), tokens[end].end(), depth == 0 and not governed))
+            extents.append(Extent(tokens[at].start(), tokens[end].end(), depth == 0 and not governed))
             at, governed = end + 1, False
-    return tuple(found)
+    return tuple(extents)
 
 
 def _find(tokens: list[re.Match[str]], start: int, *wanted: str) -> int:

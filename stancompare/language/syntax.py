@@ -1,28 +1,30 @@
-"""The typed tree of a Stan program.
+"""These classes are the typed tree of a Stan program.
 
 Nodes compare and hash by identity: the audit shares subtrees freely, and keeps tables keyed by node.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 
 
 @dataclass(frozen=True)
 class Type:
+    """A type is a base type within some number of array dimensions."""
+
     base: str
     """As Stan spells it: `int`, `real`, `vector`, `row_vector`, `matrix`, `complex`..., or `tuple` or `function`."""
     arrays: int = 0
 
     @property
     def rank(self) -> int:
-        """How many indices pick one number."""
+        """Count the indices that pick one number."""
         return self.arrays + self.base.endswith("vector") + 2 * self.base.endswith("matrix")
 
     @property
     def plain(self) -> bool:
-        """Made of integers or reals alone."""
+        """Say whether the type is made of integers or reals alone."""
         return self.base in ("int", "real", "vector", "row_vector", "matrix")
 
 
@@ -31,7 +33,7 @@ INT, REAL, VECTOR, MATRIX = Type("int"), Type("real"), Type("vector"), Type("mat
 
 @dataclass(frozen=True)
 class Place:
-    """Where a statement stands in the user's own files."""
+    """A place is where a statement stands in the user's files."""
 
     file: str
     line: int
@@ -40,22 +42,28 @@ class Place:
 
 @dataclass(frozen=True, eq=False)
 class Expr:
+    """Every expression has a type."""
+
     type: Type
 
 
 @dataclass(frozen=True, eq=False)
 class Literal(Expr):
+    """A literal is a number, kept as it was written."""
+
     text: str
 
 
 @dataclass(frozen=True, eq=False)
 class Name(Expr):
+    """A name refers to a variable or a function."""
+
     name: str
 
 
 @dataclass(frozen=True, eq=False)
 class Call(Expr):
-    """A function or an operator.
+    """A call applies a function or an operator.
 
     Operators go by their symbols, with `neg` for the unary minus, `?:`, `{}` and `[]` for array and row expressions,
     `()` for a tuple and `.1` for its first part. A density's name ends in `_lpdf` or `_lpmf`, never `_lupdf`.
@@ -69,12 +77,16 @@ class Call(Expr):
 
 @dataclass(frozen=True, eq=False)
 class Span:
+    """A span is the index `first:last`, where either end may be left out."""
+
     first: Expr | None
     last: Expr | None
 
 
 @dataclass(frozen=True, eq=False)
 class Index(Expr):
+    """This is `base[indices]`."""
+
     base: Expr
     indices: tuple[Expr | Span, ...]
 
@@ -88,15 +100,17 @@ def integer(value: int) -> Literal:
 
 @dataclass(frozen=True, eq=False)
 class Sized:
+    """A sized type also has an expression for the length of each dimension."""
+
     type: Type
     dims: tuple[Expr, ...] = ()
     parts: tuple[Sized, ...] = ()
-    """Of a tuple."""
+    """The parts of a tuple."""
 
 
 @dataclass(frozen=True, eq=False)
 class Statement:
-    pass
+    """Every statement derives from this class."""
 
 
 Body = tuple[Statement, ...]
@@ -104,6 +118,8 @@ Body = tuple[Statement, ...]
 
 @dataclass(frozen=True, eq=False)
 class Declare(Statement):
+    """A declaration gives a variable its type, its constraints and perhaps a first value."""
+
     place: Place
     name: str
     sized: Sized
@@ -117,6 +133,8 @@ class Declare(Statement):
 
 @dataclass(frozen=True, eq=False)
 class Assign(Statement):
+    """An assignment is `target = value`, or a form such as `+=`."""
+
     place: Place
     target: Expr
     value: Expr
@@ -126,7 +144,7 @@ class Assign(Statement):
 
 @dataclass(frozen=True, eq=False)
 class Increment(Statement):
-    """`target +=`, `jacobian +=` or `~`."""
+    """An increment is a `target +=`, `jacobian +=` or `~` statement."""
 
     place: Place
     value: Expr
@@ -135,18 +153,24 @@ class Increment(Statement):
 
 @dataclass(frozen=True, eq=False)
 class Invoke(Statement):
+    """This statement calls a function that returns nothing."""
+
     place: Place
     call: Call
 
 
 @dataclass(frozen=True, eq=False)
 class Return(Statement):
+    """This statement ends a function."""
+
     place: Place
     value: Expr | None
 
 
 @dataclass(frozen=True, eq=False)
 class Jump(Statement):
+    """A jump leaves a pass, a loop or the whole program."""
+
     place: Place
     keyword: str
     """`break`, `continue`, `reject` or `fatal_error`."""
@@ -154,11 +178,15 @@ class Jump(Statement):
 
 @dataclass(frozen=True, eq=False)
 class Block(Statement):
+    """A block is a run of statements in braces."""
+
     body: Body
 
 
 @dataclass(frozen=True, eq=False)
 class If(Statement):
+    """This is an `if` statement, with its `else` branch in `otherwise`."""
+
     condition: Expr
     body: Body
     otherwise: Body = ()
@@ -166,6 +194,8 @@ class If(Statement):
 
 @dataclass(frozen=True, eq=False)
 class For(Statement):
+    """This is `for (name in first:last)`."""
+
     name: str
     first: Expr
     last: Expr
@@ -174,6 +204,8 @@ class For(Statement):
 
 @dataclass(frozen=True, eq=False)
 class ForEach(Statement):
+    """This is `for (name in container)`."""
+
     name: str
     container: Expr
     body: Body
@@ -181,12 +213,16 @@ class ForEach(Statement):
 
 @dataclass(frozen=True, eq=False)
 class While(Statement):
+    """This is a `while` loop."""
+
     condition: Expr
     body: Body
 
 
 @dataclass(frozen=True, eq=False)
 class Function:
+    """A function is one that the user defines."""
+
     name: str
     arguments: tuple[tuple[str, Type], ...]
     body: Body
@@ -194,6 +230,8 @@ class Function:
 
 @dataclass(frozen=True, eq=False)
 class Program:
+    """A program holds the user's functions and the statements of each block."""
+
     functions: tuple[Function, ...] = ()
     blocks: dict[str, Body] = field(default_factory=dict)
     """By title, such as `transformed data`. Of `generated quantities` only the top-level declarations are read."""
@@ -217,6 +255,13 @@ def index_operands(indices: tuple[Expr | Span, ...]) -> Iterator[Expr]:
         yield from (end for end in ends if end is not None)
 
 
+def map_indices(change: Callable[[Expr], Expr], indices: tuple[Expr | Span, ...]) -> tuple[Expr | Span, ...]:
+    return tuple(
+        Span(at.first and change(at.first), at.last and change(at.last)) if isinstance(at, Span) else change(at)
+        for at in indices
+    )
+
+
 def subexpressions(expr: Expr) -> Iterator[Expr]:
     yield expr
     for operand in operands(expr):
@@ -224,13 +269,13 @@ def subexpressions(expr: Expr) -> Iterator[Expr]:
 
 
 def statements(body: Body) -> Iterator[Statement]:
-    """Every statement of a body, nested ones included."""
+    """Yield every statement of a body, nested ones included."""
     for statement in body:
         yield statement
         yield from statements(getattr(statement, "body", ()) + getattr(statement, "otherwise", ()))
 
 
 def expressions(statement: Statement) -> list[Expr]:
-    """The expressions that stand in the statement itself."""
+    """Return the expressions that stand in the statement itself."""
     sizes = statement.sized.dims if isinstance(statement, Declare) else ()
     return [*sizes, *(value for value in vars(statement).values() if isinstance(value, Expr))]

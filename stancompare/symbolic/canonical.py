@@ -1,4 +1,4 @@
-"""Stan's many ways to write one thing, restated in the few that the rest of the audit knows, and sizes of values."""
+"""Restate Stan's many ways to write one thing in the few that the audit knows, and work out the sizes of values."""
 
 from functools import reduce
 
@@ -15,10 +15,10 @@ _FILLED = {f"{word}_{kind}": value for word, value in (("zeros", 0), ("ones", 1)
 
 
 class Unknown(Exception):
-    """The audit cannot work out a value or a size."""
+    """A value or a size cannot be worked out. The text is a noun phrase, to end "The audit cannot follow ..."."""
 
     stored = False
-    """The compiled program's transformed data would tell."""
+    """Whether the compiled program's transformed data would supply the answer."""
 
 
 def whole(name: str, *args: s.Expr) -> s.Call:
@@ -26,13 +26,14 @@ def whole(name: str, *args: s.Expr) -> s.Call:
 
 
 def canonical(node: s.Call) -> s.Expr:
-    """`node`, whose operands are canonical already."""
+    """Restate a call whose operands are canonical already."""
     if node.user or not node.type.plain:
         return node
     kind, name = node.type, _RENAMED.get(node.name, node.name)
     if name in SIZE_FUNCTIONS:
         return _size(node)
-    return _selection(kind, name, node.args) or _arithmetic(kind, name, node.args) or s.Call(kind, name, node.args)
+    restated = (rule(kind, name, node.args) for rule in (_selection, _rearrangement, _arithmetic, _log_probability))
+    return next(filter(None, restated), s.Call(kind, name, node.args))
 
 
 def _size(node: s.Call) -> s.Expr:
@@ -69,6 +70,11 @@ def _selection(kind: s.Type, name: str, args: tuple[s.Expr, ...]) -> s.Expr | No
             return s.Index(kind, x, (run(i, n), j))
         case "sub_row", (x, i, j, n):
             return s.Index(kind, x, (i, run(j, n)))
+    return None
+
+
+def _rearrangement(kind: s.Type, name: str, args: tuple[s.Expr, ...]) -> s.Expr | None:
+    match name, args:
         case "rep_vector" | "rep_row_vector" | "rep_array", _:
             return s.Call(kind, "repeat", args)
         case "rep_matrix", (_, _, _):
@@ -134,6 +140,11 @@ def _arithmetic(kind: s.Type, name: str, args: tuple[s.Expr, ...]) -> s.Expr | N
             return total(call("+", call("log", weights), parts), "log_sum_exp")
         case "log_softmax", (x,) if kind.rank == 1:
             return call("-", x, total(x, "log_sum_exp"))
+    return None
+
+
+def _log_probability(kind: s.Type, name: str, args: tuple[s.Expr, ...]) -> s.Expr | None:
+    match name, args:
         case "normal_lcdf", (s.Call(name="neg", args=(limit,)), s.Call(name="neg", args=(mean,)), scale):
             # The way to write an upper tail that keeps its digits in Stan.
             return s.Call(kind, "normal_lccdf", (limit, mean, scale))
@@ -155,7 +166,7 @@ def as_matrix(kind: s.Type, dims: tuple[s.Expr, ...]) -> tuple[s.Expr, ...]:
 
 
 def sizes(expr: s.Expr) -> tuple[s.Expr, ...]:
-    """The length of each dimension of a value."""
+    """Return the length of each dimension of a value."""
     if not expr.type.rank:
         return ()
     match expr:
@@ -167,7 +178,7 @@ def sizes(expr: s.Expr) -> tuple[s.Expr, ...]:
             return indexed_sizes(sizes(expr.base), expr.indices)
         case s.Call(user=False):
             return _call_sizes(expr)
-    raise Unknown("a size")
+    raise Unknown("a value whose size is known only when the program runs")
 
 
 def indexed_sizes(dims: tuple[s.Expr, ...], indices: tuple[s.Expr | s.Span, ...]) -> tuple[s.Expr, ...]:
@@ -216,4 +227,4 @@ def _call_sizes(expr: s.Call) -> tuple[s.Expr, ...]:
             return sizes(args[0]) * 2
         case "diagonal":
             return (whole("fmin", *sizes(args[0])),)
-    raise Unknown(f"the size of `{expr.name}`")
+    raise Unknown(f"the size of the result of `{expr.name}`")

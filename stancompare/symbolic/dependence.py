@@ -1,4 +1,4 @@
-"""Which cells each element of a value depends on, without evaluating it."""
+"""Find which cells each element of a value depends on, without evaluating it."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -32,14 +32,14 @@ Ranks = Mapping[Variable, Array]
 
 
 def latest(view: View, ranks: Ranks) -> Array:
-    """For each row, the highest rank among the cells that it may depend on, or `NONE`. It errs only upwards."""
+    """Return for each row the highest rank of a cell that it may depend on, or `NONE`. Errors are only upwards."""
     return _Reach(ranks).of(view)
 
 
 def ids(env: Environment, variables: frozenset[Variable], *, backwards: bool = False) -> Ranks:
     end = env.cell_count
     forwards = {variable: env.offsets[variable] + np.arange(env.size(variable), dtype=float) for variable in variables}
-    return {variable: end - own for variable, own in forwards.items()} if backwards else forwards
+    return {variable: end - cell_ids for variable, cell_ids in forwards.items()} if backwards else forwards
 
 
 def parameters_of(view: View) -> frozenset[Variable]:
@@ -47,12 +47,12 @@ def parameters_of(view: View) -> frozenset[Variable]:
 
 
 def varying(view: View) -> Array:
-    """For each row, whether a parameter enters."""
+    """Say for each row whether a parameter enters."""
     return latest(view, ids(view.env, parameters_of(view))) >= 0
 
 
 def only_parameter(view: View) -> Array:
-    """For each row, the id of the one parameter cell that enters: -1 for none, -2 for several."""
+    """Return for each row the id of the one parameter cell that enters: -1 for none, -2 for several."""
     env, parameters = view.env, parameters_of(view)
     highest = latest(view, ids(env, parameters))
     lowest = env.cell_count - latest(view, ids(env, parameters, backwards=True))
@@ -61,6 +61,8 @@ def only_parameter(view: View) -> Array:
 
 @dataclass(frozen=True)
 class _Reach:
+    """This walks back from a view to the cells that it reads. Each method returns the highest rank for each row."""
+
     ranks: Ranks
     settled: frozenset[Loop] = frozenset()
     """Loops whose carried values the caller accounts for."""
@@ -82,9 +84,8 @@ class _Reach:
                 if self.matters(source.expr):
                     out[rows] = self.computed(source)
         except Unknown:
-            out[:] = max(
-                self.ranks[variable].max(initial=NONE) for variable in reads(view.expr) if variable in self.ranks
-            )
+            ranked = reads(view.expr).intersection(self.ranks)
+            out[:] = max(self.ranks[variable].max(initial=NONE) for variable in ranked)
         return out
 
     def sliced(self, view: View) -> Array:
@@ -96,9 +97,9 @@ class _Reach:
         return _highest(self.of(elements), rows, few.n)[which]
 
     def operands(self, view: View) -> Array:
-        """Of a value that may depend on every element of its operands."""
+        """Rank a value that may depend on every element of its operands."""
         if not isinstance(view.expr, s.Call | s.Index):
-            raise Unknown("a value set in a loop")
+            raise Unknown("a value that one pass of a loop hands to the next")
         few, which = view.distinct(at=False)
         parts = [self.of(few.of(part)) for part in sources(view.expr) + selectors(view.expr)]
         return np.max(parts, axis=0)[which]
@@ -134,32 +135,29 @@ class _Reach:
             few, which = view.distinct(at=False)
             return self.written(few, update.write)[which]
         rows, values = writes(view, certain)
-        found = [
-            self.of(values),
-            *(self.of(values.of(frame.condition)) for frame in doubtful if isinstance(frame, Guard)),
-        ]
-        return _highest(np.max(found, axis=0), rows, view.n)
+        conditions = [values.of(frame.condition) for frame in doubtful if isinstance(frame, Guard)]
+        return _highest(np.max([self.of(part) for part in (values, *conditions)], axis=0), rows, view.n)
 
     def doubtful(self, frame: Loop | Guard) -> bool:
         return isinstance(frame, Guard) and (self.matters(frame.condition) or varies(frame.condition))
 
     def written(self, view: View, write: Write) -> Array:
-        """Of everything that a write reads, in all its passes."""
+        """Rank everything that a write reads, in all its passes."""
         rows, inner = view.of(s.integer(0)).enter(tuple(frame for frame in write.scope if not self.doubtful(frame)))
         parts = selectors(Update(s.REAL, (), write.value, write))
         return _highest(np.max([self.of(inner.of(part)) for part in (write.value, *parts)], axis=0), rows, view.n)
 
     def carried(self, view: View, expr: Carried) -> Array:
-        """At most what the loop started with, and whatever its earlier passes read."""
+        """Rank what the loop started with, and whatever its earlier passes read."""
         related = [node for node in walk([expr]) if isinstance(node, Carried) and node.loop is expr.loop]
-        runs, passes, first, own = earlier_passes(view, expr)
+        runs, passes, first, current = earlier_passes(view, expr)
         inner = replace(self, settled=self.settled | {expr.loop})
         read = np.max([inner.written(passes, write) for node in related for write in node.writes], axis=0)
         # Lifting each run above the last lets one running maximum serve them all.
         lift = runs * (read.max() + 2)
         so_far = np.maximum.accumulate(read + lift) - lift
         entries = [self.of(view.of(node.entry)) for node in related]
-        return np.max([np.where(own > first, so_far[own - 1], NONE), *entries], axis=0)
+        return np.max([np.where(current > first, so_far[current - 1], NONE), *entries], axis=0)
 
 
 def _highest(values: Array, rows: Array, n: int) -> Array:

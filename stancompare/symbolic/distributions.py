@@ -1,4 +1,4 @@
-"""The one table of distributions. A new one is a new row.
+"""This is the table of the distributions that the audit knows, with one row for each.
 
 Each is normalised over its support for all valid arguments. `wiener` is absent because it is not.
 """
@@ -20,13 +20,15 @@ _RANKS = {"vector": 1, "simplex": 1, "ordered": 1, "positives": 1, "matrix": 2, 
 
 @dataclass(frozen=True)
 class Argument:
-    """Stands for the value of an argument, counted from 0 after the variate."""
+    """This stands for the value of an argument, counted from 0 after the variate."""
 
     position: int
 
 
 @dataclass(frozen=True)
 class Rule:
+    """A rule says what is known of one family of distributions."""
+
     arguments: str
     """What each must be: `real`, `positive`, `probability`, or one of the kinds of container in `_RANKS`."""
     law: Callable[..., Any] | None = None
@@ -43,14 +45,8 @@ class Rule:
 
     @property
     def ranks(self) -> tuple[int, ...]:
-        """Of the variate and of each argument, in one unvectorised call."""
-        variate = (
-            0
-            if self.variate in ("real", "count", "angle")
-            else 1
-            if self.variate in ("vector", "counts", "simplex")
-            else 2
-        )
+        """Return the number of dimensions of the variate and of each argument, in one unvectorised call."""
+        variate = {"real": 0, "count": 0, "angle": 0, "vector": 1, "counts": 1, "simplex": 1}.get(self.variate, 2)
         return (variate, *(_RANKS.get(kind, 0) for kind in self.arguments.split()))
 
 
@@ -60,7 +56,7 @@ def _law(name: str, *shapes: Any, loc: Any = 0, scale: Any = None) -> Any:
 
 
 def _whole(values: Any) -> Any:
-    """NumPy draws only from sizes that are typed as integers."""
+    """Convert to integers, since NumPy draws only from sizes that are typed as such."""
     return np.asarray(values).astype(np.int64)
 
 
@@ -148,13 +144,8 @@ RULES = {
 # fmt: on
 
 WITHOUT_TAILS = {
-    "loglogistic",
-    "bernoulli_logit",
-    "binomial_logit",
-    "hypergeometric",
-    "neg_binomial_2_log",
-    "poisson_log",
-}
+    "loglogistic", "bernoulli_logit", "binomial_logit", "hypergeometric", "neg_binomial_2_log", "poisson_log",
+}  # fmt: skip
 """The laws for which Stan has no `lcdf` and `lccdf`, and so no `T[,]`."""
 ERRATIC_TAILS = {"uniform", "exp_mod_normal"}
 """Stan's tails of these can be wrong at any probability. The others lose only their digits, far out."""
@@ -164,22 +155,28 @@ ERRATIC_DENSITIES = {"exp_mod_normal"}
 
 @dataclass(frozen=True)
 class Use:
-    """A call of one of the table's distributions."""
+    """A use is a call of one of the table's distributions."""
 
     family: str
     function: str
     """`density`, `lcdf`, `lccdf` or `cdf`."""
     call: s.Call
     limits: tuple[s.Expr, ...] = ()
-    """Of `T[,]`."""
+    """The lower and upper limits of `T[,]`, if the call is truncated."""
 
     @property
     def rule(self) -> Rule:
         return RULES[self.family]
 
     @property
+    def support(self) -> list[s.Expr]:
+        """Return the lower and the upper end of the support as expressions, before any `T[,]`."""
+        args, ends = self.call.args, self.rule.support
+        return [args[1 + end.position] if isinstance(end, Argument) else s.Literal(s.REAL, str(end)) for end in ends]
+
+    @property
     def vectorised(self) -> list[bool]:
-        """For the variate and each argument, whether the call runs along its first index."""
+        """Say, for the variate and each argument, whether the call runs along its first index."""
         return [arg.type.rank > rank for arg, rank in zip(self.call.args, self.rule.ranks, strict=True)]
 
 
@@ -198,7 +195,7 @@ def recognise(expr: s.Expr) -> Use | None:
 
 
 def log_probability(law: Any, low: Any, high: Any) -> Any:
-    """log P(low < X <= high), from whichever tail keeps its digits."""
+    """Return log P(low < X <= high), from whichever tail keeps its digits."""
     with np.errstate(all="ignore"):
         upper = law.sf(low) < 0.5
         outer = np.where(upper, law.logsf(low), law.logcdf(high))

@@ -1,4 +1,4 @@
-"""The numbers in a view: arithmetic on literals and data, and on trial values of the parameters."""
+"""Compute the numbers in a view, from literals, data and the values that an environment gives to the parameters."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -41,7 +41,7 @@ def new_env(variables: list[Variable], data: Mapping[str, Array], stored: Mappin
 
 @dataclass(frozen=True)
 class Applied:
-    """Calls of a distribution, one row for each element of a vectorised call."""
+    """This holds calls of a distribution, with one row for each element of a vectorised call."""
 
     use: Use
     view: View
@@ -76,21 +76,21 @@ class Applied:
         return self.use.rule.law(*(argument.values() for argument in self.arguments))
 
     def window(self) -> tuple[Array, Array]:
-        """The (low, high] that `T[,]` leaves."""
+        """Return the (low, high] that `T[,]` leaves."""
         low, high = [limit.values() for limit in self.limits] or [np.full((self.view.n, 1), np.nan)] * 2
         return np.where(np.isnan(low), -INF, low - self.use.rule.discrete), np.where(np.isnan(high), INF, high)
 
     def support(self) -> tuple[Array, Array]:
-        low, high = (
-            self.arguments[end.position].values()
-            if isinstance(end, Argument)
-            else np.full((self.view.n, 1), float(end))
-            for end in self.use.rule.support
-        )
-        return low, high
+        def bound(end: float | Argument) -> Array:
+            if isinstance(end, Argument):
+                return self.arguments[end.position].values()
+            return np.full((self.view.n, 1), float(end))
+
+        low, high = self.use.rule.support
+        return bound(low), bound(high)
 
     def log_probability(self, low: Array | float, high: Array | float) -> Array:
-        """Of (low, high], after any `T[,]`."""
+        """Return the log probability of (low, high], after any `T[,]`."""
         law, (first, last) = self.law(), self.window()
         kept = log_probability(law, first, last) if self.limits else 0
         return log_probability(law, np.maximum(low, first), np.minimum(high, last)) - kept
@@ -108,7 +108,7 @@ class Applied:
 
 
 def apply(use: Use, view: View) -> tuple[Array, Applied]:
-    """The elements of each row's call, and the row that each came from."""
+    """Return the elements of each row's call, and the row that each came from."""
     along = [arg for arg, vectorised in zip(use.call.args, use.vectorised, strict=True) if vectorised]
     rows, element = spread(view.integers(sizes(along[0])[0]) if along else np.ones(view.n, int))
     return rows, Applied(use, view.take(rows), element)
@@ -168,11 +168,13 @@ def _computed(view: View) -> Array:
         case s.Call(user=False):
             few, which = view.distinct()
             return _called(few, expr)[which]
-    raise Unknown(f"`{expr.name}`" if isinstance(expr, s.Call | Variable) else "a value set in a loop")
+        case s.Call() | Variable():
+            raise Unknown(f"the value of `{expr.name}`")
+    raise Unknown("a loop whose length is not known beforehand, or a value that is unset or is overwritten in a loop")
 
 
 def positions(view: View) -> Array:
-    """Of the cells in a view of a variable."""
+    """Return the position of each cell in a view of a variable: (n,)."""
     assert isinstance(view.expr, Variable)
     return _flat(view, view.env.shapes[view.expr])
 
@@ -218,11 +220,11 @@ def _called(view: View, expr: s.Call) -> Array:
         case "*":
             rows, left, right = products(view, expr)
             return totals(left.values() * right.values(), rows, view.n)
-    raise Unknown(f"`{expr.name}`")
+    raise Unknown(f"the function `{expr.name}`")
 
 
 def products(view: View, expr: s.Call) -> tuple[Array, View, View]:
-    """The pairs of elements whose products add up to each element of a matrix product."""
+    """Return the pairs of elements whose products add up to each element of a matrix product."""
     left, right = expr.args
     rows, k = spread(view.integers(as_matrix(left.type, sizes(left))[1]))
     view = view.take(rows)
@@ -248,7 +250,7 @@ def _reduced(name: str, container: View) -> Array:
 
 
 def earlier_passes(view: View, carried: Carried) -> tuple[Array, View, Array, Array]:
-    """All passes of a carried value's loop: each one's run and its view, then each row's first and own pass."""
+    """List a carried value's passes: the run of each, their view, and each row's first and current pass."""
     outer, run = view.distinct(carried.around - {carried.loop}, at=False)
     runs, passes = outer.of(s.integer(0)).enter((carried.loop,))
     first = np.searchsorted(runs, run)
@@ -256,17 +258,17 @@ def earlier_passes(view: View, carried: Carried) -> tuple[Array, View, Array, Ar
 
 
 def _running_total(view: View, expr: Carried) -> Array:
-    """A counter such as `position += size[k]`. Any other recurrence is left to the compiled program."""
+    """Evaluate a counter such as `position += size[k]`. Any other recurrence is left to the compiled program."""
     written = [part for write in expr.writes for part in (write.value, *scope_operands(write.scope))]
     if expr.type.rank or not all(write.adds for write in expr.writes) or expr in walk(written):
-        raise Unknown("a value set in a loop")
-    _, passes, first, own = earlier_passes(view, expr)
+        raise Unknown("a value that one pass of a loop hands to the next")
+    _, passes, first, current = earlier_passes(view, expr)
     added = np.zeros((passes.n, 1))
     for write in expr.writes:
         rows, inner = passes.enter(write.scope)
         added = added + totals(inner.of(write.value).values(), rows, passes.n)
     before = np.cumsum(added, axis=0) - added
-    return view.of(expr.entry).values() + before[own] - before[first]
+    return view.of(expr.entry).values() + before[current] - before[first]
 
 
 def _piecewise(expr: s.Expr) -> bool:
@@ -274,7 +276,7 @@ def _piecewise(expr: s.Expr) -> bool:
 
 
 def _smoothed(view: View) -> Array:
-    """A stand-in for a function with steps or corners, of which trial points may all fall on one piece."""
+    """Stand in for a function with steps or corners, since the trial points may all fall on one of its pieces."""
     operands = [
         _reduced("sum", view.of(arg)) if reduction(view.expr) else view.operand(arg).values()
         for arg in s.operands(view.expr)
@@ -283,18 +285,12 @@ def _smoothed(view: View) -> Array:
 
 
 def _guessed(view: View) -> Array:
-    """Numbers between 0.1 and 0.9 that are the same for the same element of the same node, and otherwise unrelated."""
+    """Make up numbers from 0.1 to 0.9 that are equal for the same element of a node, and otherwise unrelated."""
     loops, width = free_loops(view.expr), view.env.width_of(view.expr)
     serial = vars(view.expr).setdefault("_serial", next(_SERIALS))
     state = np.full((view.n, width), 7919 * serial, np.uint64)
-    counters = sorted(
-        ((id(loop), values) for loop, values in view.counters.items() if loop in loops), key=lambda pair: pair[0]
-    )
-    for column in (
-        *(index[:, None] for index in view.at),
-        *(values[:, None] for _, values in counters),
-        np.arange(width),
-    ):
+    counters = [view.counters[loop] for loop in sorted(loops.intersection(view.counters), key=id)]
+    for column in (*(index[:, None] for index in (*view.at, *counters)), np.arange(width)):
         state = (state ^ (state >> np.uint64(29))) * np.uint64(0x9E3779B97F4A7C15) + column.astype(np.uint64)
     state = (state ^ (state >> np.uint64(29))) * np.uint64(0x9E3779B97F4A7C15)
     return 0.1 + 0.8 * (state >> np.uint64(11)) / 2.0**53

@@ -1,4 +1,4 @@
-"""What the audit knows of Stan's plain functions. Any function not named here is opaque to it."""
+"""These tables hold what the audit knows of Stan's plain functions. Any other function is opaque to it."""
 
 import math
 from collections.abc import Callable
@@ -15,6 +15,8 @@ INF = math.inf
 
 @dataclass(frozen=True)
 class Unary:
+    """This describes a function of one number."""
+
     apply: Callable[[Array], Array]
     domain: tuple[float, float] = (-INF, INF)
     image: tuple[float, float] | None = None
@@ -104,7 +106,7 @@ CONSTANTS = {
 }  # fmt: skip
 
 REDUCTIONS = ("sum", "prod", "min", "max", "log_sum_exp", "variance")
-"""Of one container to one number."""
+"""Each of these reduces one container to one number."""
 
 STEPS = {"?:", "!", "step", "int_step", "floor", "ceil", "round", "trunc", "%", *COMPARISONS}
 CORNERS = {"abs", "fmin", "fmax", "min", "max"}

@@ -1,4 +1,4 @@
-"""Values traced back to data and parameters, and what can be said of one without evaluating it.
+"""Define the nodes of a traced value, and what can be said of one without evaluating it.
 
 A traced value is a graph of the syntax tree's own literals, calls and indexing, and of the nodes here. A loop is
 one node however often it runs.
@@ -14,12 +14,16 @@ from stancompare.language import syntax as s
 
 @dataclass(frozen=True, eq=False)
 class Loop:
+    """A loop makes one pass for each integer from `first` to `last`."""
+
     first: s.Expr
     last: s.Expr
 
 
 @dataclass(frozen=True, eq=False)
 class Guard:
+    """A guard is one branch of an `if`: the one in which `condition` is true if `holds`, and otherwise the other."""
+
     condition: s.Expr
     holds: bool = True
 
@@ -29,7 +33,7 @@ Scope = tuple[Loop | Guard, ...]
 
 @dataclass(frozen=True, eq=False)
 class Variable(s.Expr):
-    """A variable of the data or parameters block. Its cells are its numbers, counted with the last index fastest."""
+    """A variable of the data or parameters block has cells, which are counted with the last index fastest."""
 
     declared: s.Declare
     parameter: bool
@@ -41,12 +45,14 @@ class Variable(s.Expr):
 
 @dataclass(frozen=True, eq=False)
 class Counter(s.Expr):
+    """A counter is the variable of a `for` loop."""
+
     loop: Loop
 
 
 @dataclass(frozen=True, eq=False)
 class Local(s.Expr):
-    """What an assigned variable holds at one point of the program."""
+    """A local is the value that an assigned variable holds at one point of the program."""
 
     declared: s.Declare
     value: s.Expr
@@ -56,12 +62,12 @@ class Local(s.Expr):
 
 @dataclass(frozen=True, eq=False)
 class Unset(s.Expr):
-    pass
+    """This is the value of a variable that has been declared and not yet assigned."""
 
 
 @dataclass(frozen=True, eq=False)
 class Write:
-    """`x[indices] = value`, or `+=`, for every pass through `scope`."""
+    """A write does `x[indices] = value`, or `+=`, in every pass through `scope`."""
 
     scope: Scope
     indices: tuple[s.Expr | s.Span, ...]
@@ -71,6 +77,8 @@ class Write:
 
 @dataclass(frozen=True, eq=False)
 class Update(s.Expr):
+    """An update is the value `base` after one write to it."""
+
     dims: tuple[s.Expr, ...]
     base: s.Expr
     write: Write
@@ -80,7 +88,7 @@ class Update(s.Expr):
 
 @dataclass(frozen=True, eq=False)
 class Carried(s.Expr):
-    """What a variable holds at the start of a pass through `loop`, which earlier passes have changed."""
+    """A carried value is what a variable holds at the start of a pass through `loop`, after the earlier passes."""
 
     dims: tuple[s.Expr, ...]
     entry: s.Expr
@@ -91,25 +99,27 @@ class Carried(s.Expr):
 
 @dataclass(frozen=True, eq=False)
 class Unfollowed(s.Expr):
-    """The number of passes through a `while` loop, or through one with a `break`."""
+    """This stands for the unknown number of passes through a `while` loop, or through a loop with a `break`."""
 
     causes: list[s.Expr] = field(default_factory=list)
 
 
 @dataclass(frozen=True, eq=False)
 class Origin:
-    """Where the flat program computes a call, so that the rewriter can record its value."""
+    """An origin says where the flat program computes a call, so that the rewriter can record its value."""
 
     statement: s.Statement
     written: s.Call
     scope: Scope
     place: s.Place
     variate: s.Expr | None
-    """Of the user's own density function that it stands in."""
+    """The first argument of the user-defined density function that the call stands in, if any."""
 
 
 @dataclass(frozen=True, eq=False)
 class Traced(s.Call):
+    """A traced call remembers its origin."""
+
     origin: Origin | None = None
 
 
@@ -117,7 +127,7 @@ SIZE_FUNCTIONS = ("size", "num_elements", "rows", "cols")
 
 
 def call(name: str, *args: s.Expr, kind: s.Type | None = None) -> s.Call:
-    """A call that works element by element, unless `kind` gives its type."""
+    """Build a call that works element by element, unless `kind` gives its type."""
     widest = max((arg.type for arg in args), key=lambda type_: type_.rank)
     return s.Call(kind or (widest if widest.rank else s.REAL), name, args)
 
@@ -132,7 +142,7 @@ def write_selectors(write: Write) -> tuple[s.Expr, ...]:
 
 
 def selectors(expr: s.Expr) -> tuple[s.Expr, ...]:
-    """The operands that choose among values: indices, conditions and the limits of loops."""
+    """Return the operands that choose among values: indices, conditions and the limits of loops."""
     match expr:
         case s.Index():
             return tuple(s.index_operands(expr.indices))
@@ -148,7 +158,7 @@ def selectors(expr: s.Expr) -> tuple[s.Expr, ...]:
 
 
 def sources(expr: s.Expr) -> tuple[s.Expr, ...]:
-    """The operands whose values flow into this one."""
+    """Return the operands whose values flow into this one."""
     match expr:
         case s.Index():
             return (expr.base,)
@@ -170,7 +180,7 @@ def sources(expr: s.Expr) -> tuple[s.Expr, ...]:
 def walk(
     roots: Iterable[s.Expr], *, through_selectors: bool = True, seen: set[s.Expr] | None = None
 ) -> Iterator[s.Expr]:
-    """Every node that the roots rest on, once. Those in `seen` are passed over, and the rest are added to it."""
+    """Yield once each node that the roots rest on. Skip those in `seen`, and add the others to it."""
     pending, seen = list(roots), set() if seen is None else seen
     while pending:
         node = pending.pop()
@@ -181,7 +191,7 @@ def walk(
 
 
 def reads(expr: s.Expr) -> frozenset[Variable]:
-    """The data and parameters that a value may depend on."""
+    """Return the data and parameters that a value may depend on."""
     # The answer is kept on the node, since the same subgraph is asked about many times.
     facts = vars(expr)
     if "_reads" not in facts:
@@ -193,17 +203,17 @@ def reads(expr: s.Expr) -> frozenset[Variable]:
 
 
 def varies(expr: s.Expr) -> bool:
-    """Whether a value may depend on a parameter."""
+    """Say whether a value may depend on a parameter."""
     return any(variable.parameter for variable in reads(expr))
 
 
 def calls_of(expr: s.Expr, names: set[str]) -> list[s.Call]:
-    """The calls of these functions that a parameter enters."""
+    """Return the calls of these functions that a parameter enters."""
     return [node for node in walk([expr]) if isinstance(node, s.Call) and node.name in names and varies(node)]
 
 
 def carries(expr: s.Expr) -> frozenset[Variable]:
-    """The variables whose values flow into a value, leaving out those that only select."""
+    """Return the variables whose values flow into a value, leaving out those that only select."""
     return frozenset(node for node in walk([expr], through_selectors=False) if isinstance(node, Variable))
 
 
@@ -212,7 +222,7 @@ def selected_by(expr: s.Expr) -> frozenset[Variable]:
 
 
 def free_loops(expr: s.Expr) -> frozenset[Loop]:
-    """The loops from one pass of which to the next the value may change."""
+    """Return the loops from one pass of which to the next the value may change."""
     facts = vars(expr)
     if "_loops" not in facts:
         match expr:

@@ -1,4 +1,4 @@
-"""The range and the kind of a value over the whole prior, by interval arithmetic on whole variables."""
+"""Find the range and the kind of a value over the whole prior, by interval arithmetic on whole variables."""
 
 from dataclasses import dataclass, field, replace
 
@@ -27,24 +27,12 @@ LINE, EMPTY, POSITIVE, UNIT = (-INF, INF), (INF, -INF), (0.0, INF), (0.0, 1.0)
 
 COPIES = {"?:", "{}", "[]", "'", "flat", "reverse", "diagonal", "append", "fmin", "fmax", "min", "max"}
 GP_COVARIANCES = {
-    "gp_exp_quad_cov",
-    "gp_exponential_cov",
-    "gp_matern32_cov",
-    "gp_matern52_cov",
-    "gp_periodic_cov",
-    "gp_dot_prod_cov",
-}
+    "gp_exp_quad_cov", "gp_exponential_cov", "gp_matern32_cov", "gp_matern52_cov", "gp_periodic_cov", "gp_dot_prod_cov",
+}  # fmt: skip
 SQUARES = {"multiply_lower_tri_self_transpose", "tcrossprod", "crossprod"}
 _POSITIVE_FUNCTIONS = {
-    "variance",
-    "norm1",
-    "norm2",
-    "hypot",
-    "distance",
-    "squared_distance",
-    "rows_dot_self",
-    "columns_dot_self",
-}
+    "variance", "norm1", "norm2", "hypot", "distance", "squared_distance", "rows_dot_self", "columns_dot_self",
+}  # fmt: skip
 _CONSTRAINED = {
     **dict.fromkeys(("simplex", "row_stochastic_matrix", "column_stochastic_matrix"), UNIT),
     **dict.fromkeys(("unit_vector", "corr_matrix", "cholesky_factor_corr"), (-1.0, 1.0)),
@@ -58,9 +46,11 @@ _KINDS = {
 
 @dataclass
 class Ranges:
+    """This bounds expressions over the whole prior, and remembers the bounds that it has worked out."""
+
     env: Environment
     supports: dict[Variable, Range]
-    """Of the priors, where they are narrower than the whole line."""
+    """The supports of the priors, where they are narrower than the whole line."""
     known: dict[s.Expr, Range] = field(default_factory=dict)
 
     def inside(self, expr: s.Expr, outer: Range) -> bool:
@@ -68,7 +58,7 @@ class Ranges:
         return low >= outer[0] and high <= outer[1]
 
     def in_order(self, low: s.Expr, high: s.Expr) -> bool:
-        """Whether the first is never above the second."""
+        """Say whether the first is never above the second."""
         first, second = unwrapped(low), unwrapped(high)
         declared = (isinstance(second, Variable) and second.declared.lower is first) or (
             isinstance(first, Variable) and first.declared.upper is second
@@ -116,13 +106,9 @@ class Ranges:
     def called(self, expr: s.Call) -> Range:
         name, args = expr.name, expr.args
         if use := recognise(expr):
-            return (
-                UNIT
-                if use.function == "cdf"
-                else LINE
-                if use.function == "density" and not use.rule.discrete
-                else (-INF, 0)
-            )
+            if use.function == "cdf":
+                return UNIT
+            return LINE if use.function == "density" and not use.rule.discrete else (-INF, 0)
         if name in UNARY and len(args) == 1:
             rule, (low, high) = UNARY[name], self.of(args[0])
             if name == "square" or (name == "inv" and low >= 0):
@@ -138,6 +124,9 @@ class Ranges:
             return POSITIVE
         if name in (*COMPARISONS, "&&", "||", "softmax"):
             return UNIT
+        return self.arithmetic(name, args)
+
+    def arithmetic(self, name: str, args: tuple[s.Expr, ...]) -> Range:
         match name, [self.of(arg) for arg in args if arg.type.plain]:
             case "repeat", [first, *_]:
                 return first
@@ -160,7 +149,7 @@ class Ranges:
         return LINE
 
     def is_a(self, expr: s.Expr, kind: str) -> bool:
-        """Whether a value is always a `simplex`, `ordered`, a `covariance` matrix or a `cholesky` factor."""
+        """Say whether a value is always a `simplex`, `ordered`, a `covariance` matrix or a `cholesky` factor."""
         if not varies(expr):
             return True
         match expr:
@@ -182,9 +171,8 @@ class Ranges:
     def makes(self, expr: s.Call, kind: str) -> bool:
         args = expr.args
         if expr.name == ".*" and kind != "simplex":
-            return any(
-                not a.type.rank and self.inside(a, POSITIVE) and self.is_a(b, kind) for a, b in (args, args[::-1])
-            )
+            orders = args, args[::-1]
+            return any(not a.type.rank and self.inside(a, POSITIVE) and self.is_a(b, kind) for a, b in orders)
         match kind, expr.name:
             case "simplex", "softmax":
                 return True
@@ -208,7 +196,7 @@ class Ranges:
 
 
 def sign(view: View) -> int:
-    """1 or -1 if the declarations keep a value on that side of 0, and otherwise 0."""
+    """Return 1 or -1 if the declarations keep a value on that side of 0, and otherwise 0."""
     low, high = Ranges(view.env, {}).of(view.expr)
     return 1 if low >= 0 else -1 if high <= 0 else 0
 
@@ -227,5 +215,5 @@ def _times(a: Range, b: Range) -> Range:
 
 
 def _summed(a: Range) -> Range:
-    """Of any number of such values."""
+    """Return the range of a sum of any number of values in this range."""
     return 0 if a[0] >= 0 else -INF, 0 if a[1] <= 0 else INF

@@ -1,4 +1,4 @@
-"""Variables and their cells, as messages name them."""
+"""Name variables and their cells in messages."""
 
 from collections.abc import Iterable
 
@@ -20,10 +20,12 @@ def cell_name(env: Environment, variable: Variable, position: int) -> str:
 
 
 def cell_names(env: Environment, ids: Array) -> str:
-    """Whole variables by their names, and parts of one by their first few cells."""
+    """Name whole variables by their names, and a part of one by its first three cells."""
     names = []
-    for variable, own in env.variable_of(ids):
-        positions = np.unique(ids[own]) - env.offsets[variable]
-        few = [cell_name(env, variable, position) for position in positions[:3]]
-        names += [variable.name] if len(positions) == env.size(variable) else few + ["..."] * (len(positions) > 3)
+    for variable, mask in env.variable_of(ids):
+        positions = np.unique(ids[mask]) - env.offsets[variable]
+        if len(positions) == env.size(variable):
+            names.append(variable.name)
+        else:
+            names += [cell_name(env, variable, at) if rank < 3 else "..." for rank, at in enumerate(positions[:4])]
     return listed(names).replace("`...`", "more")

@@ -29,7 +29,7 @@ class Dependency:
 
 
 def circular(env: Environment, ids: Array, needs: list[Dependency]) -> Dependency | None:
-    """A need that no order of the cells with these ids meets, if there is one."""
+    """Return a dependency that no order of the cells with these ids meets, if there is one."""
     variables = [variable for variable, _ in env.variable_of(ids)]
     after: dict[Variable, set[Variable]] = {variable: set() for variable in variables}
     for need in needs:
@@ -40,7 +40,9 @@ def circular(env: Environment, ids: Array, needs: list[Dependency]) -> Dependenc
         for variable in variables:
             if via in after[variable]:
                 after[variable] |= after[via]
-    rings = {tuple(other for other in variables if other in after[one] and one in after[other]) for one in variables}
+    rings = {
+        tuple(other for other in variables if other in after[member] and member in after[other]) for member in variables
+    }
     for ring in sorted(filter(None, rings), key=lambda ring: env.offsets[ring[0]]):
         unmet = []
         for ranks in _orders(env, ring, ids):
@@ -53,20 +55,20 @@ def circular(env: Environment, ids: Array, needs: list[Dependency]) -> Dependenc
 
 
 def _unmet(env: Environment, need: Dependency, ranks: Ranks) -> bool:
-    for variable, own in env.variable_of(need.ids):
+    for variable, mask in env.variable_of(need.ids):
         if variable in ranks:
-            rank = ranks[variable][need.ids[own] - env.offsets[variable]]
+            rank = ranks[variable][need.ids[mask] - env.offsets[variable]]
             others = {other: values for other, values in ranks.items() if other is not need.apart_from}
-            if (latest(need.view.take(np.flatnonzero(own)), others) >= rank).any():
+            if (latest(need.view.take(np.flatnonzero(mask)), others) >= rank).any():
                 return True
     return False
 
 
 def _orders(env: Environment, ring: tuple[Variable, ...], ids: Array) -> Iterator[Ranks]:
-    """The orders in which people write recursions: along the first or the last index, either way, or as listed."""
-    own = {variable: env.offsets[variable] + np.arange(env.size(variable)) for variable in ring}
-    ends = np.cumsum([len(cells) for cells in own.values()])[:-1]
-    every = np.concatenate(list(own.values()))
+    """Yield the usual orders of a recursion: along the first or the last index, either way, or as listed."""
+    cells_of = {variable: env.offsets[variable] + np.arange(env.size(variable)) for variable in ring}
+    ends = np.cumsum([len(cells) for cells in cells_of.values()])[:-1]
+    every = np.concatenate(list(cells_of.values()))
 
     def ranked(*columns: Array) -> Ranks:
         rank = np.argsort(np.lexsort(columns[::-1])).astype(float)
@@ -75,7 +77,9 @@ def _orders(env: Environment, ring: tuple[Variable, ...], ids: Array) -> Iterato
     for axis in (0, -1):
         index = np.concatenate([np.indices(env.shapes[variable] or (1,))[axis].ravel() for variable in ring])
         for turn in islice(permutations(range(len(ring))), 6):
-            within = np.concatenate([np.full(len(cells), at) for at, cells in zip(turn, own.values(), strict=True)])
+            within = np.concatenate(
+                [np.full(len(cells), at) for at, cells in zip(turn, cells_of.values(), strict=True)]
+            )
             yield ranked(index, within, every)
             yield ranked(-index, within, every)
     listed = np.zeros(every.max() + 1)

@@ -1,4 +1,4 @@
-"""Arbitrary valid values of the parameters, at which to test that two expressions are the same function.
+"""Make trial points: arbitrary valid values of the parameters, at which to compare two expressions.
 
 Two different analytic functions agree at a random point with probability 0. The points come in several sizes, since
 a large covariate can saturate a function at one size and hide a difference.
@@ -21,9 +21,8 @@ def random_env(env: Environment, parameters: list[Variable], sizes: Array = SIZE
     env = env.at(values, len(sizes), guess=True)
     for variable in parameters:
         # By name, so that a parameter has the same values in every program.
-        free = (
-            np.random.default_rng(list(variable.name.encode())).normal(size=(*env.shapes[variable], len(sizes))) * sizes
-        )
+        rng = np.random.default_rng(list(variable.name.encode()))
+        free = rng.normal(size=(*env.shapes[variable], len(sizes))) * sizes
         match variable.declared.constraint:
             case "simplex" | "row_stochastic_matrix":
                 free = softmax(free, axis=-2)
@@ -40,7 +39,7 @@ def random_env(env: Environment, parameters: list[Variable], sizes: Array = SIZE
 
 
 def bounds(env: Environment, variable: Variable, positions: Array | None = None) -> tuple[Array, Array]:
-    """The declared bounds of some cells, each (cells, 1 or width)."""
+    """Return the declared bounds of some cells, each (cells, 1 or width)."""
     positions = np.arange(env.size(variable)) if positions is None else positions
     least = 0.0 if variable.declared.constraint == "positive_ordered" else -INF
     low, high = (
@@ -51,16 +50,15 @@ def bounds(env: Environment, variable: Variable, positions: Array | None = None)
 
 
 def within(free: Array, low: Array | float, high: Array | float) -> Array:
-    """Stan's map from the whole line to an interval."""
+    """Map the whole line to an interval, as Stan does."""
     with np.errstate(all="ignore"):
-        one_sided = np.where(
-            np.isfinite(low), low + np.exp(free), np.where(np.isfinite(high), high - np.exp(-free), free)
-        )
+        unbounded_below = np.where(np.isfinite(high), high - np.exp(-free), free)
+        one_sided = np.where(np.isfinite(low), low + np.exp(free), unbounded_below)
         return np.where(np.isfinite(low) & np.isfinite(high), low + (high - low) * expit(free), one_sided)
 
 
 def same(first: Array | float, second: Array | float) -> Array:
-    """For each row, whether two values agree at every trial point where both are numbers, and at one at least."""
+    """Say for each row whether two values agree at all trial points where both are numbers, and at one at least."""
     first, second = np.broadcast_arrays(first, second)
     known = ~(np.isnan(first) | np.isnan(second))
     agree = np.isclose(first, second, rtol=TOLERANCE, atol=0)

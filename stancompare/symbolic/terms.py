@@ -37,6 +37,8 @@ UNASKED, TANGLED = -1, -2
 
 @dataclass(frozen=True, eq=False)
 class Term:
+    """A term adds each row of `view`, times that row's coefficient, to the log density."""
+
     view: View
     place: s.Place
     coefficient: Array
@@ -47,7 +49,7 @@ class Term:
     counted_by: frozenset[Variable] = frozenset()
     """The data that decide its coefficient and how often it is added."""
     variate: s.Expr | None = None
-    """Of the user's own density function that it is part of."""
+    """The first argument of the user-defined density function that the term stands in, if any."""
     effect: Effect | None = None
     """The statement that adds it to the target."""
     applied: Applied | None = None
@@ -61,7 +63,7 @@ class Term:
 
     @property
     def call(self) -> Applied:
-        """The calls of a distribution, for a term that is known to be one."""
+        """Return the calls of a distribution, for a term that is known to be one."""
         if self.applied is None:
             raise TypeError(f"`{self.place.text}` is not a call of a distribution")
         return self.applied
@@ -85,22 +87,17 @@ class Term:
         return mixes and has_density(expr)
 
     def take(self, rows: Array, view: View | None = None) -> "Term":
-        """Some rows, by number or by mask; with `view`, they now stand for that."""
+        """Select rows by number or by mask. With `view`, the selected rows stand for that view instead."""
         rows = np.flatnonzero(rows) if rows.dtype == bool else rows
-        return replace(
-            self,
-            view=view or self.view.take(rows),
-            coefficient=self.coefficient[rows],
-            parent=self.parent[rows],
-            asked=self.asked[rows],
-            applied=self.applied and self.applied.take(rows),
-        )
+        columns = {name: getattr(self, name)[rows] for name in ("coefficient", "parent", "asked")}
+        applied = self.applied and self.applied.take(rows)
+        return replace(self, view=view or self.view.take(rows), applied=applied, **columns)
 
     def to(self, view: View, factor: Array | float = 1.0) -> "Term":
         return replace(self, view=view, coefficient=self.coefficient * factor)
 
     def values(self, env: Environment) -> Array:
-        """(n, width), with the coefficient."""
+        """Evaluate each row with its coefficient: (n, width)."""
         with np.errstate(all="ignore"):
             return self.coefficient[:, None] * (self.applied or self.view).within(env).values()
 
@@ -115,6 +112,8 @@ def has_density(expr: s.Expr) -> bool:
 
 @dataclass
 class Splitter:
+    """A splitter breaks additions to the target into terms, and notes which observations their branches test."""
+
     observed: frozenset[Variable] = frozenset()
     """The data that may be outcomes. Branches on them are noted in `asked`."""
     trial: float | None = None
@@ -145,13 +144,13 @@ class Splitter:
 
     def decide(self, term: Term, condition: s.Expr) -> tuple[Term, Array]:
         if varies(condition):
-            raise Unknown("a branch on a parameter")
+            raise Unknown("a branch whose condition depends on a parameter")
         asked = term.asked.copy()
         holds = self.test(term.view.of(condition), asked)
         return replace(term, asked=asked, counted_by=term.counted_by | (reads(condition) - self.observed)), holds
 
     def test(self, view: View, asked: Array) -> Array:
-        """Whether a condition holds. The observations that it tests are noted in `asked`."""
+        """Say for each row whether a condition holds, and note in `asked` the observations that it tests."""
         expr = unwrapped(view.expr)
         if reads(expr).isdisjoint(self.observed):
             return view.constants() != 0
@@ -168,25 +167,25 @@ class Splitter:
         compared = isinstance(expr, s.Call) and expr.name in COMPARISONS
         name, sides = (expr.name, expr.args) if compared and isinstance(expr, s.Call) else ("!=", (expr, s.integer(0)))
         values = [view.of(side).constants() for side in sides]
-        for own, other in ((0, 1), (1, 0)):
-            cells = self.cells(view.of(sides[own]))
+        for tested, other in ((0, 1), (1, 0)):
+            cells = self.cells(view.of(sides[tested]))
             if cells is not None and reads(sides[other]).isdisjoint(self.observed):
                 asked[:] = np.where((asked == UNASKED) | (asked == cells), cells, TANGLED)
                 self.thresholds.update(np.unique(values[other]).tolist())
                 if self.trial is not None:
-                    values[own] = np.full(view.n, self.trial)
+                    values[tested] = np.full(view.n, self.trial)
                 break
         else:
             asked[:] = TANGLED
         return COMPARISONS[name](*values)
 
     def cells(self, view: View) -> Array | None:
-        """The ids of a view's elements, if all are observations as they were given."""
-        found = cases(view)
-        if not all(source.expr in self.observed for _, source in found) or selected_by(view.expr) & self.observed:
+        """Return the ids of a view's elements, if all are observations as they were given."""
+        origins = cases(view)
+        if not all(source.expr in self.observed for _, source in origins) or selected_by(view.expr) & self.observed:
             return None
         ids = np.empty(view.n, np.int64)
-        for rows, source in found:
+        for rows, source in origins:
             ids[rows] = view.env.offsets[source.expr] + positions(source)  # type: ignore[index]
         return ids
 
@@ -210,7 +209,7 @@ class Splitter:
         return [term for term in terms if term.n]
 
     def parts(self, term: Term) -> list[Term] | None:
-        """The terms that add up to this one, or None if it is no sum."""
+        """Return the terms that add up to this one, or None if it is no sum."""
         view, expr = term.view, term.view.expr
         if self.whole_calls and term.origin and not expr.type.rank and getattr(expr, "name", "") != "?:":
             return None
@@ -239,7 +238,7 @@ class Splitter:
 
     def updated(self, term: Term, update: Update) -> Iterator[Term]:
         if not followable(update):
-            raise Unknown("a value set in a loop, or in a branch on a parameter")
+            raise Unknown("a value that is overwritten in a loop, or set in a branch that depends on a parameter")
         # The guards after the last loop are put to `decide`, since they may test an observation.
         scope = update.write.scope
         cut = max((at + 1 for at, frame in enumerate(scope) if isinstance(frame, Loop)), default=0)
@@ -282,7 +281,7 @@ def _finished(term: Term) -> Term:
 
 
 def _scaled(term: Term, expr: s.Call) -> list[Term] | None:
-    """A product with a constant factor; or a square times a scale, which may be a normal kernel."""
+    """Split a product with a constant factor, or a square times a scale, which may be a normal kernel."""
     view, divides = term.view, expr.name == "./"
     pairs = [expr.args] if divides else [expr.args[::-1], expr.args]
     for inner, factor in pairs:
@@ -304,11 +303,11 @@ def _scaled(term: Term, expr: s.Call) -> list[Term] | None:
 
 
 def _log_of_product(term: Term, inner: View) -> list[Term] | None:
-    """log(a b) as log(a) + log(b), where that parts two parameters."""
-    found = cases(inner) if varies(inner.expr) else []
-    if len(found) != 1 or not isinstance(product := found[0][1].expr, s.Call) or product.user:
+    """Split log(a b) into log(a) + log(b), where that separates two parameters."""
+    origins = cases(inner) if varies(inner.expr) else []
+    if len(origins) != 1 or not isinstance(product := origins[0][1].expr, s.Call) or product.user:
         return None
-    view = found[0][1]
+    view = origins[0][1]
     if product.name == "sqrt":
         return [term.to(view.of(call("log", product.args[0]), view.at), 0.5)]
     if product.name not in (".*", "./") or not all(varying(view.operand(arg)).all() for arg in product.args):

@@ -1,4 +1,4 @@
-"""One pass over the flat program, which traces every addition to the target back to data and parameters."""
+"""Read the flat program once, and trace every addition to the target back to data and parameters."""
 
 from dataclasses import dataclass, field, replace
 
@@ -26,7 +26,7 @@ from stancompare.symbolic.graph import (
 
 @dataclass(frozen=True, eq=False)
 class Effect:
-    """Something that the program does for every pass through `scope`."""
+    """An effect is something that the program does in every pass through `scope`."""
 
     place: s.Place
     scope: Scope
@@ -36,6 +36,8 @@ class Effect:
 
 @dataclass
 class Trace:
+    """A trace lists a program's variables, and its effects in terms of data and parameters alone."""
+
     variables: list[Variable] = field(default_factory=list)
     increments: list[Effect] = field(default_factory=list)
     rejections: list[Effect] = field(default_factory=list)
@@ -65,7 +67,7 @@ def trace(program: s.Program, flat: Flat) -> Trace:
 
 
 def trace_declarations(program: s.Program) -> Trace:
-    """The data block alone."""
+    """Trace the data block alone."""
     tracer = _Tracer()
     tracer.declare(program.declared("data"), parameter=False)
     return tracer.result
@@ -73,13 +75,18 @@ def trace_declarations(program: s.Program) -> Trace:
 
 @dataclass
 class _Slot:
+    """A slot holds a local variable's declaration and the writes to it so far."""
+
     declared: s.Declare
     writes: list[Write] = field(default_factory=list)
-    """With their whole scopes."""
+    """Each write keeps its whole scope."""
     racing: set[Loop] = field(default_factory=set)
+    """The loops in which several statements may write the same element."""
 
 
 class _Tracer:
+    """The tracer runs statements with expressions in place of numbers."""
+
     def __init__(self) -> None:
         self.result = Trace()
         self.fixed: dict[str, s.Expr] = {}
@@ -146,9 +153,8 @@ class _Tracer:
         length = Unfollowed(s.INT)
         if isinstance(node, s.For):
             length.causes.append(self.computed(node.last))
-            loop = Loop(
-                self.computed(node.first), length if _jumps(node.body) or _moves_end(node) else length.causes[0]
-            )
+            last = length if _jumps(node.body) or _moves_end(node) else length.causes[0]
+            loop = Loop(self.computed(node.first), last)
             self.fixed[node.name] = Counter(s.INT, loop)
         else:
             loop = Loop(ONE, length)
@@ -190,26 +196,24 @@ class _Tracer:
         elif node.operator and not adds:
             value = canonical(s.Call(node.target.type, node.operator, (self.expr(node.target), value)))
             self.result.computed.append(Effect(node.place, self.scope, value))
-        self.slots[name].writes.append(Write(self.scope, tuple(map(self.index, indices)), value, adds))
+        self.slots[name].writes.append(Write(self.scope, s.map_indices(self.expr, indices), value, adds))
 
     def read(self, name: str) -> Local:
         slot = self.slots[name]
         kind, dims = slot.declared.sized.type, slot.declared.sized.dims
         value: s.Expr = Unset(kind)
         for write in slot.writes:
-            shared = next(
-                (at for at, pair in enumerate(zip(write.scope, self.scope, strict=False)) if pair[0] is not pair[1]),
-                len(self.scope),
-            )
+            pairs = enumerate(zip(write.scope, self.scope, strict=False))
+            shared = next((at for at, (written, current) in pairs if written is not current), len(self.scope))
             scope = write.scope[shared:]
             if scope and shared < len(self.scope) and _opposed(scope[0], self.scope[shared]):
                 continue
             if scope or write.indices or (write.adds and isinstance(value, Unset)):
                 value = Update(kind, dims, value, replace(write, scope=scope), slot.racing.isdisjoint(scope))
+            elif write.adds:
+                value = s.Call(kind, "+", (Local(kind, slot.declared, value), write.value))
             else:
-                value = (
-                    s.Call(kind, "+", (Local(kind, slot.declared, value), write.value)) if write.adds else write.value
-                )
+                value = write.value
         return Local(kind, slot.declared, value)
 
     def computed(self, node: s.Expr, statement: s.Statement | None = None) -> s.Expr:
@@ -223,7 +227,7 @@ class _Tracer:
             case s.Name() if node.type.base != "function":
                 return self.fixed.get(node.name) or self.read(node.name)
             case s.Index():
-                return s.Index(node.type, self.expr(node.base, statement), tuple(map(self.index, node.indices)))
+                return s.Index(node.type, self.expr(node.base, statement), s.map_indices(self.expr, node.indices))
             case s.Call():
                 # An operand that is not always evaluated cannot be recorded beside its statement.
                 inner = None if node.name in ("?:", "&&", "||") else statement
@@ -235,20 +239,12 @@ class _Tracer:
                 return Traced(value.type, value.name, value.args, value.user, origin)
         return node
 
-    def index(self, item: s.Expr | s.Span) -> s.Expr | s.Span:
-        if isinstance(item, s.Span):
-            return s.Span(item.first and self.expr(item.first), item.last and self.expr(item.last))
-        return self.expr(item)
-
 
 def _opposed(first: Loop | Guard, second: Loop | Guard) -> bool:
-    """Whether these are the two branches of one `if`."""
-    return (
-        isinstance(first, Guard)
-        and isinstance(second, Guard)
-        and first.condition is second.condition
-        and first.holds != second.holds
-    )
+    """Say whether these are the two branches of one `if`."""
+    if not (isinstance(first, Guard) and isinstance(second, Guard)):
+        return False
+    return first.condition is second.condition and first.holds != second.holds
 
 
 def _jumps(body: s.Body) -> bool:
@@ -260,13 +256,13 @@ def _jumps(body: s.Body) -> bool:
 
 
 def _moves_end(loop: s.For) -> bool:
-    """Stan works out a loop's last value again before each pass."""
+    """Say whether a loop changes its last value, which Stan works out again before each pass."""
     names = {part.name for part in s.subexpressions(loop.last) if isinstance(part, s.Name) and part.type == s.INT}
     return any(use.writes for name, use in _uses(loop).items() if name in names)
 
 
 def _address(target: s.Expr) -> tuple[str | None, tuple[s.Expr | s.Span, ...]]:
-    """`x[i][j]` as `x` and `(i, j)`; no name for anything more involved."""
+    """Split `x[i][j]` into `x` and `(i, j)`. Anything more involved gets no name."""
     if isinstance(target, s.Name):
         return target.name, ()
     if isinstance(target, s.Index):
@@ -279,14 +275,13 @@ def _address(target: s.Expr) -> tuple[str | None, tuple[s.Expr | s.Span, ...]]:
 def _roots(target: s.Expr) -> list[s.Name]:
     if isinstance(target, s.Name):
         return [target]
-    return [
-        root for part in ([target.base] if isinstance(target, s.Index) else s.operands(target)) for root in _roots(part)
-    ]
+    parts = [target.base] if isinstance(target, s.Index) else s.operands(target)
+    return [root for part in parts for root in _roots(part)]
 
 
 @dataclass
 class _Use:
-    """How the body of a loop uses a variable."""
+    """A use records how the body of a loop reads and writes one variable."""
 
     writes: list[s.Assign] = field(default_factory=list)
     read: bool = False
@@ -295,7 +290,7 @@ class _Use:
 
     @property
     def independent(self) -> bool:
-        """Whether each pass has its own part of the variable."""
+        """Say whether each pass has its own part of the variable."""
         return bool(self.positions)
 
 
@@ -305,8 +300,8 @@ def _uses(loop: s.For | s.While) -> dict[str, _Use]:
 
     def access(name: str, indices: tuple[s.Expr | s.Span, ...]) -> _Use:
         use = uses.setdefault(name, _Use())
-        own = {at for at, index in enumerate(indices) if isinstance(index, s.Name) and index.name == counter}
-        use.positions = own if use.positions is None else use.positions & own
+        counted = {at for at, index in enumerate(indices) if isinstance(index, s.Name) and index.name == counter}
+        use.positions = counted if use.positions is None else use.positions & counted
         for operand in s.index_operands(indices):
             visit(operand)
         return use

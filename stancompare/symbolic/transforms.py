@@ -1,4 +1,4 @@
-"""Whose density a call states: the cell of data or of a parameter behind each element of its variate."""
+"""Find whose density a call states: the cell of data or of a parameter behind each element of its variate."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -18,6 +18,8 @@ from stancompare.symbolic.views import Environment, View, cases
 
 @dataclass(frozen=True)
 class Monotone:
+    """This describes an invertible function of one number."""
+
     inverse: Callable[[Array], Array]
     log_slope: tuple[tuple[float, str | float], ...]
     """log |f'(x)| as a sum of multiples of functions of x, or of numbers."""
@@ -48,7 +50,7 @@ MONOTONE = {
 
 @dataclass(frozen=True)
 class Step:
-    """One invertible operation between a cell and the variate."""
+    """A step is one invertible operation between a cell and the variate."""
 
     name: str
     inner: View
@@ -66,12 +68,12 @@ class Step:
 
     @property
     def may_flip(self) -> bool:
-        """Whether it rises for some values of the parameters and falls for others."""
+        """Say whether it rises for some values of the parameters and falls for others."""
         return self.other is not None and self.name in (".*", "./") and varies(self.other.expr) and not sign(self.other)
 
     @property
     def by_summary(self) -> bool:
-        """Whether it standardises by a number such as the data's mean."""
+        """Say whether it standardises by a number such as the data's mean."""
         if self.other is None or (other := self.other.expr).type.rank or varies(other) or free_loops(other):
             return False
         return any(map(reduction, walk([other])))
@@ -106,7 +108,7 @@ class Step:
 
 @dataclass(frozen=True)
 class Path:
-    """Some rows of a variate, each an invertible function of one cell of `variable`."""
+    """A path holds rows of a variate that are each an invertible function of one cell of `variable`."""
 
     rows: Array
     variable: Variable
@@ -127,7 +129,7 @@ class Path:
 
 
 def paths(view: View) -> Iterator[Path]:
-    """Every way down from each element to a cell, leftmost first."""
+    """Yield every way down from each element to a cell, leftmost first."""
     if not reads(view.expr):
         return
     for rows, source in cases(view):
@@ -152,7 +154,7 @@ def _steps(view: View, expr: s.Call) -> list[Step]:
 
 @dataclass(frozen=True)
 class Chooser:
-    """Settles which cell is meant where a variate involves several."""
+    """A chooser settles which cell is meant where a variate involves several."""
 
     claimed: Array
     """The parameter cells that already have a density of their own."""
@@ -160,27 +162,26 @@ class Chooser:
     """The data that the user named as the outcome, if any."""
 
     def choose(self, view: View, *, discrete: bool, repeats: bool = False) -> tuple[list[Path], Array]:
-        """The chosen paths, and the rows that have none. With `repeats`, as in a mixture, rows may share their data."""
-        found = [path for path in paths(view) if self.allowed(path, discrete)]
-        transformed = [
-            path for path in found if path.steps and (path.distinct or (repeats and not path.variable.parameter))
-        ]
-        parameters = [path.take(~np.isin(path.ids, self.claimed)) for path in transformed if path.variable.parameter]
-        data = [path for path in transformed if not path.variable.parameter]
+        """Return the chosen paths and the rows without one. With `repeats`, as in a mixture, rows may share data."""
+        allowed = [path for path in paths(view) if self.allowed(path, discrete)]
+        transformed = [path for path in allowed if path.steps]
+        parameters = [path for path in transformed if path.variable.parameter and path.distinct]
+        parameters = [path.take(~np.isin(path.ids, self.claimed)) for path in parameters]
+        data = [path for path in transformed if not path.variable.parameter and (repeats or path.distinct)]
         # A step from a variable to itself, such as y[t] - y[t - 1], belongs to the later cell.
-        by_variable = [
-            [path for path in data if path.variable is variable] for variable in dict.fromkeys(p.variable for p in data)
-        ]
+        variables = dict.fromkeys(path.variable for path in data)
+        by_variable = [[path for path in data if path.variable is variable] for variable in variables]
         rounds = [*by_variable, parameters] if self.outcome else [parameters, *by_variable]
         left, chosen = np.ones(view.n, bool), []
-        for candidates in [[path for path in found if not path.steps], *rounds]:
+        for candidates in [[path for path in allowed if not path.steps], *rounds]:
             best = np.full(view.n, -1)
             for path in candidates:
                 best[path.rows] = np.maximum(best[path.rows], path.ids)
             for path in candidates:
                 path = path.take(left[path.rows] & (best[path.rows] == path.ids))
                 left[path.rows] = False
-                chosen += [path] if len(path.rows) else []
+                if len(path.rows):
+                    chosen.append(path)
         return chosen, np.flatnonzero(left)
 
     def allowed(self, path: Path, discrete: bool) -> bool:

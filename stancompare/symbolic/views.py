@@ -1,4 +1,4 @@
-"""Many elements of a traced value at once, and the way from them to the elements they were copied from.
+"""Handle many elements of a traced value at once, and follow them back to the elements they were copied from.
 
 A view holds one row for each element of interest, with the loops' counters and the indices as integer arrays. All
 work is done on those arrays, so the steps that Python takes follow the program's length and not the data's.
@@ -23,7 +23,7 @@ MOST_STEPS = 2_000_000
 
 @dataclass
 class Environment:
-    """The numbers that variables stand for."""
+    """An environment holds the numbers that variables stand for."""
 
     evaluate: Callable[[View], Array]
     data: Mapping[str, Array]
@@ -54,20 +54,20 @@ class Environment:
         return sum(map(self.size, self.offsets))
 
     def variable_of(self, ids: Array) -> Iterator[tuple[Variable, Array]]:
-        """Each variable among the ids, with a mask of its own."""
+        """Yield each variable among the ids, with a mask of the ids that belong to it."""
         for variable, offset in self.offsets.items():
-            if (own := (ids >= offset) & (ids < offset + self.size(variable))).any():
-                yield variable, own
+            if (mask := (ids >= offset) & (ids < offset + self.size(variable))).any():
+                yield variable, mask
 
     def at(self, parameters: Mapping[Variable, Array], width: int, *, guess: bool = False) -> Environment:
         return replace(self, parameters=parameters, width=width, guess=guess)
 
     def view(self, expr: s.Expr) -> View:
-        """Of a value that stands outside every loop."""
+        """View a value that stands outside every loop."""
         return View(self, expr, 1)
 
     def cells(self, variable: Variable, positions: Array, expr: s.Expr | None = None) -> View:
-        """Some cells of a variable, or the matching elements of `expr`, such as its bound."""
+        """View some cells of a variable, or the matching elements of `expr`, such as its bound."""
         expr = expr or variable
         at = np.unravel_index(positions, self.shapes[variable]) if expr.type.rank else ()
         return View(self, expr, len(positions), at[len(at) - expr.type.rank :])
@@ -75,6 +75,8 @@ class Environment:
 
 @dataclass(frozen=True)
 class View:
+    """A view picks `n` elements of an expression, each by its indices and by the counters of the loops around it."""
+
     env: Environment
     expr: s.Expr
     n: int
@@ -87,32 +89,32 @@ class View:
         return View(self.env, self.expr, len(rows), tuple(index[rows] for index in self.at), counters)
 
     def of(self, expr: s.Expr, at: Sequence[Array] = ()) -> View:
-        """Another value, in the same passes through the loops."""
+        """View another value, in the same passes through the loops."""
         return View(self.env, expr, self.n, tuple(at), self.counters)
 
     def operand(self, expr: s.Expr) -> View:
-        """The matching elements of an operand, or the operand itself if it is a scalar."""
+        """Return the matching elements of an operand, or the operand itself if it is a scalar."""
         return self.of(expr, self.at[: expr.type.rank])
 
     def within(self, env: Environment) -> View:
         return replace(self, env=env)
 
     def values(self) -> Array:
-        """(n, width), or (n, 1) where no parameter enters."""
+        """Evaluate the rows: (n, width), or (n, 1) where no parameter enters."""
         return self.env.evaluate(self)
 
     def constants(self) -> Array:
-        """(n,), of a value that no parameter enters."""
+        """Evaluate a value that no parameter enters: (n,)."""
         return self.within(self.env.at({}, 1)).values()[:, 0]
 
     def integers(self, expr: s.Expr, at: Sequence[Array] = ()) -> Array:
         values = self.of(expr, at).constants()
         if not np.isfinite(values).all():
-            raise Unknown("an index")
+            raise Unknown("an index or a size that is not a finite number")
         return values.astype(np.int64)
 
     def elements(self, dims: Sequence[s.Expr] | None = None) -> tuple[Array, View]:
-        """Every element of each row's slice, and the row that each came from."""
+        """Expand each row's slice into its elements. Return the row that each came from, and their view."""
         parent, view = np.arange(self.n), self
         if len(self.at) < self.expr.type.rank:
             for dim in (sizes(self.expr) if dims is None else dims)[len(self.at) :]:
@@ -122,7 +124,7 @@ class View:
         return parent, view
 
     def enter(self, scope: Scope) -> tuple[Array, View]:
-        """Every pass through a scope, and the row that each came from."""
+        """Expand each row into its passes through a scope. Return the row that each came from, and their view."""
         parent, view = np.arange(self.n), self
         for frame in scope:
             if isinstance(frame, Guard):
@@ -137,7 +139,7 @@ class View:
         return parent, view
 
     def distinct(self, loops: frozenset[Loop] | None = None, *, at: bool = True) -> tuple[View, Array]:
-        """One row for each setting of the indices and the loops that matter, and which of them each row equals."""
+        """Keep one row for each setting of the indices and loops that matter, and say which one each row equals."""
         loops = free_loops(self.expr) if loops is None else loops
         columns = [values for loop, values in self.counters.items() if loop in loops] + list(self.at if at else ())
         _, first, inverse = np.unique(keys(columns, self.n), return_index=True, return_inverse=True)
@@ -148,16 +150,16 @@ Cases = list[tuple[Array, View]]
 
 
 def spread(counts: Array) -> tuple[Array, Array]:
-    """Each row `count` times, and 0, 1, ... within it."""
+    """Repeat each row's number `count` times, and count 0, 1, ... within each row."""
     counts = np.maximum(counts, 0)
     if counts.sum() > MOST_ROWS:
-        raise Unknown(f"a term with over {MOST_ROWS:,} parts")
+        raise Unknown(f"a term with over {MOST_ROWS:,} elements")
     rows = np.repeat(np.arange(len(counts)), counts)
     return rows, np.arange(len(rows)) - (np.cumsum(counts) - counts)[rows]
 
 
 def keys(columns: Sequence[Array], n: int) -> Array:
-    """One integer for each row, equal where all the columns are."""
+    """Return one integer for each row, equal where all the columns are."""
     key = np.zeros(n, np.int64)
     for column in columns if n else ():
         low, span = column.min(), int(column.max() - column.min()) + 1
@@ -168,7 +170,7 @@ def keys(columns: Sequence[Array], n: int) -> Array:
 
 
 def join(left: Sequence[Array], right: Sequence[Array]) -> tuple[Array, Array]:
-    """Every pair of rows whose columns agree, in the order of the left rows and then of the right."""
+    """Return every pair of rows whose columns agree, in the order of the left rows and then of the right."""
     n = len(left[0])
     both = keys([np.concatenate(pair) for pair in zip(left, right, strict=True)], n + len(right[0]))
     order = np.argsort(both[n:], kind="stable")
@@ -179,7 +181,7 @@ def join(left: Sequence[Array], right: Sequence[Array]) -> tuple[Array, Array]:
 
 def cases(view: View, stop: Callable[[s.Expr], Any] = lambda _: False) -> Cases:
     """Follow each element back through indexing, copying and assignment, to where it was computed or given."""
-    found = []
+    origins = []
     pending = [(np.arange(view.n), view)]
     while pending:
         rows, view = pending.pop()
@@ -190,16 +192,16 @@ def cases(view: View, stop: Callable[[s.Expr], Any] = lambda _: False) -> Cases:
                 unknown.stored |= not varies(view.expr)
                 raise
             if earlier is None:
-                found.append((rows, view))
+                origins.append((rows, view))
             pending += [(rows[part], source) for part, source in reversed(earlier or ())]
-    return found
+    return origins
 
 
 def step(view: View) -> Cases | None:
-    """One step of `cases`, or None where the element is not a copy."""
+    """Take one step of `cases`, or return None where the element is not a copy."""
     view.env.steps[0] += 1
     if view.env.steps[0] > MOST_STEPS:
-        raise Unknown("so long a calculation")
+        raise Unknown(f"a calculation of over {MOST_STEPS:,} steps")
     expr, everything = view.expr, np.arange(view.n)
     match expr:
         case Local():
@@ -221,7 +223,7 @@ def followable(update: Update) -> bool:
 
 
 def writes(view: View, update: Update) -> tuple[Array, View]:
-    """Each time that an update writes one of the view's elements: the view's row, and the value written."""
+    """Find each write of an update to one of the view's elements. Return the view's row and the value written."""
     write = update.write
     loops = frozenset().union(*map(free_loops, (*selectors(update), *update.dims))) - frozenset(write.scope)
     outer, group = view.distinct(loops, at=False)
@@ -230,15 +232,13 @@ def writes(view: View, update: Update) -> tuple[Array, View]:
     within, parts = passes.elements(dims)
     rows, hits = join([group, *view.at], [owner[within], *_positions(parts, write.indices)])
     parts = parts.take(hits)
-    counters = {
-        **view.take(rows).counters,
-        **{loop: parts.counters[loop] for loop in write.scope if isinstance(loop, Loop)},
-    }
+    written_in = {loop: parts.counters[loop] for loop in write.scope if isinstance(loop, Loop)}
+    counters = {**view.take(rows).counters, **written_in}
     return rows, View(view.env, write.value, len(rows), parts.at[: write.value.type.rank], counters)
 
 
 def _positions(view: View, indices: tuple[s.Expr | s.Span, ...]) -> list[Array]:
-    """Where the view's elements of an indexed value stand in the value itself."""
+    """Find where the view's elements of an indexed value stand in the value itself."""
     remaining, positions = list(view.at), []
     for index in indices:
         if isinstance(index, s.Span):
@@ -278,9 +278,7 @@ def _rearranged(view: View, expr: s.Call) -> Cases | None:
             return [part(at[0] == at[1], args[0], at[:1]), part(at[0] != at[1], s.integer(0), ())]
         case "append":
             length = view.integers(appended_length(args[0], expr.type))
-            places = [
-                [first, *at[1:]][len(at) - arg.type.rank :]
-                for first, arg in zip((at[0], at[0] - length), args, strict=True)
-            ]
-            return [part(at[0] < length, args[0], places[0]), part(at[0] >= length, args[1], places[1])]
+            first = at[len(at) - args[0].type.rank :]
+            second = [at[0] - length, *at[1:]][len(at) - args[1].type.rank :]
+            return [part(at[0] < length, args[0], first), part(at[0] >= length, args[1], second)]
     return None

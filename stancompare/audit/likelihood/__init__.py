@@ -1,1 +1,1 @@
-"""The forms of likelihood that are known to be normalised, their terms for each observation, and new data from them."""
+"""This package recognises normalised likelihoods, splits them by observation, and simulates new data from them."""

@@ -1,4 +1,4 @@
-"""Whether a transform of the outcome is one to one, so that its Jacobian makes a density of the outcome itself."""
+"""Check that a transform of the outcome is one to one, so that its Jacobian gives a density of the outcome itself."""
 
 import numpy as np
 
@@ -58,10 +58,9 @@ def check_standardised(term: Term, rows: Array, path: Path, at: int, trial: Envi
     the summary has removed a dimension: `y - mean(y)` always adds up to 0, and has no density. They can take it up
     exactly when some change of the parameters shifts, or scales, every quantile of every observation alike.
     """
-    assert term.applied is not None
     some = np.unique(np.linspace(0, len(rows) - 1, 1000).astype(int))
     try:
-        quantiles, slopes = _quantiles(term.applied.take(rows[some]), path.take(some), at, trial)
+        quantiles, slopes = _quantiles(term.call.take(rows[some]), path.take(some), at, trial)
         wanted = np.ones(len(quantiles)) if path.steps[at].name in "+-" else quantiles
         miss = float(np.linalg.norm(wanted - slopes @ np.linalg.lstsq(slopes, wanted)[0]) / np.linalg.norm(wanted))
     except (Unknown, np.linalg.LinAlgError):
@@ -70,9 +69,9 @@ def check_standardised(term: Term, rows: Array, path: Path, at: int, trial: Envi
         change, free = ("shifted", "intercept") if path.steps[at].name in "+-" else ("scaled", "scale")
         raise Doubt(
             Code.SUMMARY_OF_OUTCOME,
-            f"`{path.variable.name}` is {change} by a summary of its own values, and the audit found no free {free} "
-            f"in its distribution. The result is then no density of `{path.variable.name}`. Add a parameter for the "
-            f"{free}, or use a number that does not come from the outcome.",
+            f"`{path.variable.name}` is {change} by a summary of its own values, and its distribution has no free "
+            f"{free} that the audit can find. The likelihood is then not a density of `{path.variable.name}`. "
+            f"Add a parameter for the {free}, or use a number that does not come from the outcome.",
             term.place,
         )
 
@@ -85,7 +84,7 @@ def _quantiles(applied: Applied, path: Path, at: int, trial: Environment) -> tup
     free = [variable for variable in free if variable.declared.constraint in ("", "ordered", "positive_ordered")]
     width = 1 + sum(map(trial.size, free))
     if applied.limits or width * applied.view.n > MOST_SLOPES:
-        raise Unknown("so large a model")
+        raise Unknown("a standardised outcome in a truncated or very large model")
     # The smallest trial point, where a large covariate saturates nothing, and one step from it along each axis.
     points, first = {variable: np.tile(x[:, -1:], width) for variable, x in trial.parameters.items()}, 1
     for variable in free:

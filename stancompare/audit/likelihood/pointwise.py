@@ -1,4 +1,4 @@
-"""Where the compiled program records each term, and how those numbers add up to the pointwise log likelihood."""
+"""Plan where the compiled program records each term, and how those numbers add up to the pointwise log likelihood."""
 
 from dataclasses import dataclass
 
@@ -15,9 +15,11 @@ from stancompare.symbolic.graph import Loop, Origin
 from stancompare.symbolic.terms import Term
 from stancompare.symbolic.views import Environment, join
 
+_UNRECORDABLE = "a term whose value cannot be recorded separately for each observation"
+
 
 class Ledger:
-    """Each recorded call has a run of slots, one for each of its elements in the order that Stan computes them."""
+    """A ledger gives each recorded call a run of slots, one for each element, in the order that Stan computes them."""
 
     def __init__(self, env: Environment) -> None:
         self.env = env
@@ -29,23 +31,23 @@ class Ledger:
         return term.origin in self._sites
 
     def slots(self, term: Term) -> Array:
-        """For each row of a term. Recording it from now on."""
+        """Return the slot of each row of a term, and record the term from now on."""
         origin = term.origin
         if origin is None or term.trouble:
-            raise Unknown("a term that has no place of its own")
+            raise Unknown(_UNRECORDABLE)
         loops = [frame for frame in origin.scope if isinstance(frame, Loop)]
         if origin not in self._sites:
             self._sites[origin] = self._open(origin, term, loops)
         passes, first = self._sites[origin]
-        rows, own = join([np.zeros(term.n, int), *(term.view.counters[loop] for loop in loops)], passes)
+        rows, matching_pass = join([np.zeros(term.n, int), *(term.view.counters[loop] for loop in loops)], passes)
         if len(rows) != term.n:
-            raise Unknown("a term that has no place of its own")
-        return first[own] + (term.applied.element if term.applied else 0)
+            raise Unknown(_UNRECORDABLE)
+        return first[matching_pass] + (term.applied.element if term.applied else 0)
 
     def _open(self, origin: Origin, term: Term, loops: list[Loop]) -> tuple[list[Array], Array]:
         use, written = term.applied and term.applied.use, recognise(origin.written)
         if origin.written.type.rank or (use and not written and any(use.vectorised)):
-            raise Unknown("a term that has no place of its own")
+            raise Unknown(_UNRECORDABLE)
         _, passes = self.env.view(term.view.expr).enter(origin.scope)
         counts = np.bincount(apply(use, passes)[0], minlength=passes.n) if use else np.ones(passes.n, int)
         first = self.ends[-1] + np.cumsum(counts) - counts
@@ -56,7 +58,7 @@ class Ledger:
 
 @dataclass(frozen=True)
 class Pointwise:
-    """The log likelihood of each unit that LOO leaves out."""
+    """This says how recorded numbers add up to the log likelihood of each unit that LOO leaves out."""
 
     units: Array
     slots: Array
@@ -71,18 +73,18 @@ class Pointwise:
         return scipy.sparse.csr_array((self.weights, (self.units, self.slots)), shape=(len(self.cells), size))
 
     def grouped(self, groups: Array) -> "Pointwise":
-        """With the units of each group left out together. A group of -1 is never left out."""
+        """Merge the units of each group, to be left out together. A group of -1 is never left out."""
         kept = groups >= 0
-        _, first, own = np.unique(groups[kept], return_index=True, return_inverse=True)
+        _, first, group_of = np.unique(groups[kept], return_index=True, return_inverse=True)
         number = np.full(len(groups), -1)
-        number[kept] = np.argsort(np.argsort(first))[own]
+        number[kept] = np.argsort(np.argsort(first))[group_of]
         rows, cells = kept[self.units], self.cells[kept][np.sort(first)]
         log_jacobian = np.bincount(number[kept], self.log_jacobian[kept])
         return Pointwise(number[self.units[rows]], self.slots[rows], self.weights[rows], log_jacobian, cells)
 
 
 def pointwise(likelihood: Likelihood, ledger: Ledger) -> Pointwise:
-    """With the smallest units that the program's terms allow."""
+    """Split the log likelihood into the smallest units that the program's terms allow."""
     slots = np.concatenate([ledger.slots(share.term)[share.rows] for share in likelihood.shares])
     cells, units = np.unique(np.concatenate([share.unit for share in likelihood.shares]), return_inverse=True)
     log_jacobian = np.zeros(len(cells))

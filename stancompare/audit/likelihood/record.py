@@ -1,4 +1,4 @@
-"""The record of a program's likelihood: which observations it covers, and which rows of which terms belong to each."""
+"""Record a program's likelihood: which observations it covers, and which rows of which terms belong to each."""
 
 import hashlib
 from dataclasses import dataclass, field
@@ -19,7 +19,7 @@ from stancompare.symbolic.views import Environment
 
 @dataclass(frozen=True)
 class ObservedCells:
-    """Observations that one normalised form accounts for."""
+    """These observations are accounted for by one normalised form of likelihood."""
 
     place: Place
     ids: Array
@@ -40,7 +40,7 @@ def observed_cells(place: Place, ids: Array, measure: str, detail: Array | None 
 
 @dataclass(frozen=True)
 class LikelihoodRows:
-    """Rows of a term that add to the log likelihood of units."""
+    """These rows of a term add to the log likelihood of `unit`, each with its weight."""
 
     term: Term
     rows: Array
@@ -50,7 +50,7 @@ class LikelihoodRows:
 
 @dataclass(frozen=True)
 class ValueRange:
-    """(low, high] of the integers; of the reals, an open interval or a point."""
+    """A range of values is (low, high] among the integers, and an open interval or a point among the reals."""
 
     low: float
     high: float
@@ -60,6 +60,8 @@ class ValueRange:
 
 @dataclass
 class Likelihood:
+    """This collects the parts of the likelihood as the audit recognises them."""
+
     env: Environment
     claims: list[ObservedCells] = field(default_factory=list)
     shares: list[LikelihoodRows] = field(default_factory=list)
@@ -93,12 +95,12 @@ class Likelihood:
 
     @property
     def dependent(self) -> bool:
-        """Whether one observation's density depends on another."""
+        """Say whether one observation's density depends on another."""
         variables = self.variables
         return any(need.variables & variables for need in self.needs)
 
     def new_units(self, count: int) -> Array:
-        """Ids for observations that have no cell of their own."""
+        """Return ids for observations that have no cell of their own."""
         first = self.env.cell_count + sum(count for _, _, count in self.repeated)
         return first + np.arange(count)
 
@@ -107,25 +109,22 @@ class Likelihood:
         env, ids, variables = self.env, self.ids, self.variables
         unique, count = np.unique(ids, return_counts=True)
         twice = unique[count > 1]
+        derived = [claim.ids for claim in self.claims if claim.derived]
+        summarised = {variable for cells in derived for variable, _ in env.variable_of(cells)}
         for claim in self.claims:
-            summarised = {variable for variable, _ in env.variable_of(claim.ids)} if claim.derived else set()
-            direct = [
-                other.ids
-                for other in self.claims
-                if summarised & {v for v, _ in env.variable_of(other.ids)} and not other.derived
-            ]
-            twice = np.concatenate([twice, *direct])
+            if not claim.derived and any(variable in summarised for variable, _ in env.variable_of(claim.ids)):
+                twice = np.append(twice, claim.ids)
         if len(twice):
             place = next(claim.place for claim in reversed(self.claims) if np.isin(claim.ids, twice).any())
-            message = (
-                f"{cell_names(env, twice)} enters the likelihood more than once. Give each observation one density."
-            )
+            message = f"The likelihood uses {cell_names(env, twice)} more than once. Give each observation one density."
             raise Doubt(Code.USED_TWICE, message, place)
         for share in self.shares:
             term = share.term
             chosen = selected_by(term.applied.variate.expr) if term.applied else frozenset()
-            if own := (term.counted_by | chosen) & variables:
-                message = f"The values of {named(own)} decide which of them are modelled, or with what weight."
+            if deciding := (term.counted_by | chosen) & variables:
+                message = (
+                    f"The values of {named(deciding)} decide which observations are modelled, or with what weight."
+                )
                 raise Doubt(Code.SELECTED_BY_OUTCOME, message, term.place)
         if need := circular(env, ids, self.needs):
             message = (
@@ -140,16 +139,14 @@ class Likelihood:
             rows: dict[str, list[Array]] = {}
             for claim in self.claims:
                 position = claim.ids - env.offsets[variable]
-                own = (position >= 0) & (position < env.size(variable))
-                values = env.data[variable.name].ravel()[position[own]] + 0.0
-                if own.any():
+                mask = (position >= 0) & (position < env.size(variable))
+                values = env.data[variable.name].ravel()[position[mask]] + 0.0
+                if mask.any():
                     measure = f"derived {claim.measure}" if claim.derived else claim.measure
-                    rows.setdefault(measure, []).append(np.column_stack([position[own], values, claim.detail[own]]))
+                    rows.setdefault(measure, []).append(np.column_stack([position[mask], values, claim.detail[mask]]))
             tables = {measure: np.concatenate(pieces) for measure, pieces in sorted(rows.items())}
-            content = b"".join(
-                measure.encode() + table[np.argsort(table[:, 0])].tobytes() for measure, table in tables.items()
-            )
-            parts.append(hashlib.sha256(content).hexdigest())
+            content = [measure.encode() + table[np.argsort(table[:, 0])].tobytes() for measure, table in tables.items()]
+            parts.append(hashlib.sha256(b"".join(content)).hexdigest())
             words += [_in_words(variable, measure, len(table), env.size(variable)) for measure, table in tables.items()]
         words += [f"{count} {kind} {limit:g}" for kind, limit, count in sorted(self.repeated)]
         key = hashlib.sha256(repr(sorted(parts)).encode()).hexdigest()[:20]
@@ -158,7 +155,7 @@ class Likelihood:
 
 
 def _in_words(variable: Variable, measure: str, count: int, size: int) -> str:
-    values = f"{count} value{'s' * (count != 1)}"
+    values = "1 value" if count == 1 else f"{count} values"
     if measure.startswith("derived"):
         return f"{values} computed from `{variable.name}`"
     kind = {"real": "as a density", "count": "as probabilities", "counts": "given their totals"}.get(measure, measure)

@@ -1,5 +1,7 @@
-"""Terms that are the log probability of an interval. Added, they are censored observations; subtracted, they
-renormalise a truncated density, which they are matched with here."""
+"""Recognise terms that are the log probability of an interval, and match them with the densities that they truncate.
+
+Such a term is a censored observation if it is added, and renormalises a truncated density if it is subtracted.
+"""
 
 from dataclasses import dataclass
 
@@ -38,7 +40,7 @@ class Window:
 
 @dataclass(frozen=True)
 class Match:
-    """Rows of a window, each of which renormalises the matching row of a density term."""
+    """In a match, each of some rows of a window renormalises the matching row of a density term."""
 
     window: Window
     window_rows: Array
@@ -63,9 +65,11 @@ def as_window(term: Term, trial: Environment) -> Window | None:
 
 
 def _single_call(view: View) -> Applied | None:
-    found = cases(view)
-    use = recognise(found[0][1].expr) if len(found) == 1 else None
-    return apply(use, found[0][1])[1] if use and use.function in ("lcdf", "lccdf") and not any(use.vectorised) else None
+    origins = cases(view)
+    use = recognise(origins[0][1].expr) if len(origins) == 1 else None
+    return (
+        apply(use, origins[0][1])[1] if use and use.function in ("lcdf", "lccdf") and not any(use.vectorised) else None
+    )
 
 
 def _wide(values: Array, env: Environment) -> Array:
@@ -73,7 +77,7 @@ def _wide(values: Array, env: Environment) -> Array:
 
 
 def _signature(applied: Applied, trial: Environment) -> Array:
-    """Equal in two rows exactly when their arguments are the same functions of the parameters."""
+    """Return rows that are equal exactly when their arguments are the same functions of the parameters."""
     values = [_wide(view.within(trial).values(), trial) for view in applied.arguments]
     mantissa, exponent = np.frexp(np.nan_to_num(np.hstack([np.zeros((applied.view.n, 1)), *values])))
     return np.ldexp(np.round(mantissa, 11), exponent)
@@ -84,30 +88,28 @@ def match(
 ) -> tuple[list[Match], list[tuple[Window, Array]]]:
     """Pair subtracted windows with densities of the same family and arguments, one for one and in the order written.
 
-    Also gives the rows of windows that found no partner. A set of equal densities is renormalised wholly or not at all.
+    Also return the rows of windows without a partner. A set of equal densities is renormalised wholly or not at all.
     """
     matches, unmatched = [], []
+    untruncated = [term for term in densities if term.applied and not term.applied.limits]
     for family in dict.fromkeys(window.applied.use.family for window in windows):
-        own = [window for window in windows if window.applied.use.family == family]
-        partners = [
-            term for term in densities if term.applied and term.applied.use.family == family and not term.applied.limits
-        ]
-        calls = [window.applied for window in own] + [term.applied for term in partners if term.applied]
-        kind = np.unique(np.vstack([_signature(applied, trial) for applied in calls]), axis=0, return_inverse=True)[
-            1
-        ].ravel()
+        subtracted = [window for window in windows if window.applied.use.family == family]
+        partners = [term for term in untruncated if term.call.use.family == family]
+        calls = [window.applied for window in subtracted] + [term.call for term in partners]
+        signatures = np.vstack([_signature(applied, trial) for applied in calls])
+        kind = np.unique(signatures, axis=0, return_inverse=True)[1].ravel()
         source = np.repeat(np.arange(len(calls)), [applied.view.n for applied in calls])
         row = np.concatenate([np.arange(applied.view.n) for applied in calls])
-        times = -np.concatenate([window.term.coefficient for window in own])
+        times = -np.concatenate([window.term.coefficient for window in subtracted])
         n, kinds = len(times), kind.max() + 1
         fractional = np.bincount(kind[:n], times % 1 != 0, kinds) > 0
         balanced = (np.bincount(kind[:n], times, kinds) == np.bincount(kind[n:], minlength=kinds)) & ~fractional
         left = np.repeat(np.arange(n), np.where(balanced[kind[:n]], times, 0).astype(int))
         right = n + np.flatnonzero(balanced[kind[n:]])
         left, right = (side[np.argsort(kind[side], kind="stable")] for side in (left, right))
-        for at, window in enumerate(own):
+        for at, window in enumerate(subtracted):
             unmatched.append((window, np.flatnonzero(~balanced[kind[source == at]])))
-            for other, density in enumerate(partners, len(own)):
+            for other, density in enumerate(partners, len(subtracted)):
                 if (pairs := (source[left] == at) & (source[right] == other)).any():
                     matches.append(Match(window, row[left[pairs]], density, row[right[pairs]]))
     return matches, [(window, rows) for window, rows in unmatched if len(rows)]

@@ -1,1 +1,1 @@
-"""The total mass of the prior as it is written, and draws from the normalised prior."""
+"""This package finds the total mass of the prior as it is written, and draws from the normalised prior."""

@@ -1,4 +1,4 @@
-"""What the hand-written terms of a prior amount to on each parameter cell."""
+"""Treat the hand-written terms of a prior as functions of one parameter cell each."""
 
 from dataclasses import dataclass
 
@@ -21,7 +21,7 @@ _SATURATING = {"exp", "exp2", "expm1", "inv_logit", "inv_cloglog", "Phi", "Phi_a
 
 @dataclass(frozen=True)
 class Kernel:
-    """Rows of a term, each a function of one parameter cell."""
+    """A kernel holds rows of a term that are each a function of the one parameter cell in `ids`."""
 
     term: Term
     ids: Array
@@ -29,29 +29,24 @@ class Kernel:
     """If the user did not write it, the cell that left each row behind when it was integrated out."""
 
     def as_written(self) -> "Kernel":
-        """Without what its own cells would leave behind, for when they are integrated numerically instead."""
+        """Drop what the kernel's cells would leave behind, for when they are integrated numerically instead."""
         if self.sources is None:
             return self
         keep = self.sources != self.ids
         return Kernel(self.term.take(keep), self.ids[keep], self.sources[keep])
 
     def at(self, env: Environment, variable: Variable, x: Array, cells: Array) -> Array:
-        """The sum of the rows on each of `cells` (sorted ids) when it has the values x: (cells, points)."""
+        """Sum the rows on each of `cells` (sorted ids) when it has the values x: (cells, points)."""
         rows = np.flatnonzero(np.isin(self.ids, cells))
         out = np.zeros((len(cells), x.shape[1]))
         if len(rows):
-            values = (
-                np.empty((env.size(variable), x.shape[1]))
-                if len(cells) > 1
-                else np.broadcast_to(x, (env.size(variable), x.shape[1]))
-            )
+            shape = env.size(variable), x.shape[1]
+            values = np.empty(shape) if len(cells) > 1 else np.broadcast_to(x, shape)
             if len(cells) > 1:
                 values[cells - env.offsets[variable]] = x
-            term = self.term.take(rows)
+            heights = self.term.take(rows).values(env.at({variable: values}, x.shape[1]))
             with np.errstate(invalid="ignore"):
-                np.add.at(
-                    out, np.searchsorted(cells, self.ids[rows]), term.values(env.at({variable: values}, x.shape[1]))
-                )
+                np.add.at(out, np.searchsorted(cells, self.ids[rows]), heights)
         return out
 
 
@@ -60,10 +55,12 @@ def on_one_cell(term: Term) -> Kernel:
     cells = np.array([only_parameter(view) for view in views])
     ids = cells.max(axis=0)
     if (ids < 0).any() or ((cells != ids) & (cells != -1)).any():
+        parameters = parameters_of(term.view)
+        involved = named(parameters) if len(parameters) > 1 else f"several elements of {named(parameters)}"
         raise Doubt(
             Code.UNKNOWN_TERM,
-            f"This term ties {named(parameters_of(term.view))} together in a way whose total mass is not known. "
-            "State each parameter's prior with one of Stan's distributions.",
+            f"This term involves {involved}, so its normalising constant "
+            "is unknown. State each parameter's prior with one of Stan's distributions.",
             term.place,
         )
     return Kernel(term, ids)
@@ -82,9 +79,9 @@ def hand_written(term: Term, data: frozenset[Variable] = frozenset()) -> Doubt:
     about = f"reads {named(data)} and " if data else ""
     return Doubt(
         Code.UNKNOWN_TERM,
-        f"This hand-written term {about}may be part of the likelihood, whose constants cannot be checked. Use one of "
-        "Stan's distributions. If it is a prior, or one observation's whole density in a loop, name the outcome "
-        "with --outcome. If it is normalised in another way, say so with --trust.",
+        f"This hand-written term {about}may be part of the likelihood, and the audit cannot check that it is "
+        "normalised. Use one of Stan's distributions. If the term is a prior, or one observation's whole density in a "
+        "loop, name the outcome with --outcome. If you know that it is normalised, say so with --trust.",
         term.place,
         "y ~ normal(mu, sigma);  // or whichever distribution it stands for",
     )

@@ -1,4 +1,4 @@
-"""A multivariate prior on free parameters. Its variate may be put together from several, as in `[a[j], b[j]]'`."""
+"""Check a multivariate prior on free parameters, whose variate may join several, as in `[a[j], b[j]]'`."""
 
 import numpy as np
 
@@ -15,26 +15,24 @@ from stancompare.symbolic.views import Environment
 
 
 def multivariate_factors(term: Term, path: Path, stated: list[StatedPrior], trial: Environment) -> list[Factor]:
-    """For the cells of one path. Raises a doubt unless they fill the whole space together with the term's others."""
-    assert term.applied is not None
+    """Return the factors of a path's cells. Raise a doubt unless the term's cells fill the whole space."""
     rows = np.unique(path.rows)
-    applied = term.applied.take(rows)
+    applied = term.call.take(rows)
     row, elements = applied.variate.elements()
-    whole = elements.n == sum(np.isin(one.path.rows, rows).sum() for one in stated if one.term is term)
+    whole = elements.n == sum(
+        np.isin(statement.path.rows, rows).sum() for statement in stated if statement.term is term
+    )
     low, high = image(path, trial) or (0, 0)
-    if (
-        applied.use.rule.variate not in ("vector", "matrix")
-        or not whole
-        or np.isfinite(low).any()
-        or np.isfinite(high).any()
-    ):
+    bounded = np.isfinite(low).any() or np.isfinite(high).any()
+    if applied.use.rule.variate not in ("vector", "matrix") or not whole or bounded:
         names = cell_names(trial, path.ids)
         message = f"`{applied.use.family}` is not normalised over the range that {names} is declared to have."
         raise Doubt(Code.CONSTRAINED_PRIOR, message, term.place)
 
     ids: Array = np.full(elements.n, -1)
-    for own in (own for own in paths(elements) if not own.steps):
-        ids[own.rows] = own.ids
+    for route in paths(elements):
+        if not route.steps:
+            ids[route.rows] = route.ids
     if (ids < 0).any() or np.ptp(np.bincount(row)):
         return [Factor(FactorKind.UNDRAWABLE, path.variable, path.ids[:, None], place=term.place)]
     ids = ids.reshape(len(rows), -1)

@@ -1,4 +1,4 @@
-"""The mass of an unnormalised density of one number.
+"""Find the mass of an unnormalised density of one number.
 
 The integral is taken over u, where x is sinh(u), a bound plus exp(u), or a logistic function of u. A tail that falls
 as a power of x then falls as a straight line in u. That line is followed to about 1e147, or to within rounding of a
@@ -23,6 +23,8 @@ _NODES, _WEIGHTS = np.polynomial.legendre.leggauss(8)
 
 @dataclass(frozen=True)
 class Quadrature:
+    """This holds the log mass of a density of one number and, if that is finite, its quantile function."""
+
     log_mass: float
     """Infinite for an improper density."""
     quantile: Callable[[Array], Array] | None = None
@@ -51,53 +53,53 @@ def integrate(
     heights = height(grid)
     finite = np.flatnonzero(np.isfinite(heights))
     if len(finite) < 3:
-        raise Unknown("the mass of a prior that is zero almost everywhere")
+        raise Unknown("a prior whose density is zero almost everywhere")
     tails = [_tail(-grid[::-1], heights[::-1], may_overflow), _tail(grid, heights, may_overflow)]
     if INF in tails:
         return Quadrature(INF)
     if (heights == INF).any():
-        raise Unknown("the mass of a prior that overflows")
+        raise Unknown("a prior whose density overflows")
     edges = np.unique(np.clip(np.concatenate([grid, *_around_peaks(height, grid, heights)]), grid[0], grid[-1]))
     starts, ends, log_masses = _refined(height, edges[:-1], edges[1:])
     log_mass = float(logsumexp([*log_masses, *tails]))
     if not max(tails) < log_mass + math.log(1e-4):
-        raise Unknown("the mass of a prior whose tail falls so slowly")
+        raise Unknown("a prior whose tail falls too slowly to be integrated numerically")
     order = np.argsort(starts)
     cumulative = np.cumsum(np.exp(log_masses[order] - log_mass))
     return Quadrature(log_mass, lambda p: place(np.interp(p, [0, *cumulative], [starts.min(), *ends[order]]))[0])
 
 
 def _tail(grid: Array, heights: Array, may_overflow: bool) -> float:
-    """The log mass beyond the grid's last point."""
+    """Return the log mass beyond the grid's last point."""
     finite = np.flatnonzero(np.isfinite(heights))
     end = finite[-1]
     # Far out, a sudden end is an overflow. Nearer, it is the edge of the support.
     if end < len(grid) - 1 and grid[end] < 40 and heights[end + 1] < 0:
         if may_overflow and grid[end] > 1.5 and heights[end] > heights[finite].max() - 15:
-            raise Unknown("the mass of a prior that may overflow before it has fallen")
+            raise Unknown("a prior whose formula may overflow before its tail has fallen")
         return -INF
     start = max(finite[0], end - 30)
     fall = (heights[start] - heights[end]) / (grid[end] - grid[start])
     if fall < 1e-9 or (fall < 1e-4 and grid[end] < 40):  # near a bound, x itself is rounded
         return INF
     if not fall > CLEAR_FALL:
-        raise Unknown("the mass of a prior whose tail falls so slowly")
+        raise Unknown("a prior whose tail falls too slowly to be integrated numerically")
     return float(heights[end] - math.log(fall))
 
 
 def _around_peaks(height: Callable[[Array], Array], grid: Array, heights: Array) -> list[Array]:
-    """Points that close in on each local maximum, which may be far narrower than the grid."""
+    """Return points that close in on each local maximum, which may be far narrower than the grid."""
     peaks = 1 + np.flatnonzero((heights[1:-1] > heights[:-2]) & (heights[1:-1] >= heights[2:]))
-    found = []
+    points = []
     for peak in grid[peaks[np.argsort(-heights[peaks])][:8]]:
         for reach in 0.1 * 20.0 ** -np.arange(10):
-            found.append(near := peak + reach * np.linspace(-1, 1, 41))
+            points.append(near := peak + reach * np.linspace(-1, 1, 41))
             peak = near[np.argmax(height(near))]
-    return found
+    return points
 
 
 def _refined(height: Callable[[Array], Array], starts: Array, ends: Array) -> tuple[Array, Array, Array]:
-    """Gauss-Legendre on each panel, halving those whose halves disagree with the whole."""
+    """Apply Gauss-Legendre to each panel, and halve the panels whose halves disagree with the whole."""
 
     def rule(a: Array, b: Array) -> Array:
         half = (b - a)[:, None] / 2
@@ -121,4 +123,4 @@ def _refined(height: Callable[[Array], Array], starts: Array, ends: Array) -> tu
             break
         starts, ends = np.append(starts[rough], middles[rough]), np.append(middles[rough], ends[rough])
         whole = np.append(left[rough], right[rough])
-    raise Unknown("the mass of so rough a prior")
+    raise Unknown("a prior whose density is too rough to be integrated numerically")

@@ -1,4 +1,4 @@
-"""The record of a program's prior: its factors, and the pieces of its total mass."""
+"""Record a program's prior: its factors, and the pieces of its total mass."""
 
 from dataclasses import dataclass, field
 from enum import Enum, auto
@@ -17,7 +17,7 @@ from stancompare.symbolic.views import Environment
 
 @dataclass(frozen=True, eq=False)
 class MassPart:
-    """A part of the prior's log mass, with the reason for it."""
+    """This is one part of the prior's log mass, with the reason for it."""
 
     code: Code
     log_mass: float
@@ -29,7 +29,7 @@ class MassPart:
 
 
 class FactorKind(Enum):
-    """The form of a factor, which decides how it is drawn from."""
+    """The kind of a factor decides how it is drawn from."""
 
     DENSITY = auto()  # one of Stan's distributions
     FLAT = auto()  # uniform between bounds, or over a constrained type
@@ -42,7 +42,7 @@ class FactorKind(Enum):
 
 @dataclass(frozen=True, eq=False)
 class Factor:
-    """The normalised distribution of some cells, given those before them."""
+    """A factor is the normalised distribution of some cells, given those before them."""
 
     kind: FactorKind
     variable: Variable
@@ -56,6 +56,8 @@ class Factor:
 
 @dataclass(frozen=True, eq=False)
 class Improper:
+    """These cells have a prior of infinite mass."""
+
     variable: Variable
     ids: Array
     code: Code
@@ -69,6 +71,8 @@ class Improper:
 
 @dataclass
 class Prior:
+    """This collects the factors and the mass of the prior as the audit works them out."""
+
     pieces: list[MassPart] = field(default_factory=list)
     factors: list[Factor] = field(default_factory=list)
     improper: list[Improper] = field(default_factory=list)
@@ -77,11 +81,11 @@ class Prior:
     """What integrating a cell out leaves behind as a function of the parameters."""
 
     def above(self, env: Environment, *groups: frozenset[Variable]) -> frozenset[Variable]:
-        """These variables and all that their priors and bounds rest on, which a further term on them could confine."""
-        found, before = frozenset[Variable]().union(*groups), 0
-        while len(found) > before:
-            before = len(found)
+        """Return these variables and all that their priors and bounds rest on, which a further term could confine."""
+        ancestors, before = frozenset[Variable]().union(*groups), 0
+        while len(ancestors) > before:
+            before = len(ancestors)
             for need in self.needs:
-                if any(variable in found for variable, _ in env.variable_of(need.ids)):
-                    found |= need.variables
-        return found
+                if any(variable in ancestors for variable, _ in env.variable_of(need.ids)):
+                    ancestors |= need.variables
+        return ancestors

@@ -1,4 +1,4 @@
-"""Independent draws from a program's normalised prior, each cell after the cells that it depends on."""
+"""Make independent draws from a program's normalised prior, each cell after the cells that it depends on."""
 
 import numpy as np
 import scipy
@@ -17,7 +17,7 @@ from stancompare.symbolic.views import Environment, View
 
 
 def prior_draws(prior: Prior, env: Environment, parameters: list[Variable], n: int, rng: np.random.Generator) -> Array:
-    """(n, values), in the order of Stan's output. An improper prior gets values of widely different sizes."""
+    """Draw (n, values), in the order of Stan's output. An improper prior gets values of widely different sizes."""
     values = {variable: np.full((env.size(variable), n), np.nan) for variable in parameters}
     waiting = {variable: np.zeros(env.size(variable)) for variable in parameters}
     env = env.at(values, n)
@@ -29,22 +29,22 @@ def prior_draws(prior: Prior, env: Environment, parameters: list[Variable], n: i
             ready = {factor: _ready(factor, pending[factor], env, waiting) for factor in group}
             if len(group) > 1 or group[0].variable.declared.constraint:
                 ready = ready if all(rows.all() for rows in ready.values()) else {}
-            rows = {factor: pending[factor][own] for factor, own in ready.items() if own.any()}
+            rows = {factor: pending[factor][chosen] for factor, chosen in ready.items() if chosen.any()}
             with np.errstate(all="ignore"):
                 _fill(rows, env, values, rng)
-            for factor, own in rows.items():
-                for variable, its in env.variable_of(ids := factor.ids[own]):
-                    waiting[variable][ids[its] - env.offsets[variable]] = NONE
-                pending[factor] = np.setdiff1d(pending[factor], own)
+            for factor, chosen in rows.items():
+                for variable, mask in env.variable_of(ids := factor.ids[chosen]):
+                    waiting[variable][ids[mask] - env.offsets[variable]] = NONE
+                pending[factor] = np.setdiff1d(pending[factor], chosen)
         if sum(map(len, pending.values())) == before:
-            raise Unknown("the order in which to draw the parameters")
+            raise Unknown("an order in which the parameters can be drawn one after another")
     # Stan lists a variable's values with the first index fastest.
     columns = [values[variable].reshape(*env.shapes[variable], n).T.reshape(n, -1) for variable in parameters]
     return np.hstack([np.empty((n, 0)), *columns])
 
 
 def _groups(factors: list[Factor]) -> list[list[Factor]]:
-    """The factors of a constrained variable are drawn together."""
+    """Group the factors of each constrained variable, since they are drawn together."""
     groups: dict[object, list[Factor]] = {}
     for factor in factors:
         groups.setdefault(factor.variable if factor.variable.declared.constraint else factor, []).append(factor)
@@ -67,48 +67,48 @@ def _fill(rows: dict[Factor, Array], env: Environment, values: dict[Variable, Ar
     if not rows:
         return
     variable = next(iter(rows)).variable
-    own, offset, kind = values[variable], env.offsets[variable], kind_of(variable)
+    variable_values, offset, kind = values[variable], env.offsets[variable], kind_of(variable)
 
     def draw(into: dict[Variable, Array]) -> Array:
         for factor, chosen in rows.items():
             ids, drawn = factor.ids[chosen], _draw(factor, chosen, env, rng)
-            for holder, its in env.variable_of(ids):
-                into[holder][ids[its] - env.offsets[holder]] = np.broadcast_to(drawn, (*ids.shape, env.width))[its]
+            for holder, mask in env.variable_of(ids):
+                into[holder][ids[mask] - env.offsets[holder]] = np.broadcast_to(drawn, (*ids.shape, env.width))[mask]
         return into[variable]
 
     draw(values)
     if kind == "sum_to_zero":
-        shaped = own.reshape(*env.shapes[variable], -1)
-        for axis in (-2, -3)[: 1 + (variable.type.base == "matrix")]:
+        shaped = variable_values.reshape(*env.shapes[variable], -1)
+        for axis in (-2, -3) if variable.type.base == "matrix" else (-2,):
             shaped -= shaped.mean(axis=axis, keepdims=True)
     elif kind.endswith("ordered"):
         cells = blocks(env, variable) - offset
         # Sorting is exact for identical priors. Unlike ones are drawn again until they come out in order.
         alike = len(rows) == 1 and all(_alike(factor, cells.shape, env) for factor in rows)
         for _ in range(0 if alike or any(factor.kind is FactorKind.IMPROPER for factor in rows) else 10_000):
-            disordered = (np.diff(own[cells], axis=1) <= 0).any(axis=1, keepdims=True)
+            disordered = (np.diff(variable_values[cells], axis=1) <= 0).any(axis=1, keepdims=True)
             if not disordered.any():
                 break
-            own[cells] = np.where(disordered, draw({variable: own.copy()})[cells], own[cells])
+            variable_values[cells] = np.where(
+                disordered, draw({variable: variable_values.copy()})[cells], variable_values[cells]
+            )
         else:
             if not alike and all(factor.kind is not FactorKind.IMPROPER for factor in rows):
                 raise Unknown(f"draws of `{variable.name}` that are in order")
-        own[cells] = np.sort(own[cells], axis=1)
+        variable_values[cells] = np.sort(variable_values[cells], axis=1)
 
 
 def _alike(factor: Factor, shape: tuple[int, ...], env: Environment) -> bool:
     arguments = factor.applied.within(env).arguments if factor.applied else []
-    return not any(
-        np.ptp(view.values()[np.argsort(factor.ids[:, 0])].reshape(*shape, -1), axis=1).any() for view in arguments
-    )
+    order = np.argsort(factor.ids[:, 0])
+    return not any(np.ptp(view.values()[order].reshape(*shape, -1), axis=1).any() for view in arguments)
 
 
 def _draw(factor: Factor, rows: Array, env: Environment, rng: np.random.Generator) -> Array:
-    """(rows, cells, draws)."""
+    """Draw from some rows of a factor: (rows, cells, draws)."""
     shape, kind = (len(rows), factor.ids.shape[1], env.width), kind_of(factor.variable)
-    if factor.kind in (FactorKind.MIXTURE, FactorKind.UNDRAWABLE) or (
-        factor.kind is FactorKind.IMPROPER and kind not in ("", "ordered", "positive_ordered", "sum_to_zero")
-    ):
+    no_stand_in = factor.kind is FactorKind.IMPROPER and kind not in ("", "ordered", "positive_ordered", "sum_to_zero")
+    if no_stand_in or factor.kind in (FactorKind.MIXTURE, FactorKind.UNDRAWABLE):
         raise Unknown(f"draws from the prior of `{factor.variable.name}`")
     if factor.applied and factor.applied.use.rule.ranks[0]:
         try:
@@ -122,9 +122,8 @@ def _draw(factor: Factor, rows: Array, env: Environment, rng: np.random.Generato
     if factor.integral and factor.integral.quantile:
         return factor.integral.quantile(uniform)[:, None]
     if factor.applied is None:
-        wide = within(
-            rng.normal(size=uniform.shape) * np.where(np.isfinite(low + high), 1, 10 ** (uniform - 0.5)), low, high
-        )
+        sizes = np.where(np.isfinite(low + high), 1, 10 ** (uniform - 0.5))
+        wide = within(rng.normal(size=uniform.shape) * sizes, low, high)
         return (low + uniform * (high - low) if factor.kind is FactorKind.FLAT else wide)[:, None]
     applied = factor.applied.take(rows).within(env)
     law, (first, last), (low, high) = applied.law(), applied.window(), image(path, env) or (low, high)
@@ -139,16 +138,15 @@ def _draw(factor: Factor, rows: Array, env: Environment, rng: np.random.Generato
 
 
 def _argument(view: View, k: int) -> Array:
-    """(rows, draws, ...), with the argument's own dimensions last."""
+    """Evaluate an argument as (rows, draws, ...), with its own dimensions last."""
     values = view.elements()[1].values()
-    shaped = np.broadcast_to(values, (len(values), view.env.width)).reshape(
-        view.n, *[k] * (view.expr.type.rank - len(view.at)), -1
-    )
+    dims = [k] * (view.expr.type.rank - len(view.at))
+    shaped = np.broadcast_to(values, (len(values), view.env.width)).reshape(view.n, *dims, -1)
     return np.moveaxis(shaped, -1, 1)
 
 
 def _multivariate(applied: Applied, shape: tuple[int, int, int], rng: np.random.Generator) -> Array:
-    """(rows, draws, ...)."""
+    """Draw from a multivariate distribution: (rows, draws, ...)."""
     family, (rows, cells, n) = applied.use.family, shape
     k = cells if applied.use.rule.ranks[0] == 1 else round(cells**0.5)
     *first, last = (_argument(view, k) for view in applied.arguments)
@@ -162,26 +160,24 @@ def _multivariate(applied: Applied, shape: tuple[int, int, int], rng: np.random.
     root = last if family.endswith("cholesky") else _root(last, inverse=family.endswith("prec"))
     if "wishart" in family:
         # Bartlett's decomposition.
-        triangle = (
-            np.tril(rng.normal(size=(rows, n, k, k)), -1)
-            + np.eye(k) * np.sqrt(rng.chisquare(first[0][..., None] - np.arange(k)))[..., None]
-        )
+        below = np.tril(rng.normal(size=(rows, n, k, k)), -1)
+        triangle = below + np.eye(k) * np.sqrt(rng.chisquare(first[0][..., None] - np.arange(k)))[..., None]
         factor = root @ (np.linalg.inv(triangle).mT if family.startswith("inv") else triangle)
         return np.linalg.cholesky(factor @ factor.mT) if family.endswith("cholesky") else factor @ factor.mT
     noise = (root @ rng.normal(size=(rows, n, k, 1)))[..., 0]
-    return first[-1] + (
-        noise * np.sqrt(first[0] / rng.chisquare(first[0]))[..., None] if "student_t" in family else noise
-    )
+    if "student_t" in family:
+        noise = noise * np.sqrt(first[0] / rng.chisquare(first[0]))[..., None]
+    return first[-1] + noise
 
 
 def _root(covariance: Array, *, inverse: bool) -> Array:
-    """A square root that rounding cannot make fail, as it can a Cholesky factor."""
+    """Return a square root that rounding cannot make fail, as it can a Cholesky factor."""
     sizes, directions = np.linalg.eigh(np.nan_to_num(covariance))
     return directions * (np.abs(sizes) ** (-0.5 if inverse else 0.5))[..., None, :]
 
 
 def _lkj(eta: Array, k: int, rng: np.random.Generator, *, flat_factor: bool = False) -> Array:
-    """Cholesky factors by the onion method: each row is a direction and a squared length."""
+    """Draw Cholesky factors by the onion method: each row is a direction and a squared length."""
     factor = np.zeros((*eta.shape, k, k))
     factor[..., 0, 0] = 1
     for i in range(1, k):

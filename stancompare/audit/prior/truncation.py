@@ -1,4 +1,4 @@
-"""The probability that a prior keeps between its parameter's bounds."""
+"""Find the probability that a prior keeps between its parameter's bounds."""
 
 import numpy as np
 
@@ -22,13 +22,13 @@ from stancompare.symbolic.views import Environment, View
 
 
 def limits(path: Path, env: Environment) -> list[View]:
-    """The declared bounds of a path's cells."""
+    """Return the declared bounds of a path's cells."""
     declared, positions = path.variable.declared, path.ids - env.offsets[path.variable]
     return [env.cells(path.variable, positions, bound) for bound in (declared.lower, declared.upper) if bound]
 
 
 def image(path: Path, env: Environment) -> tuple[Array, Array] | None:
-    """The range of the variate as each cell runs between its bounds; None unless the map is one to one there."""
+    """Return the variate's range as each cell runs between its bounds, or None unless the map is one to one there."""
     low, high = bounds(env, path.variable, path.ids - env.offsets[path.variable])
     for step in path.steps:
         if step.other is None:
@@ -44,18 +44,15 @@ def image(path: Path, env: Environment) -> tuple[Array, Array] | None:
 
 
 def log_kept(term: Term, path: Path, trial: Environment, renormalised: list[Match]) -> Array:
-    """For each cell of a path, the log mass of its density between its bounds, which must not depend on parameters."""
-    assert term.applied is not None
-    applied = term.applied.take(path.rows).within(trial)
+    """Return the log mass of each cell's density between its bounds, which must not depend on parameters: (cells,)."""
+    applied = term.call.take(path.rows).within(trial)
     n, rule = len(path.ids), applied.use.rule
     ends = image(path, trial)
     assert ends is not None
     low, high = (np.broadcast_to(end, (n, trial.width)) for end in ends)
     if rule.variate == "angle":
         if not same(high - low, 2 * np.pi).all():
-            message = (
-                f"`von_mises` repeats for ever, so {cell_names(trial, path.ids)} needs bounds that are 2 pi apart."
-            )
+            message = f"`von_mises` is periodic, so {cell_names(trial, path.ids)} needs bounds that are 2 pi apart."
             instead = bounded_declaration(path.variable, trial.shapes[path.variable], "lower=-pi(), upper=pi()")
             raise Doubt(Code.PARAMETER_DEPENDENT_CUT, message, term.place, instead)
         return np.zeros(n)
@@ -63,15 +60,14 @@ def log_kept(term: Term, path: Path, trial: Environment, renormalised: list[Matc
     if _may_close(applied) or _may_collapse(applied):
         message = (
             f"For some values of the parameters, the limits or the scale of the prior of {cell_names(trial, path.ids)} "
-            "may leave it no range. Declare bounds that rule those out."
+            "may leave it no possible value. Declare bounds that rule out those values of the parameters."
         )
         raise Doubt(Code.REJECTED_MASS, message, term.place)
 
     moving_bounds = _any_varying([*limits(path, trial), *(step.other for step in path.steps if step.other)], n)
     moving_law = _any_varying(applied.arguments + applied.limits, n)
-    moving_support = _any_varying(
-        [applied.arguments[end.position] for end in rule.support if isinstance(end, Argument)] + applied.limits, n
-    )
+    support_arguments = [applied.arguments[end.position] for end in rule.support if isinstance(end, Argument)]
+    moving_support = _any_varying(support_arguments + applied.limits, n)
     (first, last), (least, most) = applied.window(), applied.support()
     first, last = np.maximum(first, least), np.minimum(last, most)
     fixed = ~(moving_bounds | moving_support)
@@ -84,28 +80,29 @@ def log_kept(term: Term, path: Path, trial: Environment, renormalised: list[Matc
         kept[(same(low, centre) & open_above) | (same(high, centre) & open_below)] = -np.log(2)
     if (rows := np.flatnonzero(np.isnan(kept) & ~(moving_bounds | moving_law))).size:
         kept[rows] = applied.take(rows).log_probability(low[rows, :1], high[rows, :1])[:, 0]
-    for found in renormalised:
-        if found.density is term:
-            _, own, theirs = np.intersect1d(path.rows, found.density_rows, return_indices=True)
-            start, end = (values[found.window_rows[theirs]] for values in found.window.values(trial))
-            below = same(np.maximum(start, first[own]), np.maximum(low, first)[own])
-            kept[own] = np.where(below & same(np.minimum(end, last[own]), np.minimum(high, last)[own]), 0.0, np.nan)
+    for match in renormalised:
+        if match.density is term:
+            _, in_path, in_match = np.intersect1d(path.rows, match.density_rows, return_indices=True)
+            start, end = (values[match.window_rows[in_match]] for values in match.window.values(trial))
+            below = same(np.maximum(start, first[in_path]), np.maximum(low, first)[in_path])
+            kept[in_path] = np.where(
+                below & same(np.minimum(end, last[in_path]), np.minimum(high, last)[in_path]), 0.0, np.nan
+            )
     if not np.isfinite(kept).all():
         raise _dependent_cut(term, applied, path, np.flatnonzero(~np.isfinite(kept)))
     return kept
 
 
 def kept_by_parent(term: Term, path: Path, env: Environment) -> View | None:
-    """The log mass, where a parameter bounds a fixed distribution: `real<lower=a> b; b ~ normal(0, 1);`.
+    """Return the log mass, where a parameter bounds a fixed distribution: `real<lower=a> b; b ~ normal(0, 1);`.
 
     That orders two priors. It cannot be censoring, whose limit is data and whose distribution has the parameters.
     """
-    assert term.applied is not None
-    use, declared = term.applied.use, path.variable.declared
+    use, declared = term.call.use, path.variable.declared
     arguments, ends = use.call.args[1:], [end for end in (declared.lower, declared.upper) if end]
     if path.steps or use.limits or use.rule.law is None or use.rule.variate != "real" or any(map(varies, arguments)):
         return None
-    if sum(map(varies, ends)) != 1 or any(one.type.rank or free_loops(one) for one in (*arguments, *ends)):
+    if sum(map(varies, ends)) != 1 or any(operand.type.rank or free_loops(operand) for operand in (*arguments, *ends)):
         return None
 
     def tail(function: str, end: s.Expr) -> s.Call:
@@ -117,20 +114,17 @@ def kept_by_parent(term: Term, path: Path, env: Environment) -> View | None:
 
 
 def _may_close(applied: Applied) -> bool:
-    """Whether `T[,]` may leave nothing of a distribution, for some values of the parameters."""
+    """Say whether `T[,]` may leave nothing of a distribution, for some values of the parameters."""
     if not any(map(varies, applied.use.limits)):
         return False
-    lows, highs = (
-        [applied.use.call.args[1 + end.position] if isinstance(end, Argument) else s.Literal(s.REAL, str(end))]
-        + [limit] * (limit is not s.NO_LIMIT)
-        for end, limit in zip(applied.use.rule.support, applied.use.limits, strict=True)
-    )
+    sides = zip(applied.use.support, applied.use.limits, strict=True)
+    lows, highs = ([end] if limit is s.NO_LIMIT else [end, limit] for end, limit in sides)
     ranges = Ranges(applied.view.env, {})
     return not all(ranges.in_order(low, high) for low in lows for high in highs)
 
 
 def _may_collapse(applied: Applied) -> bool:
-    """Whether a clipped scale or width may be exactly 0 over a whole region, which looks to Stan like underflow."""
+    """Say whether a clipped scale or width may be exactly 0 over a whole region, which looks to Stan like underflow."""
     ranges, args = Ranges(applied.view.env, {}), applied.use.call.args
     return any(
         kind in ("positive", "above")
@@ -153,8 +147,7 @@ def _dependent_cut(term: Term, applied: Applied, path: Path, rows: Array) -> Dou
     return Doubt(
         Code.PARAMETER_DEPENDENT_CUT,
         f"The bounds of {cell_names(env, path.ids[rows])} cut off a share of its distribution that depends on "
-        f"{named(parents)}. "
-        "It could be a prior that lacks its truncation, or a censored observation whose probability must stay.",
+        f"{named(parents)}. The audit cannot tell a prior that lacks its truncation from a censored observation.",
         term.place,
         f"{truncated(term, path, env)}  // if it is a prior\n"
         f"target += {log_above(applied.use, 'limit')};  // if it is censored: for each one, in place of the parameter",
@@ -162,9 +155,8 @@ def _dependent_cut(term: Term, applied: Applied, path: Path, rows: Array) -> Dou
 
 
 def truncated(term: Term, path: Path, env: Environment) -> str:
-    """The statement with the truncation that its bounds imply."""
-    assert term.applied is not None
-    applied, declared = term.applied.take(path.rows).within(env), path.variable.declared
+    """Return the statement with the truncation that its bounds imply."""
+    applied, declared = term.call.take(path.rows).within(env), path.variable.declared
     (low, high), (first, last) = image(path, env) or (-INF, INF), applied.window()
     ends = []
     for bound, values in ((declared.lower, np.maximum(low, first)), (declared.upper, np.minimum(high, last))):
