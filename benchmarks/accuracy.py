@@ -1,4 +1,4 @@
-"""stancompare's evidence beside R's bridgesampling, from the same posterior draws.
+"""Compare stancompare's marginal likelihood with R's bridgesampling, from the same posterior draws.
 
     python benchmarks/accuracy.py CASES [--runs 20] [--rscript "Rscript"] [--work DIR] [--plot FILE]
 
@@ -20,7 +20,7 @@ import numpy as np
 from accuracy_cases import Case, add_arguments, in_worker
 
 from stancompare.evidence.integral import integrate
-from stancompare.evidence.survey import survey
+from stancompare.evidence.survey import survey_draws
 from stancompare.stan.nuts import Plan, sample
 from stancompare.tools.cache import cache_dir
 
@@ -57,8 +57,9 @@ def measure(toolchain, arguments, environment, name):
             density = case.density(seed)
             began = time.process_time()
             rng = np.random.default_rng(seed)
-            ours = integrate(survey(draws, density, density.hessian, rng, program=density), rng, target_mcse=0.01)
-            results["stancompare"].append((ours.log_value - case.exact, time.process_time() - began))
+            survey = survey_draws(draws, density, density.hessian, rng, program=density)
+            integral = integrate(survey, rng, target_mcse=0.01)
+            results["stancompare"].append((integral.log_value - case.exact, time.process_time() - began))
     summary = {}
     for method, rows in results.items():
         errors, seconds = np.transpose(rows)
@@ -85,7 +86,12 @@ def plot(table, path):
     for (method, label), marker in zip(METHODS.items(), "s^o", strict=True):
         errors, seconds = np.transpose([row[method] for row in table.values()])
         axes.scatter(seconds, errors, marker=marker, label=label)
-    axes.set(xscale="log", yscale="log", xlabel="CPU seconds", ylabel="Root mean squared error of the log evidence")
+    axes.set(
+        xscale="log",
+        yscale="log",
+        xlabel="CPU seconds",
+        ylabel="Root mean squared error of the log marginal likelihood",
+    )
     axes.legend()
     figure.savefig(path, dpi=120)
 

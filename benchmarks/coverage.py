@@ -1,4 +1,4 @@
-"""How often 1.96 stated errors cover the exact log evidence, over whole fits with different seeds.
+"""Measure how often 1.96 stated errors cover the exact log marginal likelihood, over whole fits with different seeds.
 
     python benchmarks/coverage.py CASES [--runs 14] [--models FOLDER/PROGRAM ...]
 
@@ -35,13 +35,12 @@ def measure(toolchain, arguments, name):
     """The misses in stated errors, the stated errors, and how many runs gave no number."""
     case = Case(toolchain, arguments.cases, name)
     runs = arguments.runs * (6 if name in QUICK else 1)
-    fits = (
-        fit(case.build, case.data.read_text(), case.density(seed), Settings(seed=seed)) for seed in range(1, runs + 1)
-    )
-    given = [each.bridge for each in fits if each.reliable]
-    judged = [each for each in given if each.mcse >= 3 * case.reference_error]
-    misses = [(each.log_evidence - case.exact) / each.mcse for each in judged]
-    return misses, [each.mcse for each in judged], runs - len(given)
+    data = case.data.read_text()
+    fits = (fit(case.build, data, case.density(seed), Settings(seed=seed)) for seed in range(1, runs + 1))
+    given = [result.bridge for result in fits if result.reliable]
+    judged = [bridge for bridge in given if bridge.mcse >= 3 * case.reference_error]
+    misses = [(bridge.log_evidence - case.exact) / bridge.mcse for bridge in judged]
+    return misses, [bridge.mcse for bridge in judged], runs - len(given)
 
 
 def show(name, misses, errors, withheld):

@@ -32,9 +32,8 @@ for name in ("normal", "student_t"):
 
 def write_programs(folder: Path) -> None:
     for name, term in TERMS.items():
-        (folder / f"{name}.stan").write_text(
-            (EXAMPLES["nb10"].folder / f"{name}.stan").read_text() + LOG_LIK.format(term)
-        )
+        program = (EXAMPLES["nb10"].folder / f"{name}.stan").read_text()
+        (folder / f"{name}.stan").write_text(program + LOG_LIK.format(term))
 
 
 def main() -> None:

@@ -36,18 +36,8 @@ def run(table: pd.DataFrame, *options: str, watch: bool = False) -> tuple[float,
     before = sum(os.times()[2:4])
     with tempfile.TemporaryDirectory() as folder:
         table.to_csv(Path(folder, "data.csv"), index=False)
-        command = [
-            sys.executable,
-            "-m",
-            "stancompare",
-            "run",
-            "--data",
-            "data.csv",
-            "--column",
-            "y",
-            "--report",
-            "none",
-        ]
+        arguments = ["run", "--data", "data.csv", "--column", "y", "--report", "none"]
+        command = [sys.executable, "-m", "stancompare", *arguments]
         quiet, start, peak = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}, time.perf_counter(), 0
         process = subprocess.Popen([*command, *options], cwd=folder, env=os.environ | {"BENCHMARK": folder}, **quiet)
         while watch and process.poll() is None:
@@ -70,20 +60,17 @@ def main() -> None:
     if "observations" in parts:
         small, large = (run(sample(n), watch=True) for n in (10_000, 100_000))
         for at, clock in enumerate(("wall-clock", "CPU")):
-            print(
-                f"{clock}: {small[at]:.0f} s for 10,000, {large[at]:.0f} s for 100,000 ({large[at] / small[at]:.1f} x)"
-            )
+            ratio = large[at] / small[at]
+            print(f"{clock}: {small[at]:.0f} s for 10,000, {large[at]:.0f} s for 100,000 ({ratio:.1f} x)")
         print(f"memory: {small[2]:.2f} GiB and {large[2]:.2f} GiB")
     if "groups" in parts:
         table = sample(GROUPS * SIZE)
         together = run(table, "--by", "group")[0]
         print(f"{GROUPS} groups of {SIZE} with --by: {together:.0f} s")
         for effort in ("standard", "quick"):
-            each = statistics.mean(run(table[table.group == group], "--effort", effort)[0] for group in range(SEPARATE))
-            print(
-                f"separate runs at effort {effort}: {each:.1f} s each, from {SEPARATE}; ratio "
-                f"{together / (GROUPS * each):.3f}"
-            )
+            mean = statistics.mean(run(table[table.group == group], "--effort", effort)[0] for group in range(SEPARATE))
+            ratio = together / (GROUPS * mean)
+            print(f"separate runs at effort {effort}: {mean:.1f} s each, from {SEPARATE}; ratio {ratio:.3f}")
 
 
 if __name__ == "__main__":

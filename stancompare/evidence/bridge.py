@@ -1,4 +1,4 @@
-"""The evidence from draws and a density of any origin."""
+"""Estimate a marginal likelihood from draws and a density of any origin."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from stancompare.arrays import Array
 from stancompare.evidence.integral import Problem, integrate
-from stancompare.evidence.survey import survey
+from stancompare.evidence.survey import survey_draws
 from stancompare.evidence.target import Forgiving, Functions, difference_hessian
 
 FEWEST_DRAWS = 100
@@ -34,7 +34,7 @@ def bridge(
     seed: int | None = None,
     target_mcse: float = 0.01,
 ) -> BridgeResult:
-    """The log of the integral of exp(`log_density`) over all of R^k, by bridge sampling.
+    """Estimate the log of the integral of exp(`log_density`) over all of R^k, by bridge sampling.
 
     `draws` follow that density and are in sampling order: (chain, draw, k), or (draw, k) for one chain. Put bounded
     parameters on an unbounded scale, with the Jacobian in the density. `log_density` maps points (n, k) to (n,),
@@ -61,14 +61,14 @@ def bridge(
     # The search for modes forgives errors, so let a faulty function fail here.
     target.value_and_gradient(chains[0, :3])
     rng = np.random.default_rng(seed)
-    covered = survey(chains, target, partial(difference_hessian, Forgiving(target), 1e-2 * spread), rng)
-    integral = integrate(covered, rng, target_mcse)
+    survey = survey_draws(chains, target, partial(difference_hessian, Forgiving(target), 1e-2 * spread), rng)
+    integral = integrate(survey, rng, target_mcse)
     vouched = not integral.problems
     return BridgeResult(
         log_evidence=integral.log_value if vouched else None,
         mcse=integral.mcse if vouched else None,
         problems=tuple(integral.problems),
         target_reached=vouched and integral.mcse <= target_mcse,
-        modes=max(1, len(covered.modes.found)),
+        modes=max(1, len(survey.modes.maxima)),
         proposal_draws=integral.points,
     )

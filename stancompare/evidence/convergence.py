@@ -1,4 +1,4 @@
-"""R-hat and effective sample sizes, for all coordinates at once.
+"""Compute R-hat and effective sample sizes, for all coordinates at once.
 
 Vehtari, Gelman, Simpson, Carpenter and Buerkner (2021): chains are split in half and ranks replace the values.
 ESS = N / (1 + 2 sum of autocorrelations), with the sum cut by Geyer's initial monotone sequence.
@@ -34,7 +34,7 @@ class Convergence:
 
 
 def convergence(draws: Array) -> Convergence:
-    """`draws` is (chain, draw, k)."""
+    """Diagnose each coordinate of the draws (chain, draw, k)."""
     series = np.moveaxis(draws, 2, 0)
     blocks = np.array_split(series, min(len(series), 1 + series.size // BLOCK))
     with np.errstate(all="ignore"):
@@ -42,7 +42,7 @@ def convergence(draws: Array) -> Convergence:
 
 
 def ess(series: Array) -> Array:
-    """The effective sample size for the mean: (..., chain, draw) -> (...)."""
+    """Map series (..., chain, draw) to the effective sample sizes (...) of their means."""
     chains, length = series.shape[-2:]
     size = fft.next_fast_len(2 * length, real=True)
     spectrum = fft.rfft(series - series.mean(axis=-1, keepdims=True), size)

@@ -1,4 +1,4 @@
-"""The integral of a surveyed density: the sum of a bridge estimate for each region, with every check on it.
+"""Integrate a surveyed density as the sum of a bridge estimate for each region, and check the result.
 
 Mass that may have been missed enters the error at its full size, and withholds the number once it is large.
 """
@@ -11,7 +11,7 @@ from scipy import special
 
 from stancompare.arrays import Array
 from stancompare.evidence.convergence import MAX_RHAT, MIN_ESS
-from stancompare.evidence.meng_wong import Bridge, ForeignDraws
+from stancompare.evidence.meng_wong import Bridge, ForeignDraws, Solution
 from stancompare.evidence.survey import Survey
 from stancompare.findings import Code
 
@@ -32,39 +32,38 @@ class Problem:
 
 
 @dataclass(frozen=True)
-class Integral:
+class BridgeIntegral:
     log_value: float
     """NaN if it could not be computed. It is vouched for only if there are no `problems`."""
     mcse: float
     shares: Array
-    """Of the survey's regions."""
+    """Each region's share of the integral."""
     points: int
     """How many proposal draws it took."""
     problems: list[Problem]
 
 
-def integrate(survey: Survey, rng: np.random.Generator, target_mcse: float) -> Integral:
+def integrate(survey: Survey, rng: np.random.Generator, target_mcse: float) -> BridgeIntegral:
     """Add proposal draws until the error is at most `target_mcse` or the budget is spent."""
-    problems = coverage_problems(survey)
-    problem = Problem(Code.POOR_OVERLAP, "No proposal could be fitted to the draws.")
+    problem = Problem(Code.POOR_OVERLAP, "No proposal distribution could be fitted to the draws.")
     try:
         # Degenerate draws end as a singular matrix or as NaN.
         with np.errstate(all="ignore"), contextlib.suppress(np.linalg.LinAlgError):
-            if integral := _integrate(survey, rng, min(target_mcse, LARGEST_MCSE), problems):
+            if integral := _integrate(survey, rng, min(target_mcse, LARGEST_MCSE)):
                 return integral
     except ForeignDraws:
-        problem = Problem(Code.DRAWS_MISMATCH, "The draws do not follow the density: its log is not finite at some.")
+        problem = Problem(Code.DRAWS_MISMATCH, "The draws do not follow the density, which is 0 or infinite at some.")
     rough = np.array([region.share for region in survey.regions])
-    return Integral(np.nan, np.nan, rough / rough.sum(), 0, problems or [problem])
+    return BridgeIntegral(np.nan, np.nan, rough / rough.sum(), 0, coverage_problems(survey) or [problem])
 
 
 def coverage_problems(survey: Survey) -> list[Problem]:
-    """What is wrong with the draws as a sample of the whole posterior."""
+    """Return what is wrong with the draws as a sample of the whole posterior."""
     problems = []
     if not survey.converged:
         checks = [region.checks for region in survey.major]
-        rhat = np.max([each.rhat for each in checks])
-        ess = np.min([[each.ess_bulk, each.ess_tail] for each in checks])
+        rhat = np.max([check.rhat for check in checks])
+        ess = np.min([[check.ess_bulk, check.ess_tail] for check in checks])
         if not np.isfinite(rhat + ess):
             problems.append(Problem(Code.NOT_CONVERGED, "A chain is stuck, so R-hat cannot be computed."))
         elif rhat > MAX_RHAT:
@@ -73,33 +72,21 @@ def coverage_problems(survey: Survey) -> list[Problem]:
             problems.append(Problem(Code.FEW_DRAWS, f"The effective sample size is {ess:.0f}, below {MIN_ESS}."))
     missed = sum(share for _, share in survey.missed)
     if not survey.modes.complete:
-        problems.append(Problem(Code.UNCOVERED_MODE, "The posterior has more modes than can be covered."))
+        problems.append(Problem(Code.UNCOVERED_MODE, "The posterior has too many modes for each to be sampled."))
     elif missed > LARGEST_DOUBT:
         message = f"The draws miss one or more modes, which hold roughly {missed:.0%} of the posterior."
         problems.append(Problem(Code.UNCOVERED_MODE, message))
     return problems
 
 
-def _integrate(
-    survey: Survey, rng: np.random.Generator, target_mcse: float, problems: list[Problem]
-) -> Integral | None:
+def _integrate(survey: Survey, rng: np.random.Generator, target_mcse: float) -> BridgeIntegral | None:
+    problems = coverage_problems(survey)
     bridges = [Bridge(survey.points[region.rows], survey.within(region), rng) for region in survey.regions]
     solutions = [bridge.solve() for bridge in bridges]
     shares = special.softmax([solution.log_integral for solution in solutions])
     if not np.isfinite(shares).all():
         return None
-
-    unsettled = sum(share for share, region in zip(shares, survey.regions, strict=True) if not region.checks.ok)
-    beyond = tails = 0.0
-    for share, region, bridge, solution in zip(shares, survey.regions, bridges, solutions, strict=True):
-        beyond += share * bridge.unseen_mass(solution.log_integral, survey.hessian)
-        # Chains leave out a few draws' worth of the tails. That mass is lost if the proposal fails there too.
-        tails += share * bridge.blindness(solution.log_integral) * 5 / np.fmax(region.checks.ess_tail.min(), MIN_ESS)
-    missed = sum(share for _, share in survey.missed)
-    # A slight mode often sits on a shelf that Laplace does not see, and that can hold a couple of draws' worth.
-    effective = np.fmax(survey.regions[0].checks.ess_tail.min(), MIN_ESS)
-    doubt = max(missed, min(10 * missed, 2 / effective)) + beyond + tails + (unsettled if survey.converged else 0)
-
+    doubt, beyond = _missed_mass(survey, bridges, solutions, shares)
     while True:
         shares = special.softmax([solution.log_integral for solution in solutions])
         if not np.isfinite(shares).all():
@@ -116,11 +103,11 @@ def _integrate(
     judged = [i for i, share in enumerate(shares) if share > LARGEST_DOUBT]
     terms = min(solutions[i].effective_terms for i in judged)
     if beyond > LARGEST_DOUBT:
-        message = f"Roughly {beyond / (1 + beyond):.0%} of the posterior lies in a neck that the chains never entered."
+        message = f"Roughly {beyond / (1 + beyond):.0%} of the posterior lies in a narrow tail that no chain entered."
         problems.append(Problem(Code.UNEXPLORED_TAIL, message))
     elif not problems:
         if not mcse <= LARGEST_MCSE:
-            message = f"The proposal overlaps the posterior too little: the error is {mcse:.2f}, above {LARGEST_MCSE}."
+            message = f"The proposal distribution fits badly: the error is {mcse:.2f}, above {LARGEST_MCSE}."
             problems.append(Problem(Code.POOR_OVERLAP, message))
         elif terms < FEWEST_TERMS:
             message = f"The bridge estimate rests on about {terms:.0f} draws, too few to know its error."
@@ -130,4 +117,19 @@ def _integrate(
             problems.append(Problem(Code.DRAWS_MISMATCH, message))
     log_value = special.logsumexp([solution.log_integral for solution in solutions])
     log_value += survey.labels.log_copies if survey.labels else 0
-    return Integral(float(log_value), mcse, shares, sum(bridge.points for bridge in bridges), problems)
+    return BridgeIntegral(float(log_value), mcse, shares, sum(bridge.points for bridge in bridges), problems)
+
+
+def _missed_mass(survey: Survey, bridges: list[Bridge], solved: list[Solution], shares: Array) -> tuple[float, float]:
+    """Return the share of the posterior that may have been missed, and the part of it that lies in a funnel's neck."""
+    unsettled = sum(share for share, region in zip(shares, survey.regions, strict=True) if not region.checks.ok)
+    beyond = tails = 0.0
+    for share, region, bridge, solution in zip(shares, survey.regions, bridges, solved, strict=True):
+        beyond += share * bridge.unseen_mass(solution.log_integral, survey.hessian)
+        # Chains leave out a few draws' worth of the tails. That mass is lost if the proposal fails there too.
+        tails += share * bridge.blindness(solution.log_integral) * 5 / np.fmax(region.checks.ess_tail.min(), MIN_ESS)
+    missed = sum(share for _, share in survey.missed)
+    # A slight mode often sits on a shelf that Laplace does not see, and that can hold a couple of draws' worth.
+    effective = np.fmax(survey.regions[0].checks.ess_tail.min(), MIN_ESS)
+    in_modes = max(missed, min(10 * missed, 2 / effective))
+    return in_modes + beyond + tails + (unsettled if survey.converged else 0), beyond

@@ -1,4 +1,4 @@
-"""Exchangeable labels, as in a mixture or a hidden Markov model.
+"""Find exchangeable labels, as in a mixture or a hidden Markov model.
 
 If permuting K labels leaves the density unchanged, the K! orders of any one labelled parameter cut the space into
 copies of equal mass, whether or not the components overlap. So
@@ -70,7 +70,7 @@ class Labels:
 
 
 def find_labels(program: Program, points: Array) -> Labels | None:
-    """The symmetry with the most labels that holds at posterior draws `points` (n, k), if any does."""
+    """Return the symmetry with the most labels that holds at posterior draws `points` (n, k), if any does."""
     probes = points[np.linspace(0, len(points) - 1, 16).astype(int)]
     values = program.log_density(probes)
     for labels in _guesses(program):
@@ -86,20 +86,20 @@ def find_labels(program: Program, points: Array) -> Labels | None:
 
 
 def _guesses(program: Program) -> Iterator[Labels]:
-    """Each set of array axes of one length, as the axes that carry the labels. Larger sets come first."""
+    """Yield each set of array axes of one length, as the axes that carry the labels. Larger sets come first."""
     names = program.names()
     columns: dict[str, list[int]] = {}
     for column, name in enumerate(names):
         if re.fullmatch(r"\w+(\.\d+)+", name):
             columns.setdefault(name.split(".")[0], []).append(column)
     axes: dict[int, list[tuple[str, Array, int]]] = {}
-    for variable, own in columns.items():
-        indices = np.array([names[column].split(".")[1:] for column in own], dtype=int) - 1
+    for variable, positions in columns.items():
+        indices = np.array([names[column].split(".")[1:] for column in positions], dtype=int) - 1
         shape = indices.max(axis=0) + 1
         for axis, size in enumerate(shape):
             axes.setdefault(int(size), []).append((variable, indices[:, axis], int(shape[:axis].prod())))
     for size in sorted((size for size in axes if 2 <= size <= 50), reverse=True):
-        subsets = (each for n in range(len(axes[size]), 0, -1) for each in itertools.combinations(axes[size], n))
+        subsets = (chosen for n in range(len(axes[size]), 0, -1) for chosen in itertools.combinations(axes[size], n))
         for subset in itertools.islice(subsets, MOST_GUESSES):
             strides = np.zeros((len(names), size), dtype=int)
             for variable, label, stride in subset:

@@ -1,4 +1,4 @@
-"""Laplace's approximation, from Villani's and Draper's lectures.
+"""Compute Laplace's approximation, as in Villani's and Draper's lectures.
 
     log integral of exp f  ~  f(u*) + (k/2) log 2 pi - (1/2) log det(-H)
 
@@ -26,7 +26,7 @@ class Mode:
     """Minus the Hessian, positive definite."""
 
     def axes(self) -> Array:
-        """(k, k): each row is one standard deviation along a conjugate direction, so the covariance is A'A."""
+        """Return A (k, k), whose rows are one standard deviation along conjugate directions. The covariance is A'A."""
         scale, curvatures, directions = _decompose(self.precision)
         return (directions / np.sqrt(curvatures)).T / scale
 
@@ -39,7 +39,7 @@ def log_volume(mode: Mode) -> float:
 def find_mode(
     value_and_gradient: ValueAndGradient, hessian: Callable[[Array], Array], start: Array, *, max_steps: int = 60
 ) -> Mode | None:
-    """The local maximum above `start`, or None unless it is finite and has a definite, settled curvature.
+    """Return the local maximum above `start`, or None unless it is finite and has a definite, settled curvature.
 
     `value_and_gradient` maps (n, k) to (n,) and (n, k); `hessian` maps (k,) to (k, k).
     """
@@ -80,7 +80,7 @@ def _decompose(precision: Array) -> tuple[Array, Array, Array]:
 
 
 def _search(value_and_gradient: ValueAndGradient, point: Array, value: float, step: Array) -> Array:
-    """The best point along the step, among ever shorter lengths until one gains."""
+    """Return the best point along the step, among ever shorter lengths until one gains."""
     for lengths in 2.0 ** -np.arange(-1, 59).reshape(-1, 6):
         trials = point + lengths[:, None] * step
         values = value_and_gradient(trials)[0]
@@ -90,7 +90,7 @@ def _search(value_and_gradient: ValueAndGradient, point: Array, value: float, st
 
 
 def _is_quadratic(mode: Mode, value_and_gradient: ValueAndGradient) -> bool:
-    """Whether the density falls as the Hessian says. It does not at a kink, a wall or a plateau."""
+    """Say whether the density falls as the Hessian says. It does not at a kink, a wall or a plateau."""
     steps = 0.01 * mode.axes()
     drops = mode.value - value_and_gradient(mode.point + np.vstack([steps, -steps]))[0]
     ratios = drops.reshape(2, -1).sum(axis=0) / 0.01**2

@@ -1,4 +1,4 @@
-"""The invertible steps that a proposal is made of.
+"""These are the invertible steps that a proposal is made of.
 
 Each is fitted to draws x (n, k), and maps them towards independent standard normals z. Both directions also give
 log |dx/dz|. A step may depend on `features` (n, f), which are functions of coordinates that it leaves alone.
@@ -109,7 +109,7 @@ class Skew:
 
 
 class Marginal:
-    """One coordinate's quantile function, (n,) -> (n,). Its log slope is a quartic in z, tabulated to be invertible."""
+    """This is one coordinate's quantile function. Its log slope is a quartic in z, tabulated to be invertible."""
 
     GRID = np.linspace(-9, 9, 721)
 
@@ -139,7 +139,7 @@ def regress(features: Array, response: Array) -> Array:
 
 
 def _projection(features: Array) -> Array:
-    """Least squares, with just enough ridge for features that repeat each other."""
+    """Return the matrix of least squares, with just enough ridge for features that repeat each other."""
     return np.linalg.inv(features.T @ features + 1e-6 * len(features) * np.eye(features.shape[1])) @ features.T
 
 

@@ -1,4 +1,4 @@
-"""The two approximations that start from the maximum likelihood estimate t, after Draper.
+"""Compute the two approximations that start from the maximum likelihood estimate t, after Draper.
 
     laplace_mle = l(t) + log prior(t) + (k/2) log 2 pi - (1/2) log det I(t)
     bic         = l(t) - (k/2) log n

@@ -1,4 +1,4 @@
-"""The bridge sampling estimator of Meng and Wong (1996), cross-fitted, with quasi-Monte Carlo proposal draws.
+"""This is the bridge sampling estimator of Meng and Wong (1996), cross-fitted, with quasi-Monte Carlo proposal draws.
 
 With p the unnormalised density, q a proposal and w = p / (Z q), the integral Z solves
 
@@ -49,7 +49,7 @@ class Solution:
 
 
 class Bridge:
-    """log p - log q at posterior draws (chain, draw, k), and at proposal draws, of which more can be added."""
+    """This holds log p - log q at posterior draws (chain, draw, k), and at a growing set of proposal draws."""
 
     def __init__(self, draws: Array, target: Target, rng: np.random.Generator) -> None:
         chains, length, dimension = draws.shape
@@ -93,22 +93,21 @@ class Bridge:
         return solve(self.at_posterior, self.at_proposal, self.share)
 
     def mismatch(self) -> float:
-        """How many errors the estimate moves when it leans on the draws. Draws from the density leave it in place."""
+        """Return how many errors the estimate moves when it leans on the draws. True draws leave it in place."""
         leaning = solve(self.at_posterior, self.at_proposal, 0.5)
         return abs(leaning.log_integral - self.solve().log_integral) / leaning.mcse
 
     def blindness(self, log_integral: float) -> float:
-        """From 0 to 1, how far the proposal fails in the posterior's tails: 1/4 where its worst weight is 100."""
+        """Score from 0 to 1 how far the proposal fails in the posterior's tails: 1/4 if its worst weight is 100."""
         return float(special.expit(self.at_posterior.max() - log_integral - np.log(100)) ** 2)
 
     def unseen_mass(self, log_integral: float, hessian: Callable[[Array], Array]) -> float:
-        """The posterior's share in a neck that neither the posterior draws nor the proposal draws reached."""
+        """Return the posterior's share in a neck that neither the posterior draws nor the proposal draws reached."""
         unseen = 0.0
         if self.proposals[0].shape.hubs:
             weights = np.exp(self.at_proposal - log_integral)
-            for edge, beyond in zip(
-                self.edges, (self.at_hub < self.edges[0], self.at_hub > self.edges[1]), strict=True
-            ):
+            low, high = self.edges
+            for edge, beyond in ((low, self.at_hub < low), (high, self.at_hub > high)):
                 mass = neck_mass(self.fold, self.hub, edge, Forgiving(self.target), hessian)
                 seen = np.mean(np.minimum(weights, 1 / self.share) * beyond)
                 # Of n draws, a few n-ths lie beyond the last by chance, and `mass` is only rough.
@@ -118,7 +117,7 @@ class Bridge:
 
 
 def solve(at_posterior: Array, at_proposal: Array, share: float) -> Solution:
-    """From log p - log q at posterior draws (half, chain, draw) and at proposal draws (half, copy, point)."""
+    """Solve for Z, given log p - log q at posterior (half, chain, draw) and proposal draws (half, copy, point)."""
     centre = float(np.median(at_posterior))
     offset = special.logit(share) - centre
 

@@ -1,4 +1,4 @@
-"""The search for modes: L-BFGS (Nocedal and Wright 2006, algorithm 7.4) from many starts at once.
+"""Search for modes by L-BFGS (Nocedal and Wright 2006, algorithm 7.4) from many starts at once.
 
 Draws from one mode give that mode's mass, and nothing in them shows that there is another. So climbs start from
 the draws and from points far from them, and Newton's method then confirms each distinct summit.
@@ -24,8 +24,8 @@ MEMORY = 6
 
 @dataclass(frozen=True)
 class Modes:
-    found: list[Mode]
-    """By falling mass."""
+    maxima: list[Mode]
+    """They are in order of falling mass."""
     under_draws: list[bool]
     """Whether a climb from the draws ended there."""
     complete: bool
@@ -33,7 +33,7 @@ class Modes:
 
     @property
     def log_masses(self) -> Array:
-        return np.array([log_mass(mode) for mode in self.found])
+        return np.array([log_mass(mode) for mode in self.maxima])
 
 
 def log_mass(mode: Mode) -> float:
@@ -54,24 +54,24 @@ def search(
     known: Sequence[Mode] = (),
     fold: Callable[[Array], Array] | None = None,
 ) -> Modes:
-    """`fold` maps points that a symmetry makes equivalent to one of them."""
+    """Find the modes, given draws (chain, draw, k). `fold` maps points that a symmetry makes equivalent to one."""
     chains, length, dimension = draws.shape
     fold = fold or (lambda points: points)
-    own = draws[:, np.linspace(0, length - 1, max(2, 8 // chains)).astype(int)].reshape(-1, dimension)
+    from_draws = draws[:, np.linspace(0, length - 1, max(2, 8 // chains)).astype(int)].reshape(-1, dimension)
     # Where there are two modes there are often more, so look harder.
     count = 32 if len(known) > 1 else 16 if dimension <= 20 else 4
-    starts = np.vstack([own, _dispersed(draws, count, rng), *(mode.point for mode in known)])
+    starts = np.vstack([from_draws, _dispersed(draws, count, rng), *(mode.point for mode in known)])
     ends, values, flat = climb(target, starts, _axes(draws))
     ends = fold(ends)
     # A climb can run out of steps in a long valley, so Newton's method always gets one try.
-    flat[values[: len(own)].argmax()] = True
+    flat[values[: len(from_draws)].argmax()] = True
 
-    found: list[Mode] = []
+    maxima: list[Mode] = []
     examined = 0
     for i in np.argsort(-values):
         # To matter, a summit this far down would have to be e^25 e^k times as voluminous as the highest.
-        too_low = bool(found) and values[i] < found[0].value - 25 - dimension
-        if not flat[i] or too_low or any(squared_distance(mode, ends[i]) < 0.1 for mode in found):
+        too_low = bool(maxima) and values[i] < maxima[0].value - 25 - dimension
+        if not flat[i] or too_low or any(squared_distance(mode, ends[i]) < 0.1 for mode in maxima):
             continue
         if (examined := examined + 1) > MOST_SUMMITS:
             break
@@ -81,17 +81,17 @@ def search(
             flat &= np.abs(values - values[i]) > 0.01
             continue
         ends[i] = mode.point
-        if all(squared_distance(other, fold(mode.point[None])[0]) > 0.1 for other in found):
-            found.append(mode)
+        if all(squared_distance(other, fold(mode.point[None])[0]) > 0.1 for other in maxima):
+            maxima.append(mode)
 
-    masses = np.array([log_mass(mode) for mode in found])
-    kept = [found[i] for i in np.argsort(-masses) if masses[i] - special.logsumexp(masses) > np.log(NEGLIGIBLE)]
-    under_draws = [bool(np.any(squared_distance(mode, ends[: len(own)]) < 1)) for mode in kept]
+    masses = np.array([log_mass(mode) for mode in maxima])
+    kept = [maxima[i] for i in np.argsort(-masses) if masses[i] - special.logsumexp(masses) > np.log(NEGLIGIBLE)]
+    under_draws = [bool(np.any(squared_distance(mode, ends[: len(from_draws)]) < 1)) for mode in kept]
     return Modes(kept, under_draws, complete=examined <= MOST_SUMMITS)
 
 
 def climb(target: Target, starts: Array, axes: Array, steps: int = 80) -> tuple[Array, Array, Array]:
-    """Where each climb ends, the value there, and whether it is a summit. The rows of `axes` are unit steps."""
+    """Return each climb's end (n, k), its value, and whether it is a summit. The rows of `axes` are unit steps."""
     points = starts.copy()
     values, slopes = target.value_and_gradient(points)
     slopes = slopes @ axes.T
@@ -130,7 +130,7 @@ def _direction(slopes: Array, history: list[tuple[Array, Array, Array]], scale: 
 
 
 def _axes(draws: Array) -> Array:
-    """A root of the covariance within chains, which chains in different modes do not inflate."""
+    """Return a root of the covariance within chains, which chains in different modes do not inflate."""
     offsets = (draws - draws.mean(axis=1, keepdims=True)).reshape(-1, draws.shape[2])
     scale = offsets.std(axis=0)
     scale[scale == 0] = 1
@@ -142,19 +142,12 @@ def _dispersed(draws: Array, count: int, rng: np.random.Generator) -> Array:
     points = draws.reshape(-1, draws.shape[2])
     picked = points[rng.integers(len(points), size=count)]
     noise = rng.standard_normal((4, *picked.shape))
-    return np.vstack(
-        [
-            picked + noise[0] * 4 * points.std(axis=0),
-            picked + noise[1] * np.geomspace(8, 100, count)[:, None] * points.std(axis=0),
-            # Around the origin, as Stan starts, and wider.
-            noise[2] * np.geomspace(1, 10, count)[:, None],
-            # Sign changes and swaps are the usual symmetries.
-            -picked[:1],
-            picked * np.sign(noise[3]),
-            rng.permuted(picked, axis=1),
-            _swap_pairs(picked, rng),
-        ]
-    )
+    near = picked + noise[0] * 4 * points.std(axis=0)
+    far = picked + noise[1] * np.geomspace(8, 100, count)[:, None] * points.std(axis=0)
+    around_origin = noise[2] * np.geomspace(1, 10, count)[:, None]  # as Stan starts, and wider
+    # Sign changes and swaps are the usual symmetries.
+    mirrored = [-picked[:1], picked * np.sign(noise[3]), rng.permuted(picked, axis=1), _swap_pairs(picked, rng)]
+    return np.vstack([near, far, around_origin, *mirrored])
 
 
 def _swap_pairs(points: Array, rng: np.random.Generator) -> Array:

@@ -1,4 +1,4 @@
-"""The mass in a funnel's neck, beyond the last draw.
+"""Estimate the mass in a funnel's neck, beyond the last draw.
 
 A sampler that cannot enter the neck leaves no trace of it in the draws, nor in a proposal fitted to them. But with
 the funnel's scale held fixed the other coordinates are close to normal, so Laplace's approximation over them gives
@@ -21,7 +21,7 @@ MOST_STEPS = 8
 
 
 def neck_mass(fold: Fold, hub: int, edge: float, target: Target, hessian: Callable[[Array], Array]) -> float:
-    """The posterior's share beyond `edge`, an extreme of coordinate `hub`. 0 if no neck is seen there."""
+    """Return the posterior's share beyond `edge`, an extreme of coordinate `hub`, or 0 if no neck is there."""
     rest = np.delete(np.arange(fold.draws.shape[1]), hub)
     sign = np.sign(edge - np.median(fold.draws[:, hub]))
     outward = sign * fold.draws[:, hub]

@@ -1,4 +1,4 @@
-"""Draper's simple Monte Carlo estimate: the mean likelihood over independent draws from the prior.
+"""Compute Draper's simple Monte Carlo estimate: the mean likelihood over independent draws from the prior.
 
 It fails when few of the draws land where the likelihood is high, which a wide prior guarantees. Its effective
 sample size, (sum w)^2 / sum w^2, shows that.

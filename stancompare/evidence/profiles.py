@@ -1,12 +1,12 @@
-"""Profile likelihoods, and the intervals within which they stay above a given drop from the maximum."""
+"""Compute profile likelihoods, and the intervals within which they stay above a given drop from the maximum."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 from scipy import optimize
 
 from stancompare.arrays import Array
+from stancompare.evidence.target import ValueAndGradient
 
 DROP = 7.568352613
 """Half the 99.99% point of chi-squared with one degree of freedom."""
@@ -20,14 +20,14 @@ WALL = 1e300
 class Profiler:
     """Coordinates should be scaled so that a step of 0.25 is not a large one."""
 
-    value_and_gradient: Callable[[Array], tuple[Array, Array]]
+    value_and_gradient: ValueAndGradient
     box: Array
     """(k, 2): the limits of each coordinate."""
     starts: Array
     """(m, k): where to look for other local maxima."""
 
     def climb(self, start: Array, fixed: int | None = None) -> tuple[float, Array]:
-        """The local maximum above `start`, with one coordinate held if `fixed` is given."""
+        """Return the local maximum above `start`, with one coordinate held if `fixed` is given."""
         free = np.arange(len(start)) != fixed
         highest = (-WALL, start.copy())
 
@@ -38,7 +38,7 @@ class Profiler:
             (value,), (gradient,) = self.value_and_gradient(point[None])
             if not np.isfinite(value):
                 return WALL, np.zeros(free.sum())
-            highest = max(highest, (value, point), key=lambda found: found[0])
+            highest = max(highest, (value, point), key=lambda summit: summit[0])
             if not np.isfinite(gradient).all():
                 # Where a probability rounds to 1 the value is right, but Stan's gradient is not a number.
                 nearby = self.value_and_gradient(point + 1e-7 * np.eye(len(point)))[0]
@@ -53,16 +53,16 @@ class Profiler:
         return highest
 
     def maxima(self) -> list[tuple[float, Array]]:
-        """Highest first."""
-        return sorted((self.climb(start) for start in self.starts), key=lambda found: -found[0])
+        """Return the value and the point of the local maximum above each start, highest first."""
+        return sorted((self.climb(start) for start in self.starts), key=lambda summit: -summit[0])
 
     def height(self, coordinate: int, value: float, starts: Array) -> tuple[float, Array]:
         starts = np.array(starts, ndmin=2)
         starts[:, coordinate] = value
-        return max((self.climb(start, coordinate) for start in np.unique(starts, axis=0)), key=lambda found: found[0])
+        return max((self.climb(start, coordinate) for start in np.unique(starts, axis=0)), key=lambda summit: summit[0])
 
     def interval(self, coordinate: int, maxima: list[tuple[float, Array]], drop: float = DROP) -> tuple[float, float]:
-        """An end that the likelihood does not close is the box's own."""
+        """Return the interval of one coordinate. An end that the likelihood does not close is the box's limit."""
         top, level = maxima[0][0], maxima[0][0] - drop
         inside = sorted((point for value, point in maxima if value > level), key=lambda point: point[coordinate])
         return self._end(coordinate, inside[0], top, level, 0), self._end(coordinate, inside[-1], top, level, 1)

@@ -1,4 +1,4 @@
-"""A proposal that follows the posterior's shape: a triangular map from independent normals.
+"""Fit a proposal that follows the posterior's shape: a triangular map from independent normals.
 
     q(u) = q(hub 1) q(hub 2 | hub 1) ... q(the rest | hubs)
 
@@ -72,7 +72,7 @@ class Proposal:
             self.layers.append(Skew(x, g))
 
     def draw(self, normals: Array) -> tuple[Array, Array]:
-        """Standard normals (n, k) -> draws (n, k) and their log density (n,)."""
+        """Map standard normals (n, k) to draws (n, k) and their log density (n,)."""
         stretched = np.sinh(normals * self.tails)
         log_q = self._log_base(normals, stretched)
         z = stretched / self.tails
@@ -147,7 +147,7 @@ def _misfit(proposal: Proposal, test: Fold) -> float:
 
 
 def _rank_hubs(fold: Fold) -> tuple[int, ...]:
-    """Coordinates by two departures from a normal density, under which whitened draws and gradients are opposite."""
+    """Rank coordinates by two departures from normality, under which whitened draws and gradients are opposite."""
     scale, constant = fold.draws.std(axis=0), np.ones((len(fold.draws), 1))
     x, g = (fold.draws - fold.draws.mean(axis=0)) / scale, fold.gradients * scale
     mix = Mix(x, g, constant)
@@ -162,7 +162,7 @@ def _rank_hubs(fold: Fold) -> tuple[int, ...]:
 
 
 def _features(hubs: Array, *, rich: bool = False) -> Array:
-    """A smooth basis (n, f) in the hubs (n, m). It grows only linearly, so it is safe beyond the draws."""
+    """Return a smooth basis (n, f) in the hubs (n, m). It grows only linearly, so it is safe beyond the draws."""
     columns = [np.ones(len(hubs))]
     if hubs.shape[1]:
         first, *others = hubs.T.copy()

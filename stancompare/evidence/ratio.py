@@ -1,4 +1,4 @@
-"""The ratio of two integrals, from draws of the first density alone.
+"""Estimate the ratio of two integrals, from draws of the first density alone.
 
     Z_q / Z_p = E_p[ q(T u) |T'| / p(u) ]      for any invertible T
 
@@ -38,7 +38,7 @@ class Ratio:
 
 
 def reweighted(log_weights: Array) -> Ratio:
-    """`log_weights` is (chain, draw)."""
+    """Estimate the ratio as the mean weight. `log_weights` is (chain, draw)."""
     if not np.isfinite(log_weights.max()) or np.isnan(log_weights).any():
         return Ratio(-np.inf, np.inf, np.inf)
     log_mean = float(logsumexp(log_weights) - np.log(log_weights.size))
@@ -53,7 +53,7 @@ def reweighted(log_weights: Array) -> Ratio:
 
 
 def tail_shape(weights: Array) -> float:
-    """Pareto k of the largest weights, by the estimator of Zhang and Stephens (2009)."""
+    """Estimate Pareto k of the largest weights, by the estimator of Zhang and Stephens (2009)."""
     top = np.sort(weights)[-int(min(len(weights) / 5, 3 * np.sqrt(len(weights)))) - 1 :]
     excess, n = top[1:] - top[0], len(top) - 1
     quartile = excess[int(n / 4 + 0.5) - 1]
@@ -90,24 +90,22 @@ def moment_matched(
 def distant_mass(
     points: Array, at_points: Array, log_weights: Array, log_p: LogDensity, log_q: LogDensity, scouts: Array
 ) -> bool:
-    """Whether q is high at a scout that the draws of p never come near, with a valley between. No weight shows that.
+    """Say whether q is high at a scout far from the draws of p, with a valley between. No weight shows that.
 
     `at_points` is log p at the draws, and `log_weights` is log q - log p there.
     """
     best = np.argmax(at_points + log_weights)
-    heights = log_q(scouts) if len(scouts) else np.empty(0)
-    far = (heights > at_points[best] + log_weights[best] - NEGLIGIBLE - points.shape[1]) & (
-        log_p(scouts) < at_points.min()
-    )
+    top, heights = at_points[best] + log_weights[best], log_q(scouts) if len(scouts) else np.empty(0)
+    far = (heights > top - NEGLIGIBLE - points.shape[1]) & (log_p(scouts) < at_points.min())
     if not far.any():
         return False
     shares = np.linspace(0, 1, 10)[1:-1, None, None]
     between = log_q(np.concatenate(shares * scouts[far] + (1 - shares) * points[best])).reshape(len(shares), -1)
-    return bool((between.min(axis=0) < np.minimum(heights[far], at_points[best] + log_weights[best]) - 1).any())
+    return bool((between.min(axis=0) < np.minimum(heights[far], top) - 1).any())
 
 
 def _from_fresh_draws(near: Array, log_q: LogDensity, rng: np.random.Generator) -> Ratio:
-    """log Z_q itself, by importance sampling from a t distribution. A first round improves its fit."""
+    """Estimate log Z_q itself, by importance sampling from a t distribution. A first round improves its fit."""
     k = near.shape[1]
     weights, freedom = np.full(len(near), 1 / len(near)), 4 + k
     for size in (FRESH_DRAWS // 4, FRESH_DRAWS):
@@ -116,9 +114,8 @@ def _from_fresh_draws(near: Array, log_q: LogDensity, rng: np.random.Generator) 
             root = np.linalg.cholesky(((near - mean).T * weights) @ (near - mean))
         standard = rng.normal(size=(size, k)) * np.sqrt(freedom / rng.chisquare(freedom, (size, 1)))
         constant = gammaln((freedom + k) / 2) - gammaln(freedom / 2) - k / 2 * np.log(freedom * np.pi)
-        log_proposal = (
-            constant - np.log(np.diag(root)).sum() - (freedom + k) / 2 * np.log1p(np.sum(standard**2, axis=1) / freedom)
-        )
+        log_kernel = (freedom + k) / 2 * np.log1p(np.sum(standard**2, axis=1) / freedom)
+        log_proposal = constant - np.log(np.diag(root)).sum() - log_kernel
         near = mean + standard @ root.T
         log_weights = log_q(near) - log_proposal
         weights = softmax(log_weights) if np.isfinite(log_weights.max()) else np.ones(size)
@@ -151,12 +148,12 @@ def _affine(points: Array, log_p: Array, log_q: LogDensity) -> tuple[Array, Arra
 
 
 def _scalings(plain: Array, centred: Array, weights: Array) -> list[Array]:
-    """None, then to the weighted variances, then to the weighted covariance if the weights can support one."""
+    """Return no scaling, one to the weighted variances, and one to the weighted covariance if weights allow."""
     k, size = plain.shape[1], 1 / np.sum(weights**2)
-    found = [np.eye(k)]
+    scalings = [np.eye(k)]
     if size > 10:
-        found.append(np.diag(np.sqrt(weights @ centred**2) / plain.std(axis=0)))
+        scalings.append(np.diag(np.sqrt(weights @ centred**2) / plain.std(axis=0)))
     if size > 10 * k > 10:
         before, after = plain.T @ plain / len(plain), (centred.T * weights) @ centred
-        found.append(np.linalg.solve(np.linalg.cholesky(before).T, np.linalg.cholesky(after).T))
-    return found
+        scalings.append(np.linalg.solve(np.linalg.cholesky(before).T, np.linalg.cholesky(after).T))
+    return scalings

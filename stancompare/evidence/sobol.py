@@ -1,4 +1,4 @@
-"""Randomised quasi-Monte Carlo: copies of one Sobol sequence, each under its own random digital shift.
+"""Draw quasi-Monte Carlo points: copies of one Sobol sequence, each under its own random digital shift.
 
 Every point is uniform, so each copy gives an unbiased mean. Given the sequence the copies are independent, and
 their spread is the error.
@@ -19,6 +19,6 @@ class SobolNormals:
         self.shifts = rng.integers(2**BITS, size=(copies, 1, dimension), dtype=np.int32)
 
     def next(self, count: int) -> Array:
-        """The next `count` standard normal points of every copy: (copy, count, dimension)."""
+        """Return the next `count` standard normal points of every copy: (copy, count, dimension)."""
         digits = (self.engine.random(count) * 2**BITS).astype(np.int32)
         return special.ndtri(((digits ^ self.shifts) + 0.5) / 2**BITS)

@@ -1,4 +1,4 @@
-"""What a set of draws covers: the posterior's modes, and the regions within which the chains have converged.
+"""Survey what a set of draws covers: the posterior's modes, and the regions within which the chains have converged.
 
 Chains that mix make one region. Otherwise each point belongs to the mode whose normal approximation is highest
 there. The draws within a region are a sample of the posterior restricted to it, however many there are, so
@@ -24,14 +24,14 @@ FEWEST_VISITS = 10
 
 
 @dataclass(frozen=True)
-class Region:
+class ModeRegion:
     mode: Mode | None
     """None for the whole space."""
     rows: Array
     """(chain, draw): its draws, as rows of the flattened sample."""
     checks: Convergence
     share: float
-    """By Laplace's approximation."""
+    """Its share of the posterior, by Laplace's approximation."""
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Survey:
     hessian: Callable[[Array], Array]
     labels: Labels | None
     modes: Modes
-    regions: list[Region]
+    regions: list[ModeRegion]
     missed: list[tuple[Mode, float]]
     """The modes that the chains visited too seldom, with their shares."""
 
@@ -51,7 +51,7 @@ class Survey:
         return self.draws.reshape(-1, self.draws.shape[2])
 
     @property
-    def major(self) -> list[Region]:
+    def major(self) -> list[ModeRegion]:
         largest = max(region.share for region in self.regions)
         return [region for region in self.regions if region.share >= MINOR * largest]
 
@@ -59,8 +59,8 @@ class Survey:
     def converged(self) -> bool:
         return all(region.checks.ok for region in self.major)
 
-    def within(self, region: Region) -> Target:
-        """The density, cut to one region and to one order of the labels."""
+    def within(self, region: ModeRegion) -> Target:
+        """Return the density, cut to one region and to one order of the labels."""
 
         def contains(points: Array) -> Array:
             inside = self.labels.is_folded(points) if self.labels else np.ones(len(points), dtype=bool)
@@ -72,7 +72,7 @@ class Survey:
         return _Cut(self.target, contains)
 
     def fair_rows(self, shares: Array, shape: tuple[int, int], rng: np.random.Generator) -> Array:
-        """Rows (chain, draw) with the regions in the given proportions. Each region's draws keep their order."""
+        """Pick rows (chain, draw) with the regions in the given proportions. Each region's draws keep their order."""
         size = shape[0] * shape[1]
         owners = rng.permutation(np.searchsorted(np.cumsum(shares)[:-1], (np.arange(size) + 0.5) / size))
         rows = np.empty(size, dtype=int)
@@ -95,7 +95,7 @@ class _Cut:
         return np.where(self.contains(points), values, -np.inf), gradients
 
 
-def survey(
+def survey_draws(
     draws: Array,
     target: Target,
     hessian: Callable[[Array], Array],
@@ -109,31 +109,31 @@ def survey(
     checks = convergence(draws)
     modes = search(draws, Forgiving(target), hessian, rng, known=known)
     # Parameters can be exchangeable around a single mode, and then folding would only cut it up.
-    labels = find_labels(program, points) if program and (len(modes.found) > 1 or not checks.mixed) else None
+    labels = find_labels(program, points) if program and (len(modes.maxima) > 1 or not checks.mixed) else None
     if labels:
         points = labels.fold(points)
         draws = points.reshape(draws.shape)
         checks = convergence(draws)
-    if labels or len(modes.found) > max(1, len(known)):
-        modes = search(draws, Forgiving(target), hessian, rng, known=modes.found, fold=labels.fold if labels else None)
+    if labels or len(modes.maxima) > max(1, len(known)):
+        modes = search(draws, Forgiving(target), hessian, rng, known=modes.maxima, fold=labels.fold if labels else None)
 
-    regions = [Region(None, np.arange(len(points)).reshape(draws.shape[:2]), checks, 1.0)]
-    if not modes.found:
+    regions = [ModeRegion(None, np.arange(len(points)).reshape(draws.shape[:2]), checks, 1.0)]
+    if not modes.maxima:
         return Survey(draws, target, hessian, labels, modes, regions, [])
 
     shares = special.softmax(modes.log_masses)
-    nearest = _nearest(modes.found, points)
+    nearest = _nearest(modes.maxima, points)
     crowded = [i for i in range(len(shares)) if np.sum(nearest == i) >= MIN_ESS]
     apart = crowded if len(crowded) > 1 and not checks.ok else []
     if apart:
-        owners = _nearest([modes.found[i] for i in apart], points)
+        owners = _nearest([modes.maxima[i] for i in apart], points)
         regions = []
         for owner, i in enumerate(apart):
             rows = _as_chains(np.flatnonzero(owners == owner), draws.shape[1])
-            regions.append(Region(modes.found[i], rows, convergence(points[rows]), shares[i]))
+            regions.append(ModeRegion(modes.maxima[i], rows, convergence(points[rows]), shares[i]))
 
     missed = []
-    for i, mode in enumerate(modes.found):
+    for i, mode in enumerate(modes.maxima):
         # A hierarchical model's draws lie far from its mode, and yet they cover it.
         near = modes.under_draws[i] | (squared_distance(mode, points) < 2 * points.shape[1] + 20)
         inside = ((nearest == i) & near).reshape(draws.shape[:2])
@@ -149,6 +149,6 @@ def _nearest(modes: list[Mode], points: Array) -> Array:
 
 
 def _as_chains(rows: Array, length: int) -> Array:
-    """Cut into equal chains, which are the sampler's own where none of them left the region."""
+    """Cut the rows into equal chains, which are the sampler's own where none of them left the region."""
     chains = max(2, len(rows) // length)
     return rows[: len(rows) // chains * chains].reshape(chains, -1)

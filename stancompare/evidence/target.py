@@ -1,4 +1,4 @@
-"""What the estimators need of a density."""
+"""This is what the estimators need of a density."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -48,7 +48,7 @@ class Functions:
 
 @dataclass(frozen=True)
 class Forgiving:
-    """For searches far from any draw, where a density may overflow or throw: such a point has no density."""
+    """This target treats a point that overflows or throws as having no density, for searches far from any draw."""
 
     target: Target
 

@@ -1,4 +1,4 @@
-"""A model's one build, and the densities that its switches give."""
+"""Compile a model once, and open the densities that the switches of its rewritten program give."""
 
 import contextlib
 from collections.abc import Iterator, Mapping
@@ -39,46 +39,38 @@ class Compiled:
         return self.ledger.ends[-1] if self.ledger else 0
 
     def json(self, **mode: Any) -> str:
-        """The data, with the switches of `rewrite.switches`."""
+        """Return the data as JSON, with the switches of `rewrite.switches`."""
         return stanio.dump_stan_json({**self.data, **switches(self.ledger.ends if self.ledger else [0], **mode)})
 
     def open(self, *, jacobian: bool = True, **mode: Any) -> Density:
+        seed, threads = self.machine.seed, self.machine.threads
         try:
-            return Density(
-                self.build.library,
-                self.json(**mode),
-                seed=self.machine.seed,
-                threads=self.machine.threads,
-                jacobian=jacobian,
-            )
+            return Density(self.build.library, self.json(**mode), seed=seed, threads=threads, jacobian=jacobian)
         except RuntimeError as error:
             raise InputError(f"Stan refuses the data: {self.source.explain(str(error))}") from error
 
     def likelihood(self) -> Density:
-        """The log likelihood alone, on the scale that the program models."""
+        """Open the log likelihood alone, on the scale that the program models."""
         assert self.pointwise is not None
-        return self.open(
-            jacobian=False, keep=False, weights=np.bincount(self.pointwise.slots, self.pointwise.weights, self.slots)
-        )
+        weights = np.bincount(self.pointwise.slots, self.pointwise.weights, self.slots)
+        return self.open(jacobian=False, keep=False, weights=weights)
 
     def terms(self, points: Array) -> Iterator[Array]:
-        """The recorded terms at each point, in blocks of rows."""
+        """Yield the recorded terms at each point (n, k), in blocks (rows, slots)."""
         return self.open(record=True).generate(points)
 
     def quantities(self, points: Array) -> Iterator[dict[str, Array]]:
-        """The user's transformed parameters and generated quantities at each point, in blocks of rows."""
+        """Yield the user's transformed parameters and generated quantities at each point, in blocks of rows."""
         density = self.open(quantities=True)
         names = density.names(transformed=True, generated=True)[len(density.names()) :]
         for block in density.generate(points, transformed=True):
             # The rewriter gives each generated quantity an outer array of one.
-            found = by_variable(names, block).items()
-            yield {
-                name.removeprefix(OUTPUT): values[:, 0] if name.startswith(OUTPUT) else values for name, values in found
-            }
+            arrays = by_variable(names, block).items()
+            yield {name.removeprefix(OUTPUT): rows[:, 0] if name.startswith(OUTPUT) else rows for name, rows in arrays}
 
 
 def full_audit(model: Model, machine: Machine) -> Audit:
-    """The audit, with the transformed data from a compiled program where it cannot work them out."""
+    """Audit the model, taking from a compiled program any transformed data that the audit cannot work out."""
     result, program = model.audit(), model.program()
     if not result.wants_stored or program is None:
         return result
@@ -95,17 +87,15 @@ def compile_model(model: Model, audit: Audit, machine: Machine) -> Compiled:
     ledger, derived = _recorded(analysis) if analysis else (None, None)
     source = model.source
     if program is not None:
-        source = rewrite(
-            model.source, program, analysis.flat.model if analysis else (), ledger.probes if ledger else ()
-        )
+        statements = analysis.flat.model if analysis else ()
+        source = rewrite(model.source, program, statements, ledger.probes if ledger else ())
         try:
             syntax_tree(source, machine.toolchain)
         except InputError:
             # Stan forbids some calls outside their own block, so not every program can be copied.
             source, ledger, derived = rewrite(model.source, program, (), ()), None, None
-    return Compiled(
-        build(source.text, machine.toolchain, machine.progress), source, model.data, machine, ledger, derived
-    )
+    built = build(source.text, machine.toolchain, machine.progress)
+    return Compiled(built, source, model.data, machine, ledger, derived)
 
 
 def _recorded(analysis: Analysis) -> tuple[Ledger, Pointwise | None]:

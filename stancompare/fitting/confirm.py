@@ -1,4 +1,4 @@
-"""What the audit leaves to the compiled program to confirm."""
+"""Confirm with the compiled program what the audit cannot settle from the program's text."""
 
 import re
 from dataclasses import replace
@@ -24,12 +24,15 @@ _NUMERICAL = re.compile(r"(?:is|=) (-?inf|-?0|1|-?[\d.]+e-(?:0[6-9]|[1-9]\d+)), 
 
 
 def withheld(audit: Audit, reason: Finding) -> Audit:
-    kept = [found for found in audit.findings if found.level != "corrected"]
+    """Add a reason to withhold the marginal likelihood, and drop the corrections that then no longer apply."""
+    if audit.correction is None:
+        return replace(audit, findings=[*audit.findings, reason])
+    kept = [reported for reported in audit.findings if reported.level != "corrected"]
     return replace(audit, findings=[reason, *kept], log_prior_mass=None, correction=None, improper=None)
 
 
 def verdicts(density: Density, draws: Array) -> list[str | None]:
-    """Why Stan rejects each draw, or None. Draws that overflow or underflow show nothing, and are left out."""
+    """Return why Stan rejects each draw (n, columns), or None. Draws that overflow or underflow are left out."""
     draws = draws[~np.isinf(draws).any(axis=1)]
     # A prior with an invalid argument cannot be drawn from. Any value in its place lets Stan say what is wrong.
     if len(complete := draws[~np.isnan(draws).any(axis=1)]):
@@ -44,14 +47,11 @@ def verdicts(density: Density, draws: Array) -> list[str | None]:
 
 
 def try_hazards(audit: Audit, compiled: Compiled) -> tuple[Audit, float]:
-    """Count the draws from the prior that Stan rejects. Also gives the error that this leaves in the log evidence."""
+    """Count the prior draws that Stan rejects. Return the audit, and the error that the rejections add."""
     if not audit.hazards or audit.analysis is None:
         return audit, 0.0
     analysis, hazard = audit.analysis, audit.hazards[0]
-    advice = (
-        "Declare bounds or a constrained type that make the check hold, so that the prior is normalised over what "
-        "remains."
-    )
+    advice = "Declare bounds or a constrained type that make the check hold, so that the prior is normalised on them."
     density, rng = compiled.open(), np.random.default_rng(compiled.machine.seed)
     compiled.machine.progress("trying draws from the prior")
     tried = 0
@@ -61,30 +61,29 @@ def try_hazards(audit: Audit, compiled: Compiled) -> tuple[Audit, float]:
             draws = prior_draws(analysis.prior, analysis.env, analysis.traced.parameters, 500, rng)
         except Unknown:
             break
-        found = verdicts(density, draws)
-        tried += len(found)
-        complaints += filter(None, found)
+        reasons = verdicts(density, draws)
+        tried += len(reasons)
+        complaints += filter(None, reasons)
         if len(complaints) > MOST_REJECTED * PRIOR_DRAWS:
             message = (
-                f"Stan rejects {len(complaints) / tried:.0%} of the prior of {named(hazard.parameters)}, which it "
-                f"then no longer states in full: {compiled.source.explain(complaints[0])}. {advice}"
+                f"Stan rejects {len(complaints) / tried:.0%} of the prior of {named(hazard.parameters)}, so that "
+                f"prior does not integrate to 1: {compiled.source.explain(complaints[0])}. {advice}"
             )
             return withheld(audit, finding(Code.REJECTED_MASS, message, hazard.place)), 0.0
     if tried < PRIOR_DRAWS / 10 or len(complaints) > MOST_REJECTED * tried:
-        message = f"It could not be shown that {hazard.check} for every value of {named(hazard.parameters)}. {advice}"
+        message = f"stancompare cannot show that {hazard.check} for every value of {named(hazard.parameters)}. {advice}"
         return withheld(audit, finding(Code.REJECTED_MASS, message, hazard.place)), 0.0
     share = (len(complaints) + 1) / tried
     message = (
-        f"Whether {hazard.check} was tried on {tried:,} draws from the prior. Stan rejected {len(complaints)}, "
-        f"and a share of {share:.2g} is included in the error."
+        f"The condition that {hazard.check} was tested on {tried:,} draws from the prior. Stan rejected "
+        f"{len(complaints)}, and the stated error allows for a rejected share of {share:.2g}."
     )
-    return replace(
-        audit, hazards=[], findings=[*audit.findings, finding(Code.TRIED_ON_PRIOR, message, hazard.place, level="note")]
-    ), share
+    note = finding(Code.TRIED_ON_PRIOR, message, hazard.place, level="note")
+    return replace(audit, hazards=[], findings=[*audit.findings, note]), share
 
 
 def env_at(analysis: Analysis, density: Density, points: Array) -> Environment:
-    """For the audit to evaluate expressions at these unconstrained points."""
+    """Return the environment in which the audit evaluates expressions at these unconstrained points (n, k)."""
     values = by_variable(density.names(), density.constrain(points))
     parameters = {
         variable: values[variable.name].reshape(len(points), -1).T
@@ -95,19 +94,17 @@ def env_at(analysis: Analysis, density: Density, points: Array) -> Environment:
 
 
 def check_sums(audit: Audit, density: Density, draws: Array, outcome: frozenset[str]) -> Audit:
-    """Withhold the evidence if a sum in the likelihood stops short of where these posterior draws reach."""
+    """Withhold the marginal likelihood if a sum in the likelihood stops short of where these posterior draws reach."""
     analysis = audit.analysis
     if analysis is None or audit.trusted or not density.dimension or not has_sums(analysis):
         return audit
     at_draws = env_at(analysis, density, outermost(draws, analysis.likelihood.size))
     reason = cut_off_sum(analysis, at_draws, outcome)
-    if reason is None:
-        return audit
-    return replace(audit, findings=[*audit.findings, reason]) if audit.correction is None else withheld(audit, reason)
+    return withheld(audit, reason) if reason else audit
 
 
 def likelihood_by_difference(analysis: Analysis, compiled: Compiled, points: Array) -> tuple[Array, Array] | None:
-    """The program's own density less every term that the audit calls prior or constant, and the rounding in that."""
+    """Return the log density less its prior and constant terms at each point, and its rounding error: both (n,)."""
     if analysis.rest is None:
         return None
     density = compiled.open(jacobian=False)
@@ -130,7 +127,7 @@ def likelihood_by_difference(analysis: Analysis, compiled: Compiled, points: Arr
 
 
 def unaccounted(analysis: Analysis, compiled: Compiled, points: Array) -> Finding | None:
-    """The audit's terms must add up to the density that Stan computes from the user's own text."""
+    """Return a finding unless the audit's terms add up to the density that Stan computes from the user's text."""
     expected = likelihood_by_difference(analysis, compiled, points) if compiled.pointwise else None
     if expected is None:
         return None
@@ -138,7 +135,7 @@ def unaccounted(analysis: Analysis, compiled: Compiled, points: Array) -> Findin
     if (gap <= expected[1]).all():
         return None
     message = (
-        f"The terms that the audit found miss the program's density by {gap.max():.3g}, so it has misread the program. "
-        "A `reduce_sum` function whose slices do not add up to the whole does this; otherwise please report it."
+        f"The terms that the audit found differ from Stan's log density by {gap.max():.3g}, so it misread the program. "
+        "One cause is a `reduce_sum` function whose slices do not add up to the whole. Please report any other."
     )
     return finding(Code.UNACCOUNTED, message)

@@ -1,4 +1,4 @@
-"""One program's posterior draws and the integral of its density. Runs in a worker process.
+"""Draw from one program's posterior and integrate its density. This runs in a worker process.
 
 An attempt samples, looks for modes, runs further chains in those that need them, and integrates. One that fails
 its checks or misses the target error is followed by a safer or longer one, up to MOST_ATTEMPTS.
@@ -15,11 +15,11 @@ from scipy import special
 from threadpoolctl import threadpool_limits
 
 from stancompare.arrays import Array
-from stancompare.evidence.integral import Integral, Problem, coverage_problems, integrate
+from stancompare.evidence.integral import BridgeIntegral, Problem, coverage_problems, integrate
 from stancompare.evidence.laplace import Mode
 from stancompare.evidence.modes import squared_distance
-from stancompare.evidence.survey import MINOR, Survey, survey
-from stancompare.findings import Code, Finding, status_of
+from stancompare.evidence.survey import MINOR, Survey, survey_draws
+from stancompare.findings import Code, Finding, finding, status_of
 from stancompare.fitting.retry import at_mode, next_plan
 from stancompare.fitting.stuck_chains import in_rounding_noise, sample_untrapped
 from stancompare.options import Settings
@@ -27,6 +27,7 @@ from stancompare.records import Estimate, Sampling
 from stancompare.stan.build import Build
 from stancompare.stan.density import Density
 from stancompare.stan.nuts import Chains, Plan, SamplingFailed, sample
+from stancompare.wording import listed
 
 MOST_ATTEMPTS = 4
 MOST_MODES = 8
@@ -41,11 +42,11 @@ ADVICE = {
     Code.NOT_CONVERGED: "Look for parameters that the data cannot tell apart, and identify them by a constraint or a "
     "tighter prior. If the chains are only slow, raise --warmup and --draws.",
     Code.ROUNDING_NOISE: "Keep the parameter that runs away from such values, by a bound or a prior with a lighter "
-    "tail. A negative binomial's shape is the usual one.",
+    "tail. This is most often a negative binomial's shape.",
     Code.FEW_DRAWS: "Raise --draws, or reparameterise so that the chains move faster.",
     Code.UNCOVERED_MODE: "Remove the symmetry with a constraint (an `ordered` vector, a sign), or use priors that rule "
     "out the modes that you do not mean.",
-    Code.UNEXPLORED_TAIL: "This is typical of a funnel: write hierarchical effects in the non-centred form.",
+    Code.UNEXPLORED_TAIL: "This is typical of a funnel: write random effects in the non-centred form.",
     Code.POOR_OVERLAP: "Raise --draws, or reparameterise towards a more normal posterior, or integrate latent "
     "parameters out.",
     Code.HEAVY_TAILS: "Raise --draws, or use priors with lighter tails.",
@@ -79,41 +80,38 @@ class Fit:
 class _Attempt:
     plan: Plan
     chains: Chains
-    covered: Survey
-    integral: Integral | None = None
-    seconds: float = 0.0
-    """Spent on the integral."""
+    survey: Survey
+    integral: BridgeIntegral | None = None
+    integral_seconds: float = 0.0
     rejected: int = 0
     """How many of the integral's points Stan rejected."""
 
     @property
     def divergences(self) -> int:
-        return sum(int(self.chains.stats["diverging"].ravel()[region.rows].sum()) for region in self.covered.major)
+        return sum(int(self.chains.stats["diverging"].ravel()[region.rows].sum()) for region in self.survey.major)
 
     @cached_property
     def trapped(self) -> Array:
-        """(2, chain): at its first draw, and at its last."""
-        return np.array([in_rounding_noise(self.chains.draws[:, at], self.covered.target) for at in (0, -1)])
+        """Say whether each chain is in rounding noise at its first draw and at its last: (2, chain)."""
+        return np.array([in_rounding_noise(self.chains.draws[:, at], self.survey.target) for at in (0, -1)])
 
     @property
     def sampler_problems(self) -> list[Problem]:
         if self.trapped.any():
             return [Problem(Code.ROUNDING_NOISE, "A chain is trapped where Stan's density is only rounding error.")]
-        problems = coverage_problems(self.covered)
+        problems = coverage_problems(self.survey)
         if self.divergences:
             at = f" at adapt_delta {self.plan.adapt_delta}" if self.plan.warmup else ""
-            message = (
-                f"{self.divergences} transitions diverged{at}, so the chains may have missed part of the posterior."
-            )
+            message = f"{self.divergences} transitions diverged{at}, so the draws may miss part of the posterior."
             problems.insert(0, Problem(Code.DIVERGENCES, message))
         return problems
 
     @property
     def hopeless(self) -> bool:
-        """Whether another attempt would only cost time."""
-        diverging = self.plan.adapt_delta >= 0.99 and self.divergences > HOPELESS * len(self.covered.points)
-        crowded = sum(share > MINOR for _, share in self.covered.missed) > MOST_MODES
-        return diverging or crowded or self.trapped[0].any() or not self.covered.modes.complete
+        """Say whether another attempt would only cost time."""
+        diverging = self.plan.adapt_delta >= 0.99 and self.divergences > HOPELESS * len(self.survey.points)
+        crowded = sum(share > MINOR for _, share in self.survey.missed) > MOST_MODES
+        return diverging or crowded or self.trapped[0].any() or not self.survey.modes.complete
 
     @property
     def problems(self) -> list[Problem]:
@@ -130,7 +128,7 @@ def fit(
     want_evidence: bool = True,
     progress: Callable[[str], None] = lambda _: None,
 ) -> Fit:
-    """Raises SamplingFailed if Stan cannot sample at all."""
+    """Sample and integrate. Raise SamplingFailed if Stan cannot sample at all."""
     if not density.dimension:
         return _without_parameters(density, settings)
     began = time.perf_counter()
@@ -140,21 +138,18 @@ def fit(
 
     def run(plan: Plan) -> Chains:
         plan = replace(plan, first_chain=next(chain_ids))
-        prefix = "" if plan.first_chain == 1 else "re"
-        return sample(
-            build, data_json, density, plan, unit_vectors=unit_vectors, progress=lambda text: progress(prefix + text)
-        )
+        show = progress if plan.first_chain == 1 else lambda text: progress(f"re{text}")
+        return sample(build, data_json, density, plan, unit_vectors=unit_vectors, progress=show)
 
     def with_integral(attempt: _Attempt) -> _Attempt:
-        # Even without the evidence, separate modes need their weights.
-        if attempt.integral or not (want_evidence or len(attempt.covered.regions) > 1):
+        # Even without the marginal likelihood, separate modes need their weights.
+        if attempt.integral or not (want_evidence or len(attempt.survey.regions) > 1):
             return attempt
-        progress("estimating the evidence")
-        start, rejected = time.perf_counter(), density.rejected
-        integral = integrate(attempt.covered, rng, settings.target_mcse)
-        return replace(
-            attempt, integral=integral, seconds=time.perf_counter() - start, rejected=density.rejected - rejected
-        )
+        progress("estimating the marginal likelihood")
+        start, rejected_before = time.perf_counter(), density.rejected
+        integral = integrate(attempt.survey, rng, settings.target_mcse)
+        seconds, rejected = time.perf_counter() - start, density.rejected - rejected_before
+        return replace(attempt, integral=integral, integral_seconds=seconds, rejected=rejected)
 
     plan = Plan(settings.chains, settings.warmup, settings.draws, settings.adapt_delta, settings.max_treedepth)
     attempts: list[_Attempt] = []
@@ -171,54 +166,45 @@ def fit(
             precise = not want_evidence or (attempt.integral and attempt.integral.mcse <= settings.target_mcse)
             if (precise and not attempt.problems) or attempt.hopeless or len(attempts) == MOST_ATTEMPTS:
                 break
-            plan, modes = next_plan(plan, attempt.chains, attempt.covered, density)
+            plan, modes = next_plan(plan, attempt.chains, attempt.survey, density)
             known += modes
         final = with_integral(attempts[-1])
-    return _report(final, len(attempts), settings, want_evidence, time.perf_counter() - began - final.seconds, rng)
+    sampling_seconds = time.perf_counter() - began - final.integral_seconds
+    return _report(final, len(attempts), settings, want_evidence, sampling_seconds, rng)
 
 
-def fit_existing(
-    chains: Chains,
-    density: Density,
-    settings: Settings,
-    *,
-    want_evidence: bool = True,
-    progress: Callable[[str], None] = lambda _: None,
-) -> Fit:
-    """The same from draws that may not be added to. Their warm-up and adapt_delta are not known, and are given as 0."""
+def fit_existing(chains: Chains, density: Density, settings: Settings, *, want_evidence: bool) -> Fit:
+    """Integrate from draws that may not be added to. Their unknown warm-up and adapt_delta are reported as 0."""
     rng, shape = np.random.default_rng(settings.seed), chains.draws.shape[:2]
-    chains = Chains(
-        chains.draws, {"diverging": np.zeros(shape, bool), "tree_depth": np.zeros(shape, int)} | chains.stats
-    )
-    progress("estimating the evidence")
+    default_stats = {"diverging": np.zeros(shape, bool), "tree_depth": np.zeros(shape, int)}
+    chains = Chains(chains.draws, default_stats | chains.stats)
     start = time.perf_counter()
     with threadpool_limits(1, user_api="blas"):
-        covered = survey(chains.draws, density, density.hessian, rng, program=density)
-        integral = integrate(covered, rng, settings.target_mcse) if want_evidence or len(covered.regions) > 1 else None
+        survey = survey_draws(chains.draws, density, density.hessian, rng, program=density)
+        integral = integrate(survey, rng, settings.target_mcse) if want_evidence or len(survey.regions) > 1 else None
     plan = Plan(shape[0], 0, shape[1], 0.0, settings.max_treedepth)
-    return _report(
-        _Attempt(plan, chains, covered, integral, time.perf_counter() - start), 1, settings, want_evidence, 0.0, rng
-    )
+    attempt = _Attempt(plan, chains, survey, integral, time.perf_counter() - start)
+    return _report(attempt, 1, settings, want_evidence, 0.0, rng)
 
 
 def _cover(
     plan: Plan, run: Callable[[Plan], Chains], density: Density, known: list[Mode], rng: np.random.Generator
 ) -> _Attempt:
-    """Sample, and then run chains from each mode that has too few draws. Adds the modes to `known`."""
+    """Sample, and then run chains from each mode that has too few draws. Add the modes to `known`."""
     chains = sample_untrapped(run, plan, density)
     tried: list[Mode] = []
     while True:
-        covered = survey(chains.draws, density, density.hessian, rng, program=density, known=known)
-        known[:] = covered.modes.found
-        wanting = [mode for mode, share in covered.missed if share > MINOR]
-        wanting += [region.mode for region in covered.major if region.mode and not region.checks.ok]
-        wanting = [mode for mode in wanting if all(squared_distance(old, mode.point) > 0.1 for old in tried)]
-        if not wanting or len(tried) + len(wanting) > MOST_MODES or not covered.modes.complete:
-            return _Attempt(plan, chains, covered)
-        tried += wanting
-        runs = [chains, *(sample_untrapped(run, at_mode(plan, mode), density) for mode in wanting)]
-        stats = {name: np.concatenate([each.stats[name] for each in runs]) for name in chains.stats}
-        chains = Chains(np.concatenate([each.draws for each in runs]), stats)
+        survey = survey_draws(chains.draws, density, density.hessian, rng, program=density, known=known)
+        known[:] = survey.modes.maxima
+        undersampled = [mode for mode, share in survey.missed if share > MINOR]
+        undersampled += [region.mode for region in survey.major if region.mode and not region.checks.ok]
+        undersampled = [mode for mode in undersampled if all(squared_distance(old, mode.point) > 0.1 for old in tried)]
+        if not undersampled or len(tried) + len(undersampled) > MOST_MODES or not survey.modes.complete:
+            return _Attempt(plan, chains, survey)
+        tried += undersampled
+        parts = [chains, *(sample_untrapped(run, at_mode(plan, mode), density) for mode in undersampled)]
+        stats = {name: np.concatenate([part.stats[name] for part in parts]) for name in chains.stats}
+        chains = Chains(np.concatenate([part.draws for part in parts]), stats)
 
 
 def _without_parameters(density: Density, settings: Settings) -> Fit:
@@ -226,23 +212,23 @@ def _without_parameters(density: Density, settings: Settings) -> Fit:
     if not np.isfinite(value):
         reason = density.complaint(np.empty(0)) or f"its log density is {value}"
         raise SamplingFailed(f"The program has no parameters and gives these data no probability: {reason}")
-    exact = Estimate(log_evidence=value, mcse=0, note="Exact: the program has no parameters.")
+    exact = Estimate(log_evidence=value, mcse=0, note="The value is exact, because the program has no parameters.")
     return Fit(np.empty((settings.chains, settings.draws, 0)), {}, None, exact, exact, [])
 
 
 def _report(
     attempt: _Attempt, attempts: int, settings: Settings, want_evidence: bool, seconds: float, rng: np.random.Generator
 ) -> Fit:
-    plan, covered = attempt.plan, attempt.covered
-    rows = covered.regions[0].rows[: plan.chains]
-    if len(covered.regions) > 1 and attempt.integral:
-        rows = covered.fair_rows(attempt.integral.shares, (plan.chains, plan.draws), rng)
-    points = covered.points[rows.ravel()]
-    if covered.labels:
-        points = covered.labels.shuffle(points, rng)
+    plan, survey = attempt.plan, attempt.survey
+    rows = survey.regions[0].rows[: plan.chains]
+    if len(survey.regions) > 1 and attempt.integral:
+        rows = survey.fair_rows(attempt.integral.shares, (plan.chains, plan.draws), rng)
+    points = survey.points[rows.ravel()]
+    if survey.labels:
+        points = survey.labels.shuffle(points, rng)
     stats = {name: values.ravel()[rows] for name, values in attempt.chains.stats.items()}
 
-    checks = [region.checks for region in covered.major]
+    checks = [region.checks for region in survey.major]
     sampling = Sampling(
         ok=not attempt.sampler_problems,
         attempts=attempts,
@@ -250,43 +236,43 @@ def _report(
         warmup=plan.warmup,
         draws=plan.draws,
         adapt_delta=plan.adapt_delta,
-        max_rhat=_finite(np.max([each.rhat for each in checks])),
-        min_ess_bulk=_finite(np.min([each.ess_bulk for each in checks])),
-        min_ess_tail=_finite(np.min([each.ess_tail for each in checks])),
+        max_rhat=_finite(np.max([check.rhat for check in checks])),
+        min_ess_bulk=_finite(np.min([check.ess_bulk for check in checks])),
+        min_ess_tail=_finite(np.min([check.ess_tail for check in checks])),
         divergences=attempt.divergences,
         treedepth_hits=int(np.sum(stats["tree_depth"] >= plan.max_treedepth)),
         seconds=seconds,
-        modes=max(1, len(covered.modes.found)),
+        modes=max(1, len(survey.modes.maxima)),
     )
-    bridge = laplace = Estimate(note="Not computed: the evidence was not wanted.")
+    bridge = laplace = Estimate(note="The marginal likelihood was not computed.")
     if want_evidence:
         bridge = _bridge_estimate(attempt, settings.target_mcse)
-        laplace = _laplace_estimate(covered, bridge)
+        laplace = _laplace_estimate(survey, bridge)
     findings = _findings(attempt, attempts, bridge, settings.target_mcse)
-    return Fit(points.reshape(*rows.shape, -1), stats, sampling, bridge, laplace, findings, covered.modes.found)
+    return Fit(points.reshape(*rows.shape, -1), stats, sampling, bridge, laplace, findings, survey.modes.maxima)
 
 
 def _bridge_estimate(attempt: _Attempt, target_mcse: float) -> Estimate:
     integral = attempt.integral
     if integral is None or not np.isfinite(integral.log_value + integral.mcse):
-        return Estimate(seconds=attempt.seconds, note="No proposal could be fitted to the draws.")
+        return Estimate(seconds=attempt.integral_seconds, note="No proposal distribution could be fitted to the draws.")
     work = f"{attempt.chains.draws[..., 0].size:,} posterior and {integral.points:,} proposal draws"
     if attempt.problems:
         note = "The fit failed its checks, so neither this number nor its error can be trusted."
     elif integral.mcse <= target_mcse:
         note = f"The target error of {target_mcse:g} was reached with {work}."
     else:
-        note = f"The budget was reached at {work}, before the target error of {target_mcse:g}."
+        note = f"Bridge sampling stopped at its limit of {work}, short of the target error of {target_mcse:g}."
     if attempt.rejected:
         note += f" Stan rejected {attempt.rejected:,} points, which count as having no density."
-    return Estimate(log_evidence=integral.log_value, mcse=integral.mcse, seconds=attempt.seconds, note=note)
+    return Estimate(log_evidence=integral.log_value, mcse=integral.mcse, seconds=attempt.integral_seconds, note=note)
 
 
-def _laplace_estimate(covered: Survey, bridge: Estimate) -> Estimate:
-    if not covered.modes.found:
+def _laplace_estimate(survey: Survey, bridge: Estimate) -> Estimate:
+    if not survey.modes.maxima:
         return Estimate(note="No smooth, isolated maximum was found, as is usual with a funnel, a ridge or a kink.")
-    value = float(special.logsumexp(covered.modes.log_masses)) + (covered.labels.log_copies if covered.labels else 0)
-    notes = ["Summed over the modes."] if covered.labels or len(covered.modes.found) > 1 else []
+    value = float(special.logsumexp(survey.modes.log_masses)) + (survey.labels.log_copies if survey.labels else 0)
+    notes = ["It is summed over the modes."] if survey.labels or len(survey.modes.maxima) > 1 else []
     if bridge.log_evidence is not None and abs(gap := value - bridge.log_evidence) > WIDE_GAP:
         notes.append(
             f"It is {abs(gap):.1f} {'above' if gap > 0 else 'below'} bridge sampling, because the posterior is far "
@@ -296,31 +282,26 @@ def _laplace_estimate(covered: Survey, bridge: Estimate) -> Estimate:
 
 
 def _findings(attempt: _Attempt, attempts: int, bridge: Estimate, target_mcse: float) -> list[Finding]:
-    plan, covered = attempt.plan, attempt.covered
+    plan, survey = attempt.plan, attempt.survey
     notes = {}
     if attempts > 1:
         notes[Code.REFITTED] = (
             f"Sampling took {attempts} attempts. The last had {plan.draws:,} draws a chain and adapt_delta "
             f"{plan.adapt_delta}{'' if plan.covariance is None else ', and a metric from the Hessian at the mode'}."
         )
-    if labels := covered.labels:
+    if labels := survey.labels:
         notes[Code.EXCHANGEABLE_LABELS] = (
-            f"The {labels.count} labels of {', '.join(f'`{name}`' for name in labels.variables)} are exchangeable. "
+            f"The {labels.count} labels of {listed(labels.variables)} are exchangeable. "
             "Every order of them is counted and drawn, so summaries do not tell the components apart."
         )
     if not attempt.problems:
-        if len(covered.regions) > 1 and attempt.integral:
+        if len(survey.regions) > 1 and attempt.integral:
             shares = ", ".join(f"{100 * share:.3g}%" for share in sorted(attempt.integral.shares, reverse=True))
-            notes[Code.SEVERAL_MODES] = (
-                f"The posterior has separate modes, with {shares} of its mass. Each was sampled."
-            )
+            notes[Code.SEVERAL_MODES] = f"The posterior has separate modes with {shares} of its mass. Each was sampled."
         if bridge.mcse is not None and bridge.mcse > target_mcse:
             notes[Code.TARGET_MISSED] = f"{bridge.note} The stated error holds. Raise --draws to lower it."
-    withheld = [
-        Finding(code=problem.code, level="withheld", message=f"{problem.message} {ADVICE[problem.code]}")
-        for problem in attempt.problems
-    ]
-    return withheld + [Finding(code=code, level="note", message=message) for code, message in notes.items()]
+    withheld = [finding(problem.code, f"{problem.message} {ADVICE[problem.code]}") for problem in attempt.problems]
+    return withheld + [finding(code, message, level="note") for code, message in notes.items()]
 
 
 def _finite(value: float) -> float | None:

@@ -1,4 +1,4 @@
-"""One model after its audit, its build and its fit: what every later analysis starts from."""
+"""Fit one audited and compiled model, and hold what every later analysis starts from."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -33,22 +33,22 @@ class Fitted:
     fit: Fit
     settings: Settings
     allowance: float = 0.0
-    """The error that the audit leaves in the log evidence."""
+    """The error that the audit leaves in the log marginal likelihood."""
 
     @cached_property
     def points(self) -> Array:
-        """The draws of all chains, as rows."""
+        """Return the draws of all chains as rows: (chain * draw, k)."""
         return np.concatenate(self.fit.draws)
 
     @cached_property
     def log_density(self) -> Array:
-        """(chain, draw)."""
+        """Return the log density at each draw: (chain, draw)."""
         return self.density.log_density(self.points).reshape(self.fit.draws.shape[:2])
 
     @property
     def converged(self) -> bool:
-        """Whether the draws can stand for the posterior."""
-        foreign = any(found.code == Code.DRAWS_MISMATCH for found in self.fit.findings)
+        """Say whether the draws can stand for the posterior."""
+        foreign = any(reported.code is Code.DRAWS_MISMATCH for reported in self.fit.findings)
         return self.fit.sampling is None or (self.fit.sampling.ok and not foreign)
 
     @property
@@ -62,31 +62,30 @@ class Fitted:
 
     @property
     def observations(self) -> int:
-        """A measure of what one evaluation of the density costs."""
+        """Return a measure of what one evaluation of the density costs."""
         return max(1, self.audit.outcome.size if self.audit.outcome else 1000, self.density.dimension)
 
     def corrected(self, estimate: Estimate) -> Estimate:
-        """From the integral of the program's density to the evidence."""
+        """Turn the log integral of the program's density into the log marginal likelihood."""
         if self.audit.status == "undefined":
-            return Estimate(note="The evidence does not exist.")
+            return Estimate(note="The marginal likelihood does not exist.")
         if estimate.log_evidence is None:
             return estimate
         if self.audit.correction is None:
-            return estimate.model_copy(
-                update={"note": "The integral of the program's density as written, which may not be an evidence."}
-            )
+            note = "This is the integral of the program's density as written, which may not be a marginal likelihood."
+            return estimate.model_copy(update={"note": note})
         mcse = None if estimate.mcse is None else float(np.hypot(estimate.mcse, self.allowance))
         return estimate.model_copy(update={"log_evidence": estimate.log_evidence + self.audit.correction, "mcse": mcse})
 
     def env(self, points: Array) -> Environment:
-        """For the audit to evaluate expressions at these points."""
+        """Return the environment in which the audit evaluates expressions at these points (n, k)."""
         assert self.audit.analysis is not None
         return env_at(self.audit.analysis, self.density, points)
 
     def ratio(self, log_q: LogDensity) -> Ratio:
-        """The integral of another density over that of this one, by moment matching."""
-        own = self.fit.bridge
-        known = (own.log_evidence, own.mcse or 0.0) if self.fit.reliable and own.log_evidence is not None else None
+        """Estimate the integral of another density over that of this one, by moment matching."""
+        log_integral, mcse = self.fit.bridge.log_evidence, self.fit.bridge.mcse
+        known = (log_integral, mcse or 0.0) if self.fit.reliable and log_integral is not None else None
         return moment_matched(self.fit.draws, self.log_density, log_q, known, self.rng)
 
     @cached_property
@@ -94,30 +93,25 @@ class Fitted:
         return np.random.default_rng([self.settings.seed, 1])
 
     def sample(self, **mode: Any) -> Fit:
-        """Another fit of the same build and data, with the switches set."""
-        return _sampled(
-            self.model, self.compiled, self.compiled.open(**mode), self.settings, True, self.compiled.json(**mode)
-        )
+        """Fit the same build and data again, with these switches set."""
+        return _sampled(self.model, self.compiled, self.compiled.open(**mode), self.settings, True, **mode)
 
     def refit(self, model: Model, what: str) -> "Fitted | str":
-        """A changed model, or why it has no evidence that can be set beside this one's."""
-        progress = self.compiled.machine.progress
-        machine = replace(self.compiled.machine, progress=lambda text: progress(f"{what}: {text}"))
+        """Fit a changed model, or say why its marginal likelihood cannot be compared with this model's."""
+        machine = self.compiled.machine.during(what)
         try:
             audit = full_audit(model, machine)
-            if audit.status != self.audit.status or audit.improper != self.audit.improper:
-                return (
-                    f"It is then {audit.status}."
-                    if audit.status != self.audit.status
-                    else "It changes the shared improper prior."
-                )
+            if audit.status != self.audit.status:
+                return f"The marginal likelihood is then {audit.status}."
+            if audit.improper != self.audit.improper:
+                return "It changes the shared improper prior."
             if audit.outcome and self.audit.outcome and audit.outcome.key != self.audit.outcome.key:
                 return "It changes the outcome."
             again = fit_model(model, audit, compile_model(model, audit, machine), self.settings)
         except (InputError, SamplingFailed, StanError) as error:
             return str(error)
-        reasons = (found.message for found in again.audit.findings + again.fit.findings if found.level == "withheld")
-        return again if again.usable else next(reasons, "The refit failed its checks.")
+        findings = again.audit.findings + again.fit.findings
+        return again if again.usable else next(reason.message for reason in findings if reason.level == "withheld")
 
 
 def fit_model(model: Model, audit: Audit, compiled: Compiled, settings: Settings) -> Fitted:
@@ -125,12 +119,12 @@ def fit_model(model: Model, audit: Audit, compiled: Compiled, settings: Settings
     density = compiled.open()
     wanted = audit.status != "undefined"
     if model.existing is None:
-        result = _sampled(model, compiled, density, settings, wanted, compiled.json())
+        result = _sampled(model, compiled, density, settings, wanted)
     else:
-        progress = compiled.machine.progress
-        progress("checking the existing fit")
+        compiled.machine.progress("checking the existing fit")
         adopted = adopt(model.existing, density, audit.analysis, unit_vectors(model, density))
-        result = fit_existing(adopted.chains, density, settings, want_evidence=wanted, progress=progress)
+        compiled.machine.progress("estimating the marginal likelihood")
+        result = fit_existing(adopted.chains, density, settings, want_evidence=wanted)
         result = replace(result, findings=adopted.findings + result.findings)
         allowance = float(np.hypot(allowance, adopted.allowance))
     points = np.concatenate(result.draws)
@@ -139,8 +133,10 @@ def fit_model(model: Model, audit: Audit, compiled: Compiled, settings: Settings
     return Fitted(model, audit, compiled, density, result, settings, float(np.hypot(allowance, from_tails)))
 
 
-def _sampled(model: Model, compiled: Compiled, density: Density, settings: Settings, evidence: bool, data: str) -> Fit:
-    vectors, progress = unit_vectors(model, density), compiled.machine.progress
+def _sampled(
+    model: Model, compiled: Compiled, density: Density, settings: Settings, evidence: bool, **mode: Any
+) -> Fit:
+    data, vectors, progress = compiled.json(**mode), unit_vectors(model, density), compiled.machine.progress
     return fit(compiled.build, data, density, settings, unit_vectors=vectors, want_evidence=evidence, progress=progress)
 
 
@@ -149,7 +145,7 @@ def unit_vectors(model: Model, density: Density) -> list[slice]:
     slices = []
     for node in program.declared("parameters") if program else ():
         if node.constraint == "unit_vector":
-            own = [at for at, name in enumerate(names) if name.split(".")[0] == node.name]
-            length = max(int(names[at].rsplit(".", 1)[1]) for at in own) if own else 1
-            slices += [slice(first, first + length) for first in own[::length]]
+            columns = [at for at, name in enumerate(names) if name.split(".")[0] == node.name]
+            length = max(int(names[at].rsplit(".", 1)[1]) for at in columns) if columns else 1
+            slices += [slice(first, first + length) for first in columns[::length]]
     return slices

@@ -1,4 +1,4 @@
-"""The sampler's settings for another attempt, chosen by what went wrong in the last."""
+"""Choose the sampler's settings for another attempt by what went wrong in the last."""
 
 from dataclasses import replace
 
@@ -16,21 +16,21 @@ STAN_METRIC_FLOOR = 1e-5
 """Stan's warm-up adds this much to every variance in its metric."""
 
 
-def next_plan(plan: Plan, chains: Chains, covered: Survey, density: Density) -> tuple[Plan, list[Mode]]:
-    """The plan, and any modes that were found while making it."""
+def next_plan(plan: Plan, chains: Chains, survey: Survey, density: Density) -> tuple[Plan, list[Mode]]:
+    """Return the next plan, and any modes that were found while making it."""
     # Fresh starts could all fall into one mode, and so hide a disagreement that has already been seen.
     last = chains.draws[: plan.chains, -1]
     plan = replace(plan, starts=last)
     saturated = np.mean(chains.stats["tree_depth"] >= plan.max_treedepth) > 0.05
-    lost = not all(np.all(region.checks.rhat < 1.1) for region in covered.major)
+    unmixed = not all(np.all(region.checks.rhat < 1.1) for region in survey.major)
 
     modes: list[Mode] = []
-    if lost or saturated:
+    if unmixed or saturated:
         target = Forgiving(density)
         summits = [find_mode(target.value_and_gradient, density.hessian, point, max_steps=200) for point in last]
         modes = [mode for mode in summits if mode]
     if modes:
-        best = max([*modes, *covered.modes.found], key=log_mass)
+        best = max([*modes, *survey.modes.maxima], key=log_mass)
         starts = [
             point if mode is None else (mode if log_mass(mode) > log_mass(best) + np.log(NEGLIGIBLE) else best).point
             for point, mode in zip(last, summits, strict=True)
@@ -44,7 +44,7 @@ def next_plan(plan: Plan, chains: Chains, covered: Survey, density: Density) -> 
         plan = replace(plan, adapt_delta=next((d for d in ADAPT_DELTAS if d > plan.adapt_delta), plan.adapt_delta))
     if saturated:
         plan = replace(plan, max_treedepth=plan.max_treedepth + 1)
-    if not (diverged and covered.converged):
+    if not (diverged and survey.converged):
         plan = replace(plan, draws=2 * plan.draws)
     return plan, modes
 

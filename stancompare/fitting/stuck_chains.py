@@ -1,4 +1,4 @@
-"""Chains that are trapped where the density is rounding noise, as a negative binomial's is at a shape of 1e15.
+"""Restart chains that are trapped where the density is rounding noise, as a negative binomial's is at a shape of 1e15.
 
 Warm-up's first long steps can land there, on a height that only rounding made. Such a chain has found no mode, and
 is run again. One that walks in after warm-up may show real mass, so it stays and fails the checks.
@@ -17,7 +17,7 @@ MOST_RESTARTS = 6
 
 
 def in_rounding_noise(points: Array, target: Target) -> Array:
-    """Where the density jumps between nearly neighbouring doubles."""
+    """Say for each point (n, k) whether the density jumps between nearly neighbouring doubles: (n,)."""
     steps = 64 * np.spacing(points) * np.arange(8)[:, None, None]
     values = target.log_density(np.concatenate(points + steps)).reshape(len(steps), -1)
     with np.errstate(invalid="ignore"):

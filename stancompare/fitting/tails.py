@@ -1,4 +1,4 @@
-"""Whether Stan's tail probabilities are the mathematical ones wherever the posterior has mass.
+"""Check that Stan's tail probabilities are the mathematical ones wherever the posterior has mass.
 
 They are not always: `normal_lccdf` is -inf beyond 8.25 standard deviations, `uniform_lccdf` is 0 above the upper
 bound, and a vectorised `lognormal_lccdf` is 0 if one limit is 0. So the program's density is worked out again with
@@ -28,11 +28,11 @@ from stancompare.wording import listed
 MOST_AFFECTED = 0.01
 """Up to this share of the posterior, the harm is counted in the stated error."""
 EVALUATIONS = 2_000_000
-"""Of single terms by SciPy, which is some twenty times slower than Stan."""
+"""How many single terms SciPy may evaluate. It is some twenty times slower than Stan."""
 LEAST_LOG_TAIL = -27
 """Below this, a tail that Stan computes as one minus the other has under four digits left."""
 
-Proposal = tuple[Array, Callable[[Array], Array], float]
+Moves = tuple[Array, Callable[[Array], Array], float]
 """Proposed points, the log acceptance ratio of some of them, and the missing mass for each share that is accepted."""
 
 _INSTEAD = {
@@ -46,7 +46,7 @@ _INSTEAD["std_normal"] = _INSTEAD["normal"]
 
 @np.errstate(all="ignore")
 def check_tails(audit: Audit, compiled: Compiled, density: Density, draws: Array) -> tuple[Audit, float]:
-    """Withhold the evidence if Stan's tails change it. Also gives the error that they leave in the log evidence."""
+    """Withhold the marginal likelihood if Stan's tails change it. Also return the error that they leave in it."""
     analysis = audit.analysis
     if analysis is None or analysis.rest is None:
         return audit, 0.0
@@ -60,16 +60,11 @@ def check_tails(audit: Audit, compiled: Compiled, density: Density, draws: Array
         share, worst = _affected(exact, density, draws)
     except Unknown:
         return audit, 0.0  # a term that neither the audit nor the program's record can evaluate
-    if share <= MOST_AFFECTED:
-        return audit, share
-    reason = _explained(exact, worst)
-    if audit.correction is None:
-        return replace(audit, findings=[*audit.findings, reason]), 0.0
-    return withheld(audit, reason), 0.0
+    return (audit, share) if share <= MOST_AFFECTED else (withheld(audit, _explained(exact, worst)), 0.0)
 
 
 def _tails(*values: s.Expr) -> list[Use]:
-    """The calls in these values that make Stan compute a tail probability."""
+    """Return the calls in these values that make Stan compute a tail probability."""
     uses = filter(None, map(recognise, walk(values)))
     return [use for use in uses if use.function != "density" or use.limits or use.family in ERRATIC_DENSITIES]
 
@@ -80,12 +75,12 @@ class _Exact:
 
     analysis: Analysis
     compiled: Compiled
-    stans: Density
-    """Without the Jacobian, as the terms are."""
+    stan: Density
+    """The density as Stan computes it. Like the terms, it has no Jacobian."""
     terms: list[Term]
 
     def recorded(self, term: Term, points: Array) -> Array:
-        """Stan's own value of each row of a term, one call for each: (rows, points)."""
+        """Return Stan's value of each row of a term, from one call for each: (rows, points)."""
         ledger = self.compiled.ledger
         if not (ledger and ledger.records(term)):
             raise Unknown("a term that the program does not record")
@@ -93,8 +88,8 @@ class _Exact:
         return np.vstack([block[:, slots] for block in self.compiled.terms(points)]).T
 
     def log_density(self, points: Array) -> tuple[Array, Array]:
-        """Its values, and whether each rests on a tail that only Stan can evaluate, and that Stan may have wrong."""
-        env = env_at(self.analysis, self.stans, points)
+        """Return the values (n,), and whether each rests on a tail that only Stan evaluates, perhaps wrongly."""
+        env = env_at(self.analysis, self.stan, points)
         total, doubtful = np.zeros(len(points)), np.zeros(len(points), bool)
         for term in self.terms:
             try:
@@ -104,25 +99,22 @@ class _Exact:
             except Unknown:
                 values = self.recorded(term, points)
                 total += term.coefficient @ values
-                doubtful |= any(
-                    use.family in ERRATIC_TAILS and (use.function != "density" or use.limits)
-                    for use in _tails(term.view.expr)
-                )
+                families = [use.family for use in _tails(term.view.expr) if use.function != "density" or use.limits]
+                doubtful |= any(family in ERRATIC_TAILS for family in families)
                 if term.applied and not term.is_density:
                     doubtful |= (values < LEAST_LOG_TAIL).any(axis=0)
         return total, doubtful
 
 
 def _affected(exact: _Exact, density: Density, draws: Array) -> tuple[float, Array]:
-    """A generous estimate of the share of the posterior that is wrong or missing, and a point that shows it."""
+    """Estimate generously the share of the posterior that is wrong or missing, and give a point that shows it."""
     rng = np.random.default_rng(exact.compiled.machine.seed)
-    moving = any(
-        varies(part) for term in exact.terms for use in _tails(term.view.expr) for part in (use.call, *use.limits)
-    )
+    uses = [use for term in exact.terms for use in _tails(term.view.expr)]
+    moving = any(varies(part) for use in uses for part in (use.call, *use.limits))
     count = int(np.clip(EVALUATIONS // sum(term.n for term in exact.terms), 100, 8000)) if moving else 4
     points = rng.permutation(draws)[:count]
-    (values, doubtful), stans = exact.log_density(points), exact.stans.log_density(points)
-    errors = np.where(doubtful, 1, np.fmin(1, np.abs(np.expm1(values - stans))))
+    (values, doubtful), stan_values = exact.log_density(points), exact.stan.log_density(points)
+    errors = np.where(doubtful, 1, np.fmin(1, np.abs(np.expm1(values - stan_values))))
     share, worst = float(errors.mean()), points[np.argmax(errors)]
     if share > MOST_AFFECTED or not moving:
         return share, worst
@@ -135,38 +127,39 @@ def _affected(exact: _Exact, density: Density, draws: Array) -> tuple[float, Arr
             for row in np.flatnonzero(accepted > 1e-9):
                 # What the program rejects for another reason has been counted against the prior.
                 complaint = density.complaint(proposed[tried[row]])
-                accepted[row] *= complaint is None or bool(re.search("cdf|log density is nan", complaint))
+                if complaint is not None and not re.search("cdf|log density is nan", complaint):
+                    accepted[row] = 0
             share += factor * accepted.mean() * len(cut) / len(proposed)
             if share > MOST_AFFECTED:
                 return share, proposed[tried[np.argmax(accepted)]]
     return share, worst
 
 
-def _steps(exact: _Exact, density: Density, draws: Array, count: int, rng: np.random.Generator) -> Proposal:
-    """From a draw, along the difference of two others. Such a step changes each parameter by 1 / sqrt(dimension)."""
+def _steps(exact: _Exact, density: Density, draws: Array, count: int, rng: np.random.Generator) -> Moves:
+    """Step from a draw along the difference of two others, which moves each parameter by 1 / sqrt(dimension)."""
     start, first, second = rng.integers(len(draws), size=(3, count))
     lengths = rng.uniform(0.3, 3, count) / np.sqrt(density.dimension)
     proposed = draws[start] + lengths[:, None] * (draws[first] - draws[second])
 
     def log_jacobian(rows: Array) -> Array:
-        return density.log_density(draws[rows]) - exact.stans.log_density(draws[rows])
+        return density.log_density(draws[rows]) - exact.stan.log_density(draws[rows])
 
     def log_ratio(rows: Array) -> Array:
         # Stan tells no Jacobian where it has no density. This is exact for parameters with one bound.
         change = lengths[rows] * (log_jacobian(first[rows]) - log_jacobian(second[rows]))
-        return exact.log_density(proposed[rows])[0] - exact.stans.log_density(draws[start[rows]]) + change
+        return exact.log_density(proposed[rows])[0] - exact.stan.log_density(draws[start[rows]]) + change
 
     return proposed, log_ratio, 4 * np.sqrt(density.dimension)
 
 
-def _jumps(exact: _Exact, draws: Array, rng: np.random.Generator) -> list[Proposal]:
-    """From the draws to draws from the prior, if it can be drawn from."""
+def _jumps(exact: _Exact, draws: Array, rng: np.random.Generator) -> list[Moves]:
+    """Jump from the posterior draws to draws from the prior, if it can be drawn from."""
     analysis = exact.analysis
     try:
         far = prior_draws(analysis.prior, analysis.env, analysis.traced.parameters, min(len(draws), 1000), rng)
     except Unknown:
         return []
-    proposed = exact.stans.unconstrain(far)
+    proposed = exact.stan.unconstrain(far)
     prior = replace(exact, terms=[term for term in analysis.rest or () if not (term.effect and term.effect.jacobian)])
 
     def log_likelihood(points: Array) -> Array:
@@ -178,16 +171,15 @@ def _jumps(exact: _Exact, draws: Array, rng: np.random.Generator) -> list[Propos
 def _explained(exact: _Exact, point: Array) -> Finding:
     def gap(term: Term) -> float:
         with contextlib.suppress(Unknown):
-            ours = term.values(env_at(exact.analysis, exact.stans, point[None]))
-            stans = term.coefficient[:, None] * exact.recorded(term, point[None])
-            return float(np.sum(~np.isclose(ours, stans, rtol=1e-7)))
+            exact_values = term.values(env_at(exact.analysis, exact.stan, point[None]))
+            stan_values = term.coefficient[:, None] * exact.recorded(term, point[None])
+            return float(np.sum(~np.isclose(exact_values, stan_values, rtol=1e-7)))
         return 0.5  # less suspect than a term that is seen to differ, and more than one that is seen to agree
 
     suspects = [term for term in exact.terms if _tails(term.view.expr)]
-    term = max(
-        suspects, key=lambda term: (gap(term), varies(term.view.expr), any(_tails(term.view.expr)[0].vectorised))
-    )
-    use, seen = _tails(term.view.expr)[0], gap(term) >= 1
+    first_use = {id(term): _tails(term.view.expr)[0] for term in suspects}
+    term = max(suspects, key=lambda term: (gap(term), varies(term.view.expr), any(first_use[id(term)].vectorised)))
+    use, seen = first_use[id(term)], gap(term) >= 1
     families = [use.family] if seen else [other.family for term in suspects for other in _tails(term.view.expr)]
     message = (
         f"Stan's tail probability of {listed(families)} cannot be relied on where the posterior has mass. Stan loses "

@@ -1,4 +1,4 @@
-"""The cells of a text file or a worksheet, as text, before anything is known of their meaning."""
+"""Read the cells of a text file or a worksheet as text, before anything is known of their meaning."""
 
 import csv
 import io
@@ -28,10 +28,10 @@ _WITH_UNIT = re.compile(r"[^,]+, ([kmcµn]?[gms]|m[lL]|%|°[CF]|\w+/\w+)\n")
 @dataclass(frozen=True)
 class Cells:
     rows: dict[int, list[str]]
-    """Those that are not empty, by the number that an editor or a spreadsheet shows."""
+    """The rows that are not empty, by the number that an editor or a spreadsheet shows."""
     separator: str | None = None
     stored: frozenset[str] = frozenset()
-    """Those that a worksheet holds as numbers, whose point is a decimal point in any locale."""
+    """The cells that a worksheet holds as numbers, whose point is a decimal point in any locale."""
     notes: list[str] = field(default_factory=list)
 
 
@@ -40,7 +40,7 @@ def text_cells(path: Path) -> Cells:
     check_shape(path.name, max(text.count("\n"), text.count("\r")) - 1)
     lines = [line.strip(" \n") + "\n" for line in io.StringIO(text.rstrip("\x1a"), newline=None)]
     top = list(islice((line for line in lines if line.strip()), 200))
-    if any(map(_R_ASSIGNMENT.match, [line for line in top if not line.startswith("#")][:1])):
+    if _R_ASSIGNMENT.match(next((line for line in top if not line.startswith("#")), "")):
         raise r_dump_refusal(path)
     if len(top) == 1 and (values := _one_line(top[0].strip())):
         return Cells({at: [value] for at, value in enumerate(values, 1)}, _NONE, notes=notes)
@@ -67,6 +67,10 @@ def text_cells(path: Path) -> Cells:
     return Cells(rows, separator, notes=notes)
 
 
+def no_such(origin: str, kind: str, name: str, names: list[str]) -> InputError:
+    return InputError(f"{origin} has no {kind} `{name}`. It has {listed(names)}.{suggestion(name, names)}")
+
+
 def r_dump_refusal(path: Path) -> InputError:
     return InputError(
         f"{path.name} is in R's dump format, which is not read. Convert it to Stan JSON in R, with its path for FILE: "
@@ -75,7 +79,7 @@ def r_dump_refusal(path: Path) -> InputError:
 
 
 def _is_gap(lines: list[str], at: int) -> bool:
-    """pandas writes a lone missing value as `""`. Above a header, that is an empty row."""
+    """Say whether this is pandas's lone missing value `""`. Above a header, that is an empty row instead."""
     if lines[at] != '""\n':
         return False
     below = (text for line in lines[at + 1 : at + 20] if (text := line.strip('"\n')))
@@ -111,7 +115,7 @@ def _refuse_two_readings(top: list[str], separator: str, origin: str) -> None:
 
 
 def _one_line(line: str) -> list[str]:
-    """The values of a list that is written across the page."""
+    """Return the values of a list that is written across the page."""
     between = r"\s*;\s*" if ";" in line else r",?\s+" if re.search(r"\s", line) else ","
     values = re.split(between, line.rstrip(",;"))
     return values if any(map(is_number, values)) else []
@@ -121,14 +125,14 @@ def _separator(lines: list[str]) -> str:
     # csv.Sniffer takes a decimal comma, or even a digit, for the separator.
     # The loose pass finds the separator of a file with a stray quote, so that the error can name its row.
     for separators, strict in (("\t;|,", True), (" ", True), ("\t;|,", False)):
-        if starts := {one: at for one in separators if (at := _splits_from(one, lines, strict)) is not None}:
+        if starts := {mark: at for mark in separators if (at := _splits_from(mark, lines, strict)) is not None}:
             # The true one splits the header too.
             return min(starts, key=starts.__getitem__)
     return _NONE
 
 
 def _splits_from(separator: str, lines: list[str], strict: bool) -> int | None:
-    """The row from which on this separator makes a table, if it does."""
+    """Return the row from which on this separator makes a table, if it does."""
     try:
         rows = list(csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict))
     except csv.Error:
@@ -145,7 +149,7 @@ def _splits_from(separator: str, lines: list[str], strict: bool) -> int | None:
 
 
 def sheet_cells(path: Path, sheet: str | None) -> tuple[str, Cells]:
-    """The sheet's name and its cells. Without a name, the workbook's only sheet that holds numbers."""
+    """Return a sheet's name and cells. Without a name, read the workbook's only sheet that holds numbers."""
     from python_calamine import CalamineError, CalamineWorkbook
 
     try:
@@ -156,14 +160,12 @@ def sheet_cells(path: Path, sheet: str | None) -> tuple[str, Cells]:
             else:
                 chosen = [name for name in names if name.strip().casefold() == sheet.strip().casefold()]
             if not chosen:
-                raise InputError(
-                    f"{path.name} has no sheet `{sheet}`. It has {listed(names)}.{suggestion(sheet or '', names)}"
-                )
+                raise no_such(path.name, "sheet", sheet or "", names)
             if len(chosen) > 1:
                 raise InputError(f"{path.name} has several sheets: {listed(chosen)}. Choose one with --sheet.")
-            found = read(chosen[0])
-            check_shape(path.name, found.total_height, found.total_width + 1)
-            values = found.to_python(skip_empty_area=False) if found.start is not None else []
+            worksheet = read(chosen[0])
+            check_shape(path.name, worksheet.total_height, worksheet.total_width + 1)
+            values = worksheet.to_python(skip_empty_area=False) if worksheet.start is not None else []
     except CalamineError as error:
         raise InputError(f"{path.name} cannot be read as a workbook ({error}). Save it again, or as CSV.") from None
     rows = {at: cells for at, row in enumerate(values, 1) if any(cells := [_shown(value) for value in row])}
@@ -172,9 +174,8 @@ def sheet_cells(path: Path, sheet: str | None) -> tuple[str, Cells]:
 
 
 def _has_numbers(sheet: "CalamineSheet") -> bool:
-    return sheet.start is not None and any(
-        is_number(_shown(cell)) for row in sheet.to_python(nrows=200) for cell in row
-    )
+    rows = [] if sheet.start is None else sheet.to_python(nrows=200)
+    return any(is_number(_shown(cell)) for row in rows for cell in row)
 
 
 def _shown(value: object) -> str:

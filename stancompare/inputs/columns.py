@@ -1,4 +1,4 @@
-"""One column of a table, and what its cells mean. That is settled on all its rows, whichever of them are used."""
+"""Decide what the cells of a table's column mean. That is settled on all its rows, whichever of them are used."""
 
 import unicodedata
 from collections.abc import Callable
@@ -13,21 +13,13 @@ from stancompare.errors import InputError
 from stancompare.inputs.cells import Cells
 from stancompare.inputs.layout import Layout
 from stancompare.inputs.nested import plain_values
-from stancompare.inputs.notation import (
-    NO_LABEL,
-    NO_NUMBER,
-    decimal_marks,
-    is_number,
-    is_quantity,
-    number,
-    reads_two_ways,
-)
+from stancompare.inputs.notation import NO_LABEL, NO_NUMBER, decimal_marks, is_number, is_quantity, is_two_way, number
 
 TRUTH = {"false": 0, "true": 1, "no": 0, "yes": 1}
 
 
 @dataclass(frozen=True)
-class Habits:
+class FileNotation:
     """What the rest of a file says about a column that could be read in two ways."""
 
     marks: Callable[[], set[str]]
@@ -41,7 +33,7 @@ class Column:
     name: str
     cells: pd.Series
     """Indexed by the rows' numbers as the user knows them."""
-    habits: Habits | None = None
+    notation: FileNotation | None = None
     """None for a DataFrame, where a point is never a thousands mark."""
 
     @cached_property
@@ -67,12 +59,12 @@ class Column:
 
     @cached_property
     def numeric(self) -> bool:
-        """Whether any cell is a number."""
+        """Say whether any cell is a number."""
         return bool(self.cells.notna().any()) if self._stored else any(map(is_number, self._distinct[1]))
 
     @cached_property
     def quantitative(self) -> bool:
-        """Whether it could be the column that a user means to model, even if its numbers carry units."""
+        """Say whether a user could mean to model this column, even if its numbers carry units."""
         return self.numeric or 2 * sum(map(is_quantity, self.labels)) > len(self.labels)
 
     @cached_property
@@ -83,15 +75,15 @@ class Column:
 
     @cached_property
     def values(self) -> Array:
-        """NaN where a cell is no number."""
+        """Return the numbers, with NaN where a cell is no number."""
         if self._stored:
             return self.cells.to_numpy(float, na_value=np.nan)
-        decimal, stored = self._decimal, self.habits.stored if self.habits else ()
+        decimal, stored = self._decimal, self.notation.stored if self.notation else ()
         return self._each(lambda text: number(text, "." if text in stored else decimal), float)
 
     @cached_property
     def labels(self) -> list[str]:
-        """In the order of their indices: a categorical's own, and otherwise alphabetical."""
+        """Return the labels in the order of their indices: a categorical's own, and otherwise alphabetical."""
         if isinstance(self.cells.dtype, pd.CategoricalDtype):
             return [_cleaned(str(label)) for label in self.cells.dtype.categories]
         return sorted(set(self._distinct[1]) - NO_LABEL, key=alphabetical)
@@ -102,8 +94,8 @@ class Column:
 
     @cached_property
     def _typed(self) -> list[str]:
-        """The cells that are text in the file, and so follow somebody's notation."""
-        return [text for text in self._distinct[1] if not (self.habits and text in self.habits.stored)]
+        """Return the cells that are text in the file, and so follow somebody's notation."""
+        return [text for text in self._distinct[1] if not (self.notation and text in self.notation.stored)]
 
     @cached_property
     def marks(self) -> dict[str, str]:
@@ -111,18 +103,18 @@ class Column:
 
     @cached_property
     def notes(self) -> list[str]:
-        """How a number that could be read in two ways was read."""
+        """Say how a number that could be read in two ways was read."""
         if self._stored:
             return []
         thousands = "," if self._decimal == "." else "."
-        marked = [text for text in self._typed if thousands in text and reads_two_ways(text)]
+        marked = [text for text in self._typed if thousands in text and is_two_way(text)]
         return [f"In `{self.name}`, `{text}` is read as {number(text, self._decimal):g}." for text in marked[:1]]
 
     @cached_property
     def _decimal(self) -> str:
         texts, marks = self._typed, dict(self.marks)
-        doubtful = [text for text in texts if reads_two_ways(text)]
-        if not self.habits and (points := [text for text in doubtful if "." in text]):
+        doubtful = [text for text in texts if is_two_way(text)]
+        if not self.notation and (points := [text for text in doubtful if "." in text]):
             marks.setdefault(".", points[0])
         if len(marks) == 2:
             raise InputError(
@@ -133,11 +125,11 @@ class Column:
             return next(iter(marks))
         if not doubtful:
             return "."
-        elsewhere = self.habits.marks() if self.habits else set()
+        elsewhere = self.notation.marks() if self.notation else set()
         if len(elsewhere) == 1:
             return next(iter(elsewhere))
         commas = [text for text in doubtful if "," in text]
-        if not commas and self.habits and not self.habits.semicolons and not _hundreds(texts, doubtful):
+        if not commas and self.notation and not self.notation.semicolons and not _hundreds(texts, doubtful):
             return "."
         text = (commas or doubtful)[0]
         small, large = sorted([number(text), number(text, ",")], key=abs)
@@ -154,9 +146,9 @@ def text_columns(layout: Layout, cells: Cells) -> list[Column]:
     def marks() -> set[str]:
         return {mark for column in columns for mark in column.marks}
 
-    index, habits = pd.Index(layout.rows), Habits(marks, cells.separator == ";", cells.stored)
+    index, notation = pd.Index(layout.rows), FileNotation(marks, cells.separator == ";", cells.stored)
     named = zip(layout.names, layout.columns, strict=True)
-    columns = [Column(name, pd.Series(own, index, dtype=object), habits) for name, own in named]
+    columns = [Column(name, pd.Series(texts, index, dtype=object), notation) for name, texts in named]
     return columns
 
 
@@ -169,5 +161,5 @@ def _cleaned(text: str) -> str:
 
 
 def _hundreds(texts: list[str], doubtful: list[str]) -> bool:
-    """Whether these could be whole numbers on both sides of a thousand, as `987` and `1.024` are."""
+    """Say whether these could be whole numbers on both sides of a thousand, as `987` and `1.024` are."""
     return any(len(text) == 3 and text.isdigit() for text in texts) and min(map(number, doubtful)) < 10

@@ -1,4 +1,4 @@
-"""Values for a program's `data` block that are in no table, such as a prior's scale."""
+"""Read values for a program's `data` block that are in no table, such as a prior's scale."""
 
 import json
 import re
@@ -11,7 +11,7 @@ from stancompare.inputs.nested import parse_nested, plain_values
 
 
 def parse_constant(text: str) -> tuple[str, Any]:
-    """`NAME=VALUE`, where the value is a number or a JSON array."""
+    """Parse `NAME=VALUE`, where the value is a number or a JSON array."""
     name, equals, written = (part.strip() for part in text.partition("="))
     if not equals or not re.fullmatch(r"[A-Za-z]\w*", name, re.ASCII):
         raise InputError(f"--set takes NAME=VALUE, such as prior_scale=2.5 or alpha=[1,1,1], not `{text}`.")

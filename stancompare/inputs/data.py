@@ -1,4 +1,4 @@
-"""Whatever the user gave as data: a table, a Stan JSON file, a dict or an array."""
+"""Load whatever the user gave as data: a table, a Stan JSON file, a dict or an array."""
 
 import hashlib
 import os
@@ -13,20 +13,13 @@ import stanio
 
 from stancompare.arrays import Array
 from stancompare.errors import InputError
-from stancompare.inputs.cells import r_dump_refusal, sheet_cells, text_cells
+from stancompare.inputs.cells import no_such, r_dump_refusal, sheet_cells, text_cells
 from stancompare.inputs.columns import Column
 from stancompare.inputs.limits import check_bytes
 from stancompare.inputs.nested import plain_values, too_large
 from stancompare.inputs.stan_json import read_json
-from stancompare.inputs.tables import (
-    Table,
-    from_cells,
-    from_frame,
-    from_parquet,
-    from_statistics_package,
-    look_alike_notes,
-)
-from stancompare.wording import listed, rows_named, suggestion
+from stancompare.inputs.tables import Table, from_cells, from_frame, from_parquet, from_stata_or_spss, look_alike_notes
+from stancompare.wording import listed, rows_named
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _UNREAD = (".sas7bdat", ".npy", ".npz", ".pkl", ".gz", ".zip", ".stan")
@@ -54,41 +47,36 @@ class Data:
     """The column and the label that chose these rows."""
 
     def groups(self, column: str, *, drop_missing: bool = False) -> dict[str, "Data"]:
-        """By label, in order of first appearance. Rows without a label are refused, or dropped."""
+        """Split the rows by label, in order of first appearance. Rows without a label are refused, or dropped."""
         if self.table is None:
             raise InputError(f"--by needs a table, but {self.description} holds Stan variables. Give a CSV file.")
         table, by = self.table, self.table.column(column)
         if (blank := by.text[table.at] == "").any():
             rows = rows_named(table.take(blank).rows)
             if not drop_missing or blank.all():
-                raise InputError(
-                    f"`{by.name}` is empty in {rows}. Give every row a group, or leave those out with --drop-missing."
-                )
+                advice = "Give every row a group, or leave those out with --drop-missing."
+                raise InputError(f"`{by.name}` is empty in {rows}. {advice}")
             table = replace(table.take(~blank), notes=(*table.notes, f"Dropped for an empty `{by.name}`: {rows}."))
         codes, labels = pd.factorize(by.text[table.at])
         table = replace(table, notes=(*table.notes, *look_alike_notes(by.name, labels)))
-        members = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
-        return {
-            label: Data(
-                f"{self.description} ({by.name} = {label})",
-                _checksum(repr((self.checksum, by.name, label)).encode()),
-                {},
-                table.take(own),
-                (by.name, label),
-            )
-            for label, own in zip(labels, members, strict=True)
-        }
+        rows_of_groups = np.split(np.argsort(codes, kind="stable"), np.cumsum(np.bincount(codes))[:-1])
+        groups = {}
+        for label, members in zip(labels, rows_of_groups, strict=True):
+            description = f"{self.description} ({by.name} = {label})"
+            checksum = _checksum(repr((self.checksum, by.name, label)).encode())
+            groups[label] = Data(description, checksum, {}, table.take(members), (by.name, label))
+        return groups
 
     @property
     def candidates(self) -> list[Column]:
-        """The columns that a model could take without their being named. It takes one only if there is no other."""
+        """Return the columns that a model could take unnamed. It takes one only if there is no other."""
         columns = [] if self.table is None else list(self.table.columns)
         columns = [column for column in columns if not self.group or column.name != self.group[0]]
         # A lone column is the one that was meant, whatever it holds, and the message can then name its rows.
         return columns if len(columns) == 1 else [column for column in columns if column.quantitative]
 
     def numeric_column(self, name: str | None) -> tuple[Table, Column]:
-        """The built-in models' column, in its table. A Stan variable makes a table of its own."""
+        """Return the built-in models' column, in its table. A Stan variable makes a table of its own."""
         if self.table is None:
             table = self._variable_as_table(name)
             return table, table.columns[0]
@@ -110,9 +98,7 @@ class Data:
             lists = [key for key, array in arrays.items() if array.ndim == 1]
             name = "y" if "y" in lists else self._one_of(lists, list(arrays))
         elif name not in arrays:
-            raise InputError(
-                f"{self.description} has no column `{name}`. It has {listed(arrays)}.{suggestion(name, arrays)}"
-            )
+            raise no_such(self.description, "column", name, list(arrays))
         if arrays[name].ndim > 1:
             raise InputError(f"`{name}` has several dimensions. The built-in models take one list of numbers.")
         values = pd.Series(arrays[name].ravel(), pd.RangeIndex(1, arrays[name].size + 1)).infer_objects()
@@ -123,14 +109,13 @@ class Data:
             has = f" It has {listed(names)}." if names else ""
             raise InputError(f"{self.description} has no column of numbers for the built-in models.{has}")
         if len(numeric) > 1:
-            raise InputError(
-                f"{self.description} has several numeric columns: {listed(numeric)}. Choose one with --column."
-            )
+            choices = listed(numeric)
+            raise InputError(f"{self.description} has several numeric columns: {choices}. Choose one with --column.")
         return numeric[0]
 
 
 def load_data(data: Any, *, sheet: str | None = None) -> Data:
-    """From an array, a Series, a DataFrame, a dict, or the path of a table or of Stan JSON."""
+    """Load an array, a Series, a DataFrame, a dict, or the path of a table or of Stan JSON."""
     if data is None:
         raise InputError("There are no data. Give a file with --data, or try --example nb10.")
     path = Path(data).expanduser() if isinstance(data, str | os.PathLike) else None
@@ -173,9 +158,8 @@ def _frame(data: Any) -> pd.DataFrame:
 
 def _from_file(path: Path, sheet: str | None) -> Data:
     if not path.is_file():
-        raise InputError(
-            f"{path} is a folder. Name a file in it." if path.is_dir() else f"There is no data file {path}."
-        )
+        problem = f"{path} is a folder. Name a file in it." if path.is_dir() else f"There is no data file {path}."
+        raise InputError(problem)
     suffix = path.suffix.lower()
     if suffix in (".r", ".rdump"):
         raise r_dump_refusal(path)
@@ -185,9 +169,8 @@ def _from_file(path: Path, sheet: str | None) -> Data:
             "list of Stan's variables with `cmdstanr::write_stan_json`."
         )
     if suffix in _UNREAD:
-        raise InputError(
-            f"{path.name} is not in a format for data. Give CSV, Excel, Parquet, Stata, SPSS or Stan JSON."
-        )
+        formats = "CSV, Excel, Parquet, Stata, SPSS or Stan JSON"
+        raise InputError(f"{path.name} is not in a format for data. Give {formats}.")
     check_bytes(path.name, path.stat().st_size)
     checksum = _checksum(path.read_bytes())
     if suffix == ".json":
@@ -195,7 +178,7 @@ def _from_file(path: Path, sheet: str | None) -> Data:
     if suffix in (".parquet", ".pq"):
         return Data(path.name, checksum, {}, from_parquet(path))
     if suffix in (".dta", ".sav", ".zsav"):
-        return Data(path.name, checksum, {}, from_statistics_package(path))
+        return Data(path.name, checksum, {}, from_stata_or_spss(path))
     if suffix not in _WORKBOOKS:
         return Data(path.name, checksum, {}, from_cells(text_cells(path), path.name))
     name, cells = sheet_cells(path, sheet)

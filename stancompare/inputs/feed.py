@@ -1,4 +1,4 @@
-"""Filling a program's `data` block from a table: columns by name, and sizes from the declarations."""
+"""Fill a program's `data` block from a table: columns by name, and sizes from the declarations."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -19,33 +19,33 @@ Matches = dict[str, list[Column]]
 
 
 def parse_fill(text: str) -> tuple[str, list[str]]:
-    """`NAME=COLUMN,...`."""
+    """Parse `NAME=COLUMN,...`."""
     name, _, columns = (part.strip() for part in text.partition("="))
     if not name or not columns:
         raise InputError(f"--fill takes NAME=COLUMN,..., such as y=score or X=age,height, not `{text}`.")
-    return name, [one.strip() for one in columns.split(",")]
+    return name, [column.strip() for column in columns.split(",")]
 
 
 def match_columns(
     declared: list[Declare], table: Table, constants: Mapping[str, Any], fill: Mapping[str, Any], spare: str | None
 ) -> Matches:
-    """`fill` has the user's own choices. If one list alone has no column of its name, it takes the column `spare`."""
-    names = {one.name for one in declared}
-    sizes = {_name(dim) for one in declared for dim in one.sized.dims}
-    wanted = [one for one in declared if one.name not in constants and one.sized.type.plain]
+    """`fill` has the user's own choices. If a single list has no column of its name, it takes the column `spare`."""
+    names = {variable.name for variable in declared}
+    sizes = {_name(dim) for variable in declared for dim in variable.sized.dims}
+    wanted = [variable for variable in declared if variable.name not in constants and variable.sized.type.plain]
     matches: Matches = {}
-    for one in wanted:
-        if one.name in fill:
-            matches[one.name] = _chosen(one, table, fill[one.name])
-        elif one.sized.type.rank == 2:
-            if numbered := _numbered(one.name, table):
-                matches[one.name] = numbered
-        elif one.sized.type.rank < 2 and (one.name not in sizes or one.name in table.names):
-            column = table.find(one.name)
+    for variable in wanted:
+        if variable.name in fill:
+            matches[variable.name] = _chosen(variable, table, fill[variable.name])
+        elif variable.sized.type.rank == 2:
+            if numbered := _numbered(variable.name, table):
+                matches[variable.name] = numbered
+        elif variable.sized.type.rank < 2 and (variable.name not in sizes or variable.name in table.names):
+            column = table.find(variable.name)
             # `n` and `N` are two variables, and a column belongs to the one that it spells exactly.
-            if column and (column.name == one.name or column.name not in names):
-                matches[one.name] = [column]
-    lacking = [one for one in wanted if one.sized.type.rank == 1 and one.name not in matches]
+            if column and (column.name == variable.name or column.name not in names):
+                matches[variable.name] = [column]
+    lacking = [variable for variable in wanted if variable.sized.type.rank == 1 and variable.name not in matches]
     if len(lacking) == 1 and spare:
         column = table.column(spare)
         if not any(column in columns for columns in matches.values()):
@@ -62,47 +62,45 @@ def _chosen(variable: Declare, table: Table, given: str | Sequence[str]) -> list
 
 
 def _numbered(name: str, table: Table) -> list[Column]:
-    """`X1`, `X2`..., also written `X_1`, `X.1` or `X[1]`."""
+    """Return a matrix's columns `X1`, `X2`..., also written `X_1`, `X.1` or `X[1]`."""
     pattern = re.compile(rf"{re.escape(plain_name(name))}(\d+)")
-    found = [(int(match[1]), one) for one in table.columns if (match := pattern.fullmatch(plain_name(one.name)))]
-    found.sort(key=lambda pair: pair[0])
-    if [at for at, _ in found] not in (list(range(len(found))), list(range(1, len(found) + 1))):
-        raise InputError(
-            f"The columns of the matrix `{name}` are {listed(one.name for _, one in found)}. "
-            "Number them from 1, without gaps or repeats."
-        )
-    return [one for _, one in found]
+    matches = ((pattern.fullmatch(plain_name(column.name)), column) for column in table.columns)
+    numbered = sorted(((int(match[1]), column) for match, column in matches if match), key=lambda pair: pair[0])
+    numbers, columns = [number for number, _ in numbered], [column for _, column in numbered]
+    if numbers not in (list(range(len(numbers))), list(range(1, len(numbers) + 1))):
+        names = listed(column.name for column in columns)
+        raise InputError(f"The columns of the matrix `{name}` are {names}. Number them from 1 without gaps or repeats.")
+    return columns
 
 
 def feed(
     declared: list[Declare], table: Table, matches: Matches, constants: Mapping[str, Any]
 ) -> tuple[dict[str, Any], list[str]]:
-    """The variables that the table and the constants supply, and notes on how they were read."""
+    """Return the variables that the table and the constants supply, and notes on how they were read."""
     given = dict(constants)
     notes: list[str] = []
-    fed = [one for one in declared if one.name in matches]
-    for one in fed:
-        columns = matches[one.name]
-        values = [_values(one, table, column, _peers(one, fed, matches), notes) for column in columns]
-        if one.sized.type.rank == 0:
-            given[one.name] = _single(one, table, columns[0], values[0])
+    fed = [variable for variable in declared if variable.name in matches]
+    for variable in fed:
+        columns = matches[variable.name]
+        values = [_values(variable, table, column, _peers(variable, fed, matches), notes) for column in columns]
+        if variable.sized.type.rank == 0:
+            given[variable.name] = _single(variable, table, columns[0], values[0])
         else:
-            given[one.name] = np.column_stack(values) if one.sized.type.rank == 2 else values[0]
-        if len(columns) > 1 or plain_name(columns[0].name) != plain_name(one.name):
-            notes.append(f"`{one.name}` is read from {listed((column.name for column in columns), 10)}.")
+            given[variable.name] = np.column_stack(values) if variable.sized.type.rank == 2 else values[0]
+        if len(columns) > 1 or plain_name(columns[0].name) != plain_name(variable.name):
+            notes.append(f"`{variable.name}` is read from {listed((column.name for column in columns), 10)}.")
 
     # Group counts come first, or `vector[J] u` would make J the number of rows.
-    indices = [one for one in fed if one.sized.type.rank and _counts_from_one(one)]
-    lengths = {_name(one.sized.dims[0]) for one in indices}
-    for count in dict.fromkeys(_name(one.upper) for one in indices):
+    indices = [variable for variable in fed if variable.sized.type.rank and _counts_from_one(variable)]
+    lengths = {_name(variable.sized.dims[0]) for variable in indices}
+    for count in dict.fromkeys(_name(variable.upper) for variable in indices):
         if count and count not in given and count not in lengths:
-            own = [one for one in indices if _name(one.upper) == count]
-            given[count] = _group_count(count, own, given, notes)
-    for one in declared:
-        if one.name in given:
-            for dim, size in zip(one.sized.dims, np.asarray(given[one.name], dtype=object).shape, strict=False):
-                if name := _name(dim):
-                    given.setdefault(name, size)
+            given[count] = _group_count(count, indices, given, notes)
+    for variable in declared:
+        shape = np.asarray(given[variable.name], dtype=object).shape if variable.name in given else ()
+        for dim, size in zip(variable.sized.dims, shape, strict=False):
+            if name := _name(dim):
+                given.setdefault(name, size)
     return given, notes
 
 
@@ -112,9 +110,8 @@ def _values(variable: Declare, table: Table, column: Column, peers: list[Column]
         values = table.numbers(column)
         notes += column.notes
         if whole and (bad := values != np.round(values)).any():
-            raise InputError(
-                f"`{column.name}` has {table.cells(column, bad)}, but {declaration(variable)}: whole numbers."
-            )
+            cells = table.cells(column, bad)
+            raise InputError(f"`{column.name}` has {cells}, but {declaration(variable)}: whole numbers.")
         return values
     labels = table.labels(column)
     present = {label for peer in peers for label in table.labels(peer)}
@@ -147,17 +144,18 @@ def _single(variable: Declare, table: Table, column: Column, values: Array) -> f
 
 
 def _peers(variable: Declare, fed: list[Declare], matches: Matches) -> list[Column]:
-    """The columns that share one numbering of labels, as a home and an away team with the same `upper` must."""
+    """Return the columns that share a numbering of labels, as home and away teams with one `upper` must."""
     bound = _name(variable.upper)
-    peers = [one for one in fed if one is variable or (_name(one.upper) == bound and bound)]
-    return [column for one in peers for column in matches[one.name] if not column.numeric]
+    peers = [peer for peer in fed if peer is variable or (bound and _name(peer.upper) == bound)]
+    return [column for peer in peers for column in matches[peer.name] if not column.numeric]
 
 
 def _group_count(count: str, indices: list[Declare], given: dict[str, Any], notes: list[str]) -> int:
-    used = np.unique(np.concatenate([np.ravel(given[one.name]) for one in indices]))
+    names = [index.name for index in indices if _name(index.upper) == count]
+    used = np.unique(np.concatenate([np.ravel(given[name]) for name in names]))
     largest = int(used[-1])
     unused = f" Only {len(used)} of the numbers up to it occur." if len(used) < largest else ""
-    notes.append(f"`{count}` is {largest}, the largest index in {listed(one.name for one in indices)}.{unused}")
+    notes.append(f"`{count}` is {largest}, the largest index in {listed(names)}.{unused}")
     return largest
 
 

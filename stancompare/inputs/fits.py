@@ -1,4 +1,4 @@
-"""Draws that the user already has: CmdStan's or rstan's CSV files, ArviZ's NetCDF, a `CmdStanMCMC` or a DataTree."""
+"""Read draws that the user already has: CmdStan's or rstan's CSV files, NetCDF, a `CmdStanMCMC` or a DataTree."""
 
 import glob
 import hashlib
@@ -38,7 +38,7 @@ class ExistingFit:
 
 
 def read_fit(given: Any, names: Collection[str]) -> ExistingFit:
-    """`names` are the program's parameters. Nothing else is read."""
+    """Read the draws of the program's parameters `names`, and the sampler's statistics."""
     if hasattr(given, "csv_files"):
         fit = _from_csv([Path(path) for path in given.csv_files], names, "the fit")
     elif hasattr(given, "posterior"):
@@ -50,15 +50,11 @@ def read_fit(given: Any, names: Collection[str]) -> ExistingFit:
     else:
         raise InputError(f"A {type(given).__name__} is not a fit by MCMC. Give a CmdStanMCMC, a DataTree or a path.")
     if not fit.parameters:
-        raise InputError(
-            f"{fit.description} has no draws of {listed(names) or 'any parameter'}, so it is not of this program."
-        )
+        wanted = listed(names) or "any parameter"
+        raise InputError(f"{fit.description} has no draws of {wanted}, so it is not of this program.")
     values = np.concatenate([x.reshape(*x.shape[:2], -1) for x in fit.parameters.values()], axis=2)
-    if values[..., 0].size < FEWEST_DRAWS:
-        raise InputError(
-            f"{fit.description} has {values[..., 0].size} draws after warm-up. The evidence needs at least "
-            f"{FEWEST_DRAWS}."
-        )
+    if (count := values[..., 0].size) < FEWEST_DRAWS:
+        raise InputError(f"{fit.description} has {count} draws after warm-up, and needs at least {FEWEST_DRAWS}.")
     if not np.isfinite(values).all():
         raise InputError(f"{fit.description} has draws that are not finite numbers.")
     if len(np.unique(values[:, -1], axis=0)) < len(values):
@@ -79,9 +75,7 @@ def _from_path(path: Path, names: Collection[str]) -> ExistingFit:
         return _from_csv([path], names, str(path))
     files = sorted(path.glob("*.csv") if path.is_dir() else map(Path, glob.glob(str(path))))
     if not files:
-        raise InputError(
-            f"There is no fit at {path}. Give a folder of Stan's CSV files, a pattern for them, or a .nc file."
-        )
+        raise InputError(f"There is no fit at {path}. Give a folder or a pattern of Stan's CSV files, or a .nc file.")
     return _from_csv([file for file in files if _holds_draws(file)] or files, names, str(path))
 
 
@@ -99,10 +93,10 @@ def _holds_draws(path: Path) -> bool:
 def _from_tree(tree: Any, names: Collection[str], description: str) -> ExistingFit:
     def arrays(group: str, wanted: Collection[str]) -> dict[str, Array]:
         data = getattr(tree, group, {})
-        found = {name: data[name] for name in wanted if name in data}
-        if any(not {"chain", "draw"} <= set(values.dims) for values in found.values()):
+        present = {name: data[name] for name in wanted if name in data}
+        if any(not {"chain", "draw"} <= set(values.dims) for values in present.values()):
             raise InputError(f"The draws in {description} must have the dimensions `chain` and `draw`.")
-        return {name: values.transpose("chain", "draw", ...).to_numpy() for name, values in found.items()}
+        return {name: values.transpose("chain", "draw", ...).to_numpy() for name, values in present.items()}
 
     given, stats = arrays("posterior", names), arrays("sample_stats", [name for name, _ in STATS.values()])
     single = any(values.dtype == np.float32 for values in (*given.values(), stats.get("lp", np.empty(0))))
@@ -117,19 +111,13 @@ def _from_csv(files: list[Path], names: Collection[str], description: str) -> Ex
     length = min(map(len, tables))
     if length < max(map(len, tables)):
         short = files[[len(table) for table in tables].index(length)]
-        raise InputError(
-            f"{short} has {length} draws and another chain has more. Leave out a chain that did not finish."
-        )
+        raise InputError(f"{short} has {length} draws, and another chain more. Leave out a chain that did not finish.")
     rows = pd.concat(tables)
-    own = [str(name) for name in rows if name not in STATS]
-    values = by_variable(own, rows[own].to_numpy())
-    stats: dict[str, Array] = {
-        name: rows[column].to_numpy().astype(kind) for column, (name, kind) in STATS.items() if column in rows
-    }
-    parameters, stats = (
-        {name: x.reshape(len(tables), length, *x.shape[1:]) for name, x in group.items()} for group in (values, stats)
-    )
-    return ExistingFit(description, parameters, stats)
+    columns = [str(name) for name in rows if name not in STATS]
+    values = by_variable(columns, rows[columns].to_numpy())
+    parameters = {name: x.reshape(len(tables), length, *x.shape[1:]) for name, x in values.items()}
+    stats: dict[str, Array] = {name: np.array(rows[key], kind) for key, (name, kind) in STATS.items() if key in rows}
+    return ExistingFit(description, parameters, {name: x.reshape(len(tables), length) for name, x in stats.items()})
 
 
 def _chain(path: Path, names: Collection[str]) -> pd.DataFrame:
@@ -138,33 +126,20 @@ def _chain(path: Path, names: Collection[str]) -> pd.DataFrame:
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         rows = -1
         for line in file:
-            if found := re.match(r"#\s*(\w+)\s*=\s*(\S+)", line):
-                settings.setdefault(found[1], found[2])
+            if setting := re.match(r"#\s*(\w+)\s*=\s*(\S+)", line):
+                settings.setdefault(setting[1], setting[2])
             elif line.startswith("# Adaptation terminated"):
                 warmup = rows
             elif line.strip() and not line.startswith("#"):
                 cells = line.rstrip().split(",")
                 if columns is None:
-                    width, columns = (
-                        len(cells),
-                        [at for at, name in enumerate(cells) if name.split(".")[0] in names or name in STATS],
-                    )
+                    width = len(cells)
+                    columns = [at for at, name in enumerate(cells) if name.split(".")[0] in names or name in STATS]
                 if len(cells) != width:
                     raise InputError(f"{path} has a row that is cut short, so its chain did not finish. Leave it out.")
                 kept.write(",".join(cells[at] for at in columns) + "\n")
                 rows += 1
-    # CmdStan names a `method`. rstan names its sampler, or else the algorithm that it ran in place of one.
-    method = settings.get("method") or ("sample" if "sampler_t" in settings else settings.get("algorithm"))
-    if method is None or not columns:
-        raise InputError(
-            f"{path} is not a CSV file of CmdStan's or rstan's. Give those that it wrote, with their comment lines."
-        )
-    sampler = settings.get("sampler_t") or settings.get("algorithm", "")
-    if not method.startswith("sampl") or sampler.lower() == "fixed_param":
-        raise InputError(
-            f"{path} was made by `{sampler if method == 'sample' else method}`, so its draws are not from the "
-            "posterior, and the evidence from them would be wrong. Sample with NUTS."
-        )
+    _check_sampler(path, settings if columns else {})
     if warmup is None:
         iterations = int(settings.get("num_warmup") or settings.get("warmup", "0"))
         warmup = -(-iterations // int(settings.get("thin", 1))) if settings.get("save_warmup") in ("1", "true") else 0
@@ -173,3 +148,14 @@ def _chain(path: Path, names: Collection[str]) -> pd.DataFrame:
         return pd.read_csv(kept, dtype=float).iloc[warmup:]
     except ValueError as error:
         raise InputError(f"{path} holds something other than numbers: {error}") from error
+
+
+def _check_sampler(path: Path, settings: dict[str, str]) -> None:
+    # CmdStan names a `method`. rstan names its sampler, or else the algorithm that it ran in place of one.
+    method = settings.get("method") or ("sample" if "sampler_t" in settings else settings.get("algorithm"))
+    if method is None:
+        raise InputError(f"{path} is not a CSV file of CmdStan's or rstan's. Give its files with their comment lines.")
+    sampler = settings.get("sampler_t") or settings.get("algorithm", "")
+    if not method.startswith("sampl") or sampler.lower() == "fixed_param":
+        maker = sampler if method == "sample" else method
+        raise InputError(f"{path} was made by `{maker}`, so its draws are not from the posterior. Sample with NUTS.")

@@ -1,4 +1,4 @@
-"""Finding the table among a file's cells: its header, and the titles, row numbers and totals around it."""
+"""Find the table among a file's cells: its header, and the titles, row numbers and totals around it."""
 
 import re
 from dataclasses import dataclass, field
@@ -37,7 +37,7 @@ def find_layout(cells: Cells, origin: str) -> Layout:
 
     layout = Layout([], [], rows, list(cells.notes))
     for at in range(max(width, len(names))):
-        name, column = _cell(names, at), [row[at] if at < len(row) else "" for row in body]
+        name, column = _cell(names, at), [_cell(row, at) for row in body]
         if name or any(column):
             layout.names.append(" ".join(name.split()))
             layout.columns.append(column)
@@ -60,7 +60,7 @@ def _cell(row: list[str], at: int) -> str:
 
 
 def _header(rows: dict[int, list[str]], origin: str) -> int:
-    """Its row's number, or 0 if there is none."""
+    """Return the number of the header's row, or 0 if there is none."""
     lower = list(rows.values())[len(rows) // 2 :]
     filled = {at: [row[at] for row in lower if _cell(row, at)] for at in range(max(map(len, lower)))}
     used = [at for at, cells in filled.items() if cells]
@@ -68,18 +68,18 @@ def _header(rows: dict[int, list[str]], origin: str) -> int:
     first = next(iter(rows))
     if rows[first] == ["", *map(str, range(len(rows[first]) - 1))]:  # pandas, for columns without names
         return first
-    data = (at for at, row in rows.items() if 2 * sum(_is_datum(_cell(row, one)) for one in numeric) > len(numeric))
+    data = (at for at, row in rows.items() if 2 * sum(_is_datum(_cell(row, col)) for col in numeric) > len(numeric))
     start = next(data, None)
     if start is None:
         return first
 
     # The first column may be row names, with no header of its own.
-    named = {at: sum(bool(_cell(row, one)) for one in used[1:] or used) for at, row in rows.items() if at < start}
+    named = {at: sum(bool(_cell(row, col)) for col in used[1:] or used) for at, row in rows.items() if at < start}
     fullest = max(named.values(), default=0)
     if not fullest:
         return start if len(used) > 1 and not any(map(is_number, rows[start])) else 0
     header = max(at for at in named if named[at] == fullest)
-    while named.get(header - 1) == fullest and any(is_number(_cell(rows[header], one)) for one in numeric):
+    while named.get(header - 1) == fullest and any(is_number(_cell(rows[header], col)) for col in numeric):
         header -= 1  # that was a row of data with text among its numbers
     above = header - 1
     while above in named:

@@ -1,4 +1,4 @@
-"""Dropping rows with missing values so that every model keeps the same observations."""
+"""Drop rows with missing values so that every model keeps the same observations."""
 
 from collections.abc import Mapping, Sequence
 
@@ -13,14 +13,10 @@ from stancompare.wording import listed, rows_named
 def complete_rows(
     used: Mapping[str, tuple[Table, Sequence[Column]]], others: Sequence[str]
 ) -> tuple[dict[str, Table], list[str]]:
-    """Each model's table without the rows that any model lacks. `others` are the models that read no table."""
+    """Return each model's table without the rows that any model lacks. `others` are models that read no table."""
     tables = {name: table for name, (table, _) in used.items()}
-    gaps = [
-        (table, column, missing)
-        for table, columns in used.values()
-        for column in columns
-        if (missing := column.missing[table.at]).any()
-    ]
+    read = [(table, column, column.missing[table.at]) for table, columns in used.values() for column in columns]
+    gaps = [(table, column, missing) for table, column, missing in read if missing.any()]
     if not gaps:
         return tables, []
     first, lacking = gaps[0][0], listed(dict.fromkeys(column.name for _, column, _ in gaps))
@@ -32,8 +28,6 @@ def complete_rows(
     dropped = np.any([missing for _, _, missing in gaps], axis=0)
     if dropped.all():
         raise InputError(f"Every row lacks a value of {lacking}, so --drop-missing leaves nothing. Check the columns.")
-    note = (
-        f"Dropped {dropped.sum()} of {len(first)} rows for every model, for missing values of {lacking}: "
-        f"{rows_named(first.take(dropped).rows)}."
-    )
+    rows = rows_named(first.take(dropped).rows)
+    note = f"Dropped {dropped.sum()} of {len(first)} rows for every model, for missing values of {lacking}: {rows}."
     return {name: table.take(~dropped) for name, table in tables.items()}, [note]

@@ -1,4 +1,4 @@
-"""Nested values from JSON, TOML or Python, checked before NumPy or a message has to handle them."""
+"""Check nested values from JSON, TOML or Python, before NumPy or a message has to handle them."""
 
 import sys
 from collections.abc import Callable, Mapping

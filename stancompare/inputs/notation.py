@@ -1,4 +1,4 @@
-"""Numbers as people write them: with a decimal point or comma, and perhaps with their thousands marked."""
+"""Read numbers as people write them: with a decimal point or comma, and perhaps with their thousands marked."""
 
 import math
 import re
@@ -20,7 +20,7 @@ _DATE = re.compile(r"\d{1,4}([-/. ])\w{1,9}\1\d{1,4}(?!\d)")
 
 
 def number(text: str, decimal: str = ".") -> float:
-    """NaN unless the text is a number with this decimal mark."""
+    """Return the number that the text is with this decimal mark, or NaN."""
     if decimal == ",":
         text = text.translate(_SWAPPED)
     if not text.isascii():
@@ -36,7 +36,7 @@ def is_number(text: str) -> bool:
 
 
 def is_value(text: str) -> bool:
-    """Whether the text is meant as a value, sound or not, such as `<0.5` or `12 kg`, rather than as a name."""
+    """Say whether the text is meant as a value, sound or not, such as `<0.5` or `12 kg`, and not as a name."""
     return bool(_START.match(text))
 
 
@@ -46,7 +46,7 @@ def is_quantity(text: str) -> bool:
 
 
 def decimal_marks(texts: Iterable[str]) -> dict[str, str]:
-    """Each decimal mark that some text proves, with the first such text. `1,5` proves a comma; `1,234` nothing."""
+    """Map each decimal mark to the first text that proves it. `1,5` proves a comma, and `1,234` nothing."""
     texts = list(texts)
     proofs = {}
     for mark, other in (".,", ",."):
@@ -58,5 +58,5 @@ def decimal_marks(texts: Iterable[str]) -> dict[str, str]:
     return proofs
 
 
-def reads_two_ways(text: str) -> bool:
+def is_two_way(text: str) -> bool:
     return ("," in text or "." in text) and not (math.isnan(number(text, ",")) or math.isnan(number(text)))

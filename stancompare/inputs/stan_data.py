@@ -1,4 +1,4 @@
-"""Checking data against a program's `data` block, before anything is compiled."""
+"""Check data against a program's `data` block, before anything is compiled."""
 
 import contextlib
 from collections.abc import Collection, Mapping, Sequence
@@ -25,7 +25,7 @@ from stancompare.wording import listed, rows_named
 def declared_data(
     program: Program, given: Mapping[str, Any], origin: str, table: Table | None = None, matched: Collection[str] = ()
 ) -> dict[str, Any]:
-    """The variables that the program declares, as arrays of the declared shapes.
+    """Return the variables that the program declares, as arrays of the declared shapes.
 
     `origin` names the data. Those in `matched` came from `table`, so that messages can name its rows and columns.
     """
@@ -37,9 +37,8 @@ def declared_data(
         with contextlib.suppress(Unknown, KeyError):  # sizes that only Stan can work out are left to Stan
             env = new_env(variables[: at + 1], data, {})
         if variable.name not in given and not (env and env.size(variable) == 0):
-            raise _lacking(
-                variables, [later for later in variables[at:] if later.name not in given], given, origin, table
-            )
+            missing = [later for later in variables[at:] if later.name not in given]
+            raise _lacking(variables, missing, given, origin, table)
         value = given.get(variable.name, [])
         data[variable.name] = _array(variable, value, where) if variable.type.plain else value
         if env and variable.type.plain:
@@ -54,9 +53,9 @@ def _lacking(
 ) -> InputError:
     if table is not None:
         # A size or a number of groups follows from its array, so the array is what to ask for.
-        sizes = {getattr(dim, "name", None) for one in missing for dim in one.declared.sized.dims}
-        sizes |= {getattr(one.declared.upper, "name", None) for one in missing if one.type.base == "int"}
-        missing = [one for one in missing if one.name not in sizes]
+        sizes = {getattr(dim, "name", None) for array in missing for dim in array.declared.sized.dims}
+        sizes |= {getattr(array.declared.upper, "name", None) for array in missing if array.type.base == "int"}
+        missing = [variable for variable in missing if variable.name not in sizes]
     first, names = missing[0], list(given if table is None else table.names)
     has = f" It has {listed(names)}." if names else ""
     if first.type.rank == 0:
@@ -69,22 +68,21 @@ def _lacking(
         advice = f" Choose its columns with --fill {first.name}=COLUMN,COLUMN, or give the data as Stan JSON."
     else:
         advice = " A table cannot hold that: give the data as Stan JSON."
-    if close := get_close_matches(first.name, given.keys() - {one.name for one in variables}, n=1):
+    if close := get_close_matches(first.name, given.keys() - {variable.name for variable in variables}, n=1):
         advice += f" Is `{close[0]}` meant to be `{first.name}`?"
-    lacks = listed(one.name for one in missing)
+    lacks = listed(variable.name for variable in missing)
     return InputError(f"{origin} lacks {lacks}: {declaration(first.declared)}.{has}{advice}")
 
 
 def _array(variable: Variable, value: Any, where: str) -> Array:
     name = variable.name
     try:
-        if any(item is None for item in np.asarray(value, dtype=object).flat):
-            raise InputError(f"`{name}` has missing values, which Stan cannot take. {where}.")
-        array = np.asarray(value, dtype=float)
-    except InputError:
-        raise
+        incomplete = any(item is None for item in np.asarray(value, dtype=object).flat)
+        array = np.empty(0) if incomplete else np.asarray(value, dtype=float)
     except (TypeError, ValueError) as error:
         raise InputError(f"`{name}` must be numbers in rows of equal length ({error}). {where}.") from error
+    if incomplete:
+        raise InputError(f"`{name}` has missing values, which Stan cannot take. {where}.")
     if variable.type.base != "int":
         return array
     if (bad := array[~((array == np.round(array)) & (np.abs(array) < 2**31))]).size:
@@ -96,9 +94,8 @@ def _shaped(variable: Variable, array: Array, shape: tuple[int, ...], where: str
     # R writes a vector of one value as a bare number, and an empty matrix as [].
     if array.shape == shape or (array.size <= 1 and min(shape, default=1) >= 0 and array.size == np.prod(shape)):
         return array.reshape(shape)
-    have, want = (
-        " by ".join(map(str, dims)) + " values" if dims else "a single number" for dims in (array.shape, shape)
-    )
+    shapes = array.shape, shape
+    have, want = (" by ".join(map(str, size)) + " values" if size else "a single number" for size in shapes)
     raise InputError(f"`{variable.name}` is {have}, but must be {want}: {where}.")
 
 

@@ -1,4 +1,4 @@
-"""Stan's JSON data format."""
+"""Read Stan's JSON data format."""
 
 import json
 from collections import Counter
@@ -13,7 +13,7 @@ from stancompare.wording import listed
 
 
 def read_json(path: Path) -> dict[str, Any]:
-    """A bare array is the variable `y`, as a bare list of numbers is."""
+    """Return the file's variables. A bare array is the variable `y`, as a bare list of numbers is."""
 
     def once_each(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
         if twice := [name for name, count in Counter(name for name, _ in pairs).items() if count > 1]:

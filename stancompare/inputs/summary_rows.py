@@ -1,4 +1,4 @@
-"""Rows that sum up a table's other rows, such as a total or a mean, and so are no observations.
+"""Find rows that sum up a table's other rows, such as a total or a mean, and so are no observations.
 
 A label alone proves little, since `Max` is also a name. Neither does a number alone, since an observation can equal
 the mean of the others. So a row counts as a summary where its number is a statistic and something else marks it out.

@@ -1,4 +1,4 @@
-"""Some rows of a table's columns, as the numbers and labels that a model takes."""
+"""Give some rows of a table's columns as the numbers and labels that a model takes."""
 
 import re
 import unicodedata
@@ -11,12 +11,12 @@ import pandas as pd
 
 from stancompare.arrays import Array
 from stancompare.errors import InputError
-from stancompare.inputs.cells import Cells
+from stancompare.inputs.cells import Cells, no_such
 from stancompare.inputs.columns import Column, text_columns
 from stancompare.inputs.layout import find_layout
 from stancompare.inputs.limits import MOST_ROWS, check_shape
 from stancompare.inputs.notation import is_number
-from stancompare.wording import few, listed, rows_named, suggestion
+from stancompare.wording import few, listed, rows_named
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,22 +42,18 @@ class Table:
         return replace(self, at=self.at[rows])
 
     def find(self, name: str) -> Column | None:
-        """The column of that name or else, letter case and punctuation aside, the only one like it."""
-        found = [column for column in self.columns if column.name == name]
-        found = found or [column for column in self.columns if plain_name(column.name) == plain_name(name)]
-        if len(found) > 1:
-            raise InputError(
-                f"{self.origin} has several columns that could be `{name}`: {listed(one.name for one in found)}. "
-                "Give each its own name."
-            )
-        return found[0] if found else None
+        """Return the column of that name or else, letter case and punctuation aside, the only one like it."""
+        matches = [column for column in self.columns if column.name == name]
+        matches = matches or [column for column in self.columns if plain_name(column.name) == plain_name(name)]
+        if len(matches) > 1:
+            names = listed(column.name for column in matches)
+            raise InputError(f"{self.origin} has several columns that could be `{name}`: {names}. Rename them.")
+        return matches[0] if matches else None
 
     def column(self, name: str) -> Column:
-        if found := self.find(name):
-            return found
-        raise InputError(
-            f"{self.origin} has no column `{name}`. It has {listed(self.names)}.{suggestion(name, self.names)}"
-        )
+        if column := self.find(name):
+            return column
+        raise no_such(self.origin, "column", name, self.names)
 
     def numbers(self, column: Column) -> Array:
         values = column.values[self.at]
@@ -74,7 +70,7 @@ class Table:
         return column.text[self.at]
 
     def cells(self, column: Column, which: Array) -> str:
-        """Some cells with their rows, for a message."""
+        """Quote some cells with their rows, for a message."""
         part = self.take(which)
         return few(f"`{text}` in row {row}" for text, row in zip(column.text[part.at], part.rows, strict=True))
 
@@ -104,8 +100,7 @@ def look_alike_notes(column: str, labels: Iterable[str]) -> list[str]:
 
 def from_cells(cells: Cells, origin: str) -> Table:
     layout = find_layout(cells, origin)
-    columns = text_columns(layout, cells)
-    return Table(origin, tuple(columns), np.arange(len(layout.rows)), tuple(layout.notes))
+    return Table(origin, tuple(text_columns(layout, cells)), np.arange(len(layout.rows)), tuple(layout.notes))
 
 
 def from_frame(frame: pd.DataFrame, origin: str) -> Table:
@@ -116,7 +111,7 @@ def from_frame(frame: pd.DataFrame, origin: str) -> Table:
     return Table(origin, tuple(columns), np.arange(len(frame)))
 
 
-def from_statistics_package(path: Path) -> Table:
+def from_stata_or_spss(path: Path) -> Table:
     """Read a file of Stata or SPSS. Coded values keep their codes, and those declared as missing are missing."""
     import pyreadstat
 

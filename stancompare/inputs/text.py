@@ -1,4 +1,4 @@
-"""The text of a file, in the encodings that editors and spreadsheets save."""
+"""Read the text of a file, in the encodings that editors and spreadsheets save."""
 
 import math
 from pathlib import Path

@@ -1,1 +1,1 @@
-"""Running Stan: the toolchain, builds, the compiled density and the sampler."""
+"""This package runs Stan: the toolchain, builds, the compiled density and the sampler."""

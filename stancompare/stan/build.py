@@ -1,4 +1,4 @@
-"""One cached compile of a program, which serves both CmdStan and BridgeStan. Runs in a worker process."""
+"""Compile a program once, for both CmdStan and BridgeStan, and cache it. This runs in a worker process."""
 
 import logging
 import os
@@ -51,7 +51,7 @@ def build(code: str, toolchain: Toolchain, progress: Callable[[str], None] = lam
 
 
 def prepare(toolchain: Toolchain, progress: Callable[[str], None] = lambda _: None) -> Path:
-    """Compile the adapter, once for each toolchain. Gives the stem of its files."""
+    """Compile the adapter, once for each toolchain. Return the stem of its files."""
     files = resources.files("stancompare.stan")
     # StanModel warns unless the library claims the package's own version.
     version = zip(("MAJOR", "MINOR", "PATCH"), metadata.version("bridgestan").split("."), strict=False)
@@ -80,12 +80,8 @@ def _solvers(toolchain: Toolchain, adapter: Path, progress: Callable[[str], None
 
 def _make(toolchain: Toolchain, adapter: Path, *arguments: str) -> None:
     options = [f"{name}={value}" for name, value in OPTIONS.items()]
-    done = subprocess.run(
-        ["make", "-f", "makefile", "-f", f"{adapter}.mk", f"ADAPTER={adapter}", *options, *arguments],
-        cwd=toolchain.cmdstan,
-        env=os.environ | toolchain.environment,
-        capture_output=True,
-        text=True,
-    )
+    command = ["make", "-f", "makefile", "-f", f"{adapter}.mk", f"ADAPTER={adapter}", *options, *arguments]
+    environment = os.environ | toolchain.environment
+    done = subprocess.run(command, cwd=toolchain.cmdstan, env=environment, capture_output=True, text=True)
     if done.returncode:
         raise StancompareError(f"make failed in {toolchain.cmdstan}:\n{done.stderr[-2000:]}")

@@ -1,4 +1,4 @@
-"""Stan's flat columns of output."""
+"""Convert between Stan's flat columns of output and one array for each variable."""
 
 from collections.abc import Iterable
 
@@ -19,22 +19,17 @@ STATS: dict[str, tuple[str, type]] = {
 
 
 def by_variable(names: list[str], rows: Array) -> dict[str, Array]:
-    """Stan's flat columns as one array for each variable, rows first. Tuples and complex numbers are left out."""
-    shapes: dict[str, tuple[int, list[str]]] = {}
-    for at, column in enumerate(names):
-        name, *indices = column.split(".")
-        shapes[name] = at + 1, indices
-    plain = {
-        name: (end, tuple(map(int, last)))
-        for name, (end, last) in shapes.items()
-        if ":" not in name and all(map(str.isdigit, last))
-    }
-    return {
-        name: rows[:, end - int(np.prod(shape, dtype=int)) : end].reshape(len(rows), *shape, order="F")
-        for name, (end, shape) in plain.items()
-    }
+    """Split rows (n, columns) into an array (n, ...) for each variable, leaving out tuples and complex numbers."""
+    # A variable's last column has its largest indices, which are its shape.
+    last_columns = {column.split(".")[0]: (end, column.split(".")[1:]) for end, column in enumerate(names, 1)}
+    arrays = {}
+    for name, (end, indices) in last_columns.items():
+        if ":" not in name and all(map(str.isdigit, indices)):
+            shape = tuple(map(int, indices))
+            arrays[name] = rows[:, end - int(np.prod(shape, dtype=int)) : end].reshape(len(rows), *shape, order="F")
+    return arrays
 
 
 def as_columns(variables: Iterable[Array]) -> Array:
-    """The inverse of `by_variable`."""
+    """Join arrays (n, ...) into rows (n, columns), which undoes `by_variable`."""
     return np.hstack([values.reshape(len(values), -1, order="F") for values in variables])

@@ -1,4 +1,4 @@
-"""A compiled program with its data, opened through BridgeStan. Only ever in a worker process."""
+"""Evaluate a compiled program with its data, through BridgeStan. This only ever runs in a worker process."""
 
 import ctypes
 from collections.abc import Iterator
@@ -30,11 +30,11 @@ class Density:
         """How many points Stan has rejected so far."""
 
     def log_density(self, points: Array) -> Array:
-        """(n, k) -> (n,), with -inf where Stan rejects the point."""
+        """Map (n, k) to (n,), with -inf where Stan rejects the point."""
         return self._evaluate(points, None)
 
     def value_and_gradient(self, points: Array) -> tuple[Array, Array]:
-        """(n, k) -> (n,) and (n, k), with -inf and zeros where Stan rejects the point."""
+        """Map (n, k) to (n,) and (n, k), with -inf and zeros where Stan rejects the point."""
         gradients = np.zeros((len(points), self.dimension))
         values = self._evaluate(points, gradients)
         gradients[np.isneginf(values)] = 0
@@ -44,14 +44,14 @@ class Density:
         return self.value_and_gradient(points)[1]
 
     def hessian(self, point: Array) -> Array:
-        """(k,) -> (k, k), all NaN where Stan rejects a point close by."""
+        """Map (k,) to (k, k), all NaN where Stan rejects a point close by."""
         try:
             return np.array(self.model.log_density_hessian(np.array(point), propto=False, jacobian=self.jacobian)[2])
         except RuntimeError:
             return np.full((self.dimension, self.dimension), np.nan)
 
     def complaint(self, point: Array) -> str | None:
-        """Stan's reason for rejecting a point, if it does."""
+        """Return Stan's reason for rejecting a point, if it does."""
         try:
             value = self.model.log_density(np.array(point), propto=False, jacobian=self.jacobian)
         except RuntimeError as error:
@@ -59,14 +59,14 @@ class Density:
         return "the log density is nan" if np.isnan(value) else None
 
     def names(self, *, transformed: bool = False, generated: bool = False) -> list[str]:
-        """The columns of `constrain`, such as `theta.2.1`. The first index runs fastest."""
+        """Return the columns of `constrain`, such as `theta.2.1`. The first index runs fastest."""
         return [name for name in self.model.param_names(include_tp=transformed, include_gq=generated) if name]
 
     def unconstrained_names(self) -> list[str]:
         return [name for name in self.model.param_unc_names() if name]
 
     def constrain(self, points: Array, *, transformed: bool = False, generated: bool = False, first: int = 0) -> Array:
-        """(n, k) -> (n, columns), NaN in a rejected row. Row i draws its random numbers from stream `first` + i."""
+        """Map (n, k) to (n, columns), NaN in a rejected row. Row i uses the random stream `first` + i."""
         out = np.empty((len(points), self.model.param_num(include_tp=transformed, include_gq=generated)))
         flags = ctypes.c_bool(transformed), ctypes.c_bool(generated)
         # Stream 0 belongs to transformed data, and the low ones to the sampler's chains.
@@ -75,25 +75,23 @@ class Density:
         return out
 
     def generate(self, points: Array, *, transformed: bool = False) -> Iterator[Array]:
-        """The generated quantities at each point, in blocks of rows that bound the memory."""
+        """Yield the generated quantities at each point, in blocks of rows that bound the memory."""
         parameters = self.model.param_num()
         rows = max(1, BLOCK // max(1, self.model.param_num(include_tp=transformed, include_gq=True)))
         for first in range(0, len(points), rows):
-            yield self.constrain(points[first : first + rows], transformed=transformed, generated=True, first=first)[
-                :, parameters:
-            ]
+            block = self.constrain(points[first : first + rows], transformed=transformed, generated=True, first=first)
+            yield block[:, parameters:]
 
     def unconstrain(self, values: Array) -> Array:
-        """(n, columns) -> (n, k), NaN in a row that breaks a constraint."""
+        """Map (n, columns) to (n, k), NaN in a row that breaks a constraint."""
         out = np.empty((len(values), self.dimension))
         self._call("sc_unconstrain", [], self._rows(values, self.model.param_num()), out)
         return out
 
     def _evaluate(self, points: Array, gradients: Array | None) -> Array:
         values = np.empty(len(points))
-        self._call(
-            "sc_log_density", [ctypes.c_bool(self.jacobian)], self._rows(points, self.dimension), values, gradients
-        )
+        rows = self._rows(points, self.dimension)
+        self._call("sc_log_density", [ctypes.c_bool(self.jacobian)], rows, values, gradients)
         rejected = np.isnan(values)
         self.rejected += int(rejected.sum())
         values[rejected] = -np.inf

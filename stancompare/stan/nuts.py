@@ -1,4 +1,4 @@
-"""NUTS through CmdStan, with the draws on the unconstrained scale. Runs in a worker process."""
+"""Run NUTS through CmdStan, and give the draws on the unconstrained scale. This runs in a worker process."""
 
 import contextlib
 import io
@@ -85,24 +85,21 @@ def sample(
                 )
         except RuntimeError as error:
             raise SamplingFailed(f"Stan could not sample. {console.reason() or error}") from error
-        table = fit.draws().swapaxes(0, 1)
-        columns = fit.column_names
-    stats: dict[str, Array] = {
-        name: table[..., columns.index(column)].astype(kind) for column, (name, kind) in STATS.items()
-    }
+        table, columns = fit.draws().swapaxes(0, 1), fit.column_names
+    stats: dict[str, Array] = {name: table[..., columns.index(key)].astype(kind) for key, (name, kind) in STATS.items()}
     values = table[..., len(STATS) : len(STATS) + len(density.names())]
     rng = np.random.default_rng([density.seed, plan.first_chain])
     return Chains(unconstrain(values, density, unit_vectors, rng), stats)
 
 
 def unconstrain(values: Array, density: Density, unit_vectors: Sequence[slice], rng: np.random.Generator) -> Array:
-    """Saved parameters (chain, draw, column) -> draws (chain, draw, k) from the unconstrained density."""
+    """Map saved parameters (chain, draw, column) to draws (chain, draw, k) from the unconstrained density."""
     points = density.unconstrain(values.reshape(-1, values.shape[2]))
     usable = np.isfinite(points).all(axis=1)
     if 1 - usable.mean() > MOST_ON_A_BOUND:
         raise SamplingFailed(
             f"{np.sum(~usable)} of {len(points)} draws are infinite or lie exactly on a bound. The posterior is "
-            "improper, or piles up closer to a bound than a double can tell. Use a prior that keeps away from it."
+            "improper, or piles up closer to a bound than the computer can tell. Use a prior that keeps away from it."
         )
     points = points[np.maximum.accumulate(np.where(usable, np.arange(len(points)), usable.argmax()))]
     for part in unit_vectors:
@@ -128,7 +125,7 @@ def _starting_options(plan: Plan, density: Density) -> dict[str, Any]:
 
 
 class _Console(io.StringIO):
-    """Stands in for stdout, since cmdstanpy has no progress callback. Its threads write one line a call."""
+    """This stands in for stdout, since cmdstanpy has no progress callback. Each call writes one line."""
 
     def __init__(self, iterations: int, progress: Callable[[str], None]) -> None:
         super().__init__()
@@ -139,8 +136,8 @@ class _Console(io.StringIO):
         self.last_words: dict[str, list[str]] = {}
 
     def write(self, text: str) -> int:
-        if found := re.match(r"Chain \[(\d+)\] +(\S.*)", text):
-            chain, line = found.groups()
+        if match := re.match(r"Chain \[(\d+)\] +(\S.*)", text):
+            chain, line = match.groups()
             if step := re.match(r"Iteration: +(\d+)", line):
                 self.done[chain] = int(step[1])
                 self.last_words[chain] = []
@@ -153,7 +150,7 @@ class _Console(io.StringIO):
         return len(text)
 
     def reason(self) -> str:
-        """Stan's closing complaints, from a chain that did not finish."""
+        """Return Stan's closing complaints, from a chain that did not finish."""
         for _, lines in sorted(self.last_words.items()):
             if lines and not any("Elapsed Time" in line for line in lines):
                 noise = re.compile(r"= |Gradient evaluation|1000 transitions|Adjust your|If this warning|but if this")

@@ -1,4 +1,4 @@
-"""Putting draws that were saved with few digits back inside their constraints."""
+"""Put draws that were saved with few digits back inside their constraints."""
 
 import numpy as np
 
@@ -6,25 +6,25 @@ from stancompare.arrays import Array
 
 
 def digits_kept(values: Array) -> int:
-    """The significant digits with which these numbers were written, or 17."""
+    """Return the significant digits with which these numbers were written, or 17."""
     some = values.ravel()[:: max(1, values.size // 500)]
     return max(len(repr(abs(float(value))).split("e")[0].replace(".", "").strip("0")) for value in some)
 
 
 def last_place(values: Array, digits: int) -> Array:
-    """The size of one unit in the last digit written."""
+    """Return the size of one unit in the last digit written."""
     with np.errstate(divide="ignore"):
         return np.where(values == 0, 0, 10.0 ** (np.floor(np.log10(np.abs(values))) - min(digits, 15) + 1))
 
 
 def inside_bounds(values: Array, low: Array, high: Array, digits: int) -> Array:
-    """A value on or past a bound goes to the middle of the values that would be rounded to it."""
+    """Move a value on or past a bound to the middle of the values that would be rounded to it."""
     margin = np.maximum(last_place(values, digits) / 4, 1e-300)
     return np.where(values <= low, low + margin, np.where(values >= high, high - margin, values))
 
 
 def on_constraint(values: Array, constraint: str, digits: int, *, matrix: bool) -> Array:
-    """The nearest valid value. The last one or two axes are the constrained type's."""
+    """Return the nearest valid value. The last one or two axes are the constrained type's."""
     slack = 10.0 ** -min(digits, 15)
     match constraint:
         case "simplex" | "row_stochastic_matrix" | "column_stochastic_matrix":

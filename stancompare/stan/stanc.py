@@ -1,4 +1,4 @@
-"""Calls to stanc, Stan's compiler."""
+"""Parse a program with stanc, Stan's compiler."""
 
 import os
 import re
@@ -15,7 +15,7 @@ _ERROR = re.compile(r"^\w+ error in '[^']*', line (\d+)", re.MULTILINE)
 
 
 def syntax_tree(source: Source, toolchain: Toolchain) -> str:
-    """The program's typed tree, as an s-expression. An error in it is reported at the user's own line."""
+    """Return the program's typed tree as an s-expression. An error in it is reported at the user's own line."""
     return _syntax_tree(source, toolchain.stanc)
 
 
@@ -24,19 +24,15 @@ def _syntax_tree(source: Source, stanc: Path) -> str:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "model.stan")
         path.write_text(source.text, encoding="utf-8")
-        done = subprocess.run(
-            [stanc, "--debug-decorated-ast", "-o", os.devnull, path],
-            capture_output=True,
-            encoding="utf-8",
-            errors="replace",
-        )
+        command = [str(stanc), "--debug-decorated-ast", "-o", os.devnull, str(path)]
+        done = subprocess.run(command, capture_output=True, encoding="utf-8", errors="replace")
     if not done.returncode:
         return done.stdout
-    found = _ERROR.search(done.stderr)
-    if found is None:
+    error = _ERROR.search(done.stderr)
+    if error is None:
         raise StancompareError(f"stanc failed: {done.stderr.strip()}")
-    at = min(int(found[1]), len(source.lines))
+    at = min(int(error[1]), len(source.lines))
     excerpt = "\n".join(f"{line.number:6}: {line.text}" for line in source.lines[max(0, at - 2) : at])
-    reason = re.split(r"^ +-{20,}\n", done.stderr[found.start() :], maxsplit=2, flags=re.MULTILINE)[-1].strip()
+    reason = re.split(r"^ +-{20,}\n", done.stderr[error.start() :], maxsplit=2, flags=re.MULTILINE)[-1].strip()
     line = source.lines[at - 1]
     raise InputError(f"Stan cannot read {line.file}, line {line.number}:\n{excerpt}\n{reason}")

@@ -1,4 +1,4 @@
-"""Finding CmdStan and a compiler, or installing them."""
+"""Find CmdStan and a compiler, or install them."""
 
 import os
 import re
@@ -6,7 +6,7 @@ import shutil
 import sys
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -28,7 +28,7 @@ class Toolchain:
     version: str
     compiler: str
     managed: bool
-    """Installed by stancompare, and not found on the machine."""
+    """Whether stancompare installed it, because the machine had none."""
     environment: dict[str, str]
     """What a process must start with to compile, sample or load a model."""
 
@@ -38,7 +38,7 @@ class Toolchain:
 
     @property
     def key(self) -> str:
-        """Changes whenever the same program could compile to other machine code."""
+        """Return a digest that changes whenever the same program could compile to other machine code."""
         local = self.cmdstan / "make" / "local"
         flags = [(os.environ | self.environment).get(name, "") for name in ("CXXFLAGS", "CPPFLAGS", "LDFLAGS")]
         options = local.read_text() if local.exists() else ""
@@ -46,12 +46,12 @@ class Toolchain:
 
 
 def find_toolchain() -> Toolchain | None:
-    """The toolchain that a run would use, or None if one would have to be installed."""
+    """Return the toolchain that a run would use, or None if one would have to be installed."""
     return _on_the_machine() or (_managed() if CMDSTAN.installed else None)
 
 
 def toolchain() -> Toolchain:
-    """The toolchain to use, installed first if need be."""
+    """Return the toolchain to use, installed first if need be."""
     if sys.platform == "win32":
         raise StancompareError("stancompare does not run on Windows itself. Run it under WSL.")
     if re.search(r"[\s~$%#:;]", str(cache_dir())):
@@ -129,3 +129,7 @@ class Machine:
     seed: int
     threads: int = 1
     progress: Callable[[str], Any] = lambda _: None
+
+    def during(self, stage: str) -> "Machine":
+        """Return the machine with the stage's name before each report of progress."""
+        return replace(self, progress=lambda text: self.progress(f"{stage}: {text}"))

@@ -1,4 +1,4 @@
-"""Control variates for posterior means, from Stein's identity (Mira, Solgi and Imparato 2013).
+"""Make control variates for posterior means, from Stein's identity (Mira, Solgi and Imparato 2013).
 
 For a smooth density p with gradient g of its log, E[g_j] = 0 and E[u_i g_j] = -[i = j]. Regressing a function of the
 draws on these removes the part of its Monte Carlo error that is linear or quadratic in the parameters.
@@ -13,7 +13,7 @@ DRAWS_FOR_EACH = 40
 
 
 def stein_controls(draws: Array, gradients: Array) -> Array | None:
-    """Both are (chain, draw, k). Gives (draws, controls); None if they are too many or their means are not 0."""
+    """Map two arrays (chain, draw, k) to (draws, controls), or None if they are too many or not centred on 0."""
     k, size = draws.shape[2], draws[..., 0].size
     centred = draws - draws.mean(axis=(0, 1))
     i, j = np.triu_indices(k) if k * (k + 3) / 2 * DRAWS_FOR_EACH <= size else (np.arange(k),) * 2
@@ -30,6 +30,6 @@ def stein_controls(draws: Array, gradients: Array) -> Array | None:
 
 
 def controlled(values: Array, controls: Array) -> Array:
-    """`values` is (draws, n). The result has the same expectation, and less variance."""
+    """Return values with the expectation of `values` (draws, n), and less variance."""
     centred = controls - controls.mean(axis=0)
     return values - controls @ (np.linalg.pinv(centred, rtol=1e-8) @ values)

@@ -1,9 +1,9 @@
-"""One model's LOO: PSIS, then moment matching and exact refits for the observations that it does not settle.
+"""Compute one model's LOO by PSIS, with moment matching and exact refits for the observations that it does not settle.
 
-Each term is a ratio of two evidences, p(y) / p(y without y_i), which is what both remedies estimate.
+Each term is a ratio of two marginal likelihoods, p(y) / p(y without y_i), which is what both remedies estimate.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -28,40 +28,35 @@ from stancompare.wording import few, listed
 NOISY = 0.02
 """An observation's Monte Carlo error above which moment matching is tried."""
 TOO_NOISY = 0.1
-"""And above which it is refitted, or else counts as approximate."""
+"""An observation's Monte Carlo error above which it is refitted, or else counts as approximate."""
 LARGEST_TERM = 1e10
 """Subtracting a larger log likelihood leaves an error of over 1e-6 in the log density."""
 PLAIN, MATCHED, REFITTED = "psis", "moment matching", "refit"
 
 
 def cross_validate(log_lik: LogLik | None, fitted: Fitted, arrays: Arrays) -> tuple[Loo, list[Finding]]:
-    """Adds the pointwise values to `arrays`."""
+    """Return the LOO score and its findings, and add the pointwise values to `arrays`."""
     if log_lik is None:
         return Loo(status="unavailable"), []
     if not fitted.converged:
         message = "LOO is withheld, because the sampler failed its checks."
         return Loo(status="unavailable"), [finding(Code.LOO_UNAVAILABLE, message, level="note")]
     sampling, points, n = fitted.fit.sampling, fitted.points, len(log_lik.labels)
-    kept: list[Array] = []
-
-    def blocks() -> Iterator[Array]:
-        for block in log_lik.at(points):
-            kept.extend([block] * (n * len(points) <= MOST_KEPT))
-            yield block
-
-    loo = psis_loo(blocks(), len(points), (sampling.min_ess_bulk or 0) / len(points) if sampling else 1.0)
-    if kept:
-        arrays.draws["log_likelihood"] = {"log_lik": np.vstack(kept).reshape(*fitted.fit.draws.shape[:2], n)}
+    blocks = log_lik.at(points)
+    kept = list(blocks) if n * len(points) <= MOST_KEPT else None
+    loo = psis_loo(kept or blocks, len(points), (sampling.min_ess_bulk or 0) / len(points) if sampling else 1.0)
+    whole = np.vstack(kept) if kept else None
+    if whole is not None:
+        arrays.draws["log_likelihood"] = {"log_lik": whole.reshape(*fitted.fit.draws.shape[:2], n)}
     if (bad := np.flatnonzero(~np.isfinite(loo.elpd))).size:
-        message = (
-            f"The log likelihood of {listed(log_lik.labels[unit] for unit in bad[:3])} is not finite at some draws."
-        )
+        names = listed(log_lik.labels[unit] for unit in bad[:3])
+        message = f"LOO is withheld, because the log likelihood of {names} is not finite at some draws."
         return Loo(status="unavailable"), [finding(Code.LOO_UNAVAILABLE, message)]
 
     first_k = np.nan_to_num(loo.pareto_k, nan=10, posinf=10)
     loo.pareto_k[:] = first_k
-    method = _mend(loo, log_lik, fitted)
-    mcse = _total_error(loo, method == PLAIN, log_lik, fitted, np.vstack(kept) if kept else None)
+    method = _improve(loo, log_lik, fitted)
+    mcse = _total_error(loo, method == PLAIN, log_lik, fitted, whole)
     columns = {"label": np.array(log_lik.labels), "value": log_lik.values, "method": method.astype(str)}
     arrays.tables["loo"] = columns | {"elpd": loo.elpd, "mcse": loo.mcse, "pareto_k": first_k}
     unsettled = _unsettled(loo, len(points))
@@ -78,20 +73,20 @@ def cross_validate(log_lik: LogLik | None, fitted: Fitted, arrays: Arrays) -> tu
         refitted=int(np.sum(method == REFITTED)),
         units=log_lik.units,
     )
+    if not unsettled.any():
+        return record, []
     if not fitted.model.may_sample:
-        advice = "A refit would settle them, but an existing fit is never sampled again."
+        advice = "Refitting without each would give exact values, but an existing fit is never sampled again."
+    elif fitted.settings.effort == "thorough" or unsettled.sum() <= fitted.settings.budget.loo_refits:
+        advice = "Neither moment matching nor refitting gave a reliable value."
     else:
-        advice = (
-            "Neither moment matching nor a refit served."
-            if fitted.settings.effort == "thorough" or unsettled.sum() <= fitted.settings.budget.loo_refits
-            else "--effort thorough refits more of them."
-        )
+        advice = "With --effort thorough, the model is refitted without more of them."
     named = few(_label(unit, log_lik, fitted) for unit in np.flatnonzero(unsettled).tolist())
     message = (
         f"{unsettled.sum()} of the {n} terms keep a high Pareto k (up to {loo.pareto_k.max():.2f}) or a large "
         f"Monte Carlo error, so LOO is approximate: {named}. {advice}"
     )
-    return record, [finding(Code.HIGH_PARETO_K, message, level="note")] * bool(unsettled.any())
+    return record, [finding(Code.HIGH_PARETO_K, message, level="note")]
 
 
 def _label(unit: int, log_lik: LogLik, fitted: Fitted) -> str:
@@ -102,33 +97,31 @@ def _unsettled(loo: PointwiseLoo, draws: int) -> Array:
     return (loo.pareto_k > high_pareto_k(draws)) | (loo.mcse > TOO_NOISY)
 
 
-def _mend(loo: PointwiseLoo, log_lik: LogLik, fitted: Fitted) -> Array:
-    """Changes `loo` in place, worst observation first, and gives each one's method."""
+def _improve(loo: PointwiseLoo, log_lik: LogLik, fitted: Fitted) -> Array:
+    """Improve `loo` in place, worst observation first, and return the method that gave each value."""
     budget, draws = fitted.settings.budget, len(fitted.points)
     method = np.full(len(loo.elpd), PLAIN, dtype=object)
     worst = np.lexsort([-loo.mcse, ~_unsettled(loo, draws)])
-    wanting = worst[(_unsettled(loo, draws) | (loo.mcse > NOISY))[worst]]
+    noisy = worst[(_unsettled(loo, draws) | (loo.mcse > NOISY))[worst]]
     affordable = budget.evaluations // (10 * draws * fitted.observations)
-    for unit in wanting[: min(budget.loo_matches, affordable)]:
+    for unit in noisy[: min(budget.loo_matches, affordable)]:
         fitted.compiled.machine.progress("leave-one-out: moment matching")
-        ratio = fitted.ratio(_without(unit, log_lik, fitted))
+        ratio = fitted.ratio(_density_without(unit, log_lik, fitted))
         if ratio.sound(TOO_NOISY) and (ratio.mcse < loo.mcse[unit] or loo.pareto_k[unit] > 0.5):
             loo.elpd[unit], loo.mcse[unit], loo.pareto_k[unit], method[unit] = -ratio.log_value, ratio.mcse, 0, MATCHED
 
     whole, derived = fitted.fit.bridge, log_lik.pointwise
     left = worst[_unsettled(loo, draws)[worst]]
     # Refitting only some of many would cost much and still leave LOO approximate.
-    if derived is None or not fitted.model.may_sample or len(left) > budget.loo_refits or not fitted.fit.reliable:
+    can_refit = fitted.model.may_sample and fitted.fit.reliable and whole.log_evidence is not None
+    if derived is None or not can_refit or len(left) > budget.loo_refits:
         return method
-    for unit in left if whole.log_evidence is not None else ():
+    for unit in left:
         rest = _refit_without(unit, log_lik, fitted)
         if rest and rest.reliable and rest.bridge.log_evidence is not None and whole.log_evidence is not None:
             loo.elpd[unit] = whole.log_evidence - rest.bridge.log_evidence + derived.log_jacobian[unit]
-            loo.mcse[unit], loo.pareto_k[unit], method[unit] = (
-                np.hypot(whole.mcse or 0, rest.bridge.mcse or 0),
-                0,
-                REFITTED,
-            )
+            loo.mcse[unit] = np.hypot(whole.mcse or 0, rest.bridge.mcse or 0)
+            loo.pareto_k[unit], method[unit] = 0, REFITTED
     return method
 
 
@@ -138,11 +131,9 @@ def _refit_without(unit: int, log_lik: LogLik, fitted: Fitted) -> Fit | None:
     A program's density is computed whole, and the observation's term is then taken off. For a value such as 999999999
     among ordinary ones, that leaves only rounding error, in which the sampler would wander for hours.
     """
-    weights, machine = _minus(unit, log_lik, fitted), fitted.compiled.machine
+    weights = _weights_without(unit, log_lik, fitted)
     stage = f"leave-one-out: refitting without {_label(unit, log_lik, fitted)}"
-    compiled = replace(
-        fitted.compiled, machine=replace(machine, progress=lambda text: machine.progress(f"{stage}: {text}"))
-    )
+    compiled = replace(fitted.compiled, machine=fitted.compiled.machine.during(stage))
     without = compiled.open(weights=weights)
     try:
         if _is_too_large_to_subtract(unit, log_lik, fitted, without):
@@ -180,7 +171,7 @@ def _is_too_large_to_subtract(unit: int, log_lik: LogLik, fitted: Fitted, withou
 
 
 def _total_error(loo: PointwiseLoo, plain: Array, log_lik: LogLik, fitted: Fitted, whole: Array | None) -> float:
-    """The Monte Carlo error of the sum. With the `whole` log likelihood, control variates first lower it in `loo`.
+    """Return the sum's Monte Carlo error. Given the `whole` log likelihood, control variates first improve `loo`.
 
     All terms share the same draws, so their errors do not add in quadrature: they can add up, or cancel.
     """
@@ -203,31 +194,29 @@ def _total_error(loo: PointwiseLoo, plain: Array, log_lik: LogLik, fitted: Fitte
 
 
 def _controls(fitted: Fitted) -> Array | None:
-    """Stein's identity fails at a wall in the density, so there must be none near the draws."""
+    """Return control variates, unless a wall in the density near the draws would break Stein's identity."""
     points = fitted.points
     if not np.isfinite(fitted.density.log_density(1.3 * points - 0.3 * points.mean(axis=0))).all():
         return None
     return stein_controls(fitted.fit.draws, fitted.density.gradient(points).reshape(fitted.fit.draws.shape))
 
 
-def _minus(unit: int, log_lik: LogLik, fitted: Fitted) -> Array:
-    """The weights that take one observation's terms out of the density."""
+def _weights_without(unit: int, log_lik: LogLik, fitted: Fitted) -> Array:
+    """Return the weights that take one observation's terms out of the density."""
     assert log_lik.pointwise is not None
-    own = log_lik.pointwise.units == unit
-    return -np.bincount(log_lik.pointwise.slots[own], log_lik.pointwise.weights[own], fitted.compiled.slots)
+    terms = log_lik.pointwise.units == unit
+    return -np.bincount(log_lik.pointwise.slots[terms], log_lik.pointwise.weights[terms], fitted.compiled.slots)
 
 
-def _without(unit: int, log_lik: LogLik, fitted: Fitted) -> LogDensity:
-    """The log density with one observation left out."""
+def _density_without(unit: int, log_lik: LogLik, fitted: Fitted) -> LogDensity:
+    """Return the log density with one observation left out."""
     if log_lik.pointwise is not None:
-        density, jacobian = (
-            fitted.compiled.open(weights=_minus(unit, log_lik, fitted)),
-            log_lik.pointwise.log_jacobian[unit],
-        )
+        density = fitted.compiled.open(weights=_weights_without(unit, log_lik, fitted))
+        jacobian = log_lik.pointwise.log_jacobian[unit]
         return lambda points: density.log_density(points) - jacobian
 
     def by_difference(points: Array) -> Array:
-        own = np.concatenate([block[:, unit] for block in log_lik.at(points)])
-        return np.nan_to_num(fitted.density.log_density(points) - own, nan=-np.inf, neginf=-np.inf)
+        terms = np.concatenate([block[:, unit] for block in log_lik.at(points)])
+        return np.nan_to_num(fitted.density.log_density(points) - terms, nan=-np.inf, neginf=-np.inf)
 
     return by_difference

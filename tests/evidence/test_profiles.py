@@ -37,12 +37,12 @@ def test_a_ridge_is_followed_to_where_probabilities_round_to_one():
         held = optimize.minimize(lambda rest: minus_log_likelihood(np.insert(rest, at, value)), np.delete(start, at))
         return held.fun - top.fun
 
-    found = stancompare.compare([OCCUPANCY], data, progress=False).models["occupancy"].likelihood.parameters
+    parameters = stancompare.compare([OCCUPANCY], data, progress=False).models["occupancy"].likelihood.parameters
     narrow, wide = stats.chi2(1).ppf([0.95, 0.9999]) / 2
     far = [10 - 1000 * forest[seen > 0].min(), 1000, 0]  # occupied from the barest site with a sighting upwards
     for at, name in enumerate(["beta[1]", "beta[2]"]):
-        low, high = found[name].interval_95
+        low, high = parameters[name].interval_95
         assert drop(at, low, top.x) == pytest.approx(narrow, abs=1e-3)
         assert drop(at, far[at], far) < narrow and high is None
-    for end in found["p"].interval_9999:
+    for end in parameters["p"].interval_9999:
         assert drop(2, special.logit(end), top.x) == pytest.approx(wide, abs=1e-2)

@@ -17,9 +17,9 @@ def test_moment_matching_finds_the_ratio_of_two_normal_integrals(seed, k, shift,
     rng = np.random.default_rng(seed)
     draws = rng.normal(size=(4, 500, k))
     mean, scales = np.eye(k)[0] * shift, np.where(np.arange(k) == 0, scale, 1)
-    found = moment_matched(draws, normal(0, 1)(draws), normal(mean, scales), (k / 2 * np.log(2 * np.pi), 0), rng)
-    assert found.sound(0.1) or k == 30
-    assert not found.sound(0.1) or abs(found.log_value - np.log(scale)) <= 4 * found.mcse + 1e-9
+    estimate = moment_matched(draws, normal(0, 1)(draws), normal(mean, scales), (k / 2 * np.log(2 * np.pi), 0), rng)
+    assert estimate.sound(0.1) or k == 30
+    assert not estimate.sound(0.1) or abs(estimate.log_value - np.log(scale)) <= 4 * estimate.mcse + 1e-9
 
 
 def test_reweighting_to_a_distant_density_is_not_sound():
@@ -34,8 +34,8 @@ def test_tail_shape(k):
 
 
 def test_prior_mc_and_its_effective_size():
-    found = prior_mc(np.log([1, 1, 2, 4.0]) - 1000)
-    assert (found.log_value, found.ess) == pytest.approx((np.log(2) - 1000, 64 / 22))
+    estimate = prior_mc(np.log([1, 1, 2, 4.0]) - 1000)
+    assert (estimate.log_value, estimate.ess) == pytest.approx((np.log(2) - 1000, 64 / 22))
 
 
 @pytest.mark.parametrize(("width", "missed"), [(1.0, True), (4.0, False)])

@@ -72,7 +72,7 @@ def test_rounded_draws_give_the_exact_evidence(fits, digits):
     model = compare(folder / digits)
     assert_exact(model)
     assert (model.sampling.chains, model.sampling.draws) == (4, 1000)
-    (repaired,) = (found.message for found in model.findings if found.code == "draws-repaired")
+    (repaired,) = (finding.message for finding in model.findings if finding.code == "draws-repaired")
     assert f"{digits} digits" in repaired
 
 
@@ -96,7 +96,7 @@ def test_a_draw_on_a_bound_is_put_back(fits, tmp_path):
     for given in (tree, tmp_path / "fit.nc"):
         model = compare(given)
         assert_exact(model)
-        assert "fit-unchecked" in [found.code for found in model.findings]
+        assert "fit-unchecked" in [finding.code for finding in model.findings]
     assert "gradients" in compare(tree, DATA | {"counts": COUNTS[::-1]}).failure.message
 
 

@@ -33,9 +33,9 @@ def test_evidence_is_right_in_any_units(in_worker, exact, centre, unit):
 
 
 def test_threads_do_not_change_the_numbers(in_worker):
-    one, two = (in_worker(fitted, parts(signs=1), None, None, threads)[0] for threads in (1, 2))
-    assert np.array_equal(one.draws, two.draws)
-    assert (one.bridge.log_evidence, one.bridge.mcse) == (two.bridge.log_evidence, two.bridge.mcse)
+    single, double = (in_worker(fitted, parts(signs=1), None, None, threads)[0] for threads in (1, 2))
+    assert np.array_equal(single.draws, double.draws)
+    assert (single.bridge.log_evidence, single.bridge.mcse) == (double.bridge.log_evidence, double.bridge.mcse)
 
 
 def test_too_few_draws_are_made_up(in_worker, exact):

@@ -20,10 +20,10 @@ def ready(stan_file, tmp_path):
         if isinstance(data, str):
             (tmp_path / "d.csv").write_text(data)
             data = tmp_path / "d.csv"
-        named = [stan_file(f"data {{ {one} }}", f"m{at}") if ";" in one else one for at, one in enumerate(models)]
+        named = [stan_file(f"data {{ {text} }}", f"m{at}") if ";" in text else text for at, text in enumerate(models)]
         options = {"column": None, "prior": None, "declared": Declared()} | options
         prepared, _, notes = prepare(named, None if data is None else load_data(data), **options)
-        return [{name: np.asarray(value).tolist() for name, value in one.data.items()} for one in prepared], notes
+        return [{name: np.asarray(value).tolist() for name, value in job.data.items()} for job in prepared], notes
 
     return run
 
@@ -131,8 +131,8 @@ def test_one_column_is_one_outcome_whatever_the_programs_call_it(stan_file, colu
     text = "data {{ int N; vector[N] {0}; }} parameters {{ real m; }} model {{ m ~ normal(0, 9); {0} ~ normal(m, 1); }}"
     programs = [stan_file(text.format(name), f"of_{name}") for name in ("score", "z")]
     frame = pd.DataFrame({"age": [30, 40], "score": [5, 6]})
-    found = stancompare.check(programs, frame, fill={"z": column}, progress=False)
-    assert ("other-outcome" in [one.code for one in found.models["of_z"].findings]) == apart
+    checked = stancompare.check(programs, frame, fill={"z": column}, progress=False)
+    assert ("other-outcome" in [finding.code for finding in checked.models["of_z"].findings]) == apart
 
 
 def test_a_misspelt_constant_is_named_beside_the_one_that_is_lacking(ready):
