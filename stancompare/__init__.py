@@ -5,42 +5,29 @@ from typing import TYPE_CHECKING, Any
 
 from stancompare.errors import InputError, NotSaved, StancompareError, Withheld
 
+__all__ = [
+    "Grouped", "InputError", "NotSaved", "Result", "StancompareError", "Withheld",
+    "bridge", "check", "compare", "doctor", "load", "render", "write_example",
+]  # fmt: skip
+
 if TYPE_CHECKING:
     from stancompare.api import check, compare, load
     from stancompare.evidence.bridge import bridge
     from stancompare.examples import write_example
-    from stancompare.result import Result
+    from stancompare.result import Grouped, Result
     from stancompare.run.doctor import doctor
-    from stancompare.run.groups import Grouped
     from stancompare.tools.quarto import render
+else:
+    # The scientific libraries take seconds to import, which `stancompare --help` must not wait for.
+    _MODULES = {
+        "Result": "result", "bridge": "evidence.bridge", "check": "api", "compare": "api", "doctor": "run.doctor",
+        "load": "api", "Grouped": "result", "write_example": "examples", "render": "tools.quarto",
+    }  # fmt: skip
 
-__all__ = [
-    "Grouped",
-    "InputError",
-    "NotSaved",
-    "Result",
-    "StancompareError",
-    "Withheld",
-    "bridge",
-    "check",
-    "compare",
-    "doctor",
-    "load",
-    "render",
-    "write_example",
-]
-
-# The scientific libraries take seconds to import, which `stancompare --help` must not wait for.
-_HOMES = {
-    "Result": "result", "bridge": "evidence.bridge", "check": "api", "compare": "api", "doctor": "run.doctor",
-    "load": "api", "Grouped": "run.groups", "write_example": "examples", "render": "tools.quarto",
-}  # fmt: skip
-
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module 'stancompare' has no attribute '{name}'")
-    return getattr(importlib.import_module(f"stancompare.{_HOMES[name]}"), name)
+    def __getattr__(name: str) -> Any:
+        if name not in _MODULES:
+            raise AttributeError(f"module 'stancompare' has no attribute '{name}'")
+        return getattr(importlib.import_module(f"stancompare.{_MODULES[name]}"), name)
 
 
 def __dir__() -> list[str]:

@@ -4,14 +4,14 @@ from stancompare.wording import printable
 
 
 class StancompareError(Exception):
-    """Something other than the input failed: the toolchain, a compile, the disk. Exit status 1."""
+    """Something other than the input failed: the toolchain, a compile, the disk. The exit status is 1."""
 
     def __str__(self) -> str:
         return printable(super().__str__())
 
 
 class InputError(StancompareError, ValueError):
-    """The input cannot be used. The message names the cause and the way out. Exit status 2."""
+    """The input cannot be used. The message names the cause and the way out. The exit status is 2."""
 
 
 class Withheld(StancompareError, LookupError):

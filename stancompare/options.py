@@ -1,23 +1,165 @@
-"""The numbers that steer a run."""
+"""Every option, declared once for Python, the command line, the comparison file and the key for resuming.
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Literal
+To add an option, give it a line in `CheckKeywords` or `CompareKeywords`. Name it in `Settings` if a worker reads it.
+"""
 
-from pydantic import BaseModel, ConfigDict, Field
+import inspect
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypedDict, get_args, get_type_hints
+
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+
+DATA, PRIORS, OVERRIDES, COMPUTING, OUTPUT = "Data", "Priors", "Overrides", "Computing", "Output"
+Names = str | Sequence[str]
+ModelPrior = str | Mapping[str, float]
+Effort = Literal["quick", "standard", "thorough"]
+NameList = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+
+
+class Affects(Enum):
+    """What an option can change. This decides which saved results may be reused after the option changes."""
+
+    FIT = auto()
+    """The option is in every model's key for resuming. This is the default, so that none is left out by oversight."""
+    MODEL = auto()
+    """It acts only by changing a prepared model, whose checksum is in the key."""
+    COMPARISON = auto()
+    """It is applied after the models are fitted."""
+    NOTHING = auto()
+
+
+@dataclass(frozen=True)
+class Option:
+    panel: str
+    metavar: str
+    help: str
+    affects: Affects = Affects.FIT
+    default: Any = None
+    limits: Mapping[str, Any] = field(default_factory=dict)
+    """These are keywords of pydantic's `Field`."""
+    written: tuple[Any, ...] = ()
+    """Its types in a comparison file and as a flag, if they are not its Python type. None means that it has none."""
+    flag: str = ""
+    """It is needed only where the flag is not the keyword with hyphens."""
+    type: Any = None
+
+
+def _input(panel: str, metavar: str, help: str, written: tuple[Any, ...] = (), flag: str = "") -> Option:
+    return Option(panel, metavar, help, Affects.MODEL, written=written, flag=flag)
+
+
+def _setting(metavar: str, help: str, default: Any, **limits: Any) -> Option:
+    return Option(COMPUTING, metavar, help, default=default, limits=limits)
+
+
+_REPEATED = list[str]
+_NAMES, _PATH = (NameList, _REPEATED), (Path, Path)
+_WEIGHTS = Annotated[str, Field(pattern="^(equal|occam)$")] | dict[str, float], str
+
+
+# fmt: off
+class _WrittenOut(TypedDict, total=False):
+    """The signature of `compare` writes these out, since `data` may be positional and `by` decides the return type."""
+
+    data: Annotated[Any, _input(DATA, "FILE", "The data: a table (CSV, Excel and others) or Stan JSON.", _PATH)]
+    by: Annotated[str | None, _input(DATA, "COLUMN", "Compare the models separately in each group of this column.")]
+
+
+class CheckKeywords(TypedDict, total=False):
+    """These are the keywords of both `check` and `compare`. A value of None counts as not given."""
+
+    example: Annotated[str | None, _input(DATA, "NAME", "Use the example data nb10 or speeds.")]
+    sheet: Annotated[str | None, _input(DATA, "NAME", "The worksheet to read from a workbook.")]
+    column: Annotated[str | None, _input(DATA, "NAME", "The column that the built-in models fit.")]
+    constants: Annotated[Mapping[str, Any] | None, _input(
+        DATA, "NAME=VALUE", "Set a variable of a program's data block.", (dict[str, Any], _REPEATED), "--set")]
+    fill: Annotated[Mapping[str, Names] | None, _input(
+        DATA, "NAME=COLUMN,...", "Take a program's variable from these columns.", (dict[str, NameList], _REPEATED))]
+    drop_missing: Annotated[bool | None, _input(DATA, "", "Leave out rows with missing values, for every model.")]
+    per_model: Annotated[Mapping[str, Mapping[str, Any]] | None, _input(
+        DATA, "", "For a model's name, its own data, sheet, constants, fill or prior.", (None, None))]
+    prior: Annotated[str | None, _input(PRIORS, "NAME", "The built-in models' prior: default or likelihood-interval.")]
+    outcome: Annotated[Names | None, _input(OVERRIDES, "NAME,...", "Say which data variables are the outcome.", _NAMES)]
+    shared_improper: Annotated[Names | None, _input(
+        OVERRIDES, "NAME,...", "Say that all models give these parameters the same improper prior.", _NAMES)]
+    trust: Annotated[Names | None, _input(
+        OVERRIDES, "MODEL", "Vouch that a model is normalised, where stancompare cannot verify it.", _NAMES)]
+    seed: Annotated[int | None, _setting("N", "The seed of all random numbers.", 1, ge=0, lt=2**31)]
+    cores: Annotated[int | None, Option(
+        COMPUTING, "N", "How many cores to use, if not all.", Affects.NOTHING, limits={"ge": 1})]
+
+
+class CompareKeywords(CheckKeywords, total=False):
+    """These are the further keywords of `compare`."""
+
+    fits: Annotated[Mapping[str, Any] | None, _input(
+        DATA, "MODEL=PATH", "Use existing draws of a model instead of sampling it.", (None, _REPEATED), "--fit")]
+    vary: Annotated[Mapping[str, Sequence[float]] | None, Option(
+        PRIORS, "NAME=V1,V2", "Repeat the comparison at other values of a constant in the data.",
+        written=(dict[str, list[int | float]], _REPEATED))]
+    model_prior: Annotated[ModelPrior | None, Option(
+        PRIORS, "PRIOR", "The models' prior probabilities: equal (the default), occam, or weights such as a=1,b=3.",
+        Affects.COMPARISON, written=_WEIGHTS)]
+    average: Annotated[Names | None, Option(
+        PRIORS, "NAME,...", "Average the posterior of these scalars over the models.",
+        Affects.COMPARISON, written=_NAMES)]
+    effort: Annotated[Effort | None, _setting(
+        "LEVEL", "How much further analysis to do: quick (usual with groups), standard or thorough.", "standard")]
+    target_mcse: Annotated[float | None, _setting(
+        "X", "The Monte Carlo error to aim for in each log marginal likelihood.", 0.01, gt=0, allow_inf_nan=False)]
+    chains: Annotated[int | None, _setting("N", "The number of chains for each model.", 4, ge=2, le=64)]
+    warmup: Annotated[int | None, _setting("N", "The number of warm-up iterations in each chain.", 1000, ge=100)]
+    draws: Annotated[int | None, _setting("N", "The number of draws in each chain.", 1000, ge=100)]
+    adapt_delta: Annotated[float | None, _setting("X", "The sampler's target acceptance rate.", 0.8, gt=0, lt=1)]
+    max_treedepth: Annotated[int | None, _setting("N", "The sampler's largest tree depth.", 10, ge=1, le=20)]
+    out: Annotated[str | Path | None, Option(
+        OUTPUT, "DIR", "The folder in which results are saved, and from which an interrupted run resumes.",
+        Affects.NOTHING, written=_PATH)]
+# fmt: on
+
+
+class Options(_WrittenOut, CompareKeywords, total=False):
+    """This holds any of the options, wherever they were given."""
+
+
+def _completed(name: str, hint: Any) -> Option:
+    kind, option = get_args(hint)
+    flag = option.flag or f"--{name.replace('_', '-')}"
+    return replace(option, type=kind, written=option.written or (kind, kind), flag=flag)
+
+
+OPTIONS = {name: _completed(name, hint) for name, hint in get_type_hints(Options, include_extras=True).items()}
+
+
+def spell_out(function: Callable[..., Any], keywords: Iterable[tuple[str, Any, Any]]) -> None:
+    """Put keywords (name, type, default) into a function's signature, in place of its `**` parameter."""
+    signature, kind = inspect.signature(function), inspect.Parameter.KEYWORD_ONLY
+    *written, _ = signature.parameters.values()
+    added = [inspect.Parameter(name, kind, annotation=hint, default=default) for name, hint, default in keywords]
+    parameters = sorted(added + written, key=lambda parameter: parameter.kind)
+    vars(function)["__signature__"] = signature.replace(parameters=parameters)
+
+
+def _declared(name: str) -> Any:
+    return Field(OPTIONS[name].default, **OPTIONS[name].limits)
 
 
 class Settings(BaseModel):
+    """These options are sent to the workers, and saved with their defaults filled in."""
+
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    seed: int = Field(default=1, ge=0, lt=2**31)
-    chains: int = Field(default=4, ge=2, le=64)
-    warmup: int = Field(default=1000, ge=100)
-    draws: int = Field(default=1000, ge=100)
-    adapt_delta: float = Field(default=0.8, gt=0, lt=1)
-    max_treedepth: int = Field(default=10, ge=1, le=20)
-    target_mcse: float = Field(default=0.01, gt=0, allow_inf_nan=False)
-    effort: Literal["quick", "standard", "thorough"] = "standard"
+    seed: int = _declared("seed")
+    chains: int = _declared("chains")
+    warmup: int = _declared("warmup")
+    draws: int = _declared("draws")
+    adapt_delta: float = _declared("adapt_delta")
+    max_treedepth: int = _declared("max_treedepth")
+    target_mcse: float = _declared("target_mcse")
+    effort: Effort = _declared("effort")
 
     @property
     def budget(self) -> "Budget":
@@ -26,16 +168,16 @@ class Settings(BaseModel):
 
 @dataclass(frozen=True)
 class Budget:
-    """The most that is spent on each model beyond its evidence and plain LOO. In work, never in seconds."""
+    """This limits the work on each model beyond its marginal likelihood and plain LOO. It never counts seconds."""
 
     evaluations: int
-    """Of one observation's density, for each of the analyses that evaluate the model many times."""
+    """Each analysis that evaluates the model many times may compute this many densities of one observation."""
     loo_matches: int
     loo_refits: int
     prior_refits: int
-    """Of a user's program, each of which may need a compile."""
+    """A user's program may be refitted under this many other priors, each of which may need a compile."""
     profiles: int
-    """Parameters whose likelihood is profiled."""
+    """This many parameters may have their likelihood profiled."""
 
 
 BUDGETS = {
@@ -43,6 +185,3 @@ BUDGETS = {
     "standard": Budget(4 * 10**8, 20, 3, 0, 12),
     "thorough": Budget(10**11, 200, 50, 100, 100),
 }
-
-
-ModelPrior = str | Mapping[str, float]

@@ -70,7 +70,7 @@ def test_an_example_can_be_written_out_and_checked(cli, tmp_path):
     done = cli("check", "normal.stan", "student_t.stan", "--data", "data.json", "--json", cwd=tmp_path)
     models = json.loads(done.stdout)["models"]
     assert models["normal"]["evidence"]["log_prior_mass"] == pytest.approx(2.95991, abs=1e-4)
-    assert [found["code"] for found in models["student_t"]["findings"]] == ["bounds-only"] * 3
+    assert [finding["code"] for finding in models["student_t"]["findings"]] == ["bounds-only"] * 3
     assert done.stderr == ""
 
 

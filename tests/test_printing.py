@@ -65,6 +65,8 @@ def test_what_a_worker_prints(tools, tmp_path, monkeypatch, capfd):
         "import os\ndef job(text, machine):\n    os.write(1, text)\n    os.write(2, text)\n    os._exit(1)\n"
     )
     monkeypatch.syspath_prepend(tmp_path)
-    list(run_tasks([("a", Task("printing_jobs:job", (STEERING.encode(),), 1))], 1, tools, 1, lambda *_: None))
+    from printing_jobs import job
+
+    list(run_tasks([("a", Task(job, (STEERING.encode(),), 1))], 1, tools, 1, lambda *_: None))
     printed = capfd.readouterr()
     assert (printed.out, printed.err.count("title"), CONTROL.search(printed.err)) == ("", 2, None)

@@ -1,20 +1,21 @@
-"""A comparison written down in TOML."""
+"""Reading a comparison that is written down in TOML."""
 
 import tomllib
+from collections.abc import Iterable
+from dataclasses import fields
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, create_model
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 
 from stancompare.errors import InputError
 from stancompare.inputs.constants import check_constant
 from stancompare.inputs.nested import parse_nested
 from stancompare.inputs.text import read_text
-from stancompare.options import Settings
+from stancompare.options import OPTIONS, NameList, Settings
 from stancompare.request.model_options import ModelOptions
+from stancompare.request.prepare import split_name
 from stancompare.wording import listed, suggestion
-
-Names = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 
 # What other Stan interfaces and the flags call the same thing, where spelling alone would not find it.
 _ALSO_CALLED = {
@@ -28,82 +29,53 @@ _FORMS = {
 }
 
 
-class _Strict(BaseModel):
-    model_config = ConfigDict(extra="forbid", strict=True, protected_namespaces=())
+def _table(title: str, options: Iterable[str], **further: Any) -> type[BaseModel]:
+    """Describe a TOML table whose keys are the named options and the further keys, which are given with their types."""
+    types = {name: str if kind is Path else kind for name in options if (kind := OPTIONS[name].written[0])}
+    keys: dict[str, Any] = {name: (kind, Field(None, **OPTIONS[name].limits)) for name, kind in types.items()}
+    keys |= {name: (kind, None) for name, kind in further.items()}
+    return create_model(title, __config__=ConfigDict(extra="forbid", strict=True, protected_namespaces=()), **keys)
 
 
-class _Model(_Strict):
-    data: str | None = None
-    sheet: str | None = None
-    constants: dict[str, Any] = {}
-    fill: dict[str, Names] = {}
-    prior: str | None = None
-    fit: str | None = None
-
-
-class _Options(_Strict):
-    models: Names = []
-    data: str | None = None
-    sheet: str | None = None
-    column: str | None = None
-    prior: str | None = None
-    constants: dict[str, Any] = {}
-    fill: dict[str, Names] = {}
-    drop_missing: bool = False
-    by: str | None = None
-    outcome: Names = []
-    shared_improper: Names = []
-    trust: Names = []
-    model: dict[str, _Model] = {}
-    vary: dict[str, list[int | float]] = {}
-    model_prior: Annotated[str, Field(pattern="^(equal|occam)$")] | dict[str, float] | None = None
-    average: Names = []
-    cores: int | None = Field(default=None, ge=1)
-    out: str | None = None
-    report: str | None = None
-
-
-_SETTINGS: dict[str, Any] = {
-    name: (Annotated[(field.annotation, *field.metadata, None)], None) for name, field in Settings.model_fields.items()
-}
-_File = create_model("_File", __base__=_Options, **_SETTINGS)
+_Model: Any = _table("_Model", (option.name for option in fields(ModelOptions)), fit=str)
+_File = _table("_File", OPTIONS, models=NameList, model=dict[str, _Model], report=str)
 
 
 def read_comparison(path: str | Path) -> dict[str, Any]:
-    """Keyword arguments for `compare`, and `out` and `report`: only those that the file sets."""
+    """Return what the file sets: `models`, `report` and the keywords of `compare`. Paths are taken beside the file."""
     path = Path(path)
-    file = _validated(path)
-
-    def beside(name: str) -> Path:
-        return path.parent / Path(name).expanduser()
-
+    options = _validated(path).model_dump(exclude_unset=True)
+    per_model = options.pop("model", {})
     # In TOML every key below a table's heading belongs to it, which would turn a setting into an idle constant.
-    if strays := [name for name in file.constants if name in _SETTINGS and name not in file.model_fields_set]:
+    if strays := [name for name in options.get("constants", ()) if name in Settings.model_fields.keys() - options]:
         raise InputError(
             f"In {path.name}, {listed(strays[:1])} stands among the constants. If it is the setting, move it above "
             "the first [table]. If it is a program's data, give the setting there as well."
         )
-    for constants in (file.constants, *(own.constants for own in file.model.values())):
-        for name, value in constants.items():
+    for table in (options, *per_model.values()):
+        for name, value in table.get("constants", {}).items():
             check_constant(name, value)
-    options = file.model_dump(exclude_unset=True, exclude={"model"})
-    options |= {key: beside(options[key]) for key in ("data", "out") if key in options}
+        paths = [key for key in table if key in OPTIONS and OPTIONS[key].written[0] is Path]
+        table |= {key: _beside(path, table[key]) for key in paths}
     if "models" in options:
-        options["models"] = [beside(name) if Path(name).suffix else name for name in file.models]
-    if fits := {name: beside(own.fit) for name, own in file.model.items() if own.fit is not None}:
-        options["fits"] = fits
-    if per_model := {
-        name: ModelOptions(
-            None if own.data is None else beside(own.data), own.constants, own.prior, own.sheet, own.fill
-        )
-        for name, own in file.model.items()
-        if own.model_fields_set - {"fit"}
-    }:
-        options["per_model"] = per_model
-    return options
+        options["models"] = [_model_beside(path, model) for model in options["models"]]
+    fits = {name: _beside(path, table.pop("fit")) for name, table in per_model.items() if "fit" in table}
+    by_model = {"fits": fits, "per_model": {name: table for name, table in per_model.items() if table}}
+    return options | {key: value for key, value in by_model.items() if value}
 
 
-def _validated(path: Path) -> _Options:
+def _beside(file: Path, name: str) -> Path:
+    return file.parent / Path(name).expanduser()
+
+
+def _model_beside(file: Path, model: str) -> str | Path:
+    name, program = split_name(model, file.parent)
+    if not Path(program).suffix:  # a built-in model
+        return model
+    return f"{name}={_beside(file, program)}" if name else _beside(file, model)
+
+
+def _validated(path: Path) -> BaseModel:
     try:
         return _File.model_validate(parse_nested(tomllib.loads, read_text(path)[0], path.name))
     except FileNotFoundError:
@@ -111,9 +83,8 @@ def _validated(path: Path) -> _Options:
     except OSError as error:
         raise InputError(f"{path} cannot be read: {error.strerror}.") from None
     except tomllib.TOMLDecodeError as error:
-        raise InputError(
-            f"{path.name} is not valid TOML: {error}. Text needs straight quotes, and a path forward slashes."
-        ) from None
+        advice = "Text needs straight quotes, and a path needs forward slashes."
+        raise InputError(f"{path.name} is not valid TOML: {error}. {advice}") from None
     except ValidationError as error:
         problem = error.errors()[0]
     place = [str(part) for part in problem["loc"]]

@@ -1,11 +1,12 @@
-"""What the user asked for: the options of `compare`, over those of a comparison file, checked."""
+"""What the user asked for: the options of `compare` laid over those of a comparison file, and checked."""
 
 import math
 import os
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, cast
 
 import numpy as np
 import pydantic
@@ -14,111 +15,101 @@ from stancompare.errors import InputError
 from stancompare.examples import find_example
 from stancompare.inputs.data import Data, load_data
 from stancompare.inputs.fits import read_fit
-from stancompare.options import ModelPrior, Settings
+from stancompare.options import OPTIONS, Affects, Options, Settings
+from stancompare.records import Run
 from stancompare.request.comparison_file import read_comparison
 from stancompare.request.limits import check_limits
 from stancompare.request.model import Model
-from stancompare.request.prepare import Declared, ModelOptions, names_in, prepare
+from stancompare.request.model_options import ModelOptions, model_options
+from stancompare.request.prepare import Declared, names_in, prepare
 from stancompare.stan.toolchain import Toolchain
 from stancompare.tools.paths import user_path
 from stancompare.wording import listed, suggestion
 
 MOST_VARIED = 50
+Models = str | Path | Sequence[str | Path] | None
 
 
 @dataclass(frozen=True)
 class Request:
+    models: Sequence[str | Path]
+    given: Options
     settings: Settings
-    models: Sequence[str | Path] = ()
-    data: Any = None
-    example: str | None = None
-    sheet: str | None = None
-    column: str | None = None
-    constants: Mapping[str, Any] = field(default_factory=dict)
-    fill: Mapping[str, str | Sequence[str]] = field(default_factory=dict)
-    drop_missing: bool = False
-    per_model: Mapping[str, ModelOptions] = field(default_factory=dict)
-    by: str | None = None
-    fits: Mapping[str, Any] = field(default_factory=dict)
-    prior: str | None = None
-    outcome: Any = None
-    shared_improper: Any = None
-    trust: Any = None
-    vary: Mapping[str, Sequence[float]] = field(default_factory=dict)
-    model_prior: ModelPrior | None = None
-    average: Any = None
-    cores: int | None = None
-    out: str | Path | None = None
+
+    @property
+    def out(self) -> Path | None:
+        return None if (out := self.given.get("out")) is None else user_path(out)
 
     @property
     def declared(self) -> Declared:
-        return Declared(names_in(self.outcome), names_in(self.shared_improper), names_in(self.trust))
+        given = self.given
+        return Declared(*map(names_in, (given.get("outcome"), given.get("shared_improper"), given.get("trust"))))
+
+    @cached_property
+    def per_model(self) -> dict[str, ModelOptions]:
+        return {name: model_options(name, options) for name, options in (self.given.get("per_model") or {}).items()}
 
     def load(self) -> Data | None:
-        if self.example is None:
-            return None if self.data is None and self.per_model else load_data(self.data, sheet=self.sheet)
-        if self.data is not None:
+        """Read the shared data. There are none if only single models were given data."""
+        data, example = self.given.get("data"), self.given.get("example")
+        if example is None:
+            return None if data is None and self.per_model else load_data(data, sheet=self.given.get("sheet"))
+        if data is not None:
             raise InputError("An example brings its own data. Give either --example or --data.")
-        return load_data(find_example(self.example).data)
+        return load_data(find_example(example).data)
 
     def prepare(self, data: Data | None) -> tuple[list[Model], Toolchain, list[str]]:
-        usual = (
-            find_example(self.example).prior
-            if self.example and all(Path(one).suffix != ".stan" for one in self.models)
-            else None
-        )
+        """Return the models for these data, the toolchain that read them, and notes for the user."""
+        given, prior = self.given, self.given.get("prior")
+        if (example := given.get("example")) and all(Path(model).suffix != ".stan" for model in self.models):
+            prior = prior or find_example(example).prior
         models, tools, notes = prepare(
             self.models,
             data,
-            column=self.column,
-            prior=self.prior or usual,
+            column=given.get("column"),
+            prior=prior,
             declared=self.declared,
-            constants=self.constants,
-            fill=self.fill,
-            drop_missing=self.drop_missing,
+            constants=given.get("constants") or {},
+            fill=given.get("fill") or {},
+            drop_missing=given.get("drop_missing") or False,
             per_model=self.per_model,
         )
         for model in models:
             check_limits(model, self.settings)
-        for name, values in self.vary.items():
+        for name, values in (given.get("vary") or {}).items():
             _check_varied(name, values, models)
-        for name in names_in(self.average):
+        for name in names_in(given.get("average")):
             _check_averaged(name, models)
-        if unknown := [name for name in self.fits if name not in [model.name for model in models]]:
-            raise InputError(
-                f"--fit names {listed(unknown)}, but the models are {listed(model.name for model in models)}."
-            )
-        return (
-            [_with_fit(model, self.fits[model.name]) if model.name in self.fits else model for model in models],
-            tools,
-            notes,
-        )
+        fits, names = given.get("fits") or {}, [model.name for model in models]
+        if unknown := [name for name in fits if name not in names]:
+            raise InputError(f"--fit names {listed(unknown)}, but the models are {listed(names)}.")
+        return [_with_fit(model, fits[model.name]) if model.name in fits else model for model in models], tools, notes
 
     def options(self) -> dict[str, Any]:
-        """Those that change the numbers, and that the settings and the user's word do not hold."""
-        given = {
-            name: getattr(self, name)
-            for name in ("example", "sheet", "column", "drop_missing", "by", "prior", "model_prior")
+        """Return, as plain values, the options that can change a result and have no field of their own in `Run`."""
+        as_plain: dict[str, Callable[[Any], Any]] = {
+            "average": lambda names: list(names_in(names)),
+            "constants": _as_text,
+            "fill": _as_lists,
+            "fits": list,
+            "per_model": lambda _: {name: _as_record(options) for name, options in self.per_model.items()},
+            "vary": lambda vary: {name: list(map(float, values)) for name, values in vary.items()},
         }
-        given["average"] = list(names_in(self.average))
-        given["constants"] = _as_text(self.constants)
-        given["fill"] = _as_lists(self.fill)
-        given["per_model"] = {
-            name: {
-                "own_data": own.data is not None,
-                "constants": _as_text(own.constants),
-                "fill": _as_lists(own.fill),
-                "prior": own.prior,
-            }
-            for name, own in self.per_model.items()
-        }
-        given["fits"] = list(self.fits)
-        given["vary"] = {name: list(map(float, values)) for name, values in self.vary.items()}
-        return {name: value for name, value in given.items() if value}
+        given: Mapping[str, Any] = self.given
+        names = [name for name in OPTIONS if name in given and name not in Run.model_fields | Settings.model_fields]
+        names = [name for name in names if OPTIONS[name].affects is not Affects.NOTHING]
+        plain = {name: as_plain[name](given[name]) if name in as_plain else given[name] for name in names}
+        # An empty value or a switch that is off was not given, whereas a zero was.
+        return {name: value for name, value in plain.items() if value is not False and value not in ("", [], {})}
+
+
+def _as_record(options: ModelOptions) -> dict[str, Any]:
+    constants, fill = _as_text(options.constants), _as_lists(options.fill)
+    return {"own_data": options.data is not None, "constants": constants, "fill": fill, "prior": options.prior}
 
 
 def _as_text(constants: Mapping[str, Any]) -> dict[str, Any]:
-    """Strict JSON has no infinity, which a bound may be."""
+    """Write numbers as text, since a bound may be infinite and strict JSON has no infinity."""
     return {name: np.asarray(value).astype(str).tolist() for name, value in constants.items()}
 
 
@@ -126,48 +117,43 @@ def _as_lists(fill: Mapping[str, str | Sequence[str]]) -> dict[str, list[str]]:
     return {name: [columns] if isinstance(columns, str) else list(columns) for name, columns in fill.items()}
 
 
-def _named(models: Any) -> list[str]:
-    """List the built-in names and the paths, with `~` as the home folder."""
-    return list(map(os.path.expanduser, [models] if isinstance(models, str | Path) else models or ()))
-
-
-def comparison_file(models: Any) -> Path | None:
-    named = _named(models)
-    files = [Path(name) for name in named if Path(name).suffix == ".toml"]
+def written_options(models: Models) -> dict[str, Any]:
+    """Return the options of a comparison file, if `models` names one, and otherwise only the list of `models`."""
+    named = [models] if isinstance(models, str | Path) else models or ()
+    expanded = [os.path.expanduser(model) if isinstance(model, str) else user_path(model) for model in named]
+    files = [model for model in expanded if Path(model).suffix == ".toml"]
     if files and len(named) > 1:
         raise InputError(f"{files[0]} names the models itself. Give it alone.")
-    return files[0] if files else None
+    return read_comparison(files[0]) if files else {"models": expanded}
 
 
-def make_request(models: Any, given: dict[str, Any]) -> Request:
-    """An option that is None was not given."""
-    options: dict[str, Any] = read_comparison(path) if (path := comparison_file(models)) else {"models": _named(models)}
-    options.pop("report", None)
-    for name, value in given.items():
-        if value is not None:
-            merged = name in ("constants", "fill", "vary", "fits", "per_model") and isinstance(value, Mapping)
-            options[name] = {**options.get(name, {}), **value} if merged else value
-    known = [one.name for one in fields(Request) if one.name != "settings"] + list(Settings.model_fields)
-    if unknown := [name for name in options if name not in known]:
-        raise InputError(f"There is no option `{unknown[0]}`.{suggestion(unknown[0], known)}")
-    if options.get("cores", 1) < 1:
-        raise InputError(f"--cores must be at least 1, not {options['cores']}.")
-    if "out" in options:
-        options["out"] = user_path(options["out"])
-    options["per_model"] = {
-        name: ModelOptions(**own) if isinstance(own, Mapping) else own
-        for name, own in options.get("per_model", {}).items()
-    }
-    settings: dict[str, Any] = (
-        {"effort": "quick"} if options.get("by") else {}
-    )  # the further analyses, times many groups
-    settings |= {name: options.pop(name) for name in Settings.model_fields if name in options}
+def make_request(models: Models, keywords: Mapping[str, Any]) -> Request:
+    """Check the keywords, and lay them over a comparison file's options. A keyword that is None was not given."""
+    given = written_options(models)
+    given.pop("report", None)
+    named = given.pop("models", [])
+    for name, value in keywords.items():
+        if name not in OPTIONS:
+            raise InputError(f"There is no option `{name}`.{suggestion(name, OPTIONS)}")
+        if isinstance(value, Mapping) and isinstance(given.get(name), Mapping) and name != "model_prior":
+            given[name] = {**given[name], **value}  # but weights make sense only as a whole
+        elif value is not None:
+            given[name] = _within_limits(name, value)
+    if given.get("by"):
+        given.setdefault("effort", "quick")  # the further analyses would be repeated for every group
+    settings = Settings(**{name: given[name] for name in Settings.model_fields if name in given})
+    return Request(named, cast(Options, given), settings)
+
+
+def _within_limits(name: str, value: Any) -> Any:
+    option = OPTIONS[name]
+    if not option.limits and name not in Settings.model_fields:
+        return value
+    limited: Any = Annotated[option.type, pydantic.Field(**option.limits)]
     try:
-        return Request(Settings(**settings), **options)
+        return pydantic.TypeAdapter(limited).validate_python(value)
     except pydantic.ValidationError as error:
-        problem = error.errors()[0]
-        flag = str(problem["loc"][0]).replace("_", "-")
-        raise InputError(f"--{flag} is {problem['input']}. {problem['msg'].replace('Input', 'It')}.") from None
+        raise InputError(f"{option.flag} is {value}. {error.errors()[0]['msg'].replace('Input', 'It')}.") from None
 
 
 def parse_varied(text: str) -> tuple[str, list[float]]:
@@ -188,28 +174,26 @@ def parse_fit(text: str) -> tuple[str, Path]:
 def _with_fit(model: Model, given: Any) -> Model:
     program = model.program()
     if program is None:
-        raise InputError(
-            f"The parameters of `{model.name}` could not be read, so an existing fit cannot be matched to them."
-        )
+        raise InputError(f"The parameters of `{model.name}` could not be read, so no existing fit can be used for it.")
     names = [node.name for node in program.declared("parameters")]
     return replace(model, existing=read_fit(given, names)) if names else model
 
 
 def _check_varied(name: str, values: Sequence[float], models: list[Model]) -> None:
-    data = [model.data for model in models if not model.builtin]
-    own = [np.asarray(one[name]) for one in data if name in one]
-    if not own or any(value.ndim for value in own):
-        single = [key for one in data for key, value in one.items() if not np.ndim(value)]
+    constants = [model.constants for model in models]
+    current = [np.asarray(data[name]) for data in constants if name in data]
+    if not current or any(value.ndim for value in current):
+        single = [key for data in constants for key, value in data.items() if not np.ndim(value)]
         there = f" There are {listed(single)}." if single else ""
-        raise InputError(f"--vary names `{name}`, which is no single number in the data of a program of yours.{there}")
-    if len({value.item() for value in own}) > 1:
+        raise InputError(f"--vary names `{name}`, but no program of yours has that scalar in its data.{there}")
+    if len({value.item() for value in current}) > 1:
         raise InputError(
             f"The models have different values of `{name}`, and --vary would give them all the same. "
             "To vary it in one model, give it another name in that program."
         )
     if not 0 < len(values) <= MOST_VARIED or not all(map(math.isfinite, values)):
         raise InputError(f"--vary takes from 1 to {MOST_VARIED} finite values of `{name}`.")
-    if any(value.dtype.kind == "i" for value in own) and any(value % 1 for value in values):
+    if any(value.dtype.kind == "i" for value in current) and any(value % 1 for value in values):
         raise InputError(f"`{name}` is an integer, so --vary takes whole numbers for it.")
 
 
@@ -220,6 +204,4 @@ def _check_averaged(name: str, models: list[Model]) -> None:
             single = [node.name for block in blocks for node in program.declared(block) if node.sized.type.rank == 0]
             if name not in single:
                 there = f" It has {listed(single)}." if single else ""
-                raise InputError(
-                    f"--average names `{name}`, but `{model.name}` has no single number of that name.{there}"
-                )
+                raise InputError(f"--average names `{name}`, but `{model.name}` has no scalar of that name.{there}")

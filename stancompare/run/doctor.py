@@ -4,7 +4,7 @@ from importlib import metadata
 
 from stancompare.output.progress import Progress
 from stancompare.request import make_request
-from stancompare.run.workers import Task, run_tasks
+from stancompare.run.workers import Task, compile_job, run_tasks
 from stancompare.stan.toolchain import find_toolchain, toolchain
 from stancompare.tools.cache import WHOLE, cache_dir
 from stancompare.tools.quarto import find_quarto, quarto
@@ -13,7 +13,7 @@ MISSING = "not found; it will be installed from conda-forge when it is first nee
 
 
 def doctor(*, install: bool = False) -> dict[str, str]:
-    """The toolchain and the cache. With `install`, first get and compile all that the built-in models need offline."""
+    """Describe the tools and the cache. With `install`, first get all that the built-in models need offline."""
     tools, renderer = (toolchain(), quarto()) if install else (find_toolchain(), find_quarto())
     if install:
         _compile_builtins()
@@ -32,7 +32,7 @@ def doctor(*, install: bool = False) -> dict[str, str]:
 def _compile_builtins() -> None:
     request = make_request(None, {"example": "nb10"})
     models, tools, _ = request.prepare(request.load())
-    tasks = [(model.name, Task("stancompare.run.job:compile_job", (model,), 0)) for model in models]
+    tasks = [(model.name, Task(compile_job, (model,), 0)) for model in models]
     with Progress(shown=True) as shown:
         for _, done in run_tasks(tasks, len(tasks), tools, None, shown.update):
             if isinstance(done, BaseException):

@@ -3,124 +3,104 @@
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from stancompare.comparison import across_models, parse_model_prior
 from stancompare.errors import InputError, StancompareError
-from stancompare.inputs.data import load_data
-from stancompare.output import groups, saved, terminal
+from stancompare.inputs.data import Data, load_data
+from stancompare.output import saved
 from stancompare.output.progress import Progress
-from stancompare.records import Comparison, Groups, ModelResult
+from stancompare.records import Comparison, ModelResult
 from stancompare.request import MOST_GROUPS, Model, Request
+from stancompare.result import Grouped
 from stancompare.run.schedule import comparison_of, fingerprint, job, record_of, run_jobs, run_record
 from stancompare.tools.cache import digest
 
 
-class Grouped(Groups):
-    """`groups` has each group's comparison, without its draws."""
+class _Groups:
+    """This holds each group's models, and sets a group aside when anything fails in it, so that the others go on."""
 
-    def table(self) -> pd.DataFrame:
-        """One row for each group."""
-        return groups.frame(self)
-
-    def to_json(self) -> str:
-        return self.model_dump_json(indent=2)
-
-    def save(self, folder: str | Path) -> None:
-        """Write `results.json` and `groups.csv` into a folder."""
-        saved.save_groups(self, Path(folder), groups.as_csv(self))
-
-    def report(self, path: str | Path = "report.html") -> Path:
-        """Render the summary report, as HTML or PDF by the file's ending."""
-        from stancompare.output.report import render
-
-        return render(self, Path(path))
-
-    def __repr__(self) -> str:
-        return terminal.as_text(terminal.grouped(self))
-
-    __str__ = __repr__
-
-
-def compare_groups(request: Request, executor: Any, progress: bool) -> Grouped:
-    data = request.load() or load_data(None)
-    assert request.by is not None
-    parts = data.groups(request.by, drop_missing=request.drop_missing)
-    if len(parts) > MOST_GROUPS:
-        raise InputError(
-            f"`{request.by}` has {len(parts):,} groups, and the limit is {MOST_GROUPS:,}. Is it the right column?"
-        )
-    prepared: dict[str, tuple[list[Model], list[str]]] = {}
-    refused: dict[str, str] = {}
-    errors: list[Exception] = []
+    def __init__(self, request: Request, parts: dict[str, Data]) -> None:
+        self.models: dict[str, list[Model]] = {}
+        self.notes: dict[str, list[str]] = {}
+        self.keys: dict[str, str] = {}
+        self.errors: dict[str, Exception] = {}
+        for label, part in parts.items():
+            with self.isolated(label):
+                self.models[label], self.tools, self.notes[label] = request.prepare(part)
+                fingerprints = (fingerprint(model, request, self.tools) for model in self.models[label])
+                self.keys[label] = digest(repr(request.options()), repr(self.notes[label]), *fingerprints)
 
     @contextmanager
-    def only_this_group(label: str) -> Iterator[None]:
-        """Record whatever fails as this group's problem, so that the other groups go on."""
+    def isolated(self, label: str) -> Iterator[None]:
         try:
             yield
         except Exception as error:
-            errors.append(error)
-            prepared.pop(label, None)
-            refused[label] = str(error) if isinstance(error, StancompareError) else f"{type(error).__name__}: {error}"
+            self.errors[label] = error
+            self.models.pop(label, None)
+            self.notes.pop(label, None)
 
-    keys: dict[str, str] = {}
-    for label, part in parts.items():
-        with only_this_group(label):
-            models, tools, notes = request.prepare(part)
-            prepared[label] = models, notes
-            fingerprints = (fingerprint(model, request, tools) for model in models)
-            keys[label] = digest(repr(request.options()), repr(notes), *fingerprints)
-    # An audit of every group would be slow, so only the largest one's findings are shown before the fits.
-    first: dict[str, ModelResult] = {}
-    for label in sorted(prepared, key=lambda label: -sum(map(np.size, prepared[label][0][0].data.values()))):
-        with only_this_group(label):
-            first = {model.name: model.record(model.audit()) for model in prepared[label][0]}
-            break
-    if not prepared:
-        raise errors[0]
+    def audit_largest(self) -> dict[str, ModelResult]:
+        """Audit only the largest group before the fits, since an audit of every group would be slow."""
+        for label in sorted(self.models, key=lambda label: -sum(map(np.size, self.models[label][0].data.values()))):
+            with self.isolated(label):
+                return {model.name: model.record(model.audit()) for model in self.models[label]}
+        raise next(iter(self.errors.values()))
 
-    parse_model_prior(request.model_prior, list(first))
-    run, out = run_record(request, data, tools), None if request.out is None else Path(request.out)
-    earlier = {label: group for label in prepared if out and (group := saved.finished_group(out, keys[label]))}
-    done: dict[str, Comparison] = {label: group.model_copy(update={"run": run}) for label, group in earlier.items()}
-    waiting = {label: models for label, (models, _) in prepared.items() if label not in earlier}
+
+def compare_groups(request: Request, by: str, executor: Any, progress: bool) -> Grouped:
+    if request.given.get("fits") or any(options.data is not None for options in request.per_model.values()):
+        raise InputError("--by fits all models to one table, so it takes no existing fit and no model's own data.")
+    data, out = request.load() or load_data(None), request.out
+    parts = data.groups(by, drop_missing=request.given.get("drop_missing") or False)
+    if len(parts) > MOST_GROUPS:
+        raise InputError(f"`{by}` has {len(parts):,} groups, and the limit is {MOST_GROUPS:,}. Is it the right column?")
+    groups = _Groups(request, parts)
+    audited = groups.audit_largest()
+    parse_model_prior(request.given.get("model_prior"), list(audited))
+    run = run_record(request, data, groups.tools)
+    earlier = {label: saved.finished_group(out, groups.keys[label]) for label in groups.models} if out else {}
+    done = {label: group.model_copy(update={"run": run}) for label, group in earlier.items() if group}
+    waiting = {label: models for label, models in groups.models.items() if label not in done}
     tasks = (((label, at), job(model, request)) for label, models in waiting.items() for at, model in enumerate(models))
 
     records: dict[str, dict[str, ModelResult]] = {}
     with Progress(shown=progress) as shown:
-        notes_by_group = {label: notes for label, (_, notes) in prepared.items()}
-        shown.findings(across_models(first, any_name=bool(run.outcome)), _notes_to_show(notes_by_group))
+        shown.findings(across_models(audited, any_name=bool(run.outcome)), _notes_to_show(groups.notes))
 
-        def show(_: object, stage: str) -> None:
-            slow = stage.startswith(("compiling", "preparing"))
-            shown.update("groups", stage if slow else f"comparing {100 * (len(done) + len(refused)) // len(parts)}%")
+        def show(task: tuple[str, int], stage: str) -> None:
+            label, at = task
+            if label == next(iter(waiting)):  # the first group waits for the compiler
+                shown.update(waiting[label][at].name, stage)
+            shown.update("groups", f"comparing {100 * (len(done) + len(groups.errors)) // len(parts)}%")
 
-        for (label, at), result in run_jobs(tasks, len(waiting) * len(first), tools, request, executor, show):
-            if label in refused:
+        for (label, at), result in run_jobs(tasks, len(waiting) * len(audited), groups.tools, request, executor, show):
+            if label in groups.errors:
                 continue
-            with only_this_group(label):
-                (models, notes), finished = prepared[label], records.setdefault(label, {})
+            with groups.isolated(label):
+                models, finished = waiting[label], records.setdefault(label, {})
                 finished[models[at].name] = record_of(models[at], result)
                 if len(finished) == len(models):
-                    group = _without_draws(comparison_of(models, records.pop(label), request, run, notes))
+                    group = _without_draws(comparison_of(models, records.pop(label), request, run, groups.notes[label]))
                     if out:
-                        saved.keep_group(out, keys[label], group)
+                        saved.keep_group(out, groups.keys[label], group)
                     done[label] = group
     if not done:
-        raise errors[0]
+        raise next(iter(groups.errors.values()))
     return Grouped(
-        by=request.by,
+        by=by,
         labels=list(parts),
         groups={label: done[label] for label in parts if label in done},
-        refused={label: refused[label] for label in parts if label in refused},
-        programs={name: record.program for name, record in first.items()},
+        refused={label: _explained(groups.errors[label]) for label in parts if label in groups.errors},
+        programs={name: record.program for name, record in audited.items()},
         run=run,
     )
+
+
+def _explained(error: Exception) -> str:
+    return str(error) if isinstance(error, StancompareError) else f"{type(error).__name__}: {error}"
 
 
 def _without_draws(group: Comparison) -> Comparison:

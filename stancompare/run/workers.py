@@ -5,7 +5,6 @@ C++ must not reach the user's notebook or the other models.
 """
 
 import contextlib
-import importlib
 import multiprocessing
 import os
 import shutil
@@ -14,7 +13,7 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,25 +22,27 @@ from typing import Any, TypeVar
 import loky
 
 from stancompare.arrays import Arrays
+from stancompare.options import Settings
 from stancompare.records import ModelResult
+from stancompare.request import Model
 from stancompare.stan.toolchain import Machine, Toolchain, toolchain
 from stancompare.wording import say
 
 Key = TypeVar("Key", bound=Hashable)
 OUTPUT = "output"
-"""The file in a worker's folder that takes all that it prints."""
+"""This file in a worker's folder takes all that the worker prints."""
 
 
 @dataclass(frozen=True)
 class Task:
-    function: str
-    """`module:name`, so that this process need not import what only workers use. It gets `machine=` too."""
+    function: Callable[..., Any]
+    """A worker calls it with the arguments and a `Machine`."""
     arguments: tuple[Any, ...]
     seed: int
 
 
 class Worker:
-    """One process with a pool of its own, since a crash breaks a whole pool. It never outlives this process."""
+    """A worker is one process in its own pool, since a crash breaks a whole pool. It never outlives its parent."""
 
     def __init__(self, tools: Toolchain) -> None:
         self.tools = tools
@@ -57,12 +58,21 @@ class Worker:
 
     def submit(self, task: Task, threads: int) -> Future[Any]:
         self.status.write_text("starting")
-        return self.pool.submit(_call, task, Machine(self.tools, task.seed, threads, self.status.write_text))
+        machine = Machine(self.tools, task.seed, threads, self.status.write_text)
+        return self.pool.submit(task.function, *task.arguments, machine)
 
     def relay_output(self) -> None:
         """Pass on what the worker has printed since the last call, such as a warning or the last words of a crash."""
         if printed := self.output.read():
             say(printed, end="")
+
+    def release(self, error: BaseException | None, idle: list["Worker"]) -> None:
+        """Join the idle workers after a task, unless the task's error shows that the process died."""
+        self.relay_output()
+        if isinstance(error, loky.BrokenProcessPool):
+            self.close()
+        else:
+            idle.append(self)
 
     def close(self, *, busy: bool = True) -> None:
         if busy:
@@ -90,15 +100,10 @@ def _begin(parent: int, folder: str) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-def _call(task: Task, machine: Machine) -> Any:
-    module, name = task.function.split(":")
-    return getattr(importlib.import_module(module), name)(*task.arguments, machine=machine)
-
-
 def run_tasks(
     tasks: Iterable[tuple[Key, Task]], count: int, tools: Toolchain, cores: int | None, show: Callable[[Key, str], None]
 ) -> Iterator[tuple[Key, Any]]:
-    """Each task's result, or its exception, as it finishes. There are at most `count`, and they share the cores.
+    """Yield each task's result or exception as it finishes. At most `count` tasks run at once, and share the cores.
 
     `show` gets a task's key and what it is doing.
     """
@@ -121,9 +126,8 @@ def run_tasks(
                 show(key, worker.status.read_text())
             for future in finished:
                 key, worker = running.pop(future)
-                worker.close() if isinstance(error := future.exception(), loky.BrokenProcessPool) else idle.append(
-                    worker
-                )
+                error = future.exception()
+                worker.release(error, idle)
                 fill()
                 show(key, "failed" if error else "done")
                 yield key, error or future.result()
@@ -137,12 +141,12 @@ def run_tasks(
 def run_elsewhere(
     tasks: Iterable[tuple[Key, Task]], executor: Any, show: Callable[[Key, str], None]
 ) -> Iterator[tuple[Key, Any]]:
-    """The same through a Dask client or any `concurrent.futures` executor. A task carries all that it needs."""
+    """Do as `run_tasks` does, through a Dask client or any `concurrent.futures` executor."""
     executor = executor.get_executor(pure=False) if hasattr(executor, "get_executor") else executor
     running: dict[Future[Any], Key] = {}
     try:
         for key, task in tasks:
-            running[executor.submit(_in_own_worker, task)] = key
+            running[executor.submit(_run_remotely, task)] = key
             show(key, "sent")
         while running:
             for future in wait(running, return_when=FIRST_COMPLETED).done:
@@ -157,8 +161,8 @@ def run_elsewhere(
 _spare: list[Worker] = []
 
 
-def _in_own_worker(task: Task) -> Any:
-    """On the other machine, with its own toolchain and cache, and one core."""
+def _run_remotely(task: Task) -> Any:
+    """Run a task on the executor's machine, with that machine's toolchain and cache, and one core."""
     # Dask's workers are daemons, which may not have children. Ours end with their parent anyway.
     multiprocessing.current_process().daemon = False
     try:
@@ -166,9 +170,7 @@ def _in_own_worker(task: Task) -> Any:
     except IndexError:
         worker = Worker(toolchain())
     future = worker.submit(task, 1)
-    died = isinstance(future.exception(), loky.BrokenProcessPool)
-    worker.relay_output()
-    worker.close() if died else _spare.append(worker)
+    worker.release(future.exception(), _spare)
     return future.result()
 
 
@@ -176,3 +178,22 @@ def _in_own_worker(task: Task) -> Any:
 class JobResult:
     record: ModelResult
     arrays: Arrays | None = None
+
+
+# The jobs are imported only in a worker, since they need BridgeStan, CmdStanPy and ArviZ, which are slow to import.
+def run_job(model: Model, settings: Settings, vary: Mapping[str, Sequence[float]], machine: Machine) -> JobResult:
+    from stancompare.run import job
+
+    return job.run_job(model, settings, vary, machine)
+
+
+def check_job(model: Model, machine: Machine) -> JobResult:
+    from stancompare.run import job
+
+    return job.check_job(model, machine)
+
+
+def compile_job(model: Model, machine: Machine) -> None:
+    from stancompare.run import job
+
+    job.compile_job(model, machine)

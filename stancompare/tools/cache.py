@@ -13,7 +13,7 @@ from filelock import FileLock
 from stancompare.tools.paths import user_path
 
 WHOLE = ".whole"
-"""The file that marks a finished folder. It has a line for each product, with its checksum and its name."""
+"""This file marks a finished folder. It has a line for each product, with its checksum and its name."""
 
 
 def cache_dir() -> Path:

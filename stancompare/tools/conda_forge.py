@@ -4,6 +4,7 @@ import asyncio
 import json
 import os
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -29,14 +30,12 @@ class Package:
         return is_whole(self.prefix)
 
     def environment(self) -> dict[str, str]:
-        """The variables that its programs need. Installs it first if need be."""
+        """Return the variables that the package's programs need, and install it first if need be."""
         make_once(self.prefix, self._install, [ACTIVATION])
         variables = json.loads((self.prefix / ACTIVATION).read_text())
         return variables | {"PATH": f"{self.prefix / 'bin'}{os.pathsep}{os.environ.get('PATH', os.defpath)}"}
 
     def _install(self, prefix: Path) -> None:
-        from concurrent.futures import ThreadPoolExecutor
-
         try:
             # A notebook's own thread already runs an event loop.
             with ThreadPoolExecutor(1) as thread:
@@ -74,16 +73,11 @@ def version_line(program: str) -> str | None:
 
 
 def _activation(prefix: Path) -> dict[str, str]:
-    """What the prefix's activation scripts add to an empty environment."""
+    """Return what the prefix's activation scripts add to an empty environment."""
     from rattler.shell import ActivationVariables, activate
 
     script = activate(prefix, ActivationVariables()).script
-    done = subprocess.run(
-        ["bash", "-c", f"{{\n{script}\n}} >&2; env -0"],
-        env={"PATH": os.defpath},
-        capture_output=True,
-        text=True,
-        check=True,
-    )
+    command = ["bash", "-c", f"{{\n{script}\n}} >&2; env -0"]
+    done = subprocess.run(command, env={"PATH": os.defpath}, capture_output=True, text=True, check=True)
     variables = dict(entry.split("=", 1) for entry in done.stdout.split("\0") if entry)
     return {name: value for name, value in variables.items() if name not in ("PATH", "PWD", "SHLVL", "_")}

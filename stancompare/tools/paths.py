@@ -20,6 +20,5 @@ def check_writable(folder: Path) -> None:
         with tempfile.TemporaryDirectory(prefix=".stancompare-", dir=nearest) as trial:
             Path(trial, whole.relative_to(nearest)).mkdir(parents=True, exist_ok=True)
     except OSError as error:
-        raise InputError(
-            f"Nothing can be saved in {folder}: writing to {nearest} fails ({error.strerror}). Choose another folder."
-        ) from None
+        problem = f"writing to {nearest} fails ({error.strerror})"
+        raise InputError(f"Nothing can be saved in {folder}: {problem}. Choose another folder.") from None

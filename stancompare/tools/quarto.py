@@ -42,7 +42,7 @@ class Quarto:
         return printed
 
     def render(self, document: Path, to: str | None) -> str:
-        """A PDF is made through Typst, which Quarto brings, so that it needs no LaTeX."""
+        """Render a document. A PDF is made through Typst, which Quarto brings, so that it needs no LaTeX."""
         options = ["--to", "typst" if to == "pdf" else to] if to else []
         return self("render", f"./{document.name}", "--no-execute-daemon", *options, folder=document.parent)
 
@@ -59,7 +59,7 @@ def render(document: str | Path, to: str | None = None) -> None:
 
 
 def find_quarto() -> Quarto | None:
-    """The Quarto that a report would use, or None if one would have to be installed."""
+    """Return the Quarto that a report would use, or None if one would have to be installed."""
     if program := shutil.which("quarto"):
         version = version_line(program)
         if version and tuple(map(int, re.findall(r"\d+", version)[:2])) >= OLDEST:

@@ -141,7 +141,7 @@ def test_a_misspelt_constant_is_named_beside_the_one_that_is_lacking(ready):
 
 
 def test_a_quantity_that_cannot_be_averaged_is_refused_before_sampling():
-    with pytest.raises(InputError, match=r"--average names `nu`, but `normal` has no single number.*`mu`"):
+    with pytest.raises(InputError, match=r"--average names `nu`, but `normal` has no scalar.*`mu`"):
         stancompare.compare(data=[1, 2, 4, 7], average="nu")
 
 

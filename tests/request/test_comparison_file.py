@@ -36,8 +36,6 @@ def test_only_what_is_set_comes_back_with_paths_beside_the_file(written, tmp_pat
         [model.normal]
         fit = "fits/n.nc"
     """)
-    ((name, own),) = options.pop("per_model").items()
-    assert (name, own.data, own.constants, own.prior) == ("a", tmp_path / "a.json", {"k": [1, 2]}, None)
     assert options == {
         "models": ["normal", tmp_path / "stan/a.stan"],
         "data": tmp_path / "d.csv",
@@ -48,9 +46,15 @@ def test_only_what_is_set_comes_back_with_paths_beside_the_file(written, tmp_pat
         "model_prior": {"normal": 1, "a": 0.5},
         "vary": {"scale": [1, 2.5]},
         "constants": {"scale": 2},
+        "per_model": {"a": {"data": tmp_path / "a.json", "constants": {"k": [1, 2]}}},
         "fits": {"normal": tmp_path / "fits/n.nc"},
     }
     assert written("") == {}
+
+
+def test_a_named_program_is_found_beside_the_file(written, tmp_path):
+    models = written('models = ["wide=a.stan", "t=student_t", "v1.2=normal"]')["models"]
+    assert models == [f"wide={tmp_path / 'a.stan'}", "t=student_t", "v1.2=normal"]
 
 
 @pytest.mark.parametrize(

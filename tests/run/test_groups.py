@@ -1,5 +1,6 @@
 """Many groups, other machines, and workers that die."""
 
+import importlib
 import os
 import signal
 import threading
@@ -23,7 +24,7 @@ def table():
         "north": rng.normal(15, 5, 7),
     }
     return groups, pd.DataFrame(
-        [(label, value) for label, own in groups.items() for value in own.round(2)], columns=["site", "y"]
+        [(label, value) for label, values in groups.items() for value in values.round(2)], columns=["site", "y"]
     )
 
 
@@ -54,7 +55,7 @@ def test_a_crashed_worker_loses_only_its_own_task(tools, tmp_path, monkeypatch):
         "import os\ndef job(crash, machine):\n    return os.abort() if crash else machine.threads\n"
     )
     monkeypatch.syspath_prepend(tmp_path)
-    tasks = [(at, Task("jobs:job", (at == 1,), 1)) for at in range(4)]
+    tasks = [(at, Task(importlib.import_module("jobs").job, (at == 1,), 1)) for at in range(4)]
     done = dict(run_tasks(tasks, 2, tools, 5, lambda *_: None))
     assert isinstance(done.pop(1), Exception)
     assert done == {0: 2, 2: 2, 3: 2}  # two at a time share five cores
