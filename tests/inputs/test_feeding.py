@@ -91,8 +91,8 @@ def test_matrices_truth_values_and_single_numbers(ready):
 def test_the_chosen_column_feeds_the_one_list_without_its_own(stan_file):
     data = load_data(pd.DataFrame({"order": [1, 2, 3], "weight": [5, 7, 6]}))
     program = stan_file("data { int N; vector[N] y; }")
-    (normal, own), _, notes = prepare(["normal", program], data, column="weight", prior=None, declared=Declared())
-    assert own.data["y"].tolist() == normal.data["y"].tolist() == [5, 7, 6]
+    (normal, fed), _, notes = prepare(["normal", program], data, column="weight", prior=None, declared=Declared())
+    assert fed.data["y"].tolist() == normal.data["y"].tolist() == [5, 7, 6]
     assert normal.observations.sample.name == "y"
     assert notes == ["`y` is read from `weight`."]
 
@@ -102,11 +102,11 @@ PEOPLE = "age,Body Height,score,y\n30,1.7,5,0\n40,1.6,6,0\n"
 
 
 def test_fill_chooses_the_columns_and_their_order(ready):
-    own = {"m1": ModelOptions(fill={"X": "age"})}
+    options = {"m1": ModelOptions(fill={"X": "age"})}
     fill = {"X": ["body_height", "age"], "y": "score"}
-    (both, one), notes = ready([REGRESSION, REGRESSION], PEOPLE, fill=fill, per_model=own)
+    (both, by_age), notes = ready([REGRESSION, REGRESSION], PEOPLE, fill=fill, per_model=options)
     assert both == {"N": 2, "K": 2, "X": [[1.7, 30], [1.6, 40]], "y": [5, 6]}
-    assert one == {"N": 2, "K": 1, "X": [[30], [40]], "y": [5, 6]}
+    assert by_age == {"N": 2, "K": 1, "X": [[30], [40]], "y": [5, 6]}
     assert "`X` is read from `Body Height` and `age`." in notes
 
 
@@ -147,8 +147,10 @@ def test_a_quantity_that_cannot_be_averaged_is_refused_before_sampling():
 
 def test_constants(ready):
     block = "int N; vector[N] y; real scale; int K; vector[K] a;"
-    own = {"m1": ModelOptions(constants={"scale": 9})}
-    data, notes = ready([block, block], "y\n1\n2\n", constants={"scale": 2.5, "a": [1, 2, 3], "scal": 1}, per_model=own)
+    options = {"m1": ModelOptions(constants={"scale": 9})}
+    data, notes = ready(
+        [block, block], "y\n1\n2\n", constants={"scale": 2.5, "a": [1, 2, 3], "scal": 1}, per_model=options
+    )
     assert data == [{"N": 2, "y": [1, 2], "scale": scale, "K": 3, "a": [1, 2, 3]} for scale in (2.5, 9)]
     assert notes == [
         "The constant `scal` has no effect: no program of yours declares it as data. Did you mean `scale`?"
@@ -184,21 +186,21 @@ def test_a_mismatch_is_explained(ready, block, table, message):
 
 def test_every_model_loses_the_same_rows(ready):
     table = "y,x,unused\n1,NA,1\n2,5,\n,6,1\n4,7,1\n8,9,1\n"
-    (normal, own), notes = ready(["normal", "int N; vector[N] x, y;"], table, column="y", drop_missing=True)
-    assert normal["y"] == own["y"] == [2, 4, 8]
+    (normal, fed), notes = ready(["normal", "int N; vector[N] x, y;"], table, column="y", drop_missing=True)
+    assert normal["y"] == fed["y"] == [2, 4, 8]
     assert notes == ["Dropped 2 of 5 rows for every model, for missing values of `x` and `y`: rows 2 and 4."]
 
 
 def test_rows_cannot_be_dropped_from_stan_variables(ready):
-    own = {"m1": ModelOptions(data={"N": 3, "y": [1, 2, 3]})}
+    options = {"m1": ModelOptions(data={"N": 3, "y": [1, 2, 3]})}
     with pytest.raises(InputError, match="cannot be dropped for `m1`"):
-        ready(["normal", "int N; vector[N] y;"], "y\n1\nNA\n3\n", drop_missing=True, per_model=own)
+        ready(["normal", "int N; vector[N] y;"], "y\n1\nNA\n3\n", drop_missing=True, per_model=options)
 
 
 def test_a_models_own_data_are_cut_to_the_group(ready):
     shared = load_data(pd.read_csv(io.StringIO("g,y\n1,1\n2,2\n1,3\n"))).groups("g")["1"]
-    own = {"m1": ModelOptions(data=pd.DataFrame({"g": [2, 1, 1], "z": [7, 8, 9]}))}
-    (normal, program), _ = ready(["normal", "int N; vector[N] y;"], shared, per_model=own)
+    options = {"m1": ModelOptions(data=pd.DataFrame({"g": [2, 1, 1], "z": [7, 8, 9]}))}
+    (normal, program), _ = ready(["normal", "int N; vector[N] y;"], shared, per_model=options)
     assert (normal["y"], program["y"]) == ([1, 3], [8, 9])
 
 
