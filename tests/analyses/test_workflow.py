@@ -14,14 +14,14 @@ def compare(models, data, **options):
     return stancompare.compare(models, data, progress=False, **options)
 
 
-def close(found, exact, error):
-    return abs(found - exact) <= 4 * error + 1e-4
+def close(estimate, exact, error):
+    return abs(estimate - exact) <= 4 * error + 1e-4
 
 
 @pytest.fixture(scope="module")
 def pair(known_sigma, speeds):
-    own = {name: {"constants": prior} for name, prior in PRIORS.items()}
-    options = {"per_model": own, "vary": {"sigma": [3, 5, 9]}, "average": "mu", "model_prior": "near=1,far=3"}
+    per_model = {name: {"constants": prior} for name, prior in PRIORS.items()}
+    options = {"per_model": per_model, "vary": {"sigma": [3, 5, 9]}, "average": "mu", "model_prior": "near=1,far=3"}
     return compare([known_sigma(name) for name in PRIORS], conjugate.data(speeds), **options)
 
 
@@ -38,15 +38,15 @@ def test_sensitivity_curves(pair, speeds):
         )
         return near - far
 
-    found = pair.sensitivity
-    assert (found.numerator, found.left_out, len(found.priors)) == ("near", [], 2)
-    for curve in found.priors:
+    sensitivity = pair.sensitivity
+    assert (sensitivity.numerator, sensitivity.left_out, len(sensitivity.priors)) == ("near", [], 2)
+    for curve in sensitivity.priors:
         assert [point.at for point in curve.points] == [0.5, 1, 2]
         assert all(close(point.log_bf, log_bf(curve.models[0], point.at), point.mcse) for point in curve.points)
-    assert all(close(point.log_bf, log_bf(sigma=point.at), point.mcse) for point in found.constants[0].points)
+    assert all(close(point.log_bf, log_bf(sigma=point.at), point.mcse) for point in sensitivity.constants[0].points)
     ranges = {name: np.ptp([log_bf(name, factor) for factor in (0.5, 1, 2)]) for name in PRIORS}
-    assert found.priors[0].models == [max(ranges, key=ranges.get)]
-    assert found.verdict_changes
+    assert sensitivity.priors[0].models == [max(ranges, key=ranges.get)]
+    assert sensitivity.verdict_changes
 
 
 def test_model_prior_and_decision_rules(pair, shares):
@@ -66,12 +66,12 @@ def test_prior_predictive(pair):
 
 def test_averaged_predictive_and_its_variance(pair, shares, speeds):
     means, variances = np.array([conjugate.posterior(speeds, **prior) for prior in PRIORS.values()]).T
-    found = pair.averaging
-    assert found.variance.noise == pytest.approx(25)
-    assert found.variance.parameters == pytest.approx(shares @ variances, rel=0.1)
-    assert found.variance.models == pytest.approx(shares @ (means - shares @ means) ** 2, rel=0.1)
-    assert found.shared["mu"].mean == pytest.approx(shares @ means, abs=0.15)
-    for level, value in found.averaged.items():
+    averaging = pair.averaging
+    assert averaging.variance.noise == pytest.approx(25)
+    assert averaging.variance.parameters == pytest.approx(shares @ variances, rel=0.1)
+    assert averaging.variance.models == pytest.approx(shares @ (means - shares @ means) ** 2, rel=0.1)
+    assert averaging.shared["mu"].mean == pytest.approx(shares @ means, abs=0.15)
+    for level, value in averaging.averaged.items():
         assert shares @ stats.norm(means, np.sqrt(25 + variances)).cdf(value) == pytest.approx(float(level), abs=0.015)
 
 
@@ -102,11 +102,11 @@ def test_drapers_route(pair, speeds):
 
 
 def test_the_built_in_terms_are_on_the_datas_scale(nb10_result):
-    found = nb10_result.models["normal"].likelihood
-    widths = [np.diff(one.interval_9999)[0] for one in found.parameters.values()]
-    assert found.terms.log_prior == pytest.approx(-np.log(widths).sum(), abs=1e-6)
-    assert found.terms.information == pytest.approx(-np.log(11.667815) / 2, abs=1e-5)
-    assert found.parameters["sigma"].interval_9999 == pytest.approx((5.000984, 8.710120), abs=1e-5)
+    likelihood = nb10_result.models["normal"].likelihood
+    widths = [np.diff(mle.interval_9999)[0] for mle in likelihood.parameters.values()]
+    assert likelihood.terms.log_prior == pytest.approx(-np.log(widths).sum(), abs=1e-6)
+    assert likelihood.terms.information == pytest.approx(-np.log(11.667815) / 2, abs=1e-5)
+    assert likelihood.parameters["sigma"].interval_9999 == pytest.approx((5.000984, 8.710120), abs=1e-5)
 
 
 def test_prior_mc_is_marked_as_failed_under_a_wide_prior(known_sigma, nb10):
@@ -120,9 +120,9 @@ def test_prior_mc_is_marked_as_failed_under_a_wide_prior(known_sigma, nb10):
 def test_lindleys_paradox(known_sigma, speeds):
     point = known_sigma("null").with_name("null.stan")
     point.write_text("data { int N; vector[N] y; } model { y ~ normal(20, 5); }")
-    found = compare([known_sigma(), point], conjugate.data(speeds), vary={"prior_sd": [5, 50, 500]}).sensitivity
-    assert found.constants[0].points[-1].favoured == "null"
-    assert "Lindley" in found.summary
+    sensitivity = compare([known_sigma(), point], conjugate.data(speeds), vary={"prior_sd": [5, 50, 500]}).sensitivity
+    assert sensitivity.constants[0].points[-1].favoured == "null"
+    assert "Lindley" in sensitivity.summary
 
 
 @pytest.mark.parametrize("seed", [2, 4, 14])
@@ -154,7 +154,7 @@ def test_an_exact_refit_serves_where_nothing_else_may(known_sigma, in_worker):
     y = np.array([19.0, 22.0, 20.5, 80.0])
     plain = compare(known_sigma(), conjugate.data(y), effort="quick").models["model"]
     assert plain.loo.status == "approximate"
-    assert "high-pareto-k" in [found.code for found in plain.findings]
+    assert "high-pareto-k" in [finding.code for finding in plain.findings]
     request = make_request(known_sigma(), {"data": conjugate.data(y), "effort": "quick"})
     loo = in_worker(refitting_only, request.prepare(request.load())[0][0], request.settings)
     assert (loo.status, loo.refitted > 0) == ("ok", True)
@@ -205,7 +205,7 @@ def test_the_built_ins_get_every_prior_varied(speeds, prior):
         centre, scale = np.median(speeds), 1.4826 * stats.median_abs_deviation(speeds)
         density = stats.norm(np.log(scale), 4).pdf(log_sigma) * stats.t(3, centre, 2.5 * scale).pdf(mu)
     else:
-        (a, b), (c, d) = (one.interval_9999 for one in result.models["normal"].likelihood.parameters.values())
+        (a, b), (c, d) = (mle.interval_9999 for mle in result.models["normal"].likelihood.parameters.values())
         source = np.sqrt(np.exp(log_sigma) * (c + d) / 2)
         density = stats.uniform(c, d - c).pdf(source) * source / 2 * stats.uniform(a, b - a).pdf(mu)
     squares = ((speeds - speeds.mean()) ** 2).sum() + 5 * (mu - speeds.mean()) ** 2
@@ -215,10 +215,13 @@ def test_the_built_ins_get_every_prior_varied(speeds, prior):
 
 
 def test_varying_a_constant_that_the_models_set_apart_is_refused(known_sigma, speeds):
-    own = {name: {"constants": prior} for name, prior in PRIORS.items()}
+    per_model = {name: {"constants": prior} for name, prior in PRIORS.items()}
     with pytest.raises(stancompare.InputError, match="different values of `prior_sd`"):
         compare(
-            [known_sigma(name) for name in PRIORS], conjugate.data(speeds), per_model=own, vary={"prior_sd": [1, 9]}
+            [known_sigma(name) for name in PRIORS],
+            conjugate.data(speeds),
+            per_model=per_model,
+            vary={"prior_sd": [1, 9]},
         )
 
 

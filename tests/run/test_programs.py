@@ -13,7 +13,7 @@ def compare(models, data, **options):
 
 
 def codes(model):
-    return [found.code for found in model.findings]
+    return [finding.code for finding in model.findings]
 
 
 FORMS = """functions {
@@ -135,8 +135,8 @@ def test_transformed_data_that_the_audit_cannot_work_out_come_from_stan(stan_fil
 transformed data { real centre = determinant([[1.0, 0], [0, 2]]); }
 parameters { real<lower=0> mu; }
 model { mu ~ normal(centre, 1); y ~ normal(mu, 1); }"""
-    found = stancompare.check(stan_file(text), {"y": 1}, progress=False).models["model"]
-    assert found.evidence.log_prior_mass == pytest.approx(stats.norm.logcdf(2))
+    model = stancompare.check(stan_file(text), {"y": 1}, progress=False).models["model"]
+    assert model.evidence.log_prior_mass == pytest.approx(stats.norm.logcdf(2))
 
 
 def test_a_shared_improper_prior_gives_the_t_test_of_jeffreys_zellner_and_siow(stan_file):
@@ -169,24 +169,27 @@ def test_a_shared_improper_prior_gives_the_t_test_of_jeffreys_zellner_and_siow(s
 
 
 def test_other_rows_get_no_bayes_factor_and_no_loo_difference(known_sigma, speeds):
-    own = {"fewer": {"data": conjugate.data(speeds[:4])}}
+    per_model = {"fewer": {"data": conjugate.data(speeds[:4])}}
     result = compare(
-        [known_sigma("all"), known_sigma("fewer"), "normal"], conjugate.data(speeds), per_model=own, effort="quick"
+        [known_sigma("all"), known_sigma("fewer"), "normal"],
+        conjugate.data(speeds),
+        per_model=per_model,
+        effort="quick",
     )
     assert set(result.probabilities) == {"all", "normal"}
-    assert "fewer" not in {name for one in result.loo_differences for name in (one.model, one.reference)}
+    assert "fewer" not in {name for pair in result.loo_differences for name in (pair.model, pair.reference)}
     assert "other-outcome" in codes(result.models["fewer"])
 
 
 def test_one_models_failure_does_not_lose_the_others(known_sigma, speeds):
-    own = {"broken": {"constants": {"sigma": -1}}}
+    per_model = {"broken": {"constants": {"sigma": -1}}}
     result = compare(
-        [known_sigma("broken"), "normal", "student_t"], conjugate.data(speeds), per_model=own, effort="quick"
+        [known_sigma("broken"), "normal", "student_t"], conjugate.data(speeds), per_model=per_model, effort="quick"
     )
     assert set(result.probabilities) == {"normal", "student_t"}
     broken = result.models["broken"]
     assert broken.evidence.log_evidence is None
-    assert any("Scale parameter is -1" in found.message for found in broken.findings)
+    assert any("Scale parameter is -1" in finding.message for finding in broken.findings)
 
 
 def test_a_rejection_that_only_a_wider_prior_meets_withholds_that_point(switched, speeds):
