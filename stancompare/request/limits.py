@@ -42,7 +42,7 @@ def check_limits(model: Model, settings: Settings | None = None, stored: Mapping
             "Integrate latent values out."
         )
     if sum(values.size for values in data.values()) > MOST_OBSERVATIONS:
-        outcome = model.word.outcome & data.keys() or _modelled_data(program, data)
+        outcome = model.overrides.outcome & data.keys() or _modelled_data(program, data)
         if (count := sum(data[name].size for name in outcome)) > MOST_OBSERVATIONS:
             raise InputError(
                 f"`{model.name}` has {count:,} observations, and the limit is {MOST_OBSERVATIONS:,}. Use a sample."

@@ -57,7 +57,6 @@ class Builtin:
         data = self.data()
         return replace(
             model,
-            builtin=self,
             data=data,
             internal_data=frozenset(data),
             aliases={"y": self.sample.name},

@@ -78,7 +78,7 @@ class Model:
     tree: str
     """The syntax tree from stanc."""
     data: Mapping[str, Any]
-    word: Overrides
+    overrides: Overrides
     file: str | None = None
     existing: ExistingFit | None = None
     """Draws that the user already has. Such a model is never sampled."""
@@ -98,7 +98,6 @@ class Model:
     """By declared parameter, for all of them or for none."""
     search: LikelihoodSearch | None = None
     from_likelihood: FromLikelihood | None = None
-    builtin: Any = None
 
     @property
     def constants(self) -> Mapping[str, Any]:
@@ -127,9 +126,9 @@ class Model:
     def audit(self, stored: Mapping[str, Array] | None = None) -> Audit:
         program = self.program()
         if program is None:
-            return unread("this program: stanc's syntax tree has a form that stancompare does not know", self.word)
+            return unread("this program, since stanc's syntax tree has an unknown form", self.overrides)
         plain = [node.name for node in program.declared("data") if node.sized.type.plain]
-        result = audit(program, {name: np.asarray(self.data[name]) for name in plain}, self.word, stored)
+        result = audit(program, {name: np.asarray(self.data[name]) for name in plain}, self.overrides, stored)
         if status_of(self.findings) != "ok":
             return replace(result, findings=list(self.findings), correction=None)
         return replace(result, findings=[*result.findings, *self.findings])

@@ -229,8 +229,9 @@ def _model(entry: _Entry, declared: Declared) -> Model:
     """Return the model of an entry's program, as yet without data."""
     text = entry.path.read_text(encoding="utf-8-sig", errors="replace")
     tree = syntax_tree(entry.source, _toolchain(_environment()))
-    word = Overrides(frozenset(declared.outcome), frozenset(declared.shared_improper), entry.name in declared.trust)
-    return Model(entry.name, text, entry.source, tree, {}, word, entry.family or entry.path.name)
+    trusted = entry.name in declared.trust
+    overrides = Overrides(frozenset(declared.outcome), frozenset(declared.shared_improper), trusted)
+    return Model(entry.name, text, entry.source, tree, {}, overrides, entry.family or entry.path.name)
 
 
 def _builtin_model(entry: _Entry, chosen: Builtin) -> Model:
