@@ -22,6 +22,20 @@ settings.register_profile(
 settings.load_profile("quick")
 
 
+def pytest_itemcollected(item):
+    if {"in_worker", "nb10_result", "cli"} & set(item.fixturenames):
+        item.add_marker("compiles")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_protocol(item):
+    """Keeps the quick tests quick: only a worker compiles, and an unmarked test may not start one."""
+    with pytest.MonkeyPatch.context() as patch:
+        if not item.get_closest_marker("compiles"):
+            patch.setattr(Worker, "__init__", lambda *_: pytest.fail("This test needs the mark `compiles`."))
+        return (yield)
+
+
 @pytest.fixture(scope="session")
 def tools():
     return toolchain()

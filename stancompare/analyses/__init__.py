@@ -6,19 +6,4 @@ from stancompare.analyses.kept import fitted_density, posterior_arrays, summarie
 from stancompare.analyses.likelihood import analyse_likelihood
 from stancompare.analyses.predictions import predict
 from stancompare.analyses.sensitivity import not_varied, vary_constants, vary_priors
-from stancompare.analyses.unavailable import Unavailable
-
-__all__ = [
-    "Unavailable",
-    "analyse_likelihood",
-    "estimates_at",
-    "fitted_density",
-    "maximum_likelihood",
-    "not_varied",
-    "posterior_arrays",
-    "predict",
-    "prior_mean",
-    "summaries",
-    "vary_constants",
-    "vary_priors",
-]
+from stancompare.fitting import Unavailable

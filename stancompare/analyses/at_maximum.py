@@ -3,11 +3,10 @@
 import numpy as np
 from scipy import optimize
 
-from stancompare.analyses.unavailable import Unavailable
 from stancompare.arrays import Array
 from stancompare.evidence.laplace import Mode, find_mode
 from stancompare.evidence.likelihood import bic, laplace_mle
-from stancompare.fitting import WIDE_GAP, Fitted
+from stancompare.fitting import WIDE_GAP, Fitted, Unavailable
 from stancompare.records import Estimate
 from stancompare.stan.density import Density
 from stancompare.wording import listed

@@ -2,11 +2,10 @@
 
 import numpy as np
 
-from stancompare.analyses.unavailable import Unavailable
 from stancompare.arrays import Array
 from stancompare.audit import prior_draws
 from stancompare.evidence.prior_mc import LEAST_ESS, prior_mc
-from stancompare.fitting import Fitted
+from stancompare.fitting import Fitted, Unavailable
 from stancompare.records import Estimate
 from stancompare.symbolic.canonical import Unknown
 

@@ -6,9 +6,8 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import logsumexp
 
-from stancompare.analyses.unavailable import Unavailable
 from stancompare.arrays import MOST_KEPT, Array, Arrays
-from stancompare.fitting import Fitted
+from stancompare.fitting import Fitted, Unavailable
 from stancompare.records import Summary
 from stancompare.request import Observations
 from stancompare.stan.columns import by_variable

@@ -5,11 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from stancompare.analyses.kept import MOST_SUMMARISED
-from stancompare.analyses.unavailable import Unavailable
 from stancompare.arrays import Array, Arrays
 from stancompare.evidence.laplace import Mode, find_mode, log_volume
 from stancompare.evidence.profiles import Profiler
-from stancompare.fitting import Fitted
+from stancompare.fitting import Fitted, Unavailable
 from stancompare.language.printer import show_type
 from stancompare.language.syntax import integer
 from stancompare.records import LaplaceTerms, LikelihoodAnalysis, Mle

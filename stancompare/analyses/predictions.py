@@ -9,10 +9,9 @@ from arviz_stats.base import array_stats
 
 from stancompare.analyses.from_prior import prior_sample
 from stancompare.analyses.kept import keep_prior
-from stancompare.analyses.unavailable import Unavailable
 from stancompare.arrays import MOST_KEPT, Array, Arrays
 from stancompare.audit import Replicates, infinite_variance, replicate, sources
-from stancompare.fitting import Fitted
+from stancompare.fitting import Fitted, Unavailable
 from stancompare.records import Check, Predictive
 from stancompare.symbolic.canonical import Unknown
 from stancompare.symbolic.distributions import recognise

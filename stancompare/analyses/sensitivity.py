@@ -12,10 +12,9 @@ import numpy as np
 
 from stancompare.analyses.reweighting import Reweighter
 from stancompare.analyses.stretch import FACTORS, PriorTerm, Stretchable, distributions, prior_terms
-from stancompare.analyses.unavailable import Unavailable
 from stancompare.arrays import Array, linked
 from stancompare.errors import InputError
-from stancompare.fitting import Fitted
+from stancompare.fitting import Fitted, Unavailable
 from stancompare.language.flatten import PREFIX
 from stancompare.language.rewrite import stretching
 from stancompare.language.syntax import statements
@@ -83,9 +82,9 @@ def not_varied(fitted: Fitted, vary: Mapping[str, Sequence[float]]) -> dict[str,
     return {name: [Variant(at=value, note="The refits failed.") for value in vary[name]] for name in taken}
 
 
-def _evidence_of(fitted: Fitted | str, at: float) -> Variant:
-    if isinstance(fitted, str):
-        return Variant(at=at, note=fitted)
+def _evidence_of(fitted: Fitted | Unavailable, at: float) -> Variant:
+    if isinstance(fitted, Unavailable):
+        return Variant(at=at, note=fitted.reason)
     estimate = fitted.corrected(fitted.fit.bridge)
     return Variant(at=at, log_evidence=estimate.log_evidence, mcse=estimate.mcse, method="refitted")
 
@@ -158,7 +157,7 @@ class _Stretcher:
         key = tuple(np.concatenate(list(bounds.values())))
         if key not in self.covers:
             again = self.fitted.refit(replace(model, data={**model.data, **bounds}), "another prior")
-            self.covers[key] = Unavailable(again) if isinstance(again, str) else Reweighter(again)
+            self.covers[key] = again if isinstance(again, Unavailable) else Reweighter(again)
         return self.covers[key]
 
 

@@ -7,24 +7,3 @@ from stancompare.audit.prior.simulate import prior_draws
 from stancompare.audit.record import Analysis, Audit, Overrides
 from stancompare.audit.retest import cut_off_sum, has_sums, outermost
 from stancompare.audit.run import audit, unread
-
-__all__ = [
-    "Analysis",
-    "Audit",
-    "Factor",
-    "FactorKind",
-    "Ledger",
-    "Overrides",
-    "Pointwise",
-    "Replicates",
-    "audit",
-    "cut_off_sum",
-    "has_sums",
-    "infinite_variance",
-    "outermost",
-    "pointwise",
-    "prior_draws",
-    "replicate",
-    "sources",
-    "unread",
-]

@@ -123,13 +123,10 @@ def likelihood_constant(roles: TermRoles, left_over: set[s.Place], trial: Enviro
 
 def _lies_on_one_side(term: Term) -> bool:
     """Tell whether a density is symmetric about a fixed point, with all its observations on one side of that point."""
-    assert term.applied is not None
-    centre, variate = term.applied.use.rule.centre, term.applied.variate
-    if centre is None or term.applied.limits:
+    centre, variate = term.call.use.rule.centre, term.call.variate
+    if centre is None or term.call.limits:
         return False
-    views: list[View] = (
-        [variate, term.applied.arguments[centre.position]] if isinstance(centre, Argument) else [variate]
-    )
+    views: list[View] = [variate, term.call.arguments[centre.position]] if isinstance(centre, Argument) else [variate]
     if any(varying(view).any() for view in views):
         return False
     distances = variate.constants() - (views[1].constants() if isinstance(centre, Argument) else centre)

@@ -22,13 +22,15 @@ def improper_finding(improper: Improper, env: Environment, bounded: bool) -> Fin
         limits = f" T[{', '.join(map(number, ends))}]" if np.isfinite(ends).any() else ""
         instead = on_each_cell(variable, f"normal(centre, scale){limits}")
     instead = f"{instead}  // with numbers that suit the problem: the Bayes factor depends on them"
+    lacks = (
+        f"The prior of {names} has infinite mass"
+        if improper.code is Code.IMPROPER_PRIOR
+        else f"There is no prior for {names}"
+    )
     if bounded:
-        message = (
-            f"{names} {improper.reason}. Only a check that rejects its other values could make that "
-            "proper, so declare its bounds."
-        )
+        message = f"{lacks}. Only a check that rejects its other values could make that proper, so declare its bounds."
         return Doubt(Code.REJECTED_MASS, message, improper.place, instead).finding
-    message = f"{names} {improper.reason}, so the marginal likelihood does not exist."
+    message = f"{lacks}, so the marginal likelihood does not exist."
     if improper.shape is not None:
         message += f" If every model has this same prior, --shared-improper {variable.name} gives Bayes factors."
     return finding(improper.code, message, improper.place, instead)

@@ -30,7 +30,7 @@ def hidden_terms(traced: Trace) -> list[Doubted]:
     used = set(walk([*(effect.value for effect in traced.increments), *conditions]))
     seen: set[s.Expr] = set()
     return [
-        Doubted(finding(Code.NOT_FOLLOWED, f"The audit cannot follow what `{node.name}` adds.", effect.place))
+        Doubted(finding(Code.NOT_FOLLOWED, f"The audit cannot follow this use of `{node.name}`.", effect.place))
         for effect in traced.computed
         for node in walk([effect.value], seen=seen)
         if isinstance(node, s.Call)

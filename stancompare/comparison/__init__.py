@@ -7,21 +7,3 @@ from stancompare.comparison.combined import replicates
 from stancompare.comparison.model_prior import parse_model_prior
 from stancompare.comparison.pairs import leaves_out_groups, log_evidence, outcome_of, pointwise
 from stancompare.comparison.verdict import strength
-
-__all__ = [
-    "GRID",
-    "across_models",
-    "assemble",
-    "band",
-    "counts_below",
-    "is_calibrated",
-    "leaves_out_groups",
-    "log_evidence",
-    "loo_probabilities",
-    "mixture_draws",
-    "outcome_of",
-    "parse_model_prior",
-    "pointwise",
-    "replicates",
-    "strength",
-]

@@ -5,19 +5,4 @@ from stancompare.fitting.confirm import likelihood_by_difference, try_hazards, u
 from stancompare.fitting.fit import WIDE_GAP, Fit
 from stancompare.fitting.fitted import Fitted, fit_model
 from stancompare.fitting.stuck_chains import in_rounding_noise
-
-__all__ = [
-    "WIDE_GAP",
-    "Compiled",
-    "Fit",
-    "Fitted",
-    "compile_model",
-    "fit_model",
-    "full_audit",
-    "in_rounding_noise",
-    "likelihood_by_difference",
-    "try_hazards",
-    "unaccounted",
-    "verdicts",
-    "withheld",
-]
+from stancompare.fitting.unavailable import Unavailable

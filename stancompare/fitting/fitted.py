@@ -16,6 +16,7 @@ from stancompare.fitting.confirm import check_sums, env_at, try_hazards
 from stancompare.fitting.existing import adopt
 from stancompare.fitting.fit import Fit, fit, fit_existing
 from stancompare.fitting.tails import check_tails
+from stancompare.fitting.unavailable import Unavailable
 from stancompare.options import Settings
 from stancompare.records import Estimate
 from stancompare.request import Model
@@ -96,22 +97,22 @@ class Fitted:
         """Fit the same build and data again, with these switches set."""
         return _sampled(self.model, self.compiled, self.compiled.open(**mode), self.settings, True, **mode)
 
-    def refit(self, model: Model, what: str) -> "Fitted | str":
+    def refit(self, model: Model, what: str) -> "Fitted | Unavailable":
         """Fit a changed model, or say why its marginal likelihood cannot be compared with this model's."""
         machine = self.compiled.machine.during(what)
         try:
             audit = full_audit(model, machine)
             if audit.status != self.audit.status:
-                return f"The marginal likelihood is then {audit.status}."
+                return Unavailable(f"The marginal likelihood is then {audit.status}.")
             if audit.improper != self.audit.improper:
-                return "It changes the shared improper prior."
+                return Unavailable("It changes the shared improper prior.")
             if audit.outcome and self.audit.outcome and audit.outcome.key != self.audit.outcome.key:
-                return "It changes the outcome."
+                return Unavailable("It changes the outcome.")
             again = fit_model(model, audit, compile_model(model, audit, machine), self.settings)
         except (InputError, SamplingFailed, StanError) as error:
-            return str(error)
-        findings = again.audit.findings + again.fit.findings
-        return again if again.usable else next(reason.message for reason in findings if reason.level == "withheld")
+            return Unavailable(str(error))
+        reasons = (reason.message for reason in again.audit.findings + again.fit.findings if reason.level == "withheld")
+        return again if again.usable else Unavailable(next(reasons))
 
 
 def fit_model(model: Model, audit: Audit, compiled: Compiled, settings: Settings) -> Fitted:

@@ -129,7 +129,7 @@ def _confirmed(fitted: Fitted) -> tuple[Fitted, LogLik | None, list[Finding]]:
     if not (noisy := in_rounding_noise(few, fitted.density)).all():
         few = few[~noisy]
     if audit.analysis and (misread := unaccounted(audit.analysis, compiled, few)):
-        audit = audit if audit.correction is None else withheld(audit, misread)
+        audit = withheld(audit, misread)
         compiled = replace(compiled, pointwise=None)
     declared = program.declared("generated quantities") + program.declared("transformed parameters") if program else []
     place = next((node.place for node in declared if node.name == "log_lik"), None)

@@ -2,5 +2,3 @@
 
 from stancompare.validation.log_lik import LogLik, find_log_lik
 from stancompare.validation.loo import cross_validate
-
-__all__ = ["LogLik", "cross_validate", "find_log_lik"]

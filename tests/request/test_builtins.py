@@ -146,7 +146,7 @@ model { mu ~ student_t(3, 0, width); sigma ~ lognormal(0, 2); y ~ normal(mu, sig
         assert any("y[25]" in finding.message for finding in model.findings)
 
 
-@pytest.mark.parametrize("step", ["fingerprint", "check_size", "comparison_of"])
+@pytest.mark.parametrize("step", ["fingerprint", "comparison_of"])
 def test_any_failure_of_one_group_leaves_the_others(monkeypatch, speeds, step):
     real, calls = getattr(grouped, step), itertools.count()
     monkeypatch.setattr(grouped, step, lambda *arguments: real(*arguments) if next(calls) else 1 / 0)

@@ -80,7 +80,7 @@ def _unusual(variable: Variable, stated: list[StatedPrior]) -> Doubt:
 def _improper(prior: Prior, variable: Variable, ids: Array, *, shareable: bool = True) -> None:
     shape = f"{variable.declared.constraint} {ids.shape}" if shareable else None
     place = variable.declared.place
-    prior.improper.append(Improper(variable, ids.ravel(), Code.NO_PRIOR, "has no prior", place, shape))
+    prior.improper.append(Improper(variable, ids.ravel(), Code.NO_PRIOR, place, shape))
     prior.factors.append(Factor(FactorKind.IMPROPER, variable, ids.reshape(-1, 1)))
 
 

@@ -68,8 +68,7 @@ class _Mass:
     def run(self, parameters: list[Variable]) -> Prior:
         roles = self.roles
         for density in roles.stated:
-            assert density.term.applied is not None
-            applied = density.term.applied.take(density.path.rows)
+            applied = density.term.call.take(density.path.rows)
             views = applied.arguments + applied.limits + [step.other for step in density.path.steps if step.other]
             self.prior.needs += [Dependency(density.path.ids, view, density.term.place) for view in views]
         for term in roles.prior_mixtures:
@@ -135,15 +134,12 @@ class _Mass:
 
     def mixture(self, term: Term) -> None:
         def mass(part: Term, _: Array) -> tuple[Array, Array, Array] | None:
-            assert part.applied is not None
-            if not reads(part.applied.variate.expr):
+            if not reads(part.call.variate.expr):
                 return None
-            ways = [] if part.applied.use.rule.ranks[0] else list(paths(part.applied.variate))
+            ways = [] if part.call.use.rule.ranks[0] else list(paths(part.call.variate))
             if len(ways) != 1 or ways[0].steps or ways[0].variable.declared.constraint or len(ways[0].rows) != part.n:
                 raise Unknown("a mixture prior on anything but plain parameters")
-            needs.extend(
-                Dependency(ways[0].ids, view, part.place) for view in part.applied.arguments + part.applied.limits
-            )
+            needs.extend(Dependency(ways[0].ids, view, part.place) for view in part.call.arguments + part.call.limits)
             return log_kept(part, ways[0], self.trial, [])[:, None], ways[0].rows, ways[0].ids
 
         needs: list[Dependency] = []
@@ -267,17 +263,14 @@ class _Mass:
             shape = (
                 None if moving[bare].any() else _shape(low[bare, 0], high[bare, 0], np.zeros((bare.sum(), POINTS.size)))
             )
-            self.improper(
-                Improper(variable, cells[bare], Code.NO_PRIOR, "has no prior", place, shape, constant[bare].sum())
-            )
+            self.improper(Improper(variable, cells[bare], Code.NO_PRIOR, place, shape, constant[bare].sum()))
 
     def improper(self, improper: Improper) -> None:
         self.prior.improper.append(improper)
         self.prior.factors.append(Factor(FactorKind.IMPROPER, improper.variable, improper.ids[:, None]))
 
     def exact(self, term: Term, path: Path, constant: float) -> None:
-        assert term.applied is not None
-        names, rule = cell_names(self.env, path.ids), term.applied.use.rule
+        names, rule = cell_names(self.env, path.ids), term.call.use.rule
         if rule.ranks[0]:
             self.prior.factors += multivariate_factors(term, path, self.roles.stated, self.trial)
         else:
@@ -289,7 +282,7 @@ class _Mass:
             self.prior.pieces += (
                 [MassPart(Code.CUT_PRIOR, kept, reason, term.place, truncated(term, path, self.trial))] if kept else []
             )
-            applied = term.applied.take(path.rows)
+            applied = term.call.take(path.rows)
             self.prior.factors.append(
                 Factor(FactorKind.DENSITY, path.variable, path.ids[:, None], applied, path.steps, place=term.place)
             )
@@ -338,9 +331,8 @@ class _Mass:
                     if np.isfinite(heights[row, 0])
                     else None
                 )
-                reason = "has a prior whose total mass is infinite"
                 self.improper(
-                    Improper(variable, cells[alike], Code.IMPROPER_PRIOR, reason, place, shape, heights[alike, 0].sum())
+                    Improper(variable, cells[alike], Code.IMPROPER_PRIOR, place, shape, heights[alike, 0].sum())
                 )
             else:
                 log_mass += alike.sum() * integral.log_mass

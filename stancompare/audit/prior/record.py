@@ -61,7 +61,6 @@ class Improper:
     variable: Variable
     ids: Array
     code: Code
-    reason: str
     place: Place
     shape: str | None = None
     """Equal for two improper priors exactly when one is a multiple of the other. None if it cannot be shared."""
