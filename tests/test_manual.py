@@ -20,6 +20,7 @@ PAGES = ["first-comparison", "programs", "priors", "existing-fits", "many-datase
 
 
 @pytest.mark.parametrize("page", PAGES)
+@pytest.mark.compiles
 def test_examples_run(page, tmp_path):
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     ran = 0

@@ -22,11 +22,8 @@ def improper_finding(improper: Improper, env: Environment, bounded: bool) -> Fin
         limits = f" T[{', '.join(map(number, ends))}]" if np.isfinite(ends).any() else ""
         instead = on_each_cell(variable, f"normal(centre, scale){limits}")
     instead = f"{instead}  // with numbers that suit the problem: the Bayes factor depends on them"
-    lacks = (
-        f"The prior of {names} has infinite mass"
-        if improper.code is Code.IMPROPER_PRIOR
-        else f"There is no prior for {names}"
-    )
+    absent = improper.code is Code.NO_PRIOR
+    lacks = f"There is no prior for {names}" if absent else f"The prior of {names} has infinite mass"
     if bounded:
         message = f"{lacks}. Only a check that rejects its other values could make that proper, so declare its bounds."
         return Doubt(Code.REJECTED_MASS, message, improper.place, instead).finding

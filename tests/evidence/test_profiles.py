@@ -22,6 +22,7 @@ def test_a_profile_follows_the_highest_of_several_ridges():
     assert profiler.interval(0, profiler.maxima()[:1], drop=5.5) == pytest.approx((-3, 2.5))
 
 
+@pytest.mark.compiles
 def test_a_ridge_is_followed_to_where_probabilities_round_to_one():
     data = json.loads(OCCUPANCY.with_suffix(".json").read_text())["data"]
     forest, seen = np.array(data["forest"]), np.array(data["seen"])

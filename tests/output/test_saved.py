@@ -112,6 +112,7 @@ def test_a_damaged_group_counts_as_unfinished(tmp_path):
     assert saved.finished_group(tmp_path, "key") is None
 
 
+@pytest.mark.compiles
 def test_changed_input_is_never_served_from_an_old_result(speeds, tmp_path):
     mine = {"notes.txt": "keep", "draws-of-mine.nc": "keep", "report.pdf": "keep"}
     for name, text in mine.items():
@@ -162,6 +163,7 @@ def processes_marked(mark):
         ("student_t: done", signal.SIGTERM, 1),
     ],
 )
+@pytest.mark.compiles
 def test_a_stopped_run_goes_on_and_the_earlier_result_stays_whole(unbroken, tmp_path, stage, how, kept):
     stancompare.load(unbroken[0]).save(tmp_path)
     command, mark = [*COMMAND, "--seed", "2", "--out", tmp_path], f"marked-{os.getpid()}"
@@ -191,6 +193,7 @@ def test_a_stopped_run_goes_on_and_the_earlier_result_stays_whole(unbroken, tmp_
     assert numbers(tmp_path) == numbers(unbroken[1])
 
 
+@pytest.mark.compiles
 def test_a_full_disk_loses_nothing(unbroken, tmp_path):
     if subprocess.run("unshare -rm true", shell=True, capture_output=True).returncode and not os.environ.get("CI"):
         pytest.skip("a small disk of its own needs Linux's user namespaces")
@@ -210,6 +213,7 @@ def test_a_full_disk_loses_nothing(unbroken, tmp_path):
     assert numbers(tmp_path / "afterwards") == numbers(unbroken[1])
 
 
+@pytest.mark.compiles
 def test_a_refused_run_and_a_fit_read_from_the_folder_lose_nothing(unbroken, speeds, tmp_path):
     earlier = stancompare.load(unbroken[0])
     earlier.save(tmp_path)

@@ -15,6 +15,7 @@ import stancompare
         ("speeds", 3, ["exact -15.98020, estimated -15.98", "P(next speed is at least 20) = 0.2"]),
     ],
 )
+@pytest.mark.compiles
 def test_a_tutorial_runs_and_renders(name, figures, printed, tmp_path):
     (tmp_path / f"{name}.qmd").write_bytes((resources.files("stancompare.quarto") / f"{name}.qmd").read_bytes())
     stancompare.render(tmp_path / f"{name}.qmd")
@@ -26,6 +27,7 @@ def test_a_tutorial_runs_and_renders(name, figures, printed, tmp_path):
     assert "Warning" not in seen["text"]
 
 
+@pytest.mark.compiles
 def test_a_document_of_ones_own_runs_in_this_python(cli, tmp_path):
     (tmp_path / "my paper.qmd").write_text("```{python}\nimport sys\nprint(len(sys.prefix) * 1001)\n```\n")
     done = cli("render", "my paper.qmd", "--to", "pdf", cwd=tmp_path)
@@ -33,6 +35,7 @@ def test_a_document_of_ones_own_runs_in_this_python(cli, tmp_path):
     assert str(len(sys.prefix) * 1001) in pypdf.PdfReader(tmp_path / "my paper.pdf").pages[0].extract_text()
 
 
+@pytest.mark.compiles
 def test_a_document_that_cannot_be_rendered_says_why(tmp_path):
     with pytest.raises(stancompare.InputError, match=r"no document .*paper\.qmd"):
         stancompare.render(tmp_path / "paper.qmd")
