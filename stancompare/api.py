@@ -89,7 +89,7 @@ def check(models: Models, data: Any = None, *, progress: bool = True, **options:
     prepared, tools, notes = request.prepare(request.load())
     audits = [(model, model.audit()) for model in prepared]
     records = {model.name: model.record(audit) for model, audit in audits}
-    unsettled = {model.name: model for model, audit in audits if audit.hazards or audit.wants_stored}
+    unsettled = {model.name: model for model, audit in audits if audit.needs_compile}
     tasks = [(name, Task(check_job, (model,), request.settings.seed)) for name, model in unsettled.items()]
     with Progress(shown=progress) as shown:
         for name, done in run_tasks(tasks, len(tasks), tools, request.given.get("cores"), shown.update):

@@ -58,6 +58,7 @@ class Code(StrEnum):
     SELECTED_BY_OUTCOME = "selected-by-outcome", "unverified"
     TRUNCATION = "truncation", "unverified"
     NO_LIKELIHOOD = "no-likelihood", "unverified"
+    NOT_NORMALISED = "not-normalised", "unverified"
     NOT_FOLLOWED = "not-followed", "unverified"
     CUT_OFF_SUM = "cut-off-sum", "unverified"
     AUDIT_FAILED = "audit-failed", "unverified"

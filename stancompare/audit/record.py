@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from stancompare.audit.likelihood.questions import Answered
 from stancompare.audit.likelihood.record import Likelihood
 from stancompare.audit.prior.record import Prior
 from stancompare.audit.rejections import Hazard
@@ -36,6 +37,7 @@ class Analysis:
     """Whether the recognised terms are all of the likelihood."""
     rest: list[Term] | None
     """Every term that is not likelihood, or None if some cannot be seen."""
+    answered: list[Answered]
 
 
 @dataclass(frozen=True)
@@ -55,9 +57,16 @@ class Audit:
     """The status holds only if `log_lik` agrees that this term is no part of the likelihood."""
     wants_stored: bool = False
     """Whether the values of the transformed data would let the audit go further."""
+    has_questions: bool = False
+    """Whether the compiled program could show that a doubted likelihood is normalised."""
     trusted: bool = False
     """Whether the status rests on --trust."""
     analysis: Analysis | None = None
+
+    @property
+    def needs_compile(self) -> bool:
+        """Whether only a compiled program can settle the status."""
+        return bool(self.hazards) or self.wants_stored or self.has_questions
 
     @property
     def status(self) -> Status:

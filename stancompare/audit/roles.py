@@ -1,7 +1,9 @@
 """Giving each term of the target its role: likelihood, prior, hand-written kernel or constant."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import Protocol
 
 import numpy as np
 
@@ -10,7 +12,7 @@ from stancompare.audit.doubts import Doubt, Doubted, Doubts
 from stancompare.audit.likelihood.branches import claim_branches, of_another_cell
 from stancompare.audit.likelihood.censoring import add_censored, add_truncation, is_censoring
 from stancompare.audit.likelihood.densities import DataDensities
-from stancompare.audit.likelihood.enumeration import Tabulated, add_table, tabulate
+from stancompare.audit.likelihood.enumeration import tabulate
 from stancompare.audit.likelihood.record import Likelihood
 from stancompare.audit.likelihood.windows import Match, Window, as_window, match
 from stancompare.audit.suggestions import truncation
@@ -20,7 +22,7 @@ from stancompare.symbolic.dependence import varying
 from stancompare.symbolic.distributions import recognise
 from stancompare.symbolic.graph import Variable, carries, varies, walk
 from stancompare.symbolic.terms import TANGLED, UNASKED, Splitter, Term
-from stancompare.symbolic.trace import Trace
+from stancompare.symbolic.trace import Effect, Trace
 from stancompare.symbolic.transforms import Chooser, Path, paths
 from stancompare.symbolic.views import Environment, View
 
@@ -62,11 +64,26 @@ class TermRoles:
         return replace(self, doubts=(*self.doubts, *doubts))
 
 
-def classify(traced: Trace, env: Environment, trial: Environment, outcome: frozenset[str]) -> TermRoles:
+class Tested(Protocol):
+    """Hand-written statements that have been shown to add up to 1 over the values of some variables."""
+
+    @property
+    def effects(self) -> list[Effect]: ...
+
+    @property
+    def variables(self) -> list[Variable]: ...
+
+    def add_to(self, likelihood: Likelihood) -> None: ...
+
+
+def classify(
+    traced: Trace, env: Environment, trial: Environment, outcome: frozenset[str], tested: Sequence[Tested] = ()
+) -> TermRoles:
     """Give the terms their roles. `outcome` holds the names that the user gave with --outcome."""
-    roles = _Classifier(traced, env, trial, outcome, []).run()
-    tables = tabulate(traced.increments, roles.unknown + roles.kernels, trial, outcome)
-    return _Classifier(traced, env, trial, outcome, tables).run() if tables else roles
+    classifier = _Classifier(traced, env, trial, outcome, tested)
+    roles = classifier.run()
+    tables = tabulate(classifier.increments, roles.unknown + roles.kernels, trial, outcome)
+    return _Classifier(traced, env, trial, outcome, [*tested, *tables]).run() if tables else roles
 
 
 def _observed(traced: Trace, outcome: frozenset[str]) -> frozenset[Variable]:
@@ -89,11 +106,11 @@ def _with_plain_density(terms: list[Term]) -> Array:
 
 class _Classifier:
     def __init__(
-        self, traced: Trace, env: Environment, trial: Environment, outcome: frozenset[str], tables: list[Tabulated]
+        self, traced: Trace, env: Environment, trial: Environment, outcome: frozenset[str], tested: Sequence[Tested]
     ) -> None:
         self.trial, self.likelihood, self.doubts = trial, Likelihood(env), Doubts()
-        self.increments = [added for added in traced.increments if not any(added in table.effects for table in tables)]
-        self.splitter = Splitter(_observed(traced, outcome) | {table.variable for table in tables})
+        self.increments = [added for added in traced.increments if not any(added in part.effects for part in tested)]
+        self.splitter = Splitter(_observed(traced, outcome) | {v for part in tested for v in part.variables})
         self.of_data = DataDensities(self.likelihood, trial, self.splitter.observed)
         self.chooser = Chooser(np.zeros(0, np.int64), outcome)
         self.stated: list[StatedPrior] = []
@@ -101,8 +118,8 @@ class _Classifier:
         self.prior_mixtures: list[Term] = []
         self.kernels: list[Term] = []
         self.constants: list[Term] = []
-        for table in tables:
-            add_table(self.likelihood, table)
+        for part in tested:
+            part.add_to(self.likelihood)
 
     def run(self) -> TermRoles:
         terms = self.splitter.target(self.likelihood.env, self.increments)

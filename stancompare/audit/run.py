@@ -10,6 +10,8 @@ from stancompare.arrays import Array
 from stancompare.audit.ambiguity import likelihood_constant
 from stancompare.audit.corrections import Constant, correction
 from stancompare.audit.doubts import Doubted, Doubts
+from stancompare.audit.likelihood.asking import Ask
+from stancompare.audit.likelihood.questions import OPEN, Answered, answers, questions
 from stancompare.audit.likelihood.record import Likelihood, observed_cells
 from stancompare.audit.messages import cut_by_outcome, improper_finding, standing_notes
 from stancompare.audit.prior.mass import prior_mass
@@ -36,13 +38,17 @@ DEEPEST = 10_000
 
 
 def audit(
-    program: s.Program, data: Mapping[str, Array], overrides: Overrides, stored: Mapping[str, Array] | None = None
+    program: s.Program,
+    data: Mapping[str, Array],
+    overrides: Overrides,
+    stored: Mapping[str, Array] | None = None,
+    ask: Ask | None = None,
 ) -> Audit:
-    """Audit a program. `stored` holds its transformed data, if the compiled program has been asked for them."""
+    """Audit a program. Where Stan can be run, `stored` holds its transformed data, and `ask` compiles a question."""
     limit = sys.getrecursionlimit()
     sys.setrecursionlimit(max(limit, DEEPEST))
     try:
-        return _concluded(_read(program, data, overrides, stored or {}), overrides)
+        return _concluded(_read(program, data, overrides, stored or {}, ask), overrides)
     except Unknown as unknown:
         return replace(unread(str(unknown), overrides), wants_stored=unknown.stored)
     except (RecursionError, MemoryError):
@@ -72,18 +78,30 @@ class _Reading:
     constants: list[Constant]
     hazards: list[Hazard]
     rests_on_log_lik: s.Place | None
+    has_questions: bool
 
 
-def _read(program: s.Program, data: Mapping[str, Array], overrides: Overrides, stored: Mapping[str, Array]) -> _Reading:
+def _read(
+    program: s.Program, data: Mapping[str, Array], overrides: Overrides, stored: Mapping[str, Array], ask: Ask | None
+) -> _Reading:
     flat, named_outcome = flatten(program), bool(overrides.outcome)
     traced = trace(program, flat)
     env = new_env(traced.variables, data, stored)
     trial = random_env(env, traced.parameters)
 
     hidden = hidden_terms(traced)
-    roles = classify(traced, env, trial, overrides.outcome).doubting(hidden)
     has_log_lik = any(node.name == "log_lik" for node in program.declared("generated quantities"))
-    roles, rests_on_log_lik = screen_kernels(roles, traced, named_outcome=named_outcome, has_log_lik=has_log_lik)
+
+    def roles_given(answered: list[Answered]) -> tuple[TermRoles, s.Place | None]:
+        roles = classify(traced, env, trial, overrides.outcome, answered).doubting(hidden)
+        return screen_kernels(roles, traced, named_outcome=named_outcome, has_log_lik=has_log_lik)
+
+    roles, rests_on_log_lik = roles_given([])
+    open_questions = [] if hidden or overrides.trusted else questions(roles, flat, traced, overrides.outcome)
+    answered, wrong_totals = answers(open_questions, roles, ask) if ask else ([], [])
+    if answered:
+        roles, rests_on_log_lik = roles_given(answered)
+    roles = replace(roles, doubts=(*wrong_totals, *roles.doubts))
     roles, constants = _constants(roles, trial)
     whole, rest = not hidden and _is_whole_likelihood(roles), None if hidden else _all_but_likelihood(roles)
 
@@ -94,8 +112,9 @@ def _read(program: s.Program, data: Mapping[str, Array], overrides: Overrides, s
     if ambiguous := [doubt for doubt in roles.doubts if doubt.finding.code in either_role]:
         whole, rest = False, rest and [term for term in rest if not any(term in doubt.terms for doubt in ambiguous)]
 
-    analysis = Analysis(flat, traced, env, roles.likelihood, prior, whole, rest)
-    return _Reading(analysis, roles, constants, hazards(traced, prior, env, _rejecting(program)), rests_on_log_lik)
+    analysis = Analysis(flat, traced, env, roles.likelihood, prior, whole, rest, answered)
+    risks = hazards(traced, prior, env, _rejecting(program))
+    return _Reading(analysis, roles, constants, risks, rests_on_log_lik, bool(open_questions) and not ask)
 
 
 def _concluded(reading: _Reading, overrides: Overrides) -> Audit:
@@ -111,10 +130,14 @@ def _concluded(reading: _Reading, overrides: Overrides) -> Audit:
     shared = [prior for prior in improper if prior.variable.name in overrides.shared_improper and prior.shape]
 
     findings = list(dict.fromkeys(doubt.finding for doubt in roles.doubts))
+    if any(reported.code is Code.NOT_NORMALISED for reported in findings):
+        findings = [reported for reported in findings if reported.code not in OPEN]
     findings += [improper_finding(p, analysis.env, p.variable in bounded) for p in improper if p not in shared]
     outcome = analysis.likelihood.outcome() if analysis.whole_likelihood else _trusted_outcome(reading, overrides)
     wants_stored = any(doubt.wants_stored for doubt in roles.doubts)
-    result = Audit(findings, outcome=outcome, wants_stored=wants_stored, analysis=analysis)
+    result = Audit(
+        findings, outcome=outcome, wants_stored=wants_stored, has_questions=reading.has_questions, analysis=analysis
+    )
     if result.status == "undefined" or (findings and not overrides.trusted):
         return result
     return _corrected(result, reading, [p for p in analysis.prior.pieces if p.alone not in touched], shared, overrides)

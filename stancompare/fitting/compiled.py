@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -12,11 +12,12 @@ from stancompare.arrays import Array
 from stancompare.audit import Analysis, Audit, Ledger, Pointwise, pointwise
 from stancompare.errors import InputError
 from stancompare.language.rewrite import OUTPUT, rewrite, storing, switches
+from stancompare.language.rows import COUNT, RowProgram, write_row_program
 from stancompare.language.source import Source
 from stancompare.request import Model, check_limits
 from stancompare.stan.build import Build, build
 from stancompare.stan.columns import by_variable
-from stancompare.stan.density import Density
+from stancompare.stan.density import Density, StanError
 from stancompare.stan.stanc import syntax_tree
 from stancompare.stan.toolchain import Machine
 from stancompare.symbolic.canonical import Unknown
@@ -69,17 +70,59 @@ class Compiled:
             yield {name.removeprefix(OUTPUT): rows[:, 0] if name.startswith(OUTPUT) else rows for name, rows in arrays}
 
 
+@dataclass(frozen=True)
+class _RowAnswers:
+    """A compiled row program, through which the audit asks Stan about a hand-written likelihood."""
+
+    compiled: Compiled
+    opened: dict[int, Density] = field(default_factory=dict)
+
+    def density(self, count: int) -> Density:
+        if count not in self.opened:
+            self.opened[count] = replace(self.compiled, data={**self.compiled.data, COUNT: count}).open()
+        return self.opened[count]
+
+    @property
+    def dimension(self) -> int:
+        return self.density(1).dimension
+
+    def __call__(self, points: Array, count: int = 1) -> Array:
+        try:
+            return self.density(count).constrain(points, generated=True)[:, -count:]
+        except StanError:  # such as an index out of range, at a value that the outcome cannot have
+            if len(points) == 1:
+                return np.full((1, count), np.nan)
+            return np.vstack([self(half, count) for half in np.array_split(points, 2)])
+
+
 def full_audit(model: Model, machine: Machine) -> Audit:
-    """Audit the model, taking from a compiled program any transformed data that the audit cannot work out."""
+    """Audit the model, with compiled programs for whatever its text and its data leave open."""
     result, program = model.audit(), model.program()
-    if not result.wants_stored or program is None:
+    if program is None:
         return result
-    source = storing(model.source, program)
-    density = Compiled(build(source.text, machine.toolchain, machine.progress), source, model.data, machine).open()
+
+    def compiled(source: Source) -> Compiled:
+        return Compiled(build(source.text, machine.toolchain, machine.progress), source, model.data, machine)
+
+    def ask(plan: RowProgram) -> _RowAnswers:
+        source = write_row_program(model.source, program, plan)
+        try:
+            syntax_tree(source, machine.toolchain)
+        except InputError:
+            raise Unknown("a likelihood that cannot be copied out of the model block") from None
+        answers = _RowAnswers(compiled(source))
+        machine.progress("testing that the likelihood adds up to 1")
+        return answers
+
+    if result.has_questions:
+        result = model.audit(ask=ask)
+    if not result.wants_stored:
+        return result
+    density = compiled(storing(model.source, program)).open()
     outputs = by_variable(density.names(generated=True), density.constrain(np.empty((1, 0)), generated=True))
     stored = {name.removeprefix(OUTPUT): values[0] for name, values in outputs.items()}
     check_limits(model, stored=stored)
-    return model.audit(stored)
+    return model.audit(stored, ask)
 
 
 def compile_model(model: Model, audit: Audit, machine: Machine) -> Compiled:

@@ -2,11 +2,12 @@
 
 import re
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from stancompare.arrays import Array
-from stancompare.audit import Analysis, Audit, cut_off_sum, has_sums, outermost, prior_draws
+from stancompare.audit import Analysis, Audit, cut_off_sum, prior_draws
 from stancompare.findings import Code, Finding, finding
 from stancompare.fitting.compiled import Compiled
 from stancompare.stan.columns import by_variable
@@ -96,10 +97,9 @@ def env_at(analysis: Analysis, density: Density, points: Array) -> Environment:
 def check_sums(audit: Audit, density: Density, draws: Array, outcome: frozenset[str]) -> Audit:
     """Withhold the marginal likelihood if a sum in the likelihood stops short of where these posterior draws reach."""
     analysis = audit.analysis
-    if analysis is None or audit.trusted or not density.dimension or not has_sums(analysis):
+    if analysis is None or audit.trusted or not density.dimension:
         return audit
-    at_draws = env_at(analysis, density, outermost(draws, analysis.likelihood.size))
-    reason = cut_off_sum(analysis, at_draws, outcome)
+    reason = cut_off_sum(analysis, draws, partial(env_at, analysis, density), outcome)
     return withheld(audit, reason) if reason else audit
 
 
@@ -128,10 +128,11 @@ def likelihood_by_difference(analysis: Analysis, compiled: Compiled, points: Arr
 
 def unaccounted(analysis: Analysis, compiled: Compiled, points: Array) -> Finding | None:
     """Return a finding unless the audit's terms add up to the density that Stan computes from the user's text."""
-    expected = likelihood_by_difference(analysis, compiled, points) if compiled.pointwise else None
+    asked = analysis.likelihood.wholly_asked if analysis.whole_likelihood else None
+    expected = likelihood_by_difference(analysis, compiled, points) if compiled.pointwise or asked else None
     if expected is None:
         return None
-    gap = np.abs(compiled.likelihood().log_density(points) - expected[0])
+    gap = np.abs((asked.whole if asked else compiled.likelihood().log_density)(points) - expected[0])
     if (gap <= expected[1]).all():
         return None
     message = (

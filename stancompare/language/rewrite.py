@@ -60,7 +60,7 @@ def rewrite(source: Source, program: s.Program, flat: s.Body, probes: Sequence[P
     def recorded(use: Callable[[str, str], str]) -> list[Line]:
         if not probes:
             return []
-        lines = [f"array[{PREFIX}probes + 1] int {PREFIX}at = {PREFIX}ends;", *_Copy(probes, use).body(flat)]
+        lines = [f"array[{PREFIX}probes + 1] int {PREFIX}at = {PREFIX}ends;", *FlatText(probes, use).body(flat)]
         # The audit counted the slots. If Stan counts otherwise, the audit has misread the program.
         check = f'if ({PREFIX}at[{{0}}] != {PREFIX}ends[{{0}} + 1]) fatal_error("a term was miscounted");'
         return [Line(text) for text in (*lines, *(check.format(number + 1) for number in range(len(probes))))]
@@ -69,10 +69,10 @@ def rewrite(source: Source, program: s.Program, flat: s.Body, probes: Sequence[P
         lambda slot, value: f"if ({PREFIX}weights[{slot}] != 0) target += {PREFIX}weights[{slot}] * ({value});"
     )
     outputs = [node for node in program.declared("generated quantities") if node.sized.type.plain]
-    blocks = {title: _inside(source, title) for title in _BEFORE_MODEL}
+    blocks = {title: inside(source, title) for title in _BEFORE_MODEL}
     blocks["data"].append(Line(_SWITCHES.replace("\n", " ")))
     blocks["model"] = [
-        Line(f"if ({PREFIX}keep) {{"), *_inside(source, "model"), Line("} else target += -target();"),
+        Line(f"if ({PREFIX}keep) {{"), *inside(source, "model"), Line("} else target += -target();"),
         Line(f"if ({PREFIX}weigh) {{"), *weighed, Line("}"),
     ]  # fmt: skip
     blocks["generated quantities"] = [
@@ -82,25 +82,25 @@ def rewrite(source: Source, program: s.Program, flat: s.Body, probes: Sequence[P
         Line(f"if ({PREFIX}quantities) {{"), *_as_locals(source, program),
         *(Line(f"{OUTPUT}{node.name}[1] = {node.name};") for node in outputs), Line("}"),
     ]  # fmt: skip
-    return _assembled(blocks)
+    return assembled(blocks)
 
 
 def storing(source: Source, program: s.Program) -> Source:
     """Return a program that only puts out the transformed data."""
-    blocks = {title: _inside(source, title) for title in ("functions", "data", "transformed data")}
+    blocks = {title: inside(source, title) for title in ("functions", "data", "transformed data")}
     stored = [node for node in program.declared("transformed data") if node.sized.type.plain]
     blocks["generated quantities"] = [
         Line(f"{show_type(node.sized)} {OUTPUT}{node.name} = {node.name};") for node in stored
     ]
-    return _assembled(blocks)
+    return assembled(blocks)
 
 
-def _assembled(blocks: dict[str, list[Line]]) -> Source:
+def assembled(blocks: dict[str, list[Line]]) -> Source:
     braced = [(Line(f"{title} {{"), *lines, Line("}")) for title, lines in blocks.items() if lines]
     return Source(tuple(line for block in braced for line in block))
 
 
-def _inside(source: Source, title: str) -> list[Line]:
+def inside(source: Source, title: str) -> list[Line]:
     block = source.blocks.get(title)
     return source.between(block.opening, block.closing) if block else []
 
@@ -126,12 +126,12 @@ def _as_locals(source: Source, program: s.Program) -> list[Line]:
     return lines + source.between(at, block.closing)
 
 
-@dataclass(frozen=True)
-class _Copy:
+@dataclass
+class FlatText:
     """This prints the flat program with the probes, and without its own effects on the target."""
 
-    probes: Sequence[Probe]
-    use: Callable[[str, str], str]
+    probes: Sequence[Probe] = ()
+    use: Callable[[str, str], str] = "{} {}".format
 
     def body(self, body: s.Body) -> Iterator[str]:
         for node in body:
@@ -213,4 +213,4 @@ def stretching(source: Source, declared: s.Declare, prior: s.Place | None, scale
     blocks["data"].append(Line(f"vector[4] {data};"))
     value = f"{back}({there}({data}[2]) + {data}[1] * ({there}({raw}) - {there}({data}[2])))"
     blocks["transformed parameters"].insert(0, Line(f"{local} {name} = {value};"))
-    return _assembled(blocks)
+    return assembled(blocks)

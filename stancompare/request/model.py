@@ -8,7 +8,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from stancompare.arrays import Array
-from stancompare.audit import Audit, Overrides, audit, unread
+from stancompare.audit import Ask, Audit, Overrides, audit, unread
 from stancompare.findings import Finding, status_of
 from stancompare.inputs.data import Sample
 from stancompare.inputs.fits import ExistingFit
@@ -123,12 +123,12 @@ class Model:
         except Unreadable:
             return None
 
-    def audit(self, stored: Mapping[str, Array] | None = None) -> Audit:
+    def audit(self, stored: Mapping[str, Array] | None = None, ask: Ask | None = None) -> Audit:
         program = self.program()
         if program is None:
             return unread("this program, since stanc's syntax tree has an unknown form", self.overrides)
         plain = [node.name for node in program.declared("data") if node.sized.type.plain]
-        result = audit(program, {name: np.asarray(self.data[name]) for name in plain}, self.overrides, stored)
+        result = audit(program, {name: np.asarray(self.data[name]) for name in plain}, self.overrides, stored, ask)
         if status_of(self.findings) != "ok":
             return replace(result, findings=list(self.findings), correction=None)
         return replace(result, findings=[*result.findings, *self.findings])

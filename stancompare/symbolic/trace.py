@@ -32,6 +32,8 @@ class Effect:
     scope: Scope
     value: s.Expr
     jacobian: bool = False
+    statement: s.Increment | None = None
+    """The flat program's statement, for an addition to the target."""
 
 
 @dataclass
@@ -125,7 +127,7 @@ class _Tracer:
                 self.assign(node)
             case s.Increment():
                 value = self.computed(node.value, node)
-                self.result.increments.append(Effect(node.place, self.scope, value, node.jacobian))
+                self.result.increments.append(Effect(node.place, self.scope, value, node.jacobian, node))
             case s.Invoke():
                 self.computed(node.call, node)
             case s.Jump(keyword="reject" | "fatal_error"):

@@ -5,7 +5,7 @@ A unit is what LOO leaves out at a time: one observation, or a group of them.
 
 import hashlib
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -46,6 +46,9 @@ def find_log_lik(
         given = np.vstack(list(user_blocks(points)))
     if audit.analysis and compiled.pointwise:
         return _derived(audit.analysis, compiled, compiled.pointwise, points, given, place)
+    recognised = audit.analysis if audit.analysis and audit.analysis.whole_likelihood else None
+    if given is None and recognised and (by_rows := _asked(recognised)):
+        return by_rows
     if given is None:
         message = "LOO needs a `log_lik`, which cannot be derived from this model. Add it to `generated quantities`."
         instead = "vector[N] log_lik;  // the log density of each observation"
@@ -53,8 +56,10 @@ def find_log_lik(
 
     used = np.flatnonzero(_used(given))
     expected = likelihood_by_difference(audit.analysis, compiled, points) if audit.analysis else None
+    gaps = given[:, used].sum(axis=1) - expected[0] if expected else np.zeros(1)
     # A kernel may lack constants that `log_lik` has.
-    if not len(used) or (expected and not np.ptp(given[:, used].sum(axis=1) - expected[0]) <= 2 * expected[1].max()):
+    gap = np.abs(gaps).max() if recognised and recognised.likelihood.wholly_asked else np.ptp(gaps)
+    if not len(used) or (expected and not gap <= 2 * expected[1].max()):
         return None, [_disagrees(place)]
     unchecked = "`log_lik` could not be checked against the model block."
     notes = [] if expected else [finding(Code.LOG_LIK_UNCHECKED, unchecked, place, level="note")]
@@ -95,9 +100,8 @@ def _by_groups(observations: int, groups: int, place: Place | None) -> Finding:
 def _derived(
     analysis: Analysis, compiled: Compiled, finest: Pointwise, points: Array, given: Array | None, place: Place | None
 ) -> tuple[LogLik | None, list[Finding]]:
-    env, likelihood = analysis.env, analysis.likelihood
     terms = np.vstack(list(compiled.terms(points)))
-    candidates = (finest.grouped(groups) for groups in _groupings(env, finest.cells))
+    candidates = (finest.grouped(groups) for groups in _groupings(analysis.env, finest.cells))
     # A `log_lik` that holds only the total says nothing of the units.
     total = finest.grouped(np.zeros(len(finest.cells), int))
     stated = None if given is not None and given.shape[1] == 1 and _agrees(total, terms, given) else given
@@ -109,22 +113,47 @@ def _derived(
     def at(points: Array) -> Iterator[Array]:
         return ((matrix @ block.T).T + jacobian for block in compiled.terms(points))
 
-    labels, values = ["a censored value"] * len(chosen.cells), np.full(len(chosen.cells), np.nan)
-    for variable, rows in env.variable_of(chosen.cells):
-        positions = chosen.cells[rows] - env.offsets[variable]
+    units = _units_of_observations(analysis, finest, chosen)
+    log_lik, notes = _labelled(analysis, at, chosen.cells, units, place)
+    return replace(log_lik, pointwise=chosen, confirms=given is not None), notes
+
+
+def _asked(analysis: Analysis) -> tuple[LogLik, list[Finding]] | None:
+    """Take each row's log likelihood from the program that the audit asked, if the rows are independent."""
+    likelihood, asked = analysis.likelihood, analysis.likelihood.wholly_asked
+    if asked is None or not asked.independent:
+        return None
+    first_cells = np.concatenate([claim.unit for claim in likelihood.claims])[np.argsort(likelihood.ids)]
+    cells, units = np.unique(first_cells, return_inverse=True)
+    rows = np.flatnonzero(np.isin(asked.ids, cells).any(axis=1))
+
+    def at(points: Array) -> Iterator[Array]:
+        blocks = np.array_split(points, 1 + len(points) * len(asked.ids) // 2**22)
+        return (asked.pointwise(block)[:, rows] for block in blocks)
+
+    return _labelled(analysis, at, cells, units, None)
+
+
+def _labelled(
+    analysis: Analysis, at: Callable[[Array], Iterator[Array]], cells: Array, units: Array, place: Place | None
+) -> tuple[LogLik, list[Finding]]:
+    """Name each unit by its first cell. `units` gives the unit that holds each observation."""
+    env = analysis.env
+    labels, values = ["a censored value"] * len(cells), np.full(len(cells), np.nan)
+    for variable, rows in env.variable_of(cells):
+        positions = cells[rows] - env.offsets[variable]
         values[rows] = env.data[variable.name].ravel()[positions]
         for unit, position in zip(np.flatnonzero(rows), positions, strict=True):
             is_list = variable.type.rank == 1
             labels[unit] = f"{variable.name}[{position + 1}]" if is_list else cell_name(env, variable, position)
-    units = _units_of_observations(analysis, finest, chosen)
     sizes = np.bincount(units[units >= 0], minlength=len(labels))
     for unit in np.flatnonzero(sizes > 1):
         labels[unit], values[unit] = f"group {unit + 1} ({labels[unit]} and {sizes[unit] - 1} more)", np.nan
     notes = [_by_groups(int(sizes.sum()), len(labels), place)] if (sizes > 1).any() else []
-    if likelihood.dependent:
+    if analysis.likelihood.dependent:
         message = "Observations depend on earlier ones. LOO leaves out a value's term, but later terms still use it."
         notes.append(finding(Code.DEPENDENT_OBSERVATIONS, message, level="note"))
-    return LogLik(at, labels, values, _partition(analysis, units, len(labels)), chosen, given is not None), notes
+    return LogLik(at, labels, values, _partition(analysis, units, len(labels))), notes
 
 
 def _agrees(candidate: Pointwise, terms: Array, given: Array) -> bool:

@@ -7,6 +7,7 @@ import numpy as np
 
 from stancompare.arrays import Array
 from stancompare.audit.doubts import Doubt
+from stancompare.audit.likelihood.asking import AskedLikelihood
 from stancompare.findings import Code
 from stancompare.language.syntax import Place
 from stancompare.records import Outcome
@@ -76,6 +77,8 @@ class Likelihood:
     """Whether a mixture has several densities, so that its maximum is not regular."""
     standardised: Place | None = None
     """Where the outcome is scaled by its own summaries, if it is."""
+    asked: list[AskedLikelihood] = field(default_factory=list)
+    """The parts that only the compiled program could show to be normalised. Each of their statements is one share."""
 
     @property
     def ids(self) -> Array:
@@ -97,7 +100,14 @@ class Likelihood:
     def dependent(self) -> bool:
         """Say whether one observation's density depends on another."""
         variables = self.variables
-        return any(need.variables & variables for need in self.needs)
+        in_series = any(not part.independent for part in self.asked)
+        return in_series or any(need.variables & variables for need in self.needs)
+
+    @property
+    def wholly_asked(self) -> AskedLikelihood | None:
+        """The one part that the compiled program evaluates, if it is all of the likelihood."""
+        alone = len(self.asked) == 1 and len(self.shares) == self.asked[0].chosen.sum()
+        return self.asked[0] if alone else None
 
     def new_units(self, count: int) -> Array:
         """Return ids for observations that have no cell of their own."""
