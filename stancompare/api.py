@@ -63,7 +63,7 @@ def _compare(request: Request, executor: Any, progress: bool) -> Result:
     prepared, tools, notes = request.prepare(data)
     models = {model.name: model for model in prepared}
     parse_model_prior(request.given.get("model_prior"), list(models))
-    audited = {name: model.record(model.audit()) for name, model in models.items()}
+    audited = {name: model.early_record() for name, model in models.items()}
     keys = {name: fingerprint(model, request, tools) for name, model in models.items()}
     records = {name: record for name, key in keys.items() if out and (record := saved.finished(out, key))}
     tasks = [(name, job(model, request)) for name, model in models.items() if name not in records]

@@ -133,6 +133,11 @@ class Model:
             return replace(result, findings=list(self.findings), correction=None)
         return replace(result, findings=[*result.findings, *self.findings])
 
+    def early_record(self) -> ModelResult:
+        """Return what can be shown before the fit, which is no finding that a compiled program may yet clear."""
+        audit = self.audit()
+        return self.record(replace(audit, findings=[]) if audit.has_questions or audit.wants_stored else audit)
+
     def record(self, audit: Audit) -> ModelResult:
         """Return the model's result as far as the audit alone fills it."""
         evidence = Evidence(

@@ -46,7 +46,7 @@ class _Groups:
         """Audit only the largest group before the fits, since an audit of every group would be slow."""
         for label in sorted(self.models, key=lambda label: -sum(map(np.size, self.models[label][0].data.values()))):
             with self.isolated(label):
-                return {model.name: model.record(model.audit()) for model in self.models[label]}
+                return {model.name: model.early_record() for model in self.models[label]}
         raise next(iter(self.errors.values()))
 
 
