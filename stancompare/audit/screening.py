@@ -4,8 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from stancompare.audit.ambiguity import is_declared_prior
 from stancompare.audit.doubts import Doubted, Doubts
+from stancompare.audit.prior.joint import subject
 from stancompare.audit.prior.kernels import hand_written
+from stancompare.audit.prior.polynomials import degrees, is_linear_space, joins_cells
 from stancompare.audit.roles import StatedPrior, TermRoles
 from stancompare.findings import Code, finding
 from stancompare.language import syntax as s
@@ -43,8 +46,15 @@ def screen_kernels(
 ) -> tuple[TermRoles, s.Place | None]:
     """Keep as kernels only the terms that can be prior. Also give any term for which only `log_lik` can show that."""
     sizes, rests_on_log_lik, kept, doubts = _sizes(traced), None, [], Doubts()
+    forms = [term for term in roles.kernels if _data_are_structure(term, roles, sizes)]
+    # A user's density of such a form may hold its determinant too, with the same data.
+    declared = {term.place for term in forms if is_declared_prior(term)}
     for term in roles.kernels:
         with doubts.about(term):
+            structural = term in forms or (term.place in declared and is_declared_prior(term))
+            if structural and not term.reads & roles.likelihood.variables and not _is_beside_likelihood(term, roles):
+                kept.append(term)
+                continue
             if _screen(roles, term, sizes, named_outcome or has_log_lik) and not named_outcome:
                 rests_on_log_lik = term.place
             kept.append(term)
@@ -82,6 +92,26 @@ def like_likelihood(term: Term, roles: TermRoles) -> bool:
     return observes(term) or beside
 
 
+def _data_are_structure(term: Term, roles: TermRoles, sizes: frozenset[Variable]) -> bool:
+    """Tell whether data only weight and pick the elements of a vector, as in `R * a` or among neighbours in a map.
+
+    An observation would be compared with the parameters, and so would add a term of a lower degree.
+    """
+    view, degree = subject(term), 1 if term.is_density else 2
+    if term.counted_by & roles.observed or (term.variate is not None and not varies(term.variate)):
+        return False
+    if not is_declared_prior(term) and any(
+        not v.parameter and v.type.rank for v in term.counted_by - sizes - selected_by(view.expr)
+    ):
+        return False
+    vectors = [frozenset([variable]) for variable in reads(view.expr) if is_linear_space(variable)]
+    return any(degrees(view.expr, vector) == {degree} and joins_cells(view, vector) for vector in vectors)
+
+
+def _is_beside_likelihood(term: Term, roles: TermRoles) -> bool:
+    return any(term.place == share.term.place for share in roles.likelihood.shares)
+
+
 def _screen(roles: TermRoles, term: Term, sizes: frozenset[Variable], settled: bool) -> bool:
     """Raise a doubt about a term that may belong to the likelihood. True if only `log_lik` can rule that out."""
     likelihood = roles.likelihood
@@ -96,7 +126,7 @@ def _screen(roles: TermRoles, term: Term, sizes: frozenset[Variable], settled: b
     expr = term.view.expr
     if isinstance(expr, s.Call) and expr.name == "square" and all(v.parameter for v in carries(expr)):
         data -= selected_by(expr) - term.counted_by - roles.observed  # such as the neighbours in a spatial prior
-    beside = any(term.place == share.term.place for share in likelihood.shares)
+    beside = _is_beside_likelihood(term, roles)
     if not (beside or data - sizes):
         return False
     if beside or data & roles.observed or not likelihood.shares or not settled:

@@ -15,7 +15,7 @@ DRAWS = {
     "ordered": ("ordered[2] x;", "x ~ std_normal();", [-1 / np.sqrt(np.pi), 1 / np.sqrt(np.pi)], [1, 1]),
     "ordered by a bound": (
         "real a; real<lower=a> b;",
-        "a ~ std_normal(); b ~ std_normal(); x ~ normal(b, 1);",
+        "a ~ std_normal(); b ~ std_normal(); w ~ normal(b, 1);",
         [-1 / np.sqrt(np.pi), 1 / np.sqrt(np.pi)],
         [1, 1],
     ),
@@ -47,7 +47,7 @@ DRAWS = {
 @pytest.mark.parametrize(("parameters", "model", "means", "squares"), DRAWS.values(), ids=DRAWS)
 def test_prior_draws_have_the_exact_moments(audited, parameters, model, means, squares):
     found = audited(
-        f"data {{ real x, y; }} parameters {{ {parameters} }} model {{ y ~ std_normal(); {model} }}", {"x": 0, "y": 0}
+        f"data {{ real w, y; }} parameters {{ {parameters} }} model {{ y ~ std_normal(); {model} }}", {"w": 0, "y": 0}
     ).analysis
     draws = prior_draws(found.prior, found.env, found.traced.parameters, 20_000, np.random.default_rng(1))
     for values, exact in ((draws, means), (draws**2, squares)):

@@ -109,6 +109,13 @@ MASSES = {
         "target += -0.5 * dot_self(phi[k[1:2]] - phi[k[2:3]]); sum(phi) ~ normal(0, 1);",
         math.log(2 * math.pi / 8) / 2,
     ),
+    # The map from (mu, x) to (x - mu, sum(x)) has a determinant of 2.
+    "a sum that confines the mean": (
+        "transformed-prior",
+        "real mu; vector[2] x;",
+        "x ~ normal(mu, 1); x[1] + x[2] ~ cauchy(0, 1);",
+        -math.log(2),
+    ),
     "a mean that the audit cannot compute": ("", "vector[3] a;", "a ~ normal(linspaced_vector(3, -1, 1), 1);", 0),
     "a truncation between ordered parameters": (
         "",
@@ -189,7 +196,7 @@ UNVERIFIED = {
     "a term on a child that confines its parent": (
         "unknown-term",
         "real mu; vector[2] x;",
-        "x ~ normal(mu, 1); x[1] + x[2] ~ cauchy(0, 1);",
+        "x ~ normal(mu, 1); x[1] + exp(x[2]) * x[1] ~ cauchy(0, 1);",
     ),
     "two densities that confine an ordered vector": (
         "constrained-prior",

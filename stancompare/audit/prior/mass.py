@@ -6,7 +6,6 @@ and the hand-written terms on a cell do not cancel, the cell must stand alone, a
 """
 
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
@@ -17,9 +16,12 @@ from stancompare.audit import ambiguity
 from stancompare.audit.doubts import Doubt, Doubted, Doubts
 from stancompare.audit.likelihood.mixtures import weigh
 from stancompare.audit.prior.constrained import settle_constrained
+from stancompare.audit.prior.elimination import Factors
+from stancompare.audit.prior.joint import tied_cells
 from stancompare.audit.prior.kernels import Kernel, may_overflow, on_one_cell, safe_to_integrate
-from stancompare.audit.prior.linear import settle_gaussian
+from stancompare.audit.prior.linear import linear_map
 from stancompare.audit.prior.multivariate import multivariate_factors
+from stancompare.audit.prior.quadratic import quadratic_form
 from stancompare.audit.prior.quadrature import Quadrature, integrate
 from stancompare.audit.prior.record import Factor, FactorKind, Improper, MassPart, Prior
 from stancompare.audit.prior.truncation import image, kept_by_parent, limits, log_kept, truncated
@@ -67,17 +69,33 @@ class _Mass:
 
     def run(self, parameters: list[Variable]) -> Prior:
         roles = self.roles
-        for density in roles.stated:
+        factors = Factors(roles, self.trial, self.named_outcome, roles.stated, roles.kernels)
+        tied = frozenset[Variable]()
+        for tie, choices in list(tied_cells(factors)):
+            with self.doubts.about(tie):
+                untried = [cells for cells in choices if not cells.variables & tied]
+                attempts = ((cells, rule(cells, factors)) for cells in untried for rule in (linear_map, quadratic_form))
+                for cells, result in attempts:
+                    if result:
+                        tied |= cells.variables
+                        self.prior.pieces += result.parts
+                        self.prior.factors += result.factors
+                        self.prior.needs += result.needs
+                        self.prior.leftovers += result.remainder
+                        stated = [density for density in factors.stated if density.path.variable not in tied]
+                        factors = replace(
+                            factors, stated=stated, by_hand=[t for t in factors.by_hand if t not in result.used]
+                        )
+                        break
+        doubted = [term for doubt in self.doubts for term in doubt.terms]
+        for density in factors.stated:
             applied = density.term.call.take(density.path.rows)
             views = applied.arguments + applied.limits + [step.other for step in density.path.steps if step.other]
             self.prior.needs += [Dependency(density.path.ids, view, density.term.place) for view in views]
         for term in roles.prior_mixtures:
             with self.doubts.about(term):
                 self.mixture(term)
-        tied = frozenset[Variable]()
-        with suppress(Unknown):  # the ties are then doubted one by one
-            tied = settle_gaussian(self.prior, roles, self.doubts, named_outcome=self.named_outcome)
-        for term in (term for term in roles.kernels if not term.reads & tied):
+        for term in (term for term in factors.by_hand if term not in doubted):
             with self.doubts.about(term):
                 self.kernels.append(on_one_cell(term))
 
@@ -154,7 +172,7 @@ class _Mass:
         reason = f"The mixture prior of {cell_names(self.env, form.ids)} does not integrate to 1 between its bounds."
         self.prior.pieces.append(MassPart(Code.CUT_PRIOR, float(form.log_mass[:, 0].sum()), reason, term.place))
         for variable, mask in self.env.variable_of(form.ids):
-            self.prior.factors.append(Factor(FactorKind.MIXTURE, variable, form.ids[mask, None], place=term.place))
+            self.prior.factors.append(Factor(FactorKind.UNDRAWABLE, variable, form.ids[mask, None], place=term.place))
 
     def leave_factors(
         self, variable: Variable, stated: list[StatedPrior]

@@ -1,7 +1,10 @@
 """Record a program's prior: its factors, and the pieces of its total mass."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from enum import Enum, auto
+
+import numpy as np
 
 from stancompare.arrays import Array
 from stancompare.audit.prior.quadrature import Quadrature
@@ -36,7 +39,7 @@ class FactorKind(Enum):
     REMAINDER = auto()  # kernels that were integrated numerically
     IMPROPER = auto()
     PART = auto()  # cells that are drawn within another factor's vector
-    MIXTURE = auto()  # proper, but draws from a mixture are not implemented
+    JOINT = auto()  # several cells that are drawn together, by `sampler`
     UNDRAWABLE = auto()  # proper, but with no known way to draw from it
 
 
@@ -52,6 +55,13 @@ class Factor:
     steps: tuple[Step, ...] = ()
     integral: Quadrature | None = None
     place: Place | None = None
+    sampler: "Sampler | None" = None
+    parents: frozenset[Variable] = frozenset()
+    """The parameters that `sampler` reads."""
+
+
+Sampler = Callable[[Environment, np.random.Generator], Array]
+"""Given the draws so far, a sampler draws a factor's cells: (cells, draws)."""
 
 
 @dataclass(frozen=True, eq=False)

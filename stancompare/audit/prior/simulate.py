@@ -6,7 +6,7 @@ import scipy
 from stancompare.arrays import Array
 from stancompare.audit.prior.constrained import blocks, kind_of
 from stancompare.audit.prior.record import Factor, FactorKind, Prior
-from stancompare.audit.prior.truncation import image, limits
+from stancompare.audit.prior.truncation import image, limits, quantiles
 from stancompare.symbolic.canonical import Unknown
 from stancompare.symbolic.dependence import NONE, latest
 from stancompare.symbolic.evaluate import Applied
@@ -57,7 +57,8 @@ def _path(factor: Factor, rows: Array) -> Path:
 
 def _ready(factor: Factor, rows: Array, env: Environment, waiting: dict[Variable, Array]) -> Array:
     path = _path(factor, rows)
-    parents = limits(path, env) + [step.other for step in path.steps if step.other]
+    parents = [] if factor.sampler else limits(path, env) + [step.other for step in path.steps if step.other]
+    parents += [View(env, parent, len(rows)) for parent in factor.parents]
     if factor.applied:
         parents += factor.applied.take(rows).arguments + factor.applied.take(rows).limits
     return np.all([np.ones(len(rows), bool), *(latest(view, waiting) == NONE for view in parents)], axis=0)
@@ -77,6 +78,8 @@ def _fill(rows: dict[Factor, Array], env: Environment, values: dict[Variable, Ar
         return into[variable]
 
     draw(values)
+    if any(factor.sampler for factor in rows):
+        return
     if kind == "sum_to_zero":
         shaped = variable_values.reshape(*env.shapes[variable], -1)
         for axis in (-2, -3) if variable.type.base == "matrix" else (-2,):
@@ -107,8 +110,10 @@ def _alike(factor: Factor, shape: tuple[int, ...], env: Environment) -> bool:
 def _draw(factor: Factor, rows: Array, env: Environment, rng: np.random.Generator) -> Array:
     """Draw from some rows of a factor: (rows, cells, draws)."""
     shape, kind = (len(rows), factor.ids.shape[1], env.width), kind_of(factor.variable)
+    if factor.sampler:
+        return factor.sampler(env, rng)[None]
     no_stand_in = factor.kind is FactorKind.IMPROPER and kind not in ("", "ordered", "positive_ordered", "sum_to_zero")
-    if no_stand_in or factor.kind in (FactorKind.MIXTURE, FactorKind.UNDRAWABLE):
+    if no_stand_in or factor.kind is FactorKind.UNDRAWABLE:
         raise Unknown(f"draws from the prior of `{factor.variable.name}`")
     if factor.applied and factor.applied.use.rule.ranks[0]:
         try:
@@ -125,13 +130,7 @@ def _draw(factor: Factor, rows: Array, env: Environment, rng: np.random.Generato
         sizes = np.where(np.isfinite(low + high), 1, 10 ** (uniform - 0.5))
         wide = within(rng.normal(size=uniform.shape) * sizes, low, high)
         return (low + uniform * (high - low) if factor.kind is FactorKind.FLAT else wide)[:, None]
-    applied = factor.applied.take(rows).within(env)
-    law, (first, last), (low, high) = applied.law(), applied.window(), image(path, env) or (low, high)
-    low, high = np.maximum(low, first), np.minimum(high, last)
-    upper = law.sf(low) < 0.5
-    x = law.ppf(law.cdf(low) + uniform * (law.cdf(high) - law.cdf(low)))
-    if upper.any():
-        x = np.where(upper, law.isf(law.sf(high) + uniform * (law.sf(low) - law.sf(high))), x)
+    x = quantiles(factor.applied.take(rows).within(env), uniform, *(image(path, env) or (low, high)))
     for step in reversed(path.steps):
         x = step.backward(x, env)
     return x[:, None]

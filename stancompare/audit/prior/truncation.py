@@ -43,11 +43,26 @@ def image(path: Path, env: Environment) -> tuple[Array, Array] | None:
     return low, high
 
 
-def log_kept(term: Term, path: Path, trial: Environment, renormalised: list[Match]) -> Array:
-    """Return the log mass of each cell's density between its bounds, which must not depend on parameters: (cells,)."""
+def quantiles(applied: Applied, shares: Array, low: Array, high: Array) -> Array:
+    """Return the quantiles of each row's distribution once it is cut to the range from `low` to `high`."""
+    law, (first, last) = applied.law(), applied.window()
+    low, high = np.maximum(low, first), np.minimum(high, last)
+    x = law.ppf(law.cdf(low) + shares * (law.cdf(high) - law.cdf(low)))
+    if (upper := law.sf(low) < 0.5).any():
+        x = np.where(upper, law.isf(law.sf(high) + shares * (law.sf(low) - law.sf(high))), x)
+    return x
+
+
+def log_kept(
+    term: Term, path: Path, trial: Environment, renormalised: list[Match], ends: tuple[Array, Array] | None = None
+) -> Array:
+    """Return the log mass of each cell's density between its bounds, which must not depend on parameters: (cells,).
+
+    `ends` gives the range of the variate, where the bounds of the path's cells do not.
+    """
     applied = term.call.take(path.rows).within(trial)
     n, rule = len(path.ids), applied.use.rule
-    ends = image(path, trial)
+    ends = ends or image(path, trial)
     assert ends is not None
     low, high = (np.broadcast_to(end, (n, trial.width)) for end in ends)
     if rule.variate == "angle":
@@ -73,6 +88,15 @@ def log_kept(term: Term, path: Path, trial: Environment, renormalised: list[Matc
     fixed = ~(moving_bounds | moving_support)
     open_below = (low == -INF).all(axis=1) | same(low, first) | (fixed & (low <= first).all(axis=1))
     open_above = (high == INF).all(axis=1) | same(high, last) | (fixed & (high >= last).all(axis=1))
+    if not path.steps and moving_support.any():
+        # A support that moves loses nothing while it stays inside the bounds, as `uniform(0, p)` does inside 0 to 1.
+        ranges, declared, use = Ranges(trial, {}), path.variable.declared, applied.use
+        starts, stops = (
+            [end for end in side if end is not s.NO_LIMIT]
+            for side in zip(use.support, use.limits or use.support, strict=True)
+        )
+        open_below |= any(declared.lower and ranges.in_order(declared.lower, start) for start in starts)
+        open_above |= any(declared.upper and ranges.in_order(stop, declared.upper) for stop in stops)
 
     kept = np.where(open_below & open_above, 0.0, np.nan)
     if rule.centre is not None and not applied.limits and np.isnan(kept).any():
