@@ -5,13 +5,12 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any
 
-import sexpdata
-
 from stancompare.language import syntax as s
 from stancompare.language.source import Source
 
 Node = Any
 
+_TOKEN = re.compile(r'[()]|[^\s()"]+|"(?:[^"\\]|\\.)*"', re.DOTALL)
 _BLOCKS = ("data", "transformed data", "parameters", "transformed parameters", "model")
 _BASES = {
     "Int": "int", "Real": "real", "Vector": "vector", "RowVector": "row_vector", "Matrix": "matrix",
@@ -38,18 +37,26 @@ class Unreadable(Exception):
     """The tree has something that this module does not know."""
 
 
-class _Parser(sexpdata.Parser):
-    """This parser leaves every atom as text."""
-
-    def atom(self, token: str) -> str:
-        # The default would read variables named `t`, `nil` or `inf` as values.
-        return token
+def _nested(tree: str) -> Node:
+    """Turn an s-expression into nested lists, with every atom left as text."""
+    current: list[Node] = []
+    around = []
+    for token in _TOKEN.findall(tree):
+        if token == "(":
+            around.append(current)
+            current = []
+        elif token == ")":
+            around[-1].append(current)
+            current = around.pop()
+        else:
+            current.append(token)
+    return current[0]
 
 
 @lru_cache(maxsize=64)
 def read_program(tree: str, source: Source) -> s.Program:
     try:
-        blocks = _fields(_Parser(re.sub(r"\s+", " ", tree)).parse()[0])
+        blocks = _fields(_nested(tree))
 
         def nodes(key: str) -> list[Node]:
             return _fields(blocks[key][0])["stmts"] if blocks[key] else []
