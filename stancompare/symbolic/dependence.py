@@ -68,7 +68,7 @@ class _Reach:
     """Loops whose carried values the caller accounts for."""
 
     def matters(self, expr: s.Expr) -> bool:
-        return not reads(expr).isdisjoint(self.ranks)
+        return not self.ranks.keys().isdisjoint(reads(expr))
 
     def chosen_by_ranked(self, expr: s.Expr) -> bool:
         return any(map(self.matters, selectors(expr)))

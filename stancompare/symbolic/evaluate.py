@@ -36,7 +36,7 @@ def new_env(variables: list[Variable], data: Mapping[str, Array], stored: Mappin
         env.shapes[variable] = tuple(int(env.view(dim).integers(dim)[0]) for dim in variable.declared.sized.dims)
         env.offsets[variable] = total
         total += env.size(variable)
-    return env
+    return replace(env, variables=variables, boundaries=np.array([*env.offsets.values(), total]))
 
 
 @dataclass(frozen=True)

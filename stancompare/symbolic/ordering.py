@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from itertools import islice, permutations
 
 import numpy as np
+import scipy
 
 from stancompare.arrays import Array
 from stancompare.language.syntax import Place
@@ -30,28 +31,37 @@ class Dependency:
 
 def circular(env: Environment, ids: Array, needs: list[Dependency]) -> Dependency | None:
     """Return a dependency that no order of the cells with these ids meets, if there is one."""
-    variables = [variable for variable, _ in env.variable_of(ids)]
-    after: dict[Variable, set[Variable]] = {variable: set() for variable in variables}
-    for need in needs:
-        # A term that was doubted half way has left needs for cells that have no density.
-        for variable in after.keys() & dict(env.variable_of(need.ids)).keys():
-            after[variable] |= need.variables & after.keys()
-    for via in variables:
-        for variable in variables:
-            if via in after[variable]:
-                after[variable] |= after[via]
-    rings = {
-        tuple(other for other in variables if other in after[member] and member in after[other]) for member in variables
-    }
-    for ring in sorted(filter(None, rings), key=lambda ring: env.offsets[ring[0]]):
+    # A term that was doubted half way has left needs for cells that have no density.
+    needs_of: dict[Variable, list[int]] = {variable: [] for variable, _ in env.variable_of(ids)}
+    after: dict[Variable, set[Variable]] = {variable: set() for variable in needs_of}
+    for at, need in enumerate(needs):
+        for variable in after.keys() & dict(env.variable_of(need.ids)):
+            needs_of[variable].append(at)
+            after[variable] |= after.keys() & need.variables
+    for ring in _rings(after):
+        within = [needs[at] for at in sorted({at for variable in ring for at in needs_of[variable]})]
         unmet = []
         for ranks in _orders(env, ring, ids):
-            unmet.append(next((need for need in needs if _unmet(env, need, ranks)), None))
+            unmet.append(next((need for need in within if _unmet(env, need, ranks)), None))
             if unmet[-1] is None:
                 break
         else:
             return unmet[0]
     return None
+
+
+def _rings(after: dict[Variable, set[Variable]]) -> list[tuple[Variable, ...]]:
+    """Return each largest group of variables that all need one another, or one that needs itself."""
+    number = {variable: at for at, variable in enumerate(after)}
+    edges = [(number[variable], number[other]) for variable, others in after.items() for other in others]
+    if not edges:
+        return []
+    graph = scipy.sparse.coo_array((np.ones(len(edges)), np.transpose(edges)), shape=(len(after), len(after)))
+    groups: dict[int, list[Variable]] = {}
+    labels = scipy.sparse.csgraph.connected_components(graph, connection="strong")[1]
+    for variable, label in zip(after, labels, strict=True):
+        groups.setdefault(label, []).append(variable)
+    return [tuple(group) for group in groups.values() if len(group) > 1 or group[0] in after[group[0]]]
 
 
 def _unmet(env: Environment, need: Dependency, ranks: Ranks) -> bool:

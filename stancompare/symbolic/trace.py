@@ -84,6 +84,8 @@ class _Slot:
     """Each write keeps its whole scope."""
     racing: set[Loop] = field(default_factory=set)
     """The loops in which several statements may write the same element."""
+    values: dict[tuple[Write, Scope], s.Expr] = field(default_factory=dict)
+    """The value after each write, by the part of its scope that has since been left. Later reads build on these."""
 
 
 class _Tracer:
@@ -96,6 +98,7 @@ class _Tracer:
         self.scope: Scope = ()
         self.within: tuple[s.Place, s.Expr] | None = None
         self.place: s.Place | None = None
+        self.else_of: dict[Loop | Guard, Guard] = {}
         self.unfollowed: list[Unfollowed] = []
 
     def declare(self, declarations: list[s.Declare], *, parameter: bool) -> None:
@@ -143,9 +146,10 @@ class _Tracer:
             case s.Block():
                 self.run(node.body)
             case s.If():
-                condition = self.computed(node.condition)
-                self.run(node.body, Guard(condition))
-                self.run(node.otherwise, Guard(condition, holds=False))
+                guard = Guard(self.computed(node.condition))
+                self.else_of[guard] = Guard(guard.condition, holds=False)
+                self.run(node.body, guard)
+                self.run(node.otherwise, self.else_of[guard])
             case s.For() | s.While():
                 self.loop(node)
             case _:
@@ -204,18 +208,25 @@ class _Tracer:
         slot = self.slots[name]
         kind, dims = slot.declared.sized.type, slot.declared.sized.dims
         value: s.Expr = Unset(kind)
-        for write in slot.writes:
+        unread = []
+        for write in reversed(slot.writes):
             pairs = enumerate(zip(write.scope, self.scope, strict=False))
             shared = next((at for at, (written, current) in pairs if written is not current), len(self.scope))
             scope = write.scope[shared:]
-            if scope and shared < len(self.scope) and _opposed(scope[0], self.scope[shared]):
+            if scope and shared < len(self.scope) and self.else_of.get(scope[0]) is self.scope[shared]:
                 continue
+            if (write, scope) in slot.values:
+                value = slot.values[write, scope]
+                break
+            unread.append((write, scope))
+        for write, scope in reversed(unread):
             if scope or write.indices or (write.adds and isinstance(value, Unset)):
                 value = Update(kind, dims, value, replace(write, scope=scope), slot.racing.isdisjoint(scope))
             elif write.adds:
                 value = s.Call(kind, "+", (Local(kind, slot.declared, value), write.value))
             else:
                 value = write.value
+            slot.values[write, scope] = value
         return Local(kind, slot.declared, value)
 
     def computed(self, node: s.Expr, statement: s.Statement | None = None) -> s.Expr:
@@ -240,13 +251,6 @@ class _Tracer:
                 origin = Origin(statement, node, self.scope, place, variate)
                 return Traced(value.type, value.name, value.args, value.user, origin)
         return node
-
-
-def _opposed(first: Loop | Guard, second: Loop | Guard) -> bool:
-    """Say whether these are the two branches of one `if`."""
-    if not (isinstance(first, Guard) and isinstance(second, Guard)):
-        return False
-    return first.condition is second.condition and first.holds != second.holds
 
 
 def _jumps(body: s.Body) -> bool:

@@ -6,6 +6,7 @@ work is done on those arrays, so the steps that Python takes follow the program'
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -32,6 +33,9 @@ class Environment:
     shapes: dict[Variable, tuple[int, ...]] = field(default_factory=dict)
     offsets: dict[Variable, int] = field(default_factory=dict)
     """A cell's id is its variable's offset plus its position."""
+    variables: Sequence[Variable] = ()
+    boundaries: Array = field(default_factory=lambda: np.zeros(1, np.int64))
+    """The offset of each of `variables`, and then the number of all cells."""
     parameters: Mapping[Variable, Array] = field(default_factory=dict)
     """Each (cells, width), for `width` points at once."""
     width: int = 1
@@ -47,17 +51,18 @@ class Environment:
         return self.width if (self.tried in reads(expr) if self.spread else varies(expr)) else 1
 
     def size(self, variable: Variable) -> int:
-        return int(np.prod(self.shapes[variable], dtype=int))
+        return math.prod(self.shapes[variable])
 
     @property
     def cell_count(self) -> int:
-        return sum(map(self.size, self.offsets))
+        return int(self.boundaries[-1])
 
     def variable_of(self, ids: Array) -> Iterator[tuple[Variable, Array]]:
         """Yield each variable among the ids, with a mask of the ids that belong to it."""
-        for variable, offset in self.offsets.items():
-            if (mask := (ids >= offset) & (ids < offset + self.size(variable))).any():
-                yield variable, mask
+        owners = np.searchsorted(self.boundaries, ids, "right") - 1
+        for owner in np.unique(owners):
+            if 0 <= owner < len(self.variables):
+                yield self.variables[owner], owners == owner
 
     def at(self, parameters: Mapping[Variable, Array], width: int, *, guess: bool = False) -> Environment:
         return replace(self, parameters=parameters, width=width, guess=guess)
