@@ -51,6 +51,8 @@ class Step:
     cells: Array
     """The positions of the new cells among a row's values."""
     after_column: bool = False
+    totalled: bool = False
+    """Whether the cells are zeros and ones of which only the total is modelled. The step then has that one value."""
 
 
 @dataclass(frozen=True)
@@ -115,7 +117,8 @@ class AskedLikelihood:
         """Return what rows `at` of a step add with new values for its cells: (rows, width, cells) -> (rows, width)."""
         rows, lengths, width = step.rows[at], step.lengths[at], values.shape[1]
         changed = np.repeat(self.values[rows], width, axis=0)
-        changed[:, step.cells] = values.reshape(len(changed), -1)
+        values = values.reshape(len(changed), -1)
+        changed[:, step.cells] = np.arange(len(step.cells)) < values if step.totalled else values
         after = self._asked(point[None], np.repeat(rows, width), np.repeat(lengths, width), step.columns, changed)
         before = np.zeros((len(rows), 1))
         if step.after_column:
@@ -126,17 +129,22 @@ class AskedLikelihood:
         # A history with no capture yet may be outside what the program can evaluate. It has then added nothing.
         return after.reshape(-1, width) - np.nan_to_num(before, nan=0, neginf=-np.inf)
 
+    def observed(self, step: Step) -> Array:
+        """Return the values that a step brings in, as (rows, values)."""
+        values = self.values[step.rows][:, step.cells]
+        return values.sum(axis=1, keepdims=True) if step.totalled else values
+
     def covering(self, step: Step) -> Step:
         """Leave out the rows whose observed cells add nothing: those are conditioned on, or coded as missing."""
-        every, observed = np.arange(len(step.rows)), self.values[step.rows][:, None, step.cells]
+        every, observed = np.arange(len(step.rows)), self.observed(step)[:, None]
         added = np.hstack([self.added(step, point, every, observed) for point in self.points])
         adds = (np.abs(np.nan_to_num(added, nan=0)) > 1e-13).any(axis=1)
         return replace(step, rows=step.rows[adds], lengths=step.lengths[adds])
 
     def totals(self, step: Step, point: Array, at: Array) -> Totals:
         """Sum over the step's whole numbers, and integrate over its one real number if it has one."""
-        observed = self.values[step.rows][:, step.cells]
-        real = np.arange(len(step.cells)) == (0 if self.support else -1)
+        observed = self.observed(step)
+        real = np.arange(observed.shape[1]) == (0 if self.support else -1)
         unsure = np.zeros(len(step.rows), bool)
 
         def given(point: Array, rows: Array, whole_numbers: Array) -> Array:
@@ -147,13 +155,14 @@ class AskedLikelihood:
 
             if self.support is None:
                 return log_density(rows, np.zeros((len(rows), 1)))[:, 0]
-            areas = log_areas(log_density, rows, *(end[step.rows[rows]] for end in self.support))
+            areas = log_areas(log_density, rows, *(end[step.rows[rows]] for end in self.support), observed[rows, :1])
             unsure[rows] |= areas.unsure
             return areas.logs
 
         if real.all():
             return Totals(given(point, at, np.zeros(0)), unsure[at])
         most = 1 if self.support else bounds(self.env, self.variables[0])[1].max()
+        most = len(step.cells) if step.totalled else most
         sums = log_sums(
             partial(given, point), partial(given, self.points[-1]), at, observed[at][:, ~real], self.least, most
         )
@@ -169,7 +178,7 @@ class AskedLikelihood:
 
     def has_atom(self, step: Step) -> bool:
         """Tell whether an observed real value has a term of its own, which no integral would meet."""
-        observed = np.repeat(self.values[step.rows][:, None, step.cells], 3, axis=1)
+        observed = np.repeat(self.observed(step)[:, None], 3, axis=1)
         observed[..., 0] += np.spacing(observed[..., 0]) * [0, -4, 4]
         added = self.added(step, self.points[0], np.arange(len(step.rows)), observed)
         return not np.isclose(added[:, :1], added[:, 1:], rtol=1e-6, atol=1e-6).any(axis=1).all()
@@ -186,7 +195,7 @@ def with_steps(likelihood: AskedLikelihood) -> Iterator[AskedLikelihood]:
         if not stepped.steps:
             continue
         if outcome.type.base == "int":
-            smallest = min(likelihood.values[step.rows][:, step.cells].min() for step in stepped.steps)
+            smallest = min(likelihood.observed(step).min() for step in stepped.steps)
             yield from (replace(stepped, least=least) for least in (0, 1) if low.min() <= least <= smallest)
         elif not any(map(stepped.has_atom, stepped.steps)):
             declared = low.min(axis=1, keepdims=True), high.max(axis=1, keepdims=True)
@@ -207,6 +216,10 @@ def _factorisations(likelihood: AskedLikelihood) -> Iterator[list[Step]]:
     whole_row = likelihood.variables[0].type.base == "int" or sizes[0] == n
     points = likelihood.points
     if np.allclose(likelihood.pointwise(points).sum(axis=1), likelihood.whole(points), rtol=1e-9, atol=1e-7):
+        if len(cells) > 1 and _reads_only_totals(
+            likelihood, by_total := Step(rows, ones, columns, cells, totalled=True)
+        ):
+            yield [by_total]
         if columns > 1 and len(sizes) == 1 and (whole_row or len(cells) == columns):
             yield [Step(rows, ones, at + 1, cells[at::columns], after_column=at > 0) for at in range(columns)]
         if whole_row and len(cells) <= 12:
@@ -214,6 +227,13 @@ def _factorisations(likelihood: AskedLikelihood) -> Iterator[list[Step]]:
     elif whole_row and len(cells) <= 12:
         some = np.unique(np.linspace(min(MEMORY, n - 1), n - 1, 4).astype(int))
         yield [Step(rows, np.minimum(rows + 1, MEMORY), columns, cells), Step(some, some + 1, columns, cells)]
+
+
+def _reads_only_totals(likelihood: AskedLikelihood, step: Step) -> bool:
+    if not np.isin(likelihood.values[:, step.cells], (0, 1)).all():
+        return False
+    ones_first = likelihood.added(step, likelihood.points[0], step.rows, likelihood.observed(step)[:, None])
+    return np.allclose(ones_first[:, 0], likelihood.pointwise(likelihood.points[:1])[0], rtol=1e-10, atol=0)
 
 
 def log_totals(likelihood: AskedLikelihood, points: Array, *, short_is_unsure: bool = False) -> list[Array] | None:

@@ -188,7 +188,7 @@ class _Loop:
                 yield constant_totals(partial(totals_at, least), self.passes.n, len(at_points), only_zero=True)
 
     def areas(self) -> Iterator[Array | None]:
-        trial, n = self.passes.env, self.passes.n
+        trial, n, observed = self.passes.env, self.passes.n, self.observed
         steps = (node for node in self.nodes() if getattr(node, "name", "") in {*STEPS, "&&", "||"})
         if self.positions.shape[1] > 1 or n > MOST_PASSES or any(self.variable in reads(step) for step in steps):
             return
@@ -198,7 +198,7 @@ class _Loop:
             return
 
         def totals_at(low: Array, high: Array, point: int, rows: Array) -> Totals:
-            return log_areas(partial(self.log_density, points[point]), rows, low[rows], high[rows])
+            return log_areas(partial(self.log_density, points[point]), rows, low[rows], high[rows], observed[rows])
 
-        for ends in supports(self.observed, bounds(trial, self.variable, self.positions[:, 0])):
+        for ends in supports(observed, bounds(trial, self.variable, self.positions[:, 0])):
             yield constant_totals(partial(totals_at, *ends), n, len(points), only_zero=True)

@@ -56,9 +56,14 @@ class Answered:
         ids = np.unique(np.concatenate([self.asked.ids[step.rows][:, step.cells].ravel() for step in self.asked.steps]))
         first_in_row = np.zeros(env.cell_count, np.int64)
         first_in_row[self.asked.ids] = np.where(np.isin(self.asked.ids, ids), self.asked.ids, ids.max()).min(1)[:, None]
+        covered = []
         for variable, mask in env.variable_of(ids):
             cells = observed_cells(place, ids[mask], "count" if variable.type.base == "int" else "real")
-            likelihood.claims.append(replace(cells, unit=first_in_row[ids[mask]]))
+            covered.append(replace(cells, unit=first_in_row[ids[mask]]))
+        if (step := self.asked.steps[0]).totalled:
+            ids = self.asked.ids[step.rows, step.cells[-1]]
+            covered = [replace(observed_cells(place, ids, "count", self.asked.observed(step)[:, 0]), derived=True)]
+        likelihood.claims += covered
         for effect in self.effects:
             others = _read_by(effect).difference(self.variables)
             likelihood.needs += [Dependency(ids, View(env, variable, len(ids)), place) for variable in others]
@@ -109,7 +114,7 @@ def questions(roles: TermRoles, flat: Flat, traced: Trace, outcome: frozenset[st
         plan = RowProgram(
             flat, [effect.statement for effect in used if effect.statement], [v.name for v in inputs], rows, columns
         )
-        asked.append(Question(plan, used, inputs, attempts, guessed=not stated))
+        asked.append(Question(plan, used, inputs, attempts, guessed=not stated and len(candidates) > 1))
     return [question for question in asked if question.attempts]
 
 

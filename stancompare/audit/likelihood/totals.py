@@ -101,8 +101,8 @@ def supports(observed: Array, declared: tuple[Array, Array]) -> Iterator[tuple[A
 
 
 @np.errstate(all="ignore")
-def log_areas(log_density: LogDensity, rows: Array, low: Array, high: Array) -> Totals:
-    """Integrate each row's density from `low` to `high`, which have shape (rows, 1).
+def log_areas(log_density: LogDensity, rows: Array, low: Array, high: Array, observed: Array) -> Totals:
+    """Integrate each row's density from `low` to `high`. Those and the `observed` values have shape (rows, 1).
 
     The variable is Stan's unconstrained one, centred and scaled at the density's peak, and then compressed by the
     double exponential map of Takahasi and Mori (1974). The worst panel is halved until no kink or jump matters.
@@ -110,7 +110,7 @@ def log_areas(log_density: LogDensity, rows: Array, low: Array, high: Array) -> 
 
     if len(rows) > BLOCK:
         parts = [
-            log_areas(log_density, *(x[at : at + BLOCK] for x in (rows, low, high)))
+            log_areas(log_density, *(x[at : at + BLOCK] for x in (rows, low, high, observed)))
             for at in range(0, len(rows), BLOCK)
         ]
         return Totals(np.concatenate([part.logs for part in parts]), np.concatenate([part.unsure for part in parts]))
@@ -129,7 +129,9 @@ def log_areas(log_density: LogDensity, rows: Array, low: Array, high: Array) -> 
         values = (np.exp(heights) * np.pi / 2 * np.cosh(t) * np.cosh(inner)).reshape(*starts.shape, -1)
         return widths * (values @ _FINE), widths * np.abs(values @ _FINE - values[..., ::2] @ _COARSE)
 
-    peak, scale, top = _peak(height, len(rows))
+    from_low, from_high = np.log(observed - low), -np.log(high - observed)
+    free = np.where(np.isfinite(low), from_low, 0) + np.where(np.isfinite(high), from_high, 0)
+    peak, scale, top = _peak(height, np.where(np.isfinite(low) | np.isfinite(high), free, observed))
     starts, widths, areas, errors = np.zeros((4, len(rows), PANELS + MOST_SPLITS))
     starts[:, :PANELS], widths[:, :PANELS] = np.linspace(-3.5, 3.5, PANELS, endpoint=False), 7 / PANELS
     areas[:, :PANELS], errors[:, :PANELS] = panel_areas(starts[:, :PANELS], widths[:, :PANELS], np.arange(len(rows)))
@@ -148,11 +150,12 @@ def log_areas(log_density: LogDensity, rows: Array, low: Array, high: Array) -> 
     return Totals(np.log(areas.sum(axis=1) * scale[:, 0]) + top[:, 0], unsure | ~np.isfinite(top[:, 0]))
 
 
-def _peak(height: Callable[[Array], Array], rows: int) -> tuple[Array, Array, Array]:
+def _peak(height: Callable[[Array], Array], observed: Array) -> tuple[Array, Array, Array]:
     """Find where each density is highest, the distance at which it falls by 1, and its height: each (rows, 1)."""
-    peak, reach = np.zeros((rows, 1)), 30.0
+    peak, reach = np.zeros(observed.shape), 30.0
     for points in (61, *[11] * 10):
-        near = peak + reach * np.linspace(-1, 1, points)
+        # A narrow support could lie between the points of a grid, but it holds the observation.
+        near = np.hstack([peak + reach * np.linspace(-1, 1, points), np.arcsinh(observed)])
         heights = height(np.sinh(near))
         peak, reach = np.take_along_axis(near, heights.argmax(axis=1)[:, None], axis=1), 2 * reach / (points - 1)
     peak, top = np.sinh(peak), heights.max(axis=1, keepdims=True)
