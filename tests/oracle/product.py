@@ -1,0 +1,127 @@
+"""Run the product's audit and its later checks on a program, with stanli standing in for the compiled program.
+
+This is the only part of the oracle that imports the product.
+"""
+
+import tempfile
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+import stanli
+from oracle.brute_force import Density, for_stanli
+from oracle.judge import Claim
+
+from stancompare.audit import Overrides, audit
+from stancompare.fitting.confirm import check_sums, try_hazards
+from stancompare.fitting.tails import check_tails
+from stancompare.language.reader import read_program
+from stancompare.language.rows import COUNT, write_row_program
+from stancompare.language.source import read_source
+from stancompare.stan.stanc import syntax_tree
+from stancompare.stan.toolchain import Machine
+
+POSTERIOR_DRAWS = 1000
+
+
+class _NoStandIn(BaseException):
+    """stanli cannot run a row program. This is no `Exception`, which the audit would take for a fault of its own."""
+
+
+def _each_row(function, rows, width):
+    """Apply a function to each row, with NaN where Stan rejects the row."""
+    results = np.full((len(rows), width), np.nan)
+    for result, row in zip(results, np.array(rows, float, order="C"), strict=True):
+        try:
+            result[:] = function(row)[-width:]
+        except RuntimeError:
+            continue
+    return results
+
+
+class _StandInDensity:
+    """This has the methods of the product's `Density` that its checks use."""
+
+    def __init__(self, text, jacobian=True):
+        self.model = stanli.bridgestan_model(stan_code=for_stanli(text), data=text.values)
+        self.whole, self.jacobian_alone = Density(text), None if jacobian else Density(replace(text, model=""))
+        self.dimension, self.names = self.whole.dimension, self.model.param_names
+
+    def log_density(self, points):
+        values = self.whole(points)
+        return (
+            np.where(values > -np.inf, values - self.jacobian_alone(points), values) if self.jacobian_alone else values
+        )
+
+    def constrain(self, points):
+        return _each_row(self.model.param_constrain, points, len(self.names()))
+
+    def unconstrain(self, values):
+        return _each_row(self.model.param_unconstrain, values, self.dimension)
+
+    def complaint(self, point):
+        try:
+            return "the log density is nan" if np.isnan(self.model.log_density(np.array(point))) else None
+        except RuntimeError as error:
+            return str(error)
+
+
+class _StandInAnswers:
+    """This evaluates the product's row program, through which the audit asks whether a likelihood adds up to 1."""
+
+    def __init__(self, source, program, values, plan):
+        before, generated = write_row_program(source, program, plan).text.split("generated quantities")
+        # stanli drops generated quantities that fail at its own trial points, so a last parameter switches them on.
+        before = f"{before.rstrip().removesuffix('}')} real switched_on; }}"
+        generated = generated.replace("for (", "if (switched_on > 100) for (", 1)
+        self.program, self.values, self.opened = f"{before} generated quantities {generated}", values, {}
+        self.dimension = self.model(1).param_unc_num() - 1
+
+    def model(self, count):
+        if count not in self.opened:
+            self.opened[count] = stanli.bridgestan_model(stan_code=self.program, data=self.values | {COUNT: count})
+        if not self.opened[count].param_num(include_gq=True) > self.opened[count].param_num():
+            raise _NoStandIn
+        return self.opened[count]
+
+    def __call__(self, points, count=1):
+        model = self.model(count)
+        answer = partial(model.param_constrain, include_gq=True, rng=model.new_rng(1))
+        return _each_row(answer, np.column_stack([points, np.full(len(points), 1000)]), count)
+
+
+def _claim(result, **more):
+    codes = ", ".join(sorted({str(finding.code) for finding in result.findings}))
+    if "audit-failed" in codes:
+        return Claim("crashed", reason=result.findings[0].message)
+    if result.status == "ok":
+        return Claim("ok", result.correction, of_transform="computed from" in result.outcome.description, **more)
+    if result.wants_stored:
+        return Claim("undecided", reason="the audit wants the compiled program's transformed data")
+    return Claim("withheld", reason=codes)
+
+
+def claim_of(text, toolchain):
+    """Say what the product would report of the program."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "model.stan")
+        path.write_text(str(text), encoding="utf-8")
+        source = read_source(path)
+    program = read_program(syntax_tree(source, toolchain), source)
+    data = {name: np.asarray(value) for name, value in text.values.items()}
+    try:
+        result = audit(program, data, Overrides(), ask=partial(_StandInAnswers, source, program, text.values))
+    except _NoStandIn:
+        return Claim("undecided", reason="stanli cannot run the program that the audit would compile")
+
+    def later_checks(posterior):
+        opened = partial(_StandInDensity, text)
+        compiled = SimpleNamespace(open=opened, source=source, machine=Machine(toolchain, 1), ledger=None)
+        density, draws = opened(), posterior.quantiles(POSTERIOR_DRAWS)
+        checked, from_rejections = try_hazards(result, compiled)
+        checked, from_tails = check_tails(checked, compiled, density, draws)
+        return _claim(check_sums(checked, density, draws, frozenset()), error=from_rejections + from_tails)
+
+    return _claim(result, later_checks=later_checks)
