@@ -54,7 +54,7 @@ def weigh(
             covered = mass(term, owner) if term.is_density else None
         if covered is None:
             if any(isinstance(node, Carried) and has_density(node) for node in walk([term.view.expr])):
-                raise Unknown("a recursion over densities (a forward algorithm can be written with `hmm_marginal`)")
+                raise Unknown("this recursion over densities")
             form.log_mass += totals(term.values(trial), owner, n)
             form.weights.append((owner, term.view))
             continue
