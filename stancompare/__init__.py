@@ -7,7 +7,7 @@ from stancompare.errors import InputError, NotSaved, StancompareError, Withheld
 
 __all__ = [
     "Grouped", "InputError", "NotSaved", "Result", "StancompareError", "Withheld",
-    "bridge", "check", "compare", "doctor", "load", "render", "write_example",
+    "bridge", "check", "compare", "convert", "doctor", "load", "render", "write_example",
 ]  # fmt: skip
 
 if TYPE_CHECKING:
@@ -16,12 +16,14 @@ if TYPE_CHECKING:
     from stancompare.examples import write_example
     from stancompare.result import Grouped, Result
     from stancompare.run.doctor import doctor
+    from stancompare.stan.convert import convert
     from stancompare.tools.quarto import render
 else:
     # The scientific libraries take seconds to import, which `stancompare --help` must not wait for.
     _MODULES = {
         "Result": "result", "bridge": "evidence.bridge", "check": "api", "compare": "api", "doctor": "run.doctor",
         "load": "api", "Grouped": "result", "write_example": "examples", "render": "tools.quarto",
+        "convert": "stan.convert",
     }  # fmt: skip
 
     def __getattr__(name: str) -> Any:

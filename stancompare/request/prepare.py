@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -26,7 +27,7 @@ from stancompare.request.draper import LikelihoodIntervals
 from stancompare.request.location_scale import PARAMETERS, PRIORS, Builtin, builtin
 from stancompare.request.model import Model
 from stancompare.request.model_options import ModelOptions
-from stancompare.stan.stanc import syntax_tree
+from stancompare.stan.stanc import OldSyntax, syntax_tree
 from stancompare.stan.toolchain import Toolchain, toolchain
 from stancompare.wording import listed, suggestion
 
@@ -106,7 +107,7 @@ def prepare(
     ]
     # Without programs, bad data are refused before a toolchain is looked for, which may mean a download.
     written = [entry for entry in entries if not entry.family]
-    programs = {entry.name: _program(entry.source) for entry in written}
+    programs = {entry.name: _program(entry) for entry in written}
     matches = {entry.name: _matches(entry, programs[entry.name], column) for entry in written}
     _check_filled(fill, per_model, matches)
     rows = _rows(entries, matches, column or _outcome_column(declared, matches), drop_missing=drop_missing)
@@ -169,9 +170,12 @@ def _toolchain(environment: tuple[str | None, ...]) -> Toolchain:
     return toolchain()
 
 
-def _program(source: Source) -> Program | None:
+def _program(entry: _Entry) -> Program | None:
     try:
-        return read_program(syntax_tree(source, _toolchain(_environment())), source)
+        return read_program(syntax_tree(entry.source, _toolchain(_environment())), entry.source)
+    except OldSyntax as error:
+        command = f"stancompare convert {shlex.quote(str(entry.path))}"
+        raise InputError(f"{error} This command writes a converted copy of the whole program:\n  {command}") from None
     except Unreadable:
         return None
 

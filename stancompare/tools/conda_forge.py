@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from stancompare.errors import StancompareError
+from stancompare.rounding import counted
 from stancompare.tools.cache import cache_dir, is_whole, make_once
 from stancompare.wording import say
 
@@ -20,6 +21,8 @@ class Package:
     title: str
     spec: str
     folder: str
+    only: str | None = None
+    """This one package is installed without those that it depends on, where the program that is wanted needs none."""
 
     @property
     def prefix(self) -> Path:
@@ -41,9 +44,10 @@ class Package:
             with ThreadPoolExecutor(1) as thread:
                 thread.submit(asyncio.run, self._download(prefix)).result()
         except Exception as error:  # rattler's exceptions share no narrower base
+            retry = "the same command again" if self.only else "`stancompare doctor --install`"
             raise StancompareError(
                 f"{self.title} could not be installed from conda-forge: {error}\n"
-                "Check the network connection and the free space, then run `stancompare doctor --install`."
+                f"Check the network connection and the free space, then run {retry}."
             ) from error
         (prefix / ACTIVATION).write_text(json.dumps(_activation(prefix)))
 
@@ -58,8 +62,9 @@ class Package:
             gateway=rattler.Gateway(cache_dir=downloads / "index"),
             virtual_packages=rattler.VirtualPackage.detect(),
         )
+        records = [record for record in records if self.only in (None, record.name.normalized)]
         size = sum(record.size or 0 for record in records) / 1e6
-        say(f"Downloading {len(records)} packages ({size:.0f} MB), once, into {prefix}")
+        say(f"Downloading {counted(len(records), 'package')} ({size:.0f} MB), once, into {prefix}")
         await rattler.install(records, prefix, cache_dir=downloads / "packages", show_progress=True)
 
 
