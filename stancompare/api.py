@@ -14,7 +14,7 @@ from stancompare.records import Groups
 from stancompare.request import Models, Request, make_request
 from stancompare.result import Findings, Grouped, Result
 from stancompare.run.groups import compare_groups
-from stancompare.run.schedule import comparison_of, fingerprint, job, record_of, run_jobs, run_record
+from stancompare.run.schedule import comparison_of, fingerprint, job, record_of, run_jobs, run_record, sources_of
 from stancompare.run.workers import Task, check_job, run_tasks
 from stancompare.tools.paths import user_path
 
@@ -68,7 +68,7 @@ def _compare(request: Request, executor: Any, progress: bool) -> Result:
     records = {name: record for name, key in keys.items() if out and (record := saved.finished(out, key))}
     tasks = [(name, job(model, request)) for name, model in models.items() if name not in records]
     with Progress(shown=progress) as shown:
-        shown.findings(across_models(audited, any_name=bool(request.declared.outcome)), notes)
+        shown.findings(across_models(audited, sources_of(prepared, request)), notes)
         for name in records:
             shown.say(f"{name}: finished earlier, in {out}")
         for name, done in run_jobs(tasks, len(tasks), tools, request, executor, shown.update):
@@ -87,6 +87,7 @@ def check(models: Models, data: Any = None, *, progress: bool = True, **options:
     """
     request = make_request(models, {"data": data, **options})
     prepared, tools, notes = request.prepare(request.load())
+    sources = sources_of(prepared, request)
     audits = [(model, model.audit()) for model in prepared]
     records = {model.name: model.record(audit) for model, audit in audits}
     unsettled = {model.name: model for model, audit in audits if audit.needs_compile}
@@ -94,7 +95,7 @@ def check(models: Models, data: Any = None, *, progress: bool = True, **options:
     with Progress(shown=progress) as shown:
         for name, done in run_tasks(tasks, len(tasks), tools, request.given.get("cores"), shown.update):
             records[name] = record_of(unsettled[name], done)
-    return Findings(models=across_models(records, any_name=bool(request.declared.outcome)), notes=notes)
+    return Findings(models=across_models(records, sources), notes=notes)
 
 
 def load(folder: str | Path) -> Result | Grouped:

@@ -130,9 +130,10 @@ def _options(flags: dict[str, Any]) -> dict[str, Any]:
     """Turn the flags that were given into keywords of the Python calls."""
     from stancompare.inputs.constants import parse_constant
     from stancompare.inputs.feed import parse_fill
-    from stancompare.request import parse_fit, parse_varied
+    from stancompare.request import parse_fit, parse_transform, parse_varied
 
     pairs: dict[str, Any] = {"constants": parse_constant, "fill": parse_fill, "vary": parse_varied, "fits": parse_fit}
+    pairs["transform"] = parse_transform
     given = {name: value for name, value in flags.items() if name in OPTIONS and value not in (None, (), [])}
     return {name: dict(map(pairs[name], value)) if name in pairs else value for name, value in given.items()}
 
@@ -156,6 +157,15 @@ def example(
     for path in stancompare.write_example(name, folder):
         say(path, stdout=True)
     say(f"In {folder}, run: stancompare run normal.stan student_t.stan --data data.json")
+
+
+@app.command()
+def convert(
+    program: Annotated[Path, typer.Argument(help="A Stan program with the syntax of Stan 2.32 or older.")],
+    to: Annotated[Path | None, _flag("--to", "The new file, if not NAME_new.stan.", metavar="FILE")] = None,
+) -> None:
+    """Write a copy of an old Stan program in today's syntax. No file is replaced."""
+    say(stancompare.convert(program, to), stdout=True)
 
 
 @app.command()

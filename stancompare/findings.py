@@ -93,6 +93,7 @@ class Code(StrEnum):
     DEPENDENT_OBSERVATIONS = "dependent-observations"
 
     # Notes.
+    SAME_OUTCOME = "same-outcome"
     MADE_FROM_DATA = "made-from-data"
     INTERVAL_LIMIT = "interval-limit"
     TRUSTED = "trusted"

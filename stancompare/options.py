@@ -87,6 +87,9 @@ class CheckKeywords(TypedDict, total=False):
         OVERRIDES, "NAME,...", "Say that all models give these parameters the same improper prior.", _NAMES)]
     trust: Annotated[Names | None, _input(
         OVERRIDES, "MODEL", "Vouch that a model is normalised, where stancompare cannot verify it.", _NAMES)]
+    transform: Annotated[Mapping[str, str] | None, Option(
+        OVERRIDES, "MODEL=FORMULA", "Say that a model's outcome is a transform of another's, as in b=logit(y).",
+        Affects.COMPARISON, written=(dict[str, str], _REPEATED))]
     seed: Annotated[int | None, _setting("N", "The seed of all random numbers.", 1, ge=0, lt=2**31)]
     cores: Annotated[int | None, Option(
         COMPUTING, "N", "How many cores to use, if not all.", Affects.NOTHING, limits={"ge": 1})]

@@ -79,6 +79,34 @@ class Loo(Record):
     refitted: int = 0
     units: str | None = None
     """This key is equal for two models with one outcome exactly when they leave out the same observations together."""
+    order: list[int] | None = None
+    """If the outcome is another model's in another order, this is the term that goes with each of that model's."""
+    ties: list[int] | None = None
+    """Terms with the same number here are of rows that cannot be told apart, which `order` pairs arbitrarily."""
+    log_jacobian: list[float] | None = None
+    """If the outcome is a transform of another model's, `elpd` includes these. They and `ties` follow `order`."""
+
+
+class OutcomePart(Record):
+    """These are the values of one variable that have one measure."""
+
+    variable: str
+    measure: str
+    rows: str
+    """These count the variable's elements from 1, as in `1-4,7`."""
+    is_plain: bool
+    """This is false if more than the values must agree between two models, such as an interval's other end."""
+
+
+class SameAs(Record):
+    """This is the outcome of another model, on whose scale a model's marginal likelihood and LOO are given."""
+
+    model: str
+    key: str
+    names: tuple[str, ...]
+    formula: str | None
+    """This gives the model's own outcome from that one, unless their values are the same."""
+    is_reordered: bool
 
 
 class Outcome(Record):
@@ -89,6 +117,10 @@ class Outcome(Record):
     names: tuple[str, ...]
     size: int
     description: str
+    parts: tuple[OutcomePart, ...] = ()
+    predictors: tuple[str, ...] = ()
+    """These are the other data that the likelihood reads."""
+    same_as: SameAs | None = None
 
 
 class Summary(Record):
@@ -198,6 +230,10 @@ class ModelResult(Record):
         return any(finding.code == code for finding in self.findings)
 
     @property
+    def same_as(self) -> SameAs | None:
+        return self.outcome.same_as if self.outcome else None
+
+    @property
     def is_corrected(self) -> bool:
         return any(finding.level == "corrected" for finding in self.findings)
 
@@ -222,6 +258,8 @@ class LooDifference(Record):
     se: float
     approximate: bool
     """This says whether a high Pareto k remains in either model."""
+    se_is_bound: bool = False
+    """This says whether tied rows can be paired in several ways, of which `se` is the largest standard error."""
 
 
 class Influence(Record):

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, cast
 import numpy as np
 
 from stancompare.arrays import Array
-from stancompare.comparison import mixture_draws, replicates
+from stancompare.comparison import mixture_draws, paired_replicates
 from stancompare.errors import InputError, Withheld
 from stancompare.findings import Code
 from stancompare.output import catalogue, groups, html, saved, terminal
@@ -64,7 +64,7 @@ class Result(_Reported, Comparison):
     def averaged_draws(self) -> Array:
         """Return replicated data sets (draws, observations), each from a model drawn by its posterior probability."""
         shares = self.probabilities or {}
-        samples = [sample for name in shares if (sample := replicates(self.models[name])) is not None]
+        samples = [sample for name in shares if (sample := paired_replicates(self.models[name])) is not None]
         if not shares or len(samples) < len(shares):
             raise Withheld(f"There is no averaged prediction. {catalogue.why_not(self, 'prediction')}")
         return mixture_draws(samples, np.array(list(shares.values())), np.random.default_rng(self.run.settings.seed))

@@ -6,6 +6,7 @@ import numpy as np
 
 from stancompare.comparison import pairs
 from stancompare.comparison.combined import average, stack
+from stancompare.comparison.common_scale import Sources, on_common_scale
 from stancompare.comparison.model_prior import decision, log_model_prior
 from stancompare.comparison.sensitivity import sensitivity
 from stancompare.comparison.verdict import verdict
@@ -14,16 +15,31 @@ from stancompare.options import ModelPrior
 from stancompare.records import Comparison, ModelResult, Run
 from stancompare.wording import listed
 
+_UNPAIRED = (
+    "The rows are in different orders, and those with tied values cannot be paired. The LOO difference of {} is right "
+    "all the same, but its standard error is the largest that any pairing gives, and there are no stacking weights. "
+    "Give all models the rows in one order to get both."
+)
+
 
 def assemble(
-    models: dict[str, ModelResult], run: Run, notes: list[str], model_prior: ModelPrior, shared: Sequence[str]
+    models: dict[str, ModelResult],
+    run: Run,
+    notes: list[str],
+    model_prior: ModelPrior,
+    shared: Sequence[str],
+    sources: Sources | None = None,
 ) -> Comparison:
     """Compare the models. `shared` names the quantities that mean the same in every one."""
     any_name = bool(run.outcome)
-    models = across_models(models, any_name=any_name)
+    models = across_models(models, sources or Sources(any_name))
     groups, by_loo = pairs.evidence_groups(models, any_name=any_name), pairs.loo_groups(models, any_name=any_name)
     factors, differences = pairs.bayes_factors(models, groups), list(pairs.loo_differences(models, by_loo))
-    influential = pairs.influential(models, differences[0]) if differences else []
+    unpaired = [difference.model for difference in differences if difference.se_is_bound]
+    if unpaired:
+        notes = [*notes, _UNPAIRED.format(listed(unpaired))]
+    is_paired = bool(differences) and not unpaired
+    influential = pairs.influential(models, differences[0]) if is_paired else []
     probabilities = probability_errors = choice = variations = averaging = None
     if groups:
         group = groups[0]
@@ -49,15 +65,18 @@ def assemble(
         sensitivity=variations,
         decision=choice,
         averaging=averaging,
-        stacking=stack(models, by_loo[0], probabilities) if differences else None,
+        stacking=stack(models, by_loo[0], probabilities) if is_paired else None,
     )
 
 
-def across_models(models: dict[str, ModelResult], *, any_name: bool) -> dict[str, ModelResult]:
+def across_models(models: dict[str, ModelResult], sources: Sources) -> dict[str, ModelResult]:
     """Add the findings that only the models together can show."""
+    models, apart = on_common_scale(models, sources)
     models = {name: _unless_unmatched(name, models) for name in models}
     return {
-        name: model.model_copy(update={"findings": [*model.findings, *_differing(name, models, any_name)]})
+        name: model.model_copy(
+            update={"findings": [*model.findings, *_differing(name, models, apart.get(name), sources.any_name)]}
+        )
         for name, model in models.items()
     }
 
@@ -78,7 +97,7 @@ def _unless_unmatched(name: str, models: dict[str, ModelResult]) -> ModelResult:
     return model.model_copy(update={"evidence": model.evidence.model_copy(update=update), "findings": findings})
 
 
-def _differing(name: str, models: dict[str, ModelResult], any_name: bool) -> Iterator[Finding]:
+def _differing(name: str, models: dict[str, ModelResult], apart: str | None, any_name: bool) -> Iterator[Finding]:
     """Say why a model stands apart from the largest set of models that can be compared."""
     model = models[name]
     if model.outcome is None:
@@ -86,18 +105,13 @@ def _differing(name: str, models: dict[str, ModelResult], any_name: bool) -> Ite
             message = "It is not known which data are this model's outcome, so it is compared with no other model."
             yield finding(Code.OTHER_OUTCOME, f"{message} If you vouch for the model, give --trust and --outcome.")
         return
-    kinds = {other: pairs.outcome_of(models[other], any_name=any_name) for other in models if models[other].outcome}
-    usual = max(kinds, key=lambda other: list(kinds.values()).count(kinds[other]))
-    if kinds[name] != kinds[usual] and (usual_outcome := models[usual].outcome):
-        why = f"`{name}` models {model.outcome.description}, and `{usual}` {usual_outcome.description}"
-        why += ", but not the same ones." if model.outcome.description == usual_outcome.description else "."
-        if model.outcome.key == usual_outcome.key:
-            both = ",".join(model.outcome.names + usual_outcome.names)
-            why += f" If those are the same observations, say so with --outcome {both}."
-        message = f"{why} Models of different outcomes have no Bayes factor and no LOO difference."
-        yield finding(Code.OTHER_OUTCOME, message)
+    if apart:
+        yield finding(
+            Code.OTHER_OUTCOME, f"{apart} Models of different outcomes have no Bayes factor and no LOO difference."
+        )
         return
-    peers = [models[other] for other, kind in kinds.items() if kind == kinds[name]]
+    kind = pairs.outcome_of(model, any_name=any_name)
+    peers = [peer for peer in models.values() if pairs.outcome_of(peer, any_name=any_name) == kind]
     first = next((peer.loo.units for peer in peers if peer.loo.units), None)
     if model.loo.elpd is not None and len(peers) > 1 and (model.loo.units is None or model.loo.units != first):
         message = "This model's LOO leaves out other groups of observations than another model's does, so the two "

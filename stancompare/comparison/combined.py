@@ -21,9 +21,26 @@ def replicates(model: ModelResult, group: str = "posterior_predictive") -> Array
     return np.concatenate(next(iter(model.posterior[group].data_vars.values())).to_numpy())
 
 
+def paired_replicates(model: ModelResult) -> Array | None:
+    """Return the replicates in the order of rows in which the models are compared, if they are also on that scale."""
+    sample, rows = replicates(model), _common_rows(model)
+    return None if sample is None or rows is None else sample[:, rows]
+
+
+def _common_rows(model: ModelResult) -> list[int] | slice | None:
+    same_as, sample = model.same_as, replicates(model)
+    if same_as is None or not (same_as.formula or same_as.is_reordered):
+        return slice(None)
+    is_whole = sample is not None and sample.shape[1] == len(model.loo.order or ())
+    return model.loo.order if is_whole and not same_as.formula else None
+
+
 def average(models: Models, probabilities: Mapping[str, float], shared: Sequence[str]) -> Averaging | None:
     members, shares = {name: models[name] for name in probabilities}, np.array(list(probabilities.values()))
-    samples = {name: sample for name, model in members.items() if (sample := replicates(model)) is not None}
+    if len({model.same_as and model.same_as.formula for model in members.values()}) > 1:
+        note = "Nothing is averaged over the models, since their outcomes are on different scales."
+        return Averaging(predictive={}, averaged=None, variance=None, shared={}, notes=[note])
+    samples = {name: sample for name, model in members.items() if (sample := paired_replicates(model)) is not None}
     quantities, notes = {}, []
     for quantity in shared:
         draws = {name: model.posterior["posterior"].get(quantity) for name, model in members.items()}
@@ -61,7 +78,7 @@ def _averaged(samples: list[Array], shares: Array) -> Summary:
 
 def _split(models: list[ModelResult], shares: Array) -> VarianceSplit:
     means, noises, spreads = (
-        np.array([model.posterior["predictive"][part].to_numpy() for model in models])
+        np.array([model.posterior["predictive"][part].to_numpy()[_common_rows(model)] for model in models])
         for part in ("mean", "noise", "parameters")
     )
     infinite = [model.predictive for model in models if model.predictive and model.predictive.infinite_variance]

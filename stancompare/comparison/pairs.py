@@ -6,7 +6,7 @@ from itertools import combinations
 import numpy as np
 from scipy.special import softmax
 
-from stancompare.arrays import Array
+from stancompare.arrays import Array, linked
 from stancompare.findings import Code
 from stancompare.records import BayesFactor, Influence, LooDifference, ModelResult
 
@@ -22,7 +22,8 @@ def log_evidence(model: ModelResult) -> float | None:
 
 def outcome_of(model: ModelResult, *, any_name: bool) -> Hashable | None:
     """Return a key of the outcome. With `any_name`, differently named variables may hold the same outcome."""
-    return model.outcome and (model.outcome.key, () if any_name else model.outcome.names)
+    outcome = model.same_as or model.outcome
+    return outcome and (outcome.key, () if any_name else outcome.names)
 
 
 def _groups(models: Models, any_name: bool, kind: Kind, score: Score) -> list[list[str]]:
@@ -67,7 +68,10 @@ def probabilities(log_weights: Array, errors: Array) -> tuple[Array, Array]:
 
 
 def pointwise(model: ModelResult, column: str = "elpd") -> Array:
-    return model.posterior["loo"][column].to_numpy()
+    """Return a column of the model's LOO terms, in the order and on the scale in which the models are compared."""
+    values, loo = model.posterior["loo"][column].to_numpy(), model.loo
+    values = values[loo.order] if loo.order else values
+    return values + np.array(loo.log_jacobian) if column == "elpd" and loo.log_jacobian else values
 
 
 def leaves_out_groups(model: ModelResult) -> bool:
@@ -82,8 +86,32 @@ def loo_differences(models: Models, groups: list[list[str]]) -> Iterator[LooDiff
             gaps = pointwise(models[name]) - pointwise(models[best])
             if len(gaps) > 1:
                 approximate = "approximate" in (models[name].loo.status, models[best].loo.status)
-                total, se = float(gaps.sum()), float(np.sqrt(len(gaps) * gaps.var(ddof=1)))
-                yield LooDifference(model=name, reference=best, elpd_diff=total, se=se, approximate=approximate)
+                least, most = _standard_errors(models[name], models[best])
+                yield LooDifference(
+                    model=name,
+                    reference=best,
+                    elpd_diff=float(gaps.sum()),
+                    se=most,
+                    approximate=approximate,
+                    se_is_bound=most > 1.01 * least + 1e-9,
+                )
+
+
+def _standard_errors(first: ModelResult, second: ModelResult) -> tuple[float, float]:
+    """Return the least and the largest standard error of a difference, over the ways of pairing tied rows.
+
+    By the rearrangement inequality, those pair the tied terms in the same order of size, and in the opposite one.
+    """
+    ours, theirs = pointwise(first), pointwise(second)
+    tied = np.arange(len(ours))
+    ties = [model.loo.ties for model in (first, second) if model.loo.ties]
+    if ties and first.outcome and second.outcome and first.outcome.key != second.outcome.key:
+        keys = [{f"{side} {tie}" for side, tie in enumerate(row)} for row in zip(*ties, strict=True)]
+        for number, rows in enumerate(linked(keys)):
+            tied[rows] = number
+    gaps = (ours[np.lexsort([ours, tied])] - theirs[np.lexsort([sign * theirs, tied])] for sign in (1, -1))
+    least, most = (float(np.sqrt(len(gap) * gap.var(ddof=1))) for gap in gaps)
+    return least, most
 
 
 def influential(models: Models, difference: LooDifference, most: int = 5) -> list[Influence]:

@@ -98,6 +98,8 @@ def _on_loo(top: BayesFactor | None, differences: list[LooDifference]) -> str:
     clear = -gap.elpd_diff > max(2 * gap.se, 4)
     lead = "predicts better than" if clear else "is ahead of"
     ahead = f"`{gap.reference}` {lead} `{gap.model}` by {size} in expected log predictive density (elpd)"
+    if gap.se_is_bound:
+        ahead += ", where the standard error is an upper bound"
     if top is None or top.numerator not in (gap.model, gap.reference) or not strength(top.log_bf):
         return f"{loo} finds that {ahead}{'' if clear else ', which is not decisive'}."
     if gap.reference == top.numerator:

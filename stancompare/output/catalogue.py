@@ -73,8 +73,12 @@ def why_not(result: Comparison, name: str) -> str:
     need = next(text for names, text in _NEEDS.items() if name in names.split())
     if name in ("sensitivity", "vary"):
         return " ".join([need, *variations.left_out(result)])
+    if name in ("influential", "loo_differences") and any(gap.se_is_bound for gap in result.loo_differences):
+        return "The models have their rows in different orders, and those with tied values cannot be paired."
     if name in ("prediction", "variance") and result.probabilities is None:
         return need
+    if name in ("prediction", "variance") and result.averaging and not result.averaging.predictive:
+        return " ".join([need, *result.averaging.notes])
     if name == "variance" and result.averaging and result.averaging.averaged:
         return " ".join(["The parts of the variance are not finite.", *result.averaging.notes])
     part = "likelihood" if name in _LIKELIHOOD else "predictive" if name in _PREDICTIVE else None

@@ -88,6 +88,9 @@ def _evidence(models: Models) -> Iterator[str]:
         yield f"With no parameters, the marginal likelihood of {listed(fixed)} is its likelihood."
     if corrected := [name for name, model in vouched if model.is_corrected]:
         yield f"The marginal likelihood of {listed(corrected)} was corrected for constants that the program omits."
+    for name, model in models:
+        if (same_as := model.same_as) and same_as.formula:
+            yield f"The outcome of `{name}` was `{same_as.formula}`, so its scores include that transform's Jacobian."
     if trusted := [name for name, model in vouched if model.evidence.trusted]:
         yield f"The program of {listed(trusted)} was assumed, not shown, to be normalised."
     if relative := [name for name, model in vouched if model.evidence.status == "relative"]:

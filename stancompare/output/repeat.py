@@ -43,6 +43,8 @@ def _values(name: str, value: Any) -> list[str]:
         return [f"{key}={','.join(map(_number, entry))}" for key, entry in value.items()]
     if name == "fill":
         return [f"{key}={','.join(entry)}" for key, entry in value.items()]
+    if name == "transform":
+        return [f"{key}={entry}" for key, entry in value.items()]
     if name == "fits":
         return [f"{key}=FIT" for key in value]
     if isinstance(value, Mapping):

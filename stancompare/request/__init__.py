@@ -3,7 +3,15 @@
 from stancompare.request.limits import MOST_GROUPS, check_limits
 from stancompare.request.model import Model, Observations, Shown
 from stancompare.request.prepare import names_in
-from stancompare.request.request import Models, Request, make_request, parse_fit, parse_varied, written_options
+from stancompare.request.request import (
+    Models,
+    Request,
+    make_request,
+    parse_fit,
+    parse_transform,
+    parse_varied,
+    written_options,
+)
 
 __all__ = [
     "MOST_GROUPS", "Model", "Models", "Observations", "Request", "Shown",

@@ -83,6 +83,8 @@ class Request:
         fits, names = given.get("fits") or {}, [model.name for model in models]
         if unknown := [name for name in fits if name not in names]:
             raise InputError(f"--fit names {listed(unknown)}, but the models are {listed(names)}.")
+        if unknown := [name for name in given.get("transform") or {} if name not in names]:
+            raise InputError(f"--transform names {listed(unknown)}, but the models are {listed(names)}.")
         return [_with_fit(model, fits[model.name]) if model.name in fits else model for model in models], tools, notes
 
     def options(self) -> dict[str, Any]:
@@ -93,6 +95,7 @@ class Request:
             "fill": _as_lists,
             "fits": list,
             "per_model": lambda _: {name: _as_record(options) for name, options in self.per_model.items()},
+            "transform": dict,
             "vary": lambda vary: {name: list(map(float, values)) for name, values in vary.items()},
         }
         given: Mapping[str, Any] = self.given
@@ -162,6 +165,13 @@ def parse_varied(text: str) -> tuple[str, list[float]]:
         return name.strip(), [float(value) for value in values.split(",")]
     except ValueError:
         raise InputError(f"--vary takes NAME=V1,V2,..., such as prior_sd=1,10,100, not `{text}`.") from None
+
+
+def parse_transform(text: str) -> tuple[str, str]:
+    name, _, formula = text.partition("=")
+    if not formula:
+        raise InputError(f"--transform takes MODEL=FORMULA, such as 'b=logit(y)', not `{text}`.")
+    return name.strip(), formula
 
 
 def parse_fit(text: str) -> tuple[str, Path]:

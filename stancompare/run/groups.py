@@ -15,7 +15,7 @@ from stancompare.output.progress import Progress
 from stancompare.records import Comparison, ModelResult
 from stancompare.request import MOST_GROUPS, Model, Request
 from stancompare.result import Grouped
-from stancompare.run.schedule import comparison_of, fingerprint, job, record_of, run_jobs, run_record
+from stancompare.run.schedule import comparison_of, fingerprint, job, record_of, run_jobs, run_record, sources_of
 from stancompare.tools.cache import digest
 
 
@@ -42,11 +42,11 @@ class _Groups:
             self.models.pop(label, None)
             self.notes.pop(label, None)
 
-    def audit_largest(self) -> dict[str, ModelResult]:
+    def audit_largest(self) -> tuple[list[Model], dict[str, ModelResult]]:
         """Audit only the largest group before the fits, since an audit of every group would be slow."""
         for label in sorted(self.models, key=lambda label: -sum(map(np.size, self.models[label][0].data.values()))):
             with self.isolated(label):
-                return {model.name: model.early_record() for model in self.models[label]}
+                return self.models[label], {model.name: model.early_record() for model in self.models[label]}
         raise next(iter(self.errors.values()))
 
 
@@ -58,7 +58,8 @@ def compare_groups(request: Request, by: str, executor: Any, progress: bool) -> 
     if len(parts) > MOST_GROUPS:
         raise InputError(f"`{by}` has {len(parts):,} groups, and the limit is {MOST_GROUPS:,}. Is it the right column?")
     groups = _Groups(request, parts)
-    audited = groups.audit_largest()
+    largest, audited = groups.audit_largest()
+    audited = across_models(audited, sources_of(largest, request))
     parse_model_prior(request.given.get("model_prior"), list(audited))
     run = run_record(request, data, groups.tools)
     earlier = {label: saved.finished_group(out, groups.keys[label]) for label in groups.models} if out else {}
@@ -68,7 +69,7 @@ def compare_groups(request: Request, by: str, executor: Any, progress: bool) -> 
 
     records: dict[str, dict[str, ModelResult]] = {}
     with Progress(shown=progress) as shown:
-        shown.findings(across_models(audited, any_name=bool(run.outcome)), _notes_to_show(groups.notes))
+        shown.findings(audited, _notes_to_show(groups.notes))
 
         def show(task: tuple[str, int], stage: str) -> None:
             label, at = task

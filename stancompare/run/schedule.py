@@ -10,7 +10,7 @@ from typing import Any
 
 import loky
 
-from stancompare.comparison import assemble, parse_model_prior
+from stancompare.comparison import Sources, assemble, parse_model_prior, read_formula
 from stancompare.errors import InputError, StancompareError
 from stancompare.examples import find_example
 from stancompare.findings import Code, finding, status_of
@@ -98,10 +98,16 @@ def run_record(request: Request, data: Data | None, tools: Toolchain) -> Run:
     )
 
 
+def sources_of(models: list[Model], request: Request) -> Sources:
+    transforms = {name: read_formula(str(text)) for name, text in (request.given.get("transform") or {}).items()}
+    return Sources(bool(request.declared.outcome), {model.name: model.data for model in models}, transforms)
+
+
 def comparison_of(
     models: list[Model], records: dict[str, ModelResult], request: Request, run: Run, notes: list[str]
 ) -> Comparison:
     in_all = tuple(name for name in models[0].averaged if all(name in model.averaged for model in models))
     shared = names_in(request.given.get("average")) or in_all
     model_prior = parse_model_prior(request.given.get("model_prior"), [model.name for model in models])
-    return assemble({model.name: records[model.name] for model in models}, run, notes, model_prior, shared)
+    in_order = {model.name: records[model.name] for model in models}
+    return assemble(in_order, run, notes, model_prior, shared, sources_of(models, request))

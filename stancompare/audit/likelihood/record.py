@@ -10,8 +10,8 @@ from stancompare.audit.doubts import Doubt
 from stancompare.audit.likelihood.asking import AskedLikelihood
 from stancompare.findings import Code
 from stancompare.language.syntax import Place
-from stancompare.records import Outcome
-from stancompare.symbolic.graph import Variable, selected_by
+from stancompare.records import Outcome, OutcomePart
+from stancompare.symbolic.graph import Variable, reads, selected_by
 from stancompare.symbolic.names import cell_names, named
 from stancompare.symbolic.ordering import Dependency, circular
 from stancompare.symbolic.terms import Term
@@ -145,6 +145,7 @@ class Likelihood:
 
     def outcome(self) -> Outcome:
         env, parts, words = self.env, [repr(sorted(self.repeated))], []
+        described: list[OutcomePart] = []
         for variable in sorted(self.variables, key=lambda variable: variable.name):
             rows: dict[str, list[Array]] = {}
             for claim in self.claims:
@@ -158,10 +159,28 @@ class Likelihood:
             content = [measure.encode() + table[np.argsort(table[:, 0])].tobytes() for measure, table in tables.items()]
             parts.append(hashlib.sha256(b"".join(content)).hexdigest())
             words += [_in_words(variable, measure, len(table), env.size(variable)) for measure, table in tables.items()]
+            described += [_part(variable, measure, table) for measure, table in tables.items()]
         words += [f"{count} {kind} {limit:g}" for kind, limit, count in sorted(self.repeated)]
         key = hashlib.sha256(repr(sorted(parts)).encode()).hexdigest()[:20]
         names = tuple(sorted(variable.name for variable in self.variables))
-        return Outcome(key=key, names=names, size=self.size, description="; ".join(words))
+        read = {variable.name for share in self.shares for variable in reads(share.term.view.expr)}
+        return Outcome(
+            key=key,
+            names=names,
+            size=self.size,
+            description="; ".join(words),
+            parts=tuple(described),
+            predictors=tuple(sorted((read & env.data.keys()) - set(names))),
+        )
+
+
+def _part(variable: Variable, measure: str, table: Array) -> OutcomePart:
+    rows = np.sort(table[:, 0]).astype(int) + 1
+    breaks = np.diff(rows) != 1
+    runs = zip(rows[np.r_[True, breaks]], rows[np.r_[breaks, True]], strict=True)
+    text = ",".join(f"{first}-{last}" if last > first else str(first) for first, last in runs)
+    is_plain = not (measure.startswith("derived") or table[:, 2].any())
+    return OutcomePart(variable=variable.name, measure=measure, rows=text, is_plain=is_plain)
 
 
 def _in_words(variable: Variable, measure: str, count: int, size: int) -> str:

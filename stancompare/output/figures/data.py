@@ -80,7 +80,7 @@ def _left_out_label(model: ModelResult) -> str:
 
 @styled
 def loo_differences(result: Comparison) -> Figure | None:
-    if not result.loo_differences:
+    if not result.loo_differences or any(gap.se_is_bound for gap in result.loo_differences):
         return None
     best = result.loo_differences[0].reference
     figure, (axes,) = style.panels()
