@@ -137,7 +137,7 @@ def _in_this_order(reference: Observed, other: Observed) -> Match | str | None:
         return None
     if other.formula is None:
         noticed = find_map(reference.values, other.values, reference.outcome.names[0])
-        return noticed and Match(noticed)
+        return Match(noticed) if noticed else None
     declared = _declared(reference, other.formula, other.values, other.data[other.model])
     return Match(declared) if isinstance(declared, Map) else declared if _reordered(reference, other) is None else None
 
@@ -197,7 +197,8 @@ def _paired(reference: Observed, other: Observed, first: Array, second: Array, m
     for ours, theirs in by_values.values():
         namesakes = [(name, name) for name in ours if name in theirs]
         # Balanced factors all have the same values, so under other names only a single candidate counts.
-        for name, other_name in namesakes or ([(*ours, *theirs)] if len(ours) == len(theirs) == 1 else []):
+        single = list(zip(ours, theirs, strict=True)) if len(ours) == len(theirs) == 1 else []
+        for name, other_name in namesakes or single:
             wider = np.c_[first, ours[name]], np.c_[second, theirs[other_name]]
             if _pairing(*wider) is not None:
                 first, second = wider
