@@ -54,7 +54,8 @@ def average(models: Models, probabilities: Mapping[str, float], shared: Sequence
         return None
     averaged = variance = None
     if lacking := [name for name in members if name not in samples]:
-        notes.append(f"There is no averaged prediction, since {listed(lacking)} has no predictive draws.")
+        rows = " of the same rows" if any(replicates(members[name]) is not None for name in lacking) else ""
+        notes.append(f"There is no averaged prediction, since {listed(lacking)} has no predictive draws{rows}.")
     else:
         averaged, variance = _quantiles(list(samples.values()), shares), _split(list(members.values()), shares)
         for name, model in members.items():

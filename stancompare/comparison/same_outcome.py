@@ -230,6 +230,11 @@ def _differences(reference: Observed, other: Observed) -> str:
             f"The variables differ: {listed(ours.names)} against {listed(theirs.names)}. "
             "Give a distribution to the same variables in both models."
         )
+    if any(part.measure.startswith("derived") for part in ours.parts + theirs.parts):
+        return (
+            "Values that a program computes from the data, such as a sum or ranks, are other observations than the "
+            "data themselves. Model the data, or the same computed values, in both."
+        )
     if _measures(ours.parts) != _measures(theirs.parts):
         return (
             f"The measures differ: {_measures(ours.parts)} against {_measures(theirs.parts)}. Model the same "
