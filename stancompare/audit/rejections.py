@@ -5,7 +5,7 @@ A check that is shown to hold everywhere is no hazard. The others are tried on d
 
 import contextlib
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -18,6 +18,7 @@ from stancompare.symbolic.distributions import recognise
 from stancompare.symbolic.functions import BINARY, INF, REDUCTIONS, UNARY
 from stancompare.symbolic.graph import SIZE_FUNCTIONS, Variable, reads, scope_operands, varies, walk
 from stancompare.symbolic.intervals import COPIES, GP_COVARIANCES, POSITIVE, SQUARES, UNIT, Range, Ranges
+from stancompare.symbolic.positivity import stays_positive
 from stancompare.symbolic.terms import Term
 from stancompare.symbolic.trace import Trace
 from stancompare.symbolic.views import Environment
@@ -49,16 +50,24 @@ class Hazard:
     parameters: frozenset[Variable]
     may_bound: bool = True
     """False where the check leaves a parameter with no prior an infinite range."""
+    may_give_nan: bool = False
+    """Whether a failure gives a value that is not a number, which Stan then refuses somewhere else."""
 
 
-def hazards(traced: Trace, prior: Prior, env: Environment, rejecting: frozenset[str]) -> list[Hazard]:
-    """List a program's hazards. `rejecting` names the user's functions that can reject."""
-    ranges = Ranges(env, _supports(prior))
-    unproved = []
+def hazards(traced: Trace, prior: Prior, env: Environment, functions: tuple[s.Function, ...]) -> list[Hazard]:
+    """List the hazards of a program, given the user's functions."""
+    ranges, rejecting = Ranges(env, _supports(prior)), _rejecting(functions)
+    solvers = [
+        node
+        for node in walk(effect.value for effect in traced.computed)
+        if isinstance(node, s.Call) and node.name.startswith(("ode_", "integrate_ode")) and not node.user
+    ]
+    positive = [solver for solver in solvers if stays_positive(solver, functions, ranges)]
+    ranges, unproved = replace(ranges, known=dict.fromkeys(positive, POSITIVE)), []
 
-    def note(place: s.Place, check: str, *values: s.Expr, may_bound: bool = True) -> None:
+    def note(place: s.Place, check: str, *values: s.Expr, may_bound: bool = True, may_give_nan: bool = False) -> None:
         if parameters := frozenset(variable for value in values for variable in reads(value) if variable.parameter):
-            unproved.append(Hazard(place, check, parameters, may_bound))
+            unproved.append(Hazard(place, check, parameters, may_bound, may_give_nan))
 
     for effect in traced.rejections:
         note(effect.place, "`reject` is not reached", *scope_operands(effect.scope))
@@ -84,8 +93,18 @@ def hazards(traced: Trace, prior: Prior, env: Environment, rejecting: frozenset[
         for node in walk([effect.value], seen=seen):
             if isinstance(node, s.Call) and varies(node):
                 for check, value, may_bound in _unproved(node, ranges, rejecting):
-                    note(effect.place, check, value, may_bound=may_bound)
+                    note(effect.place, check, value, may_bound=may_bound, may_give_nan=not recognise(node))
     return unproved
+
+
+def _rejecting(functions: tuple[s.Function, ...]) -> frozenset[str]:
+    """Name the user's functions that hold a `reject`, or that call another of the user's functions."""
+
+    def may_reject(node: s.Statement) -> bool:
+        calls = (part for expr in s.expressions(node) for part in s.subexpressions(expr))
+        return getattr(node, "keyword", "") == "reject" or any(isinstance(part, s.Call) and part.user for part in calls)
+
+    return frozenset(function.name for function in functions if any(map(may_reject, s.statements(function.body))))
 
 
 def _unproved(node: s.Call, ranges: Ranges, rejecting: frozenset[str]) -> Iterator[tuple[str, s.Expr, bool]]:

@@ -113,7 +113,7 @@ def _read(
         whole, rest = False, rest and [term for term in rest if not any(term in doubt.terms for doubt in ambiguous)]
 
     analysis = Analysis(flat, traced, env, roles.likelihood, prior, whole, rest, answered)
-    risks = hazards(traced, prior, env, _rejecting(program))
+    risks = hazards(traced, prior, env, program.functions)
     return _Reading(analysis, roles, constants, risks, rests_on_log_lik, bool(open_questions) and not ask)
 
 
@@ -224,18 +224,6 @@ def _doubt_missing(roles: TermRoles, overrides: Overrides) -> list[Doubted]:
         return []
     missing = listed(sorted(overrides.outcome)) if roles.likelihood.shares else "any data"
     return [Doubted(finding(Code.NO_LIKELIHOOD, f"No term is the density of {missing}, so there is no likelihood."))]
-
-
-def _rejecting(program: s.Program) -> frozenset[str]:
-    """Name the user's functions that hold a `reject`, or that call another of the user's functions."""
-
-    def may_reject(node: s.Statement) -> bool:
-        calls = (part for expr in s.expressions(node) for part in s.subexpressions(expr))
-        return getattr(node, "keyword", "") == "reject" or any(isinstance(part, s.Call) and part.user for part in calls)
-
-    return frozenset(
-        function.name for function in program.functions if any(map(may_reject, s.statements(function.body)))
-    )
 
 
 def _trusted_outcome(reading: _Reading, overrides: Overrides) -> Outcome | None:

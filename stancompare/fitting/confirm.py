@@ -8,6 +8,7 @@ import numpy as np
 
 from stancompare.arrays import Array
 from stancompare.audit import Analysis, Audit, cut_off_sum, prior_draws
+from stancompare.audit.prior.simulate import with_stand_ins
 from stancompare.findings import Code, Finding, finding
 from stancompare.fitting.compiled import Compiled
 from stancompare.stan.columns import by_variable
@@ -22,6 +23,7 @@ MOST_REJECTED = 0.02
 
 # Overflow, underflow and a solver's limits strike far out in a wide prior, where the model itself is well defined.
 _NUMERICAL = re.compile(r"(?:is|=) (-?inf|-?0|1|-?[\d.]+e-(?:0[6-9]|[1-9]\d+)), but|Failed to integrate|CVode|IDASolve")
+_NOT_A_NUMBER = re.compile(r"is -?nan, but")
 
 
 def withheld(audit: Audit, reason: Finding) -> Audit:
@@ -55,14 +57,19 @@ def try_hazards(audit: Audit, compiled: Compiled) -> tuple[Audit, float]:
     advice = "Declare bounds or a constrained type that make the check hold, so that the prior is normalised on them."
     density, rng = compiled.open(), np.random.default_rng(compiled.machine.seed)
     compiled.machine.progress("trying draws from the prior")
-    tried = 0
+    checked = frozenset().union(*(unproved.parameters for unproved in audit.hazards))
+    prior, tried = with_stand_ins(analysis.prior, analysis.env, checked), 0
+    # Where every function is shown to stay in its domain, only rounding or a solver's tolerance can give a NaN.
+    nan_is_numerical = not any(unproved.may_give_nan for unproved in audit.hazards)
     complaints: list[str] = []
     for _ in range(PRIOR_DRAWS // 500):
         try:
-            draws = prior_draws(analysis.prior, analysis.env, analysis.traced.parameters, 500, rng)
+            draws = prior_draws(prior, analysis.env, analysis.traced.parameters, 500, rng)
         except Unknown:
             break
         reasons = verdicts(density, draws)
+        if nan_is_numerical:
+            reasons = [reason for reason in reasons if not (reason and _NOT_A_NUMBER.search(reason))]
         tried += len(reasons)
         complaints += filter(None, reasons)
         if len(complaints) > MOST_REJECTED * PRIOR_DRAWS:

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 from scipy import integrate, stats
 
-from stancompare.audit.prior.simulate import prior_draws
+from stancompare.audit.prior.simulate import prior_draws, with_stand_ins
+from stancompare.symbolic.canonical import Unknown
 
 R = np.array([[2.0, 1, -1], [0, 3, 0.5], [1, 0, 1]])
 FROM, TO = np.array([1, 1, 2, 3, 1]), np.array([2, 3, 3, 4, 4])
@@ -98,6 +99,26 @@ MASSES = {
         "s ~ gamma(2, 1); x ~ normal(0, s); sum(x) ~ normal(0, 0.5);",
         log_mean(lambda s: stats.norm.pdf(0, 0, np.hypot(2 * s, 0.5)), stats.gamma(2)),
     ),
+    "the largest of three": ("real b, c; real<lower=fmax(b, c)> a;", NORMALS, -log(3)),
+    "a chain of bounds": ("real a; real<lower=a> b; real<lower=b> c;", NORMALS, -log(6)),
+    "a value between two": ("real a, b; real<lower=a, upper=b> c;", NORMALS, -log(6)),
+    "a diamond": ("real d; real<lower=d> b, c; real<lower=max({b, c})> a;", NORMALS + "d ~ std_normal();", -log(12)),
+    "the smallest, with unlike priors": (
+        "vector<lower=0>[2] b; real<lower=0, upper=min(b)> a;",
+        "a ~ exponential(1); b ~ exponential(z[2:]); y ~ normal(a, 1);",
+        -log(7),
+    ),
+    "an order with a cut": ("real<lower=0> b, c; real<lower=fmax(b, c)> a;", NORMALS, -log(24)),
+    "an order under a scale": (
+        S + "vector[2] b; real<lower=max(b)> a;",
+        "s ~ exponential(1); a ~ cauchy(0, s); b ~ cauchy(0, s); y ~ normal(a, 1);",
+        -log(3),
+    ),
+    "a chain of bounds alone": (
+        "real<lower=0, upper=2> a; real<lower=a, upper=2> b; real<lower=b, upper=2> c;",
+        "",
+        log(8 / 6),
+    ),
     "a support inside the bounds": ("vector<lower=0, upper=1>[2] p;", "p[1] ~ beta(2, 2); p[2] ~ uniform(0, p[1]);", 0),
 }
 
@@ -133,6 +154,15 @@ NEAR_MISSES = {
         f"s ~ gamma(2, 1);\ntarget += N * log(s);\ntarget += -s * {PAIRS};" + SUM,
     ),
     "the wrong determinant": (CAR[0], CAR[1].format("spectrum / 2")),
+    "a largest value that may be censored": (
+        "real b, c; real<lower=fmax(b, c)> a;",
+        "a ~ std_normal(); b ~ std_normal(); c ~ std_normal(); y ~ normal(b + c, 1);",
+    ),
+    "a bound that is no order": ("real b, c; real<lower=fmin(b, c)> a;", NORMALS),
+    "an order of unlike priors under a scale": (
+        S + "vector[2] b; real<lower=max(b)> a;",
+        "s ~ exponential(1); a ~ cauchy(1, s); b ~ cauchy(0, s); y ~ normal(a, 1);",
+    ),
     "a support beyond the bounds": ("real<lower=0, upper=2> p; real<lower=0, upper=1> q;", "q ~ uniform(0, p);"),
 }
 
@@ -146,6 +176,12 @@ INVERSE = np.linalg.inv(R)
 MOMENTS = {
     "a matrix": (A3, "R * a ~ normal(1, 1);", INVERSE.sum(axis=1), INVERSE.sum(axis=1) ** 2 + (INVERSE**2).sum(axis=1)),
     "gaps": ("ordered[2] a;", "a[1] ~ std_normal(); a[2] - a[1] ~ exponential(1);", [0, 1], [1, 3]),
+    "a chain": (
+        "real<lower=0, upper=1> a; real<lower=a, upper=1> b; real<lower=b, upper=1> c;",
+        "",
+        [1 / 4, 2 / 4, 3 / 4],
+        [1 / 10, 3 / 10, 6 / 10],
+    ),
     "a soft sum": (A2, "a ~ normal(3, 1); sum(a) ~ std_normal();", [1, 1], [5 / 3, 5 / 3]),
     "a precision": (
         "sum_to_zero_vector[N] x;" + S,
@@ -162,3 +198,17 @@ def test_draws_have_the_exact_moments(audited, parameters, model, means, squares
     draws = prior_draws(analysis.prior, analysis.env, analysis.traced.parameters, 20_000, np.random.default_rng(1))
     for values, exact in ((draws, means), (draws**2, squares)):
         assert np.all(np.abs(values.mean(axis=0) - exact) <= 4 * values.std(axis=0) / np.sqrt(len(values)))
+
+
+def test_a_check_on_a_parent_can_be_tried_without_draws_of_its_child(audited):
+    analysis = audited(program(CAR[0], CAR[1].format("spectrum")), DATA).analysis
+    _, rho, x = parameters = analysis.traced.parameters
+
+    def draws(needed):
+        prior = with_stand_ins(analysis.prior, analysis.env, frozenset([needed]))
+        return prior_draws(prior, analysis.env, parameters, 2000, np.random.default_rng(1))
+
+    assert np.isfinite(draws(rho)).all()
+    assert stats.kstest(draws(rho)[:, 1], "uniform").pvalue > 0.001
+    with pytest.raises(Unknown):
+        draws(x)

@@ -181,12 +181,6 @@ WITHHELD = {
         "undefined",
         "improper-prior",
     ),
-    "a chain of bounds": (
-        X + "real<lower=x> z; real<lower=z> w;",
-        "x ~ std_normal(); z ~ std_normal(); w ~ std_normal(); y ~ normal(w, 1);",
-        "unverified",
-        "parameter-dependent-cut",
-    ),
     "part of a simplex": ("simplex[3] p;", "p[1] ~ beta(2, 2);", "unverified", "constrained-prior"),
     "a bound from the outcome": (
         "real<lower=max(y)> x;",

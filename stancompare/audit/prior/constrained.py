@@ -8,16 +8,16 @@ from scipy import special
 from stancompare.arrays import Array
 from stancompare.audit.doubts import Doubt
 from stancompare.audit.likelihood.windows import Match
-from stancompare.audit.prior.record import Factor, FactorKind, Improper, MassPart, Prior
+from stancompare.audit.prior.elimination import Cells, Eliminated, Factors
+from stancompare.audit.prior.order import log_in_order
+from stancompare.audit.prior.record import Factor, FactorKind, Improper, MassPart
 from stancompare.audit.prior.truncation import log_kept
 from stancompare.audit.roles import StatedPrior
 from stancompare.audit.suggestions import usual_prior
 from stancompare.findings import Code
-from stancompare.symbolic.canonical import Unknown
 from stancompare.symbolic.dependence import varying
 from stancompare.symbolic.graph import Variable, call
-from stancompare.symbolic.names import cell_names
-from stancompare.symbolic.random_points import same
+from stancompare.symbolic.random_points import bounds, same
 from stancompare.symbolic.terms import Splitter, whole_term
 from stancompare.symbolic.views import Environment
 
@@ -37,39 +37,36 @@ def blocks(env: Environment, variable: Variable) -> Array:
     return ids.reshape(-1, shape[-1] * (shape[-2] if whole_matrix else 1))
 
 
-def settle_constrained(
-    prior: Prior,
-    variable: Variable,
-    stated: list[StatedPrior],
-    env: Environment,
-    trial: Environment,
-    renormalised: list[Match],
-) -> None:
+def constrained_type(cells: Cells, factors: Factors) -> Eliminated:
+    """Integrate out a parameter of one of Stan's constrained types."""
+    variable, env, stated, trial = cells.variable, cells.env, factors.stated_on(cells), factors.trial
+    result, renormalised = Eliminated(), factors.roles.renormalised
     every, kind = blocks(env, variable), kind_of(variable)
     ids = np.concatenate([statement.path.ids for statement in stated] or [np.zeros(0, np.int64)])
     covered = np.isin(every, ids)
     if len(np.unique(ids)) < len(ids):
         raise _unusual(variable, stated)
     if kind.endswith("ordered") and (open_ended := ~covered[:, -1] | (~covered[:, 0] & (kind == "ordered"))).any():
-        _improper(prior, variable, every[open_ended][~covered[open_ended]] if stated else every, shareable=not stated)
-        return
+        _improper(result, variable, every[open_ended][~covered[open_ended]] if stated else every, shareable=not stated)
+        return result
     plain = all(not statement.path.steps and (statement.term.coefficient == 1).all() for statement in stated)
     if not plain or (covered.any(axis=1) != covered.all(axis=1)).any():
         raise _unusual(variable, stated)
     if (bare := every[~covered.any(axis=1)]).size:
-        _without_statement(prior, variable, bare, env.shapes[variable])
+        _without_statement(result, variable, bare, env.shapes[variable])
     if not stated:
-        return
+        return result
     kinds = {statement.term.call.use.rule.variate for statement in stated if statement.term.applied}
     truncated = any(match.density is statement.term for match in renormalised for statement in stated)
     if kinds == {kind}:
-        _matching_density(prior, variable, stated, every)
+        _matching_density(result, variable, stated, every)
     elif kinds == {"real"} and kind.endswith("ordered"):
-        _ordered(prior, variable, stated, every, trial, renormalised)
+        _ordered(result, variable, stated, every, trial, renormalised)
     elif kinds == {"real"} and kind == "sum_to_zero" and not truncated:
-        _sum_to_zero(prior, variable, stated, every[covered.all(axis=1)], trial)
+        _sum_to_zero(result, variable, stated, every[covered.all(axis=1)], trial)
     else:
         raise _unusual(variable, stated)
+    return result
 
 
 def _unusual(variable: Variable, stated: list[StatedPrior]) -> Doubt:
@@ -77,14 +74,13 @@ def _unusual(variable: Variable, stated: list[StatedPrior]) -> Doubt:
     return Doubt(Code.CONSTRAINED_PRIOR, message, stated[0].term.place, usual_prior(variable))
 
 
-def _improper(prior: Prior, variable: Variable, ids: Array, *, shareable: bool = True) -> None:
+def _improper(result: Eliminated, variable: Variable, ids: Array, *, shareable: bool = True) -> None:
     shape = f"{variable.declared.constraint} {ids.shape}" if shareable else None
     place = variable.declared.place
-    prior.improper.append(Improper(variable, ids.ravel(), Code.NO_PRIOR, place, shape))
-    prior.factors.append(Factor(FactorKind.IMPROPER, variable, ids.reshape(-1, 1)))
+    result.add_improper(Improper(variable, ids.ravel(), Code.NO_PRIOR, place, shape))
 
 
-def _without_statement(prior: Prior, variable: Variable, bare: Array, shape: tuple[int, ...]) -> None:
+def _without_statement(result: Eliminated, variable: Variable, bare: Array, shape: tuple[int, ...]) -> None:
     kind, k = kind_of(variable), shape[-1]
     if kind == "simplex":
         log_volume = -math.lgamma(bare.shape[1])
@@ -99,16 +95,16 @@ def _without_statement(prior: Prior, variable: Variable, bare: Array, shape: tup
     elif kind == "sum_to_zero" and bare.shape[1] == 1:
         log_volume = 0.0
     else:
-        _improper(prior, variable, bare)
+        _improper(result, variable, bare)
         return
     reason = f"`{variable.name}` has no prior statement, so it is uniform over its {variable.declared.constraint}."
     instead = None if kind == "sum_to_zero" else usual_prior(variable)
     log_mass, place = float(len(bare) * log_volume), variable.declared.place
-    prior.pieces.append(MassPart(Code.CONSTRAINED_TYPE, log_mass, reason, place, instead, variable))
-    prior.factors.append(Factor(FactorKind.FLAT, variable, bare))
+    result.parts.append(MassPart(Code.CONSTRAINED_TYPE, log_mass, reason, place, instead, variable))
+    result.factors.append(Factor(FactorKind.FLAT, variable, bare))
 
 
-def _matching_density(prior: Prior, variable: Variable, stated: list[StatedPrior], every: Array) -> None:
+def _matching_density(result: Eliminated, variable: Variable, stated: list[StatedPrior], every: Array) -> None:
     for statement in stated:
         rows, counts = np.unique(statement.path.rows, return_counts=True)
         applied = statement.term.call.take(rows)
@@ -117,7 +113,7 @@ def _matching_density(prior: Prior, variable: Variable, stated: list[StatedPrior
         ids = statement.path.ids[np.argsort(statement.path.rows, kind="stable")].reshape(len(rows), -1)
         if not set(map(tuple, ids.tolist())) <= set(map(tuple, every.tolist())):
             raise _unusual(variable, stated)
-        prior.factors.append(Factor(FactorKind.DENSITY, variable, ids, applied, place=statement.term.place))
+        result.factors.append(Factor(FactorKind.DENSITY, variable, ids, applied, place=statement.term.place))
 
 
 def _identical(stated: list[StatedPrior], every: Array, trial: Environment) -> Array:
@@ -135,7 +131,7 @@ def _identical(stated: list[StatedPrior], every: Array, trial: Environment) -> A
 
 
 def _ordered(
-    prior: Prior,
+    result: Eliminated,
     variable: Variable,
     stated: list[StatedPrior],
     every: Array,
@@ -149,8 +145,8 @@ def _ordered(
     for cells, identical in zip(every, _identical(stated, every, trial), strict=True):
         log_mass += -math.lgamma(len(cells) + 1) if identical else _log_in_order(variable, cells, stated, trial)
     reason = f"`{variable.name}` is {variable.declared.constraint}, which excludes a part of its prior."
-    prior.pieces.append(MassPart(Code.CONSTRAINED_TYPE, float(log_mass), reason, stated[0].term.place))
-    prior.factors += map(_cellwise_factor, stated)
+    result.parts.append(MassPart(Code.CONSTRAINED_TYPE, float(log_mass), reason, stated[0].term.place))
+    result.factors.extend(map(_cellwise_factor, stated))
 
 
 def _cellwise_factor(statement: StatedPrior) -> Factor:
@@ -159,38 +155,23 @@ def _cellwise_factor(statement: StatedPrior) -> Factor:
 
 
 def _log_in_order(variable: Variable, cells: Array, stated: list[StatedPrior], trial: Environment) -> float:
-    """Return log P(X1 < X2 < ...) for independent, unlike X, by the trapezoid rule on their joint quantiles."""
+    """Return log P(X1 < X2 < ...) for independent, unlike X."""
     laws = []
     for cell in cells:
         statement = next(statement for statement in stated if cell in statement.path.ids)
         applied = statement.term.call.take(statement.path.rows[statement.path.ids == cell])
         if applied.limits or any(varying(view).any() for view in applied.arguments):
             raise _unusual(variable, stated)
-        laws.append(applied.law())
-    least = 0.0 if variable.declared.constraint == "positive_ordered" else -math.inf
-
-    def on_grid(points: int) -> float:
-        tails = special.ndtr(np.linspace(-8, 0, points))
-        quantiles = [quantile(tails)[0] for law in laws for quantile in (law.ppf, law.isf)]
-        grid = np.unique(np.concatenate([[least, math.inf], *quantiles]))
-        grid = grid[grid >= least]
-        below, log_scale = np.ones(len(grid)), 0.0
-        for law in laws:
-            cdf, sf = law.cdf(grid)[0], law.sf(grid)[0]
-            steps = np.where(cdf[1:] < 0.5, np.diff(cdf), -np.diff(sf)) / sf[0]
-            below = np.append(0, np.cumsum(steps * (below[1:] + below[:-1]) / 2))
-            if not below[-1] > 1e-9:
-                raise Unknown(f"priors that almost never put {cell_names(trial, cells)} in order")
-            below, log_scale = below / below[-1], log_scale + math.log(below[-1])
-        return log_scale
-
-    coarse, fine = on_grid(2001), on_grid(4001)
-    if abs(fine - coarse) > 1e-4:
-        raise Unknown(f"the probability that the priors put {cell_names(trial, cells)} in order")
-    return fine + (fine - coarse) / 3
+        laws.append(applied)
+    low, high = (end[:, 0] for end in bounds(trial, variable, cells - trial.offsets[variable]))
+    log_probability = log_in_order(laws, low, high, np.array([np.arange(len(cells) - 1), np.arange(1, len(cells))]))
+    assert log_probability is not None  # a chain has only one set of each size
+    return log_probability
 
 
-def _sum_to_zero(prior: Prior, variable: Variable, stated: list[StatedPrior], every: Array, trial: Environment) -> None:
+def _sum_to_zero(
+    result: Eliminated, variable: Variable, stated: list[StatedPrior], every: Array, trial: Environment
+) -> None:
     # Stan's basis is orthonormal, so each free value takes up one normal density and the others' constants remain.
     shape = trial.shapes[variable]
     spare = 1 if variable.type.base == "vector" else shape[-1] + shape[-2] - 1
@@ -209,7 +190,7 @@ def _sum_to_zero(prior: Prior, variable: Variable, stated: list[StatedPrior], ev
                 moving = varying(part.view)
                 log_mass += part.take(~moving).values(trial)[:, 0].sum()
                 if moving.any():
-                    prior.leftovers.append(part.take(moving))
-        prior.factors.append(_cellwise_factor(statement))
+                    result.remainder.append(part.take(moving))
+        result.factors.append(_cellwise_factor(statement))
     reason = f"`{variable.name}` sums to zero, so it has more normal densities than free values."
-    prior.pieces.append(MassPart(Code.CONSTRAINED_TYPE, float(log_mass), reason, stated[0].term.place))
+    result.parts.append(MassPart(Code.CONSTRAINED_TYPE, float(log_mass), reason, stated[0].term.place))

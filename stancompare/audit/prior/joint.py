@@ -6,12 +6,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from stancompare.arrays import Array
-from stancompare.audit.prior.elimination import Cells, Factors
+from stancompare.audit.prior.elimination import Cells, Factors, connected
 from stancompare.audit.prior.polynomials import NO_POLYNOMIAL, degrees, is_linear_space, joins_cells
 from stancompare.language import syntax as s
 from stancompare.symbolic.dependence import parameters_of
 from stancompare.symbolic.functions import CORNERS, STEPS
 from stancompare.symbolic.graph import Variable, calls_of, reads
+from stancompare.symbolic.ordering import Dependency
 from stancompare.symbolic.random_points import random_env
 from stancompare.symbolic.terms import Term
 from stancompare.symbolic.views import View
@@ -25,10 +26,10 @@ def subject(term: Term) -> View:
     return term.call.variate if term.is_density else term.view
 
 
-def tied_cells(factors: Factors) -> Iterator[tuple[Term, list[Cells]]]:
-    """Yield each term that cannot be read as the prior of one cell at a time, with the sets of cells to try for it."""
+def tied_cells(factors: Factors) -> Iterator[tuple[list[Term], list[Cells]]]:
+    """Yield each group of terms that are no priors of one cell at a time, with the sets of cells to try for it."""
     env = factors.roles.likelihood.env
-    count = np.bincount(np.concatenate([[0], *(density.path.ids for density in factors.stated)])[1:], minlength=1)
+    count = np.bincount(np.concatenate([np.zeros(0, np.int64), *(density.path.ids for density in factors.stated)]))
     overlapping = [
         density.term
         for density in factors.stated
@@ -44,18 +45,14 @@ def tied_cells(factors: Factors) -> Iterator[tuple[Term, list[Cells]]]:
         )
         if linear and (joins_cells(view, linear) or any(variable.declared.constraint for variable in linear)):
             ties[term] = linear
-    for term, variables in ties.items():
-        for _ in variables.union(*ties.values()):
-            before, variables = variables, variables.union(*(other for other in ties.values() if other & variables))
-            if variables == before:
-                break
+    for variables in connected(ties.values()):
         stated = factors.stated_on(Cells(env, variables))
         plain = [density.path.ids for density in stated if not density.path.steps]
         # A parameter with a prior of its own is first tried as a parent, such as the mean of the others.
         lacking = {v for v in variables if not np.isin(Cells(env, frozenset([v])).ids, np.hstack([[], *plain])).all()}
         means = {v for density in stated for v in filter(is_linear_space, density.term.reads)}
         choices = dict.fromkeys(filter(None, (frozenset(lacking), variables, variables | means)))
-        yield term, [Cells(env, choice) for choice in choices]
+        yield [term for term in ties if ties[term] <= variables], [Cells(env, choice) for choice in choices]
 
 
 @dataclass(frozen=True)
@@ -95,6 +92,10 @@ class JointPrior:
     @property
     def place(self) -> s.Place:
         return (self.by_hand or self.terms)[-1].place
+
+    def needs(self, cells: Cells) -> list[Dependency]:
+        inputs = frozenset[Variable]().union(*(reads(term.view.expr) for term in self.terms))
+        return cells.resting_on(inputs - cells.variables, self.place)
 
     def trial_points(self) -> list[dict[Variable, Array]]:
         count = len(PARENT_SIZES) if self.parents else 1

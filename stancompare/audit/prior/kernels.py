@@ -14,6 +14,8 @@ from stancompare.symbolic.names import named
 from stancompare.symbolic.terms import Term
 from stancompare.symbolic.views import Environment
 
+POINTS = np.array([[0.0, -9.1, -2.3, -0.7, 0.4, 1.3, 3.1, 11.7]])
+"""The points at which kernels are compared, on the unconstrained scale."""
 # Quadrature could step over a spike or a window that these can make.
 _UNSAFE = {"log_sum_exp", "sin", "cos", "tan", "tgamma", *STEPS}
 _SATURATING = {"exp", "exp2", "expm1", "inv_logit", "inv_cloglog", "Phi", "Phi_approx", "erf", "sinh", "cosh", "tanh"}
@@ -73,6 +75,11 @@ def safe_to_integrate(term: Term) -> bool:
 
 def may_overflow(term: Term) -> bool:
     return bool(calls_of(term.view.expr, _SATURATING))
+
+
+def shape_key(low: Array, high: Array, heights: Array) -> str:
+    """Return a key that is equal for improper priors with the same bounds and the same heights at `POINTS`."""
+    return repr((np.column_stack([low, high, heights]).round(7) + 0.0).tolist())
 
 
 def hand_written(term: Term, data: frozenset[Variable] = frozenset()) -> Doubt:

@@ -73,7 +73,7 @@ def linear_map(cells: Cells, factors: Factors) -> Eliminated | None:
     return Eliminated(
         [MassPart(Code.TRANSFORMED_PRIOR, float(log_mass), reason, joint.place, alone=cells.in_order[0])],
         cells.joint_factors(sampler if drawable else None, joint.parents, joint.place),
-        needs=cells.resting_on(joint.parents, joint.place),
+        needs=joint.needs(cells),
         used=joint.by_hand + companions,
     )
 

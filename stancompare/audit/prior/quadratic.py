@@ -94,7 +94,7 @@ def quadratic_form(cells: Cells, factors: Factors) -> Eliminated | None:
         [MassPart(Code.INTEGRATED_PRIOR, integral.log_mass, reason, joint.place, alone=cells.in_order[0])],
         cells.joint_factors(integral.sampler, joint.parents, joint.place),
         integral.remainder,
-        cells.resting_on(joint.parents, joint.place),
+        joint.needs(cells),
         used=joint.by_hand + integral.used,
     )
 

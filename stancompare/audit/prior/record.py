@@ -13,7 +13,6 @@ from stancompare.language.syntax import Place
 from stancompare.symbolic.evaluate import Applied
 from stancompare.symbolic.graph import Variable
 from stancompare.symbolic.ordering import Dependency
-from stancompare.symbolic.terms import Term
 from stancompare.symbolic.transforms import Step
 from stancompare.symbolic.views import Environment
 
@@ -86,8 +85,6 @@ class Prior:
     factors: list[Factor] = field(default_factory=list)
     improper: list[Improper] = field(default_factory=list)
     needs: list[Dependency] = field(default_factory=list)
-    leftovers: list[Term] = field(default_factory=list)
-    """What integrating a cell out leaves behind as a function of the parameters."""
 
     def above(self, env: Environment, *groups: frozenset[Variable]) -> frozenset[Variable]:
         """Return these variables and all that their priors and bounds rest on, which a further term could confine."""

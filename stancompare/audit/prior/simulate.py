@@ -1,5 +1,7 @@
 """Make independent draws from a program's normalised prior, each cell after the cells that it depends on."""
 
+from dataclasses import replace
+
 import numpy as np
 import scipy
 
@@ -41,6 +43,18 @@ def prior_draws(prior: Prior, env: Environment, parameters: list[Variable], n: i
     # Stan lists a variable's values with the first index fastest.
     columns = [values[variable].reshape(*env.shapes[variable], n).T.reshape(n, -1) for variable in parameters]
     return np.hstack([np.empty((n, 0)), *columns])
+
+
+def with_stand_ins(prior: Prior, env: Environment, needed: frozenset[Variable]) -> Prior:
+    """Give arbitrary values to the cells that cannot be drawn, where the `needed` parameters do not rest on them."""
+    needed, factors = prior.above(env, needed), []
+    for factor in prior.factors:
+        holders = dict(env.variable_of(factor.ids)) if factor.kind is FactorKind.UNDRAWABLE else {}
+        if holders and needed.isdisjoint(holders):
+            factors += [Factor(FactorKind.IMPROPER, holder, factor.ids[mask, None]) for holder, mask in holders.items()]
+        else:
+            factors.append(factor)
+    return replace(prior, factors=factors)
 
 
 def _groups(factors: list[Factor]) -> list[list[Factor]]:
