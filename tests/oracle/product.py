@@ -3,6 +3,8 @@
 This is the only part of the oracle that imports the product.
 """
 
+import contextlib
+import io
 import tempfile
 from dataclasses import replace
 from functools import partial
@@ -81,7 +83,8 @@ class _StandInAnswers:
 
     def model(self, count):
         if count not in self.opened:
-            self.opened[count] = stanli.bridgestan_model(stan_code=self.program, data=self.values | {COUNT: count})
+            with contextlib.redirect_stdout(io.StringIO()):  # stanli prints that it has to interpret the program
+                self.opened[count] = stanli.bridgestan_model(stan_code=self.program, data=self.values | {COUNT: count})
         if not self.opened[count].param_num(include_gq=True) > self.opened[count].param_num():
             raise _NoStandIn
         return self.opened[count]
@@ -117,11 +120,15 @@ def claim_of(text, toolchain):
         return Claim("undecided", reason="stanli cannot run the program that the audit would compile")
 
     def later_checks(posterior):
-        opened = partial(_StandInDensity, text)
-        compiled = SimpleNamespace(open=opened, source=source, machine=Machine(toolchain, 1), ledger=None)
+        opened, unrecorded = partial(_StandInDensity, text), []
+        ledger = SimpleNamespace(records=unrecorded.append)  # it records no term, and notes those that are wanted
+        compiled = SimpleNamespace(open=opened, source=source, machine=Machine(toolchain, 1), ledger=ledger)
         density, draws = opened(), posterior.quantiles(POSTERIOR_DRAWS)
         checked, from_rejections = try_hazards(result, compiled)
         checked, from_tails = check_tails(checked, compiled, density, draws)
-        return _claim(check_sums(checked, density, draws, frozenset()), error=from_rejections + from_tails)
+        claim = _claim(check_sums(checked, density, draws, frozenset()), error=from_rejections + from_tails)
+        if claim.status == "ok" and unrecorded:
+            return Claim("undecided", reason="the check of the tails wants a term from the compiled program")
+        return claim
 
     return _claim(result, later_checks=later_checks)
