@@ -13,7 +13,8 @@ from collections import Counter
 from functools import partial
 from pathlib import Path
 
-sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))  # so that `oracle` is the package, and not this file
+sys.path.pop(0)  # or this file would be imported as `oracle`
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 
 from oracle.grammar import draw_model
 from oracle.judge import RESULTS, judge
