@@ -10,7 +10,7 @@ import numpy as np
 from stancompare.arrays import Array
 from stancompare.audit.doubts import Doubt, Doubted, Doubts
 from stancompare.audit.likelihood.branches import claim_branches, of_another_cell
-from stancompare.audit.likelihood.censoring import add_censored, add_truncation, is_censoring
+from stancompare.audit.likelihood.censoring import add_censored, add_truncation, is_censoring, truncate_censored
 from stancompare.audit.likelihood.densities import DataDensities
 from stancompare.audit.likelihood.enumeration import tabulate
 from stancompare.audit.likelihood.record import Likelihood
@@ -130,7 +130,7 @@ class _Classifier:
             with self.doubts.about(term):
                 subtracted += self.give_role(term)
         with self.doubts.about(*(window.term for window in subtracted)):
-            self.truncations(subtracted)
+            self.truncations(truncate_censored(self.likelihood, subtracted, self.trial))
         as_a_whole = Doubts()
         with as_a_whole.about():
             self.likelihood.check()

@@ -211,3 +211,24 @@ def test_a_diffusion_model_is_one_of_times_and_choices_together(checked, fault):
     model = checked(DIFFUSION, data)
     assert model.evidence.status == ("unverified" if fault else "ok")
     assert fault or model.outcome.names == ("choice", "time")
+
+
+SHARES = """functions {
+  real own_lpmf(array[] int y, vector alpha, int fault) {
+    vector[3] v = to_vector(y);
+    real ways = fault ? 0 : lgamma(sum(v) + 1) - sum(lgamma(v + 1));
+    return ways + lgamma(sum(alpha)) - lgamma(sum(v + alpha)) + sum(lgamma(v + alpha) - lgamma(alpha));
+  }
+}
+data { int N; array[N, 3] int y; int fault; }
+parameters { vector<lower=0>[3] alpha; }
+model { alpha ~ exponential(1); for (n in 1:N) y[n] ~ own(alpha, fault); }"""
+
+
+def test_ones_own_multinomial_has_the_outcome_of_stans(checked, audited):
+    data = {"N": 4, "y": [[1, 0, 4], [2, 2, 1], [7, 3, 0], [0, 1, 1]]}
+    stans = "data { int N; array[N, 3] int y; } model { for (n in 1:N) y[n] ~ multinomial([0.2, 0.3, 0.5]'); }"
+    model = checked(SHARES, data | {"fault": 0})
+    assert is_passed(model)
+    assert model.outcome.key == audited(stans, data).outcome.key
+    assert checked(SHARES, data | {"fault": 1}).evidence.status == "unverified"

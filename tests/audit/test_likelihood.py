@@ -34,6 +34,10 @@ NORMALISED = {
     "truncated by hand": "y ~ normal(mu, s); target += -N * normal_lccdf(0 | mu, s);",
     "truncated row by row": each("target += normal_lpdf(y[i] | mu * x[i], s) - normal_lcdf(9 | mu * x[i], s);"),
     "censored by a flag": each("if (cens[i]) target += weibull_lccdf(y[i] | s, p); else y[i] ~ weibull(s, p);"),
+    "censored and truncated": each(
+        "if (cens[i]) target += normal_lccdf(y[i] | mu, s) - normal_lccdf(x[i] / 9 | mu, s);"
+        "else target += normal_lpdf(y[i] | mu, s) - normal_lccdf(x[i] / 9 | mu, s);"
+    ),
     "censored by a count": "y ~ normal(mu, s); target += M * normal_lccdf(9 | mu, s);",
     "censored at a limit": each("if (y[i] >= 3) target += normal_lccdf(3 | mu, s); else y[i] ~ normal(mu, s);"),
     "a mixture": each("target += log_mix(p, normal_lpdf(y[i] | mu, s), cauchy_lpdf(y[i] | mu, s));"),
@@ -72,6 +76,13 @@ NOT_NORMALISED = {
     "selection": (each("if (y[i] > 1) y[i] ~ normal(mu, s);"), "branches"),
     "scaled residuals": ("(y - mu) / s ~ std_normal();", "unknown-term"),
     "truncated past the data": ("y ~ normal(mu, s); target += -N * normal_lccdf(1 | mu, s);", "truncation"),
+    "censored into the part that is truncated": (
+        each(
+            "if (cens[i]) target += normal_lcdf(y[i] | mu, s) - normal_lccdf(0 | mu, s);"
+            "else target += normal_lpdf(y[i] | mu, s) - normal_lccdf(0 | mu, s);"
+        ),
+        "truncation",
+    ),
     "truncated too few times": ("y ~ normal(mu, s); target += -normal_lccdf(0 | mu, s);", "unknown-term"),
     "a Poisson kernel": (each("target += k[i] * log(s) - s;"), "unknown-term"),
     "a literal": ("y ~ normal(mu, s); 3 ~ poisson(s);", "unknown-term"),

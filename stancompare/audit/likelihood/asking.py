@@ -15,7 +15,15 @@ from typing import Protocol
 import numpy as np
 
 from stancompare.arrays import Array
-from stancompare.audit.likelihood.totals import Totals, are_zero, constant_totals, log_areas, log_sums, supports
+from stancompare.audit.likelihood.totals import (
+    Totals,
+    are_zero,
+    constant_totals,
+    log_areas,
+    log_shares,
+    log_sums,
+    supports,
+)
 from stancompare.language.rows import RowProgram
 from stancompare.symbolic.graph import Variable
 from stancompare.symbolic.random_points import bounds
@@ -53,6 +61,8 @@ class Step:
     after_column: bool = False
     totalled: bool = False
     """Whether the cells are zeros and ones of which only the total is modelled. The step then has that one value."""
+    given_total: bool = False
+    """Whether the cells are counts whose total is taken as fixed, as in a multinomial distribution."""
 
 
 @dataclass(frozen=True)
@@ -144,6 +154,8 @@ class AskedLikelihood:
     def totals(self, step: Step, point: Array, at: Array) -> Totals:
         """Sum over the step's whole numbers, and integrate over its one real number if it has one."""
         observed = self.observed(step)
+        if step.given_total:
+            return log_shares(partial(self.added, step, point), at, observed[at])
         real = np.arange(observed.shape[1]) == (0 if self.support else -1)
         unsure = np.zeros(len(step.rows), bool)
 
@@ -224,6 +236,8 @@ def _factorisations(likelihood: AskedLikelihood) -> Iterator[list[Step]]:
             yield [Step(rows, ones, at + 1, cells[at::columns], after_column=at > 0) for at in range(columns)]
         if whole_row and len(cells) <= 12:
             yield [Step(rows, ones, columns, cells)]
+        if len(cells) > 1 and likelihood.variables[0].type.base == "int":
+            yield [Step(rows, ones, columns, cells, given_total=True)]
     elif whole_row and len(cells) <= 12:
         some = np.unique(np.linspace(min(MEMORY, n - 1), n - 1, 4).astype(int))
         yield [Step(rows, np.minimum(rows + 1, MEMORY), columns, cells), Step(some, some + 1, columns, cells)]

@@ -6,10 +6,11 @@ from stancompare.arrays import Array
 from stancompare.audit.doubts import Doubt
 from stancompare.audit.likelihood.mixtures import weighted
 from stancompare.audit.likelihood.record import Likelihood, LikelihoodRows, observed_cells
-from stancompare.audit.likelihood.windows import Match, Window
+from stancompare.audit.likelihood.windows import Match, Window, match
 from stancompare.audit.suggestions import truncation
 from stancompare.findings import Code
 from stancompare.symbolic.canonical import Unknown
+from stancompare.symbolic.functions import INF
 from stancompare.symbolic.graph import Variable, reads, varies
 from stancompare.symbolic.names import named
 from stancompare.symbolic.ordering import Dependency
@@ -51,13 +52,29 @@ def add_censored(likelihood: Likelihood, window: Window, observed: frozenset[Var
             likelihood.repeated.append((words, float(limit), int(number)))
 
 
-def add_truncation(likelihood: Likelihood, match: Match, unit: Array, trial: Environment) -> None:
-    """Add a subtracted interval that renormalises a density of data. `unit` has the unit of each matched row."""
-    window, rows, place = match.window, match.window_rows, match.window.term.place
+def truncate_censored(likelihood: Likelihood, subtracted: list[Window], trial: Environment) -> list[Window]:
+    """Add the subtracted intervals that stand beside a censored observation, row for row. Return the others."""
+    for share in list(likelihood.shares):
+        term = share.term
+        if term.effect and term.applied and not term.is_density and np.array_equal(share.rows, range(term.n)):
+            beside = [one for one in subtracted if one.term.effect and one.term.effect.scope == term.effect.scope]
+            for pair in match(beside, [term], trial)[0]:
+                if len(pair.window_rows) == pair.window.term.n == term.n:
+                    add_truncation(likelihood, pair, share.unit[pair.density_rows], trial)
+                    subtracted = [one for one in subtracted if one is not pair.window]
+    return subtracted
+
+
+def add_truncation(likelihood: Likelihood, pair: Match, unit: Array, trial: Environment) -> None:
+    """Add a subtracted interval that renormalises observations. `unit` has the unit of each matched row."""
+    window, rows, place = pair.window, pair.window_rows, pair.window.term.place
     low, high = (end[rows] for end in window.values(trial))
-    values = match.density.call.variate.take(match.density_rows).within(trial).values()
-    above = values > low if window.applied.use.rule.discrete else values >= low
-    if any(varies(end.expr) for end in window.ends) or not (above & (values <= high)).all():
+    values = pair.density.call.variate.take(pair.density_rows).within(trial).values()
+    tail = pair.density.call.use.function
+    least, most = -INF if tail == "lcdf" else values, INF if tail == "lccdf" else values
+    above = least > low if window.applied.use.rule.discrete and tail == "density" else least >= low
+    inside = above & (most <= high) & (low <= values) & (values <= high)
+    if any(varies(end.expr) for end in window.ends) or not inside.all():
         message = (
             "This term renormalises the likelihood to a range that does not always hold the observations. "
             "For counts, `lccdf(L)` leaves out L itself."

@@ -63,6 +63,8 @@ class Answered:
         if (step := self.asked.steps[0]).totalled:
             ids = self.asked.ids[step.rows, step.cells[-1]]
             covered = [replace(observed_cells(place, ids, "count", self.asked.observed(step)[:, 0]), derived=True)]
+        elif step.given_total:
+            covered = [replace(one, measure="counts", detail=one.unit - env.offsets[variable]) for one in covered]
         likelihood.claims += covered
         for effect in self.effects:
             others = _read_by(effect).difference(self.variables)

@@ -5,7 +5,8 @@ These functions see only a callable, which evaluates the program's text or asks 
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from itertools import product
+from itertools import combinations, product
+from math import comb
 
 import numpy as np
 
@@ -87,6 +88,17 @@ def log_sums(
         if not running.any():
             break
     return Totals(logs, running & (logs < EACH))
+
+
+def log_shares(log_probabilities: LogDensity, rows: Array, observed: Array) -> Totals:
+    """Sum over the ways to share each row's total among its cells. The values tried have shape (rows, ways, cells)."""
+    logs, cells, sums = np.full(len(rows), np.nan), observed.shape[1], observed.sum(axis=1).astype(int)
+    for total in np.unique(sums):
+        if total >= 0 and comb(places := total + cells - 1, cells - 1) <= MOST_VALUES:
+            ways = np.diff(list(combinations(range(places), cells - 1)), prepend=-1, append=places) - 1
+            added = log_probabilities(alike := rows[sums == total], np.broadcast_to(ways, (len(alike), *ways.shape)))
+            logs[sums == total] = np.logaddexp.reduce(np.where(np.isnan(added), -INF, added), axis=1)
+    return Totals(logs, np.isnan(logs))
 
 
 def supports(observed: Array, declared: tuple[Array, Array]) -> Iterator[tuple[Array, Array]]:
