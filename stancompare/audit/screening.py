@@ -4,7 +4,6 @@ from dataclasses import replace
 
 import numpy as np
 
-from stancompare.audit.ambiguity import is_declared_prior
 from stancompare.audit.doubts import Doubted, Doubts
 from stancompare.audit.prior.joint import subject
 from stancompare.audit.prior.kernels import hand_written
@@ -46,16 +45,10 @@ def screen_kernels(
 ) -> tuple[TermRoles, s.Place | None]:
     """Keep as kernels only the terms that can be prior. Also give any term for which only `log_lik` can show that."""
     sizes, rests_on_log_lik, kept, doubts = _sizes(traced), None, [], Doubts()
-    forms = [term for term in roles.kernels if _data_are_structure(term, roles, sizes)]
-    # A user's density of such a form may hold its determinant too, with the same data.
-    declared = {term.place for term in forms if is_declared_prior(term)}
+    structural, settled = _structural(roles, sizes), named_outcome or has_log_lik
     for term in roles.kernels:
         with doubts.about(term):
-            structural = term in forms or (term.place in declared and is_declared_prior(term))
-            if structural and not term.reads & roles.likelihood.variables and not _is_beside_likelihood(term, roles):
-                kept.append(term)
-                continue
-            if _screen(roles, term, sizes, named_outcome or has_log_lik) and not named_outcome:
+            if term not in structural and _screen(roles, term, sizes, settled) and not named_outcome:
                 rests_on_log_lik = term.place
             kept.append(term)
     roles = roles.doubting(doubts)
@@ -92,24 +85,32 @@ def like_likelihood(term: Term, roles: TermRoles) -> bool:
     return observes(term) or beside
 
 
-def _data_are_structure(term: Term, roles: TermRoles, sizes: frozenset[Variable]) -> bool:
-    """Tell whether data only weight and pick the elements of a vector, as in `R * a` or among neighbours in a map.
+def _structural(roles: TermRoles, sizes: frozenset[Variable]) -> set[Term]:
+    """Find the terms whose data only weight and pick a vector's elements, as in `R * a` or among neighbours on a map.
 
     An observation would be compared with the parameters, and so would add a term of a lower degree.
     """
-    view, degree = subject(term), 1 if term.is_density else 2
-    if term.counted_by & roles.observed or (term.variate is not None and not varies(term.variate)):
-        return False
-    if not is_declared_prior(term) and any(
-        not v.parameter and v.type.rank for v in term.counted_by - sizes - selected_by(view.expr)
-    ):
-        return False
-    vectors = [frozenset([variable]) for variable in reads(view.expr) if is_linear_space(variable)]
-    return any(degrees(view.expr, vector) == {degree} and joins_cells(view, vector) for vector in vectors)
 
+    def homogeneous_in(term: Term) -> list[frozenset[Variable]]:
+        expr, degree = subject(term).expr, 1 if term.is_density else 2
+        vectors = [frozenset([variable]) for variable in reads(expr) if is_linear_space(variable)]
+        return [vector for vector in vectors if degrees(expr, vector) == {degree}]
 
-def _is_beside_likelihood(term: Term, roles: TermRoles) -> bool:
-    return any(term.place == share.term.place for share in roles.likelihood.shares)
+    of_likelihood = {share.term.place for share in roles.likelihood.shares}
+    candidates = [
+        term
+        for term in roles.kernels
+        if not (term.place in of_likelihood or term.reads & roles.likelihood.variables)
+        and (term.variate is None or varies(term.variate))
+        and not term.counted_by & (roles.observed - sizes)
+    ]
+    forms = {t.place for t in candidates if any(joins_cells(subject(t), vector) for vector in homogeneous_in(t))}
+    # The statement of a quadratic form may also hold its diagonal, and the logarithms that make up its determinant.
+    return {
+        term
+        for term in candidates
+        if term.place in forms and (homogeneous_in(term) or getattr(term.view.expr, "name", "") in ("log", "log1m"))
+    }
 
 
 def _screen(roles: TermRoles, term: Term, sizes: frozenset[Variable], settled: bool) -> bool:
@@ -126,7 +127,7 @@ def _screen(roles: TermRoles, term: Term, sizes: frozenset[Variable], settled: b
     expr = term.view.expr
     if isinstance(expr, s.Call) and expr.name == "square" and all(v.parameter for v in carries(expr)):
         data -= selected_by(expr) - term.counted_by - roles.observed  # such as the neighbours in a spatial prior
-    beside = _is_beside_likelihood(term, roles)
+    beside = any(term.place == share.term.place for share in likelihood.shares)
     if not (beside or data - sizes):
         return False
     if beside or data & roles.observed or not likelihood.shares or not settled:

@@ -20,6 +20,7 @@ FUNCTIONS = """
 real pairs_lpdf(vector x, real sd, array[] int i, array[] int j) {
   return -0.5 * dot_self(x[i] - x[j]) / sd^2 - 3 * log(sd) + normal_lpdf(sum(x) | 0, 0.01);
 }
+real fitted_lpdf(vector x, vector z) { return -dot_self(x[2:] - x[:2]) - dot_self(z - x); }
 real car_lpdf(vector x, real rho, real sd, vector degree, vector spectrum, array[] int i, array[] int j) {
   vector[4] around = rep_vector(0, 4);
   for (e in 1:5) { around[i[e]] += x[j[e]]; around[j[e]] += x[i[e]]; }
@@ -87,6 +88,27 @@ MASSES = {
     "another power": (X + S, f"s ~ gamma(2, 1);\ntarget += 2 * log(s) - s / 2 * {PAIRS};" + SUM, SOFT + lgamma(2.5)),
     "a log scale": (X + "real u;", f"u ~ std_normal();\ntarget += 1.5 * u - exp(u) / 2 * {PAIRS};" + SUM, SOFT),
     "a user's density": (X + S, "s ~ exponential(1);\nx ~ pairs(s, i, j);", SOFT),
+    "a loop over neighbours": (X, "for (e in 1:E) target += -square(x[i[e]] - x[j[e]]) / 2;" + SUM, SOFT),
+    "a mean of 0": (X, f"target += -0.5 * {PAIRS};\nmean(x) ~ normal(0, 0.0025);", SOFT + log(4)),
+    "a scale inside": (X + S, "s ~ exponential(1);\ntarget += pairs_lpdf(x / s | 1, i, j) - N * log(s);", SOFT),
+    "a precision matrix": (A3, "target += -0.5 * a' * (R' * R) * a;", log_gaussian(R.T @ R)),
+    "two fields": (
+        X + "vector[N] w;" + S,
+        "s ~ exponential(1);\nx ~ pairs(s, i, j);\nw ~ pairs(2 * s, i, j);",
+        2 * SOFT,
+    ),
+    "fields in an array": (
+        "array[2] sum_to_zero_vector[N] x; vector<lower=0>[2] s;",
+        "s ~ exponential(1);\nfor (k in 1:2) target += 1.5 * log(s[k]) - s[k] / 2 * dot_self(x[k][i] - x[k][j]);",
+        2 * HARD,
+    ),
+    "a walk that sums to zero": ("sum_to_zero_vector[N] x;" + S, "s ~ gamma(2, 1); x[2:] ~ normal(x[:3], s);", -log(2)),
+    "gaps by a location": ("ordered[3] a;", "a[1] ~ std_normal(); for (k in 2:3) a[k] ~ normal(a[k - 1], 2);", -log(4)),
+    "the logs of gaps": (
+        "ordered[3] a;",
+        "a[1] ~ std_normal(); for (k in 2:3) a[k] - a[k - 1] ~ lognormal(0, 2);",
+        0,
+    ),
     "a hard constraint": ("sum_to_zero_vector[N] x;", f"target += -0.5 * {PAIRS};", HARD),
     "a hard constraint and a scale": (
         "sum_to_zero_vector[N] x;" + S,
@@ -145,6 +167,8 @@ NEAR_MISSES = {
     ),
     "a regression turned round": (A3, "a ~ std_normal(); R * a ~ normal(z, 1);"),
     "a regression by hand": (A3, "a ~ std_normal(); target += -0.5 * dot_self(z - R * a);"),
+    "a regression on ratios": (A3, "a ~ std_normal(); (R * a) ./ z ~ normal(1, 0.1);"),
+    "observations inside a user's density": (A3, "a ~ fitted(z);"),
     "no constraint on the sum": (X, f"target += -0.5 * {PAIRS};"),
     "the wrong sign": (X, f"target += 0.5 * {PAIRS};" + SUM),
     "a precision of either sign": (X + "real s;", f"s ~ normal(1, 1); target += -s * {PAIRS};" + SUM),

@@ -116,6 +116,12 @@ MASSES = {
         "x ~ normal(mu, 1); x[1] + x[2] ~ cauchy(0, 1);",
         -math.log(2),
     ),
+    "a gap and the top of an ordered vector": (
+        "transformed-prior",
+        "ordered[2] c;",
+        "c[2] ~ normal(c[1], 1); c[2] ~ normal(0, 1);",
+        -math.log(2),
+    ),
     "a mean that the audit cannot compute": ("", "vector[3] a;", "a ~ normal(linspaced_vector(3, -1, 1), 1);", 0),
     "a truncation between ordered parameters": (
         "",
@@ -201,7 +207,7 @@ UNVERIFIED = {
     "two densities that confine an ordered vector": (
         "constrained-prior",
         "ordered[2] c;",
-        "c[2] ~ normal(c[1], 1); c[2] ~ normal(0, 1);",
+        "c[2] ~ normal(c[1], exp(c[1])); c[2] ~ normal(0, 1);",
     ),
     "normal ties that leave a direction free": ("unknown-term", "vector[3] a;", "sum(a) ~ normal(0, 1);"),
     "normal ties beside a truncation term": (

@@ -45,6 +45,10 @@ def tied_cells(factors: Factors) -> Iterator[tuple[list[Term], list[Cells]]]:
         )
         if linear and (joins_cells(view, linear) or any(variable.declared.constraint for variable in linear)):
             ties[term] = linear
+    for density in factors.stated:
+        variable, arguments = density.path.variable, density.term.call.use.call.args[1:]
+        if variable.declared.constraint and is_linear_space(variable) and any(variable in reads(a) for a in arguments):
+            ties.setdefault(density.term, frozenset([variable]))
     for variables in connected(ties.values()):
         stated = factors.stated_on(Cells(env, variables))
         plain = [density.path.ids for density in stated if not density.path.steps]
@@ -81,6 +85,7 @@ class JointPrior:
         companions = [term for term in factors.by_hand if not term.is_density and parameters_of(term.view) <= parents]
         if (
             not all(map(is_linear_space, variables))
+            or any(d.term in rows and d.term.call.use.rule.ranks[0] for d in roles.stated if d.path.variable in parents)
             or any(match.density in rows for match in roles.renormalised)
             or any(term.reads & variables for term in roles.prior_mixtures)
             or any(term.reads & roles.likelihood.variables for term in by_hand)

@@ -12,15 +12,15 @@ import numpy as np
 import scipy
 
 from stancompare.arrays import Array
-from stancompare.audit.ambiguity import may_be_measurement, prior_or_likelihood
+from stancompare.audit.ambiguity import may_be_measurement, measurements, prior_or_likelihood
 from stancompare.audit.prior.elimination import Cells, Eliminated, Factors
 from stancompare.audit.prior.joint import JointPrior, is_smooth
-from stancompare.audit.prior.polynomials import Coordinates, cell_span, is_linear, joins_cells
+from stancompare.audit.prior.polynomials import Coordinates, cell_span, degrees, is_linear, joins_cells
 from stancompare.audit.prior.record import MassPart, Sampler
 from stancompare.findings import Code
 from stancompare.language import syntax as s
 from stancompare.symbolic.canonical import ONE
-from stancompare.symbolic.graph import Variable, call, reads
+from stancompare.symbolic.graph import Variable, call, carries, reads
 from stancompare.symbolic.intervals import sign
 from stancompare.symbolic.names import named
 from stancompare.symbolic.terms import Splitter, Term, whole_term
@@ -82,8 +82,8 @@ def quadratic_form(cells: Cells, factors: Factors) -> Eliminated | None:
     if len(products) < len(expanded) or not is_smooth([term.view for term in joint.terms]):
         return None
     if sum(term.n for term in joint.terms) > len(cells.ids) and not factors.named_outcome:
-        for term in filter(may_be_measurement, joint.terms):
-            if joins_cells(term.call.variate, cells.variables):
+        for term in joint.terms:
+            if _may_be_observed(term, cells.variables):
                 raise prior_or_likelihood(term, cells.in_order[0])
     coordinates = Coordinates.of(cells)
     integral = _on_one_scale(joint, products, coordinates) or _cancelling(joint, products, coordinates)
@@ -97,6 +97,15 @@ def quadratic_form(cells: Cells, factors: Factors) -> Eliminated | None:
         joint.needs(cells),
         used=joint.by_hand + integral.used,
     )
+
+
+def _may_be_observed(term: Term, variables: frozenset[Variable]) -> bool:
+    """Tell whether a normal density sets a combination of cells against data, as a regression turned round would."""
+    if not (term.is_density and joins_cells(term.call.variate, variables)):
+        return False
+    variate, *law = term.call.use.call.args
+    off_centre = bool(law and degrees(law[0], variables) - {1})
+    return may_be_measurement(term) or (off_centre and bool(measurements(carries(variate))))
 
 
 def _products(term: Term, variables: frozenset[Variable], weights: tuple[View, ...] = ()) -> Iterator[_Product | None]:
