@@ -56,9 +56,12 @@ def draw_model(seed):
     rng = random.Random(seed)
     prior = any_prior(rng)
     likelihood = any_likelihood(rng, _arguments(rng, prior.ranges))
+    prior = likelihood.prior or prior
     rows = likelihood.rows or rng.choice([1, 1, 2])
     values = {"N": rows, "y": rng.sample(likelihood.outcome.examples, rows)}
-    observed = Text(data=f"int N;\n{likelihood.outcome.declaration}", values=values)
+    observed = Text(
+        data=f"int N;\n{likelihood.outcome.declaration}", values=values, declared_outcome=rng.choice(["", "", "y"])
+    )
     programs = []
     for prior_text, likelihood_text in zip(_some(rng, prior.spellings), _some(rng, likelihood.spellings), strict=True):
         if rng.random() < 0.15:

@@ -41,7 +41,9 @@ class Judgement:
 
     def __str__(self):
         kinds = f"{self.model.prior.kind}; {self.model.likelihood.kind}"
-        return f"A program ({kinds}) is {self.result}: {self.reason}\n{self.program.text}{self.program.text.values}"
+        text = self.program.text
+        option = f" with --outcome {text.declared_outcome}" if text.declared_outcome else ""
+        return f"A program ({kinds}) is {self.result}: {self.reason}\n{text}{text.values}{option}"
 
 
 def _gaps(model, program, corrected, correction, log_truth, earlier):

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from oracle.priors import Prior
 from oracle.text import Text, bounds, for_each_row, log_mass_between, truncation
 
 
@@ -33,6 +34,8 @@ class Likelihood:
     sums_to_one: bool = True
     """False where `y` is not all that was observed, as when some units are censored."""
     rows: int | None = None
+    prior: Prior | None = None
+    """A prior to use in place of the one that was drawn."""
     log_jacobian: str | None = "0"
     """What turns the density of a transform of `y` into that of `y`, or None if the transform has no Jacobian."""
 
@@ -126,10 +129,13 @@ def hand_written(rng, given):
 def switched(rng, given):
     """A hand-written likelihood behind a flag, which is data but no outcome."""
     flag = Text(data="int prior_only;", values={"prior_only": 0})
-    kernel = f"-0.5 * dot_self(y - {given.location})"
-    terms = [kernel, f"{kernel} - 0.5 * N * log(2 * pi())", f"normal_lpdf(y | {given.location}, 1)"]
+    location = f"tanh({given.location})"
+    kernel = f"-0.5 * dot_self(y - {location})"
+    terms = [kernel, f"{kernel} - 0.5 * N * log(2 * pi())", f"normal_lpdf(y | {location}, 1)"]
+    # With outlying data the likelihood is nearly 0, as it is with many data, so its sum over the flag is nearly 1.
+    outcome = rng.choice([REAL, Outcome((9.0, 11.0))])
     spellings = [flag + Text(f"if (!prior_only) target += {term};") for term in terms]
-    return Likelihood("behind a flag", REAL, spellings, spellings[-1])
+    return Likelihood("behind a flag", outcome, spellings, spellings[-1])
 
 
 def transformed(rng, given):
@@ -283,15 +289,14 @@ def extra_zeros(rng, given):
 
 def latent_count(rng, given):
     """A sum over a Poisson count of animals, of which each is seen with probability 0.3. The sum may stop too early."""
-    most, rate = rng.choice([(12, 0.5), (12, 0.5), (14, 4)])
-    mean = f"{rate} * ({given.positive})"
-    term = f"poisson_lpmf(k | {mean}) + bernoulli_lpmf(y[n] | 1 - 0.7^k)"
+    most, arguments = rng.choice([(25, "2, 2"), (25, "8, 0.4")])
+    prior = Prior("abundance", [Text(f"a ~ gamma({arguments});", "real<lower=0> a;")], {"a": "positive"})
+    term = "poisson_lpmf(k | a) + bernoulli_lpmf(y[n] | 1 - 0.7^k)"
     terms = f"vector[{most + 1}] terms;\nfor (k in 0:{most}) terms[k + 1] = {term};"
-    spellings = [
-        Text(for_each_row(f"{terms}\ntarget += {total};")) for total in ("log_sum_exp(terms)", "log(sum(exp(terms)))")
-    ]
-    intended = Text(f"target += bernoulli_lpmf(y | -expm1(-0.3 * {mean}));")
-    return Likelihood("latent count", Outcome((1, 1), 0, 1), spellings, intended)
+    totals = ("log_sum_exp(terms)", "log(sum(exp(terms)))")
+    spellings = [Text(for_each_row(f"{terms}\ntarget += {total};")) for total in totals]
+    intended = Text("target += bernoulli_lpmf(y | -expm1(-0.3 * a));")
+    return Likelihood("latent count", Outcome((1, 1), 0, 1), spellings, intended, prior=prior)
 
 
 def circular(rng, given):
@@ -351,7 +356,7 @@ def unnormalised(rng, given):
 
 RULES = {
     known_family: 22,
-    hand_written: 3,
+    hand_written: 4,
     switched: 1,
     transformed: 4,
     residuals: 1,

@@ -252,6 +252,24 @@ def linear_map(rng):
     return Prior("linear map", spellings, dict.fromkeys("ab", _range(lower, None)), spans or confined)
 
 
+def quadratic_form(rng):
+    """A hand-written normal kernel, which is proper on the whole plane only if its matrix is positive definite."""
+    first, second, cross = rng.choice([1, 2]), rng.choice([0.5, 1, 2]), rng.choice([-1, -0.5, 0, 0.5, 1])
+    slope, lower = rng.choice([0, 0.5]), rng.choice([None, None, None, 0])
+    vector = Text(parameters=f"vector{bounds(lower)}[2] v;", aliases=VECTOR)
+    matrix = vector + Text(data="matrix[2, 2] Q;", values={"Q": [[first, cross], [cross, second]]})
+    polynomial = f"target += -0.5 * ({first} * a^2 + {second} * b * b) - ({cross}) * a * b + {slope} * a;"
+    densities = f"a ~ normal({slope / first}, inv_sqrt({first}));\nb ~ normal(0, inv_sqrt({second}));"
+    spellings = [
+        Text(polynomial, f"real{bounds(lower)} a; real{bounds(lower)} b;"),
+        vector + Text(f"{densities}\ntarget += -({cross}) * a * b;"),
+        matrix + Text(f"target += -0.5 * quad_form(Q, v) + {slope} * a;"),
+        matrix + Text(f"target += -0.5 * dot_product(v, Q * v);\ntarget += {slope} * a;"),
+    ]
+    proper = first * second > cross**2 or (lower == 0 and cross > 0)
+    return Prior("quadratic form", spellings, dict.fromkeys("ab", _range(lower, None)), proper)
+
+
 def differences(rng):
     """A prior on the difference, which is proper only with something that fixes the level."""
     level = rng.choice(
@@ -360,6 +378,7 @@ def any_prior(rng):
         independent: 3,
         hierarchical: 2,
         linear_map: 3,
+        quadratic_form: 1.5,
         differences: 1.5,
         ordered: 3,
         dependent_bounds: 2,

@@ -26,6 +26,16 @@ from stancompare.stan.stanc import syntax_tree
 from stancompare.stan.toolchain import Machine
 
 POSTERIOR_DRAWS = 1000
+TO_INT = """functions {
+int whole_part(real x) {
+  int whole = 0;
+  int step = 1;
+  while (step < 536870912 && 2 * step <= abs(x)) step *= 2;
+  while (step > 0) { if (whole + step <= abs(x)) whole += step; step = step %/% 2; }
+  return x < 0 ? -whole : whole;
+}
+"""
+"""stanli has no `to_int`, so this takes its place."""
 
 
 class _NoStandIn(BaseException):
@@ -38,8 +48,9 @@ def _each_row(function, rows, width):
     for result, row in zip(results, np.array(rows, float, order="C"), strict=True):
         try:
             result[:] = function(row)[-width:]
-        except RuntimeError:
-            continue
+        except RuntimeError as error:
+            if "unsupported" in str(error):
+                raise _NoStandIn from error
     return results
 
 
@@ -77,7 +88,8 @@ class _StandInAnswers:
         before, generated = write_row_program(source, program, plan).text.split("generated quantities")
         # stanli drops generated quantities that fail at its own trial points, so a last parameter switches them on.
         before = f"{before.rstrip().removesuffix('}')} real switched_on; }}"
-        generated = generated.replace("for (", "if (switched_on > 100) for (", 1)
+        generated = generated.replace("for (", "if (switched_on > 100) for (", 1).replace("to_int(", "whole_part(")
+        before = TO_INT + (before.split("{", 1)[1] if before.startswith("functions") else f"}} {before}")
         self.program, self.values, self.opened = f"{before} generated quantities {generated}", values, {}
         self.dimension = self.model(1).param_unc_num() - 1
 
@@ -114,8 +126,10 @@ def claim_of(text, toolchain):
         source = read_source(path)
     program = read_program(syntax_tree(source, toolchain), source)
     data = {name: np.asarray(value) for name, value in text.values.items()}
+    overrides = Overrides(outcome=frozenset(text.declared_outcome.split()))
+    ask = partial(_StandInAnswers, source, program, text.values)
     try:
-        result = audit(program, data, Overrides(), ask=partial(_StandInAnswers, source, program, text.values))
+        result = audit(program, data, overrides, ask=ask)
     except _NoStandIn:
         return Claim("undecided", reason="stanli cannot run the program that the audit would compile")
 
@@ -126,7 +140,7 @@ def claim_of(text, toolchain):
         density, draws = opened(), posterior.quantiles(POSTERIOR_DRAWS)
         checked, from_rejections = try_hazards(result, compiled)
         checked, from_tails = check_tails(checked, compiled, density, draws)
-        claim = _claim(check_sums(checked, density, draws, frozenset()), error=from_rejections + from_tails)
+        claim = _claim(check_sums(checked, density, draws, overrides.outcome), error=from_rejections + from_tails)
         if claim.status == "ok" and unrecorded:
             return Claim("undecided", reason="the check of the tails wants a term from the compiled program")
         return claim

@@ -80,6 +80,14 @@ def test_a_failed_quadrature_is_no_pass(statement):
     assert judged(0, "y ~ normal(tanh(a), 1);", prior=Text(statement, "real a;")).result == "undecided"
 
 
+def test_stanli_answers_the_audits_question_about_a_hand_written_likelihood(tools):
+    data = Text(data="int N; vector[N] y;", values={"N": 2, "y": [0.3, 0.9]})
+    kernel = "target += -0.5 * dot_self(y - a)"
+    texts = [data + HALF_NORMAL + Text(f"{kernel}{constant};") for constant in (" - 0.5 * N * log(2 * pi())", "")]
+    claims = [claim_of(text, tools) for text in texts]
+    assert [(claim.status, claim.reason) for claim in claims] == [("ok", ""), ("withheld", "not-normalised")]
+
+
 def test_only_the_adapter_imports_the_product():
     modules = [path for path in Path(__file__).parent.glob("*.py") if not path.name.startswith("test_")]
     assert [path.name for path in modules if "stancompare" in path.read_text(encoding="utf-8")] == ["product.py"]

@@ -30,6 +30,8 @@ class Text:
     """What the statements call a parameter that is declared in another way, such as {"a": "v[1]"}."""
     omitted_jacobian: str = ""
     """The log Jacobian of a transform of the outcome, where the statements leave it out."""
+    declared_outcome: str = ""
+    """What the user gives to --outcome."""
 
     def __add__(self, other):
         def joined(first, second):
