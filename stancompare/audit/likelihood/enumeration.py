@@ -91,6 +91,8 @@ def _table(
 ) -> Tabulated | None:
     parts = [part for effect in effects for part in (effect.value, *scope_operands(effect.scope[len(scope) :]))]
     read = frozenset[Variable]().union(*map(reads, parts)).difference(*map(reads, scope_operands(scope)))
+    # A size is no observation, and a sum over its values would be a long one.
+    read = read.difference(*(reads(dim) for variable in trial.variables for dim in variable.declared.sized.dims))
     for variable in sorted(read, key=trial.offsets.__getitem__):
         counts = variable.type.base == "int"
         if variable.parameter or (outcome and variable.name not in outcome) or not (counts or variable.name in real):
