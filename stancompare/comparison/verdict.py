@@ -139,4 +139,5 @@ def _on_rows(differences: list[LooDifference], influential: list[Influence]) -> 
         return ""
     named = [row.label if row.value is None else f"{row.label} (value {row.value:.12g})" for row in rows]
     gain, total = fixed(sum(row.elpd_diff for row in rows), 1), fixed(-differences[0].elpd_diff, 1)
-    return f"Of the elpd difference of {total}, {gain} comes from {joined(named)}."
+    of_file = " of the file" if rows[0].label.startswith("row ") else ""  # whose header is row 1
+    return f"Of the elpd difference of {total}, {gain} comes from {joined(named)}{of_file}."

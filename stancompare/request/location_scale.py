@@ -52,8 +52,9 @@ class Builtin:
 
     def described(self, model: Model) -> Model:
         """Give the model of the bare program its data under the default prior, and its names for display."""
-        basis = "the median and the median absolute deviation" if self.prior == "default" else "the likelihood"
-        note = finding(Code.MADE_FROM_DATA, f"The prior is made from the data, by way of {basis}.", level="note")
+        basis = "median and median absolute deviation" if self.prior == "default" else "likelihood intervals"
+        message = f"The priors are set from the {basis} of these data, so the data count twice."
+        note = finding(Code.MADE_FROM_DATA, message, level="note")
         data = self.data()
         return replace(
             model,

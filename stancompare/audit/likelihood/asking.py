@@ -167,7 +167,8 @@ class AskedLikelihood:
 
             if self.support is None:
                 return log_density(rows, np.zeros((len(rows), 1)))[:, 0]
-            areas = log_areas(log_density, rows, *(end[step.rows[rows]] for end in self.support), observed[rows, :1])
+            low, high = (end[step.rows[rows]] for end in self.support)
+            areas = log_areas(log_density, rows, low, high, observed[rows, :1])
             unsure[rows] |= areas.unsure
             return areas.logs
 

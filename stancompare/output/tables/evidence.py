@@ -114,7 +114,8 @@ def _evidence_notes(result: Comparison) -> Iterator[str]:
     if any(model.dimension for model in vouched.values()):
         yield (
             "Bridge sampling is the estimate. Any other column is a rougher check: Laplace's approximation at the "
-            "posterior mode or at the maximum likelihood estimate (MLE), BIC, or Monte Carlo (MC) over the prior."
+            "posterior mode or at the maximum likelihood estimate (MLE), BIC, or the mean likelihood over draws from "
+            "the prior (prior MC)."
         )
     if any(model.evidence.trusted for model in vouched.values()):
         yield "† This rests on an override that you gave."
@@ -157,7 +158,10 @@ def loo(result: Comparison) -> ResultTable | None:
         "Pareto k is the worst among the observations; above 0.7, importance sampling is unreliable."
     ]
     if any(score.moment_matched or score.refitted for score in scores.values()):
-        notes.append("Unstable or noisy terms were recomputed by moment matching or a refit; Pareto k omits them.")
+        notes.append(
+            "The terms of observations with a high Pareto k or Monte Carlo error were recomputed, by moment matching "
+            "or a refit. The Pareto k shown is the worst of the others."
+        )
     if any(score.status == "approximate" for score in scores.values()):
         notes.append(APPROXIMATE)
     notes += _apart(scored, [(gap.reference, gap.model) for gap in result.loo_differences])
