@@ -1,7 +1,7 @@
 """Find which cells each element of a value depends on, without evaluating it."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -24,7 +24,7 @@ from stancompare.symbolic.graph import (
     varies,
     walk,
 )
-from stancompare.symbolic.views import Environment, View, cases, followable, spread, writes
+from stancompare.symbolic.views import Environment, Memory, View, cases, followable, spread, writes
 
 NONE = -1.0
 Ranks = Mapping[Variable, Array]
@@ -66,6 +66,7 @@ class _Reach:
     ranks: Ranks
     settled: frozenset[Loop] = frozenset()
     """Loops whose carried values the caller accounts for."""
+    memory: Memory = field(default_factory=dict)
 
     def matters(self, expr: s.Expr) -> bool:
         return not self.ranks.keys().isdisjoint(reads(expr))
@@ -82,7 +83,7 @@ class _Reach:
                 return self.sliced(view)
             for rows, source in cases(view, self.chosen_by_ranked):
                 if self.matters(source.expr):
-                    out[rows] = self.computed(source)
+                    out[rows] = source.recalled(self.memory, self.computed)
         except Unknown:
             ranked = reads(view.expr).intersection(self.ranks)
             out[:] = max(self.ranks[variable].max(initial=NONE) for variable in ranked)
@@ -151,7 +152,7 @@ class _Reach:
         """Rank what the loop started with, and whatever its earlier passes read."""
         related = [node for node in walk([expr]) if isinstance(node, Carried) and node.loop is expr.loop]
         runs, passes, first, current = earlier_passes(view, expr)
-        inner = replace(self, settled=self.settled | {expr.loop})
+        inner = _Reach(self.ranks, self.settled | {expr.loop})
         read = np.max([inner.written(passes, write) for node in related for write in node.writes], axis=0)
         # Lifting each run above the last lets one running maximum serve them all.
         lift = runs * (read.max() + 2)

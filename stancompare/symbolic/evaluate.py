@@ -125,14 +125,20 @@ def totals(values: Array, rows: Array, n: int, operation: np.ufunc = np.add, sta
 
 
 def evaluate(view: View) -> Array:
+    if view.env.memory is None:
+        view = view.within(replace(view.env, memory={}))
     env = view.env
+    assert env.memory is not None
     out = np.empty((view.n, env.width_of(view.expr)))
     with np.errstate(all="ignore"):
         for rows, source in cases(view, lambda expr: isinstance(expr, Local) and expr.stored):
             try:
-                out[rows] = _smoothed(source) if env.guess and _piecewise(source.expr) else _computed(source)
+                compute = _smoothed if env.guess and _piecewise(source.expr) else _computed
+                out[rows] = source.recalled(env.memory, compute)
             except Unknown:
-                if not (env.guess and varies(source.expr)) or env.tried in reads(source.expr):
+                # A parameter whose values are given fails only at an index that is out of range.
+                opaque = varies(source.expr) and source.expr not in env.parameters
+                if not (env.guess and opaque) or env.tried in reads(source.expr):
                     raise
                 out[rows] = _guessed(source)
     return out

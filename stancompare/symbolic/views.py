@@ -20,6 +20,10 @@ from stancompare.symbolic.graph import Guard, Local, Loop, Scope, Update, Variab
 
 MOST_ROWS = 30_000_000
 MOST_STEPS = 2_000_000
+MOST_RECALLED = 20_000
+"""The most numbers in a result that is kept for reuse."""
+
+Memory = dict[tuple[Any, ...], Array]
 
 
 @dataclass
@@ -46,6 +50,8 @@ class Environment:
     spread: bool = False
     """Whether `parameters` holds `width` values of `tried`, and one point of the parameters."""
     steps: list[int] = field(default_factory=lambda: [0])
+    memory: Memory | None = None
+    """The values that have been computed in the course of one evaluation."""
 
     def width_of(self, expr: s.Expr) -> int:
         return self.width if (self.tried in reads(expr) if self.spread else varies(expr)) else 1
@@ -142,6 +148,18 @@ class View:
                 view = replace(view, counters={**view.counters, frame: first[rows] + position})
             parent = parent[rows]
         return parent, view
+
+    def recalled(self, memory: Memory, compute: Callable[[View], Array]) -> Array:
+        """Compute something once for equal views, since many paths through the graph may lead to one value."""
+        if self.n * self.env.width > MOST_RECALLED:
+            return compute(self)
+        loops = free_loops(self.expr)
+        counters = tuple((loop, values.tobytes()) for loop, values in self.counters.items() if loop in loops)
+        key: tuple[Any, ...] = self.expr, self.n, counters, bool(self.env.parameters), self.env.width, self.env.guess
+        key += tuple(index.tobytes() for index in self.at)
+        if key not in memory:
+            memory[key] = compute(self)
+        return memory[key]
 
     def distinct(self, loops: frozenset[Loop] | None = None, *, at: bool = True) -> tuple[View, Array]:
         """Keep one row for each setting of the indices and loops that matter, and say which one each row equals."""
