@@ -60,7 +60,7 @@ SHAPES: dict[str, Callable[[int], str]] = {
         f"vector[{size + 1}] m; m[1] = mu; {lines('m[{i} + 1] = 0.5 * m[{i}];', size)} y ~ normal(sum(m), sigma);"
     ),
     "accumulated-prior": lambda size: program(
-        f"real lprior = 0; {lines('lprior += normal_lpdf(b{i} | 0, 1);', size)} target += lprior; y ~ normal(mu, sigma);",
+        f"real lp = 0; {lines('lp += normal_lpdf(b{i} | 0, 1);', size)} target += lp; y ~ normal(mu, sigma);",
         lines("real b{i};", size),
     ),
     "hand-written-terms": lambda size: program(

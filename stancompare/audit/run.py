@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import astuple, dataclass, replace
 
 import numpy as np
@@ -22,7 +23,7 @@ from stancompare.audit.roles import TermRoles, classify
 from stancompare.audit.screening import hidden_terms, like_likelihood, screen_kernels
 from stancompare.findings import Code, Finding, finding
 from stancompare.language import syntax as s
-from stancompare.language.flatten import flatten
+from stancompare.language.flatten import Flat, flatten
 from stancompare.records import Outcome
 from stancompare.symbolic.canonical import Unknown
 from stancompare.symbolic.evaluate import new_env
@@ -30,6 +31,7 @@ from stancompare.symbolic.graph import Variable
 from stancompare.symbolic.random_points import random_env
 from stancompare.symbolic.terms import Term
 from stancompare.symbolic.trace import trace
+from stancompare.symbolic.unroll import steering_data, unroll
 from stancompare.symbolic.views import Environment
 from stancompare.wording import listed
 
@@ -48,7 +50,11 @@ def audit(
     limit = sys.getrecursionlimit()
     sys.setrecursionlimit(max(limit, DEEPEST))
     try:
-        return _concluded(_read(program, data, overrides, stored or {}, ask), overrides)
+        flat = flatten(program)
+        reading = _read(program, flat, data, overrides, stored or {}, ask)
+        if reading.roles.doubts:
+            reading = _read_unrolled(program, flat, data, overrides, stored or {}) or reading
+        return _concluded(reading, overrides)
     except Unknown as unknown:
         return replace(unread(str(unknown), overrides), wants_stored=unknown.stored)
     except (RecursionError, MemoryError):
@@ -81,10 +87,28 @@ class _Reading:
     has_questions: bool
 
 
+def _read_unrolled(
+    program: s.Program, flat: Flat, data: Mapping[str, Array], overrides: Overrides, stored: Mapping[str, Array]
+) -> _Reading | None:
+    """Read the program with its `while` loops written out, if that leaves no doubt and the outcome steers none."""
+    with suppress(Unknown):
+        if unrolled := unroll(program, flat, data):
+            reading = _read(program, unrolled, data, overrides, stored, None)
+            observed = {variable.name for variable in reading.roles.observed | reading.roles.likelihood.variables}
+            if not reading.roles.doubts and observed.isdisjoint(steering_data(unrolled)):
+                return reading
+    return None
+
+
 def _read(
-    program: s.Program, data: Mapping[str, Array], overrides: Overrides, stored: Mapping[str, Array], ask: Ask | None
+    program: s.Program,
+    flat: Flat,
+    data: Mapping[str, Array],
+    overrides: Overrides,
+    stored: Mapping[str, Array],
+    ask: Ask | None,
 ) -> _Reading:
-    flat, named_outcome = flatten(program), bool(overrides.outcome)
+    named_outcome = bool(overrides.outcome)
     traced = trace(program, flat)
     env = new_env(traced.variables, data, stored)
     trial = random_env(env, traced.parameters)

@@ -268,6 +268,14 @@ def subexpressions(expr: Expr) -> Iterator[Expr]:
         yield from subexpressions(operand)
 
 
+def roots(target: Expr) -> list[Name]:
+    """Return the variables that an assignment to `target` changes."""
+    if isinstance(target, Name):
+        return [target]
+    parts = [target.base] if isinstance(target, Index) else operands(target)
+    return [root for part in parts for root in roots(part)]
+
+
 def statements(body: Body) -> Iterator[Statement]:
     """Yield every statement of a body, nested ones included."""
     for statement in body:

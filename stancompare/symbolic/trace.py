@@ -22,6 +22,7 @@ from stancompare.symbolic.graph import (
     Write,
     call,
 )
+from stancompare.symbolic.unroll import Unrolled
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,6 +144,10 @@ class _Tracer:
                     self.within = node.place, self.expr(node.variate)
                 self.run(node.body)
                 self.within = outer
+            case Unrolled():
+                # This guard always holds. It shows the audit which data decided the statements under it.
+                steering = s.Call(s.INT, "{}", tuple(self.fixed[name] for name in sorted(node.steered_by)), user=True)
+                self.run(node.body, Guard(s.Call(s.INT, "?:", (ONE, ONE, steering))))
             case s.Block():
                 self.run(node.body)
             case s.If():
@@ -192,7 +197,7 @@ class _Tracer:
         name, indices = _address(node.target)
         if name is None:
             # Parts of tuples, and slices of slices, are not followed.
-            for root in _roots(node.target):
+            for root in s.roots(node.target):
                 mixed = s.Call(root.type, "an assignment", (self.expr(node.target), value), user=True)
                 self.slots[root.name].writes.append(Write(self.scope, (), mixed))
             return
@@ -278,13 +283,6 @@ def _address(target: s.Expr) -> tuple[str | None, tuple[s.Expr | s.Span, ...]]:
     return None, ()
 
 
-def _roots(target: s.Expr) -> list[s.Name]:
-    if isinstance(target, s.Name):
-        return [target]
-    parts = [target.base] if isinstance(target, s.Index) else s.operands(target)
-    return [root for part in parts for root in _roots(part)]
-
-
 @dataclass
 class _Use:
     """A use records how the body of a loop reads and writes one variable."""
@@ -327,7 +325,7 @@ def _uses(loop: s.For | s.While) -> dict[str, _Use]:
                 visit(expr)
             continue
         name, indices = _address(node.target)
-        for root in _roots(node.target):
+        for root in s.roots(node.target):
             access(root.name, indices).writes.append(node)
         visit(node.value)
         if name is None or node.operator not in ("", "+", "-"):

@@ -88,10 +88,14 @@ class Prior:
 
     def above(self, env: Environment, *groups: frozenset[Variable]) -> frozenset[Variable]:
         """Return these variables and all that their priors and bounds rest on, which a further term could confine."""
-        ancestors, before = frozenset[Variable]().union(*groups), 0
-        while len(ancestors) > before:
-            before = len(ancestors)
-            for need in self.needs:
-                if any(variable in ancestors for variable, _ in env.variable_of(need.ids)):
-                    ancestors |= need.variables
-        return ancestors
+        parents: dict[Variable, set[Variable]] = {}
+        for need in self.needs:
+            for variable, _ in env.variable_of(need.ids):
+                parents.setdefault(variable, set()).update(need.variables)
+        ancestors = set[Variable]().union(*groups)
+        pending = list(ancestors)
+        while pending:
+            reached = parents.get(pending.pop(), set()) - ancestors
+            ancestors |= reached
+            pending += reached
+        return frozenset(ancestors)
