@@ -4,7 +4,7 @@ from functools import reduce
 
 from stancompare.language import syntax as s
 from stancompare.symbolic.functions import elementwise
-from stancompare.symbolic.graph import SIZE_FUNCTIONS, Carried, Local, Update, Variable, call, unwrapped, varies
+from stancompare.symbolic.graph import SIZE_FUNCTIONS, Carried, Local, Update, Variable, call, unwrapped, walk
 
 ONE, ALL = s.integer(1), s.Span(None, None)
 _RENAMED = {"^": ".^", "pow": ".^", "add": "+", "subtract": "-", "minus": "neg", "multiply": "*", "divide": "/",
@@ -128,7 +128,7 @@ def _arithmetic(kind: s.Type, name: str, args: tuple[s.Expr, ...]) -> s.Expr | N
             return call("sqrt", total(x, "variance"))
         case "fma", (a, b, c):
             return call("+", call(".*", a, b), c)
-        case "lmultiply", (a, b) if varies(a) or varies(b):
+        case "lmultiply", (a, b) if any(map(_may_vary, walk(args))):
             return call(".*", a, call("log", b))
         case "log_sum_exp", (a, b) if not kind.rank:
             return pair(a, b)
@@ -141,6 +141,11 @@ def _arithmetic(kind: s.Type, name: str, args: tuple[s.Expr, ...]) -> s.Expr | N
         case "log_softmax", (x,) if kind.rank == 1:
             return call("-", x, total(x, "log_sum_exp"))
     return None
+
+
+def _may_vary(node: s.Expr) -> bool:
+    # `varies` would keep its answer, which is not final for a carried value while its loop is being traced.
+    return isinstance(node, Carried) or (isinstance(node, Variable) and node.parameter)
 
 
 def _log_probability(kind: s.Type, name: str, args: tuple[s.Expr, ...]) -> s.Expr | None:
