@@ -57,21 +57,30 @@ def correction(
 
 def _uncancelled(pieces: list[MassPart], constants: list[Constant]) -> tuple[list[MassPart], list[Constant]]:
     """Leave out what the user has already normalised: statement by statement, then pair by pair, then as a whole."""
+    open_pieces = {at: piece for at, piece in enumerate(pieces) if abs(piece.log_mass) > NEGLIGIBLE}
+    open_constants = {at: constant for at, constant in enumerate(constants) if abs(constant.value) > NEGLIGIBLE}
 
-    def cancel(some: list[MassPart], against: list[Constant]) -> None:
-        sizes = [piece.log_mass for piece in some] + [constant.value for constant in against]
-        if abs(sum(sizes)) < NEGLIGIBLE * (1 + max(map(abs, sizes), default=0)):
-            pieces[:] = [piece for piece in pieces if all(piece is not other for other in some)]
-            constants[:] = [constant for constant in constants if all(constant is not other for other in against)]
+    def cancel(some: list[int], against: list[int]) -> bool:
+        sizes = [pieces[at].log_mass for at in some] + [constants[at].value for at in against]
+        if cancels := abs(sum(sizes)) < NEGLIGIBLE * (1 + max(map(abs, sizes), default=0)):
+            for at in some:
+                del open_pieces[at]
+            for at in against:
+                del open_constants[at]
+        return cancels
 
-    pieces = [piece for piece in pieces if abs(piece.log_mass) > NEGLIGIBLE]
-    constants = [constant for constant in constants if abs(constant.value) > NEGLIGIBLE]
-    for constant in list(constants):
-        cancel([piece for piece in pieces if piece.place == constant.place], [constant])
-    for constant in list(constants):
-        for piece in list(pieces):
-            if any(constant is other for other in constants):
-                cancel([piece], [constant])
-    cancel([p for p in pieces if p.code != Code.OUTCOME_JACOBIAN], [c for c in constants if not c.of_outcome])
-    cancel(list(pieces), list(constants))
-    return pieces, constants
+    by_place: dict[Place | None, list[int]] = {}
+    for at, piece in open_pieces.items():
+        by_place.setdefault(piece.place, []).append(at)
+    for at, constant in list(open_constants.items()):
+        cancel([piece for piece in by_place.get(constant.place, []) if piece in open_pieces], [at])
+    for at in list(open_constants):
+        for piece in list(open_pieces):
+            if cancel([piece], [at]):
+                break
+    cancel(
+        [at for at, piece in open_pieces.items() if piece.code != Code.OUTCOME_JACOBIAN],
+        [at for at, constant in open_constants.items() if not constant.of_outcome],
+    )
+    cancel(list(open_pieces), list(open_constants))
+    return list(open_pieces.values()), list(open_constants.values())

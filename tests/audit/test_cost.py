@@ -10,6 +10,9 @@ DATA = {"N": 3, "y": [0.1, -0.4, 1.2]}
 # What is declared, what comes first, the line that is repeated, and the outcome's mean.
 SHAPES = {
     "scalar parameters": ("real b{i};", "", "b{i} ~ normal(0, 1);", "mu"),
+    "cut priors": ("real<lower=0> b{i};", "", "b{i} ~ normal(0, exp(mu));", "mu"),
+    "priors renormalised by hand": ("real<lower=0> b{i};", "", "target += normal_lpdf(b{i} | 0, {i}) + log(2);", "mu"),
+    "a chain of priors": ("real b{i};", "real m = mu;", "b{i} ~ normal(m, 1); m = b{i};", "m"),
     "a long predictor": ("real b{i};", "real m = mu;", "b{i} ~ normal(0, 1); m += {i} * b{i};", "m"),
     "a chain of assignments": ("", "real m = mu;", "m = 0.5 * m + {i};", "m"),
     "a value that is used twice": ("", "real m = mu;", "m = 0.5 * m + sin(m);", "m"),

@@ -75,7 +75,9 @@ class Factors:
     named_outcome: bool
     stated: list[StatedPrior]
     by_hand: list[Term]
-    needs: list[Dependency]
+    needs: list[Dependency] = field(default_factory=list)
+    used: frozenset[Variable] = frozenset()
+    """The variables that the likelihood rests on. `with_needs` sets this together with `needs`."""
     kernels: list[Kernel] = field(default_factory=list)
     """For the rules on single cells, the hand-written terms and what other cells have left behind."""
     cut_by_parent: Array = field(default_factory=lambda: np.zeros(0, np.int64))
@@ -85,8 +87,11 @@ class Factors:
 
     def is_unused(self, variable: Variable) -> bool:
         """Tell whether the likelihood does not rest on a parameter, which may then stand for an observation."""
+        return variable not in self.used
+
+    def with_needs(self, needs: list[Dependency]) -> "Factors":
         terms = [*(share.term for share in self.roles.likelihood.shares), *self.roles.unknown]
-        return variable not in Prior(needs=self.needs).above(self.trial, *(term.reads for term in terms))
+        return replace(self, needs=needs, used=Prior(needs=needs).above(self.trial, *(term.reads for term in terms)))
 
     def after(self, cells: Cells, result: "Eliminated") -> "Factors":
         """Return the factors that are left once some whole parameters are integrated out."""
@@ -94,8 +99,7 @@ class Factors:
             self,
             stated=[density for density in self.stated if density.path.variable not in cells.variables],
             by_hand=[term for term in self.by_hand if term not in result.used],
-            needs=[need for need in self.needs if not np.isin(need.ids, cells.ids).all()] + result.needs,
-        )
+        ).with_needs([need for need in self.needs if not np.isin(need.ids, cells.ids).all()] + result.needs)
 
     def stated_on(self, cells: Cells) -> list[StatedPrior]:
         return [density for density in self.stated if density.path.variable in cells.variables]

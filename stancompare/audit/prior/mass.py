@@ -16,7 +16,7 @@ from stancompare.audit.prior.constrained import constrained_type
 from stancompare.audit.prior.densities import LeftBehind, flat_prior, known_density, left_behind
 from stancompare.audit.prior.elimination import Cells, Eliminated, Factors, Rule
 from stancompare.audit.prior.joint import tied_cells
-from stancompare.audit.prior.kernels import POINTS, on_one_cell, safe_to_integrate
+from stancompare.audit.prior.kernels import POINTS, Kernel, on_one_cell, safe_to_integrate
 from stancompare.audit.prior.linear import linear_map
 from stancompare.audit.prior.mixture import finite_sum
 from stancompare.audit.prior.numerical import quadrature
@@ -41,13 +41,13 @@ def prior_mass(
     """Work out the prior, and give the doubts about it. What depends on a doubted term is left out of the prior."""
     env, doubts = roles.likelihood.env, Doubts()
     parameters = [variable for variable in parameters if env.size(variable)]
-    factors = Factors(roles, trial, named_outcome, roles.stated, roles.kernels, _needs(roles, parameters))
+    factors = Factors(roles, trial, named_outcome, roles.stated, roles.kernels).with_needs(_needs(roles, parameters))
 
     results: list[Eliminated] = []
     for mixture in roles.prior_mixtures:
         with doubts.about(mixture):
             results.append(finite_sum(Cells(env, parameters_of(mixture.view)), replace(factors, by_hand=[mixture])))
-            factors = replace(factors, needs=factors.needs + results[-1].needs)
+            factors = factors.with_needs(factors.needs + results[-1].needs)
     mixed = np.concatenate([np.zeros(0, np.int64), *(f.ids.ravel() for result in results for f in result.factors)])
 
     tied = frozenset[Variable]()
@@ -118,10 +118,16 @@ def _one_by_one(
             kernels.append(replace(on_one_cell(term), sources=np.full(term.n, -1)))
 
     cut_by_parent = np.concatenate([mixed[:0], *(left.cut_by_parent for left in plain.values())])
-    factors = replace(factors, kernels=kernels, cut_by_parent=cut_by_parent)
+    factors = replace(factors, cut_by_parent=cut_by_parent)
+    kernels_on: dict[Variable, list[Kernel]] = {}
+    for kernel in kernels:
+        for variable, _ in factors.trial.variable_of(kernel.ids):
+            kernels_on.setdefault(variable, []).append(kernel)
     for cells, left in plain.items():
         with doubts.about(*(density.term for density in factors.stated_on(cells))):
-            for result in _plain_cells(cells, left, factors, mixed):
+            for result in _plain_cells(
+                cells, left, replace(factors, kernels=kernels_on.get(cells.variable, [])), mixed
+            ):
                 results.append(result)
                 doubts += result.doubts
 
@@ -139,8 +145,7 @@ def _one_by_one(
 
 def _plain_cells(cells: Cells, left: LeftBehind, factors: Factors, mixed: Array) -> Iterator[Eliminated]:
     """Apply the exact rules to the cells of a parameter whose kernels cancel, and quadrature to the others."""
-    env, variable, ids = cells.env, cells.variable, cells.ids
-    kernels = [kernel for kernel in factors.kernels if np.isin(kernel.ids, ids).any()]
+    env, variable, ids, kernels = cells.env, cells.variable, cells.ids, factors.kernels
     points = within(POINTS, *(end[:, :1] for end in bounds(factors.trial, variable)))
     heights, numerical, is_mixed = np.zeros(points.shape), np.isin(ids, left.inexact), np.isin(ids, mixed)
     with np.errstate(invalid="ignore"):
