@@ -150,7 +150,7 @@ WITHHELD = {
     "a cycle of elements": ("vector[2] x;", "x ~ normal(reverse(x), 1);", "unverified", "circular"),
     "a joint kernel": (X + "real z;", "target += -abs(x * z) - square(x);", "unverified", "unknown-term"),
     "a branch on a parameter": (X, "if (x > 0) x ~ std_normal();", "unverified", "not-followed"),
-    "a while loop": (X, "int i = 0; while (i < 1) { x ~ std_normal(); i += 1; }", "unverified", "not-followed"),
+    "a while loop": (X, "real i = 0; while (i < 1) { x ~ std_normal(); i += 1; }", "unverified", "not-followed"),
     "a bound within a vector": (
         X + S,
         "[x, s]' ~ multi_normal([0, 1]', [[2, 1], [1, 2]]);",
