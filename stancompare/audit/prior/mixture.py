@@ -28,8 +28,9 @@ def finite_sum(cells: Cells, factors: Factors) -> Eliminated:
         applied = component.call
         if not reads(applied.variate.expr):
             return None
-        path, *others = ([] if applied.use.rule.ranks[0] else list(paths(applied.variate))) or [None]
-        if not path or others or path.steps or path.variable.declared.constraint or len(path.rows) != component.n:
+        routes = [] if applied.use.rule.ranks[0] else list(paths(applied.variate))
+        path = routes[0] if len(routes) == 1 else None
+        if not path or path.steps or path.variable.declared.constraint or len(path.rows) != component.n:
             raise Unknown("a mixture prior on anything but plain parameters")
         needs.extend(Dependency(path.ids, view, component.place) for view in applied.arguments + applied.limits)
         return log_kept(component, path, factors.trial, [])[:, None], path.rows, path.ids

@@ -67,9 +67,10 @@ class _LogDeterminant(Term):
 
     def values(self, env: Environment) -> Array:
         weight = self.view.within(env).values()
-        return sum(
-            -n / 2 * np.log(1 - share + share * weight) for share, n in zip(self.shares, self.counts, strict=True)
-        )
+        total = np.zeros(weight.shape)
+        for share, count in zip(self.shares, self.counts, strict=True):
+            total -= count / 2 * np.log(1 - share + share * weight)
+        return total
 
 
 def quadratic_form(cells: Cells, factors: Factors) -> Eliminated | None:
@@ -166,6 +167,7 @@ def _cancelling(joint: JointPrior, products: list[_Product], coordinates: Coordi
         log_masses.append(height + len(root) * LOG_2PI / 2 - np.log(np.diag(root)).sum())
 
     def sampler(env: Environment, rng: np.random.Generator) -> Array:
+        assert root is not None
         noise = rng.normal(size=(len(shift), env.width)) - shift[:, None]
         return coordinates.basis @ scipy.linalg.solve_triangular(root.T, noise)
 
