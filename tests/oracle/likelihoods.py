@@ -368,8 +368,8 @@ RULES = {
     extra_zeros: 2,
     latent_count: 0.7,
     circular: 1.5,
-    ranks: 0.5,
-    reads_itself: 1,
+    ranks: 0.3,
+    reads_itself: 0.6,
     unnormalised: 1.5,
 }
 

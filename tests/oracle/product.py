@@ -20,8 +20,10 @@ from stancompare.audit import Overrides, audit
 from stancompare.fitting.confirm import check_sums, try_hazards
 from stancompare.fitting.tails import check_tails
 from stancompare.language.reader import read_program
+from stancompare.language.rewrite import OUTPUT, storing
 from stancompare.language.rows import COUNT, write_row_program
 from stancompare.language.source import read_source
+from stancompare.stan.columns import by_variable
 from stancompare.stan.stanc import syntax_tree
 from stancompare.stan.toolchain import Machine
 
@@ -107,14 +109,19 @@ class _StandInAnswers:
         return _each_row(answer, np.column_stack([points, np.full(len(points), 1000)]), count)
 
 
+def _transformed_data(source, program, values):
+    model = stanli.bridgestan_model(stan_code=storing(source, program).text, data=values)
+    row = model.param_constrain(np.empty(0), include_gq=True, rng=model.new_rng(1))
+    outputs = by_variable(model.param_names(include_gq=True), row[None])
+    return {name.removeprefix(OUTPUT): rows[0] for name, rows in outputs.items()}
+
+
 def _claim(result, **more):
     codes = ", ".join(sorted({str(finding.code) for finding in result.findings}))
     if "audit-failed" in codes:
         return Claim("crashed", reason=result.findings[0].message)
     if result.status == "ok":
         return Claim("ok", result.correction, of_transform="computed from" in result.outcome.description, **more)
-    if result.wants_stored:
-        return Claim("undecided", reason="the audit wants the compiled program's transformed data")
     return Claim("withheld", reason=codes)
 
 
@@ -130,6 +137,8 @@ def claim_of(text, toolchain):
     ask = partial(_StandInAnswers, source, program, text.values)
     try:
         result = audit(program, data, overrides, ask=ask)
+        if result.wants_stored:
+            result = audit(program, data, overrides, _transformed_data(source, program, text.values), ask)
     except _NoStandIn:
         return Claim("undecided", reason="stanli cannot run the program that the audit would compile")
 
