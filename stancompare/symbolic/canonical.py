@@ -118,6 +118,8 @@ def _arithmetic(kind: s.Type, name: str, args: tuple[s.Expr, ...]) -> s.Expr | N
             return s.Call(kind, "%/%" if kind == s.INT else "./", args)
         case "min" | "max", (_, _):
             return s.Call(kind, f"f{name}", args)
+        case "quad_form" | "quad_form_sym", (m, x) if not kind.rank:
+            return total(call(".*", x, s.Call(s.VECTOR, "*", (m, x))))
         case "dot_self", (x,):
             return total(call("square", x))
         case ".^", (x, s.Literal(text="2" | "2." | "2.0")):

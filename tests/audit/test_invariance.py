@@ -83,7 +83,7 @@ def test_the_correction_undoes_exactly_what_a_rewriting_adds(audited, data, prio
         found = audited(text, {"N": 4, "y": Y})
         assert found.status == "ok", found.findings
         assert found.correction == pytest.approx(-mass - added, abs=1e-8)
-        outcomes.add(found.outcome)
+        outcomes.add(found.outcome.key)
     assert len(outcomes) == 1
 
 

@@ -128,7 +128,7 @@ def test_a_density_of_ones_own_passes_only_if_it_integrates_to_one(audited, body
     found = audited(own_density(body), DATA)
     assert found.status == ("ok" if normalised else "unverified"), found.findings
     if normalised:
-        assert (found.correction, found.outcome) == (0, audited(program("y ~ normal(mu, s);"), DATA).outcome)
+        assert (found.correction, found.outcome.key) == (0, audited(program("y ~ normal(mu, s);"), DATA).outcome.key)
 
 
 @pytest.mark.parametrize("scale", [1e-6, 1e6])
@@ -167,7 +167,7 @@ def test_ones_own_tail_probability_is_not_taken_for_a_prior(audited):
 def test_a_typed_density_is_tested_once_the_outcome_is_named(audited):
     text = program(each(f"target += -{ROOT} - log(s) - square((y[i] - mu - x[i]) / s) / 2;"))
     assert audited(text, DATA).status == "unverified"
-    assert audited(text, DATA, outcome=["y"]).outcome == audited(program("y ~ normal(mu, s);"), DATA).outcome
+    assert audited(text, DATA, outcome=["y"]).outcome.key == audited(program("y ~ normal(mu, s);"), DATA).outcome.key
 
 
 def test_a_rate_that_the_audit_cannot_compute_from_the_count_is_not_taken_as_fixed(audited):
@@ -191,7 +191,7 @@ def test_a_rate_that_the_audit_cannot_compute_from_the_count_is_not_taken_as_fix
 def test_a_transformed_outcome_gets_its_jacobian_once(audited, transformed, model, jacobian):
     found = audited(program(model, transformed), DATA)
     assert found.correction == pytest.approx(jacobian)
-    assert found.outcome == audited(program("y ~ lognormal(mu, s);"), DATA).outcome
+    assert found.outcome.key == audited(program("y ~ lognormal(mu, s);"), DATA).outcome.key
 
 
 def test_different_events_have_different_outcomes(audited):

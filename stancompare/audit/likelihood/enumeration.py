@@ -183,7 +183,8 @@ class _Loop:
         observed, history = self.observed, self.positions.shape[1] > 1
 
         def totals_at(least: int, point: int, rows: Array) -> Totals:
-            return log_sums(at_points[point], at_points[-1], rows, observed[rows], least, 1 if history else INF)
+            most = 1 if history else INF
+            return log_sums(at_points[point], at_points[-1], rows, observed[rows], least, most, only_zero=True)
 
         for least in (0, 1):
             if least <= observed.min() and not (history and (least or observed.max() > 1)):

@@ -64,13 +64,21 @@ def are_zero(logs: Array) -> bool:
 
 
 def log_sums(
-    log_probability: LogProbability, near_zero: LogProbability, rows: Array, observed: Array, least: int, most: float
+    log_probability: LogProbability,
+    near_zero: LogProbability,
+    rows: Array,
+    observed: Array,
+    least: int,
+    most: float,
+    *,
+    only_zero: bool = False,
 ) -> Totals:
     """Sum over the whole numbers from `least` to `most` in each cell. `observed` has shape (rows, cells).
 
     A row's sum ends once it has passed the observation and is 1, since hand-written formulas go on giving numbers
     outside their sample space. A value that adds exactly nothing, and does so too with the parameters `near_zero`, is a
-    code for a missing entry or a switch that turns the term off, and is left out.
+    code for a missing entry or a switch that turns the term off, and is left out. With `only_zero`, the first row to
+    pass 1 ends all the sums.
     """
     logs, running = np.full(len(rows), -INF), np.ones(len(rows), bool)
     cells = observed.shape[1]
@@ -85,7 +93,7 @@ def log_sums(
         with np.errstate(invalid="ignore"):
             ended = (np.abs(logs) < 1e-9) | (logs - before < 1e-14) | (logs == -INF) | (logs > 30)
         running &= ~(ended & (observed.max(axis=1) <= top)) & (top < most)
-        if not running.any():
+        if not running.any() or (only_zero and (logs > EACH).any()):
             break
     return Totals(logs, running & (logs < EACH))
 
@@ -157,7 +165,8 @@ def log_areas(log_density: LogDensity, rows: Array, low: Array, high: Array, obs
         starts[halves], widths[halves] = starts[rough, worst, None] + half * [0, 1], half
         areas[halves], errors[halves] = panel_areas(starts[halves], widths[halves], rough)
     # Mass at the very end of the range is hidden by rounding, as under a pole at 1.
-    hidden = np.exp(height(np.tile([-36.0, 36.0], (len(rows), 1))) - top).sum(axis=1) * np.isfinite(high - low)[:, 0]
+    ends, bounded = np.where(np.isfinite(high - low), 36.0, 700.0) * [-1, 1], np.isfinite(low) | np.isfinite(high)
+    hidden = (np.exp(height(ends) - top) * bounded).sum(axis=1)
     unsure = ~(errors.sum(axis=1) + 100 * hidden / scale[:, 0] <= EACH / 10 * areas.sum(axis=1))
     return Totals(np.log(areas.sum(axis=1) * scale[:, 0]) + top[:, 0], unsure | ~np.isfinite(top[:, 0]))
 
