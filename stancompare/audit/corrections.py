@@ -75,8 +75,8 @@ def _uncancelled(pieces: list[MassPart], constants: list[Constant]) -> tuple[lis
     for at, constant in list(open_constants.items()):
         cancel([piece for piece in by_place.get(constant.place, []) if piece in open_pieces], [at])
     for at in list(open_constants):
-        for piece in list(open_pieces):
-            if cancel([piece], [at]):
+        for other in list(open_pieces):
+            if cancel([other], [at]):
                 break
     cancel(
         [at for at, piece in open_pieces.items() if piece.code != Code.OUTCOME_JACOBIAN],
