@@ -1,7 +1,8 @@
 """Search for modes by L-BFGS (Nocedal and Wright 2006, algorithm 7.4) from many starts at once.
 
 Draws from one mode give that mode's mass, and nothing in them shows that there is another. So climbs start from
-the draws and from points far from them, and Newton's method then confirms each distinct summit.
+the draws, from points far from them, and from the peaks on lines through each weighty mode.
+Newton's method then confirms each distinct summit.
 """
 
 from collections.abc import Callable, Sequence
@@ -12,6 +13,7 @@ from scipy import special
 
 from stancompare.arrays import Array
 from stancompare.evidence.laplace import Mode, find_mode, log_volume
+from stancompare.evidence.lines import other_peaks
 from stancompare.evidence.target import Target
 
 MOST_SUMMITS = 64
@@ -20,6 +22,8 @@ NEGLIGIBLE = 1e-6
 FLAT = 0.02
 """The gradient's length at a summit, in units of the draws' spread."""
 MEMORY = 6
+MOST_SCANS, SCANNED = 8, 1e-3
+"""How many modes are scanned from, and the least mass that one needs beside the heaviest."""
 
 
 @dataclass(frozen=True)
@@ -67,11 +71,13 @@ def search(
     flat[values[: len(from_draws)].argmax()] = True
 
     maxima: list[Mode] = []
-    examined = 0
-    for i in np.argsort(-values):
+    scanned, examined = [mode.value for mode in known], 0
+    while flat.any():
+        flat[i := np.where(flat, np.nan_to_num(values), -np.inf).argmax()] = False
         # To matter, a summit this far down would have to be e^25 e^k times as voluminous as the highest.
-        too_low = bool(maxima) and values[i] < maxima[0].value - 25 - dimension
-        if not flat[i] or too_low or any(squared_distance(mode, ends[i]) < 0.1 for mode in maxima):
+        if values[i] < max((mode.value for mode in maxima), default=-np.inf) - 25 - dimension:
+            break
+        if any(squared_distance(mode, ends[i]) < 0.1 for mode in maxima):
             continue
         if (examined := examined + 1) > MOST_SUMMITS:
             break
@@ -81,13 +87,31 @@ def search(
             flat &= np.abs(values - values[i]) > 0.01
             continue
         ends[i] = mode.point
-        if all(squared_distance(other, fold(mode.point[None])[0]) > 0.1 for other in maxima):
-            maxima.append(mode)
+        if any(squared_distance(other, fold(mode.point[None])[0]) <= 0.1 for other in maxima):
+            continue
+        maxima.append(mode)
+        # A mode of the same height as a scanned one is its mirror image.
+        is_new = not np.isclose(scanned, mode.value, rtol=0, atol=1e-5).any()
+        if is_new and len(scanned) < MOST_SCANS and log_mass(mode) > max(map(log_mass, maxima)) + np.log(SCANNED):
+            scanned.append(mode.value)
+            summits, heights = _summits_on_lines(target, mode)
+            ends, values = np.vstack([ends, fold(summits)]), np.append(values, heights)
+            flat = np.append(flat, np.ones(len(heights), bool))
 
     masses = np.array([log_mass(mode) for mode in maxima])
     kept = [maxima[i] for i in np.argsort(-masses) if masses[i] - special.logsumexp(masses) > np.log(NEGLIGIBLE)]
     under_draws = [bool(np.any(squared_distance(mode, ends[: len(from_draws)]) < 1)) for mode in kept]
     return Modes(kept, under_draws, complete=examined <= MOST_SUMMITS)
+
+
+def _summits_on_lines(target: Target, mode: Mode) -> tuple[Array, Array]:
+    peaks, heights = other_peaks(target, mode)
+    if not len(peaks):
+        return peaks, heights
+    ends, values, flat = climb(target, peaks, mode.axes())
+    # A climb can step over a spike, where Newton's method stays on it.
+    spikes = (peaks == 0).any(axis=1)
+    return np.vstack([ends[flat], peaks[spikes]]), np.append(values[flat], heights[spikes])
 
 
 def climb(target: Target, starts: Array, axes: Array, steps: int = 80) -> tuple[Array, Array, Array]:

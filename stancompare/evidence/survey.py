@@ -7,6 +7,7 @@ each region can be judged and integrated alone.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy import special
@@ -16,6 +17,7 @@ from stancompare.evidence.convergence import MIN_ESS, Convergence, convergence
 from stancompare.evidence.labels import Labels, Program, find_labels
 from stancompare.evidence.laplace import Mode
 from stancompare.evidence.modes import Modes, search, squared_distance
+from stancompare.evidence.radii import AwayFromZero
 from stancompare.evidence.target import Forgiving, Target
 
 MINOR = 1e-3
@@ -103,11 +105,14 @@ def survey_draws(
     *,
     program: Program | None = None,
     known: Sequence[Mode] = (),
+    unit_vectors: Sequence[slice] = (),
 ) -> Survey:
     """`program`, which is the target with its names, allows a search for exchangeable labels."""
     points = draws.reshape(-1, draws.shape[2])
     checks = convergence(draws)
-    modes = search(draws, Forgiving(target), hessian, rng, known=known)
+    peaked = AwayFromZero(target, hessian, unit_vectors)
+    find_modes = partial(search, target=Forgiving(peaked), hessian=peaked.hessian, rng=rng)
+    modes = find_modes(draws, known=known)
     # Parameters can be exchangeable around a single mode, and then folding would only cut it up.
     labels = find_labels(program, points) if program and (len(modes.maxima) > 1 or not checks.mixed) else None
     if labels:
@@ -115,7 +120,7 @@ def survey_draws(
         draws = points.reshape(draws.shape)
         checks = convergence(draws)
     if labels or len(modes.maxima) > max(1, len(known)):
-        modes = search(draws, Forgiving(target), hessian, rng, known=modes.maxima, fold=labels.fold if labels else None)
+        modes = find_modes(draws, known=modes.maxima, fold=labels.fold if labels else None)
 
     regions = [ModeRegion(None, np.arange(len(points)).reshape(draws.shape[:2]), checks, 1.0)]
     if not modes.maxima:

@@ -157,7 +157,7 @@ def fit(
     with threadpool_limits(1, user_api="blas"):
         while True:
             try:
-                attempt = _cover(plan, run, density, known, rng)
+                attempt = _cover(plan, run, density, unit_vectors, known, rng)
             except SamplingFailed:
                 if not attempts:
                     raise
@@ -173,14 +173,16 @@ def fit(
     return _report(final, len(attempts), settings, want_evidence, sampling_seconds, rng)
 
 
-def fit_existing(chains: Chains, density: Density, settings: Settings, *, want_evidence: bool) -> Fit:
+def fit_existing(
+    chains: Chains, density: Density, settings: Settings, *, unit_vectors: Sequence[slice], want_evidence: bool
+) -> Fit:
     """Integrate from draws that may not be added to. Their unknown warm-up and adapt_delta are reported as 0."""
     rng, shape = np.random.default_rng(settings.seed), chains.draws.shape[:2]
     default_stats = {"diverging": np.zeros(shape, bool), "tree_depth": np.zeros(shape, int)}
     chains = Chains(chains.draws, default_stats | chains.stats)
     start = time.perf_counter()
     with threadpool_limits(1, user_api="blas"):
-        survey = survey_draws(chains.draws, density, density.hessian, rng, program=density)
+        survey = survey_draws(chains.draws, density, density.hessian, rng, program=density, unit_vectors=unit_vectors)
         integral = integrate(survey, rng, settings.target_mcse) if want_evidence or len(survey.regions) > 1 else None
     plan = Plan(shape[0], 0, shape[1], 0.0, settings.max_treedepth)
     attempt = _Attempt(plan, chains, survey, integral, time.perf_counter() - start)
@@ -188,13 +190,20 @@ def fit_existing(chains: Chains, density: Density, settings: Settings, *, want_e
 
 
 def _cover(
-    plan: Plan, run: Callable[[Plan], Chains], density: Density, known: list[Mode], rng: np.random.Generator
+    plan: Plan,
+    run: Callable[[Plan], Chains],
+    density: Density,
+    unit_vectors: Sequence[slice],
+    known: list[Mode],
+    rng: np.random.Generator,
 ) -> _Attempt:
     """Sample, and then run chains from each mode that has too few draws. Add the modes to `known`."""
     chains = sample_untrapped(run, plan, density)
     tried: list[Mode] = []
     while True:
-        survey = survey_draws(chains.draws, density, density.hessian, rng, program=density, known=known)
+        survey = survey_draws(
+            chains.draws, density, density.hessian, rng, program=density, known=known, unit_vectors=unit_vectors
+        )
         known[:] = survey.modes.maxima
         undersampled = [mode for mode, share in survey.missed if share > MINOR]
         undersampled += [region.mode for region in survey.major if region.mode and not region.checks.ok]

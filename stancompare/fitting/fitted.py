@@ -123,9 +123,10 @@ def fit_model(model: Model, audit: Audit, compiled: Compiled, settings: Settings
         result = _sampled(model, compiled, density, settings, wanted)
     else:
         compiled.machine.progress("checking the existing fit")
-        adopted = adopt(model.existing, density, audit.analysis, unit_vectors(model, density))
+        vectors = unit_vectors(model, density)
+        adopted = adopt(model.existing, density, audit.analysis, vectors)
         compiled.machine.progress("estimating the marginal likelihood")
-        result = fit_existing(adopted.chains, density, settings, want_evidence=wanted)
+        result = fit_existing(adopted.chains, density, settings, unit_vectors=vectors, want_evidence=wanted)
         result = replace(result, findings=adopted.findings + result.findings)
         allowance = float(np.hypot(allowance, adopted.allowance))
     points = np.concatenate(result.draws)

@@ -66,6 +66,7 @@ MASSES = {
     "a scale in the map": (A3 + S, "s ~ exponential(1); R * a / s ~ cauchy(0, 1);\ntarget += -3 * log(s);", -LOG_DET),
     "steps and a sum": (A3, "a[2:] ~ student_t(3, a[:2], 1); sum(a) ~ normal(0, 1);", -log(3)),
     "second differences": (X, "x[3:] - 2 * x[2:3] + x[:2] ~ cauchy(0, 1); x[1] ~ std_normal();" + SUM, -log(6)),
+    "quad_form": (A3, "target += -0.5 * quad_form(R' * R, a);", log_gaussian(R.T @ R)),
     "a gap": ("ordered[2] a;", "a[1] ~ normal(0, 1); a[2] - a[1] ~ exponential(1);", 0),
     "a gap turned round": (
         "ordered[2] a;",
