@@ -10,7 +10,13 @@ import numpy as np
 from stancompare.arrays import Array
 from stancompare.audit.doubts import Doubt, Doubted, Doubts
 from stancompare.audit.likelihood.branches import claim_branches, of_another_cell
-from stancompare.audit.likelihood.censoring import add_censored, add_truncation, is_censoring, truncate_censored
+from stancompare.audit.likelihood.censoring import (
+    add_censored,
+    add_truncation,
+    check_truncated_alike,
+    is_censoring,
+    truncate_censored,
+)
 from stancompare.audit.likelihood.densities import DataDensities
 from stancompare.audit.likelihood.enumeration import tabulate
 from stancompare.audit.likelihood.record import Likelihood
@@ -131,6 +137,7 @@ class _Classifier:
                 subtracted += self.give_role(term)
         with self.doubts.about(*(window.term for window in subtracted)):
             self.truncations(truncate_censored(self.likelihood, subtracted, self.trial))
+            check_truncated_alike(self.likelihood)
         as_a_whole = Doubts()
         with as_a_whole.about():
             self.likelihood.check()

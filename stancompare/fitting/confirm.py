@@ -7,8 +7,7 @@ from functools import partial
 import numpy as np
 
 from stancompare.arrays import Array
-from stancompare.audit import Analysis, Audit, cut_off_sum, prior_draws
-from stancompare.audit.prior.simulate import with_stand_ins
+from stancompare.audit import Analysis, Audit, cut_off_sum, prior_draws, with_stand_ins
 from stancompare.findings import Code, Finding, finding
 from stancompare.fitting.compiled import Compiled
 from stancompare.stan.columns import by_variable

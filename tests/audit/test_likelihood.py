@@ -83,6 +83,10 @@ NOT_NORMALISED = {
         ),
         "truncation",
     ),
+    "truncated only where uncensored": (
+        each("if (cens[i]) target += normal_lccdf(y[i] | mu, s); else y[i] ~ normal(mu, s) T[0, ];"),
+        "truncation",
+    ),
     "truncated too few times": ("y ~ normal(mu, s); target += -normal_lccdf(0 | mu, s);", "unknown-term"),
     "a Poisson kernel": (each("target += k[i] * log(s) - s;"), "unknown-term"),
     "a literal": ("y ~ normal(mu, s); 3 ~ poisson(s);", "unknown-term"),

@@ -14,6 +14,7 @@ from stancompare.symbolic.functions import INF
 from stancompare.symbolic.graph import Variable, reads, varies
 from stancompare.symbolic.names import named
 from stancompare.symbolic.ordering import Dependency
+from stancompare.symbolic.terms import UNASKED
 from stancompare.symbolic.transforms import paths
 from stancompare.symbolic.views import Environment, spread
 
@@ -63,6 +64,24 @@ def truncate_censored(likelihood: Likelihood, subtracted: list[Window], trial: E
                     add_truncation(likelihood, pair, share.unit[pair.density_rows], trial)
                     subtracted = [one for one in subtracted if one is not pair.window]
     return subtracted
+
+
+def check_truncated_alike(likelihood: Likelihood) -> None:
+    """Raise a doubt if a distribution is truncated where it is observed, and not where it is censored."""
+    units = np.concatenate([np.zeros(0, np.int64), *(unit for unit, _, _ in likelihood.windows)])
+    shares = [share for share in likelihood.shares if share.term.applied and (share.term.asked == UNASKED).all()]
+    densities = [share for share in shares if share.term.is_density]
+    truncated = {
+        share.term.call.use.family for share in densities if share.term.call.limits or np.isin(share.unit, units).any()
+    }
+    for share in shares:
+        censored = not share.term.is_density and (share.weight > 0).all()
+        if censored and share.term.call.use.family in truncated and not np.isin(share.unit, units).all():
+            message = (
+                "The uncensored observations are truncated, but these censored ones are not, so the probabilities do "
+                "not add up to 1. Subtract the log probability of the truncation's range from each censored term too."
+            )
+            raise Doubt(Code.TRUNCATION, message, share.term.place)
 
 
 def add_truncation(likelihood: Likelihood, pair: Match, unit: Array, trial: Environment) -> None:
