@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from stancompare.arrays import Array
+from stancompare.evidence.bounds import Bounds
 from stancompare.evidence.integral import Problem, integrate
 from stancompare.evidence.survey import survey_draws
 from stancompare.evidence.target import Forgiving, Functions, difference_hessian
@@ -31,16 +32,18 @@ def bridge(
     log_density: Callable[[Array], Array],
     gradient: Callable[[Array], Array] | None = None,
     *,
+    lower: ArrayLike = -np.inf,
+    upper: ArrayLike = np.inf,
     seed: int | None = None,
     target_mcse: float = 0.01,
 ) -> BridgeResult:
-    """Estimate the log of the integral of exp(`log_density`) over all of R^k, by bridge sampling.
+    """Estimate the log of the integral of exp(`log_density`) between `lower` and `upper`, by bridge sampling.
 
-    `draws` follow that density and are in sampling order: (chain, draw, k), or (draw, k) for one chain. Put bounded
-    parameters on an unbounded scale, with the Jacobian in the density. `log_density` maps points (n, k) to (n,),
-    keeps every constant, and gives -inf where there is no density. `gradient` maps (n, k) to (n, k); without it,
-    each gradient costs 2k calls of the density. Proposal draws are added until the standard error is at most
-    `target_mcse`, or 2^20 are spent.
+    `draws` follow that density and are in sampling order: (chain, draw, k), or (draw, k) for one chain. Each bound is
+    one number or k of them. The draws and the density are on the bounded scale, and need no Jacobian. `log_density`
+    maps points (n, k) to (n,), keeps every constant, and gives -inf where there is no density. `gradient` maps (n, k)
+    to (n, k); without it, each gradient costs 2k calls of the density. Proposal draws are added until the standard
+    error is at most `target_mcse`, or 2^20 are spent.
     """
     chains = np.asarray(draws, dtype=float)
     if chains.ndim == 2:
@@ -53,11 +56,16 @@ def bridge(
         raise ValueError("draws must be finite")
     if not target_mcse > 0:
         raise ValueError(f"target_mcse must be positive, not {target_mcse}")
-    spread = chains.std(axis=1).mean(axis=0)
     if np.any(constant := np.ptp(chains, axis=1).max(axis=0) == 0):
         raise ValueError(f"coordinate {constant.argmax()} of the draws never changes: leave it out")
 
-    target = Functions(log_density, gradient, 1e-3 * spread)
+    bounds = Bounds(*(np.broadcast_to(np.asarray(end, float), chains.shape[2]) for end in (lower, upper)))
+    if np.any(outside := ~((bounds.lower < chains) & (chains < bounds.upper)).all(axis=(0, 1))):
+        raise ValueError(f"coordinate {outside.argmax()} of the draws is not always strictly between its bounds")
+    chains = bounds.unbounded(chains)
+    spread = chains.std(axis=1).mean(axis=0)
+    given = Functions(log_density, gradient, 1e-3 * spread)
+    target = bounds.applied_to(given)
     # The search for modes forgives errors, so let a faulty function fail here.
     target.value_and_gradient(chains[0, :3])
     rng = np.random.default_rng(seed)

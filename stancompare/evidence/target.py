@@ -33,7 +33,7 @@ class Functions:
             raise ValueError(f"log_density must map shape {points.shape} to ({len(points)},), not to {values.shape}")
         return np.where(np.isnan(values), -np.inf, values)
 
-    def value_and_gradient(self, points: Array) -> tuple[Array, Array]:
+    def slopes(self, points: Array) -> Array:
         if self.gradient is None:
             shifts = np.diag(self.steps)
             with np.errstate(invalid="ignore"):
@@ -43,7 +43,10 @@ class Functions:
             gradients = np.asarray(self.gradient(points), dtype=float)
             if gradients.shape != points.shape:
                 raise ValueError(f"gradient must keep the shape {points.shape}, not give {gradients.shape}")
-        return self.log_density(points), np.where(np.isfinite(gradients), gradients, 0)
+        return np.where(np.isfinite(gradients), gradients, 0)
+
+    def value_and_gradient(self, points: Array) -> tuple[Array, Array]:
+        return self.log_density(points), self.slopes(points)
 
 
 @dataclass(frozen=True)

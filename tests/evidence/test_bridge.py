@@ -69,6 +69,25 @@ def test_differences_stand_in_for_the_gradient():
     assert bridge(draws, target.log_density, seed=1).log_evidence == pytest.approx(run(target).log_evidence, abs=1e-6)
 
 
+@pytest.mark.parametrize("with_gradient", [True, False])
+def test_bounds_need_no_jacobian(with_gradient):
+    laws = stats.beta(2, 5, 3, 4), stats.gamma(0.7, 1), stats.weibull_max(2, -1), stats.norm(5)
+    draws = np.stack([law.rvs((4, 1000), random_state=seed) for seed, law in enumerate(laws)], axis=2)
+    lower, upper = np.transpose([law.support() for law in laws])
+
+    def log_density(x):
+        return sum(law.logpdf(column) for law, column in zip(laws, x.T, strict=True)) + 2
+
+    def gradient(x):
+        a, b, c, d = x.T
+        return np.column_stack([1 / (a - 3) - 4 / (7 - a), -0.3 / (b - 1) - 1, 1 / (c + 1) - 2 * (c + 1), 5 - d])
+
+    result = bridge(draws, log_density, gradient if with_gradient else None, lower=lower, upper=upper, seed=1)
+    assert_right(result, 0.002, exact=2)
+    with pytest.raises(ValueError, match="coordinate 2 of the draws"):
+        bridge(draws, log_density, lower=0)
+
+
 def test_one_chain_and_a_wall():
     draws = np.abs(np.random.default_rng(1).standard_normal((4001, 2)))
     result = bridge(draws, lambda x: np.where((x > 0).all(axis=1), -(x**2).sum(axis=1) / 2, np.nan), seed=1)
