@@ -1,0 +1,21 @@
+"""Stan's stiff solvers are in libraries of their own, which the sampler and the density must both link."""
+
+import numpy as np
+import pytest
+from scipy import integrate, stats
+
+import stancompare
+
+DECAY = """functions { vector slope(real t, vector z, real rate) { return -rate * z; } }
+data { array[3] real t; vector[3] y; }
+parameters { real<lower=0, upper=2> rate; }
+model { y ~ normal(ode_bdf(slope, [1]', 0, t, rate)[, 1], 0.2); }"""
+
+
+@pytest.mark.compiles
+def test_a_model_with_a_stiff_solver_gets_the_evidence_of_its_closed_form(stan_file):
+    t, y = np.array([0.5, 1, 2]), np.array([0.7, 0.3, 0.2])
+    result = stancompare.compare(stan_file(DECAY), {"t": t, "y": y}, effort="quick", progress=False)
+    exact = integrate.quad(lambda rate: stats.norm.pdf(y, np.exp(-rate * t), 0.2).prod() / 2, 0, 2)[0]
+    evidence = result.models["model"].evidence
+    assert evidence.log_evidence == pytest.approx(np.log(exact), abs=4 * evidence.mcse + 1e-5)
