@@ -33,7 +33,7 @@ model {
   log_d ~ normal(p, 2);
   e ~ poisson(3 * p) T[1, 6];
   f ~ bernoulli_logit_glm(X, 0, [p]');
-  target += M * normal_lccdf(1 | p, 1);
+  target += M * logistic_lccdf(1 | p, 1);
   for (i in 1:2) g[i] ~ rayleigh_by_hand(p);
   for (i in 1:2) target += h[i] * log(p) - p - lgamma(h[i] + 1);
 }"""
@@ -62,7 +62,7 @@ def forms_terms(p):
         stats.rayleigh(scale=(2 * p) ** -0.5).pdf(d["g"]),
         stats.poisson(3 * p).pmf(d["e"]) / stats.poisson(3 * p).pmf(np.arange(1, 7)).sum(),
         stats.logistic.cdf([-p, 2 * p]),
-        [stats.norm(p).sf(1)] * 2,
+        [stats.logistic(p).sf(1)] * 2,
     ])  # fmt: skip
 
 

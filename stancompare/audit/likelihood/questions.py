@@ -167,6 +167,7 @@ def _statements_of(
     return [reading] if wider == reading else [reading, wider]
 
 
+@np.errstate(invalid="ignore")  # rows that Stan rejects are infinite or NaN
 def answers(asked: list[Question], roles: TermRoles, ask: Ask) -> tuple[list[Answered], list[Doubted]]:
     """Give the likelihoods that add up to 1, and doubts about those that add up to another constant."""
     passed: list[Answered] = []
