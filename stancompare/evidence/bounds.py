@@ -1,54 +1,53 @@
-"""Move a density of bounded coordinates to all of R^k, by the log and logit maps that Stan uses."""
-
-from dataclasses import dataclass
+"""Map between an interval and the whole line by Stan's logs and logits. An end is infinite where there is no bound."""
 
 import numpy as np
-from scipy import special
+from scipy.special import expit
 
 from stancompare.arrays import Array
 from stancompare.evidence.target import Functions
 
+End = Array | float
 
-@dataclass(frozen=True)
-class Bounds:
-    """Each end has shape (k,), and is infinite where there is no bound."""
 
-    lower: Array
-    upper: Array
+def _by_ends(low: End, high: End, both: End, only_low: End, only_high: End, neither: End) -> Array:
+    below, above = np.isfinite(low), np.isfinite(high)
+    return np.where(below, np.where(above, both, only_low), np.where(above, only_high, neither))
 
-    def _by_kind(self, both: Array, only_lower: Array, only_upper: Array, neither: Array | float) -> Array:
-        below, above = np.isfinite(self.lower), np.isfinite(self.upper)
-        return np.select([below & above, below, above], [both, only_lower, only_upper], neither)
 
-    @np.errstate(all="ignore")
-    def unbounded(self, x: Array) -> Array:
-        from_lower, from_upper = np.log(x - self.lower), -np.log(self.upper - x)
-        return self._by_kind(from_lower + from_upper, from_lower, from_upper, x)
+@np.errstate(all="ignore")
+def within(free: Array, low: End, high: End) -> Array:
+    """Map the whole line to an interval."""
+    return _by_ends(low, high, low + (high - low) * expit(free), low + np.exp(free), high - np.exp(-free), free)
 
-    @np.errstate(all="ignore")
-    def bounded(self, u: Array) -> tuple[Array, Array, Array]:
-        """Return x, the log of dx/du, and the slope of that log, each with the shape of u."""
-        width, share = self.upper - self.lower, special.expit(u)
-        return (
-            self._by_kind(self.lower + width * share, self.lower + np.exp(u), self.upper - np.exp(-u), u),
-            self._by_kind(np.log(width) + special.log_expit(u) + special.log_expit(-u), u, -u, 0.0),
-            self._by_kind(1 - 2 * share, np.ones_like(u), -np.ones_like(u), 0.0),
-        )
 
-    def applied_to(self, given: Functions) -> Functions:
-        """Return the density of the unbounded coordinates, to which `given.steps` already refers."""
+@np.errstate(all="ignore")
+def unbounded(x: Array, low: End, high: End) -> Array:
+    """Undo `within`."""
+    from_low, from_high = np.log(x - low), -np.log(high - x)
+    return _by_ends(low, high, from_low + from_high, from_low, from_high, x)
 
-        def log_density(u: Array) -> Array:
-            x, log_slopes, _ = self.bounded(u)
-            # Rounding can put a point on its bound, where the density may have a pole.
-            inside = ((self.lower < x) & (x < self.upper)).all(axis=1)
-            values = np.full(len(u), -np.inf)
-            if inside.any():
-                values[inside] = given.log_density(x[inside]) + log_slopes[inside].sum(axis=1)
-            return values
 
-        def gradient(u: Array) -> Array:
-            x, log_slopes, bends = self.bounded(u)
-            return given.slopes(x) * np.exp(log_slopes) + bends
+@np.errstate(all="ignore")
+def log_slope(free: Array, low: End, high: End) -> Array:
+    """Return the log of the derivative of `within`."""
+    between = np.log(high - low) - np.logaddexp(0, free) - np.logaddexp(0, -free)
+    return _by_ends(low, high, between, free, -free, 0.0)
 
-        return Functions(log_density, gradient if given.gradient else None, given.steps)
+
+def without_bounds(given: Functions, low: Array, high: Array) -> Functions:
+    """Return the density of the unbounded coordinates, to which `given.steps` already refers."""
+
+    def log_density(free: Array) -> Array:
+        x = within(free, low, high)
+        # Rounding can put a point on its bound, where the density may have a pole.
+        inside = ((low < x) & (x < high)).all(axis=1)
+        values = np.full(len(free), -np.inf)
+        if inside.any():
+            values[inside] = given.log_density(x[inside]) + log_slope(free[inside], low, high).sum(axis=1)
+        return values
+
+    def gradient(free: Array) -> Array:
+        of_log_slope = _by_ends(low, high, 1 - 2 * expit(free), 1.0, -1.0, 0.0)
+        return given.slopes(within(free, low, high)) * np.exp(log_slope(free, low, high)) + of_log_slope
+
+    return Functions(log_density, gradient if given.gradient else None, given.steps)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from stancompare.arrays import Array
-from stancompare.evidence.bounds import Bounds
+from stancompare.evidence.bounds import unbounded, without_bounds
 from stancompare.evidence.integral import Problem, integrate
 from stancompare.evidence.survey import survey_draws
 from stancompare.evidence.target import Forgiving, Functions, difference_hessian
@@ -59,13 +59,12 @@ def bridge(
     if np.any(constant := np.ptp(chains, axis=1).max(axis=0) == 0):
         raise ValueError(f"coordinate {constant.argmax()} of the draws never changes: leave it out")
 
-    bounds = Bounds(*(np.broadcast_to(np.asarray(end, float), chains.shape[2]) for end in (lower, upper)))
-    if np.any(outside := ~((bounds.lower < chains) & (chains < bounds.upper)).all(axis=(0, 1))):
+    low, high = (np.broadcast_to(np.asarray(end, float), chains.shape[2]) for end in (lower, upper))
+    if np.any(outside := ~((low < chains) & (chains < high)).all(axis=(0, 1))):
         raise ValueError(f"coordinate {outside.argmax()} of the draws is not always strictly between its bounds")
-    chains = bounds.unbounded(chains)
+    chains = unbounded(chains, low, high)
     spread = chains.std(axis=1).mean(axis=0)
-    given = Functions(log_density, gradient, 1e-3 * spread)
-    target = bounds.applied_to(given)
+    target = without_bounds(Functions(log_density, gradient, 1e-3 * spread), low, high)
     # The search for modes forgives errors, so let a faulty function fail here.
     target.value_and_gradient(chains[0, :3])
     rng = np.random.default_rng(seed)

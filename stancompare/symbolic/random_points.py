@@ -5,9 +5,10 @@ a large covariate can saturate a function at one size and hide a difference.
 """
 
 import numpy as np
-from scipy.special import expit, softmax
+from scipy.special import softmax
 
 from stancompare.arrays import Array
+from stancompare.evidence.bounds import within
 from stancompare.symbolic.functions import INF
 from stancompare.symbolic.graph import Variable
 from stancompare.symbolic.views import Environment
@@ -47,14 +48,6 @@ def bounds(env: Environment, variable: Variable, positions: Array | None = None)
         for bound, default in ((variable.declared.lower, least), (variable.declared.upper, INF))
     )
     return low, high
-
-
-def within(free: Array, low: Array | float, high: Array | float) -> Array:
-    """Map the whole line to an interval, as Stan does."""
-    with np.errstate(all="ignore"):
-        unbounded_below = np.where(np.isfinite(high), high - np.exp(-free), free)
-        one_sided = np.where(np.isfinite(low), low + np.exp(free), unbounded_below)
-        return np.where(np.isfinite(low) & np.isfinite(high), low + (high - low) * expit(free), one_sided)
 
 
 def same(first: Array | float, second: Array | float) -> Array:

@@ -11,8 +11,8 @@ from math import comb
 import numpy as np
 
 from stancompare.arrays import Array
+from stancompare.evidence.bounds import log_slope, unbounded, within
 from stancompare.symbolic.functions import INF
-from stancompare.symbolic.random_points import within
 
 EACH, TOGETHER = 1e-5, 3e-4
 """How far the log totals may be from 0: each of them, and all of them together."""
@@ -136,10 +136,8 @@ def log_areas(log_density: LogDensity, rows: Array, low: Array, high: Array, obs
         return Totals(np.concatenate([part.logs for part in parts]), np.concatenate([part.unsure for part in parts]))
 
     def height(free: Array, at: Array | slice = slice(None)) -> Array:
-        below, above = np.isfinite(low[at]), np.isfinite(high[at])
-        between = np.log(high[at] - low[at]) - np.logaddexp(0, free) - np.logaddexp(0, -free)
         x = within(free, low[at], high[at])
-        heights = log_density(rows[at], x) + np.select([below & above, below, above], [between, free, -free])
+        heights = log_density(rows[at], x) + log_slope(free, low[at], high[at])
         return np.where((low[at] < x) & (x < high[at]) & np.isfinite(heights), heights, -INF)
 
     def panel_areas(starts: Array, widths: Array, at: Array) -> tuple[Array, Array]:
@@ -149,9 +147,7 @@ def log_areas(log_density: LogDensity, rows: Array, low: Array, high: Array, obs
         values = (np.exp(heights) * np.pi / 2 * np.cosh(t) * np.cosh(inner)).reshape(*starts.shape, -1)
         return widths * (values @ _FINE), widths * np.abs(values @ _FINE - values[..., ::2] @ _COARSE)
 
-    from_low, from_high = np.log(observed - low), -np.log(high - observed)
-    free = np.where(np.isfinite(low), from_low, 0) + np.where(np.isfinite(high), from_high, 0)
-    peak, scale, top = _peak(height, np.where(np.isfinite(low) | np.isfinite(high), free, observed))
+    peak, scale, top = _peak(height, unbounded(observed, low, high))
     starts, widths, areas, errors = np.zeros((4, len(rows), PANELS + MOST_SPLITS))
     starts[:, :PANELS], widths[:, :PANELS] = np.linspace(-3.5, 3.5, PANELS, endpoint=False), 7 / PANELS
     areas[:, :PANELS], errors[:, :PANELS] = panel_areas(starts[:, :PANELS], widths[:, :PANELS], np.arange(len(rows)))

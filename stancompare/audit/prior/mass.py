@@ -24,13 +24,14 @@ from stancompare.audit.prior.order import bounded_by_each_other, order_restricti
 from stancompare.audit.prior.quadratic import quadratic_form
 from stancompare.audit.prior.record import FactorKind, Prior
 from stancompare.audit.roles import TermRoles
+from stancompare.evidence.bounds import within
 from stancompare.findings import Code
 from stancompare.symbolic.canonical import Unknown
 from stancompare.symbolic.dependence import parameters_of
 from stancompare.symbolic.graph import Variable
 from stancompare.symbolic.names import cell_names, named
 from stancompare.symbolic.ordering import Dependency, circular
-from stancompare.symbolic.random_points import bounds, within
+from stancompare.symbolic.random_points import bounds
 from stancompare.symbolic.terms import Term
 from stancompare.symbolic.views import Environment
 

@@ -12,13 +12,14 @@ from stancompare.audit.prior.elimination import Cells, Eliminated, Factors
 from stancompare.audit.prior.kernels import POINTS, Kernel, may_overflow, on_one_cell, safe_to_integrate, shape_key
 from stancompare.audit.prior.quadrature import integrate
 from stancompare.audit.prior.record import Factor, FactorKind, Improper, MassPart
+from stancompare.evidence.bounds import within
 from stancompare.findings import Code
 from stancompare.language.syntax import INT
 from stancompare.symbolic.canonical import Unknown
 from stancompare.symbolic.functions import INF
 from stancompare.symbolic.graph import carries
 from stancompare.symbolic.names import cell_names
-from stancompare.symbolic.random_points import bounds, within
+from stancompare.symbolic.random_points import bounds
 
 FAR = np.outer([-1, 1], np.geomspace(20, 1e8, 8)).reshape(1, -1)
 MOST_INTEGRALS = 500

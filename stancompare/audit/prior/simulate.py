@@ -9,11 +9,12 @@ from stancompare.arrays import Array
 from stancompare.audit.prior.constrained import blocks, kind_of
 from stancompare.audit.prior.record import Factor, FactorKind, Prior
 from stancompare.audit.prior.truncation import image, limits, quantiles
+from stancompare.evidence.bounds import within
 from stancompare.symbolic.canonical import Unknown
 from stancompare.symbolic.dependence import NONE, latest
 from stancompare.symbolic.evaluate import Applied
 from stancompare.symbolic.graph import Variable
-from stancompare.symbolic.random_points import bounds, within
+from stancompare.symbolic.random_points import bounds
 from stancompare.symbolic.transforms import Path
 from stancompare.symbolic.views import Environment, View
 
