@@ -34,6 +34,8 @@ class Modes:
     """Whether a climb from the draws ended there."""
     complete: bool
     """False if there were more summits than could be examined."""
+    slight: Sequence[Mode] = ()
+    """The modes that were dropped as negligible. Leaving out an observation can raise one."""
 
     @property
     def log_masses(self) -> Array:
@@ -101,7 +103,8 @@ def search(
     masses = np.array([log_mass(mode) for mode in maxima])
     kept = [maxima[i] for i in np.argsort(-masses) if masses[i] - special.logsumexp(masses) > np.log(NEGLIGIBLE)]
     under_draws = [bool(np.any(squared_distance(mode, ends[: len(from_draws)]) < 1)) for mode in kept]
-    return Modes(kept, under_draws, complete=examined <= MOST_SUMMITS)
+    slight = [mode for mode in maxima if all(mode is not other for other in kept)]
+    return Modes(kept, under_draws, examined <= MOST_SUMMITS, slight)
 
 
 def _summits_on_lines(target: Target, mode: Mode) -> tuple[Array, Array]:

@@ -68,7 +68,8 @@ class Fit:
     laplace: Estimate
     findings: list[Finding]
     modes: Sequence[Mode] = ()
-    """Every mode that was found, however slight."""
+    """Every mode that was found, but for the negligible ones, which are `slight_modes`."""
+    slight_modes: Sequence[Mode] = ()
 
     @property
     def reliable(self) -> bool:
@@ -258,7 +259,8 @@ def _report(
         bridge = _bridge_estimate(attempt, settings.target_mcse)
         laplace = _laplace_estimate(survey, bridge)
     findings = _findings(attempt, attempts, bridge, settings.target_mcse)
-    return Fit(points.reshape(*rows.shape, -1), stats, sampling, bridge, laplace, findings, survey.modes.maxima)
+    draws = points.reshape(*rows.shape, -1)
+    return Fit(draws, stats, sampling, bridge, laplace, findings, survey.modes.maxima, survey.modes.slight)
 
 
 def _bridge_estimate(attempt: _Attempt, target_mcse: float) -> Estimate:

@@ -20,6 +20,7 @@ from stancompare.fitting import Fit, Fitted
 from stancompare.records import Loo
 from stancompare.stan.density import Density, StanError
 from stancompare.stan.nuts import SamplingFailed
+from stancompare.validation.blind_spots import blind_spot
 from stancompare.validation.controls import controlled, stein_controls
 from stancompare.validation.log_lik import LogLik
 from stancompare.validation.psis import PointwiseLoo, high_pareto_k, psis_loo
@@ -56,6 +57,8 @@ def cross_validate(log_lik: LogLik | None, fitted: Fitted, arrays: Arrays) -> tu
     first_k = np.nan_to_num(loo.pareto_k, nan=10, posinf=10)
     loo.pareto_k[:] = first_k
     method = _improve(loo, log_lik, fitted)
+    if reason := blind_spot(loo, method != REFITTED, log_lik, fitted):
+        return Loo(status="unavailable"), [finding(Code.LOO_UNAVAILABLE, f"LOO is withheld, because {reason}")]
     mcse = _total_error(loo, method == PLAIN, log_lik, fitted, whole)
     columns = {"label": np.array(log_lik.labels), "value": log_lik.values, "method": method.astype(str)}
     arrays.tables["loo"] = columns | {"elpd": loo.elpd, "mcse": loo.mcse, "pareto_k": first_k}
