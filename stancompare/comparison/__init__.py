@@ -5,7 +5,7 @@ from stancompare.comparison.averaging import mixture_draws
 from stancompare.comparison.calibration import GRID, band, counts_below, is_calibrated, loo_probabilities
 from stancompare.comparison.combined import paired_replicates, replicates
 from stancompare.comparison.common_scale import Sources
-from stancompare.comparison.formula import read_formula
 from stancompare.comparison.model_prior import parse_model_prior
 from stancompare.comparison.pairs import leaves_out_groups, log_evidence, outcome_of, pointwise
 from stancompare.comparison.verdict import strength
+from stancompare.language.arithmetic import read_formula

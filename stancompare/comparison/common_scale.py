@@ -10,11 +10,11 @@ from typing import TypeVar
 
 import numpy as np
 
-from stancompare.comparison.formula import Formula
 from stancompare.comparison.maps import is_standardised
 from stancompare.comparison.pairs import Models, outcome_of, pointwise
 from stancompare.comparison.same_outcome import Data, Match, Observed, match
 from stancompare.findings import Code, Finding, finding
+from stancompare.language.arithmetic import Formula
 from stancompare.records import Estimate, Evidence, Loo, ModelResult, Outcome, SameAs, Variant
 from stancompare.wording import listed
 

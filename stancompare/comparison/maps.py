@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from stancompare.arrays import Array
-from stancompare.comparison.formula import Formula
+from stancompare.language.arithmetic import Formula
 
 FEWEST_DISTINCT = 5
 """A map has up to two fitted numbers, so it must also hold at three more values than those that fix it."""

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from stancompare.arrays import Array
-from stancompare.comparison.formula import Formula
 from stancompare.comparison.maps import FEWEST_DISTINCT, Map, declared_map, find_map
+from stancompare.language.arithmetic import Formula
 from stancompare.records import Outcome, OutcomePart
 from stancompare.wording import few, listed
 

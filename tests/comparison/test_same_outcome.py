@@ -8,9 +8,9 @@ from scipy import special, stats
 
 import stancompare
 from stancompare.comparison import Sources, across_models, read_formula
-from stancompare.comparison.formula import FUNCTIONS
 from stancompare.comparison.maps import find_map
 from stancompare.errors import InputError, Withheld
+from stancompare.language.arithmetic import FUNCTIONS
 from stancompare.output import repeat
 
 Y = np.round(np.random.default_rng(1).lognormal(3, 0.4, 30), 2)

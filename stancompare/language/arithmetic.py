@@ -1,4 +1,4 @@
-"""Read and differentiate the formula by which a user declares one outcome to be a transform of another."""
+"""Read, evaluate and differentiate arithmetic that a user wrote in --transform or --hypothesis. It is never run."""
 
 import ast
 from collections.abc import Callable, Mapping
