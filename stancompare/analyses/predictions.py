@@ -5,7 +5,6 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-from arviz_stats.base import array_stats
 
 from stancompare.analyses.from_prior import prior_sample
 from stancompare.analyses.kept import keep_prior
@@ -19,7 +18,7 @@ from stancompare.symbolic.functions import elementwise, reduction
 from stancompare.symbolic.graph import walk
 from stancompare.symbolic.intervals import Ranges
 from stancompare.symbolic.transforms import Chooser
-from stancompare.validation import LogLik
+from stancompare.validation import LogLik, loo_weights
 
 MOST_DRAWS = 4000
 STAND_INS = 500
@@ -148,10 +147,10 @@ def _moments(first: Replicates, simulate: Simulate, points: Array) -> dict[str, 
 
 
 def _loo_pit(replicates: Array, observed: Array, log_lik: Array, seed: int) -> Array:
-    log_weights = np.zeros(log_lik.T.shape)
-    if (rows := np.ptp(np.sort(log_lik, axis=0)[:20], axis=0) > 1e-9).any():
-        log_weights[rows] = array_stats.psislw(log_lik.T[rows])[0]
-    return np.asarray(array_stats.loo_pit(replicates.T[:, None], observed, log_weights[:, None], random_state=seed))
+    """Return each observation's LOO predictive probability of a smaller value, with a random share of any ties."""
+    weights = loo_weights(log_lik)
+    below, tied = (np.sum(weights, axis=0, where=side) for side in (replicates < observed, replicates == observed))
+    return below + tied * np.random.default_rng(seed).random(len(observed))
 
 
 def _from_prior(fitted: Fitted, points: Array | Unavailable, simulate: Simulate) -> Array | Unavailable:

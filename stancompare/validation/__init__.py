@@ -2,3 +2,4 @@
 
 from stancompare.validation.log_lik import LogLik, find_log_lik
 from stancompare.validation.loo import cross_validate
+from stancompare.validation.psis import loo_weights

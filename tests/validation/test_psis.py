@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy import stats
 from scipy.special import logsumexp
 
-from stancompare.validation.psis import psis_loo
+from stancompare.validation.psis import loo_weights, psis_loo
 
 Y = np.array([0.3, -1.1, 0.9, 2.4, -0.2, 0.6])
 
@@ -53,3 +53,8 @@ def test_memory_stays_far_below_the_whole_matrix():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < draws * n * 8 / 3
+
+
+def test_the_weights_for_predictions_equal_arviz():
+    values = log_lik(3)
+    np.testing.assert_allclose(loo_weights(values).T, np.exp(array_stats.psislw(values.T)[0]), rtol=1e-8)
