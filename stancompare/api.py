@@ -14,6 +14,7 @@ from stancompare.records import Groups
 from stancompare.request import Models, Request, make_request
 from stancompare.result import Findings, Grouped, Result
 from stancompare.run.groups import compare_groups
+from stancompare.run.launcher import warm_up
 from stancompare.run.schedule import comparison_of, fingerprint, job, record_of, run_jobs, run_record, sources_of
 from stancompare.run.workers import Task, check_job, run_tasks
 from stancompare.tools.paths import user_path
@@ -41,6 +42,8 @@ def compare(models: Models = None, data: Any = None, *, by: str | None = None,
     executor: A Dask client or a `concurrent.futures` executor on which to fit the models.
     progress: Whether to show findings and progress on stderr.
     """
+    if executor is None:
+        warm_up()
     request = make_request(models, {"data": data, "by": by, **options})
     out, by = request.out, request.given.get("by")
     if out:

@@ -1,5 +1,7 @@
 """The command line: a thin layer over the Python calls, which it imports only when a command runs."""
 
+import atexit
+import gc
 import sys
 import traceback
 from collections.abc import Callable, Iterable
@@ -77,6 +79,10 @@ def run(
     models: Models = None, *, scheduler: Scheduler = None, report: Report = None, json: Json = False, **flags: Any
 ) -> None:
     """Compare models by Bayes factors and cross-validation, print the results, and save them with a report."""
+    if scheduler is None:
+        from stancompare.run.launcher import warm_up
+
+        warm_up()  # before the slow imports below, so that both processes import at once
     from stancompare.output import saved, terminal
     from stancompare.request import written_options
 
@@ -204,6 +210,9 @@ def _exit_on_failure(models: dict[str, "ModelResult"]) -> None:
 
 
 def main() -> None:
+    # Importing the scientific libraries, and unloading them at the end, would otherwise set off many long collections.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         app()
     except (StancompareError, OSError) as error:

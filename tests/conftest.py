@@ -1,5 +1,6 @@
 import subprocess
 import sys
+from functools import partial
 
 import cloudpickle
 import numpy as np
@@ -49,7 +50,10 @@ def in_worker(tools):
     def run(function, *args):
         # A worker cannot import a test module.
         cloudpickle.register_pickle_by_value(sys.modules[function.__module__])
-        return worker.pool.submit(function, tools, *args).result()
+        worker.start(partial(function, tools, *args))
+        if isinstance(outcome := worker.outcome(), Exception):
+            raise outcome
+        return outcome
 
     yield run
     worker.close()

@@ -50,3 +50,10 @@ def test_the_command_line_starts_without_the_scientific_libraries():
         "import sys, stancompare.cli; print([name for name in ('numpy', 'scipy', 'pandas') if name in sys.modules])"
     )
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "[]\n"
+
+
+def test_a_worker_starts_without_the_libraries_for_tables_plots_and_cmdstan():
+    """Each takes a good part of a second. Import them in the functions that use them."""
+    slow = ("pandas", "xarray", "matplotlib", "arviz_stats", "cmdstanpy", "rich")
+    script = f"import sys, stancompare.run.job; print([name for name in {slow} if name in sys.modules])"
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "[]\n"

@@ -6,7 +6,7 @@ Their empirical distribution function is held against a simultaneous band (Säil
 from functools import cache
 
 import numpy as np
-import scipy
+from scipy.special import bdtr, bdtrc
 
 from stancompare.arrays import Array
 from stancompare.records import ModelResult
@@ -32,10 +32,12 @@ def counts_below(probabilities: Array) -> Array:
 @cache
 def band(n: int) -> tuple[Array, Array]:
     """Return the limits, each (grid,), within which all the counts of n uniform values stay 95 times in 100."""
-    law = scipy.stats.binom(n, GRID[1:-1])
+    # These are the binomial tails at each count (count, grid). Importing scipy.stats for them would take far longer.
+    possible, columns = np.arange(n + 1)[:, None], np.arange(len(GRID) - 2)
+    at_most, at_least = bdtr(possible, n, GRID[1:-1]), bdtrc(possible - 1, n, GRID[1:-1])
     counts = np.random.default_rng(0).multinomial(n, np.diff(GRID), 4000).cumsum(axis=1)[:, :-1]
-    level = np.quantile(np.minimum(law.cdf(counts), law.sf(counts - 1)).min(axis=1), 0.05)
-    return np.r_[0, law.ppf(level), n], np.r_[0, law.isf(level), n]
+    level = np.quantile(np.minimum(at_most, at_least)[counts, columns].min(axis=1), 0.05)
+    return np.r_[0, (at_most < level).sum(axis=0), n], np.r_[0, (at_least[1:] > level).sum(axis=0), n]
 
 
 def is_calibrated(probabilities: Array) -> bool:

@@ -4,9 +4,9 @@ import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
-import pandas as pd
 
 from stancompare.arrays import Array
 from stancompare.errors import InputError
@@ -14,6 +14,9 @@ from stancompare.inputs.cells import Cells
 from stancompare.inputs.layout import Layout
 from stancompare.inputs.nested import plain_values
 from stancompare.inputs.notation import NO_LABEL, NO_NUMBER, decimal_marks, is_number, is_quantity, is_two_way, number
+
+if TYPE_CHECKING:  # a worker imports this module, and would wait for pandas in vain
+    import pandas as pd
 
 TRUTH = {"false": 0, "true": 1, "no": 0, "yes": 1}
 
@@ -31,7 +34,7 @@ class FileNotation:
 @dataclass(frozen=True, eq=False)
 class Column:
     name: str
-    cells: pd.Series
+    cells: "pd.Series"
     """Indexed by the rows' numbers as the user knows them."""
     notation: FileNotation | None = None
     """None for a DataFrame, where a point is never a thousands mark."""
@@ -42,6 +45,8 @@ class Column:
 
     @cached_property
     def _distinct(self) -> tuple[Array, list[str]]:
+        import pandas as pd
+
         codes, values = pd.factorize(self.cells.astype(object).where(self.cells.notna(), "").map(self._shown))
         return codes, [_cleaned(value) for value in values.tolist()]
 
@@ -84,8 +89,8 @@ class Column:
     @cached_property
     def labels(self) -> list[str]:
         """Return the labels in the order of their indices: a categorical's own, and otherwise alphabetical."""
-        if isinstance(self.cells.dtype, pd.CategoricalDtype):
-            return [_cleaned(str(label)) for label in self.cells.dtype.categories]
+        if self.cells.dtype == "category":
+            return [_cleaned(str(label)) for label in self.cells.cat.categories]
         return sorted(set(self._distinct[1]) - NO_LABEL, key=alphabetical)
 
     @cached_property
@@ -143,6 +148,8 @@ class Column:
 
 
 def text_columns(layout: Layout, cells: Cells) -> list[Column]:
+    import pandas as pd
+
     def marks() -> set[str]:
         return {mark for column in columns for mark in column.marks}
 

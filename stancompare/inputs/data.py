@@ -5,10 +5,9 @@ import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 import stanio
 
 from stancompare.arrays import Array
@@ -20,6 +19,9 @@ from stancompare.inputs.nested import plain_values, too_large
 from stancompare.inputs.stan_json import read_json
 from stancompare.inputs.tables import Table, from_cells, from_frame, from_parquet, from_stata_or_spss, look_alike_notes
 from stancompare.wording import listed, rows_named
+
+if TYPE_CHECKING:  # a worker imports this module, and would wait for pandas in vain
+    import pandas as pd
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 _UNREAD = (".sas7bdat", ".npy", ".npz", ".pkl", ".gz", ".zip", ".stan")
@@ -48,6 +50,8 @@ class Data:
 
     def groups(self, column: str, *, drop_missing: bool = False) -> dict[str, "Data"]:
         """Split the rows by label, in order of first appearance. Rows without a label are refused, or dropped."""
+        import pandas as pd
+
         if self.table is None:
             raise InputError(f"--by needs a table, but {self.description} holds Stan variables. Give a CSV file.")
         table, by = self.table, self.table.column(column)
@@ -93,6 +97,8 @@ class Data:
         return Sample(column.name, table.numbers(column), places)
 
     def _variable_as_table(self, name: str | None) -> Table:
+        import pandas as pd
+
         arrays = {key: np.asarray(value, dtype=object) for key, value in self.variables.items()}
         if name is None:
             lists = [key for key, array in arrays.items() if array.ndim == 1]
@@ -143,7 +149,9 @@ def load_data(data: Any, *, sheet: str | None = None) -> Data:
         raise too_large("the data") from None
 
 
-def _frame(data: Any) -> pd.DataFrame:
+def _frame(data: Any) -> "pd.DataFrame":
+    import pandas as pd
+
     if isinstance(data, pd.DataFrame):
         return data
     if isinstance(data, pd.Series):

@@ -7,16 +7,18 @@ import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 
 from stancompare.arrays import Array
 from stancompare.errors import InputError
 from stancompare.stan.columns import STATS, by_variable
 from stancompare.tools.paths import user_path
 from stancompare.wording import listed
+
+if TYPE_CHECKING:  # a worker imports this module, and would wait for pandas in vain
+    import pandas as pd
 
 FEWEST_DRAWS = 400
 
@@ -105,6 +107,8 @@ def _from_tree(tree: Any, names: Collection[str], description: str) -> ExistingF
 
 
 def _from_csv(files: list[Path], names: Collection[str], description: str) -> ExistingFit:
+    import pandas as pd
+
     tables = [_chain(path, names) for path in files]
     if any(list(table.columns) != list(tables[0].columns) for table in tables):
         raise InputError(f"The CSV files of {description} have different columns, so they are not chains of one fit.")
@@ -120,7 +124,9 @@ def _from_csv(files: list[Path], names: Collection[str], description: str) -> Ex
     return ExistingFit(description, parameters, {name: x.reshape(len(tables), length) for name, x in stats.items()})
 
 
-def _chain(path: Path, names: Collection[str]) -> pd.DataFrame:
+def _chain(path: Path, names: Collection[str]) -> "pd.DataFrame":
+    import pandas as pd
+
     settings: dict[str, str] = {}
     kept, columns, warmup = io.StringIO(), None, None
     with path.open(encoding="utf-8-sig", errors="replace") as file:

@@ -5,9 +5,9 @@ import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
-import pandas as pd
 
 from stancompare.arrays import Array
 from stancompare.errors import InputError
@@ -17,6 +17,9 @@ from stancompare.inputs.layout import find_layout
 from stancompare.inputs.limits import MOST_ROWS, check_shape
 from stancompare.inputs.notation import is_number
 from stancompare.wording import few, listed, rows_named
+
+if TYPE_CHECKING:  # a worker imports this module, and would wait for pandas in vain
+    import pandas as pd
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,7 +106,7 @@ def from_cells(cells: Cells, origin: str) -> Table:
     return Table(origin, tuple(text_columns(layout, cells)), np.arange(len(layout.rows)), tuple(layout.notes))
 
 
-def from_frame(frame: pd.DataFrame, origin: str) -> Table:
+def from_frame(frame: "pd.DataFrame", origin: str) -> Table:
     if frame.empty:
         raise InputError(f"There are no values in {origin}.")
     check_shape(origin, *frame.shape)
@@ -123,7 +126,7 @@ def from_stata_or_spss(path: Path) -> Table:
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, ValueError, OverflowError) as error:
         raise InputError(f"{path.name} cannot be read ({error}). Save it again, or as CSV.") from None
     # SPSS stores whole numbers as floats, which would make `1.0` a group's label.
-    return from_frame(frame.convert_dtypes().set_axis(pd.RangeIndex(1, len(frame) + 1)), path.name)
+    return from_frame(frame.convert_dtypes().set_axis(range(1, len(frame) + 1)), path.name)
 
 
 def from_parquet(path: Path) -> Table:
@@ -138,4 +141,4 @@ def from_parquet(path: Path) -> Table:
         raise InputError(f"{path.name} cannot be read as Parquet ({error}). Save it again, or as CSV.") from None
     if named := [name for name in frame.index.names if name is not None and name not in frame.columns]:
         frame = frame.reset_index(named)
-    return from_frame(frame.set_axis(pd.RangeIndex(1, len(frame) + 1)), path.name)
+    return from_frame(frame.set_axis(range(1, len(frame) + 1)), path.name)

@@ -8,8 +8,6 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-import loky
-
 from stancompare.comparison import Sources, assemble, parse_model_prior, read_formula
 from stancompare.errors import InputError, StancompareError
 from stancompare.examples import find_example
@@ -66,9 +64,7 @@ def record_of(model: Model, done: JobResult | BaseException, key: str | None = N
         if done.arrays is None:
             return done.record
         return done.record.model_copy(update={"posterior": done.arrays.tree(), "draws_file": key and f"draws-{key}.nc"})
-    if isinstance(done, loky.BrokenProcessPool):
-        message = "This model's worker process died: the program crashed in C++, or the machine ran out of memory."
-    elif isinstance(done, StancompareError | OSError):
+    if isinstance(done, StancompareError | OSError):
         message = str(done)
     else:
         message = f"{type(done).__name__}: {done}\n{done.__cause__ or ''}".strip()

@@ -5,32 +5,31 @@ C++ must not reach the user's notebook or the other models.
 """
 
 import contextlib
-import multiprocessing
 import os
-import shutil
 import signal
-import sys
 import tempfile
-import threading
-import time
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, wait
+from concurrent import futures
 from dataclasses import dataclass
+from functools import partial
+from multiprocessing.connection import wait
 from pathlib import Path
 from typing import Any, TypeVar
 
+import cloudpickle
 import loky
 
 from stancompare.arrays import Arrays
+from stancompare.errors import StancompareError
 from stancompare.options import Settings
 from stancompare.records import ModelResult
 from stancompare.request import Model
+from stancompare.run.launcher import fork_worker, worker_environment
+from stancompare.run.serve import OUTPUT
 from stancompare.stan.toolchain import Machine, Toolchain, toolchain
 from stancompare.wording import say
 
 Key = TypeVar("Key", bound=Hashable)
-OUTPUT = "output"
-"""This file in a worker's folder takes all that the worker prints."""
 
 
 @dataclass(frozen=True)
@@ -41,63 +40,62 @@ class Task:
     seed: int
 
 
+class WorkerDied(StancompareError):
+    """A worker process ended before it had answered."""
+
+
 class Worker:
-    """A worker is one process in its own pool, since a crash breaks a whole pool. It never outlives its parent."""
+    """A worker is one process, which runs one call at a time. It never outlives its parent."""
 
     def __init__(self, tools: Toolchain) -> None:
-        self.tools = tools
+        self.tools, environment = tools, worker_environment(tools)
+        self.connection = fork_worker(environment)
+        try:
+            self.pid: int = self.connection.recv()
+        except (EOFError, OSError):
+            raise StancompareError("A worker process could not be started. Any reason is printed above.") from None
         self.folder = tempfile.TemporaryDirectory(prefix="stancompare-", ignore_cleanup_errors=True)
         self.status = Path(self.folder.name, "status")
         self.output = Path(self.folder.name, OUTPUT).open("a+", encoding="utf-8", errors="replace")  # noqa: SIM115
-        threads = dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"), "1")
-        environment = tools.environment | threads | {"TMPDIR": self.folder.name}
-        self.pool = loky.ProcessPoolExecutor(
-            1, env=environment, initializer=_begin, initargs=(os.getpid(), self.folder.name)
-        )
-        self.pid = self.pool.submit(os.getpid)
+        self.connection.send((environment, os.getcwd(), self.folder.name))
 
-    def submit(self, task: Task, threads: int) -> Future[Any]:
+    def start(self, call: Callable[[], Any]) -> None:
+        with contextlib.suppress(OSError):  # if the process has died, `outcome` says so
+            self.connection.send_bytes(cloudpickle.dumps(call))
+
+    def submit(self, task: Task, threads: int) -> None:
         self.status.write_text("starting")
         machine = Machine(self.tools, task.seed, threads, self.status.write_text)
-        return self.pool.submit(task.function, *task.arguments, machine)
+        self.start(partial(task.function, *task.arguments, machine))
+
+    def outcome(self) -> Any:
+        """Wait for the call to end, and return its result or its exception. A worker that has died is closed."""
+        try:
+            outcome, traceback = self.connection.recv()
+        except (EOFError, OSError):
+            self.close()
+            return WorkerDied(
+                "This model's worker process died: the program crashed in C++, or the machine ran out of memory."
+            )
+        self.relay_output()
+        if traceback:
+            outcome.__cause__ = RuntimeError(f"in the worker:\n{traceback}")
+        return outcome
 
     def relay_output(self) -> None:
         """Pass on what the worker has printed since the last call, such as a warning or the last words of a crash."""
         if printed := self.output.read():
             say(printed, end="")
 
-    def release(self, error: BaseException | None, idle: list["Worker"]) -> None:
-        """Join the idle workers after a task, unless the task's error shows that the process died."""
-        self.relay_output()
-        if isinstance(error, loky.BrokenProcessPool):
-            self.close()
-        else:
-            idle.append(self)
-
-    def close(self, *, busy: bool = True) -> None:
-        if busy:
-            with contextlib.suppress(Exception):  # it may be dead already, or not yet started
-                os.killpg(self.pid.result(timeout=0), signal.SIGKILL)
-        self.pool.shutdown(wait=busy, kill_workers=busy)
+    def close(self) -> None:
+        if self.connection.closed:
+            return
+        with contextlib.suppress(OSError):  # it may be dead already
+            os.killpg(self.pid, signal.SIGKILL)
+        self.connection.close()
         self.relay_output()
         self.output.close()
         self.folder.cleanup()
-
-
-def _begin(parent: int, folder: str) -> None:
-    with Path(folder, OUTPUT).open("ab") as output:  # C++ would write to the terminal unchecked
-        os.dup2(output.fileno(), 1)
-        os.dup2(output.fileno(), 2)
-    sys.setrecursionlimit(10_000)  # for the audit's graphs, which the analyses walk too
-    os.setpgid(0, 0)  # so that one signal ends its compilers and chains too
-
-    def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.2)
-        shutil.rmtree(folder, ignore_errors=True)
-        os.killpg(0, signal.SIGKILL)
-
-    threading.Thread(target=watch, daemon=True).start()
 
 
 def run_tasks(
@@ -109,33 +107,33 @@ def run_tasks(
     """
     cores = cores or loky.cpu_count()
     slots, waiting = max(1, min(count, cores)), iter(tasks)
-    idle: list[Worker] = []
-    running: dict[Future[Any], tuple[Key, Worker]] = {}
+    running: dict[Worker, Key] = {}
+    with contextlib.ExitStack() as open_workers:
 
-    def fill() -> None:
-        while len(running) < slots and (item := next(waiting, None)):
-            worker = idle.pop() if idle else Worker(tools)
-            running[worker.submit(item[1], cores // slots)] = item[0], worker
+        def start_next(worker: Worker | None = None) -> None:
+            """Give the next task to this worker, or to a new one if it has died. Close it if no task is left."""
+            if item := next(waiting, None):
+                if worker is None or worker.connection.closed:
+                    worker = Worker(tools)
+                    open_workers.callback(worker.close)
+                running[worker] = item[0]
+                worker.submit(item[1], cores // slots)
+            elif worker:
+                worker.close()
 
-    try:
-        fill()
+        for _ in range(slots):
+            start_next()
         while running:
-            finished, _ = wait(running, timeout=0.1, return_when=FIRST_COMPLETED)
-            for key, worker in running.values():
+            # An answer ends the wait at once. The timeout only refreshes what is shown.
+            answered = wait([worker.connection for worker in running], timeout=0.1)
+            for worker, key in running.items():
                 worker.relay_output()
                 show(key, worker.status.read_text())
-            for future in finished:
-                key, worker = running.pop(future)
-                error = future.exception()
-                worker.release(error, idle)
-                fill()
-                show(key, "failed" if error else "done")
-                yield key, error or future.result()
-    finally:
-        for _, worker in running.values():
-            worker.close()
-        for worker in idle:
-            worker.close(busy=False)
+            for worker in [worker for worker in running if worker.connection in answered]:
+                key, outcome = running.pop(worker), worker.outcome()
+                start_next(worker)
+                show(key, "failed" if isinstance(outcome, Exception) else "done")
+                yield key, outcome
 
 
 def run_elsewhere(
@@ -143,13 +141,13 @@ def run_elsewhere(
 ) -> Iterator[tuple[Key, Any]]:
     """Do as `run_tasks` does, through a Dask client or any `concurrent.futures` executor."""
     executor = executor.get_executor(pure=False) if hasattr(executor, "get_executor") else executor
-    running: dict[Future[Any], Key] = {}
+    running: dict[futures.Future[Any], Key] = {}
     try:
         for key, task in tasks:
             running[executor.submit(_run_remotely, task)] = key
             show(key, "sent")
         while running:
-            for future in wait(running, return_when=FIRST_COMPLETED).done:
+            for future in futures.wait(running, return_when=futures.FIRST_COMPLETED).done:
                 key, error = running.pop(future), future.exception()
                 show(key, "failed" if error else "done")
                 yield key, error or future.result()
@@ -158,20 +156,14 @@ def run_elsewhere(
             future.cancel()
 
 
-_spare: list[Worker] = []
-
-
 def _run_remotely(task: Task) -> Any:
     """Run a task on the executor's machine, with that machine's toolchain and cache, and one core."""
-    # Dask's workers are daemons, which may not have children. Ours end with their parent anyway.
-    multiprocessing.current_process().daemon = False
-    try:
-        worker = _spare.pop()
-    except IndexError:
-        worker = Worker(toolchain())
-    future = worker.submit(task, 1)
-    worker.release(future.exception(), _spare)
-    return future.result()
+    with contextlib.closing(Worker(toolchain())) as worker:
+        worker.submit(task, 1)
+        outcome = worker.outcome()
+    if isinstance(outcome, Exception):
+        raise outcome
+    return outcome
 
 
 @dataclass(frozen=True)
@@ -180,7 +172,7 @@ class JobResult:
     arrays: Arrays | None = None
 
 
-# The jobs are imported only in a worker, since they need BridgeStan, CmdStanPy and ArviZ, which are slow to import.
+# The jobs are imported only in a worker, since they need libraries that are slow to import.
 def run_job(model: Model, settings: Settings, vary: Mapping[str, Sequence[float]], machine: Machine) -> JobResult:
     from stancompare.run import job
 

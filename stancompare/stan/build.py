@@ -8,8 +8,6 @@ from dataclasses import dataclass
 from importlib import metadata, resources
 from pathlib import Path
 
-import cmdstanpy
-
 from stancompare.errors import StancompareError
 from stancompare.stan.toolchain import Toolchain
 from stancompare.tools.cache import cache_dir, digest, make_once
@@ -33,6 +31,8 @@ def build(code: str, toolchain: Toolchain, progress: Callable[[str], None] = lam
     name = "m" + digest(code, adapter.parent.name)
 
     def compile_in(folder: Path) -> None:
+        import cmdstanpy  # it takes half a second, which a cached build need not wait for
+
         progress("compiling")
         source = folder / f"{name}.stan"
         source.write_text(code, encoding="utf-8")

@@ -9,7 +9,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import cmdstanpy
 import numpy as np
 import stanio
 
@@ -60,6 +59,8 @@ def sample(
     unit_vectors: Sequence[slice] = (),
     progress: Callable[[str], None] = lambda _: None,
 ) -> Chains:
+    import cmdstanpy  # it takes half a second, and brings pandas and xarray
+
     console = _Console(plan.chains * (plan.warmup + plan.draws), progress)
     with tempfile.TemporaryDirectory(prefix="stancompare-") as folder:
         data = Path(folder) / "data.json"

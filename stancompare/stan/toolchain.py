@@ -4,7 +4,6 @@ import os
 import re
 import shutil
 import sys
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cache
@@ -63,16 +62,9 @@ def toolchain() -> Toolchain:
 
 
 def _on_the_machine() -> Toolchain | None:
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "IProgress not found")  # of progress bars that are never drawn
-        import cmdstanpy
-
-    try:
-        cmdstan = Path(cmdstanpy.cmdstan_path())
-    except ValueError:
-        if not os.environ.get("CMDSTAN"):
-            return None
-        cmdstan = user_path(os.environ["CMDSTAN"])
+    cmdstan = user_path(os.environ["CMDSTAN"]) if os.environ.get("CMDSTAN") else _installed_by_cmdstanpy()
+    if cmdstan is None:
+        return None
     compiler = os.environ.get("CXX", "clang++" if sys.platform == "darwin" else "g++")
     if fault := _why_unusable(cmdstan, compiler):
         _say_once(f"The CmdStan in {cmdstan} cannot be used: {fault}. stancompare uses its own CmdStan instead.")
@@ -81,11 +73,23 @@ def _on_the_machine() -> Toolchain | None:
     return _assemble(cmdstan, shutil.which(compiler) or compiler, flags, managed=False)
 
 
+def _installed_by_cmdstanpy() -> Path | None:
+    """Return the newest CmdStan in cmdstanpy's own folder. Importing cmdstanpy to ask it would take half a second."""
+    releases = [
+        folder for folder in Path("~/.cmdstan").expanduser().glob("cmdstan-*") if (folder / "makefile").is_file()
+    ]
+    return max(releases, key=lambda folder: _release(_version(folder)), default=None)
+
+
+def _release(version: str) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", version)[:3]))
+
+
 def _why_unusable(cmdstan: Path, compiler: str) -> str | None:
     if not all((cmdstan / part).is_file() for part in ("makefile", "bin/stanc")):
         return "that folder holds no built CmdStan"
     version = _version(cmdstan)
-    if tuple(map(int, version.split(".")[:2])) < OLDEST:
+    if _release(version) < OLDEST:
         return "it is version {}, and {}.{} or newer is needed".format(version, *OLDEST)
     if not os.access(cmdstan, os.W_OK):
         return "its folder is read-only, and CmdStan compiles its own parts there"
