@@ -12,6 +12,7 @@ from typing import Annotated, Any, Literal, TypedDict, get_args, get_type_hints
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
+FORMULAS = "Formulas"
 DATA, PRIORS, OVERRIDES, COMPUTING, OUTPUT = "Data", "Priors", "Overrides", "Computing", "Output"
 Names = str | Sequence[str]
 ModelPrior = str | Mapping[str, float]
@@ -81,7 +82,15 @@ class CheckKeywords(TypedDict, total=False):
     drop_missing: Annotated[bool | None, _input(DATA, "", "Leave out rows with missing values, for every model.")]
     per_model: Annotated[Mapping[str, Mapping[str, Any]] | None, _input(
         DATA, "", "For a model's name, its own data, sheet, constants, fill or prior.", (None, None))]
-    prior: Annotated[str | None, _input(PRIORS, "NAME", "The built-in models' prior: default or likelihood-interval.")]
+    family: Annotated[Names | None, _input(
+        FORMULAS, "NAME,...", "Fit each formula in these families: normal (the default), student_t, lognormal, "
+        "bernoulli, binomial, poisson or negative_binomial.", _NAMES)]
+    subsets: Annotated[bool | None, _input(FORMULAS, "", "Fit every subset of each formula's terms.")]
+    effect_scale: Annotated[float | None, Option(
+        FORMULAS, "R", "The scale of the Cauchy prior on standardised effects, if not 0.354.", Affects.MODEL,
+        limits={"ge": 1e-3, "le": 1e3})]
+    prior: Annotated[str | None, _input(
+        PRIORS, "NAME", "The built-in models' prior: default, likelihood-interval, or jzs for formulas.")]
     outcome: Annotated[Names | None, _input(OVERRIDES, "NAME,...", "Say which data variables are the outcome.", _NAMES)]
     shared_improper: Annotated[Names | None, _input(
         OVERRIDES, "NAME,...", "Say that all models give these parameters the same improper prior.", _NAMES)]

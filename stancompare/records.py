@@ -202,6 +202,142 @@ class Predictive(Record):
     """This says why a part is missing, or what to know about it."""
 
 
+class Expression(Record):
+    """This is a column's name, or some Python that reads columns."""
+
+    text: str
+    columns: tuple[str, ...]
+
+    @property
+    def is_column(self) -> bool:
+        return self.columns == (self.text,)
+
+    @property
+    def label(self) -> str:
+        return _as_written(self.text) if self.is_column else self.text
+
+
+def _as_written(column: str) -> str:
+    return column if column.replace(".", "_").isidentifier() else f"`{column}`"
+
+
+class Term(Record):
+    """A term of a formula is the product of its factors. It varies between the groups of the `group` columns."""
+
+    factors: tuple[Expression, ...]
+    group: tuple[str, ...] = ()
+
+    @property
+    def key(self) -> tuple[frozenset[str], frozenset[str]]:
+        """This is equal for `a:b` and `b:a`."""
+        return frozenset(factor.text for factor in self.factors), frozenset(self.group)
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return (*(name for factor in self.factors for name in factor.columns), *self.group)
+
+    @property
+    def label(self) -> str:
+        product = ":".join(factor.label for factor in self.factors)
+        if not self.group:
+            return product
+        return f"({f'0 + {product}' if product else 1} | {':'.join(map(_as_written, self.group))})"
+
+
+class Formula(Record):
+    outcome: Expression
+    trials: Expression | None = None
+    offsets: tuple[Expression, ...] = ()
+    terms: tuple[Term, ...] = ()
+
+    @property
+    def fixed(self) -> list[Term]:
+        return [term for term in self.terms if not term.group]
+
+    @property
+    def columns(self) -> list[str]:
+        """These are all the columns that it reads."""
+        parts: list[Expression | Term | None] = [self.outcome, self.trials, *self.offsets, *self.terms]
+        return list(dict.fromkeys(name for part in parts if part for name in part.columns))
+
+    @property
+    def text(self) -> str:
+        """This is for display, and is never parsed."""
+        left = self.outcome.label + (f" | trials({self.trials.label})" if self.trials else "")
+        right = [*(term.label for term in self.terms), *(f"offset({offset.label})" for offset in self.offsets)]
+        return f"{left} ~ {' + '.join(right) or 1}"
+
+
+class Coding(Record):
+    """This is what a formula's terms learnt from the fitted rows, and so need for new ones."""
+
+    labels: dict[str, list[str]] = {}
+    """These are the labels of each text column. The first is the baseline."""
+    levels: dict[str, list[Any]] = {}
+    """These are the levels of each factor that is computed, such as `C(dose)`."""
+    transforms: dict[str, Any] = {}
+    """This is the state of each transform, such as the knots of a spline."""
+
+
+class Varying(Record):
+    """This is a term with an effect for each group. A slope is that of (x - centre) / scale."""
+
+    term: Term
+    groups: list[tuple[str, ...]]
+    centre: float = 0.0
+    scale: float = 1.0
+
+
+class LeastSquares(Record):
+    """These are the sufficient statistics of a normal regression, for the outcome in its standard units."""
+
+    rows: int
+    mean: float
+    effects: list[float]
+    """These are the least-squares coefficients of Z."""
+    residual_squares: float
+    log_jacobian: float
+    """This turns a density of the standardised outcome into one of the outcome itself."""
+
+
+class Linear(Record):
+    """This is `constant` plus a weighted sum of elements of a program's parameters, named as in `gamma[2]`."""
+
+    constant: float
+    weights: dict[str, float]
+
+
+class Design(Record):
+    """This is how a formula turns the rows of a table into its program's data."""
+
+    formula: Formula
+    family: str = "normal"
+    coding: Coding
+    names: list[str]
+    terms: list[str]
+    means: list[float]
+    """`names`, `terms` and `means` are by column of the design matrix X, which has none for the intercept."""
+    basis: list[list[float]]
+    """The program's predictors are Z = (X - means) basis."""
+    varying: list[Varying] = []
+    constants: dict[str, int | float] = {}
+    """These are the program's data that set its priors."""
+    least_squares: LeastSquares | None = None
+
+    @property
+    def coefficients(self) -> dict[str, Linear]:
+        """Return the intercept and each coefficient, on the predictors' own scale, as a map of the parameters."""
+        is_scaled = "scale" in self.constants
+        centre, scale = (self.constants["centre"], self.constants["scale"]) if is_scaled else (0, 1)
+        a, gamma = ("a_std", "gamma_std") if is_scaled else ("a", "gamma")
+        intercept, slopes = {a: float(scale)}, {}
+        for name, mean, row in zip(self.names, self.means, self.basis, strict=True):
+            weights = {f"{gamma}[{at}]": scale * weight for at, weight in enumerate(row, 1) if weight}
+            slopes[name] = Linear(constant=0, weights=weights)
+            intercept |= {element: intercept.get(element, 0) - mean * weight for element, weight in weights.items()}
+        return {"Intercept": Linear(constant=centre, weights=intercept), **slopes}
+
+
 class ModelResult(Record):
     evidence: Evidence
     findings: list[Finding]
@@ -220,6 +356,12 @@ class ModelResult(Record):
     varied: dict[str, list[Variant]] = {}
     likelihood: LikelihoodAnalysis | None = None
     predictive: Predictive | None = None
+    formula: str | None = None
+    family: str | None = None
+    terms: list[str] | None = None
+    design: Design | None = None
+    """These four are given for the model of a formula."""
+    coefficients: dict[str, Summary] = {}
     failure: Failure | None = None
     draws_file: str | None = None
     """This file lies beside `results.json`."""

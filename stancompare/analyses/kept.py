@@ -56,6 +56,7 @@ def _variables(fitted: Fitted, draws: Array) -> dict[str, Array]:
 
 def fitted_density(fitted: Fitted, observations: Observations) -> dict[str, Array]:
     """Return the predictive density on a grid, which is the model's own `log_lik` with the grid as the data."""
+    assert observations.grid is not None
     on_grid = replace(fitted.compiled, data={**fitted.model.data, **observations.grid})
     blocks = on_grid.quantities(fitted.points[:: max(1, len(fitted.points) // 500)])
     rows = np.vstack([block["log_lik"] for block in blocks])

@@ -1,5 +1,9 @@
 """The first stage: from what the user named to checked options, and models that are ready to run."""
 
+from stancompare.request.formulas.coefficients import coefficient_values, summarised
+from stancompare.request.formulas.design import new_rows_data
+from stancompare.request.formulas.families import EFFECTS, LINKS
+from stancompare.request.formulas.quadrature import Quadrature
 from stancompare.request.limits import MOST_GROUPS, check_limits
 from stancompare.request.model import Model, Observations, Shown
 from stancompare.request.prepare import names_in
@@ -14,6 +18,22 @@ from stancompare.request.request import (
 )
 
 __all__ = [
-    "MOST_GROUPS", "Model", "Models", "Observations", "Request", "Shown",
-    "check_limits", "make_request", "names_in", "parse_fit", "parse_varied", "written_options",
+    "EFFECTS",
+    "LINKS",
+    "MOST_GROUPS",
+    "Model",
+    "Models",
+    "Observations",
+    "Quadrature",
+    "Request",
+    "Shown",
+    "check_limits",
+    "coefficient_values",
+    "make_request",
+    "names_in",
+    "new_rows_data",
+    "parse_fit",
+    "parse_varied",
+    "summarised",
+    "written_options",
 ]  # fmt: skip

@@ -13,6 +13,7 @@ from stancompare.inputs.constants import check_constant
 from stancompare.inputs.nested import parse_nested
 from stancompare.inputs.text import read_text
 from stancompare.options import OPTIONS, NameList, Settings
+from stancompare.request.formulas.parse import is_formula
 from stancompare.request.model_options import ModelOptions
 from stancompare.request.prepare import split_name
 from stancompare.wording import listed, suggestion
@@ -70,7 +71,7 @@ def _beside(file: Path, name: str) -> Path:
 
 def _model_beside(file: Path, model: str) -> str | Path:
     name, program = split_name(model, file.parent)
-    if not Path(program).suffix:  # a built-in model
+    if is_formula(program) or not Path(program).suffix:  # or a built-in model
         return model
     return f"{name}={_beside(file, program)}" if name else _beside(file, model)
 

@@ -13,7 +13,7 @@ from stancompare.request.model import Bounds, LikelihoodSearch, Model, Observati
 from stancompare.wording import few
 
 PARAMETERS = {"normal": ("mu_std", "sigma_std"), "student_t": ("mu_std", "sigma_std", "nu")}
-PRIORS = ("default", "likelihood-interval")
+PRIORS = ("default", "likelihood-interval", "jzs")
 # A standardised mu is no more positive than mu is, and the t likelihood is unbounded below nu = 1.
 _BOUNDS = {
     "mu_std": Bounds("mu_range", (-np.inf, np.inf), "linear"),
@@ -52,16 +52,13 @@ class Builtin:
 
     def described(self, model: Model) -> Model:
         """Give the model of the bare program its data under the default prior, and its names for display."""
-        basis = "median and median absolute deviation" if self.prior == "default" else "likelihood intervals"
-        message = f"The priors are set from the {basis} of these data, so the data count twice."
-        note = finding(Code.MADE_FROM_DATA, message, level="note")
         data = self.data()
         return replace(
             model,
             data=data,
             internal_data=frozenset(data),
             aliases={"y": self.sample.name},
-            findings=(self.ties() or note,),
+            findings=(self.ties() or self.made_from_data(),),
             prior_in_words=self.prior_in_words(),
             averaged=("mu",),
             shown=self.shown,
@@ -69,6 +66,11 @@ class Builtin:
             bounds={name: _BOUNDS[name] for name in self.parameters},
             search=LikelihoodSearch(data, self.starts()),
         )
+
+    def made_from_data(self) -> Finding:
+        basis = "median and median absolute deviation" if self.prior == "default" else "likelihood intervals"
+        message = f"The priors are set from the {basis} of these data, so the data count twice."
+        return finding(Code.MADE_FROM_DATA, message, level="note")
 
     def data(self, intervals: Intervals | None = None, *, uniform: bool = False) -> dict[str, Any]:
         ends = {name: _BOUNDS[name].widest for name in self.parameters} | (intervals or {})
@@ -168,7 +170,7 @@ def builtin(family: str, sample: Sample, prior: str) -> Builtin:
     if prior == "default":
         raise InputError(
             f"Over half the values of `{name}` equal {tied_value:g}, so their median absolute deviation is 0 and the "
-            "default prior has no scale. Write a program that suits such data, or fit `normal` with --prior "
-            "likelihood-interval."
+            "default prior has no scale. Write a program that suits such data, give a formula a --family for counts, "
+            "or fit `normal` with --prior likelihood-interval."
         )
     return Builtin(family, sample, prior, centre, float(np.std(values)))

@@ -15,7 +15,7 @@ from stancompare.inputs.fits import ExistingFit
 from stancompare.language.reader import Unreadable, read_program
 from stancompare.language.source import Source
 from stancompare.language.syntax import Program
-from stancompare.records import Evidence, ModelResult
+from stancompare.records import Design, Evidence, ModelResult
 
 
 @dataclass(frozen=True)
@@ -36,8 +36,8 @@ class Observations:
 
     variable: str
     sample: Sample
-    grid: Mapping[str, Any]
-    """The data that replace the outcome by the values at which the fitted density is drawn."""
+    grid: Mapping[str, Any] | None = None
+    """The data that replace the outcome by the values at which the fitted density is drawn, if all rows share one."""
 
 
 @dataclass(frozen=True)
@@ -98,6 +98,8 @@ class Model:
     """By declared parameter, for all of them or for none."""
     search: LikelihoodSearch | None = None
     from_likelihood: FromLikelihood | None = None
+    design: Design | None = None
+    """For a formula, this gives its coefficients by name, and `new_rows_data` makes data for new rows from it."""
 
     @property
     def constants(self) -> Mapping[str, Any]:
@@ -131,7 +133,10 @@ class Model:
         result = audit(program, {name: np.asarray(self.data[name]) for name in plain}, self.overrides, stored, ask)
         if status_of(self.findings) != "ok":
             return replace(result, findings=list(self.findings), correction=None)
-        return replace(result, findings=[*result.findings, *self.findings])
+        # A model that explains a finding in its own words does not need the audit's.
+        explained = {known.code for known in self.findings}
+        others = [reported for reported in result.findings if reported.code not in explained]
+        return replace(result, findings=[*others, *self.findings])
 
     def early_record(self) -> ModelResult:
         """Return what can be shown before the fit, which is no finding that a compiled program may yet clear."""
@@ -148,9 +153,18 @@ class Model:
             if column := self.observations:
                 description = description.replace(f"`{column.variable}`", f"`{column.sample.name}`")
             outcome = outcome.model_copy(update={"names": tuple(names), "description": description})
-        return ModelResult(
+        record = ModelResult(
             evidence=evidence, findings=audit.findings, outcome=outcome, program=self.text, file=self.file
         )
+        return self.with_formula(record)
+
+    def with_formula(self, record: ModelResult) -> ModelResult:
+        """Put the model's formula, if it has one, into a record."""
+        if (design := self.design) is None:
+            return record
+        terms = [term.label for term in design.formula.terms]
+        update = {"formula": design.formula.text, "family": design.family, "terms": terms, "design": design}
+        return record.model_copy(update=update | {"prior": self.prior_in_words})
 
 
 def _contents(value: Any) -> Any:

@@ -3,9 +3,9 @@
 import os
 import re
 import shlex
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cache, lru_cache
 from importlib import resources
 from pathlib import Path
 from types import MappingProxyType
@@ -24,6 +24,9 @@ from stancompare.language.reader import Unreadable, read_program
 from stancompare.language.source import Source, read_source
 from stancompare.language.syntax import Program
 from stancompare.request.draper import LikelihoodIntervals
+from stancompare.request.formulas.models import Formulas, Regression, as_table
+from stancompare.request.formulas.parse import is_formula
+from stancompare.request.formulas.subsets import MOST_FORMULAS
 from stancompare.request.location_scale import PARAMETERS, PRIORS, Builtin, builtin
 from stancompare.request.model import Model
 from stancompare.request.model_options import ModelOptions
@@ -58,6 +61,8 @@ class _Entry:
     fill: Mapping[str, str | Sequence[str]]
     data: Data
     source: Source
+    regression: Regression | None = None
+    """The formula and the family, if it was named by a formula."""
 
 
 @dataclass(frozen=True)
@@ -71,7 +76,7 @@ class _Rows:
 
 def split_name(named: str | Path, folder: Path = Path()) -> tuple[str | None, str]:
     """Split `NAME=MODEL` in two. The name is None if there is none, or if the whole is a file in `folder`."""
-    parts = re.fullmatch(r"(\w[\w.-]*)=(.+)", str(named))
+    parts = re.fullmatch(r"(\w[\w.-]*) *= *(.+)", str(named), re.DOTALL)
     return (parts[1], parts[2]) if parts and not os.path.isfile(folder / named) else (None, str(named))
 
 
@@ -92,12 +97,18 @@ def prepare(
     fill: Mapping[str, str | Sequence[str]] = _NOTHING,
     drop_missing: bool = False,
     per_model: Mapping[str, ModelOptions] = _NOTHING,
+    formulas: Formulas | None = None,
 ) -> tuple[list[Model], Toolchain, list[str]]:
     """Return the models, the toolchain that read them, and notes on the data and on options without effect.
 
     `data` may be None if every model has its own.
     """
-    targets = _targets(named or list(PARAMETERS))
+
+    def data_of(name: str | None) -> Data:
+        return per_model.get(name or "", ModelOptions()).data_beside(data, drop_missing=drop_missing)
+
+    formulas = formulas or Formulas()
+    targets = _targets(named or list(PARAMETERS), formulas, data_of)
     _check_known("--trust names", declared.trust, targets, "model")
     _check_known("A model's own options name", per_model, targets, "model")
     shared = ModelOptions(constants=constants, prior=prior, fill=fill)
@@ -111,12 +122,19 @@ def prepare(
     matches = {entry.name: _matches(entry, programs[entry.name], column) for entry in written}
     _check_filled(fill, per_model, matches)
     rows = _rows(entries, matches, column or _outcome_column(declared, matches), drop_missing=drop_missing)
-    builtins = {entry.name: _builtin(entry, entry.family, rows, matches) for entry in entries if entry.family}
+    constant = [entry for entry in entries if not entry.regression]
+    builtins = {entry.name: _builtin(entry, entry.family, rows, matches) for entry in constant if entry.family}
     notes = list(rows.notes)
-    notes += [note for name in builtins for note in rows.columns[name][0].notes + builtins[name].far_values()]
+    notes += [note for entry in entries if entry.family for read in rows.columns[entry.name] for note in read.notes]
+    notes += [note for chosen in builtins.values() for note in chosen.far_values()]
 
     models = []
+    bare: dict[Path, Model] = {}
     for entry in entries:
+        if entry.regression:
+            bare[entry.path] = bare.get(entry.path) or _model(entry, Declared())
+            models.append(_formula_model(entry, entry.regression, bare[entry.path], formulas, rows, matches))
+            continue
         if entry.family:
             models.append(_builtin_model(entry, builtins[entry.name]))
             continue
@@ -126,38 +144,81 @@ def prepare(
 
     readable = {name: program for name, program in programs.items() if program}
     if len(readable) == len(programs):
-        _check_overrides(declared, list(readable.values()), [model.sample.name for model in builtins.values()])
+        columns = [model.observations.sample.name for model in models if model.observations]
+        _check_overrides(declared, list(readable.values()), columns)
         notes += _unused_constants(readable, constants, per_model)
     if unaffected := listed(entry.name for entry in written if entry.prior):
         notes.append(f"--prior affects only the built-in models. The priors of {unaffected} are those in the program.")
-    return models, _toolchain(_environment()), list(dict.fromkeys(notes))
+    return models, _toolchain(_environment()), list(dict.fromkeys(notes + formulas.notes))
 
 
-def _targets(named: Sequence[str | Path]) -> dict[str, str]:
-    """Return each model's file or built-in model, by the name that it has in the results."""
-    targets: dict[str, str] = {}
+def _targets(
+    named: Sequence[str | Path], formulas: Formulas, data_of: Callable[[str | None], Data]
+) -> dict[str, str | Regression]:
+    """Return each model's file, built-in model or formula, by the name that it has in the results."""
+    targets: dict[str, str | Regression] = {}
+    regressions: dict[object, str] = {}
     for name, target in map(split_name, named):
+        if is_formula(target):
+            for called, regression in formulas.named(name, target, data_of(name)):
+                # Formulas share some of their subsets, and a model that was there twice would count twice.
+                is_repeat = regressions.setdefault(regression.key, called) in targets
+                if not (is_repeat and formulas.all_subsets):
+                    _check_new(called, target, targets, is_repeat and not name)
+                    targets[called] = regression
+            continue
         if target not in PARAMETERS and Path(target).suffix != ".stan":
-            hint = " Give a data file with --data." if Path(target).is_file() else ""
+            hint = " Give a data file with --data." if Path(target).is_file() else " Put a formula in quotes."
             raise InputError(f"`{target}` is neither a .stan file nor a built-in model ({listed(PARAMETERS)}).{hint}")
-        if (name := name or Path(target).stem) in targets:
-            raise InputError(f"Two models would be called `{name}`. Give one another name, as in other={target}.")
+        _check_new(name := name or Path(target).stem, target, targets)
         targets[name] = os.path.expanduser(target)
+    if len(regressions) > MOST_FORMULAS:
+        raise InputError(f"The formulas make {len(regressions):,} models, and the limit is {MOST_FORMULAS:,}.")
     return targets
 
 
+def _check_new(name: str, target: str, targets: Collection[str], is_repeat: bool = False) -> None:
+    if is_repeat:
+        raise InputError(f"`{target}` is the same model as an earlier formula. Leave it out.")
+    if name in targets:
+        raise InputError(f"Two models would be called `{name}`. Give one another name, as in other={target}.")
+
+
 def _entry(
-    name: str, target: str, shared: ModelOptions, options: ModelOptions, data: Data | None, *, drop_missing: bool
+    name: str,
+    target: str | Regression,
+    shared: ModelOptions,
+    options: ModelOptions,
+    data: Data | None,
+    *,
+    drop_missing: bool,
 ) -> _Entry:
-    family = target if target in PARAMETERS else None
-    path = Path(str(resources.files("stancompare.stan_models") / f"{family}.stan") if family else target)
     prior, constants = options.prior or shared.prior, {**shared.constants, **options.constants}
     if prior not in (None, *PRIORS):
         raise InputError(f"There is no prior `{prior}`. The priors are {listed(PRIORS)}.")
     for constant, value in constants.items():
         check_constant(constant, value)
-    data = options.data_beside(data, drop_missing=drop_missing)
-    return _Entry(name, path, family, prior, constants, {**shared.fill, **options.fill}, data, read_source(path))
+    data, fill = options.data_beside(data, drop_missing=drop_missing), {**shared.fill, **options.fill}
+    if isinstance(target, Regression):
+        if prior == "likelihood-interval" and not target.is_built_in:
+            raise InputError(
+                f"--prior likelihood-interval is for `y ~ 1` in the normal and student_t families, which `{name}` is "
+                "not. Use the default prior."
+            )
+        path, source = _shipped(target.family if prior == "likelihood-interval" else f"regression/{target.family}")
+        return _Entry(name, path, target.family, prior, constants, fill, data, source, target)
+    if target not in PARAMETERS:
+        return _Entry(name, Path(target), None, prior, constants, fill, data, read_source(Path(target)))
+    if prior == "jzs":
+        raise InputError(f'--prior jzs is for formulas. In place of `{target}`, write a formula such as "y ~ 1".')
+    path, source = _shipped(target)
+    return _Entry(name, path, target, prior, constants, fill, data, source)
+
+
+@cache
+def _shipped(program: str) -> tuple[Path, Source]:
+    path = Path(str(resources.files("stancompare.stan_models") / f"{program}.stan"))
+    return path, read_source(path)
 
 
 def _environment() -> tuple[str | None, ...]:
@@ -209,7 +270,11 @@ def _outcome_column(declared: Declared, matches: Mapping[str, Matches]) -> str |
 def _rows(entries: list[_Entry], matches: Mapping[str, Matches], column: str | None, *, drop_missing: bool) -> _Rows:
     used: dict[str, tuple[Table, list[Column]]] = {}
     for entry in sorted(entries, key=lambda entry: bool(entry.family)):
-        if entry.family:
+        if entry.regression:
+            table = as_table(entry.data)
+            by_name = {read.name: read for read in table.columns}
+            used[entry.name] = table, [by_name[name] for name in entry.regression.formula.columns]
+        elif entry.family:
             table, chosen = entry.data.numeric_column(column)
             used[entry.name] = table, [chosen]
         elif entry.data.table is not None:
@@ -243,6 +308,17 @@ def _builtin_model(entry: _Entry, chosen: Builtin) -> Model:
     if chosen.prior == "default":
         return model
     return replace(model, prior_in_words=None, from_likelihood=LikelihoodIntervals(chosen))
+
+
+def _formula_model(
+    entry: _Entry, regression: Regression, bare: Model, formulas: Formulas, rows: _Rows, matches: Mapping[str, Matches]
+) -> Model:
+    if entry.prior == "likelihood-interval":
+        return _builtin_model(entry, _builtin(entry, regression.family, rows, matches))
+    outcome = regression.formula.outcome
+    name = (outcome.is_column and _first_name(list(rows.columns[entry.name][:1]), matches)) or outcome.text
+    model = replace(bare, name=entry.name)
+    return formulas.described(model, regression, rows.tables[entry.name], entry.prior or "default", name)
 
 
 def _aliases(name: str, matches: Mapping[str, Matches]) -> dict[str, str]:

@@ -18,10 +18,14 @@ from stancompare.inputs.fits import read_fit
 from stancompare.options import OPTIONS, Affects, Options, Settings
 from stancompare.records import Run
 from stancompare.request.comparison_file import read_comparison
+from stancompare.request.formulas.families import EFFECT_SCALE
+from stancompare.request.formulas.models import Formulas
+from stancompare.request.formulas.parse import is_formula
 from stancompare.request.limits import check_limits
+from stancompare.request.location_scale import PARAMETERS
 from stancompare.request.model import Model
 from stancompare.request.model_options import ModelOptions, model_options
-from stancompare.request.prepare import Declared, names_in, prepare
+from stancompare.request.prepare import Declared, names_in, prepare, split_name
 from stancompare.stan.toolchain import Toolchain
 from stancompare.tools.paths import user_path
 from stancompare.wording import listed, suggestion
@@ -61,7 +65,7 @@ class Request:
     def prepare(self, data: Data | None) -> tuple[list[Model], Toolchain, list[str]]:
         """Return the models for these data, the toolchain that read them, and notes for the user."""
         given, prior = self.given, self.given.get("prior")
-        if (example := given.get("example")) and all(Path(model).suffix != ".stan" for model in self.models):
+        if (example := given.get("example")) and all(split_name(model)[1] in PARAMETERS for model in self.models):
             prior = prior or find_example(example).prior
         models, tools, notes = prepare(
             self.models,
@@ -73,8 +77,13 @@ class Request:
             fill=given.get("fill") or {},
             drop_missing=given.get("drop_missing") or False,
             per_model=self.per_model,
+            formulas=self._formulas(),
         )
-        for model in models:
+        # There may be thousands of formulas, and if the largest is within the limits then all are.
+        by_size = sorted(
+            (model for model in models if model.design), key=lambda model: model.data["K"] + model.data["J"]
+        )
+        for model in [*(model for model in models if not model.design), *by_size[-1:]]:
             check_limits(model, self.settings)
         for name, values in (given.get("vary") or {}).items():
             _check_varied(name, values, models)
@@ -87,11 +96,20 @@ class Request:
             raise InputError(f"--transform names {listed(unknown)}, but the models are {listed(names)}.")
         return [_with_fit(model, fits[model.name]) if model.name in fits else model for model in models], tools, notes
 
+    def _formulas(self) -> Formulas:
+        given: Mapping[str, Any] = self.given
+        flags = [OPTIONS[name].flag for name in ("family", "subsets", "effect_scale") if given.get(name)]
+        if flags and not any(map(is_formula, self.models)):
+            raise InputError(f'{flags[0]} is for formulas, and no model is one. Give a formula such as "y ~ x".')
+        families = names_in(given.get("family")) or ("normal",)
+        return Formulas(families, bool(given.get("subsets")), given.get("effect_scale", EFFECT_SCALE))
+
     def options(self) -> dict[str, Any]:
         """Return, as plain values, the options that can change a result and have no field of their own in `Run`."""
         as_plain: dict[str, Callable[[Any], Any]] = {
             "average": lambda names: list(names_in(names)),
             "constants": _as_text,
+            "family": lambda names: list(names_in(names)),
             "fill": _as_lists,
             "fits": list,
             "per_model": lambda _: {name: _as_record(options) for name, options in self.per_model.items()},

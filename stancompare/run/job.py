@@ -9,8 +9,10 @@ import numpy as np
 from stancompare.analyses import (
     Unavailable,
     analyse_likelihood,
+    by_name,
     estimates_at,
     fitted_density,
+    likelihood_by_name,
     maximum_likelihood,
     not_varied,
     posterior_arrays,
@@ -78,7 +80,8 @@ def _results(fitted: Fitted, vary: Mapping[str, Sequence[float]]) -> JobResult:
     loo, about_loo = cross_validate(log_lik, fitted, arrays)
     findings = fitted.audit.findings + fitted.fit.findings + findings + about_loo
     if column := model.observations:
-        arrays.tables["fitted"] = fitted_density(fitted, column)
+        if column.grid:
+            arrays.tables["fitted"] = fitted_density(fitted, column)
         arrays.tables.setdefault("loo", {}).update(label=np.array(column.sample.rows), value=column.sample.values)
 
     def optional(what: str, analysis: Callable[[], Any], otherwise: Any = None) -> Any:
@@ -101,7 +104,8 @@ def _results(fitted: Fitted, vary: Mapping[str, Sequence[float]]) -> JobResult:
     if fitted.settings.effort != "quick":
         update["predictive"] = optional("predictions", lambda: predict(fitted, log_lik, arrays))
         if fitted.density.dimension:
-            update["likelihood"] = optional("the likelihood", lambda: analyse_likelihood(fitted, maximum, arrays))
+            analyse = likelihood_by_name if model.design else analyse_likelihood
+            update["likelihood"] = optional("the likelihood", lambda: analyse(fitted, maximum, arrays))
             estimates["prior_mc"] = optional("draws from the prior", lambda: prior_mean(fitted), Estimate(note=failed))
         if fitted.usable:
             update["priors"] = optional("other priors", lambda: vary_priors(fitted))
@@ -116,6 +120,8 @@ def _results(fitted: Fitted, vary: Mapping[str, Sequence[float]]) -> JobResult:
         "prior": model.prior_in_words,
         "dimension": fitted.density.dimension,
     }
+    if model.design:
+        update |= by_name(fitted, arrays, update.get("priors", []))
     return JobResult(model.record(fitted.audit).model_copy(update=update), arrays)
 
 

@@ -1,0 +1,53 @@
+// Linear regression of log y with normal errors, as a density of y.
+// A parameter that ends in _std is in units of the centre and scale of log y, so that neither affects the fit.
+data {
+  int<lower=1> N;
+  vector<lower=0>[N] y;
+  real centre;
+  real<lower=0> scale;
+  int<lower=0> K;
+  matrix[N, K] Z;  // the predictors, centred and rotated so that Z'Z = N I
+  vector[N] offsets;
+  int<lower=0> G;  // varying terms, such as (1 | county)
+  int<lower=0> J;  // their effects, one for each term and group
+  array[J] int<lower=1, upper=G> term_of;
+  array[G, N] int<lower=1, upper=J> effect_of;
+  array[G] vector[N] loading;  // 1 for a varying intercept, and the standardised predictor for a slope
+  real<lower=0> effect_scale;
+  vector[K] means;  // Z = (X - means) * basis, for the design matrix X
+  matrix[K, K] basis;
+}
+parameters {
+  real a_std;
+  vector[K] gamma_std;
+  real<lower=0> sigma_std;
+  vector<lower=0>[G] tau_std;
+  vector[J] z;
+}
+transformed parameters {
+  real a = centre + scale * a_std;
+  real sigma = scale * sigma_std;
+  vector[G] tau = scale * tau_std;
+}
+model {
+  a_std ~ student_t(3, 0, 2.5);
+  sigma_std ~ lognormal(0, 2);
+  if (K > 0) {
+    // This is the Zellner-Siow prior: a multivariate Cauchy distribution.
+    gamma_std ~ multi_student_t_cholesky(1, rep_vector(0, K), diag_matrix(rep_vector(effect_scale * sigma_std, K)));
+  }
+  for (g in 1:G) {
+    tau_std[g] ~ cauchy(0, sigma_std) T[0, ];
+  }
+  z ~ std_normal();
+
+  vector[N] eta = a + offsets + Z * (scale * gamma_std);
+  for (g in 1:G) {
+    eta += tau[g] * z[effect_of[g]] .* loading[g];
+  }
+  y ~ lognormal(eta, sigma);
+}
+generated quantities {
+  vector[K] b = basis * (scale * gamma_std);  // the coefficients of the columns of X
+  real intercept = a - dot_product(means, b);
+}

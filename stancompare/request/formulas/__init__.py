@@ -1,0 +1,1 @@
+"""Formulas: from their text and a table to the data of the built-in regression programs."""
