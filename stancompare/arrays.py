@@ -24,6 +24,10 @@ class Arrays:
     """Groups whose arrays are columns of equal length."""
     observed: dict[str, Array] = field(default_factory=dict)
     """The observations that the predictive groups replicate."""
+    constants: dict[str, Array] = field(default_factory=dict)
+    """The program's data, which new rows are added to for a prediction."""
+    inputs: str = ""
+    """How those data were read, as the JSON of a `records.Inputs`."""
 
     def tree(self) -> Any:
         import xarray as xr
@@ -43,6 +47,10 @@ class Arrays:
         if self.observed:
             columns = {_safe(name): (f"{_safe(name)}_dim_0", values) for name, values in self.observed.items()}
             groups["observed_data"] = numbered(xr.Dataset(columns))
+        if self.constants:
+            dims = {name: [f"{name}_dim_{at}" for at in range(values.ndim)] for name, values in self.constants.items()}
+            constants = {name: (dims[name], self.constants[name]) for name in dims}
+            groups["constant_data"] = xr.Dataset(constants, attrs={"inputs": self.inputs})
         return xr.DataTree.from_dict(groups)
 
 

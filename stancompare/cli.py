@@ -184,6 +184,34 @@ def report(
 
 
 @app.command()
+def predict(
+    folder: Annotated[Path, typer.Argument(help="The --out folder of an earlier run.")],
+    data: Annotated[Path, _flag("--data", "A table of the predictors, with a row for each prediction.", None, "FILE")],
+    sheet: Annotated[str | None, _flag("--sheet", OPTIONS["sheet"].help, metavar="NAME")] = None,
+    model: Annotated[
+        str | None, _flag("--model", "Predict by this model, and not by the average.", None, "NAME")
+    ] = None,
+    report: Annotated[
+        Path | None, _flag("--report", "Write a report too, ending in .html or .pdf.", None, "FILE")
+    ] = None,
+    json: Annotated[bool, _flag("--json", "Print the predictions as JSON instead of tables.")] = False,
+) -> None:
+    """Predict the outcome at new rows from saved results, averaged over the models."""
+    from stancompare.output import terminal
+
+    result = stancompare.load(folder)
+    if isinstance(result, stancompare.Grouped):
+        raise InputError(f"{folder} holds a run with --by, which keeps no draws. Run the group that you need alone.")
+    predicted = result.predict(data, model=model, sheet=sheet)
+    if json:
+        say(predicted.to_json(), stdout=True)
+    else:
+        terminal.show(terminal.predicted(predicted))
+    if report:
+        say(f"The report is {predicted.report(report)}")
+
+
+@app.command()
 def render(
     document: Annotated[Path, typer.Argument(help="A .qmd file.")],
     to: Annotated[str | None, _flag("--to", "html, pdf or another format of Quarto's.", metavar="FORMAT")] = None,

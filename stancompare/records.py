@@ -338,6 +338,24 @@ class Design(Record):
         return {"Intercept": Linear(constant=centre, weights=intercept), **slopes}
 
 
+class ColumnsRead(Record):
+    """These are the columns of a table that filled one variable of a program's data."""
+
+    names: list[str]
+    codes: dict[str, dict[str, int]] = {}
+    """For each column of text, this is the number that stands for each label."""
+
+
+class Inputs(Record):
+    """This says how a model's data were read. It is saved with them beside the draws, to predict new rows."""
+
+    source: str
+    """This is the program without its comments, and with its includes filled in."""
+    outcome: list[str] = []
+    """These are the variables that the user named as the outcome."""
+    columns: dict[str, ColumnsRead] = {}
+
+
 class ModelResult(Record):
     evidence: Evidence
     findings: list[Finding]
@@ -476,6 +494,32 @@ class Stacking(Record):
     summary: str
 
 
+class Measured(Record):
+    value: float
+    mcse: float
+
+
+class PredictedRow(Record):
+    """This is the distribution of the outcome at one new row. A number that cannot be vouched for is None."""
+
+    row: str
+    mean: Measured | None
+    quantiles: dict[str, Measured | None]
+    noise: Measured | None
+    parameters: Measured | None
+    models: Measured | None
+    """`noise`, `parameters` and `models` are the parts of the variance."""
+
+
+class Predictions(Record):
+    outcome: str
+    data: str
+    weights: dict[str, float]
+    """These are the weights of the models in the average, largest first."""
+    rows: list[PredictedRow]
+    notes: list[str]
+
+
 class Run(Record):
     """This holds what it takes to repeat a comparison."""
 
@@ -506,6 +550,8 @@ class Comparison(Record):
     decision: Decision | None = None
     averaging: Averaging | None = None
     stacking: Stacking | None = None
+    predictions: Predictions | None = Field(default=None, exclude=True)
+    """These are added only for a report on new rows."""
 
 
 class Groups(Record):

@@ -1,7 +1,7 @@
 """What `compare` and `check` return: the records, with ways to show, save and query them."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -10,7 +10,8 @@ from stancompare.comparison import mixture_draws, paired_replicates
 from stancompare.errors import InputError, Withheld
 from stancompare.findings import Code
 from stancompare.output import catalogue, groups, html, saved, terminal
-from stancompare.records import BayesFactor, Checked, Comparison, Groups, Record
+from stancompare.output.tables import questions
+from stancompare.records import BayesFactor, Checked, Comparison, Groups, Predictions, Record
 from stancompare.wording import listed
 
 if TYPE_CHECKING:
@@ -69,6 +70,18 @@ class Result(_Reported, Comparison):
             raise Withheld(f"There is no averaged prediction. {catalogue.why_not(self, 'prediction')}")
         return mixture_draws(samples, np.array(list(shares.values())), np.random.default_rng(self.run.settings.seed))
 
+    def predict(self, new_rows: Any, *, model: str | None = None, sheet: str | None = None) -> "Predicted":
+        """Predict the outcome at new rows, averaged over the models by their probabilities or by one `model`.
+
+        `new_rows` is a DataFrame, a dict of columns or the path of a table. It needs the predictors, and not the
+        outcome. Bad input raises `InputError`, and a model that cannot predict raises `Withheld` with the reason.
+        """
+        from stancompare.prediction import predict_rows
+
+        predicted = Predicted(**dict(predict_rows(self, new_rows, model, sheet)))
+        predicted._result = self
+        return predicted
+
     @property
     def failed(self) -> bool:
         """Tell whether every model's job failed. Such a result does not take the place of a saved one."""
@@ -83,6 +96,24 @@ class Result(_Reported, Comparison):
 
     def _repr_html_(self) -> str:
         return html.comparison(self)
+
+
+class Predicted(_Printed, Predictions):
+    """This holds the predictive distribution of the outcome at each new row."""
+
+    _result: Result
+
+    def table(self) -> "pd.DataFrame":
+        """Return each row's mean, quantiles and parts of the variance, unrounded and with their Monte Carlo errors."""
+        first, *others = (table.frame() for table in questions.of_predictions(self))
+        return first.join(others)
+
+    def report(self, path: str | Path = "predictions.html") -> Path:
+        """Render the comparison's report with these predictions in it, as HTML or PDF."""
+        return self._result.model_copy(update={"predictions": self}).report(path)
+
+    def __repr__(self) -> str:
+        return terminal.as_text(terminal.predicted(self))
 
 
 class Grouped(_Reported, Groups):

@@ -8,7 +8,7 @@ from scipy.special import logsumexp
 
 from stancompare.arrays import MOST_KEPT, Array, Arrays
 from stancompare.fitting import Fitted, Unavailable
-from stancompare.records import Summary
+from stancompare.records import Inputs, Summary
 from stancompare.request import Observations
 from stancompare.stan.columns import by_variable
 from stancompare.stan.density import StanError
@@ -17,7 +17,13 @@ MOST_SUMMARISED = 200
 
 
 def posterior_arrays(fitted: Fitted) -> Arrays:
-    return Arrays({"posterior": _variables(fitted, fitted.fit.draws), "sample_stats": fitted.fit.stats})
+    draws = {"posterior": _variables(fitted, fitted.fit.draws), "sample_stats": fitted.fit.stats}
+    data = fitted.audit.analysis.env.data if fitted.audit.analysis else {}
+    if sum(values.size for values in data.values()) > MOST_KEPT:
+        return Arrays(draws)
+    model = fitted.model
+    inputs = Inputs(source=model.source.text, outcome=sorted(model.overrides.outcome), columns=dict(model.columns))
+    return Arrays(draws, constants=dict(data), inputs=inputs.model_dump_json())
 
 
 def keep_prior(fitted: Fitted, prior_points: Array | Unavailable, arrays: Arrays) -> None:

@@ -2,9 +2,9 @@
 
 from stancompare.audit.likelihood.asking import Ask
 from stancompare.audit.likelihood.pointwise import Ledger, Pointwise, pointwise
-from stancompare.audit.likelihood.simulate import Replicates, infinite_variance, replicate, sources
+from stancompare.audit.likelihood.simulate import Component, Replicates, infinite_variance, replicate, sources
 from stancompare.audit.prior.record import Factor, FactorKind
-from stancompare.audit.prior.simulate import prior_draws, with_stand_ins
+from stancompare.audit.prior.simulate import as_stan_values, prior_draws, prior_values, with_stand_ins
 from stancompare.audit.record import Analysis, Audit, Overrides
 from stancompare.audit.retest import cut_off_sum
 from stancompare.audit.run import audit, unread

@@ -1,9 +1,9 @@
 """The last stage: from the models' own records to what can be said between them."""
 
 from stancompare.comparison.assemble import across_models, assemble
-from stancompare.comparison.averaging import mixture_draws
+from stancompare.comparison.averaging import mixture_draws, mixture_moments
 from stancompare.comparison.calibration import GRID, band, counts_below, is_calibrated, loo_probabilities
-from stancompare.comparison.combined import paired_replicates, replicates
+from stancompare.comparison.combined import LEVELS, paired_replicates, replicates
 from stancompare.comparison.common_scale import Sources
 from stancompare.comparison.model_prior import parse_model_prior
 from stancompare.comparison.pairs import leaves_out_groups, log_evidence, outcome_of, pointwise

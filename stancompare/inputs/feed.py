@@ -12,6 +12,7 @@ from stancompare.inputs.columns import TRUTH, Column, alphabetical
 from stancompare.inputs.tables import Table, look_alike_notes, plain_name
 from stancompare.language.printer import declaration
 from stancompare.language.syntax import Declare, Expr, Literal, Name
+from stancompare.records import ColumnsRead
 from stancompare.wording import few, listed
 
 Matches = dict[str, list[Column]]
@@ -102,6 +103,20 @@ def feed(
             if name := _name(dim):
                 given.setdefault(name, size)
     return given, notes
+
+
+def columns_read(table: Table, matches: Matches, data: Mapping[str, Any]) -> dict[str, ColumnsRead]:
+    """Record which columns filled each variable of `data`, and the numbers that their labels were given."""
+    read = {}
+    for name, columns in matches.items():
+        by_column = np.broadcast_to(np.transpose(data[name]), (len(columns), len(table)))
+        codes = {
+            column.name: dict(zip(table.labels(column), values.astype(int).tolist(), strict=True))
+            for column, values in zip(columns, by_column, strict=True)
+            if not column.numeric
+        }
+        read[name] = ColumnsRead(names=[column.name for column in columns], codes=codes)
+    return read
 
 
 def _values(variable: Declare, table: Table, column: Column, peers: list[Column], notes: list[str]) -> Array:

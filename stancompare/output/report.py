@@ -12,6 +12,7 @@ import jinja2
 from stancompare.errors import InputError
 from stancompare.output import brief, catalogue, findings, groups, markdown, methods, repeat, saved, trust, variations
 from stancompare.output.figures import FIGURES, data
+from stancompare.output.tables import questions
 from stancompare.records import Comparison, Groups
 from stancompare.tools.paths import check_writable, user_path
 from stancompare.tools.quarto import quarto
@@ -69,6 +70,7 @@ def _of_comparison(result: Comparison) -> dict[str, Any]:
         "table_of": lambda name, **limits: catalogue.TABLES[name](result, **limits),
         "why_not": lambda name: catalogue.why_not(result, name),
         "remarks": lambda part: catalogue.remarks(result, part),
+        "questions": questions,
         "trust": trust.answers(result),
         "sensitivity": variations.summary(result),
         "left_out": variations.left_out(result),

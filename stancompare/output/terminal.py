@@ -11,8 +11,9 @@ from rich.text import Text
 
 from stancompare.output import brief, groups
 from stancompare.output.findings import code_lines, grouped_findings, heading_of
+from stancompare.output.tables import questions
 from stancompare.output.tables.table import ResultTable
-from stancompare.records import Checked, Comparison, Groups, ModelResult
+from stancompare.records import Checked, Comparison, Groups, ModelResult, Predictions
 from stancompare.rounding import fixed
 from stancompare.wording import printable
 
@@ -46,6 +47,11 @@ def grouped(result: Groups) -> list[RenderableType]:
     about = _prose(f"{result.run.data}. Seed {result.run.settings.seed}.", "dim")
     parts = [about, Text(), _prose(groups.summary(result), "bold")]
     return [*parts, *_table(groups.overview(result, 40)), *_section("Problems", groups.problems(result, 10))]
+
+
+def predicted(predictions: Predictions) -> list[RenderableType]:
+    tables = [part for table in questions.of_predictions(predictions) for part in _table(table)]
+    return [_prose(questions.about_predictions(predictions), "bold"), *tables, *_section("Notes", predictions.notes)]
 
 
 def checked(result: Checked) -> list[RenderableType]:

@@ -15,7 +15,7 @@ from stancompare.inputs.fits import ExistingFit
 from stancompare.language.reader import Unreadable, read_program
 from stancompare.language.source import Source
 from stancompare.language.syntax import Program
-from stancompare.records import Design, Evidence, ModelResult
+from stancompare.records import ColumnsRead, Design, Evidence, ModelResult
 
 
 @dataclass(frozen=True)
@@ -100,6 +100,8 @@ class Model:
     from_likelihood: FromLikelihood | None = None
     design: Design | None = None
     """For a formula, this gives its coefficients by name, and `new_rows_data` makes data for new rows from it."""
+    columns: Mapping[str, ColumnsRead] = field(default_factory=dict)
+    """For each variable that came from a table, how it was read."""
 
     @property
     def constants(self) -> Mapping[str, Any]:

@@ -16,7 +16,7 @@ from stancompare.errors import InputError
 from stancompare.inputs.columns import Column
 from stancompare.inputs.constants import check_constant
 from stancompare.inputs.data import Data
-from stancompare.inputs.feed import Matches, feed, match_columns
+from stancompare.inputs.feed import Matches, columns_read, feed, match_columns
 from stancompare.inputs.missing import complete_rows
 from stancompare.inputs.stan_data import declared_data
 from stancompare.inputs.tables import Table
@@ -139,7 +139,10 @@ def prepare(
             models.append(_builtin_model(entry, builtins[entry.name]))
             continue
         values, remarks = _program_data(entry, programs[entry.name], rows.tables.get(entry.name), matches[entry.name])
-        models.append(replace(_model(entry, declared), data=values, aliases=_aliases(entry.name, matches)))
+        read = columns_read(rows.tables[entry.name], matches[entry.name], values) if matches[entry.name] else {}
+        models.append(
+            replace(_model(entry, declared), data=values, aliases=_aliases(entry.name, matches), columns=read)
+        )
         notes += remarks
 
     readable = {name: program for name, program in programs.items() if program}

@@ -1,5 +1,6 @@
 """Make independent draws from a program's normalised prior, each cell after the cells that it depends on."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -21,11 +22,32 @@ from stancompare.symbolic.views import Environment, View
 
 def prior_draws(prior: Prior, env: Environment, parameters: list[Variable], n: int, rng: np.random.Generator) -> Array:
     """Draw (n, values), in the order of Stan's output. An improper prior gets values of widely different sizes."""
-    values = {variable: np.full((env.size(variable), n), np.nan) for variable in parameters}
-    waiting = {variable: np.zeros(env.size(variable)) for variable in parameters}
+    unset = {variable: np.full((env.size(variable), n), np.nan) for variable in parameters}
+    return as_stan_values(prior_values(prior, env, unset, n, rng), env, n)
+
+
+def as_stan_values(values: Mapping[Variable, Array], env: Environment, n: int) -> Array:
+    """Join each variable's cells (cells, n) into rows (n, values) as Stan lists them, with the first index fastest."""
+    columns = [cells.reshape(*env.shapes[variable], n).T.reshape(n, -1) for variable, cells in values.items()]
+    return np.hstack([np.empty((n, 0)), *columns])
+
+
+def prior_values(
+    prior: Prior, env: Environment, given: Mapping[Variable, Array], n: int, rng: np.random.Generator
+) -> dict[Variable, Array]:
+    """Complete each parameter's values (cells, n), drawing the cells that are NaN from their prior given the rest."""
+    values = {variable: cells.copy() for variable, cells in given.items()}
+    waiting = {variable: np.where(np.isnan(cells[:, 0]), 0.0, NONE) for variable, cells in values.items()}
+    is_unset = np.zeros(env.cell_count, bool)
+    for variable, ranks in waiting.items():
+        is_unset[env.offsets[variable] + np.flatnonzero(ranks != NONE)] = True
     env = env.at(values, n)
     groups = _groups([factor for factor in prior.factors if factor.kind is not FactorKind.PART])
-    pending = {factor: np.arange(len(factor.ids)) for group in groups for factor in group}
+    pending = {factor: np.flatnonzero(is_unset[factor.ids].all(axis=1)) for group in groups for factor in group}
+    for factor, unset_rows in pending.items():
+        kept = np.setdiff1d(np.arange(len(factor.ids)), unset_rows)
+        if len(kept) and (is_unset[factor.ids[kept]].any() or not _ready(factor, kept, env, waiting).all()):
+            raise Unknown(f"draws of some elements of `{factor.variable.name}` given others that depend on them")
     while any(map(len, pending.values())):
         before = sum(map(len, pending.values()))
         for group in groups:
@@ -41,9 +63,7 @@ def prior_draws(prior: Prior, env: Environment, parameters: list[Variable], n: i
                 pending[factor] = np.setdiff1d(pending[factor], chosen)
         if sum(map(len, pending.values())) == before:
             raise Unknown("an order in which the parameters can be drawn one after another")
-    # Stan lists a variable's values with the first index fastest.
-    columns = [values[variable].reshape(*env.shapes[variable], n).T.reshape(n, -1) for variable in parameters]
-    return np.hstack([np.empty((n, 0)), *columns])
+    return values
 
 
 def with_stand_ins(prior: Prior, env: Environment, needed: frozenset[Variable]) -> Prior:
