@@ -1,6 +1,7 @@
 """Choose the models that predict a table of new rows, and gather their average into one record."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,11 +16,13 @@ from stancompare.inputs.tables import Table, from_frame
 from stancompare.language.reader import Unreadable, read_program
 from stancompare.language.source import Line, Source
 from stancompare.prediction.forecast import Forecast, analysed, forecast, predictors_of
+from stancompare.prediction.regression import formula_forecast
 from stancompare.prediction.rows import with_new_rows
 from stancompare.prediction.summary import BATCHES, DRAWS, FEWEST_DRAWS, resamples, summarise
-from stancompare.records import Comparison, Inputs, ModelResult, Predictions
+from stancompare.records import Comparison, Inputs, ModelResult, PredictedRow, Predictions
+from stancompare.request import Quadrature
 from stancompare.stan.stanc import syntax_tree
-from stancompare.stan.toolchain import Toolchain, toolchain
+from stancompare.stan.toolchain import toolchain
 from stancompare.symbolic.canonical import Unknown
 from stancompare.wording import listed
 
@@ -36,23 +39,36 @@ def predict_rows(result: Comparison, new_rows: Any, model: str | None, sheet: st
     if not 0 < len(table) <= MOST_ROWS:
         raise InputError(f"{data.description} has {len(table):,} rows. Predict from 1 to {MOST_ROWS:,} at a time.")
     shares, notes = _shares(result, model)
-    rng, tools = np.random.default_rng([result.run.settings.seed, 2]), toolchain()
-    forecasts, new_groups = {}, dict[str, list[str]]()
+    logged = _logged_among_plain({name: result.models[name] for name in shares})
+    rng, forecasts = np.random.default_rng([result.run.settings.seed, 2]), {}
     for name, share in shares.items():
-        count = BATCHES * int(max(FEWEST_DRAWS, share * DRAWS) // BATCHES)
+        count, saved = BATCHES * int(max(FEWEST_DRAWS, share * DRAWS) // BATCHES), result.models[name]
         try:
-            forecasts[name], groups = _forecast(result, name, table, count, rng, tools)
+            draws = _draws(name, saved, count, rng)
+            if saved.design:
+                forecasts[name] = formula_forecast(saved.design, table, draws, rng, undo_log=name in logged)
+            else:
+                forecasts[name] = _program_forecast(name, saved, table, draws, count, rng)
         except (Unknown, Unreadable) as unknown:
             advice = " Choose another model with --model." if len(result.models) > 1 else ""
             raise Withheld(f"`{name}` cannot predict new rows, since that would need {unknown}.{advice}") from None
-        new_groups |= groups
     log_errors = np.array([result.models[name].evidence.mcse or 0.0 for name in shares])
     weights, labels = resamples(np.array(list(shares.values())), log_errors, rng), list(map(str, table.rows))
     rows = []
     for positions in np.array_split(np.arange(len(table)), -(-len(table) // ROWS_AT_ONCE)):
         rows += summarise(list(forecasts.values()), positions, [labels[at] for at in positions], weights)
 
-    notes += [f"In `{column}`, the fit had no {listed(groups, 10)}." for column, groups in new_groups.items()]
+    outcome = result.models[next(name for name in shares if name not in logged)].outcome
+    name, notes = outcome.names[0] if outcome else "the outcome", notes + _notes(forecasts, rows)
+    return Predictions(outcome=name, data=data.description, weights=shares, rows=rows, notes=notes)
+
+
+def _notes(forecasts: Mapping[str, Forecast], rows: list[PredictedRow]) -> list[str]:
+    new_groups = {column: groups for made in forecasts.values() for column, groups in made.new_groups.items()}
+    notes = [
+        f"In `{column}`, the fit had no {listed(groups, 10)}, so the prediction is for a new group."
+        for column, groups in new_groups.items()
+    ]
     if drawn := [parameter for made in forecasts.values() for parameter in made.drawn_from_prior]:
         notes.append(
             f"The elements of {listed(drawn)} that only the new rows have were drawn from their prior, given the "
@@ -64,9 +80,7 @@ def predict_rows(result: Comparison, new_rows: Any, model: str | None, sheet: st
         notes.append(f"The predictive variance of {names} is infinite: {reason}. Use the intervals.")
     if not heavy and any(None in (row.mean, row.noise, row.parameters, *row.quantiles.values()) for row in rows):
         notes.append("A number is left out where a few extreme draws would decide it, or where draws overflow.")
-    outcome = result.models[next(iter(shares))].outcome
-    name = outcome.names[0] if outcome else "the outcome"
-    return Predictions(outcome=name, data=data.description, weights=shares, rows=rows, notes=notes)
+    return notes
 
 
 def _as_table(data: Data) -> Table:
@@ -87,10 +101,6 @@ def _shares(result: Comparison, model: str | None) -> tuple[dict[str, float], li
     least_first = sorted(probabilities, key=probabilities.__getitem__)
     is_kept = np.cumsum([probabilities[name] for name in least_first]) >= NEGLIGIBLE
     kept = [name for name, keep in zip(least_first, is_kept, strict=True) if keep][::-1]
-    if len({(same_as := result.models[name].same_as) and same_as.formula for name in kept}) > 1:
-        raise Withheld(
-            "The models' outcomes are on different scales, so they have no average. Choose one with --model."
-        )
     notes = []
     if apart := [name for name in result.models if name not in probabilities]:
         notes.append(f"The average leaves out {listed(apart, 5)}, for lack of a Bayes factor against the others.")
@@ -100,49 +110,54 @@ def _shares(result: Comparison, model: str | None) -> tuple[dict[str, float], li
     return {name: probabilities[name] / total for name in kept}, notes
 
 
-def _forecast(
-    result: Comparison, name: str, table: Table, count: int, rng: np.random.Generator, tools: Toolchain
-) -> tuple[Forecast, Mapping[str, list[str]]]:
-    model = result.models[name]
-    _check_usable(name, model)
-    saved = model.posterior["constant_data"]
-    inputs = Inputs.model_validate_json(saved.attrs["inputs"])
-    source = Source(tuple(map(Line, inputs.source.splitlines())))
-    program = read_program(syntax_tree(source, tools), source)
-    overrides = Overrides(frozenset(inputs.outcome))
-    fitted = {variable: np.array(values) for variable, values in saved.data_vars.items()}
-    if lacking := [node.name for node in program.declared("data") if node.name not in fitted]:
-        raise Unknown(f"the data {listed(lacking)}, which could not be saved")
-    before, outcome = analysed(program, fitted, overrides)
-    predictors = predictors_of(before, outcome)
-    extended = with_new_rows(program, fitted, outcome.name, predictors, inputs.columns, table)
-    after, _ = analysed(program, extended.data, overrides)
-    draws = {
-        variable.name: _evenly(model, variable.name, count, before.env.shapes[variable])
-        for variable in before.traced.parameters
-    }
-    made = forecast(before, after, outcome.name, draws, count, rng)
-    if made.drawn_from_prior and any(reported.code.status == "unverified" for reported in model.findings):
-        raise Unknown(f"draws of {listed(made.drawn_from_prior)} from a prior that the audit could not verify")
-    return made, extended.new_groups
+def _logged_among_plain(models: Mapping[str, ModelResult]) -> set[str]:
+    """Return the formulas of log(y) that are to be averaged with models of y. Refuse any other mix of scales."""
+    scales = {name: model.same_as and model.same_as.formula for name, model in models.items()}
+    if len(set(scales.values())) == 1:
+        return set()
+    outcomes = {name: model.design.formula.outcome for name, model in models.items() if model.design}
+    plain = {name: outcome.label for name, outcome in outcomes.items() if outcome.is_column}
+    logged = {name for name, outcome in outcomes.items() if outcome.text in {f"log({y})" for y in plain.values()}}
+    if len({scale for name, scale in scales.items() if name not in logged}) > 1:
+        raise Withheld(
+            "The models' outcomes are on different scales, so they have no average. Choose one with --model."
+        )
+    return logged
 
 
-def _check_usable(name: str, model: ModelResult) -> None:
+def _draws(name: str, model: ModelResult, count: int, rng: np.random.Generator) -> dict[str, Array]:
+    """Return `count` posterior draws of each variable in their order, by repeating or skipping some."""
+    if model.design and (quadrature := Quadrature(model.design)).applies:
+        return {variable: values[0] for variable, values in quadrature.draws(count, rng).items()}
     is_foreign = any(model.has(code) for code in (Code.DRAWS_MISMATCH, Code.INEXACT_TAIL, Code.UNACCOUNTED))
     if model.posterior is None or is_foreign or (model.sampling and not model.sampling.ok):
         raise Withheld(f"`{name}` cannot predict, since it has no draws that passed their checks. See its findings.")
+    saved = {name: np.concatenate(values.to_numpy()) for name, values in model.posterior["posterior"].data_vars.items()}
+    return {variable: values[np.arange(count) * len(values) // count] for variable, values in saved.items()}
+
+
+def _program_forecast(
+    name: str, model: ModelResult, table: Table, draws: dict[str, Array], count: int, rng: np.random.Generator
+) -> Forecast:
     if "constant_data" not in model.posterior:
         raise Withheld(
             f"`{name}` cannot predict, since its data were not saved with it. They are saved if they hold up to "
             f"{MOST_KEPT:,} numbers. If an older stancompare made this result, run the comparison again."
         )
-
-
-def _evenly(model: ModelResult, parameter: str, count: int, shape: tuple[int, ...]) -> Array:
-    """Return `count` draws of a parameter in their order, by repeating or skipping some."""
-    if 0 in shape:
-        return np.empty((count, *shape))
-    if parameter not in model.posterior["posterior"]:
-        raise Unknown(f"the draws of `{parameter}`, which could not be saved")
-    draws = np.concatenate(model.posterior["posterior"][parameter].to_numpy())
-    return draws[np.arange(count) * len(draws) // count]
+    saved = model.posterior["constant_data"]
+    inputs = Inputs.model_validate_json(saved.attrs["inputs"])
+    source = Source(tuple(map(Line, inputs.source.splitlines())))
+    program, overrides = read_program(syntax_tree(source, toolchain()), source), Overrides(frozenset(inputs.outcome))
+    fitted = {variable: np.array(values) for variable, values in saved.data_vars.items()}
+    if lacking := [node.name for node in program.declared("data") if node.name not in fitted]:
+        raise Unknown(f"the data {listed(lacking)}, which could not be saved")
+    before, outcome = analysed(program, fitted, overrides)
+    for variable in (variable for variable in before.traced.parameters if variable.name not in draws):
+        if before.env.size(variable):
+            raise Unknown(f"the draws of `{variable.name}`, which could not be saved")
+        draws[variable.name] = np.empty((count, *before.env.shapes[variable]))
+    extended = with_new_rows(program, fitted, outcome.name, predictors_of(before, outcome), inputs.columns, table)
+    made = forecast(before, analysed(program, extended.data, overrides)[0], outcome.name, draws, count, rng)
+    if made.drawn_from_prior and any(reported.code.status == "unverified" for reported in model.findings):
+        raise Unknown(f"draws of {listed(made.drawn_from_prior)} from a prior that the audit could not verify")
+    return replace(made, new_groups=extended.new_groups)

@@ -6,7 +6,7 @@ leave the model of the fitted rows as it was, which is checked.
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -46,8 +46,10 @@ class Forecast:
     infinite_variance: str | None
     is_symmetric: bool
     """This says whether the outcome's distribution has a centre that stands for its mean, whatever its tails."""
-    drawn_from_prior: tuple[str, ...]
-    """These parameters have elements that only the new rows have."""
+    drawn_from_prior: tuple[str, ...] = ()
+    """These parameters of a user's program have elements that only the new rows have."""
+    new_groups: Mapping[str, list[str]] = field(default_factory=dict)
+    """By column, these are the labels that the fit did not have."""
 
 
 def analysed(program: Program, data: Mapping[str, Array], overrides: Overrides) -> tuple[Analysis, Variable]:

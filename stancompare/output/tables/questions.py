@@ -3,7 +3,7 @@
 from stancompare.output.tables.evidence import Row
 from stancompare.output.tables.table import EMPTY, Cell, ResultTable
 from stancompare.records import Measured, Predictions
-from stancompare.rounding import decimals, fixed, measured, probability, with_error
+from stancompare.rounding import decimals, fixed, measured, share, with_error
 from stancompare.wording import few, listed
 
 _INTERVALS = {"2.5%": "0.025", "25%": "0.25", "median": "0.5", "75%": "0.75", "97.5%": "0.975"}
@@ -14,7 +14,7 @@ def about_predictions(predictions: Predictions) -> str:
     opening = f"Predictions of `{predictions.outcome}` for the rows of {predictions.data}"
     if len(predictions.weights) == 1:
         return f"{opening}, by {listed(predictions.weights)}."
-    weights = few(f"`{name}` ({probability(weight, 0.002)})" for name, weight in predictions.weights.items())
+    weights = few(f"`{name}` ({share(weight)})" for name, weight in predictions.weights.items())
     return f"{opening}, averaged by their probabilities over {weights}."
 
 

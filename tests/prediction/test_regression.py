@@ -1,0 +1,97 @@
+"""A formula's predictions against those that the audit derives from its Stan program, and against closed forms."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from formulas import only, prepared, table
+from scipy import stats
+
+from stancompare import InputError, Result
+from stancompare.audit import Overrides
+from stancompare.comparison import assemble
+from stancompare.inputs.data import load_data
+from stancompare.options import Settings
+from stancompare.prediction.forecast import _replicated, analysed
+from stancompare.prediction.regression import formula_forecast
+from stancompare.records import Evidence, Run
+from stancompare.request import Quadrature, make_request
+from stancompare.run.schedule import sources_of
+
+COUNT = 4000
+
+
+@pytest.mark.parametrize(
+    ("formula", "family"),
+    [
+        *(("y ~ x + arm + offset(w) + (w || site)", family) for family in ("normal", "student_t", "lognormal")),
+        *(("k ~ x + offset(log(n)) + (1 | site)", family) for family in ("poisson", "negative_binomial")),
+        ("sick ~ x", "bernoulli"),
+        ("k | trials(n) ~ x + (1 | site)", "binomial"),
+    ],
+)
+def test_each_family_is_simulated_as_its_program_says(formula, family):
+    model, rng, rows = only(formula, family=family), np.random.default_rng(1), np.arange(3)
+    analysis, _ = analysed(
+        model.program(), {name: np.asarray(value) for name, value in model.data.items()}, Overrides()
+    )
+    env = analysis.env
+    values = {variable: rng.uniform(0.5, 1, env.size(variable)) for variable in analysis.traced.parameters}
+    values = {variable: cells * (5 if variable.name == "nu" else 1) for variable, cells in values.items()}
+    env = env.at({variable: np.repeat(cells[:, None], COUNT, axis=1) for variable, cells in values.items()}, COUNT)
+    draws = {variable.name: cells.T.reshape(COUNT, *env.shapes[variable]) for variable, cells in env.parameters.items()}
+    scale = model.data.get("scale", 1)
+    draws |= {name: scale * draws[f"{name}_std"] for name in ("sigma", "tau") if f"{name}_std" in draws}
+    draws["shape"] = draws.get("dispersion", 1.0) ** -2
+
+    expected = _replicated(analysis, "y", rows, env, rng)
+    made = formula_forecast(model.design, load_data(table()).table, draws, rng, undo_log=False).simulate(rows)
+    assert stats.ks_2samp(made.values, expected.values, method="asymp").pvalue.min() > 1e-4
+    if family not in ("student_t", "lognormal"):
+        np.testing.assert_allclose([made.mean, made.variance], [expected.mean, expected.variance])
+
+
+def test_a_new_group_has_the_spread_of_the_groups():
+    design = only("y ~ (1 | site)").design
+    draws = {"a_std": np.zeros(COUNT), "sigma": np.ones(COUNT), "tau": np.full((COUNT, 1), 2.0)}
+    rows = load_data(pd.DataFrame({"site": [2, 9, 9]})).table
+    made = formula_forecast(design, rows, draws | {"z": np.ones((COUNT, 5))}, np.random.default_rng(1), undo_log=False)
+    known, new, same = (made.simulate(np.arange(3)).mean - design.constants["centre"]).T
+    assert np.allclose(known, 2) and np.array_equal(new, same) and made.new_groups == {"site": ["9"]}
+    assert stats.kstest(new, stats.norm(0, 2).cdf).pvalue > 1e-4
+
+
+def by_quadrature(formulas, data, **options):
+    models, records = prepared(formulas, data, **options), {}
+    for name, model in models.items():
+        value, error = Quadrature(model.design).evidence()
+        evidence = Evidence(status="ok", log_evidence=value, mcse=error)
+        records[name] = model.record(model.audit()).model_copy(update={"evidence": evidence})
+    run = Run(data="the data", checksum="", settings=Settings(), versions={})
+    sources = sources_of(list(models.values()), make_request(formulas, {}))
+    return Result(**dict(assemble(records, run, [], "equal", (), sources)))
+
+
+def test_a_vague_prior_gives_the_least_squares_prediction():
+    data = table(400)
+    data["y"] += 10 * data.x
+    (row,) = by_quadrature("y ~ x", data, prior="jzs").predict({"x": [30]}).rows
+    line = stats.linregress(data.x, data.y)
+    variance = np.sum((data.y - line.intercept - line.slope * data.x) ** 2) / 398
+    leverage = 1 / 400 + (30 - data.x.mean()) ** 2 / (399 * data.x.var())
+    law = stats.t(398, line.intercept + 30 * line.slope, np.sqrt(variance * (1 + leverage)))
+    for level, quantile in row.quantiles.items():
+        assert quantile.value == pytest.approx(law.ppf(float(level)), abs=4 * quantile.mcse + 0.005)
+
+
+def test_a_model_of_the_logarithm_is_averaged_on_the_scale_of_the_outcome():
+    result = by_quadrature(["plain = y ~ x", "logged = log(y) ~ x"], table(12))
+    average, logged = (result.predict({"x": [5]}, model=model) for model in (None, "logged"))
+    plain = result.predict({"x": [5]}, model="plain")
+    medians = np.exp(logged.table()["median"].item()), plain.table()["median"].item()
+    assert len(average.weights) == 2 and (average.outcome, logged.outcome) == ("y", "log(y)")
+    assert min(medians) - 0.01 < average.table()["median"].item() < max(medians) + 0.01
+
+
+def test_an_unknown_label_of_a_predictor_is_refused():
+    with pytest.raises(InputError, match="`arm` has `top`"):
+        by_quadrature("y ~ arm", table()).predict({"arm": ["top"]})
