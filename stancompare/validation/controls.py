@@ -32,4 +32,5 @@ def stein_controls(draws: Array, gradients: Array) -> Array | None:
 def controlled(values: Array, controls: Array) -> Array:
     """Return values with the expectation of `values` (draws, n), and less variance."""
     centred = controls - controls.mean(axis=0)
-    return values - controls @ (np.linalg.pinv(centred, rtol=1e-8) @ values)
+    slopes = np.linalg.pinv(centred.T @ centred, rtol=1e-12, hermitian=True) @ (centred.T @ values)
+    return values - controls @ slopes

@@ -23,7 +23,7 @@ from stancompare.stan.nuts import SamplingFailed
 from stancompare.validation.blind_spots import blind_spot
 from stancompare.validation.controls import controlled, stein_controls
 from stancompare.validation.log_lik import LogLik
-from stancompare.validation.psis import PointwiseLoo, high_pareto_k, psis_loo
+from stancompare.validation.psis import PointwiseLoo, high_pareto_k, psis_loo, subset_loo
 from stancompare.wording import few, listed
 
 NOISY = 0.02
@@ -43,10 +43,9 @@ def cross_validate(log_lik: LogLik | None, fitted: Fitted, arrays: Arrays) -> tu
         message = "LOO is withheld, because the sampler failed its checks."
         return Loo(status="unavailable"), [finding(Code.LOO_UNAVAILABLE, message, level="note")]
     sampling, points, n = fitted.fit.sampling, fitted.points, len(log_lik.labels)
-    blocks = log_lik.at(points)
-    kept = list(blocks) if n * len(points) <= MOST_KEPT else None
-    loo = psis_loo(kept or blocks, len(points), (sampling.min_ess_bulk or 0) / len(points) if sampling else 1.0)
-    whole = np.vstack(kept) if kept else None
+    efficiency = (sampling.min_ess_bulk or 0) / len(points) if sampling else 1.0
+    whole = np.vstack(list(log_lik.at(points))) if n * len(points) <= MOST_KEPT else None
+    loo = subset_loo(log_lik.at, points, efficiency) if whole is None else psis_loo([whole], len(points), efficiency)
     if whole is not None:
         arrays.draws["log_likelihood"] = {"log_lik": whole.reshape(*fitted.fit.draws.shape[:2], n)}
     if (bad := np.flatnonzero(~np.isfinite(loo.elpd))).size:
@@ -59,10 +58,10 @@ def cross_validate(log_lik: LogLik | None, fitted: Fitted, arrays: Arrays) -> tu
     method = _improve(loo, log_lik, fitted)
     if reason := blind_spot(loo, method != REFITTED, log_lik, fitted):
         return Loo(status="unavailable"), [finding(Code.LOO_UNAVAILABLE, f"LOO is withheld, because {reason}")]
-    mcse = _total_error(loo, method == PLAIN, log_lik, fitted, whole)
+    mcse = _total_error(loo, method == PLAIN, fitted, whole)
     columns = {"label": np.array(log_lik.labels), "value": log_lik.values, "method": method.astype(str)}
     arrays.tables["loo"] = columns | {"elpd": loo.elpd, "mcse": loo.mcse, "pareto_k": first_k}
-    unsettled = _unsettled(loo, len(points))
+    unsettled = _unsettled(loo)
     record = Loo(
         status="approximate" if unsettled.any() else "ok",
         elpd=float(loo.elpd.sum()),
@@ -96,16 +95,16 @@ def _label(unit: int, log_lik: LogLik, fitted: Fitted) -> str:
     return fitted.model.observations.sample.rows[unit] if fitted.model.observations else log_lik.labels[unit]
 
 
-def _unsettled(loo: PointwiseLoo, draws: int) -> Array:
-    return (loo.pareto_k > high_pareto_k(draws)) | (loo.mcse > TOO_NOISY)
+def _unsettled(loo: PointwiseLoo) -> Array:
+    return (loo.pareto_k > high_pareto_k(loo.draws)) | (loo.mcse > TOO_NOISY)
 
 
 def _improve(loo: PointwiseLoo, log_lik: LogLik, fitted: Fitted) -> Array:
     """Improve `loo` in place, worst observation first, and return the method that gave each value."""
     budget, draws = fitted.settings.budget, len(fitted.points)
     method = np.full(len(loo.elpd), PLAIN, dtype=object)
-    worst = np.lexsort([-loo.mcse, ~_unsettled(loo, draws)])
-    noisy = worst[(_unsettled(loo, draws) | (loo.mcse > NOISY))[worst]]
+    worst = np.lexsort([-loo.mcse, ~_unsettled(loo)])
+    noisy = worst[(_unsettled(loo) | (loo.mcse > NOISY))[worst]]
     affordable = budget.evaluations // (10 * draws * fitted.observations)
     for unit in noisy[: min(budget.loo_matches, affordable)]:
         fitted.compiled.machine.progress("leave-one-out: moment matching")
@@ -114,7 +113,7 @@ def _improve(loo: PointwiseLoo, log_lik: LogLik, fitted: Fitted) -> Array:
             loo.elpd[unit], loo.mcse[unit], loo.pareto_k[unit], method[unit] = -ratio.log_value, ratio.mcse, 0, MATCHED
 
     whole, derived = fitted.fit.bridge, log_lik.pointwise
-    left = worst[_unsettled(loo, draws)[worst]]
+    left = worst[_unsettled(loo)[worst]]
     # Refitting only some of many would cost much and still leave LOO approximate.
     can_refit = fitted.model.may_sample and fitted.fit.reliable and whole.log_evidence is not None
     if derived is None or not can_refit or len(left) > budget.loo_refits:
@@ -173,7 +172,7 @@ def _is_too_large_to_subtract(unit: int, log_lik: LogLik, fitted: Fitted, withou
     return bool(abs(next(iter(log_lik.at(summit[None])))[0, unit]) > LARGEST_TERM)
 
 
-def _total_error(loo: PointwiseLoo, plain: Array, log_lik: LogLik, fitted: Fitted, whole: Array | None) -> float:
+def _total_error(loo: PointwiseLoo, plain: Array, fitted: Fitted, whole: Array | None) -> float:
     """Return the sum's Monte Carlo error. Given the `whole` log likelihood, control variates first improve `loo`.
 
     All terms share the same draws, so their errors do not add in quadrature: they can add up, or cancel.
@@ -183,10 +182,8 @@ def _total_error(loo: PointwiseLoo, plain: Array, log_lik: LogLik, fitted: Fitte
     light = plain & (loo.pareto_k <= 0.5)
     alone = float(np.sum(loo.mcse[~light] ** 2))
     if whole is None:
-        blocks = log_lik.at(fitted.points[:: max(1, len(fitted.points) // 300)])
-        sums = np.concatenate([np.exp(loo.elpd[light] - block[:, light]).sum(axis=1) for block in blocks])
-        effective = (fitted.fit.sampling and fitted.fit.sampling.min_ess_tail) or len(sums)
-        return float(np.sqrt(alone + sums.var() / effective))
+        assert loo.steady is not None and loo.shared_variance is not None
+        return float(np.sqrt(loo.shared_variance + np.sum(loo.mcse[~(light & loo.steady)] ** 2)))
     weights = np.exp(loo.elpd[light] - whole[:, light])
     if (controls := _controls(fitted)) is not None:
         steadier = controlled(weights, controls)

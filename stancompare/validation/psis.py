@@ -7,7 +7,7 @@ three sums of the rest, and the matrix of draws by observations is never whole. 
 time, which is ten times slower. The tests hold these results to ArviZ's.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,6 +17,13 @@ from stancompare.arrays import Array
 
 COLUMNS = 100
 """How many observations are smoothed at a time."""
+CHEAP_TERMS = 20_000_000
+"""On large data, up to this many terms of the log likelihood are computed even if fewer would do."""
+PILOT_DRAWS, FEWEST_DRAWS = 40, 100
+WANTED_MCSE, WANTED_TERM_MCSE = 0.25, 0.04
+"""These Monte Carlo errors, of the sum and of each term, need no more draws."""
+CALM = 0.05
+"""Log weights with a smaller standard deviation are all but equal, so that they have no tail to smooth."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +35,11 @@ class PointwiseLoo:
     pareto_k: Array
     lpd: Array
     """The log of the posterior mean density, with the observation left in."""
+    draws: int
+    """How many draws were used."""
+    shared_variance: float | None = None
+    """For a subset of the draws, the Monte Carlo variance of the sum over the observations with steady weights."""
+    steady: Array | None = None
 
 
 def high_pareto_k(draws: int) -> float:
@@ -41,9 +53,70 @@ def psis_loo(blocks: Iterable[Array], draws: int, efficiency: float = 1.0) -> Po
     for block in blocks:
         sums.add(-block.T)
     sums.fold()
-    firsts = range(0, len(sums.tail), COLUMNS)
+    firsts = range(0, max(1, len(sums.tail)), COLUMNS)
     parts = [_estimates(sums, slice(first, first + COLUMNS), draws, efficiency) for first in firsts]
-    return PointwiseLoo(*(np.concatenate(values) for values in zip(*parts, strict=True)))
+    return PointwiseLoo(*(np.concatenate(values) for values in zip(*parts, strict=True)), draws=draws)
+
+
+@np.errstate(all="ignore")
+def subset_loo(log_lik_at: Callable[[Array], Iterator[Array]], points: Array, efficiency: float = 1.0) -> PointwiseLoo:
+    """Estimate LOO on large data from as few of the draws `points` (draw, k) as give a small error.
+
+    Among many observations, few move the posterior. A pilot finds those few, and how many draws they and the sum need.
+    The weights of the others need no smoothing, so they take no more memory than their sums, and their k is given as 0.
+    """
+    centre, spread, spread_of_sum = _pilot(log_lik_at(_evenly(points, PILOT_DRAWS)))
+    # An error is about the spread over the root of the number of draws.
+    needed = np.max([spread_of_sum / WANTED_MCSE, spread.max() / WANTED_TERM_MCSE]) ** 2
+    draws = int(np.fmin(len(points), np.max([needed, CHEAP_TERMS / len(centre), FEWEST_DRAWS])))
+    while True:
+        effective = float(np.clip(efficiency * len(points) / draws, 0.1, 1))
+        loo = _from_draws(log_lik_at(_evenly(points, draws)), draws, effective, centre, spread)
+        doubtful = (loo.pareto_k > high_pareto_k(draws)) | (loo.mcse > 2 * WANTED_TERM_MCSE)
+        if draws == len(points) or not (doubtful.any() or (loo.shared_variance or 0) > (1.5 * WANTED_MCSE) ** 2):
+            return loo
+        draws = min(len(points), 4 * draws)
+
+
+def _from_draws(blocks: Iterable[Array], draws: int, efficiency: float, centre: Array, spread: Array) -> PointwiseLoo:
+    """Estimate LOO, given roughly the mean and the standard deviation of each observation's log likelihood."""
+    influential, steady = np.flatnonzero(~(spread <= CALM)), spread <= 1
+    sums, totals = np.zeros((3, len(centre))), []
+
+    def of_influential() -> Iterator[Array]:
+        for block in blocks:
+            weights = np.exp(centre - block)
+            sums[:] += weights.sum(axis=0), np.einsum("si,si->i", weights, weights), (1 / weights).sum(axis=0)
+            totals.append(weights.sum(axis=1, where=steady))
+            yield block[:, influential]
+
+    smoothed = psis_loo(of_influential(), draws, efficiency)
+    mean, mean_square, mean_inverse = sums / draws
+    mcse = np.sqrt(np.maximum(mean_square / mean**2 - 1, 0) / (draws * efficiency))
+    # An observation that the pilot took for calm in error has noisy weights, and then no claim to a small k.
+    pareto_k = np.where(mcse * np.sqrt(draws) > 20 * CALM, np.inf, 0.0)
+    variance = float(np.concatenate(totals).var(ddof=1) / (draws * efficiency))
+    loo = PointwiseLoo(centre - np.log(mean), mcse, pareto_k, centre + np.log(mean_inverse), draws, variance, steady)
+    for name in ("elpd", "mcse", "pareto_k", "lpd"):
+        getattr(loo, name)[influential] = getattr(smoothed, name)
+    return loo
+
+
+def _evenly(points: Array, count: int) -> Array:
+    return points[np.linspace(0, len(points), min(count, len(points)), endpoint=False).astype(int)]
+
+
+def _pilot(blocks: Iterator[Array]) -> tuple[Array, Array, float]:
+    """Return each observation's mean and standard deviation of the log likelihood, and the latter for their sum."""
+    rows = (row for block in blocks for row in block)
+    origin = next(rows).copy()
+    moments, totals = np.zeros((2, len(origin))), [0.0]
+    for row in rows:
+        change = row - origin
+        moments += change, change**2
+        totals.append(change.sum())
+    mean, mean_square = moments / len(totals)
+    return origin + mean, np.sqrt(np.maximum(mean_square - mean**2, 0)), float(np.std(totals))
 
 
 def loo_weights(log_lik: Array) -> Array:
@@ -72,7 +145,7 @@ class _Sums:
         self.rest = np.empty((3, 0))
 
     def add(self, log_weights: Array) -> None:
-        if not len(self.tail):
+        if not self.waiting and not self.tail.shape[1]:
             self.tail = np.empty((len(log_weights), 0))
             self.rest = np.full((3, len(log_weights)), -np.inf)
         self.waiting.append(log_weights)

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from scipy import stats
 from scipy.special import logsumexp
 
+from stancompare.validation import psis
 from stancompare.validation.psis import loo_weights, psis_loo
 
 Y = np.array([0.3, -1.1, 0.9, 2.4, -0.2, 0.6])
@@ -58,3 +59,37 @@ def test_memory_stays_far_below_the_whole_matrix():
 def test_the_weights_for_predictions_equal_arviz():
     values = log_lik(3)
     np.testing.assert_allclose(loo_weights(values).T, np.exp(array_stats.psislw(values.T)[0]), rtol=1e-8)
+
+
+def large_sample(n, outlier=0.0):
+    """A normal mean with a flat prior: the exact terms, the log likelihood, and the numbers of draws used."""
+    y = np.r_[outlier, np.random.default_rng(n).normal(size=n - 1)]
+    exact, used = stats.norm.logpdf(y, (y.sum() - y) / (n - 1), np.sqrt(1 + 1 / (n - 1))), []
+
+    def at(points):
+        used.append(len(points))
+        for block in np.array_split(points, 1 + len(points) // 20):
+            yield -0.5 * (y - block) ** 2 - 0.5 * np.log(2 * np.pi)
+
+    return exact, at, used, lambda seed: np.random.default_rng(seed).normal(y.mean(), 1 / np.sqrt(n), (4000, 1))
+
+
+@pytest.mark.parametrize("outlier", [0.0, 30.0])
+def test_a_subset_of_the_draws_states_its_error_truly(monkeypatch, outlier):
+    monkeypatch.setattr(psis, "CHEAP_TERMS", 0)
+    exact, at, used, draws = large_sample(3000, outlier)
+    results = [psis.subset_loo(at, draws(seed)) for seed in range(60)]
+    scores = [(loo.elpd.sum() - exact.sum()) / np.sqrt(loo.shared_variance) for loo in results]
+    assert 0.7 < np.sqrt(np.mean(np.square(scores))) < 1.4
+    assert max(loo.shared_variance for loo in results) < 0.5**2
+    assert np.median(used) < 500
+    assert all(abs(loo.elpd[0] - exact[0]) < 5 * loo.mcse[0] + 1e-6 for loo in results)
+
+
+def test_an_observation_that_moves_the_posterior_far_gets_every_draw(monkeypatch):
+    monkeypatch.setattr(psis, "CHEAP_TERMS", 0)
+    _, at, _, draws = large_sample(3000, 300.0)
+    loo, whole = psis.subset_loo(at, draws(1)), psis_loo(at(draws(1)), 4000)
+    assert loo.draws == 4000 and loo.pareto_k[0] > 0.7 and not loo.steady[0]
+    np.testing.assert_allclose(loo.elpd, whole.elpd, atol=2e-3)
+    np.testing.assert_allclose(loo.lpd, whole.lpd)
