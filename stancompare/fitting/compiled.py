@@ -1,8 +1,10 @@
 """Compile a model once, and open the densities that the switches of its rewritten program give."""
 
 import contextlib
+import copy
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,13 +17,16 @@ from stancompare.language.rewrite import OUTPUT, rewrite, storing, switches
 from stancompare.language.rows import COUNT, RowProgram, write_row_program
 from stancompare.language.source import Source
 from stancompare.request import Model, check_limits
-from stancompare.stan.build import Build, build
+from stancompare.stan.build import Build, build, is_built
 from stancompare.stan.columns import by_variable
 from stancompare.stan.density import Density, StanError
 from stancompare.stan.stanc import syntax_tree
 from stancompare.stan.toolchain import Machine
 from stancompare.symbolic.canonical import Unknown
 from stancompare.symbolic.random_points import random_env
+from stancompare.tools.cache import digest
+
+MOST_OPEN = 4
 
 
 @dataclass(frozen=True)
@@ -39,14 +44,36 @@ class Compiled:
     def slots(self) -> int:
         return self.ledger.ends[-1] if self.ledger else 0
 
+    @cached_property
+    def _data_json(self) -> str:
+        return stanio.dump_stan_json(self.data)
+
+    @cached_property
+    def _opened(self) -> dict[str, Density]:
+        """Hold the latest densities by their switches, since Stan takes seconds to read large data."""
+        return {}
+
+    def _switches_json(self, **mode: Any) -> str:
+        return stanio.dump_stan_json(switches(self.ledger.ends if self.ledger else [0], **mode))
+
     def json(self, **mode: Any) -> str:
         """Return the data as JSON, with the switches of `rewrite.switches`."""
-        return stanio.dump_stan_json({**self.data, **switches(self.ledger.ends if self.ledger else [0], **mode)})
+        members = (text[1:-1] for text in (self._data_json, self._switches_json(**mode)))
+        return "{" + ", ".join(filter(None, members)) + "}"
 
     def open(self, *, jacobian: bool = True, **mode: Any) -> Density:
-        seed, threads = self.machine.seed, self.machine.threads
+        key = digest(self._switches_json(**mode))
+        shared = self._opened.pop(key, None) or self._read(self.json(**mode))
+        self._opened[key] = shared
+        if len(self._opened) > MOST_OPEN:
+            del self._opened[next(iter(self._opened))]
+        density = copy.copy(shared)
+        density.jacobian, density.threads = jacobian, self.machine.threads
+        return density
+
+    def _read(self, data_json: str) -> Density:
         try:
-            return Density(self.build.library, self.json(**mode), seed=seed, threads=threads, jacobian=jacobian)
+            return Density(self.build.library, data_json, seed=self.machine.seed)
         except RuntimeError as error:
             raise InputError(f"Stan refuses the data: {self.source.explain(str(error))}") from error
 
@@ -106,10 +133,8 @@ def full_audit(model: Model, machine: Machine) -> Audit:
 
     def ask(plan: RowProgram) -> _RowAnswers:
         source = write_row_program(model.source, program, plan)
-        try:
-            syntax_tree(source, machine.toolchain)
-        except InputError:
-            raise Unknown("a likelihood that cannot be copied out of the model block") from None
+        if not _is_valid(source, machine):
+            raise Unknown("a likelihood that cannot be copied out of the model block")
         answers = _RowAnswers(compiled(source))
         machine.progress("testing that the likelihood adds up to 1")
         return answers
@@ -132,13 +157,19 @@ def compile_model(model: Model, audit: Audit, machine: Machine) -> Compiled:
     if program is not None:
         statements = analysis.flat.model if analysis else ()
         source = rewrite(model.source, program, statements, ledger.probes if ledger else ())
-        try:
-            syntax_tree(source, machine.toolchain)
-        except InputError:
+        if not _is_valid(source, machine):
             # Stan forbids some calls outside their own block, so not every program can be copied.
             source, ledger, derived = rewrite(model.source, program, (), ()), None, None
     built = build(source.text, machine.toolchain, machine.progress)
     return Compiled(built, source, model.data, machine, ledger, derived)
+
+
+def _is_valid(source: Source, machine: Machine) -> bool:
+    """Tell whether Stan accepts a program. One that has been built before needs no call of stanc."""
+    try:
+        return is_built(source.text, machine.toolchain) or bool(syntax_tree(source, machine.toolchain))
+    except InputError:
+        return False
 
 
 def _recorded(analysis: Analysis) -> tuple[Ledger, Pointwise | None]:

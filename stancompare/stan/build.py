@@ -5,12 +5,13 @@ import os
 import subprocess
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from importlib import metadata, resources
 from pathlib import Path
 
 from stancompare.errors import StancompareError
 from stancompare.stan.toolchain import Toolchain
-from stancompare.tools.cache import cache_dir, digest, make_once
+from stancompare.tools.cache import WHOLE, cache_dir, digest, make_once
 
 # cmdstanpy logs healthy warm-up as errors. Real failures reach us as exceptions.
 logging.getLogger("cmdstanpy").disabled = True
@@ -26,9 +27,7 @@ class Build:
 
 def build(code: str, toolchain: Toolchain, progress: Callable[[str], None] = lambda _: None) -> Build:
     """Compile `code`, which has no `#include`, unless the cache holds it."""
-    adapter = prepare(toolchain, progress)
-    # A name of its own keeps its symbols apart from those of other models in the same process.
-    name = "m" + digest(code, adapter.parent.name)
+    adapter, name = prepare(toolchain, progress), _name(code, toolchain)
 
     def compile_in(folder: Path) -> None:
         import cmdstanpy  # it takes half a second, which a cached build need not wait for
@@ -50,13 +49,28 @@ def build(code: str, toolchain: Toolchain, progress: Callable[[str], None] = lam
     return Build(folder / name, folder / f"{name}.so")
 
 
-def prepare(toolchain: Toolchain, progress: Callable[[str], None] = lambda _: None) -> Path:
-    """Compile the adapter, once for each toolchain. Return the stem of its files."""
+def is_built(code: str, toolchain: Toolchain) -> bool:
+    return (cache_dir() / "builds" / _name(code, toolchain) / WHOLE).exists()
+
+
+def _name(code: str, toolchain: Toolchain) -> str:
+    """Give a program a name of its own, which keeps its symbols apart from those of others in the same process."""
+    return "m" + digest(code, digest(toolchain.key, *_adapter_texts()))
+
+
+@cache
+def _adapter_texts() -> tuple[str, str]:
+    """Return the adapter's C++ source and its rules for make."""
     files = resources.files("stancompare.stan")
     # StanModel warns unless the library claims the package's own version.
     version = zip(("MAJOR", "MINOR", "PATCH"), metadata.version("bridgestan").split("."), strict=False)
     source = "".join(f"#define SC_{part} {number}\n" for part, number in version) + (files / "adapter.cpp").read_text()
-    rules = (files / "adapter.mk").read_text()
+    return source, (files / "adapter.mk").read_text()
+
+
+def prepare(toolchain: Toolchain, progress: Callable[[str], None] = lambda _: None) -> Path:
+    """Compile the adapter, once for each toolchain. Return the stem of its files."""
+    source, rules = _adapter_texts()
 
     def compile_in(folder: Path) -> None:
         progress("preparing the compiler (once)")
