@@ -10,6 +10,8 @@ from stancompare.records import Estimate
 from stancompare.symbolic.canonical import Unknown
 
 MOST_PRIOR_DRAWS = 50_000
+WANTED_ESS = 2500
+"""This effective sample size gives a Monte Carlo error of 0.02."""
 KEPT_PRIOR_DRAWS = 1000
 
 
@@ -44,11 +46,16 @@ def prior_mean(fitted: Fitted) -> Estimate:
     if n < 10 * LEAST_ESS:
         advice = "" if fitted.settings.effort == "thorough" else " --effort thorough runs it."
         return Estimate(note=f"This estimate was left out for a model of this size.{advice}")
+    likelihood, rng = fitted.compiled.likelihood(), np.random.default_rng(fitted.settings.seed)
     try:
-        points = from_the_prior(fitted, n, np.random.default_rng(fitted.settings.seed))
+        values = likelihood.log_density(from_the_prior(fitted, max(n // 20, 10 * LEAST_ESS), rng))
+        # Few models need all the draws: under a wide prior they would still fail, and under a narrow one fewer do.
+        ess = prior_mc(values).ess
+        if ess > 2 and (more := int(min(n, len(values) * WANTED_ESS / ess)) - len(values)) > 0:
+            values = np.r_[values, likelihood.log_density(from_the_prior(fitted, more, rng))]
     except Unknown as unknown:
         return Estimate(note=f"This estimate would need {unknown}.")
-    mean = prior_mc(fitted.compiled.likelihood().log_density(points))
+    mean, n = prior_mc(values), len(values)
     value = mean.log_value + analysis.likelihood.log_jacobian
     tolerance = 5 * np.hypot(mean.mcse, bridge.mcse or 0) + 1e-9
     missed = fitted.usable and abs(value - (bridge.log_evidence or 0)) > tolerance

@@ -184,7 +184,9 @@ def _statistics(observed: Array) -> dict[str, Callable[..., Array]]:
 
 def _standard_moment(order: int, values: Array, axis: int | None = None) -> Array:
     centred = values - values.mean(axis=axis, keepdims=True)
-    return np.nan_to_num(np.mean((centred / centred.std(axis=axis, keepdims=True)) ** order, axis=axis))
+    standard = centred / centred.std(axis=axis, keepdims=True)
+    squares = standard * standard  # NumPy's general power is twenty times slower
+    return np.nan_to_num(np.mean(squares * (standard if order == 3 else squares), axis=axis))
 
 
 def _check(
