@@ -11,6 +11,9 @@ from stancompare.records import Estimate
 from stancompare.stan.density import Density
 from stancompare.wording import listed
 
+TERMS_FOR_START = 200_000
+"""So many terms of the likelihood may be computed to choose the draw from which to climb."""
+
 
 def maximum_likelihood(fitted: Fitted) -> Mode | Unavailable:
     """Find the likelihood's single regular maximum, or say why it has none."""
@@ -19,7 +22,8 @@ def maximum_likelihood(fitted: Fitted) -> Mode | Unavailable:
         return Unavailable("The likelihood could not be separated from the prior.")
     if analysis.likelihood.mixes:
         return Unavailable("A mixture's likelihood has no single regular maximum.")
-    likelihood, some = fitted.compiled.likelihood(), points[:: max(1, len(points) // 200)]
+    starts = int(np.clip(TERMS_FOR_START // fitted.observations, 4, 200))
+    likelihood, some = fitted.compiled.likelihood(), points[:: max(1, len(points) // starts)]
     values, gradients = likelihood.value_and_gradient(some)
     names = np.array([name.split(".")[0] for name in likelihood.unconstrained_names()], dtype=str)
     if (absent := ~gradients.any(axis=0)).any():

@@ -10,8 +10,8 @@ from stancompare.records import Estimate
 from stancompare.symbolic.canonical import Unknown
 
 MOST_PRIOR_DRAWS = 50_000
-WANTED_ESS = 2500
-"""This effective sample size gives a Monte Carlo error of 0.02."""
+WANTED_ESS = 400
+"""This effective sample size gives a Monte Carlo error of 0.05."""
 KEPT_PRIOR_DRAWS = 1000
 
 
@@ -48,10 +48,10 @@ def prior_mean(fitted: Fitted) -> Estimate:
         return Estimate(note=f"This estimate was left out for a model of this size.{advice}")
     likelihood, rng = fitted.compiled.likelihood(), np.random.default_rng(fitted.settings.seed)
     try:
-        values = likelihood.log_density(from_the_prior(fitted, max(n // 20, 10 * LEAST_ESS), rng))
+        values = likelihood.log_density(from_the_prior(fitted, max(n // 10, 10 * LEAST_ESS), rng))
         # Few models need all the draws: under a wide prior they would still fail, and under a narrow one fewer do.
         ess = prior_mc(values).ess
-        if ess > 2 and (more := int(min(n, len(values) * WANTED_ESS / ess)) - len(values)) > 0:
+        if ess > 3 and (more := int(min(n, len(values) * WANTED_ESS / ess)) - len(values)) > 0:
             values = np.r_[values, likelihood.log_density(from_the_prior(fitted, more, rng))]
     except Unknown as unknown:
         return Estimate(note=f"This estimate would need {unknown}.")

@@ -14,16 +14,20 @@ from stancompare.fitting import Fitted, Unavailable
 from stancompare.records import Check, Predictive
 from stancompare.symbolic.canonical import Unknown
 from stancompare.symbolic.distributions import recognise
+from stancompare.symbolic.evaluate import MANY_DRAWS
 from stancompare.symbolic.functions import elementwise, reduction
 from stancompare.symbolic.graph import walk
 from stancompare.symbolic.intervals import Ranges
 from stancompare.symbolic.transforms import Chooser
+from stancompare.symbolic.views import View
 from stancompare.validation import LogLik, loo_weights
 
 MOST_DRAWS = 4000
 STAND_INS = 500
 """How many evenly spaced observations stand for a data set that is too large to replicate whole."""
 FEWEST_FOR_SHAPE = 5
+BLOCK = 500_000
+"""So many numbers at a time bound the memory, and stay within the processor's cache."""
 
 Simulate = Callable[[Array, int], Replicates]
 """Makes new data from points (draw, k) and the number of one of several independent replicates."""
@@ -121,8 +125,16 @@ def _derived(fitted: Fitted, cells: Array) -> Simulate:
     likelihood = analysis.likelihood
     chooser = Chooser(np.arange(analysis.env.cell_count), frozenset(variable.name for variable in likelihood.variables))
     origins, rng = sources(likelihood, cells, chooser), np.random.default_rng(fitted.settings.seed)
-    # A linear predictor is evaluated term by term, so the draws go in blocks.
-    rows = max(1, 4_000_000 // (len(cells) * max(1, fitted.density.dimension)))
+    # The draws go in blocks, whose size follows from the largest step of a trial, such as a sum over many predictors.
+    trial, steps = fitted.env(fitted.points[:MANY_DRAWS]), [len(cells)]
+
+    def measured(view: View) -> Array:
+        values = trial.evaluate(view)
+        steps.append(len(values) if values.shape[1] > 1 else 0)
+        return values
+
+    replicate(origins, cells, replace(trial, evaluate=measured), rng)
+    rows = max(1, BLOCK // max(steps))
 
     def simulate(points: Array, _: int) -> Replicates:
         starts = range(0, len(points), rows)
@@ -196,7 +208,8 @@ def _check(
 
     def above(replicates: Array) -> float:
         with np.errstate(all="ignore"):
-            values = statistic(replicates, axis=1)
+            blocks = np.array_split(replicates, min(len(replicates), 1 + 10 * replicates.size // BLOCK))
+            values = np.concatenate([statistic(block, axis=1) for block in blocks])
         # The same counts in another order differ by rounding alone.
         ties = np.isclose(values, value, rtol=1e-14, atol=0)
         return float(np.mean(np.where(ties, 0.5, values > value)))

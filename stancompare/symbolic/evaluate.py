@@ -6,6 +6,7 @@ from itertools import count
 from typing import Any
 
 import numpy as np
+import scipy
 
 from stancompare.arrays import Array
 from stancompare.language import syntax as s
@@ -27,6 +28,8 @@ from stancompare.symbolic.graph import (
 from stancompare.symbolic.views import Environment, View, cases, followable, spread, writes
 
 _SERIALS = count(1)
+MANY_DRAWS = 16
+"""From this width on, a matrix product is worth setting up as a sparse one."""
 
 
 def new_env(variables: list[Variable], data: Mapping[str, Array], stored: Mapping[str, Array]) -> Environment:
@@ -225,7 +228,12 @@ def _called(view: View, expr: s.Call) -> Array:
             return rows_too * view.operand(args[0]).values() * view.of(args[1], at[1:]).values()
         case "*":
             rows, left, right = products(view, expr)
-            return totals(left.values() * right.values(), rows, view.n)
+            factors = left.values()
+            if factors.shape[1] > 1 or view.env.width < MANY_DRAWS:
+                return totals(factors * right.values(), rows, view.n)
+            # A design matrix times many draws of its coefficients is far cheaper without the single products.
+            few, which = right.distinct()
+            return scipy.sparse.csr_array((factors[:, 0], (rows, which)), shape=(view.n, few.n)) @ few.values()
     raise Unknown(f"the function `{expr.name}`")
 
 

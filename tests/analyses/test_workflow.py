@@ -6,7 +6,6 @@ import pytest
 from scipy import integrate, optimize, special, stats
 
 import stancompare
-from stancompare.analyses.from_prior import WANTED_ESS
 
 PRIORS = {"near": {"prior_mean": 20.0, "prior_sd": 5.0}, "far": {"prior_mean": 10.0, "prior_sd": 2.0}}
 
@@ -255,8 +254,7 @@ def test_prior_mc_on_a_truncated_likelihood(stan_file):
         return integrate.quad(integrand, -30, 30, points=[3], epsabs=0)[0]
 
     estimate = model.evidence.estimates["prior_mc"]
-    assert 50_000 * moment(1) ** 2 / moment(2) > 2 * WANTED_ESS  # so not all the draws are needed
-    assert estimate.ess == pytest.approx(WANTED_ESS, rel=0.2)
+    assert estimate.ess == pytest.approx(5000 * moment(1) ** 2 / moment(2), rel=0.1)  # the first tenth is enough
     assert close(estimate.log_evidence, np.log(moment(1)), estimate.mcse)
 
 

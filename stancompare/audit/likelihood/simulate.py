@@ -117,6 +117,14 @@ def _truncated(component: Component, likelihood: Likelihood) -> Component:
 
 def replicate(components: list[Component], cells: Array, env: Environment, rng: np.random.Generator) -> Replicates:
     """Draw the observations with the sorted ids `cells`. Where a wide prior overflows, a value is NaN."""
+    if (
+        len(components) == 1
+        and not ((only := components[0]).weights or only.region)
+        and np.array_equal(only.ids, cells)
+    ):
+        with np.errstate(all="ignore"):
+            drawn, _, known_moments = _drawn(only, env, rng)
+        return Replicates(drawn.T, *(moment.T for moment in known_moments) if known_moments else (None, None))
     shape = len(cells), env.width
     values, best, total = np.full(shape, np.nan), np.full(shape, -np.inf), np.zeros(shape)
     moments: Array | None = np.zeros((2, *shape))
