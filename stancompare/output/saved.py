@@ -10,6 +10,7 @@ import json
 import os
 import re
 import tempfile
+import zlib
 from collections.abc import Callable
 from pathlib import Path
 
@@ -24,6 +25,8 @@ MARK = b"stancompare report"
 _TABLE_START = "group,observations,favoured,".encode("utf-8-sig")
 _RESULTS_START = re.compile(rb'\{\s*"format": ?\d+,\s*"(verdict|by)":')
 _DRAWS = re.compile(r"draws-([0-9a-f]{20})\.nc")
+_written: dict[str, int] = {}
+"""This has the checksum of each file of draws that this process has written."""
 
 
 def write_whole(path: Path, write: Callable[[Path], object]) -> None:
@@ -106,7 +109,10 @@ def _write(path: Path, content: bytes) -> None:
 
 
 def _write_draws(folder: Path, model: ModelResult) -> None:
-    if model.draws_file is None or finished(folder, _DRAWS.sub(r"\1", model.draws_file)):
+    if model.draws_file is None:
+        return
+    path = folder / model.draws_file
+    if _is_as_written(path) or finished(folder, _DRAWS.sub(r"\1", model.draws_file)):
         return
     # With these checksums, HDF5 refuses to read numbers that have changed on the disk.
     checksums = {
@@ -118,7 +124,13 @@ def _write_draws(folder: Path, model: ModelResult) -> None:
         for group in model.posterior.subtree
     }
     # HDF5 does not survive a full disk, so the file is made in memory.
-    _write(folder / model.draws_file, model.posterior.to_netcdf(engine="h5netcdf", encoding=checksums))
+    _write(path, content := model.posterior.to_netcdf(engine="h5netcdf", encoding=checksums))
+    _written[path.name] = zlib.crc32(content)
+
+
+def _is_as_written(path: Path) -> bool:
+    """Tell whether this process wrote these very draws, which is a hundred times faster than to open them again."""
+    return path.name in _written and path.is_file() and zlib.crc32(path.read_bytes()) == _written[path.name]
 
 
 def save(result: Comparison, folder: Path) -> None:
