@@ -241,6 +241,9 @@ def main() -> None:
     # Importing the scientific libraries, and unloading them at the end, would otherwise set off many long collections.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    if not any(argument.startswith("--scheduler") for argument in sys.argv):
+        # Where Dask is installed, xarray would import it unasked, which takes a good part of a second.
+        sys.modules.update(dict.fromkeys({"dask", "distributed"} - sys.modules.keys()))  # type: ignore[arg-type]
     try:
         app()
     except (StancompareError, OSError) as error:

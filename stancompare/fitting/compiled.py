@@ -68,7 +68,7 @@ class Compiled:
         if len(self._opened) > MOST_OPEN:
             del self._opened[next(iter(self._opened))]
         density = copy.copy(shared)
-        density.jacobian, density.threads = jacobian, self.machine.threads
+        density.jacobian, density.cores = jacobian, self.machine.cores
         return density
 
     def _read(self, data_json: str) -> Density:

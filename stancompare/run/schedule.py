@@ -33,8 +33,10 @@ def run_jobs(
     executor: Any,
     show: Callable[[Key, str], None],
 ) -> Iterator[tuple[Key, Any]]:
-    cores = request.given.get("cores")
-    return run_elsewhere(tasks, executor, show) if executor else run_tasks(tasks, count, tools, cores, show)
+    if executor:
+        return run_elsewhere(tasks, executor, show)
+    for_results = ["xarray", "h5netcdf"] if request.out else ["xarray"]
+    return run_tasks(tasks, count, tools, request.given.get("cores"), show, for_results)
 
 
 def fingerprint(model: Model, request: Request, tools: Toolchain) -> str:

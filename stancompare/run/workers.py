@@ -5,6 +5,7 @@ C++ must not reach the user's notebook or the other models.
 """
 
 import contextlib
+import importlib
 import os
 import signal
 import tempfile
@@ -56,6 +57,9 @@ class Worker:
             raise StancompareError("A worker process could not be started. Any reason is printed above.") from None
         self.folder = tempfile.TemporaryDirectory(prefix="stancompare-", ignore_cleanup_errors=True)
         self.status = Path(self.folder.name, "status")
+        self.freed = Path(self.folder.name, "freed")
+        """This file has a byte for each further core that the worker may use. A size is quick and safe to read."""
+        self.freed.touch()
         self.output = Path(self.folder.name, OUTPUT).open("a+", encoding="utf-8", errors="replace")  # noqa: SIM115
         self.connection.send((environment, os.getcwd(), self.folder.name))
 
@@ -65,7 +69,7 @@ class Worker:
 
     def submit(self, task: Task, threads: int) -> None:
         self.status.write_text("starting")
-        machine = Machine(self.tools, task.seed, threads, self.status.write_text)
+        machine = Machine(self.tools, task.seed, threads, self.status.write_text, partial(os.path.getsize, self.freed))
         self.start(partial(task.function, *task.arguments, machine))
 
     def outcome(self) -> Any:
@@ -99,11 +103,16 @@ class Worker:
 
 
 def run_tasks(
-    tasks: Iterable[tuple[Key, Task]], count: int, tools: Toolchain, cores: int | None, show: Callable[[Key, str], None]
+    tasks: Iterable[tuple[Key, Task]],
+    count: int,
+    tools: Toolchain,
+    cores: int | None,
+    show: Callable[[Key, str], None],
+    imports: Iterable[str] = (),
 ) -> Iterator[tuple[Key, Any]]:
     """Yield each task's result or exception as it finishes. At most `count` tasks run at once, and share the cores.
 
-    `show` gets a task's key and what it is doing.
+    `show` gets a task's key and what it is doing. The modules in `imports` are imported while the first tasks run.
     """
     cores = cores or loky.cpu_count()
     slots, waiting = max(1, min(count, cores)), iter(tasks)
@@ -120,9 +129,13 @@ def run_tasks(
                 worker.submit(item[1], cores // slots)
             elif worker:
                 worker.close()
+                for place, other in enumerate(running):
+                    os.truncate(other.freed, (cores + place) // len(running) - cores // slots)
 
         for _ in range(slots):
             start_next()
+        for module in imports:
+            importlib.import_module(module)
         while running:
             # An answer ends the wait at once. The timeout only refreshes what is shown.
             answered = wait([worker.connection for worker in running], timeout=0.1)

@@ -1,7 +1,7 @@
 """Evaluate a compiled program with its data, through BridgeStan. This only ever runs in a worker process."""
 
 import ctypes
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import bridgestan
@@ -24,10 +24,15 @@ class Density:
         self.model = bridgestan.StanModel(library, data_json, seed=seed, capture_stan_prints=False, warn=False)
         self.dimension: int = self.model.param_unc_num()
         self.seed = seed
-        self.threads = threads
+        self.cores: Callable[[], int] = lambda: threads
         self.jacobian = jacobian
         self.rejected = 0
         """How many points Stan has rejected so far."""
+
+    @property
+    def threads(self) -> int:
+        """Return how many threads may be used now. That grows as the jobs beside this one finish."""
+        return self.cores()
 
     def log_density(self, points: Array) -> Array:
         """Map (n, k) to (n,), with -inf where Stan rejects the point."""

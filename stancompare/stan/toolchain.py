@@ -133,6 +133,11 @@ class Machine:
     seed: int
     threads: int = 1
     progress: Callable[[str], Any] = lambda _: None
+    freed: Callable[[], int] = lambda: 0
+    """This counts the cores that finished jobs have left to this one."""
+
+    def cores(self) -> int:
+        return self.threads + self.freed()
 
     def during(self, stage: str) -> "Machine":
         """Return the machine with the stage's name before each report of progress."""

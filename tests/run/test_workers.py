@@ -52,6 +52,17 @@ def test_an_exception_comes_back_with_its_traceback(tools):
     assert isinstance(error, ZeroDivisionError) and "in <lambda>" in str(error.__cause__)
 
 
+def test_a_finished_task_leaves_its_cores_to_the_others(tools):
+    def cores_after_waiting(seconds, machine):
+        deadline = time.monotonic() + seconds
+        while machine.cores() < 5 and time.monotonic() < deadline:
+            time.sleep(0.01)
+        return machine.cores()
+
+    tasks = [(seconds, Task(cores_after_waiting, (seconds,), 1)) for seconds in (0, 20)]
+    assert dict(run_tasks(tasks, 2, tools, 5, lambda *_: None)) == {0: 2, 20: 5}
+
+
 BUSY = """
 import os, subprocess, sys, tempfile, time
 from stancompare.run.workers import Task, run_tasks
