@@ -7,11 +7,11 @@ from stancompare.errors import InputError, NotSaved, StancompareError, Withheld
 
 __all__ = [
     "Grouped", "InputError", "NotSaved", "Result", "StancompareError", "Withheld",
-    "bridge", "check", "compare", "convert", "doctor", "load", "render", "write_example",
+    "bridge", "check", "compare", "convert", "doctor", "load", "render", "write_example", "write_formula",
 ]  # fmt: skip
 
 if TYPE_CHECKING:
-    from stancompare.api import check, compare, load
+    from stancompare.api import check, compare, load, write_formula
     from stancompare.evidence.bridge import bridge
     from stancompare.examples import write_example
     from stancompare.result import Grouped, Result
@@ -23,7 +23,7 @@ else:
     _MODULES = {
         "Result": "result", "bridge": "evidence.bridge", "check": "api", "compare": "api", "doctor": "run.doctor",
         "load": "api", "Grouped": "result", "write_example": "examples", "render": "tools.quarto",
-        "convert": "stan.convert",
+        "convert": "stan.convert", "write_formula": "api",
     }  # fmt: skip
 
     def __getattr__(name: str) -> Any:

@@ -7,15 +7,17 @@ from typing import Any, Unpack, overload
 
 from stancompare.comparison import across_models, parse_model_prior
 from stancompare.errors import InputError, NotSaved
+from stancompare.examples import write_new
 from stancompare.options import OPTIONS, CheckKeywords, CompareKeywords, spell_out
 from stancompare.output import saved
 from stancompare.output.progress import Progress
-from stancompare.records import Groups
-from stancompare.request import Models, Request, make_request
+from stancompare.records import Groups, ModelResult
+from stancompare.request import Model, Models, Request, editable_files, make_request
 from stancompare.result import Findings, Grouped, Result
 from stancompare.run.groups import compare_groups
 from stancompare.run.launcher import warm_up
 from stancompare.run.schedule import comparison_of, fingerprint, job, record_of, run_jobs, run_record, sources_of
+from stancompare.run.screening import is_screened, screened, thinned
 from stancompare.run.workers import Task, check_job, run_tasks
 from stancompare.tools.paths import user_path
 
@@ -35,8 +37,8 @@ def compare(models: Models = None, data: Any = None, *, by: str | None = None,
     The result is a `Result`, or a `Grouped` if `by` is given here or in a comparison file. Bad input raises
     `InputError`. A model that fails later has a `failure`, and the others keep their results.
 
-    models: Paths of Stan programs and names of built-in models (by default `normal` and `student_t`), or one
-        comparison file. `NAME=` before a model names it, as in "wide=model.stan".
+    models: Formulas, paths of Stan programs and names of built-in models (by default `normal` and `student_t`), or
+        one comparison file. `NAME=` before a model names it, as in "wide=model.stan".
     data: An array, a Series, a DataFrame, a dict, or the path of a table or of Stan JSON.
     by: Compare the models separately in each group of this column.
     executor: A Dask client or a `concurrent.futures` executor on which to fit the models.
@@ -64,20 +66,32 @@ def compare(models: Models = None, data: Any = None, *, by: str | None = None,
 def _compare(request: Request, executor: Any, progress: bool) -> Result:
     data, out = request.load(), request.out
     prepared, tools, notes = request.prepare(data)
-    models = {model.name: model for model in prepared}
-    parse_model_prior(request.given.get("model_prior"), list(models))
-    audited = {name: model.early_record() for name, model in models.items()}
-    keys = {name: fingerprint(model, request, tools) for name, model in models.items()}
-    records = {name: record for name, key in keys.items() if out and (record := saved.finished(out, key))}
-    tasks = [(name, job(model, request)) for name, model in models.items() if name not in records]
-    with Progress(shown=progress) as shown:
-        shown.findings(across_models(audited, sources_of(prepared, request)), notes)
-        for name in records:
+    parse_model_prior(request.given.get("model_prior"), [model.name for model in prepared])
+    many = is_screened(prepared, request)
+    audited = {model.name: model.early_record() for model in prepared if not (many and model.design)}
+
+    def fit(chosen: list[Model], request: Request, draws: int | None = None) -> dict[str, ModelResult]:
+        """Fit the models that have no saved result. With `draws`, keep only so many, and show one line for them all."""
+        models = {model.name: model for model in chosen}
+        keys = {name: fingerprint(model, request, tools, draws) for name, model in models.items()}
+        records = {name: record for name, key in keys.items() if out and (record := saved.finished(out, key))}
+        tasks = [(name, job(model, request)) for name, model in models.items() if name not in records]
+        for name in () if draws else records:
             shown.say(f"{name}: finished earlier, in {out}")
-        for name, done in run_jobs(tasks, len(tasks), tools, request, executor, shown.update):
-            records[name] = record_of(models[name], done, keys[name])
+
+        def show_share(_: str, stage: str) -> None:
+            shown.update("models", stage if "compil" in stage else f"fitting {100 * len(records) // len(models)}%")
+
+        for name, done in run_jobs(tasks, len(tasks), tools, request, executor, show_share if draws else shown.update):
+            record = record_of(models[name], done, keys[name])
+            records[name] = thinned(record, draws) if draws else record
             if out:
                 saved.keep(out, keys[name], records[name])
+        return records
+
+    with Progress(shown=progress) as shown:
+        shown.findings(across_models(audited, sources_of(prepared, request)), notes)
+        records = screened(prepared, request, fit) if many else fit(prepared, request)
     return Result(**dict(comparison_of(prepared, records, request, run_record(request, data, tools), notes)))
 
 
@@ -105,6 +119,12 @@ def load(folder: str | Path) -> Result | Grouped:
     """Read the results that `save` or `stancompare run` wrote into a folder."""
     record = saved.load(user_path(folder))
     return Grouped(**dict(record)) if isinstance(record, Groups) else Result(**dict(record))
+
+
+def write_formula(formula: str, folder: str | Path, data: Any = None, **options: Unpack[CheckKeywords]) -> list[Path]:
+    """Write a formula's Stan program and its data into a folder, as `model.stan` and `data.json`, to edit."""
+    request = make_request(formula, {"data": data, **options})
+    return write_new(editable_files(request.prepare(request.load())[0]), folder)
 
 
 def _document(function: Callable[..., Any], keywords: Iterable[str]) -> None:

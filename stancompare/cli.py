@@ -14,6 +14,7 @@ from typer.core import TyperGroup
 
 import stancompare
 from stancompare.errors import InputError, NotSaved, StancompareError
+from stancompare.examples import find_example
 from stancompare.options import COMPUTING, OPTIONS, OUTPUT, CheckKeywords, spell_out
 from stancompare.tools.paths import user_path
 from stancompare.wording import printable, say
@@ -64,6 +65,7 @@ def _command_with(names: Iterable[str]) -> Callable[[Callable[..., None]], Calla
 
 
 _MODELS = (
+    'Formulas such as "y ~ x", '
     "Stan programs, the built-in models normal and student_t (the default), or one comparison file (.toml). "
     "NAME= before a model names it, as in wide=model.stan, so that one program can be listed twice."
 )
@@ -71,12 +73,19 @@ _REPORT = "The report's format: html (the default), pdf or none. It goes in --ou
 Models = Annotated[list[str] | None, typer.Argument(help=_MODELS, show_default=False)]
 Scheduler = Annotated[str | None, _flag("--scheduler", "Fit the models on this Dask scheduler.", COMPUTING, "ADDRESS")]
 Report = Annotated[str | None, _flag("--report", _REPORT, OUTPUT, "FORMAT")]
+Full = Annotated[bool, _flag("--full", "Of formulas or many models, print every table, not only the answer.", OUTPUT)]
 Json = Annotated[bool, _flag("--json", "Print the results as JSON instead of tables.", OUTPUT)]
 
 
 @_command_with(OPTIONS)
 def run(
-    models: Models = None, *, scheduler: Scheduler = None, report: Report = None, json: Json = False, **flags: Any
+    models: Models = None,
+    *,
+    scheduler: Scheduler = None,
+    report: Report = None,
+    full: Full = False,
+    json: Json = False,
+    **flags: Any,
 ) -> None:
     """Compare models by Bayes factors and cross-validation, print the results, and save them with a report."""
     if scheduler is None:
@@ -98,9 +107,10 @@ def run(
     def show(result: Any) -> None:
         if json:
             say(result.to_json(), stdout=True)
+        elif isinstance(result, stancompare.Grouped):
+            terminal.show(terminal.grouped(result))
         else:
-            view = terminal.grouped if isinstance(result, stancompare.Grouped) else terminal.comparison
-            terminal.show(view(result))
+            terminal.show(terminal.comparison(result, full=full))
 
     try:
         with _dask_client(scheduler) as executor:
@@ -156,13 +166,28 @@ def _dask_client(address: str | None) -> AbstractContextManager[Any]:
 
 @app.command()
 def example(
-    name: Annotated[str, typer.Argument(help="The example: nb10 or speeds.")],
+    name: Annotated[str, typer.Argument(help="The example: nb10, speeds or attitude.")],
     folder: Annotated[Path, typer.Argument(help="The folder to write its files into.")],
 ) -> None:
     """Copy an example's data and Stan programs into a folder, as a starting point for your own."""
     for path in stancompare.write_example(name, folder):
         say(path, stdout=True)
-    say(f"In {folder}, run: stancompare run normal.stan student_t.stan --data data.json")
+    formula = find_example(name).formula
+    models = f'"{formula}" --subsets --data {name}.csv' if formula else "normal.stan student_t.stan --data data.json"
+    say(f"In {folder}, run: stancompare run {models}")
+
+
+@_command_with(["data", "example", "sheet", "drop_missing", "family", "effect_scale", "prior"])
+def write(
+    formula: Annotated[str, typer.Argument(help='A formula, such as "y ~ x".')],
+    folder: Annotated[Path, typer.Argument(help="The folder to write model.stan and data.json into.")],
+    **flags: Any,
+) -> None:
+    """Write out a formula's Stan program and its data, to edit. No file is replaced."""
+    for path in stancompare.write_formula(formula, folder, **_options(flags)):
+        say(path, stdout=True)
+    overrides = " --outcome y --shared-improper a_std,sigma_std" if flags["prior"] == "jzs" else ""
+    say(f"In {folder}, run: stancompare run model.stan --data data.json{overrides}")
 
 
 @app.command()

@@ -72,7 +72,7 @@ class _WrittenOut(TypedDict, total=False):
 class CheckKeywords(TypedDict, total=False):
     """These are the keywords of both `check` and `compare`. A value of None counts as not given."""
 
-    example: Annotated[str | None, _input(DATA, "NAME", "Use the example data nb10 or speeds.")]
+    example: Annotated[str | None, _input(DATA, "NAME", "Use the example data nb10, speeds or attitude.")]
     sheet: Annotated[str | None, _input(DATA, "NAME", "The worksheet to read from a workbook.")]
     column: Annotated[str | None, _input(DATA, "NAME", "The column that the built-in models fit.")]
     constants: Annotated[Mapping[str, Any] | None, _input(
@@ -115,6 +115,8 @@ class CompareKeywords(CheckKeywords, total=False):
     model_prior: Annotated[ModelPrior | None, Option(
         PRIORS, "PRIOR", "The models' prior probabilities: equal (the default), occam, or weights such as a=1,b=3.",
         Affects.COMPARISON, written=_WEIGHTS)]
+    reference: Annotated[str | None, Option(
+        OUTPUT, "MODEL", "Give the Bayes factors against this model, and not against the best.", Affects.COMPARISON)]
     average: Annotated[Names | None, Option(
         PRIORS, "NAME,...", "Average the posterior of these scalars over the models.",
         Affects.COMPARISON, written=_NAMES)]

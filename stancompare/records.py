@@ -143,7 +143,7 @@ class Variant(Record):
     """This is the factor, or the constant's value."""
     log_evidence: float | None = None
     mcse: float | None = None
-    method: Literal["as fitted", "reweighted", "moment-matched", "refitted"] | None = None
+    method: Literal["as fitted", "reweighted", "moment-matched", "refitted", "quadrature"] | None = None
     note: str | None = None
     """This says why there is no number."""
 
@@ -460,6 +460,41 @@ class Sensitivity(Record):
     summary: str
 
 
+class Inclusion(Record):
+    """This is the evidence for a term, or a family, over all the formulas."""
+
+    term: str
+    kind: Literal["term", "family"]
+    prior_probability: float
+    probability: float
+    probability_mcse: float
+    log_bf: float
+    mcse: float
+    narrower: Point
+    wider: Point
+    """These hold `log_bf` with the prior of the effects half and twice as wide."""
+
+
+class Coefficient(Record):
+    """This is the posterior of a coefficient over all the formulas."""
+
+    probability: float
+    """This is the total probability of the models that have it."""
+    averaged: Summary
+    """It counts as 0 in the other models."""
+    included: Summary
+    """This is over the models that have it."""
+
+
+class ShownRows(Record):
+    """These are a few hundred of the fitted rows, over which the formulas' effects are drawn."""
+
+    columns: dict[str, list[float] | list[str]]
+    outcome: list[float]
+    label: str
+    """This names the outcome as it is given here, which may be for each trial or unit of exposure."""
+
+
 class Decision(Record):
     model_prior: dict[str, float]
     by_probability: str
@@ -533,6 +568,8 @@ class Run(Record):
     """`outcome`, `shared_improper` and `trust` are the user's overrides."""
     options: dict[str, Any] = {}
     """These are the other options that were given and that change the numbers."""
+    formulas: list[str] = []
+    """These are the formulas as they were given, before any subsets were taken."""
 
 
 class Comparison(Record):
@@ -552,6 +589,13 @@ class Comparison(Record):
     stacking: Stacking | None = None
     predictions: Predictions | None = Field(default=None, exclude=True)
     """These are added only for a report on new rows."""
+    reference: str | None = None
+    """The user has asked for this model to be the denominator of its Bayes factors."""
+    inclusion: list[Inclusion] = []
+    coefficients: dict[str, Coefficient] = {}
+    rows: ShownRows | None = None
+    coefficients_of: str | None = None
+    """The coefficients add up to this quantity, such as `log(y)`. Formulas on another scale do not count in them."""
 
 
 class Groups(Record):

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 
 from stancompare.arrays import Array
-from stancompare.comparison import mixture_draws, paired_replicates
+from stancompare.comparison import bayes_factors, comparable_sets, mixture_draws, paired_replicates
 from stancompare.errors import InputError, Withheld
 from stancompare.findings import Code
 from stancompare.output import catalogue, groups, html, saved, terminal
@@ -42,10 +42,8 @@ class Result(_Reported, Comparison):
         """Return the Bayes factor of two models, or raise `Withheld` with the reason why there is none."""
         if unknown := [name for name in (numerator, denominator) if name not in self.models]:
             raise InputError(f"There is no model {listed(unknown)}. The models are {listed(self.models)}.")
-        for factor in self.bayes_factors:
-            if {factor.numerator, factor.denominator} == {numerator, denominator}:
-                log_bf = factor.log_bf if factor.numerator == numerator else -factor.log_bf
-                return BayesFactor(numerator=numerator, denominator=denominator, log_bf=log_bf, mcse=factor.mcse)
+        if numerator != denominator and any({numerator, denominator} <= set(names) for names in comparable_sets(self)):
+            return bayes_factors(self.models, [[numerator, denominator]])[0]
         reasons = [
             f"\n{name}: {finding.message}"
             for name in (numerator, denominator)
@@ -61,6 +59,10 @@ class Result(_Reported, Comparison):
     def table(self, name: str) -> "pd.DataFrame":
         """Return one of the report's tables unrounded, or raise `Withheld` with the reason why it does not apply."""
         return catalogue.table(self, name).frame()
+
+    def details(self) -> str:
+        """Return all the tables as text. Of formulas, or of many models, printing the result gives only the answer."""
+        return terminal.as_text(terminal.comparison(self, full=True))
 
     def averaged_draws(self) -> Array:
         """Return replicated data sets (draws, observations), each from a model drawn by its posterior probability."""

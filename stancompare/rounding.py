@@ -47,12 +47,17 @@ def ratio(log_value: float, error: float = 0.0) -> str:
     return f"{mantissa:.{digits - 1}f}e{exponent}"
 
 
-def probability(value: float | None, error: float = 0.0) -> str:
+def briefly(value: float | None, error: float | None) -> str:
+    """Write at most three decimals, and no error if it is too small to change them."""
+    return fixed(value, 3) if (error or 0) < 2.5e-4 else with_error(value, error, 3)
+
+
+def probability(value: float | None, error: float = 0.0, *, brief: bool = False) -> str:
     if value is None:
         return NONE
-    if not 0.0001 <= value <= 0.9999:
-        return "< 0.0001" if value < 0.5 else "> 0.9999"
-    return with_error(value, error, 4)
+    if not (least := 0.001 if brief else 0.0001) <= value <= 1 - least:
+        return f"< {least:g}" if value < 0.5 else f"> {1 - least:g}"
+    return briefly(value, error) if brief else with_error(value, error, 4)
 
 
 def share(value: float | None) -> str:

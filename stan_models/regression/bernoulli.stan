@@ -1,4 +1,5 @@
-// Logistic regression of zeros and ones. Effects are in units of pi / sqrt(3), the logistic distribution's spread.
+// Logistic regression of zeros and ones.
+// Effects are in units of pi / sqrt(3), the logistic distribution's spread.
 data {
   int<lower=1> N;
   array[N] int<lower=0, upper=1> y;
@@ -9,7 +10,7 @@ data {
   int<lower=0> J;  // their effects, one for each term and group
   array[J] int<lower=1, upper=G> term_of;
   array[G, N] int<lower=1, upper=J> effect_of;
-  array[G] vector[N] loading;  // 1 for a varying intercept, and the standardised predictor for a slope
+  array[G] vector[N] loading;  // 1 for an intercept, the standardised x for a slope
   real<lower=0> effect_scale;
   vector[K] means;  // Z = (X - means) * basis, for the design matrix X
   matrix[K, K] basis;
@@ -24,7 +25,8 @@ model {
   a ~ logistic(0, 1);
   if (K > 0) {
     // This is the Zellner-Siow prior: a multivariate Cauchy distribution.
-    gamma ~ multi_student_t_cholesky(1, rep_vector(0, K), diag_matrix(rep_vector(effect_scale * pi() / sqrt(3), K)));
+    gamma ~ multi_student_t_cholesky(1, rep_vector(0, K),
+        diag_matrix(rep_vector(effect_scale * pi() / sqrt(3), K)));
   }
   for (g in 1:G) {
     tau[g] ~ cauchy(0, pi() / sqrt(3)) T[0, ];

@@ -1,5 +1,5 @@
 // Linear regression of log y with normal errors, as a density of y.
-// A parameter that ends in _std is in units of the centre and scale of log y, so that neither affects the fit.
+// A parameter that ends in _std is in units of the centre and scale of log y.
 data {
   int<lower=1> N;
   vector<lower=0>[N] y;
@@ -12,7 +12,7 @@ data {
   int<lower=0> J;  // their effects, one for each term and group
   array[J] int<lower=1, upper=G> term_of;
   array[G, N] int<lower=1, upper=J> effect_of;
-  array[G] vector[N] loading;  // 1 for a varying intercept, and the standardised predictor for a slope
+  array[G] vector[N] loading;  // 1 for an intercept, the standardised x for a slope
   real<lower=0> effect_scale;
   vector[K] means;  // Z = (X - means) * basis, for the design matrix X
   matrix[K, K] basis;
@@ -34,7 +34,8 @@ model {
   sigma_std ~ lognormal(0, 2);
   if (K > 0) {
     // This is the Zellner-Siow prior: a multivariate Cauchy distribution.
-    gamma_std ~ multi_student_t_cholesky(1, rep_vector(0, K), diag_matrix(rep_vector(effect_scale * sigma_std, K)));
+    gamma_std ~ multi_student_t_cholesky(1, rep_vector(0, K),
+        diag_matrix(rep_vector(effect_scale * sigma_std, K)));
   }
   for (g in 1:G) {
     tau_std[g] ~ cauchy(0, sigma_std) T[0, ];

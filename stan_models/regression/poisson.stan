@@ -10,7 +10,7 @@ data {
   int<lower=0> J;  // their effects, one for each term and group
   array[J] int<lower=1, upper=G> term_of;
   array[G, N] int<lower=1, upper=J> effect_of;
-  array[G] vector[N] loading;  // 1 for a varying intercept, and the standardised predictor for a slope
+  array[G] vector[N] loading;  // 1 for an intercept, the standardised x for a slope
   real<lower=0> effect_scale;
   vector[K] means;  // Z = (X - means) * basis, for the design matrix X
   matrix[K, K] basis;
@@ -25,7 +25,8 @@ model {
   a ~ student_t(3, centre, 2.5);
   if (K > 0) {
     // This is the Zellner-Siow prior: a multivariate Cauchy distribution.
-    gamma ~ multi_student_t_cholesky(1, rep_vector(0, K), diag_matrix(rep_vector(effect_scale, K)));
+    gamma ~ multi_student_t_cholesky(1, rep_vector(0, K),
+        diag_matrix(rep_vector(effect_scale, K)));
   }
   for (g in 1:G) {
     tau[g] ~ cauchy(0, 1) T[0, ];

@@ -6,7 +6,7 @@ Only the records of the comparison change. A model's draws and its own saved rec
 import math
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -29,7 +29,8 @@ class Sources:
     """This is true if the user has said that differently named variables may hold the same outcome."""
     data: Mapping[str, Data] = field(default_factory=dict)
     transforms: Mapping[str, Formula] = field(default_factory=dict)
-    """Both are by model."""
+    rows: Mapping[str, Mapping[str, list[Any]]] = field(default_factory=dict)
+    """All are by model. The rows are a few of a formula's, by column, and are only for display."""
 
 
 def on_common_scale(models: Models, sources: Sources) -> tuple[dict[str, ModelResult], dict[str, str]]:

@@ -18,7 +18,7 @@ def parse_model_prior(given: ModelPrior | None, names: list[str]) -> ModelPrior:
     """Accept `equal`, `occam`, or a positive weight for every model, as a dict or as `a=1,b=3`."""
     if given is None or given in ("equal", "occam"):
         return given or "equal"
-    example = ",".join(f"{name}=1" for name in names)
+    example = ",".join(f"{name}=1" for name in names[:4])
     usage = f"--model-prior takes equal, occam, or a weight for each model, such as {example}."
     try:
         pairs = [part.rsplit("=", 1) for part in given.split(",")] if isinstance(given, str) else given.items()

@@ -9,6 +9,7 @@ from stancompare.arrays import linked
 from stancompare.comparison.pairs import Models, log_evidence
 from stancompare.comparison.verdict import strength
 from stancompare.records import Curve, Point, Sensitivity, Variant
+from stancompare.request import EFFECTS
 from stancompare.rounding import ratio
 from stancompare.wording import listed
 
@@ -115,8 +116,10 @@ def _on_priors(curves: list[Curve], fitted: Point, group: list[str], changing: l
         return "No prior could be varied."
     text = f"When each prior in turn is made half and twice as wide, {_span(curves, group)}."
     most = curves[0]
-    if np.ptp(_known(most)) > 4 * max(point.mcse or 0 for point in most.points):
-        where = f" in {listed(most.models)}" if len(most.models) < len(group) else ""
+    if [curve.name for curve in curves] == [EFFECTS]:
+        text = text.replace("each prior in turn", "the prior of the effects")
+    elif np.ptp(_known(most)) > 4 * max(point.mcse or 0 for point in most.points):
+        where = f" in {listed(most.models)}" if len(most.models) < min(len(group), 4) else ""
         text += f" The prior of `{most.name}`{where} matters most."
     if names := [curve.name for curve in curves if curve in changing]:
         return f"{text} The verdict changes with the prior of {listed(names)}."

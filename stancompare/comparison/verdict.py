@@ -60,13 +60,13 @@ def _on_evidence(models: Models, factors: list[BayesFactor], sensitivity: Sensit
     else:
         close = [top.numerator] + [factor.denominator for factor in of_best if not strength(factor.log_bf)]
         text = (
-            f"The data cannot tell {listed(close)} apart: the Bayes factor of `{top.numerator}` against "
+            f"The data cannot tell {listed(close, 2)} apart: the Bayes factor of `{top.numerator}` against "
             f"`{top.denominator}` is {'just ' if float(size) >= 3 else f'{size}, '}below 3."
         )
     if sensitivity and sensitivity.verdict_changes:
         text += f" {_overturned(sensitivity, top.numerator if word else None)}"
     pair = models[top.numerator].evidence, models[top.denominator].evidence
-    if any(evidence.trusted or evidence.status == "relative" for evidence in pair):
+    if any(evidence.trusted or evidence.status == "relative" for evidence in pair) and not models[top.numerator].design:
         text += " That rests on an override that you gave: see the findings."
     return text
 
@@ -113,11 +113,11 @@ def _left_out(models: Models, factors: list[BayesFactor]) -> str:
     sentences = []
     for status, reason in _WITHHELD.items():
         if names := [name for name, model in models.items() if model.evidence.status == status]:
-            sentences.append(f"The marginal likelihood of {listed(names)} is {status} ({reason}): see the findings.")
+            sentences.append(f"The marginal likelihood of {listed(names, 3)} is {status} ({reason}): see the findings.")
     alone = [name for name, model in models.items() if name not in compared and model.evidence.is_given]
     if alone and (compared or len(alone) > 1):
         others = "the rest" if compared else "each other"
-        sentences.append(f"{listed(alone)} cannot be compared with {others}: see the findings.")
+        sentences.append(f"{listed(alone, 3)} cannot be compared with {others}: see the findings.")
     return " ".join(sentences)
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from stancompare.errors import InputError
 from stancompare.tools.paths import user_path
+from stancompare.wording import joined
 
 
 @dataclass(frozen=True)
@@ -14,6 +15,8 @@ class Example:
     name: str
     about: str
     prior: str
+    formula: str | None = None
+    """Unless models are named, the subsets of this formula are compared."""
 
     @property
     def folder(self) -> Path:
@@ -32,24 +35,38 @@ EXAMPLES = {
         "likelihood-interval",
     ),
     "speeds": Example("speeds", "Five download speeds, in Mbit/s (Villani, Bayesian Learning)", "default"),
+    "attitude": Example(
+        "attitude",
+        "Attitude: the percentage of favourable answers to seven questions, in 30 departments of a company "
+        "(Chatterjee and Price 1977; R's datasets)",
+        "default",
+        "rating ~ .",
+    ),
 }
 
 
 def find_example(name: str) -> Example:
     if name not in EXAMPLES:
-        raise InputError(f"There is no example `{name}`. The examples are {' and '.join(EXAMPLES)}.")
+        raise InputError(f"There is no example `{name}`. The examples are {joined(EXAMPLES)}.")
     return EXAMPLES[name]
 
 
 def write_example(name: str, folder: str | Path) -> list[Path]:
-    """Copy an example's data and two programs to edit into a folder, without replacing any file."""
-    example, folder = find_example(name), user_path(folder)
-    values = [float(line) for line in example.data.read_text().split()[1:]]
-    files = {folder / path.name: path.read_text() for path in sorted(example.folder.iterdir())}
-    files[folder / "data.json"] = json.dumps({"N": len(values), "y": values}) + "\n"
-    if taken := [str(path) for path in files if path.exists()]:
+    """Copy an example's data, and any programs to edit, into a folder."""
+    example = find_example(name)
+    files = {path.name: path.read_text() for path in sorted(example.folder.iterdir())}
+    if not example.formula:
+        values = [float(line) for line in example.data.read_text().split()[1:]]
+        files["data.json"] = json.dumps({"N": len(values), "y": values}) + "\n"
+    return write_new(files, folder)
+
+
+def write_new(files: dict[str, str], folder: str | Path) -> list[Path]:
+    """Write texts into a folder under their names, without replacing any file."""
+    paths = {user_path(folder) / name: text for name, text in files.items()}
+    if taken := [str(path) for path in paths if path.exists()]:
         raise InputError(f"This would replace {', '.join(taken)}. Name another folder.")
-    folder.mkdir(parents=True, exist_ok=True)
-    for path, text in files.items():
-        path.write_text(text)
-    return list(files)
+    user_path(folder).mkdir(parents=True, exist_ok=True)
+    for path, text in paths.items():
+        path.write_text(text, "utf-8")
+    return list(paths)

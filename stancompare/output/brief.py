@@ -3,10 +3,16 @@
 from collections.abc import Iterator
 
 from stancompare.output import trust, variations
-from stancompare.output.tables import evidence, predictive, priors
+from stancompare.output.leading import analysed, ranked
+from stancompare.output.tables import evidence, formulas, predictive, priors
 from stancompare.output.tables.table import ResultTable
 from stancompare.records import Comparison
 from stancompare.rounding import measured
+from stancompare.wording import joined, listed
+
+BEST_FEW = 4
+MOST_COEFFICIENTS = 13
+MORE = "For all the models and diagnostics, add --full (in Python, `result.details()`)."
 
 Section = tuple[str, list[str]]
 """A section is a title and its lines."""
@@ -18,17 +24,56 @@ def about(result: Comparison) -> str:
     return result.run.data + (f": {outcomes.pop()}" if len(outcomes) == 1 and ":" not in result.run.data else "")
 
 
+def is_long(result: Comparison) -> bool:
+    """Tell whether all the tables would bury the answer, which is then shown alone unless the user asks for more."""
+    return len(result.models) > BEST_FEW or any(model.design for model in result.models.values())
+
+
+def answers(result: Comparison) -> list[ResultTable | Section]:
+    """Return what fits on about one screen, however many models there are."""
+    best = next(iter(ranked(result)))
+    every: list[ResultTable | Section | None] = [
+        evidence.comparison(result, BEST_FEW),
+        formulas.inclusion(result) if len(result.models) > 2 else None,
+        formulas.coefficients(result, MOST_COEFFICIENTS),
+        priors.vary(result),
+        _section("Fit", predictive.misfits(analysed(result)).get(best, "")),
+    ]
+    return [part for part in every if part]
+
+
 def parts(result: Comparison) -> list[ResultTable | Section]:
+    leading = analysed(result)
     passed = all(model.sampling.ok for model in result.models.values() if model.sampling)
     every: list[ResultTable | Section | None] = [
-        *(table(result) for table in (evidence.comparison, evidence.weights, evidence.evidence, evidence.loo)),
-        _section("Priors", *(f"{name}: {model.prior}" for name, model in result.models.items() if model.prior)),
+        *(table(result) for table in (evidence.comparison, formulas.inclusion, formulas.coefficients)),
+        *(table(leading) for table in (evidence.weights, evidence.evidence, evidence.loo)),
+        evidence.parameters(leading) if result.coefficients else None,
+        _section("Priors", *(f"{name}: {model.prior}" for name, model in leading.models.items() if model.prior)),
         _section("Sensitivity to the priors", variations.summary(result), *variations.left_out(result)),
         priors.vary(result),
-        _section("Prediction", *predictive.misfits(result).values(), *_averaged(result)),
+        _section("Prediction", *predictive.misfits(leading).values(), *_averaged(result)),
         _section("Sampling", trust.on_sampling(result)) if passed else evidence.sampling(result),
     ]
     return [part for part in every if part]
+
+
+def question(result: Comparison) -> str:
+    """Put what the comparison asks into words."""
+    names = {outcome.names for model in result.models.values() if (outcome := model.same_as or model.outcome)}
+    outcome = listed(names.pop()) if len(names) == 1 else "the data"
+    if len(result.models) == 1:
+        return f"How well does {listed(result.models)} describe {outcome}?"
+    terms = [row.term for row in result.inclusion if row.kind == "term"]
+    in_order = [term for model in result.models.values() for term in model.terms or () if term in terms]
+    questions = []
+    if len(terms) == 1:
+        questions.append(f"Does {listed(terms)} help to explain {outcome}?")
+    elif terms:
+        questions.append(f"Which of {listed(in_order, 12)} help to explain {outcome}?")
+    if families := [row.term for row in result.inclusion if row.kind == "family"]:
+        questions.append(f"Which of the families {joined(sorted(families))} describes {outcome} best?")
+    return " ".join(questions) or f"Which of these models describes {outcome} best?"
 
 
 def _section(title: str, *lines: str) -> Section | None:

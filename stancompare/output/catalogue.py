@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 
 from stancompare.errors import InputError, Withheld
 from stancompare.output import variations
-from stancompare.output.tables import evidence, predictive, priors
+from stancompare.output.leading import analysed
+from stancompare.output.tables import evidence, formulas, predictive, priors
 from stancompare.output.tables.table import ResultTable
 from stancompare.records import Comparison
 from stancompare.wording import listed
@@ -16,6 +17,9 @@ if TYPE_CHECKING:
 TABLES: dict[str, Callable[..., ResultTable | None]] = {
     "comparison": evidence.comparison,
     "weights": evidence.weights,
+    "models": formulas.models,
+    "inclusion": formulas.inclusion,
+    "coefficients": formulas.coefficients,
     "evidence": evidence.evidence,
     "sensitivity": priors.sensitivity,
     "vary": priors.vary,
@@ -32,6 +36,8 @@ TABLES: dict[str, Callable[..., ResultTable | None]] = {
 }
 _NEEDS = {
     "comparison weights": "It needs two models that can be compared.",
+    "inclusion": "It needs formulas that differ in a term or the family, and that all have a marginal likelihood.",
+    "coefficients effects": "It needs a formula with a predictor, whose fit passed its checks.",
     "sensitivity": "It needs a model with a marginal likelihood, and a prior that could be varied.",
     "vary": "It needs --vary, and a model with a marginal likelihood.",
     "likelihood profiles": "It needs a likelihood with a single regular maximum.",
@@ -54,9 +60,16 @@ def figure(result: Comparison, name: str) -> "Figure":
 
     if name not in FIGURES:
         raise InputError(f"There is no figure `{name}`. The figures are {listed(FIGURES)}.")
-    if (drawn := FIGURES[name](result)) is None:
+    if (drawn := draw(result, name)) is None:
         raise Withheld(f"There is no `{name}` figure for this result. {why_not(result, name)}")
     return drawn
+
+
+def draw(result: Comparison, name: str) -> "Figure | None":
+    """Draw a figure of all the formulas together, or else of each model that was analysed in full."""
+    from stancompare.output.figures import FIGURES, OF_FORMULAS
+
+    return FIGURES[name](result if name in OF_FORMULAS else analysed(result))
 
 
 def table(result: Comparison, name: str) -> ResultTable:

@@ -1,20 +1,38 @@
 """Gather the models' findings for display."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 
 from stancompare.findings import Finding
 from stancompare.records import ModelResult
 from stancompare.rounding import signed
+from stancompare.wording import listed
 
 
-def grouped_findings(models: Mapping[str, ModelResult]) -> list[tuple[list[str], Finding]]:
-    """Return each finding once, with the models that it is about. Those that withhold a number come first."""
-    groups: dict[Finding, list[str]] = {}
+def grouped_findings(models: Mapping[str, ModelResult], *, merged: bool = False) -> list[tuple[list[str], Finding]]:
+    """Return each finding once, with the models that it is about. Those that withhold a number come first.
+
+    If they are `merged`, the first formula's finding stands for all of its code, whatever their details.
+    """
+    groups: dict[Hashable, tuple[list[str], Finding]] = {}
     for name, model in models.items():
         for finding in model.findings:
-            groups.setdefault(finding, []).append(name)
+            key = (finding.code, finding.level, finding.size) if merged and model.design else finding
+            groups.setdefault(key, ([], finding))[0].append(name)
     order = ["withheld", "corrected", "note"]
-    return sorted(((names, finding) for finding, names in groups.items()), key=lambda pair: order.index(pair[1].level))
+    return sorted(groups.values(), key=lambda pair: order.index(pair[1].level))
+
+
+def subjects(names: list[str], total: int) -> list[str]:
+    """Name the models that a finding is about, out of `total`. Of many, name the first and count the rest."""
+    names = list(dict.fromkeys(names))
+    if len(names) <= 3:
+        return names
+    return [f"all {total:,} models"] if len(names) == total else [names[0], f"and {len(names) - 1:,} more"]
+
+
+def some_of(names: list[str], total: int) -> str:
+    """Name some of `total` models within a sentence."""
+    return "every model" if 2 < len(set(names)) == total else listed(names, 3)
 
 
 def common_findings(groups: Sequence[Mapping[str, ModelResult]]) -> list[tuple[list[str], Finding]]:

@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import TYPE_CHECKING, Any
 
-from stancompare.comparison import strength
+from stancompare.comparison import bayes_factors, comparable_sets, strength, top_factor
 from stancompare.output.tables.evidence import APPROXIMATE, loo_gap, probability_of
 from stancompare.output.tables.table import EMPTY, Cell, ResultTable, estimate
 from stancompare.records import Comparison, Groups
@@ -24,23 +24,30 @@ def problem(result: Groups, label: str) -> str:
 
 
 def favoured(group: Comparison) -> str | None:
-    top = group.bayes_factors[0] if group.bayes_factors else None
+    top = top_factor(group)
     return None if top is None else top.numerator if strength(top.log_bf) else "cannot tell"
 
 
 def against_first(group: Comparison, name: str) -> tuple[float | None, float | None, float | None, float | None]:
     """Return a model's log Bayes factor and LOO difference against the first model, each with its error."""
-    first = next(iter(group.models))
-    factor = next((f for f in group.bayes_factors if {f.numerator, f.denominator} == {name, first}), None)
+    first = group.reference or next(iter(group.models))
+    is_comparable = any({name, first} <= set(names) for names in comparable_sets(group))
+    factor = bayes_factors(group.models, [[name, first]])[0] if is_comparable else None
     gap = next((d for d in group.loo_differences if {d.model, d.reference} == {name, first}), None)
-    by_evidence = (factor.log_bf * (1 if factor.numerator == name else -1), factor.mcse) if factor else (None, None)
+    by_evidence = (factor.log_bf, factor.mcse) if factor else (None, None)
     return *by_evidence, *((gap.elpd_diff * (1 if gap.model == name else -1), gap.se) if gap else (None, None))
+
+
+def base_first(result: Groups) -> list[str]:
+    """List the models, with the one that the others are set against first."""
+    reference = next(iter(result.groups.values())).reference
+    return sorted(result.programs, key=lambda name: name != reference)
 
 
 def frame(result: Groups) -> "pd.DataFrame":
     import pandas as pd
 
-    first, *others = result.programs
+    first, *others = base_first(result)
     rows = []
     for label in result.labels:
         row: dict[str, Any] = {"group": label}
@@ -50,6 +57,9 @@ def frame(result: Groups) -> "pd.DataFrame":
             for name in others:
                 keys = [f"{part}_{name}_vs_{first}" for part in ("log_bf", "log_bf_mcse", "elpd_diff", "elpd_diff_se")]
                 row |= dict(zip(keys, against_first(group, name), strict=True))
+            for term in group.inclusion:
+                keys = [f"inclusion_{part}_{term.term}" for part in ("probability", "log_bf", "log_bf_mcse")]
+                row |= dict(zip(keys, (term.probability, term.log_bf, term.mcse), strict=True))
             for name, model in group.models.items():
                 evidence, share = model.evidence, (group.probabilities or {}).get(name)
                 values = {"status": evidence.status, "log_evidence": evidence.log_evidence, "mcse": evidence.mcse}
@@ -89,10 +99,9 @@ def overview(result: Groups, most: int | None = None) -> ResultTable:
     approximate = False
     for label in result.labels[:most]:
         group = result.groups.get(label)
-        if group is None or not group.bayes_factors:
+        if group is None or (top := top_factor(group)) is None:
             rows.append([label, *[EMPTY] * 4])
             continue
-        top = group.bayes_factors[0]
         gap = next(
             (d for d in group.loo_differences if {d.model, d.reference} == {top.numerator, top.denominator}), None
         )

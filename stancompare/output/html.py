@@ -5,16 +5,19 @@ from html import escape
 
 from stancompare.findings import Finding
 from stancompare.output import brief
-from stancompare.output.findings import code_lines, grouped_findings, heading_of
+from stancompare.output.findings import code_lines, grouped_findings, heading_of, subjects
+from stancompare.output.leading import ranked
 from stancompare.output.tables.table import ResultTable
 from stancompare.records import Comparison
 
 
 def comparison(result: Comparison) -> str:
     parts = [f"<p>{_prose(paragraph)}</p>" for paragraph in result.verdict]
-    for part in brief.parts(result):
+    is_short = brief.is_long(result)
+    for part in brief.answers(result) if is_short else brief.parts(result):
         parts.append(_table(part) if isinstance(part, ResultTable) else _section(part[0], list(map(_prose, part[1]))))
-    items = [_finding(names, finding) for names, finding in grouped_findings(result.models)]
+    gathered = grouped_findings(ranked(result) if is_short else result.models, merged=is_short)
+    items = [_finding(subjects(names, len(result.models)), finding) for names, finding in gathered]
     items += map(_prose, result.notes)
     return "".join(parts) + (_section("Findings", items) if items else "")
 

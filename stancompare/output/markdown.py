@@ -51,7 +51,8 @@ def table(shown: ResultTable) -> str:
     head, *rows = shown.texts()
     sizes = [max(len(row[at]) for row in rows) for at in range(len(head))]
     # A long name may wrap. A number may not, and is never that long.
-    widths = [min(26, max(size, len(title))) + 2 for size, title in zip(sizes, head, strict=True)]
+    widths = [max(size, len(title)) + 2 for size, title in zip(sizes, head, strict=True)]
+    widths = [min(width, max(28, 96 - sum(min(other, 28) for other in widths) + 28)) for width in widths]
     rule = [f":{'-' * width}" if at < shown.labels else f"{'-' * width}:" for at, width in enumerate(widths)]
     body = [[text(cell) if at < shown.labels else _typeset(cell) for at, cell in enumerate(row)] for row in rows]
     if shown.labels > 1:

@@ -4,7 +4,10 @@ from collections.abc import Iterator, Sequence
 
 from stancompare.comparison import leaves_out_groups
 from stancompare.findings import Code
+from stancompare.output.findings import some_of
+from stancompare.output.leading import MOST_SHOWN
 from stancompare.records import Comparison, ModelResult, Run
+from stancompare.request import EFFECTS, LINKS
 from stancompare.rounding import counted, with_error
 from stancompare.wording import joined, listed
 
@@ -13,6 +16,8 @@ Models = list[tuple[str, ModelResult]]
 REFERENCES = {
     "Hoffman and Gelman 2014": "The No-U-Turn sampler. Journal of Machine Learning Research 15, 1593-1623.",
     "Kass and Raftery 1995": "Bayes factors. Journal of the American Statistical Association 90, 773-795.",
+    "Liang et al. 2008": "Mixtures of g priors for Bayesian variable selection. Journal of the American Statistical "
+    "Association 103, 410-423.",
     "Meng and Wong 1996": "Simulating ratios of normalizing constants via a simple identity. Statistica Sinica 6, "
     "831-860.",
     "Paananen et al. 2021": "Implicitly adaptive importance sampling. Statistics and Computing 31, 16.",
@@ -27,12 +32,17 @@ def paragraph(run: Run, results: Sequence[Comparison]) -> str:
     models = [pair for result in results for pair in result.models.items()]
     by = f", separately in each group of `{run.options['by']}`," if "by" in run.options else ""
     names = _names(models)
+    subject = f"{'compared the models' if len(names) > 1 else 'assessed the model'} {listed(names)}"
+    if len(names) > MOST_SHOWN and run.formulas:
+        given = f"{'the subsets of the terms of ' if run.options.get('subsets') else ''}{listed(run.formulas, 8)}"
+        programs = [name for name, model in models if not model.design]
+        subject = f"compared {len(names):,} models ({given}{f', and {listed(programs)}' if programs else ''})"
     opening = (
-        f"We {'compared the models' if len(names) > 1 else 'assessed the model'} {listed(names)}{by} with "
+        f"We {subject}{by} with "
         f"stancompare {run.versions['stancompare']} and CmdStan {run.versions['CmdStan']} (seed {run.settings.seed})."
     )
     sentences = [*_sampling(models), *_evidence(models), *_weighing(results, models), *_loo(results, models)]
-    return " ".join([opening, *sentences])
+    return " ".join([opening, *_formulas(results, models), *sentences])
 
 
 def references(text: str) -> list[str]:
@@ -45,7 +55,9 @@ def _names(models: Models) -> list[str]:
 
 def _of(some: Models, models: Models, word: str = "of") -> str:
     """Name some of the models, unless they are all of them."""
-    return f" {word} {listed(_names(some))}" if len(_names(some)) < len(_names(models)) else ""
+    names = _names(some)
+    named = listed(names) if len(names) <= 3 else f"{len(names):,} of the models"
+    return f" {word} {named}" if len(names) < len(_names(models)) else ""
 
 
 def _somewhere(models: Models) -> str:
@@ -54,6 +66,24 @@ def _somewhere(models: Models) -> str:
 
 def _span(values: Sequence[int]) -> str:
     return f"{min(values):,} to {max(values):,}" if min(values) < max(values) else f"{min(values):,}"
+
+
+def _formulas(results: Sequence[Comparison], models: Models) -> Iterator[str]:
+    formulas = [model for _, model in models if model.design]
+    for family in dict.fromkeys(model.family for model in formulas):
+        words = max((model.prior or "" for model in formulas if model.family == family), key=len)
+        where = ", in one of the groups," if len(results) > 1 else ""
+        yield f"The priors of the {family} family ({LINKS[str(family)]} link){where} were: {words}."
+    if any(model.design and model.design.names for model in formulas):
+        yield (
+            "Here a is the linear predictor at the predictors' means, and the standardised effects are those of the "
+            "centred and orthonormalised predictors, which makes theirs the Zellner-Siow prior (Liang et al. 2008)."
+        )
+    if any(result.inclusion for result in results):
+        yield (
+            "An inclusion Bayes factor is the posterior odds of the models with a term, or in a family, against the "
+            "others, divided by their prior odds. Coefficients were averaged over the models by their probabilities."
+        )
 
 
 def _sampling(models: Models) -> Iterator[str]:
@@ -76,7 +106,10 @@ def _sampling(models: Models) -> Iterator[str]:
 
 def _evidence(models: Models) -> Iterator[str]:
     vouched = [(name, model) for name, model in models if model.evidence.is_given]
-    if bridged := [(name, model) for name, model in vouched if model.dimension]:
+    exact = {name for name, model in vouched if "quadrature" in model.evidence.estimates}
+    if integrated := [(name, model) for name, model in vouched if name in exact]:
+        yield f"The marginal likelihood{_of(integrated, models)} was computed by quadrature."
+    if bridged := [(name, model) for name, model in vouched if model.dimension and name not in exact]:
         worst = max(model.evidence.mcse or 0 for _, model in bridged)
         yield (
             f"The marginal likelihood{_of(bridged, models)} was estimated by bridge sampling (Meng and Wong 1996) on "
@@ -87,22 +120,25 @@ def _evidence(models: Models) -> Iterator[str]:
     if fixed := [name for name, model in vouched if not model.dimension]:
         yield f"With no parameters, the marginal likelihood of {listed(fixed)} is its likelihood."
     if corrected := [name for name, model in vouched if model.is_corrected]:
-        yield f"The marginal likelihood of {listed(corrected)} was corrected for constants that the program omits."
-    for name, model in models:
-        if (same_as := model.same_as) and same_as.formula:
-            yield f"The outcome of `{name}` was `{same_as.formula}`, so its scores include that transform's Jacobian."
+        yield f"The marginal likelihood of {listed(corrected, 3)} was corrected for constants that the program omits."
+    transformed = [(name, same_as.formula) for name, model in models if (same_as := model.same_as) and same_as.formula]
+    for formula in dict.fromkeys(formula for _, formula in transformed):
+        names = listed((name for name, other in transformed if other == formula), 3)
+        yield f"The outcome of {names} was `{formula}`, so its scores include that transform's Jacobian."
     if trusted := [name for name, model in vouched if model.evidence.trusted]:
         yield f"The program of {listed(trusted)} was assumed, not shown, to be normalised."
     if relative := [name for name, model in vouched if model.evidence.status == "relative"]:
-        yield f"The improper prior of {listed(relative)} was taken as shared, so that its constant cancels."
+        whose = some_of(relative, len(_names(models)))
+        yield f"The improper prior of {whose} was taken as shared, so that its constant cancels."
     if made := [name for name, model in models if model.has(Code.MADE_FROM_DATA)]:
-        yield f"The priors of {listed(made)} were derived from the data."
+        yield f"The priors of {some_of(made, len(_names(models)))} were derived from the data."
     if not _somewhere(models):
-        yield from (f"The priors of `{name}` were independent: {model.prior}." for name, model in models if model.prior)
+        built_in = [(name, model.prior) for name, model in models if model.prior and not model.design]
+        yield from (f"The priors of `{name}` were independent: {prior}." for name, prior in built_in)
     if modal := [name for name, model in vouched if model.sampling and model.sampling.modes > 1]:
         yield f"The posterior of {listed(modal)} has several modes, whose masses were summed."
     if withheld := [name for name, model in models if not model.evidence.is_given]:
-        yield f"No marginal likelihood is reported for {listed(withheld)}{_somewhere(models)}."
+        yield f"No marginal likelihood is reported for {listed(withheld, 5)}{_somewhere(models)}."
 
 
 def _weighing(results: Sequence[Comparison], models: Models) -> Iterator[str]:
@@ -121,9 +157,12 @@ def _weighing(results: Sequence[Comparison], models: Models) -> Iterator[str]:
     priors = [prior for _, model in models if model.evidence.is_given for prior in model.priors or ()]
     variants = [variant for prior in priors for variant in prior.variants]
     ways = {"reweighted": "importance sampling", "moment-matched": "moment matching", "refitted": "refitting"}
+    ways["quadrature"] = "quadrature"
     if used := [way for method, way in ways.items() if any(variant.method == method for variant in variants)]:
         which = "each prior that could be varied" if any(v.log_evidence is None for v in variants) else "each prior"
         change = f"{which} was in turn made half and twice as wide about its median"
+        if all(prior.key == EFFECTS for prior in priors):
+            change = "the prior of the effects was made half and twice as wide"
         yield f"To assess sensitivity, {change}, and the marginal likelihood recomputed by {joined(used)}."
     if varied := [constant for _, model in models for constant in model.varied]:
         yield f"The analysis was repeated at other values of {listed(varied)}."
@@ -148,6 +187,6 @@ def _loo(results: Sequence[Comparison], models: Models) -> Iterator[str]:
     if used := [f"{counted(count, 'term')} by {way}" for way, count in ways.items() if count]:
         yield f"Where importance sampling was unstable or noisy, we recomputed {joined(used)}."
     if rough := [name for name, model in scored if model.loo.status == "approximate"]:
-        yield f"Unstable terms remain for {listed(rough)}{_somewhere(models)}, which makes the score approximate."
+        yield f"Unstable terms remain for {listed(rough, 5)}{_somewhere(models)}, which makes the score approximate."
     if len(results) == 1 and results[0].stacking:
         yield "The leave-one-out predictive densities were also combined by stacking (Yao et al. 2018)."

@@ -51,7 +51,7 @@ class Progress:
             self.lines[name] = self.live.add_task("")
         self.live.update(self.lines[name], description=printable(f"{name}: {text}"), visible=text != "done")
         # A log gets the tenths of a run of groups, but not of each sampler.
-        stage = re.sub(r" (\d?)\d%$", r" \g<1>0%" if name == "groups" else "", text)
+        stage = re.sub(r" (\d?)\d%$", r" \g<1>0%" if name in ("groups", "models") else "", text)
         if self.live.disable and stage != "starting" and (name, stage) not in self.said:
             self.say(f"{name}: {stage}")
         self.said.add((name, stage))

@@ -3,6 +3,8 @@
 import shutil
 import tempfile
 import warnings
+from collections.abc import Mapping
+from functools import cache
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -11,13 +13,16 @@ import jinja2
 
 from stancompare.errors import InputError
 from stancompare.output import brief, catalogue, findings, groups, markdown, methods, repeat, saved, trust, variations
-from stancompare.output.figures import FIGURES, data
+from stancompare.output.figures import data
+from stancompare.output.leading import analysed, ranked
 from stancompare.output.tables import questions
-from stancompare.records import Comparison, Groups
+from stancompare.records import Comparison, Groups, ModelResult
 from stancompare.tools.paths import check_writable, user_path
 from stancompare.tools.quarto import quarto
 
 FILES = resources.files("stancompare.quarto")
+OF_ALL = ("models", "comparison", "inclusion", "coefficients")
+"""These tables are of all the models. Of many formulas, the others are of the leading ones."""
 
 
 def render(result: Comparison | Groups, path: Path) -> Path:
@@ -41,8 +46,9 @@ def render(result: Comparison | Groups, path: Path) -> Path:
 def document(result: Comparison | Groups, folder: Path) -> str:
     """Return the report as Quarto Markdown, and draw its figures into the folder."""
 
+    @cache
     def drawn(name: str) -> bool:
-        figure = data.groups(result) if isinstance(result, Groups) else FIGURES[name](result)
+        figure = data.groups(result) if isinstance(result, Groups) else catalogue.draw(result, name)
         if figure is not None:
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "Glyph .* missing")
@@ -53,23 +59,41 @@ def document(result: Comparison | Groups, folder: Path) -> str:
         ("groups", _of_groups(result)) if isinstance(result, Groups) else ("report", _of_comparison(result))
     )
     parts |= {"result": result, "drawn": drawn, "mark": saved.MARK.decode(), "heading_of": findings.heading_of}
+    parts["subjects"] = lambda names: _subjects(names, parts["models"])
+    parts["programs"] = _distinct(parts["programs"], parts["models"])
     parts["command"] = repeat.command(result.run, parts["models"])
     parts["references"] = methods.references(parts["methods"])
     return _environment().get_template(f"{template}.qmd.jinja").render(parts)
 
 
+def _subjects(names: list[str], models: Mapping[str, ModelResult]) -> str:
+    words = findings.subjects(names, len(models))
+    return ", ".join(markdown.name(word) if word in models else word for word in words)
+
+
+def _distinct(programs: Mapping[str, str], models: Mapping[str, ModelResult]) -> dict[str, str]:
+    """Title the programs, of which all the formulas of a family have one."""
+    families = {name: model.family for name, model in models.items()}
+    return {f"Formulas in the {families[name]} family" if families[name] else name: programs[name] for name in programs}
+
+
 def _of_comparison(result: Comparison) -> dict[str, Any]:
+    leading = analysed(result)
+    is_cut = leading is not result
     return {
+        "question": brief.question(result),
+        "is_long": brief.is_long(result),
+        "leading": leading.models,
         "about": brief.about(result),
         "models": result.models,
         "programs": {name: model.program for name, model in result.models.items()},
         "has_densities": bool(data.with_group(result, "fitted")),
         "methods": methods.paragraph(result.run, [result]),
-        "findings": findings.grouped_findings(result.models),
+        "findings": findings.grouped_findings(ranked(result) if is_cut else result.models, merged=is_cut),
         "notes": result.notes,
-        "table_of": lambda name, **limits: catalogue.TABLES[name](result, **limits),
+        "table_of": lambda name, **limits: catalogue.TABLES[name](result if name in OF_ALL else leading, **limits),
         "why_not": lambda name: catalogue.why_not(result, name),
-        "remarks": lambda part: catalogue.remarks(result, part),
+        "remarks": lambda part: catalogue.remarks(leading, part),
         "questions": questions,
         "trust": trust.answers(result),
         "sensitivity": variations.summary(result),

@@ -10,7 +10,8 @@ from rich.padding import Padding
 from rich.text import Text
 
 from stancompare.output import brief, groups
-from stancompare.output.findings import code_lines, grouped_findings, heading_of
+from stancompare.output.findings import code_lines, grouped_findings, heading_of, subjects
+from stancompare.output.leading import ranked
 from stancompare.output.tables import questions
 from stancompare.output.tables.table import ResultTable
 from stancompare.records import Checked, Comparison, Groups, ModelResult, Predictions
@@ -34,13 +35,15 @@ def as_text(parts: list[RenderableType], width: int = 80) -> str:
     return "\n".join(line.rstrip() for line in out.getvalue().splitlines())
 
 
-def comparison(result: Comparison) -> list[RenderableType]:
+def comparison(result: Comparison, *, full: bool = False) -> list[RenderableType]:
     parts: list[RenderableType] = [_prose(f"{brief.about(result)}. Seed {result.run.settings.seed}.", "dim")]
     for at, paragraph in enumerate(result.verdict):
         parts += [Text(), _prose(paragraph, "bold" if at == 0 else "")]
-    for part in brief.parts(result):
+    is_short = brief.is_long(result) and not full
+    for part in brief.answers(result) if is_short else brief.parts(result):
         parts += _table(part) if isinstance(part, ResultTable) else _section(*part)
-    return parts + list(findings(result.models, result.notes))
+    parts += findings(ranked(result) if is_short else result.models, result.notes, merged=is_short)
+    return [*parts, Text(), _prose(brief.MORE, "dim")] if is_short else parts
 
 
 def grouped(result: Groups) -> list[RenderableType]:
@@ -61,13 +64,13 @@ def checked(result: Checked) -> list[RenderableType]:
     return [*_table(ResultTable("Audit", columns, rows, labels=2)), *findings(result.models, result.notes)][1:]
 
 
-def findings(models: dict[str, ModelResult], notes: list[str]) -> Iterator[RenderableType]:
-    gathered = grouped_findings(models)
+def findings(models: dict[str, ModelResult], notes: list[str], *, merged: bool = False) -> Iterator[RenderableType]:
+    gathered = grouped_findings(models, merged=merged)
     if gathered or notes:
         yield from (Text(), Text("Findings", "bold"))
     for names, finding in gathered:
         heading = printable(heading_of(finding)), _COLOURS[finding.level]
-        yield _indented(Text.assemble(f"{printable(', '.join(names))}: ", heading))
+        yield _indented(Text.assemble(f"{printable(', '.join(subjects(names, len(models))))}: ", heading))
         yield _indented(_prose(finding.message), 4)
         for line, colour in zip(code_lines(finding), ("cyan", "green"), strict=True):
             if line:

@@ -1,8 +1,10 @@
 """Say how far the verdict can be trusted, with one short answer to each doubt that a reader should have."""
 
-from stancompare.comparison import loo_probabilities
+from stancompare.comparison import loo_probabilities, top_factor
 from stancompare.findings import Code
 from stancompare.output import variations
+from stancompare.output.findings import some_of
+from stancompare.output.leading import analysed
 from stancompare.output.tables.predictive import misfits
 from stancompare.records import Comparison, ModelResult
 from stancompare.rounding import fixed, with_error
@@ -14,24 +16,24 @@ def answers(result: Comparison) -> dict[str, str]:
         "Computation": f"{_on_error(result)} {on_sampling(result)}",
         "Programs": _on_programs(result),
         "Priors": _on_priors(result),
-        "Fit": _on_fit(result),
+        "Fit": _on_fit(analysed(result)),
     }
     return {doubt: answer.strip() for doubt, answer in by_doubt.items() if answer.strip()}
 
 
 def _on_error(result: Comparison) -> str:
-    if not result.bayes_factors:
+    if (top := top_factor(result)) is None:
         return ""
-    top = result.bayes_factors[0]
     error = "one Monte Carlo standard error" if top.mcse else "exact"
-    return f"The log Bayes factor is {with_error(top.log_bf, top.mcse)} ({error})."
+    which = " of the best model against the next" if len(result.models) > 2 else ""
+    return f"The log Bayes factor{which} is {with_error(top.log_bf, top.mcse)} ({error})."
 
 
 def on_sampling(result: Comparison) -> str:
     sampled = {name: model.sampling for name, model in result.models.items() if model.sampling}
     if failed := [name for name, run in sampled.items() if not run.ok]:
         rest = " The other models passed." if len(failed) < len(sampled) else ""
-        return f"The posterior draws of {listed(failed)} failed their checks.{rest}"
+        return f"The posterior draws of {listed(failed, 3)} failed their checks.{rest}"
     if not sampled:
         return ""
     rhat = fixed(max(run.max_rhat or 1 for run in sampled.values()), 3)
@@ -44,6 +46,8 @@ def _on_programs(result: Comparison) -> str:
     for name, model in result.models.items():
         if not model.evidence.is_given:
             sentence = "The marginal likelihood of {} is withheld."
+        elif model.design and model.evidence.status == "relative":
+            sentence = "The improper prior of {} is shared, and cancels in each Bayes factor."
         elif model.evidence.trusted or model.evidence.status == "relative":
             sentence = "The marginal likelihood of {} rests on an override that you gave."
         elif model.is_corrected:
@@ -51,7 +55,7 @@ def _on_programs(result: Comparison) -> str:
         else:
             sentence = "The prior and likelihood of {} integrate to 1 as written."
         kinds.setdefault(sentence, []).append(name)
-    return " ".join(sentence.format(listed(names)) for sentence, names in kinds.items())
+    return " ".join(sentence.format(some_of(names, len(result.models))) for sentence, names in kinds.items())
 
 
 def _on_priors(result: Comparison) -> str:
@@ -59,7 +63,9 @@ def _on_priors(result: Comparison) -> str:
     if not sentences[0] and result.bayes_factors and any(model.dimension for model in result.models.values()):
         sentences = ["A Bayes factor depends on the priors, and they were not varied."]
     if made := [name for name, model in result.models.items() if model.has(Code.MADE_FROM_DATA)]:
-        sentences.append(f"In {listed(made)}, the prior is derived from the same data that it is judged on.")
+        sentences.append(
+            f"In {some_of(made, len(result.models))}, the prior is derived from the same data that it is judged on."
+        )
     return " ".join(sentences)
 
 
@@ -71,7 +77,7 @@ def _on_fit(result: Comparison) -> str:
     for name in checked:
         if name not in failing:
             passed.setdefault(_what_was_checked(result.models[name]), []).append(name)
-    sentences += [f"For {listed(names)}, the checks find no misfit in {what}." for what, names in passed.items()]
+    sentences += [f"For {listed(names, 4)}, the checks find no misfit in {what}." for what, names in passed.items()]
     if passed:
         sentences.append("Nothing else was checked.")
     if unchecked := [name for name in result.models if name not in checked]:

@@ -94,7 +94,7 @@ def left_out(result: Comparison) -> list[str]:
         for what, note in missed:
             reasons.setdefault(note or "", {}).setdefault(what, []).append(name)
     return [
-        f"Left out: {'; '.join(f'{what} in {listed(names)}' for what, names in where.items())}. {note}"
+        f"Left out: {'; '.join(f'{what} in {listed(names, 3)}' for what, names in where.items())}. {note}"
         for note, where in reasons.items()
     ]
 

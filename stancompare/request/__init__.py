@@ -3,6 +3,7 @@
 from stancompare.request.formulas.coefficients import coefficient_values, summarised
 from stancompare.request.formulas.design import new_rows_data
 from stancompare.request.formulas.families import EFFECTS, LINKS
+from stancompare.request.formulas.models import editable_files, shown_positions
 from stancompare.request.formulas.quadrature import Quadrature
 from stancompare.request.limits import MOST_GROUPS, check_limits
 from stancompare.request.model import Model, Observations, Shown
@@ -29,11 +30,11 @@ __all__ = [
     "Shown",
     "check_limits",
     "coefficient_values",
-    "make_request",
+    "editable_files", "make_request",
     "names_in",
     "new_rows_data",
     "parse_fit",
-    "parse_varied",
+    "parse_varied", "shown_positions",
     "summarised",
     "written_options",
 ]  # fmt: skip

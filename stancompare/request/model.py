@@ -100,6 +100,8 @@ class Model:
     from_likelihood: FromLikelihood | None = None
     design: Design | None = None
     """For a formula, this gives its coefficients by name, and `new_rows_data` makes data for new rows from it."""
+    rows: Mapping[str, list[Any]] = field(default_factory=dict)
+    """For a formula, these are some rows of each column that it reads, at `shown_positions`."""
     columns: Mapping[str, ColumnsRead] = field(default_factory=dict)
     """For each variable that came from a table, how it was read."""
 

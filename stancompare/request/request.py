@@ -2,6 +2,7 @@
 
 import math
 import os
+import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -49,6 +50,24 @@ class Request:
         given = self.given
         return Declared(*map(names_in, (given.get("outcome"), given.get("shared_improper"), given.get("trust"))))
 
+    @property
+    def formulas(self) -> list[str]:
+        return [str(model) for model in self.models if is_formula(model)]
+
+    def reference(self, models: Sequence[Model]) -> str | None:
+        """Return the model that --reference names. A formula may be written with other spaces and order of terms."""
+
+        def summands(text: str) -> list[str]:
+            return sorted(re.split(r"[~+\[]", "".join(text.split())))
+
+        if (given := self.given.get("reference")) is None or given in (names := [model.name for model in models]):
+            return given
+        for model in models:
+            texts = [model.design.formula.text, f"{model.design.formula.text}[{model.file}]"] if model.design else []
+            if summands(given) in map(summands, texts):
+                return model.name
+        raise InputError(f"--reference names `{given}`, but the models are {listed(names, 8)}.")
+
     @cached_property
     def per_model(self) -> dict[str, ModelOptions]:
         return {name: model_options(name, options) for name, options in (self.given.get("per_model") or {}).items()}
@@ -89,6 +108,7 @@ class Request:
             _check_varied(name, values, models)
         for name in names_in(given.get("average")):
             _check_averaged(name, models)
+        self.reference(models)
         fits, names = given.get("fits") or {}, [model.name for model in models]
         if unknown := [name for name in fits if name not in names]:
             raise InputError(f"--fit names {listed(unknown)}, but the models are {listed(names)}.")
@@ -99,7 +119,7 @@ class Request:
     def _formulas(self) -> Formulas:
         given: Mapping[str, Any] = self.given
         flags = [OPTIONS[name].flag for name in ("family", "subsets", "effect_scale") if given.get(name)]
-        if flags and not any(map(is_formula, self.models)):
+        if flags and not self.formulas:
             raise InputError(f'{flags[0]} is for formulas, and no model is one. Give a formula such as "y ~ x".')
         families = names_in(given.get("family")) or ("normal",)
         return Formulas(families, bool(given.get("subsets")), given.get("effect_scale", EFFECT_SCALE))
@@ -160,6 +180,9 @@ def make_request(models: Models, keywords: Mapping[str, Any]) -> Request:
             given[name] = {**given[name], **value}  # but weights make sense only as a whole
         elif value is not None:
             given[name] = _within_limits(name, value)
+    if not named and (example := given.get("example")) and (formula := find_example(example).formula):
+        named = [formula]
+        given.setdefault("subsets", True)
     if given.get("by"):
         given.setdefault("effort", "quick")  # the further analyses would be repeated for every group
     settings = Settings(**{name: given[name] for name in Settings.model_fields if name in given})

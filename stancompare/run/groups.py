@@ -107,7 +107,7 @@ def _explained(error: Exception) -> str:
 def _without_draws(group: Comparison) -> Comparison:
     """Drop the draws and program texts, which for hundreds of groups would fill the memory and the disk."""
     light = {name: model.model_copy(update={"posterior": None, "program": ""}) for name, model in group.models.items()}
-    return group.model_copy(update={"models": light})
+    return group.model_copy(update={"models": light, "rows": None})
 
 
 def _notes_to_show(notes: dict[str, list[str]], most: int = 10) -> list[str]:

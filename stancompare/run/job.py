@@ -106,6 +106,7 @@ def _results(fitted: Fitted, vary: Mapping[str, Sequence[float]]) -> JobResult:
         if fitted.density.dimension:
             analyse = likelihood_by_name if model.design else analyse_likelihood
             update["likelihood"] = optional("the likelihood", lambda: analyse(fitted, maximum, arrays))
+        if fitted.density.dimension and not model.design:  # whose wide priors would defeat it
             estimates["prior_mc"] = optional("draws from the prior", lambda: prior_mean(fitted), Estimate(note=failed))
         if fitted.usable:
             update["priors"] = optional("other priors", lambda: vary_priors(fitted))

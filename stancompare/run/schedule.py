@@ -39,11 +39,12 @@ def run_jobs(
     return run_tasks(tasks, count, tools, request.given.get("cores"), show, for_results)
 
 
-def fingerprint(model: Model, request: Request, tools: Toolchain) -> str:
+def fingerprint(model: Model, request: Request, tools: Toolchain, kept_draws: int | None = None) -> str:
     """Return the key under which a model's record is saved. Two jobs share it only if they give the same record."""
     options = request.options() | request.settings.model_dump()
     options["vary"] = {name: values for name, values in options.get("vary", {}).items() if name in model.constants}
     for_fit = {name: value for name, value in options.items() if OPTIONS[name].affects is Affects.FIT}
+    for_fit |= {"kept_draws": kept_draws} if kept_draws else {}
     return digest(model.checksum, repr(sorted(for_fit.items())), repr(versions(tools.version)), _source_checksum())
 
 
@@ -93,12 +94,14 @@ def run_record(request: Request, data: Data | None, tools: Toolchain) -> Run:
         shared_improper=list(declared.shared_improper),
         trust=list(declared.trust),
         options=request.options(),
+        formulas=request.formulas,
     )
 
 
 def sources_of(models: list[Model], request: Request) -> Sources:
     transforms = {name: read_formula(str(text)) for name, text in (request.given.get("transform") or {}).items()}
-    return Sources(bool(request.declared.outcome), {model.name: model.data for model in models}, transforms)
+    data, rows = {model.name: model.data for model in models}, {model.name: model.rows for model in models}
+    return Sources(bool(request.declared.outcome), data, transforms, rows)
 
 
 def comparison_of(
@@ -108,4 +111,4 @@ def comparison_of(
     shared = names_in(request.given.get("average")) or in_all
     model_prior = parse_model_prior(request.given.get("model_prior"), [model.name for model in models])
     in_order = {model.name: records[model.name] for model in models}
-    return assemble(in_order, run, notes, model_prior, shared, sources_of(models, request))
+    return assemble(in_order, run, notes, model_prior, shared, sources_of(models, request), request.reference(models))

@@ -11,9 +11,11 @@ from stancompare.output.catalogue import TABLES
 from stancompare.output.figures import FIGURES
 
 WORDS = {"status", "checks", "favoured"}
+ABSENT = {"vary", "inclusion", "coefficients", "effects"}
+"""These need --vary, or formulas."""
 
 
-@pytest.mark.parametrize("name", [name for name in TABLES if name != "vary"])
+@pytest.mark.parametrize("name", [name for name in TABLES if name not in ABSENT])
 def test_a_table_holds_numbers(nb10_result, name):
     table = nb10_result.table(name)
     assert len(table) and table.index.is_unique
@@ -29,7 +31,7 @@ def test_tables_are_unrounded(nb10_result):
     assert nb10_result.table("variance").loc["noise", "variance"] == math.inf
 
 
-@pytest.mark.parametrize("name", [name for name in FIGURES if name != "vary"])
+@pytest.mark.parametrize("name", [name for name in FIGURES if name not in ABSENT])
 def test_a_figure_labels_its_axes(nb10_result, name):
     figure = nb10_result.figure(name)
     assert figure.axes
@@ -59,7 +61,7 @@ def test_an_unknown_name_lists_the_known(nb10_result):
 def test_what_does_not_apply_is_withheld_with_a_reason(nb10_result):
     normal = variants.withheld(nb10_result.models["normal"])
     result = variants.of(nb10_result, {"flat": type(normal)(evidence=normal.evidence, findings=normal.findings)})
-    for call, names in ((result.figure, set(FIGURES)), (result.table, set(TABLES) - {"evidence"})):
+    for call, names in ((result.figure, set(FIGURES)), (result.table, set(TABLES) - {"evidence", "models"})):
         for name in names:
             with pytest.raises(Withheld, match="It needs"):
                 call(name)

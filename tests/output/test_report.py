@@ -90,6 +90,7 @@ def test_a_model_that_never_ran_leaves_no_empty_part(nb10_result, tmp_path):
     kept = {name: getattr(normal, name) for name in ("evidence", "findings", "program")}
     parts = sections(variants.of(nb10_result, {"flat": type(normal)(**kept)}), tmp_path)
     assert list(parts) == [
+        "Question",
         "Verdict",
         "Marginal likelihoods",
         "Findings of the audit",

@@ -19,7 +19,7 @@ def changed(result, name, **update):
 @pytest.mark.parametrize("width", [80, 100])
 def test_long_names_break_no_number_and_no_name(nb10_result, width):
     result = variants.six(nb10_result)
-    lines = terminal.as_text(terminal.comparison(result), width).splitlines()
+    lines = terminal.as_text(terminal.comparison(result, full=True), width).splitlines()
     assert max(map(len, lines)) <= width
     start = lines.index("Log marginal likelihood")
     table = " ".join(" ".join(lines[start : lines.index("", start)]).split())

@@ -4,10 +4,12 @@ from collections.abc import Callable
 
 from matplotlib.figure import Figure
 
-from stancompare.output.figures import data, predictive, priors
+from stancompare.output.figures import data, formulas, predictive, priors
 from stancompare.records import Comparison
 
+OF_FORMULAS = {"coefficients": formulas.coefficients, "inclusion": formulas.inclusion, "effects": formulas.effects}
 FIGURES: dict[str, Callable[[Comparison], Figure | None]] = {
+    **OF_FORMULAS,
     "data": data.data,
     "sensitivity": priors.sensitivity,
     "vary": priors.vary,

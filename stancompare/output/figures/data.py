@@ -10,7 +10,7 @@ from stancompare.arrays import Array
 from stancompare.comparison import leaves_out_groups, outcome_of, pointwise
 from stancompare.output.figures import style
 from stancompare.output.figures.style import GREY, INK, PALE, short, styled
-from stancompare.output.groups import against_first
+from stancompare.output.groups import against_first, base_first
 from stancompare.records import Comparison, Groups, ModelResult
 
 MOST_LABELLED = 40
@@ -125,7 +125,7 @@ def pareto_k(result: Comparison) -> Figure | None:
 
 @styled
 def groups(result: Groups) -> Figure | None:
-    first, *others = result.programs
+    first, *others = base_first(result)
     rows = {group: [against_first(compared, name)[0] for name in others] for group, compared in result.groups.items()}
     rows = {group: row for group, row in rows.items() if any(value is not None for value in row)}
     if not rows:

@@ -1,13 +1,13 @@
 """Build the tables of evidence, LOO and sampling. Each is None where it does not apply."""
 
-import math
 from collections.abc import Iterator
 from itertools import product
 
-from stancompare.comparison import leaves_out_groups, log_evidence
+from stancompare.comparison import bayes_factors, comparable_sets, leaves_out_groups
 from stancompare.evidence.prior_mc import LEAST_ESS
+from stancompare.output.leading import ranked
 from stancompare.output.tables.table import EMPTY, Cell, ResultTable, estimate, number, same_keys
-from stancompare.records import Comparison, Estimate, Loo, LooDifference, ModelResult, Summary
+from stancompare.records import Comparison, Estimate, Loo, LooDifference, Summary
 from stancompare.rounding import NONE, counted, elpd, fixed, measured, probability, ratio, signed, with_error
 from stancompare.wording import joined, listed
 
@@ -19,25 +19,14 @@ SUMMARY = {"mean": "mean", "sd": "sd", "2.5%": "lower", "97.5%": "upper"}
 Row = list[Cell | str]
 
 
-def ranked(result: Comparison) -> dict[str, ModelResult]:
-    """Order the models best first, by evidence where there is one and then by LOO."""
-    shares = result.probabilities or {}
-
-    def rank(item: tuple[str, ModelResult]) -> tuple[bool, bool, float]:
-        value = log_evidence(item[1])
-        return item[0] not in shares, value is None, -(value if value is not None else item[1].loo.elpd or -1e300)
-
-    return dict(sorted(result.models.items(), key=rank))
-
-
 def loo_gap(difference: LooDifference, sign: int = 1) -> Cell:
     value = sign * difference.elpd_diff
     return Cell(elpd(value, difference.se) + ("*" if difference.approximate else ""), (value, difference.se))
 
 
-def probability_of(result: Comparison, name: str) -> Cell:
+def probability_of(result: Comparison, name: str, *, brief: bool = False) -> Cell:
     value, error = (result.probabilities or {}).get(name), (result.probability_errors or {}).get(name)
-    return Cell(probability(value, error or 0), (value, error))
+    return Cell(probability(value, error or 0, brief=brief), (value, error))
 
 
 def summarised(summary: Summary) -> list[Cell]:
@@ -47,30 +36,43 @@ def summarised(summary: Summary) -> list[Cell]:
     ]
 
 
-def comparison(result: Comparison) -> ResultTable | None:
+def comparison(result: Comparison, most: int | None = None) -> ResultTable | None:
+    """Set each model against the best, or the reference. With `most`, show so many with their probabilities."""
     if not result.bayes_factors and not result.loo_differences:
         return None
-    against = {factor.denominator: factor for factor in reversed(result.bayes_factors)}
-    tops = {factor.numerator for factor in result.bayes_factors} - against.keys()
+    sets = comparable_sets(result)
+    base = {name: result.reference if result.reference in names else names[0] for names in sets for name in names}
     differences = {difference.model: difference for difference in result.loo_differences}
-    references = {difference.reference for difference in result.loo_differences}
+    by_loo = {difference.reference for difference in result.loo_differences}
+    shown = [name for at, name in enumerate(ranked(result)) if not most or at < most or name == result.reference]
     zero, rows = Cell("0", (0.0, 0.0)), list[Row]()
-    for name in ranked(result):
-        by_evidence = [zero, Cell("1", (1.0,))] if name in tops else [EMPTY, EMPTY]
-        if factor := against.get(name):
-            log_bf = -factor.log_bf
-            by_evidence = [estimate(log_bf, factor.mcse), Cell(ratio(log_bf, factor.mcse), (math.exp(log_bf),))]
-        by_loo = loo_gap(differences[name]) if name in differences else zero if name in references else EMPTY
-        rows.append([name, *by_evidence, by_loo])
+    for name in shown:
+        by_evidence = [zero, Cell("1", (1.0,))] if name in base else [EMPTY, EMPTY]
+        if (other := base.get(name)) and other != name:
+            (factor,) = bayes_factors(result.models, [[name, other]])
+            by_evidence = [estimate(factor.log_bf, factor.mcse, brief=bool(most))]
+            by_evidence.append(Cell(ratio(factor.log_bf, factor.mcse), (factor.value,)))
+        gap = loo_gap(differences[name]) if name in differences else zero if name in by_loo else EMPTY
+        rows.append([name, *([probability_of(result, name, brief=True)] if most else []), *by_evidence, gap])
     notes = [ERRORS]
-    if len(tops) > 1 or len(references) > 1:
-        pairs = [f"`{name}` against `{factor.numerator}`" for name, factor in against.items()]
-        which = f" The Bayes factors are of {joined(pairs)}." if pairs else ""
+    if result.reference in base and by_loo - {result.reference}:
+        notes = [f"{ERRORS} The elpd differences are from the best model by LOO."]
+    if len(sets) > 1 or len(by_loo) > 1:
+        pairs = [f"`{name}` against `{base[name]}`" for name in shown if base.get(name, name) != name]
+        which = f" The Bayes factors are of {joined(pairs, 8)}." if pairs else ""
         notes.append(f"The models fall into separate sets, each with its own best.{which}")
-    if any(difference.approximate for difference in result.loo_differences):
+    if any(differences[name].approximate for name in shown if name in differences):
         notes.append(APPROXIMATE)
     columns = {"log Bayes factor": "log_bf mcse", "Bayes factor": "bf", "elpd difference": "elpd_diff se"}
-    return ResultTable("Each model against the best", same_keys("model") | columns, rows, notes)
+    if most:
+        columns = {"probability": "probability probability_mcse", "log BF": "log_bf mcse", "BF": "bf"}
+        columns["elpd difference"] = "elpd_diff se"
+        notes[0] = f"BF is the Bayes factor. {notes[0]}"
+    against = f" against {result.reference if result.reference in base else 'the best'}"
+    title = f"Each model{against}"
+    if len(shown) < len(result.models):
+        title = f"The best {most} of {len(result.models):,} models{f',{against}' if result.reference else ''}"
+    return ResultTable(title, same_keys("model") | columns, rows, notes)
 
 
 def weights(result: Comparison) -> ResultTable | None:
@@ -121,7 +123,7 @@ def _evidence_notes(result: Comparison) -> Iterator[str]:
         yield "† This rests on an override that you gave."
     if any(model.evidence.status == "relative" for model in result.models.values()):
         yield "A relative marginal likelihood is known only up to a constant, which cancels in a Bayes factor."
-    yield from _apart(list(vouched), [(factor.numerator, factor.denominator) for factor in result.bayes_factors])
+    yield from _apart(list(vouched), [(best, name) for best, *rest in comparable_sets(result) for name in rest])
     remarks: dict[tuple[str, bool], dict[str, list[str]]] = {}
     for (name, model), (method, title) in product(vouched.items(), METHODS.items()):
         if (other := model.evidence.estimates.get(method)) and other.note and model.dimension:
@@ -138,7 +140,7 @@ def _evidence_notes(result: Comparison) -> Iterator[str]:
 
 def _apart(names: list[str], pairs: list[tuple[str, str]]) -> Iterator[str]:
     """Warn if a reader could subtract two numbers of a column that have no meaningful difference."""
-    together = any({best, *(other for top, other in pairs if top == best)} >= set(names) for best in names)
+    together = any({best, *(other for top, other in pairs if top == best)} >= set(names) for best in dict(pairs))
     if len(names) > 1 and not together:
         yield "Not all of these numbers can be compared with each other: see the findings."
 
@@ -211,13 +213,15 @@ def sampling(result: Comparison) -> ResultTable | None:
 
 def parameters(result: Comparison, most: int | None = None) -> ResultTable | None:
     """Summarise the posteriors, with at most `most` values for each model."""
-    models = {name: model for name, model in ranked(result).items() if model.sampling and model.sampling.ok}
+    models = {
+        name: [*model.coefficients.items(), *model.parameters.items()]
+        for name, model in ranked(result).items()
+        if (model.sampling.ok if model.sampling else model.coefficients)
+    }
     rows: list[Row] = [
-        [name, label, *summarised(summary)]
-        for name, model in models.items()
-        for label, summary in list(model.parameters.items())[:most]
+        [name, label, *summarised(summary)] for name, summaries in models.items() for label, summary in summaries[:most]
     ]
-    cut = [name for name, model in models.items() if most and len(model.parameters) > most]
+    cut = [name for name, summaries in models.items() if most and len(summaries) > most]
     note = f"Of {listed(cut)}, the first {counted(most or 0, 'value')} are shown. The saved draws have them all."
     columns = same_keys("model", "parameter") | SUMMARY
     return ResultTable("Posteriors", columns, rows, [note] if cut else [], labels=2) if rows else None

@@ -21,6 +21,8 @@ def sensitivity(result: Comparison) -> ResultTable | None:
 
 def _where(result: Comparison, sweep: variations.Sweep) -> Cell:
     names, compared = ", ".join(sweep.models), len(result.probabilities or ())
+    if len(sweep.models) > 3 and len(sweep.models) != compared:
+        return Cell(f"{len(sweep.models):,} models", (names,))
     return Cell(("both" if compared == 2 else "all") if len(sweep.models) == compared else names, (names,))
 
 
@@ -61,7 +63,9 @@ def likelihood(result: Comparison, most: int | None = None) -> ResultTable | Non
         notes.append("An end is open where the likelihood never falls far enough to bound the interval.")
     columns = same_keys("model", "parameter", "estimate") | {"standard error": "se"}
     columns |= {"95% interval": "lower_95 upper_95", "99.99% interval": "lower_9999 upper_9999"}
-    return ResultTable("Maximum likelihood, with profile intervals", columns, rows, notes, labels=2) if rows else None
+    is_profiled = any(isinstance(cell := row[-1], Cell) and cell.values for row in rows)
+    title = f"Maximum likelihood{', with profile intervals' if is_profiled else ''}"
+    return ResultTable(title, columns, rows, notes, labels=2) if rows else None
 
 
 def _interval(ends: tuple[float | None, float | None] | None, se: float | None) -> Cell:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from stancompare.rounding import NONE, fixed, with_error
+from stancompare.rounding import NONE, briefly, fixed, with_error
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -30,8 +30,8 @@ def number(value: float | None, places: int) -> Cell:
     return Cell(fixed(value, places), (value,))
 
 
-def estimate(value: float | None, error: float | None) -> Cell:
-    return Cell(with_error(value, error), (value, error))
+def estimate(value: float | None, error: float | None, *, brief: bool = False) -> Cell:
+    return Cell((briefly if brief else with_error)(value, error), (value, error))
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,9 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
+import stanio
 
+from stancompare.arrays import Array
 from stancompare.audit import Overrides
 from stancompare.errors import InputError
 from stancompare.inputs.data import Data
@@ -15,13 +17,15 @@ from stancompare.records import Design, Formula, LeastSquares, Term
 from stancompare.request.formulas.design import check_row_by_row, make_design, residual_share
 from stancompare.request.formulas.families import EFFECT_SCALE, LINKS, WITH_SIGMA, Response, response
 from stancompare.request.formulas.parse import parse_formula
+from stancompare.request.formulas.predictors import Predictors, is_labels
 from stancompare.request.formulas.subsets import MOST_FORMULAS, subsets
 from stancompare.request.location_scale import PARAMETERS
 from stancompare.request.model import Model, Observations
-from stancompare.wording import listed, suggestion
+from stancompare.wording import listed, printable, suggestion
 
 MOST_DESIGN_VALUES = 200_000_000
 """All the formulas' design matrices are in memory together."""
+MOST_SHOWN_ROWS = 500
 _ALSO_CALLED = {"gaussian": "normal", "student": "student_t", "t": "student_t", "logistic": "bernoulli"}
 
 
@@ -56,6 +60,7 @@ class Formulas:
     _spellings: dict[Any, Term] = field(default_factory=dict)
     _responses: dict[Any, Response] = field(default_factory=dict)
     _checked: set[Any] = field(default_factory=set)
+    _cells: dict[Any, list[Any]] = field(default_factory=dict)
     _values: int = 0
 
     def __post_init__(self) -> None:
@@ -105,7 +110,15 @@ class Formulas:
             shown=given.shown,
             observations=Observations("y", given.sample),
             design=design,
+            rows={name: self._shown_cells(table, name) for name in formula.columns},
         )
+
+    def _shown_cells(self, table: Table, name: str) -> list[Any]:
+        if (key := (id(table.columns), name)) not in self._cells:
+            column, some = table.column(name), table.take(shown_positions(len(table)))
+            is_text = is_labels(column) or np.isnan(column.values[table.at]).any()
+            self._cells[key] = Predictors(some).labels(name) if is_text else some.numbers(column).tolist()
+        return self._cells[key]
 
     def _check(self, design: Design, table: Table, values: int) -> None:
         formula = design.formula
@@ -131,6 +144,23 @@ class Formulas:
         if len(formula.fixed) < len(formula.terms):
             parts.append(f"varying effects ~ normal(0, tau), tau ~ half-Cauchy(0, {given.unit})")
         return ", ".join(parts)
+
+
+def editable_files(models: list[Model]) -> dict[str, str]:
+    """Return the program and the data of one formula's model, with a comment that says what their indices mean."""
+    if len(models) != 1 or (design := models[0].design) is None:
+        raise InputError('Give one formula, such as "y ~ x", in one family and with the default or the jzs prior.')
+    lines = [design.formula.text]
+    lines += [f"b[{at}] is the coefficient of {name}" for at, name in enumerate(design.names, 1)]
+    lines += [f"tau[{at}] is the spread of {varying.term.label}" for at, varying in enumerate(design.varying, 1)]
+    # A new line in a column's name would end the comment.
+    comment = "".join(f"// {printable(' '.join(line.split()))}\n" for line in lines)
+    return {"model.stan": comment + models[0].text, "data.json": stanio.dump_stan_json(models[0].data) + "\n"}
+
+
+def shown_positions(rows: int) -> Array:
+    """Choose the rows that figures show. A sorted or periodic table would mislead if they were evenly spaced."""
+    return np.sort(np.random.default_rng(0).permutation(rows)[:MOST_SHOWN_ROWS])
 
 
 def as_table(data: Data) -> Table:

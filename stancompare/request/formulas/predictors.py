@@ -11,6 +11,7 @@ import numpy as np
 
 from stancompare.arrays import Array
 from stancompare.errors import InputError
+from stancompare.inputs.columns import Column
 from stancompare.inputs.tables import Table
 from stancompare.records import Coding, Expression, Term
 from stancompare.request.formulas.parse import functions
@@ -108,8 +109,7 @@ class Predictors:
             for name in (name for name in part.columns if name not in columns):
                 column = self.table.column(name)
                 as_factor = part.text.startswith(("C(", "factor(")) and np.isnan(column.values[self.table.at]).any()
-                is_text = as_factor or not column.numeric or isinstance(column.cells.dtype, pd.CategoricalDtype)
-                is_text = name in self.coding.labels or (is_text and not self.is_new)
+                is_text = name in self.coding.labels or ((as_factor or is_labels(column)) and not self.is_new)
                 columns[name] = pd.Categorical(*self._coded(name)) if is_text else self.table.numbers(column)
         return pd.DataFrame(columns, index=pd.RangeIndex(len(self.table)))
 
@@ -137,6 +137,10 @@ class Predictors:
         for text, (_, state) in spec.encoder_state.items():
             if "categories" in state and text not in self.coding.labels:
                 self.coding.levels[text] = [np.asarray(level).item() for level in state["categories"]]
+
+
+def is_labels(column: Column) -> bool:
+    return not column.numeric or column.cells.dtype == "category"
 
 
 def _as_label(text: str) -> str:

@@ -1,0 +1,113 @@
+"""Weigh the evidence for each term and each family, over all the formulas of a comparison.
+
+An inclusion Bayes factor is the posterior odds of the models that have a term against those that do not, divided by
+their prior odds.
+"""
+
+import math
+from collections.abc import Iterator, Mapping
+
+import numpy as np
+from scipy.special import expit, logsumexp, softmax
+
+from stancompare.arrays import Array
+from stancompare.comparison.pairs import Models, log_evidence
+from stancompare.comparison.verdict import STRENGTHS, strength
+from stancompare.records import Inclusion, ModelResult, Point
+from stancompare.request import EFFECTS
+from stancompare.rounding import ratio
+from stancompare.wording import joined, listed
+
+MOST_NAMED = 6
+
+
+def inclusion(models: Models, log_prior: Mapping[str, float]) -> tuple[list[Inclusion], list[str]]:
+    """Return the evidence for whatever the formulas differ in, and notes. `log_prior` is by model compared."""
+    formulas = {name: model for name, model in models.items() if model.design}
+    if len({(frozenset(model.terms or ()), model.family) for model in formulas.values()}) < 2:
+        return [], []
+    if withheld := [name for name, model in formulas.items() if not model.evidence.is_given]:
+        reason = f"since it is a sum over all the formulas, and {listed(withheld, 3)} has no marginal likelihood"
+        return [], [f"The evidence for each term is withheld, {reason}."]
+    compared = [model for name, model in formulas.items() if name in log_prior]
+    priors = np.array([log_prior[name] for name in formulas if name in log_prior])
+    evidences = {factor: _evidences(compared, factor) for factor in (0.5, 1.0, 2.0)}
+    rows = []
+    for kind, has in (("term", [model.terms or [] for model in compared]), ("family", [[m.family] for m in compared])):
+        for name in dict.fromkeys(name for names in has for name in names):
+            if (is_in := np.array([name in names for names in has])).all():
+                continue
+            narrower, fitted, wider = (_point(at, priors, is_in, *evidence) for at, evidence in evidences.items())
+            assert fitted.log_bf is not None and fitted.mcse is not None
+            log_odds = logsumexp(priors[is_in]) - logsumexp(priors[~is_in])
+            probability = float(expit(log_odds + fitted.log_bf))
+            row = {"term": name, "kind": kind, "log_bf": fitted.log_bf, "mcse": fitted.mcse}
+            row |= {"prior_probability": expit(log_odds), "probability": probability}
+            row |= {"probability_mcse": probability * (1 - probability) * fitted.mcse}
+            rows.append(Inclusion.model_validate(row | {"narrower": narrower, "wider": wider}))
+    return sorted(rows, key=lambda row: (row.kind == "family", -row.log_bf)), []
+
+
+def _evidences(models: list[ModelResult], factor: float) -> tuple[Array, Array]:
+    """Return the log evidences and their errors, with the effects' prior `factor` times as wide. NaN is unknown."""
+    rows = []
+    for model in models:
+        row = log_evidence(model), model.evidence.mcse
+        if factor != 1 and model.design and model.design.names:
+            variants = (variant for prior in model.priors or () if prior.key == EFFECTS for variant in prior.variants)
+            row = next(((each.log_evidence, each.mcse) for each in variants if each.at == factor), (None, None))
+        rows.append(row)
+    values, errors = np.array(rows, float).reshape(-1, 2).T
+    return values, errors
+
+
+def _point(at: float, log_priors: Array, is_in: Array, values: Array, errors: Array) -> Point:
+    if np.isnan(values).any():
+        return Point(at=at, log_bf=None, mcse=None)
+    sides = is_in, ~is_in
+    weights = log_priors + values
+    with_it, without = (logsumexp(weights[side]) - logsumexp(log_priors[side]) for side in sides)
+    # The models share a seed, so their errors are not taken to average out within a side.
+    mcse = math.hypot(*(softmax(weights[side]) @ errors[side] for side in sides))
+    return Point(at=at, log_bf=with_it - without, mcse=mcse)
+
+
+def on_inclusion(rows: list[Inclusion]) -> str:
+    """Say in words which terms matter, and which family fits."""
+    terms = [row for row in rows if row.kind == "term"]
+    sentences = list(_on_terms(terms))
+    if fragile := [row.term for row in terms if _side(row) and _is_fragile(row)]:
+        sentences.append(f"For {listed(fragile, MOST_NAMED)}, that depends on the scale of the prior.")
+    if families := [row for row in rows if row.kind == "family"]:
+        best = families[0]
+        size = f"Bayes factor {ratio(best.log_bf, best.mcse)}"
+        if word := strength(best.log_bf):
+            sentences.append(f"They favour the {best.term} family {word} ({size}).")
+        else:
+            sentences.append(f"They cannot tell the families apart ({size} for {best.term}).")
+    return " ".join(sentences if terms else [sentence.replace("They", "The data") for sentence in sentences])
+
+
+def _side(point: Inclusion | Point) -> int:
+    """Return 1 for evidence in favour, -1 for evidence against, and 0 where the data cannot tell."""
+    return int(np.sign(point.log_bf)) if point.log_bf and strength(point.log_bf) else 0
+
+
+def _is_fragile(row: Inclusion) -> bool:
+    return any(point.log_bf is not None and _side(point) != _side(row) for point in (row.narrower, row.wider))
+
+
+def _on_terms(terms: list[Inclusion]) -> Iterator[str]:
+    subject = "The data"
+    for side, verb in ((1, "including"), (-1, "leaving out")):
+        clauses = []
+        for _, word in STRENGTHS:
+            rows = [row for row in terms if _side(row) == side and strength(row.log_bf) == word]
+            named = (f"`{row.term}` ({ratio(row.log_bf, row.mcse)})" for row in rows)
+            clauses += [f"{word} favour {verb} {joined(named, MOST_NAMED)}"] if rows else []
+        if clauses:
+            text = f"{subject} {', and '.join(clauses)}."
+            yield text.replace("` (", "` (inclusion Bayes factor ", 1) if subject == "The data" else text
+            subject = "They"
+    if undecided := [row.term for row in terms if not _side(row)]:
+        yield f"{subject} cannot tell whether to include {listed(undecided, MOST_NAMED)}."

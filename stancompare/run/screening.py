@@ -1,0 +1,106 @@
+"""Among many formulas, get only the marginal likelihoods and the coefficients, and analyse the best few in full.
+
+A normal regression needs no fit for those, since they follow from its sufficient statistics.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from stancompare.comparison import across_models, log_evidence
+from stancompare.findings import Code, finding
+from stancompare.options import OPTIONS, Affects
+from stancompare.records import Estimate, ModelResult, PriorVariants, Variant
+from stancompare.request import EFFECTS, Model, Quadrature, Request, summarised
+from stancompare.run.schedule import sources_of
+
+MOST_IN_FULL = 8
+LEADING = 4
+DRAWS_IN_ALL, FEWEST_DRAWS = 100_000, 200
+"""The models that are not analysed in full keep so many draws between them, but each keeps at least the second."""
+
+Records = dict[str, ModelResult]
+Fit = Callable[[list[Model], Request, int | None], Records]
+"""This fits models as a request asks. If a number of draws is given, each record is thinned to it."""
+
+
+def is_screened(models: list[Model], request: Request) -> bool:
+    return sum(model.design is not None for model in models) > MOST_IN_FULL and request.settings.effort != "thorough"
+
+
+def screened(models: list[Model], request: Request, fit: Fit) -> Records:
+    """Return the records of all the models, of which the users' programs and the leading formulas are in full."""
+    formulas = [model for model in models if model.design and model.may_sample]
+    exact = {} if _asks_for_draws(request) else _by_quadrature(formulas, request.settings.seed)
+    quick = replace(request, settings=request.settings.model_copy(update={"effort": "quick"}))
+    kept = max(DRAWS_IN_ALL // max(len(formulas), 1), FEWEST_DRAWS)
+    records = exact | fit([model for model in formulas if model.name not in exact], quick, kept)
+
+    comparable = across_models(records, sources_of(formulas, request))
+    values = {name: value for name, model in comparable.items() if (value := log_evidence(model)) is not None}
+    leading = {*sorted(values, key=lambda name: -values[name])[:LEADING], request.reference(models)}
+    in_full = fit([model for model in models if model.name in leading or model.name not in records], request, None)
+    for name, record in in_full.items():
+        records[name] = _joined(records[name], record, name in exact) if name in records else record
+    return records
+
+
+def thinned(record: ModelResult, draws: int) -> ModelResult:
+    """Keep about so many of a model's draws, and its LOO terms."""
+    if (tree := record.posterior) is None:
+        return record
+    tree = tree.drop_nodes([group for group in tree.children if group in ("log_likelihood", "sample_stats")])
+    posterior = tree["posterior"].to_dataset()
+    step = -(-posterior.sizes["chain"] * posterior.sizes["draw"] // draws)
+    tree["posterior"] = posterior.isel(draw=slice(None, None, step)).copy(deep=True)
+    return record.model_copy(update={"posterior": tree})
+
+
+def _asks_for_draws(request: Request) -> bool:
+    """Tell whether an option asks something of each fit, such as --vary does."""
+    return any(OPTIONS[name].affects is Affects.FIT or name == "average" for name in request.options())
+
+
+def _by_quadrature(models: list[Model], seed: int) -> Records:
+    """Return the record of each model whose integral needs no fit."""
+    audited: dict[int, ModelResult] = {}
+    records, rng = {}, np.random.default_rng(seed)
+    for model in models:
+        assert model.design is not None and model.observations is not None
+        if not (quadrature := Quadrature(model.design)).applies:
+            continue
+        # The formulas of one outcome and family are the same program, so one audit speaks for them all.
+        if (outcome := id(model.observations.sample)) not in audited:
+            audited[outcome] = model.record(model.audit())
+        if audited[outcome].evidence.is_given:
+            records[model.name] = _integrated(model.with_formula(audited[outcome]), quadrature, rng)
+    return records
+
+
+def _integrated(audited: ModelResult, quadrature: Quadrature, rng: np.random.Generator) -> ModelResult:
+    def variant(factor: float) -> Variant:
+        value, error = quadrature.evidence(factor)
+        return Variant(at=factor, log_evidence=value, mcse=error, method="quadrature")
+
+    design, (value, error) = quadrature.design, quadrature.evidence()
+    field = "log_evidence" if audited.evidence.status == "ok" else "relative_log_evidence"
+    evidence = {field: value, "mcse": error, "estimates": {"quadrature": Estimate(log_evidence=value, mcse=error)}}
+    coefficients, parameters = summarised(design, quadrature.draws(4000, rng))
+    prior = PriorVariants(parameter=EFFECTS, key=EFFECTS, variants=[variant(0.5), variant(2)])
+    update = {"evidence": audited.evidence.model_copy(update=evidence), "priors": [prior] if design.names else []}
+    update |= {"coefficients": coefficients, "parameters": parameters, "dimension": len(design.names) + 2}
+    return audited.model_copy(update=update)
+
+
+def _joined(brief: ModelResult, full: ModelResult, is_exact: bool) -> ModelResult:
+    """Return a leading model's full record, with the brief one's evidence if that is exact."""
+    if not full.evidence.is_given:
+        reason = next(reported.message for reported in full.findings if reported.level == "withheld")
+        note = finding(Code.ANALYSIS_INTERRUPTED, f"There is no LOO or predictive check. {reason}", level="note")
+        return brief.model_copy(update={"findings": [*brief.findings, note]}) if is_exact else full
+    evidence = full.evidence
+    if is_exact:
+        evidence = brief.evidence.model_copy(update={"estimates": evidence.estimates | brief.evidence.estimates})
+    # A prior that all the models share must not seem to be varied in a few of them alone.
+    return full.model_copy(update={"evidence": evidence, "priors": brief.priors})

@@ -1,0 +1,119 @@
+"""What is said over many formulas, from records that need no fit."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from formulas import table
+from output import variants
+from scipy.special import logsumexp
+
+from stancompare import Result, load
+from stancompare.output import report
+from stancompare.request import Quadrature, coefficient_values, make_request
+from stancompare.run.schedule import comparison_of, run_record
+from stancompare.run.screening import _by_quadrature
+
+
+def compared(formulas, data=None, change=lambda records: records, **options):
+    request = make_request(formulas, {"data": table() if data is None else data, **options})
+    models, tools, notes = request.prepare(request.load())
+    records = change(_by_quadrature(models, 1))
+    return Result(**dict(comparison_of(models, records, request, run_record(request, request.load(), tools), notes)))
+
+
+def log_evidences(result):
+    return {name: model.evidence.log_evidence for name, model in result.models.items()}
+
+
+@pytest.fixture(scope="module")
+def many():
+    return compared("y ~ x * arm + w + n + k", subsets=True, reference="y~1")
+
+
+def test_an_inclusion_bayes_factor_divides_by_the_prior_odds():
+    result = compared("y ~ x * w", subsets=True)
+    null, x, w, both, full = np.exp(list(log_evidences(result).values()))
+    rows = {row.term: row for row in result.inclusion}
+    assert rows["x"].log_bf == pytest.approx(np.log((x + both + full) / (null + w) / 1.5))
+    assert rows["x:w"].probability == pytest.approx(full / (null + x + w + both + full))
+    assert rows["x:w"].prior_probability == pytest.approx(0.2)
+
+
+def test_the_scale_of_the_prior_is_varied_in_all_the_models():
+    fitted, wider = (compared("y ~ x + w", subsets=True, effect_scale=scale).inclusion for scale in (0.3, 0.6))
+    assert {row.term: row.wider.log_bf for row in fitted} == pytest.approx({row.term: row.log_bf for row in wider})
+
+
+def test_log_y_is_the_lognormal_family_and_is_compared_with_y():
+    transformed = compared(["y ~ x", "log(y) ~ x"]).bayes_factor("log(y) ~ x", "y ~ x")
+    families = compared("y ~ x", family="normal,lognormal")
+    assert families.bayes_factor("y ~ x [lognormal]", "y ~ x [normal]").log_bf == pytest.approx(transformed.log_bf)
+    assert {row.term: row.log_bf for row in families.inclusion}["lognormal"] == pytest.approx(transformed.log_bf)
+
+
+def test_coefficients_on_different_scales_are_not_averaged():
+    result = compared("y ~ x", family="normal,lognormal")
+    best = result.models[result.decision.by_probability]
+    assert result.coefficients["x"].averaged == best.coefficients["x"]
+    assert result.coefficients_of == {"normal": "y", "lognormal": "log(y)"}[best.family]
+
+
+def test_one_withheld_formula_withholds_the_evidence_for_terms():
+    def withhold(records):
+        return records | {"y ~ w": variants.withheld(records["y ~ w"], "unreliable")}
+
+    result = compared("y ~ x + w", subsets=True, change=withhold)
+    assert not result.inclusion and any("each term is withheld" in note for note in result.notes)
+
+
+def test_an_averaged_coefficient_is_that_of_the_mixture(many):
+    rng, pooled = np.random.default_rng(0), []
+    for name, count in zip(many.probabilities, rng.multinomial(10**5, list(many.probabilities.values())), strict=True):
+        design = many.models[name].design
+        if "n" in design.names and count:
+            pooled += [
+                coefficient_values(design, Quadrature(design).draws(count, rng))[0, :, 1 + design.names.index("n")]
+            ]
+    included = np.concatenate(pooled)
+    coefficient, averaged = many.coefficients["n"], np.append(included, np.zeros(10**5 - len(included)))
+    assert coefficient.probability == pytest.approx({row.term: row.probability for row in many.inclusion}["n"])
+    for summary, draws in ((coefficient.included, included), (coefficient.averaged, averaged)):
+        exact = [draws.mean(), draws.std(), *np.quantile(draws, [0.025, 0.975])]
+        assert list(dict(summary).values()) == pytest.approx(exact, abs=0.15 * included.std())
+
+
+def test_the_reference_is_every_model_s_denominator(many):
+    values = log_evidences(many)
+    against = {factor.numerator: factor.log_bf for factor in many.bayes_factors if factor.denominator == "y ~ 1"}
+    assert against == pytest.approx({name: values[name] - values["y ~ 1"] for name in values if name != "y ~ 1"})
+    assert len(many.bayes_factors) < 2 * len(values)
+    assert many.table("comparison").loc["y ~ w", "log_bf"] == pytest.approx(values["y ~ w"] - values["y ~ 1"])
+    assert many.bayes_factor("y ~ w", "y ~ n").log_bf == pytest.approx(values["y ~ w"] - values["y ~ n"])
+
+
+def test_many_models_take_about_a_screen_and_little_disk(tmp_path):
+    data = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 9))).add_prefix("x")
+    result = compared("x0 ~ .", data.assign(x0=data.x0 + data.x1), subsets=True)
+    assert len(str(result).splitlines()) < 65 < 256 < len(result.details().splitlines())
+    assert str(result).count("[made-from-data]") == 1
+    assert "very strongly favour including `x1`" in result.verdict[0]
+    assert logsumexp(np.log(list(result.probabilities.values()))) == pytest.approx(0)
+    result.save(tmp_path)
+    assert sum(path.stat().st_size for path in tmp_path.iterdir()) < 4e6
+    assert load(tmp_path) == result
+
+
+def test_the_report_opens_with_the_question_and_states_the_priors(many, tmp_path):
+    text = report.document(many, tmp_path)
+    headings = [line[3:] for line in text.splitlines() if line.startswith("## ")]
+    assert headings[:5] == ["Question", "Verdict", "Coefficients", "Which terms matter", "Fitted effects"]
+    assert "multivariate Cauchy" in text[text.index("## Methods") : text.index("## To repeat it")]
+    assert "'y ~ x * arm + w + n + k'" in text and text.count("multi_student_t_cholesky") == 1
+
+
+def test_the_fitted_effect_of_one_predictor_is_its_line_over_the_data():
+    result = compared(["y ~ x", "y ~ 1"], table().assign(y=lambda rows: rows.y + rows.x))
+    points, line = result.figure("effects").axes[0].lines
+    intercept, slope = (coefficient.averaged.mean for coefficient in result.coefficients.values())
+    np.testing.assert_allclose(line.get_ydata(), intercept + slope * line.get_xdata(), atol=0.02)
+    np.testing.assert_allclose(points.get_ydata(), table().y + table().x, atol=0.02)
