@@ -176,6 +176,8 @@ def _recorded(analysis: Analysis) -> tuple[Ledger, Pointwise | None]:
     """Record the likelihood, and any other term whose value the audit cannot work out."""
     ledger, derived = Ledger(analysis.env), None
     if analysis.whole_likelihood:
+        for increment in analysis.traced.increments:
+            ledger.reserve(increment.value)
         with contextlib.suppress(Unknown):
             derived = pointwise(analysis.likelihood, ledger)
     trial = random_env(analysis.env, analysis.traced.parameters)

@@ -1,5 +1,6 @@
 """Plan where the compiled program records each term, and how those numbers add up to the pointwise log likelihood."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -7,11 +8,12 @@ import scipy
 
 from stancompare.arrays import Array
 from stancompare.audit.likelihood.record import Likelihood
+from stancompare.language import syntax as s
 from stancompare.language.rewrite import Probe
 from stancompare.symbolic.canonical import Unknown
-from stancompare.symbolic.distributions import recognise
+from stancompare.symbolic.distributions import Use, recognise
 from stancompare.symbolic.evaluate import apply
-from stancompare.symbolic.graph import Loop, Origin
+from stancompare.symbolic.graph import Loop, Origin, reads, unwrapped, varies
 from stancompare.symbolic.terms import Term
 from stancompare.symbolic.views import Environment, join
 
@@ -30,6 +32,21 @@ class Ledger:
     def records(self, term: Term) -> bool:
         return term.origin in self._sites
 
+    def reserve(self, value: s.Expr) -> None:
+        """Record each distribution of data in this sum, even where these data never reach it.
+
+        The rewritten program then has the same text for other data, which therefore need no new compile.
+        """
+        call, origin = unwrapped(value), getattr(unwrapped(value), "origin", None)
+        if isinstance(call, s.Call) and call.name in ("+", "-"):
+            for summand in call.args:
+                self.reserve(summand)
+        elif origin and origin not in self._sites and (use := recognise(call)) and use.function != "cdf":
+            variate = use.call.args[0]
+            with suppress(Unknown):
+                if reads(variate) and not varies(variate):
+                    self._sites[origin] = self._open(origin, call, use)
+
     def slots(self, term: Term) -> Array:
         """Return the slot of each row of a term, and record the term from now on."""
         origin = term.origin
@@ -37,18 +54,18 @@ class Ledger:
             raise Unknown(_UNRECORDABLE)
         loops = [frame for frame in origin.scope if isinstance(frame, Loop)]
         if origin not in self._sites:
-            self._sites[origin] = self._open(origin, term, loops)
+            self._sites[origin] = self._open(origin, term.view.expr, term.applied.use if term.applied else None)
         passes, first = self._sites[origin]
         rows, matching_pass = join([np.zeros(term.n, int), *(term.view.counters[loop] for loop in loops)], passes)
         if len(rows) != term.n:
             raise Unknown(_UNRECORDABLE)
         return first[matching_pass] + (term.applied.element if term.applied else 0)
 
-    def _open(self, origin: Origin, term: Term, loops: list[Loop]) -> tuple[list[Array], Array]:
-        use, written = term.applied and term.applied.use, recognise(origin.written)
+    def _open(self, origin: Origin, call: s.Expr, use: Use | None) -> tuple[list[Array], Array]:
+        written, loops = recognise(origin.written), [frame for frame in origin.scope if isinstance(frame, Loop)]
         if origin.written.type.rank or (use and not written and any(use.vectorised)):
             raise Unknown(_UNRECORDABLE)
-        _, passes = self.env.view(term.view.expr).enter(origin.scope)
+        _, passes = self.env.view(call).enter(origin.scope)
         counts = np.bincount(apply(use, passes)[0], minlength=passes.n) if use else np.ones(passes.n, int)
         first = self.ends[-1] + np.cumsum(counts) - counts
         self.probes.append(Probe(origin.statement, origin.written, tuple(written.vectorised) if written else ()))
