@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,26 @@ Array = NDArray[Any]
 
 MOST_KEPT = 5_000_000
 """The most numbers that are kept of one derived variable, such as `log_lik`. Parameters are always kept."""
+
+
+@dataclass(frozen=True, eq=False)
+class Numbered(Sequence[str]):
+    """These labels, such as `row 7`, are written only when read, since a million strings would fill the memory."""
+
+    before: str
+    numbers: Array
+    after: str = ""
+
+    def __len__(self) -> int:
+        return len(self.numbers)
+
+    def __getitem__(self, at: Any) -> Any:
+        chosen = self.numbers[at]
+        return replace(self, numbers=chosen) if np.ndim(chosen) else f"{self.before}{chosen}{self.after}"
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> Array:
+        width = max(len(str(end)) for end in (self.numbers.min(initial=0), self.numbers.max(initial=0)))
+        return np.asarray(self.before + self.numbers.astype(f"U{width}") + self.after, dtype)
 
 
 @dataclass

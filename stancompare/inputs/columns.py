@@ -155,7 +155,8 @@ def text_columns(layout: Layout, cells: Cells) -> list[Column]:
 
     index, notation = pd.Index(layout.rows), FileNotation(marks, cells.separator == ";", cells.stored)
     named = zip(layout.names, layout.columns, strict=True)
-    columns = [Column(name, pd.Series(texts, index, dtype=object), notation) for name, texts in named]
+    # Arrow holds a million cells in a tenth of the memory that Python's strings take.
+    columns = [Column(name, pd.Series(texts, index, dtype="string[pyarrow]"), notation) for name, texts in named]
     return columns
 
 

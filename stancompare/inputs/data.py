@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -33,7 +33,7 @@ class Sample:
 
     name: str
     values: Array
-    rows: list[str]
+    rows: Sequence[str]
     """What the user would call each value's place, such as `row 7`."""
 
 
@@ -93,7 +93,7 @@ class Data:
         return self.sample_of(*self.numeric_column(column))
 
     def sample_of(self, table: Table, column: Column) -> Sample:
-        places = [f"{column.name}[{row}]" if self.table is None else f"row {row}" for row in table.rows]
+        places = table.places(f"{column.name}[", "]") if self.table is None else table.places()
         return Sample(column.name, table.numbers(column), places)
 
     def _variable_as_table(self, name: str | None) -> Table:

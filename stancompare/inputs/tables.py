@@ -2,14 +2,14 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from stancompare.arrays import Array
+from stancompare.arrays import Array, Numbered
 from stancompare.errors import InputError
 from stancompare.inputs.cells import Cells, no_such
 from stancompare.inputs.columns import Column, text_columns
@@ -40,6 +40,13 @@ class Table:
     @property
     def rows(self) -> list[object]:
         return list(self.columns[0].cells.index[self.at])
+
+    def places(self, before: str = "row ", after: str = "") -> Sequence[str]:
+        """Return what the user would call each row."""
+        rows = self.columns[0].cells.index[self.at]
+        if rows.dtype == np.int64:
+            return Numbered(before, rows.to_numpy(), after)
+        return [f"{before}{row}{after}" for row in rows]
 
     def take(self, rows: Array) -> "Table":
         return replace(self, at=self.at[rows])

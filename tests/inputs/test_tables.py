@@ -106,7 +106,7 @@ def test_what_is_ambiguous_or_wrong_is_named(saved, text, message):
 
 def test_rows_are_the_files_own_and_what_is_left_out_is_said(saved):
     data = load_data(saved("Speeds\n\nSpeed Now\n1.5\n\n2.5\n"))
-    assert data.sample("speed_now").rows == ["row 4", "row 6"]
+    assert list(data.sample("speed_now").rows) == ["row 4", "row 6"]
     assert data.table.notes == (
         "The header of d.csv is row 3. Left out above it: row 1.",
         "Skipped as empty in d.csv: row 5. Write NA for a missing value.",
@@ -194,7 +194,7 @@ def test_groups_keep_labels_order_rows_and_the_tables_notation(saved):
     groups = load_data(saved("id;y\n007;1,234\n7;2,5\n007;3,000\nNA;oops\n")).groups("ID")
     assert list(groups) == ["007", "7", "NA"]
     sample = groups["007"].sample(None)
-    assert (sample.name, sample.values.tolist(), sample.rows) == ("y", [1.234, 3.0], ["row 2", "row 4"])
+    assert (sample.name, sample.values.tolist(), list(sample.rows)) == ("y", [1.234, 3.0], ["row 2", "row 4"])
     assert len({group.checksum for group in groups.values()}) == 3
     with pytest.raises(InputError, match="`oops` in row 5"):
         groups["NA"].sample(None)
@@ -220,7 +220,7 @@ def test_workbooks(tmp_path):
         frame.to_excel(book, sheet_name="May", startrow=2, startcol=1)
     data = load_data(path)
     assert [data.sample(name).values.tolist() for name in frame] == [[1.234, 2.5], [0.5, 1.5], [1500, 12]]
-    assert data.sample("stored").rows == ["row 4", "row 5"]
+    assert np.array(data.sample("stored").rows).tolist() == ["row 4", "row 5"]
 
     with pd.ExcelWriter(path, mode="a") as book:
         pd.DataFrame({"y": Y}).to_excel(book, sheet_name="June", index=False)
@@ -235,7 +235,7 @@ def test_workbooks(tmp_path):
 def test_parquet(tmp_path):
     pd.DataFrame({"g": ["007", "b", "007"], "y": Y}).set_index("g").to_parquet(tmp_path / "d.parquet")
     sample = load_data(tmp_path / "d.parquet").groups("g")["007"].sample(None)
-    assert (sample.values.tolist(), sample.rows) == ([15.77, 1208], ["row 1", "row 3"])
+    assert (sample.values.tolist(), list(sample.rows)) == ([15.77, 1208], ["row 1", "row 3"])
 
 
 @pytest.mark.parametrize("name", ["d.xlsx", "d.xls", "d.parquet", "d.json", "d.dta", "d.sav", "d.csv"])
@@ -246,7 +246,7 @@ def test_a_damaged_file_is_bad_input(saved, name):
 
 def test_stan_json(saved):
     sample = load_data(saved('\ufeff{"N": 2, "x": [0, 1], "y": [1.234, 3]}', "d.json")).sample(None)
-    assert (sample.values.tolist(), sample.rows) == ([1.234, 3], ["y[1]", "y[2]"])
+    assert (sample.values.tolist(), list(sample.rows)) == ([1.234, 3], ["y[1]", "y[2]"])
     with pytest.raises(InputError, match="`y` more than once"):
         load_data(saved('{"y": [1], "y": [2]}', "d.json"))
 

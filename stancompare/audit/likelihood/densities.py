@@ -122,7 +122,7 @@ class DataDensities:
     def _add(self, term: Term, covered: list[ObservedCells], rows: list[Array]) -> None:
         """`rows` gives, for each part of `covered`, the row of the term that covers each of its cells."""
         all_rows, ids = np.concatenate(rows), np.concatenate([cells.ids for cells in covered])
-        used = np.unique(all_rows)
+        used = np.flatnonzero(np.bincount(all_rows))  # `np.unique` takes seconds on a million rows
         unit = totals(ids, all_rows, term.n, np.minimum).astype(np.int64)
         self.likelihood.claims += [replace(cells, unit=unit[part]) for cells, part in zip(covered, rows, strict=True)]
         if (term.coefficient[used] != 1).any():

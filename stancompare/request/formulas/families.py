@@ -60,7 +60,7 @@ def response(formula: Formula, family: str, table: Table, prior: str, name: str)
         )
     predictors = Predictors(table)
     values, notes = _values(formula, family, predictors)
-    sample = Sample(name, values, [f"row {row}" for row in table.rows])
+    sample = Sample(name, values, table.places())
     if family in WITH_SIGMA:
         return _continuous(family, sample, prior)
     data = {"y": whole_numbers(values, name, table) if family != "bernoulli" else values.astype(int)}
