@@ -473,6 +473,8 @@ class Inclusion(Record):
     narrower: Point
     wider: Point
     """These hold `log_bf` with the prior of the effects half and twice as wide."""
+    matched: Point | None = None
+    """This is `log_bf` among the pairs of models that differ in nothing else, if some models are in no such pair."""
 
 
 class Coefficient(Record):

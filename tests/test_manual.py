@@ -16,7 +16,16 @@ ROOT = Path(__file__).parent.parent
 BLOCK = re.compile(r"(?:^`([\w.]+)`:\n\n)?^```(\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 FINDINGS = (ROOT / "docs" / "findings.md").read_text()
 PAIRS = re.findall(r"### `([a-z-]+)`\n[^#]*?// before\n(.*?)// after\n(.*?)```", FINDINGS, re.DOTALL)
-PAGES = ["first-comparison", "programs", "priors", "existing-fits", "many-datasets", "evidence", "predictions"]
+PAGES = [
+    "first-comparison",
+    "formulas",
+    "programs",
+    "priors",
+    "existing-fits",
+    "many-datasets",
+    "evidence",
+    "predictions",
+]
 
 
 @pytest.mark.parametrize("page", PAGES)

@@ -44,8 +44,20 @@ def inclusion(models: Models, log_prior: Mapping[str, float]) -> tuple[list[Incl
             row = {"term": name, "kind": kind, "log_bf": fitted.log_bf, "mcse": fitted.mcse}
             row |= {"prior_probability": expit(log_odds), "probability": probability}
             row |= {"probability_mcse": probability * (1 - probability) * fitted.mcse}
+            if kind == "term" and (paired := _paired(compared, name)).any() and not paired.all():
+                row["matched"] = _point(1, priors[paired], is_in[paired], *(part[paired] for part in evidences[1]))
             rows.append(Inclusion.model_validate(row | {"narrower": narrower, "wider": wider}))
     return sorted(rows, key=lambda row: (row.kind == "family", -row.log_bf)), []
+
+
+def _paired(models: list[ModelResult], term: str) -> Array:
+    """Mark the models for which another differs only in having, or lacking, this term."""
+    keys = [
+        (model.family, model.design and model.design.formula.outcome.text, frozenset(model.terms or ()))
+        for model in models
+    ]
+    present = set(keys)
+    return np.array([(family, outcome, terms ^ {term}) in present for family, outcome, terms in keys])
 
 
 def _evidences(models: list[ModelResult], factor: float) -> tuple[Array, Array]:
@@ -78,14 +90,18 @@ def on_inclusion(rows: list[Inclusion]) -> str:
     sentences = list(_on_terms(terms))
     if fragile := [row.term for row in terms if _side(row) and _is_fragile(row)]:
         sentences.append(f"For {listed(fragile, MOST_NAMED)}, that depends on the scale of the prior.")
+    for row in [row for row in terms if row.matched and _side(row.matched) != _side(row)][:2]:
+        assert row.matched is not None
+        size = ratio(row.matched.log_bf or 0, row.matched.mcse or 0)
+        sentences.append(f"But between models that differ in `{row.term}` alone, its Bayes factor is {size}.")
     if families := [row for row in rows if row.kind == "family"]:
         best = families[0]
         size = f"Bayes factor {ratio(best.log_bf, best.mcse)}"
         if word := strength(best.log_bf):
-            sentences.append(f"They favour the {best.term} family {word} ({size}).")
+            sentences.append(f"The data favour the {best.term} family {word} ({size}).")
         else:
-            sentences.append(f"They cannot tell the families apart ({size} for {best.term}).")
-    return " ".join(sentences if terms else [sentence.replace("They", "The data") for sentence in sentences])
+            sentences.append(f"The data cannot tell the families apart ({size} for {best.term}).")
+    return " ".join(sentences)
 
 
 def _side(point: Inclusion | Point) -> int:
@@ -106,7 +122,7 @@ def _on_terms(terms: list[Inclusion]) -> Iterator[str]:
             named = (f"`{row.term}` ({ratio(row.log_bf, row.mcse)})" for row in rows)
             clauses += [f"{word} favour {verb} {joined(named, MOST_NAMED)}"] if rows else []
         if clauses:
-            text = f"{subject} {', and '.join(clauses)}."
+            text = f"{subject} {', '.join(clauses[:-1])}{', and ' if clauses[1:] else ''}{clauses[-1]}."
             yield text.replace("` (", "` (inclusion Bayes factor ", 1) if subject == "The data" else text
             subject = "They"
     if undecided := [row.term for row in terms if not _side(row)]:

@@ -72,7 +72,10 @@ def _on_priors(result: Comparison) -> str:
 def _on_fit(result: Comparison) -> str:
     checked = [name for name, model in result.models.items() if model.predictive and model.predictive.checks]
     failing = misfits(result)
-    sentences = list(failing.values())
+    alike: dict[str, list[str]] = {}
+    for name, sentence in failing.items():
+        alike.setdefault(sentence.removeprefix(f"`{name}`"), []).append(name)
+    sentences = [f"{'Each of ' if names[1:] else ''}{listed(names, 4)}{fault}" for fault, names in alike.items()]
     passed: dict[str, list[str]] = {}
     for name in checked:
         if name not in failing:

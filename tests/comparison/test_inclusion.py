@@ -36,6 +36,7 @@ def test_an_inclusion_bayes_factor_divides_by_the_prior_odds():
     rows = {row.term: row for row in result.inclusion}
     assert rows["x"].log_bf == pytest.approx(np.log((x + both + full) / (null + w) / 1.5))
     assert rows["x:w"].probability == pytest.approx(full / (null + x + w + both + full))
+    assert rows["x:w"].matched.log_bf == pytest.approx(np.log(full / both))
     assert rows["x:w"].prior_probability == pytest.approx(0.2)
 
 

@@ -16,6 +16,7 @@ def models(result: Comparison) -> ResultTable:
         together.setdefault(f"{model.family} family" if is_many and model.design else name, []).append(name)
     prior = result.decision.model_prior if result.decision else {}
     rows: list[Row] = []
+    above = ""
     for title, names in together.items():
         first = result.models[names[0]]
         if len(names) > 1:
@@ -23,8 +24,15 @@ def models(result: Comparison) -> ResultTable:
         elif first.formula:
             title = f"{'' if names[0].startswith(first.formula) else f'{names[0]}: '}{first.formula} [{first.family}]"
         words = max((result.models[name].prior or "as in its program" for name in names), key=len)
+        is_repeated, above = words == above and first.prior is not None, words
         share = sum(prior.get(name, 0) for name in names)
-        rows.append([title, words, Cell(f"{share:.3g}", (share,)) if share else EMPTY])
+        rows.append(
+            [
+                title,
+                Cell("the same" if is_repeated else words, (words,)),
+                Cell(f"{share:.3g}", (share,)) if share else EMPTY,
+            ]
+        )
     notes = []
     if any(model.design for model in result.models.values()):
         notes.append(
@@ -56,7 +64,7 @@ def inclusion(result: Comparison) -> ResultTable | None:
         "scale of the effects' prior."
     ]
     if _has_interactions(result):
-        notes.append("An interaction's evidence counts for its main effects too.")
+        notes.append("An interaction's evidence counts for its main effects too, and theirs for it.")
     columns = {"term": "term", "prior": "prior_probability", "probability": "probability probability_mcse"}
     columns |= {"log BF": "log_bf mcse", "BF": "", "at r/2": "narrower narrower_mcse", "at 2r": "wider wider_mcse"}
     return ResultTable("Evidence for each term", columns, rows, [" ".join(notes)])

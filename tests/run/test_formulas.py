@@ -1,0 +1,118 @@
+"""Each family's program against the priors as the manual states them, integrated here with no Stan."""
+
+import itertools
+
+import numpy as np
+import pytest
+from formulas import table
+from scipy import optimize, special, stats
+
+import stancompare
+from stancompare.request import Quadrature
+
+pytestmark = pytest.mark.compiles
+DATA = table(30).assign(side=["a", "b"] * 15)
+
+
+def log_joint(family, outcome, scale=2**0.5 / 4, is_varying=False):
+    """Return the density of (a, gamma, the logs of the others, any effects), and where to start its climb."""
+    y, z = DATA[outcome].to_numpy()[:, None], stats.zscore(DATA.x.to_numpy())[:, None]
+    modelled = np.log(y) if family == "lognormal" else y
+    centre, spread = np.median(modelled), 1.4826 * stats.median_abs_deviation(modelled.ravel())
+    trials = DATA.n.to_numpy()[:, None]
+
+    def density(points):
+        a, gamma, *logs = points.T
+        eta, others, total = a + gamma * z, np.exp(logs), sum(logs)
+        if family in ("bernoulli", "binomial"):
+            unit, total = np.pi / 3**0.5, stats.logistic.logpdf(a)
+            terms = stats.binom.logpmf(y, trials if family == "binomial" else 1, special.expit(eta))
+        elif family in ("poisson", "negative_binomial"):
+            unit, mean = 1, trials * np.exp(eta)
+            total += stats.t.logpdf(a, 3, np.log((y.sum() + 0.5) / trials.sum()), 2.5)
+            terms = stats.poisson.logpmf(y, mean)
+            if logs:
+                shape, total = np.minimum(others[0] ** -2, 1e8), total + stats.halfnorm.logpdf(others[0])
+                terms = stats.nbinom.logpmf(y, shape, shape / (shape + mean))
+        else:
+            unit = others[0]
+            total += stats.t.logpdf(a, 3, centre, 2.5 * spread) + stats.lognorm.logpdf(unit, 2, scale=spread)
+            terms = stats.norm.logpdf(modelled, eta, unit) - (modelled if family == "lognormal" else 0)
+            if family == "student_t":
+                nu, prior = 1 + others[1], stats.gamma(2, scale=10)
+                terms, total = stats.t.logpdf(y, nu, eta, unit), total + prior.logpdf(nu) - prior.logsf(1)
+            elif is_varying:  # five groups of 6, whose effects add tau^2 to the variance of each one's mean
+                means = np.array([(y - eta)[DATA.site == site].mean(axis=0) for site in range(1, 6)])
+                alone, widened = (stats.norm.logpdf(means, 0, np.hypot(unit / 6**0.5, tau)) for tau in (0, others[1]))
+                total += (widened - alone).sum(axis=0) + stats.halfcauchy.logpdf(others[1], 0, unit)
+        return total + terms.sum(axis=0) + stats.cauchy.logpdf(gamma, 0, scale * unit)
+
+    others = {"normal": 1 + is_varying, "lognormal": 1, "student_t": 2, "negative_binomial": 1}.get(family, 0)
+    return density, np.zeros(2 + others)
+
+
+def integrated(density, start):
+    """Integrate by importance sampling at quasi-random points of a wide t distribution. Also return gamma's mean."""
+    centre = optimize.minimize(lambda point: -density(point[None])[0], start, method="Nelder-Mead").x
+    law, root = stats.t(3), 0.3 * np.eye(len(start))
+    steps = law.ppf(stats.qmc.Sobol(len(start), rng=0).random(2**14))
+    for _ in range(3):  # each round places the next one
+        points, volume = centre + steps @ root.T, np.log(np.diag(root)).sum()
+        with np.errstate(all="ignore"):
+            logs = np.nan_to_num(density(points), nan=-np.inf) - law.logpdf(steps).sum(axis=1)
+        weights = special.softmax(logs)
+        centre, root = weights @ points, np.linalg.cholesky(np.cov(points.T, aweights=weights))
+    return special.logsumexp(logs) - np.log(len(logs)) + volume, centre[1]
+
+
+@pytest.mark.parametrize(
+    ("formula", "family"),
+    [
+        *itertools.product(["y ~ x"], ["normal", "student_t", "lognormal"]),
+        *itertools.product(["k ~ x + offset(log(n))"], ["poisson", "negative_binomial"]),
+        ("sick ~ x", "bernoulli"),
+        ("k | trials(n) ~ x", "binomial"),
+        ("y ~ x + (1 | site)", "normal"),
+    ],
+)
+def test_a_family_has_the_stated_priors(formula, family):
+    result = stancompare.compare(formula, DATA, family=family, effort="quick", progress=False)
+    (model,), outcome, is_varying = result.models.values(), formula.split()[0], "site" in formula
+    exact, gamma = integrated(*log_joint(family, outcome, is_varying=is_varying))
+    assert model.evidence.log_evidence == pytest.approx(exact, abs=4 * model.evidence.mcse + 0.01)
+    assert model.coefficients["x"].mean == pytest.approx(gamma / DATA.x.std(ddof=0), abs=model.coefficients["x"].sd / 8)
+    wider = model.priors[0].variants[1]
+    exact, _ = integrated(*log_joint(family, outcome, 2**0.5 / 2, is_varying))
+    assert wider.log_evidence == pytest.approx(exact, abs=4 * wider.mcse + 0.01)
+
+
+def test_y_on_1_is_the_built_in_model_and_a_written_program_is_its_formula(tmp_path):
+    stancompare.write_formula("y ~ x + arm", tmp_path, DATA)
+    mine = {"mine": {"data": tmp_path / "data.json"}}
+    models = ["normal", "y ~ 1", "y ~ x + arm", f"mine={tmp_path / 'model.stan'}"]
+    result = stancompare.compare(models, DATA, column="y", per_model=mine, effort="quick", progress=False)
+    for factor in (result.bayes_factor("normal", "y ~ 1"), result.bayes_factor("mine", "y ~ x + arm")):
+        assert abs(factor.log_bf) <= 4 * factor.mcse + 1e-4
+
+
+def test_of_many_subsets_the_leading_ones_are_fitted_and_agree_with_quadrature(tmp_path):
+    result = stancompare.compare(example="attitude", prior="jzs", out=tmp_path, progress=False)
+    fitted = {name: model for name, model in result.models.items() if model.posterior is not None}
+    assert len(result.models) == 64 and set(fitted) == set(list(result.probabilities)[:4])
+    for model in fitted.values():
+        estimate, exact = model.evidence.estimates["bridge"], Quadrature(model.design).evidence()[0]
+        assert model.evidence.relative_log_evidence == exact
+        assert estimate.log_evidence == pytest.approx(exact, abs=4 * estimate.mcse + 1e-4)
+        assert model.loo.elpd is not None
+    # This is what regressionBF of R's BayesFactor gives.
+    assert result.bayes_factor("rating ~ complaints", "rating ~ 1").value == pytest.approx(417938.6, rel=1e-4)
+    assert sum(path.stat().st_size for path in tmp_path.iterdir()) < 20e6
+
+
+def test_formulas_that_need_a_fit_are_screened_and_resumed(tmp_path, capsys):
+    options = {"subsets": True, "family": "poisson", "out": tmp_path, "effort": "quick"}
+    first = stancompare.compare("k ~ x + w + side + sick", DATA, **options)
+    assert len(first.inclusion) == 4 and all(row.wider.log_bf is not None for row in first.inclusion)
+    capsys.readouterr()
+    assert stancompare.compare("k ~ x + w + side + sick", DATA, **options).inclusion == first.inclusion
+    assert "fitting" not in capsys.readouterr().err
