@@ -96,6 +96,7 @@ class Code(StrEnum):
     SAME_OUTCOME = "same-outcome"
     MADE_FROM_DATA = "made-from-data"
     INTERVAL_LIMIT = "interval-limit"
+    SEPARATED = "separated"
     TRUSTED = "trusted"
     SHARED_IMPROPER = "shared-improper"
     TRIED_ON_PRIOR = "tried-on-prior"

@@ -214,11 +214,12 @@ class Expression(Record):
 
     @property
     def label(self) -> str:
-        return _as_written(self.text) if self.is_column else self.text
+        return _as_shown(self.text) if self.is_column else self.text.replace("`", "")
 
 
-def _as_written(column: str) -> str:
-    return column if column.replace(".", "_").isidentifier() else f"`{column}`"
+def _as_shown(column: str) -> str:
+    """Quote a name that would read as part of a formula. Backticks will not do, since messages put names in them."""
+    return repr(column.replace("`", "'")) if set(column) & set("~+:|`") else column
 
 
 class Term(Record):
@@ -241,7 +242,7 @@ class Term(Record):
         product = ":".join(factor.label for factor in self.factors)
         if not self.group:
             return product
-        return f"({f'0 + {product}' if product else 1} | {':'.join(map(_as_written, self.group))})"
+        return f"({f'0 + {product}' if product else 1} | {':'.join(map(_as_shown, self.group))})"
 
 
 class Formula(Record):

@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import scipy
 
 from stancompare.analyses.likelihood import analyse_likelihood
 from stancompare.analyses.sensitivity import vary_constants
@@ -11,9 +12,10 @@ from stancompare.analyses.stretch import FACTORS
 from stancompare.arrays import Array, Arrays
 from stancompare.evidence.laplace import Mode
 from stancompare.evidence.ratio import reweighted
+from stancompare.findings import Code, Finding, finding
 from stancompare.fitting import Fitted, Unavailable
 from stancompare.records import LikelihoodAnalysis, Mle, PriorVariants, Variant
-from stancompare.request import EFFECTS, LINKS, coefficient_values, summarised
+from stancompare.request import EFFECTS, LINKS, WITH_SIGMA, Model, coefficient_values, summarised
 from stancompare.stan.columns import by_variable
 
 MOST_ERROR = 0.03
@@ -32,6 +34,31 @@ def by_name(fitted: Fitted, arrays: Arrays, priors: list[PriorVariants] | None) 
         priors = _vary_effect_scale(fitted, posterior) + _named_priors(priors)
     coefficients, parameters = summarised(design, posterior)
     return {"coefficients": coefficients, "parameters": parameters, "priors": priors}
+
+
+def separation(model: Model) -> list[Finding]:
+    """Say so if the likelihood of a discrete outcome rises for ever along some combination of the predictors.
+
+    Such a combination is 0 in the rows whose outcome could be both larger and smaller, and in the others it has the
+    sign that makes their outcome certain. A linear program finds one (Konis 2007).
+    """
+    if model.design is None or model.design.family in WITH_SIGMA or not model.design.names:
+        return []
+    y, most = model.data["y"], model.data.get("trials", 1 if model.design.family == "bernoulli" else np.inf)
+    rows = np.column_stack([np.ones(len(y)), model.data["Z"]])
+    at_an_end = np.vstack([rows[(y == 0) & (y < most)], -rows[(y == most) & (y > 0)]])
+    between = rows[(y > 0) & (y < most)]
+    if len(between) and np.linalg.matrix_rank(between) == rows.shape[1]:
+        return []
+    zeros = np.zeros(len(at_an_end)), np.zeros(len(between))
+    best = scipy.optimize.linprog(at_an_end.sum(axis=0), at_an_end, zeros[0], between, zeros[1], bounds=(-1, 1))
+    if not best.success or best.fun > -1e-4:
+        return []
+    message = (
+        "The predictors separate the outcomes perfectly in some rows, so the data set no limit on the size of an "
+        "effect, and only the prior does. Rely on the nearer end of each interval, and not on a coefficient's mean."
+    )
+    return [finding(Code.SEPARATED, message, level="note")]
 
 
 def _vary_effect_scale(fitted: Fitted, posterior: dict[str, Array]) -> list[PriorVariants]:

@@ -17,7 +17,7 @@ FEWEST_DRAWS = 20
 
 def scale_of(design: Design) -> str:
     """Name the quantity that a formula's coefficients add up to."""
-    outcome = design.formula.outcome.text
+    outcome = design.formula.outcome.label
     if design.family == "lognormal":
         return f"log({outcome})"
     return {"identity": "{}", "log": "log(mean {})", "logit": "log odds of {}"}[LINKS[design.family]].format(outcome)

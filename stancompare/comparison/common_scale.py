@@ -162,8 +162,9 @@ def _explained(outcome: Outcome, observed: Observed, same_as: SameAs, log_jacobi
     if same_as.formula is None:
         message = f"{subject} has the same values as {theirs}{order}, so the two are taken as one outcome."
         return finding(Code.SAME_OUTCOME, message, level="note")
+    relation = "is a transform of" if outcome.names == (same_as.formula,) else f"equals `{same_as.formula}`, for"
     message = (
-        f"{subject} equals `{same_as.formula}`, for the outcome {theirs}{order}. The Jacobian is added to the marginal "
+        f"{subject} {relation} the outcome {theirs}{order}. The Jacobian is added to the marginal "
         "likelihood and to LOO, which puts them on that model's scale. Parameters and predictions stay on their own."
     )
     if observed.formula is None and is_standardised(observed.values):

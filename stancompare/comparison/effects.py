@@ -40,7 +40,7 @@ def shown_rows(models: Models, weights: Mapping[str, float], sources: Sources) -
     best = next(iter(weights), "")
     if best not in sources.data or (design := models[best].design) is None:
         return None
-    data, label = sources.data[best], design.formula.outcome.text
+    data, label = sources.data[best], design.formula.outcome.label
     outcome = np.asarray(data["y"], float)
     if design.formula.trials:
         outcome, label = outcome / np.maximum(data["trials"], 1), f"share of {label}"

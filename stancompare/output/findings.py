@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable, Mapping, Sequence
 
-from stancompare.findings import Finding
+from stancompare.findings import Code, Finding
 from stancompare.records import ModelResult
 from stancompare.rounding import signed
 from stancompare.wording import listed
@@ -16,7 +16,9 @@ def grouped_findings(models: Mapping[str, ModelResult], *, merged: bool = False)
     groups: dict[Hashable, tuple[list[str], Finding]] = {}
     for name, model in models.items():
         for finding in model.findings:
-            key = (finding.code, finding.level, finding.size) if merged and model.design else finding
+            # Which priors are made from the data depends on the family, and is no detail.
+            is_merged = merged and model.design and finding.code is not Code.MADE_FROM_DATA
+            key = (finding.code, finding.level, finding.size) if is_merged else finding
             groups.setdefault(key, ([], finding))[0].append(name)
     order = ["withheld", "corrected", "note"]
     return sorted(groups.values(), key=lambda pair: order.index(pair[1].level))

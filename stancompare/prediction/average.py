@@ -117,7 +117,7 @@ def _logged_among_plain(models: Mapping[str, ModelResult]) -> set[str]:
         return set()
     outcomes = {name: model.design.formula.outcome for name, model in models.items() if model.design}
     plain = {name: outcome.label for name, outcome in outcomes.items() if outcome.is_column}
-    logged = {name for name, outcome in outcomes.items() if outcome.text in {f"log({y})" for y in plain.values()}}
+    logged = {name for name, outcome in outcomes.items() if outcome.label in {f"log({y})" for y in plain.values()}}
     if len({scale for name, scale in scales.items() if name not in logged}) > 1:
         raise Withheld(
             "The models' outcomes are on different scales, so they have no average. Choose one with --model."

@@ -319,7 +319,7 @@ def _formula_model(
     if entry.prior == "likelihood-interval":
         return _builtin_model(entry, _builtin(entry, regression.family, rows, matches))
     outcome = regression.formula.outcome
-    name = (outcome.is_column and _first_name(list(rows.columns[entry.name][:1]), matches)) or outcome.text
+    name = (outcome.is_column and _first_name(list(rows.columns[entry.name][:1]), matches)) or outcome.label
     model = replace(bare, name=entry.name)
     return formulas.described(model, regression, rows.tables[entry.name], entry.prior or "default", name)
 

@@ -58,7 +58,7 @@ class Request:
         """Return the model that --reference names. A formula may be written with other spaces and order of terms."""
 
         def summands(text: str) -> list[str]:
-            return sorted(re.split(r"[~+\[]", "".join(text.split())))
+            return sorted(re.split(r"[~+\[]", re.sub(r"[\s`]", "", text)))
 
         if (given := self.given.get("reference")) is None or given in (names := [model.name for model in models]):
             return given

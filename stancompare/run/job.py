@@ -18,6 +18,7 @@ from stancompare.analyses import (
     posterior_arrays,
     predict,
     prior_mean,
+    separation,
     summaries,
     vary_constants,
     vary_priors,
@@ -98,6 +99,8 @@ def _results(fitted: Fitted, vary: Mapping[str, Sequence[float]]) -> JobResult:
     failed = "The analysis failed."
     maximum = optional("the likelihood", lambda: maximum_likelihood(fitted), Unavailable(failed))
     estimates = estimates_at(maximum, fitted)
+    if isinstance(maximum, Unavailable):
+        findings += separation(model)
     update: dict[str, Any] = {}
     if vary and fitted.usable:
         update["varied"] = optional("other constants", lambda: vary_constants(fitted, vary), not_varied(fitted, vary))

@@ -6,6 +6,7 @@ import pytest
 from formulas import only, prepared, table
 
 from stancompare import InputError
+from stancompare.analyses import separation
 from stancompare.inputs.data import load_data
 from stancompare.records import Design
 from stancompare.request import coefficient_values, new_rows_data
@@ -47,6 +48,23 @@ def test_the_audit_passes_each_program_on_its_text(formula, family):
 def test_jzs_priors_are_shared_and_improper():
     audits = [model.audit() for model in prepared(["y ~ 1", "y ~ x"], prior="jzs").values()]
     assert {(audit.status, audit.improper) for audit in audits} == {("relative", audits[0].improper)}
+
+
+@pytest.mark.parametrize(
+    ("formula", "family", "is_separated"),
+    [
+        ("sick ~ x + arm", "bernoulli", False),
+        ("I(x > 5) ~ w", "bernoulli", False),
+        ("big ~ x", "bernoulli", True),
+        ("k | trials(n) ~ arm", "binomial", False),
+        ("none_if_low | trials(n) ~ x + arm", "binomial", True),
+        ("none_if_low ~ x", "poisson", False),
+        ("none_if_low ~ x + arm", "poisson", True),
+    ],
+)
+def test_separation_is_noticed(formula, family, is_separated):
+    data = table().assign(big=lambda rows: rows.x > 6, none_if_low=lambda rows: rows.k * (rows.arm != "low"))
+    assert bool(separation(only(formula, data, family=family))) == is_separated
 
 
 def test_successes_and_failures_are_trials():
@@ -108,7 +126,9 @@ def test_names_and_labels_are_never_run(tmp_path):
 
 def test_awkward_names_can_be_written():
     data = table().rename(columns={"x": "Sepal.Length", "w": "body mass"})
-    assert only("y ~ I(Sepal.Length^2) + log(`body mass`) + `body mass`", data).data["K"] == 3
+    model = only("y ~ I(Sepal.Length^2) + log(`body mass`) + `body mass`", data)
+    assert model.design.names == ["I(Sepal.Length ** 2)", "log(body mass)", "body mass"]
+    assert model.name == f"y ~ {' + '.join(model.design.names)}"
 
 
 def test_all_models_keep_the_same_rows():

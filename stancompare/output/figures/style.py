@@ -95,7 +95,7 @@ def tint(shade: str, strength: float) -> tuple[float, float, float]:
 def short(name: str, most: int = 30) -> str:
     """Shorten a name by leaving out its middle, since long names tend to differ at an end."""
     if " ~ " in name:  # the formulas of a comparison have one outcome, unless some transform it
-        name = re.sub(r"^[\w.]+ ~", "~", name).replace(" + ", "+")
+        name = re.sub(r"^([\w. ]+|.* trials\(.*\)) ~", "~", name).replace(" + ", "+")
     return name if len(name) <= most else f"{name[: most - most // 3 - 1]}…{name[-(most // 3) :]}"
 
 

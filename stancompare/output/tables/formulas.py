@@ -130,6 +130,10 @@ def _on_best(result: Comparison) -> str:
     ]
     designs = [model.design for model in result.models.values() if model.design]
     labels = {name: labels[0] for design in designs for name, labels in design.coding.labels.items()}
+    for design in designs:
+        labels |= {
+            name: str(levels[0]).removesuffix(".0") for name, levels in design.coding.levels.items() if "," not in name
+        }
     baselines = [
         f"`{name}` = {label}"
         for name, label in labels.items()

@@ -72,7 +72,7 @@ class Predictors:
         spec = made.model_spec
         self._remember(spec)
         owners = [asked[term] for term, columns in spec.term_indices.items() if term in asked for _ in columns]
-        names = [re.sub(r"\[T\.(.*?)(\.0)?\]", r"[\1]", name) for name in spec.column_names[1:]]
+        names = [re.sub(r"\[T\.(.*?)(\.0)?\]", r"[\1]", name).replace("`", "") for name in spec.column_names[1:]]
         if "Intercept" in frame or not values.shape[1] == len(set(names)) == len(names):
             raise InputError("Two coefficients would have one name. Rename any column called `Intercept`, or with [.")
         for column in np.flatnonzero(~np.isfinite(values).all(axis=0)):
