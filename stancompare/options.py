@@ -16,6 +16,7 @@ FORMULAS = "Formulas"
 DATA, PRIORS, OVERRIDES, COMPUTING, OUTPUT = "Data", "Priors", "Overrides", "Computing", "Output"
 Names = str | Sequence[str]
 ModelPrior = str | Mapping[str, float]
+Sampler = Literal["auto", "nuts"]
 Effort = Literal["quick", "standard", "thorough"]
 NameList = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 
@@ -124,6 +125,8 @@ class CompareKeywords(CheckKeywords, total=False):
         "LEVEL", "How much further analysis to do: quick (usual with groups), standard or thorough.", "standard")]
     target_mcse: Annotated[float | None, _setting(
         "X", "The Monte Carlo error to aim for in each log marginal likelihood.", 0.01, gt=0, allow_inf_nan=False)]
+    sampler: Annotated[Sampler | None, _setting(
+        "auto|nuts", "`auto` runs NUTS only if importance sampling fails. Any NUTS option implies `nuts`.", "auto")]
     chains: Annotated[int | None, _setting("N", "The number of chains for each model.", 4, ge=2, le=64)]
     warmup: Annotated[int | None, _setting("N", "The number of warm-up iterations in each chain.", 1000, ge=100)]
     draws: Annotated[int | None, _setting("N", "The number of draws in each chain.", 1000, ge=100)]
@@ -167,6 +170,8 @@ class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     seed: int = _declared("seed")
+    sampler: Sampler = "nuts"
+    """A request always sets this. The default is for results of format 1."""
     chains: int = _declared("chains")
     warmup: int = _declared("warmup")
     draws: int = _declared("draws")

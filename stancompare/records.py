@@ -29,6 +29,7 @@ class Estimate(Record):
 class Sampling(Record):
     ok: bool
     attempts: int
+    """How many times NUTS ran. It is 0 if importance sampling needed no chains, and 1 for an existing fit."""
     chains: int
     warmup: int
     """This is 0 for an existing fit, whose settings are not known; so is `adapt_delta`."""
@@ -42,6 +43,10 @@ class Sampling(Record):
     treedepth_hits: int
     seconds: float
     modes: int = 1
+    weighted_draws: int | None = None
+    """If this is given, the draws were resampled from so many weighted ones, and have no R-hat."""
+    pareto_k: float | None = None
+    """This is the shape of the tail of their weights."""
 
 
 class Evidence(Record):

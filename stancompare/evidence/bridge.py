@@ -9,7 +9,9 @@ from numpy.typing import ArrayLike
 
 from stancompare.arrays import Array
 from stancompare.evidence.bounds import unbounded, without_bounds
-from stancompare.evidence.integral import Problem, integrate
+from stancompare.evidence.hints import Hints
+from stancompare.evidence.integral import Problem
+from stancompare.evidence.routes import settle
 from stancompare.evidence.survey import survey_draws
 from stancompare.evidence.target import Forgiving, Functions, difference_hessian
 
@@ -68,14 +70,16 @@ def bridge(
     # The search for modes forgives errors, so let a faulty function fail here.
     target.value_and_gradient(chains[0, :3])
     rng = np.random.default_rng(seed)
-    survey = survey_draws(chains, target, partial(difference_hessian, Forgiving(target), 1e-2 * spread), rng)
-    integral = integrate(survey, rng, target_mcse)
-    vouched = not integral.problems
+    hints = Hints(hessian=partial(difference_hessian, Forgiving(target), 1e-2 * spread))
+    survey = survey_draws(chains, target, hints, rng)
+    settled = settle(survey, hints, rng, target_mcse)
+    # The density may be the one at fault, as when a bound is left out, so it cannot overrule the draws.
+    problems = tuple(settled.problems or settled.corrected)
     return BridgeResult(
-        log_evidence=integral.log_value if vouched else None,
-        mcse=integral.mcse if vouched else None,
-        problems=tuple(integral.problems),
-        target_reached=vouched and integral.mcse <= target_mcse,
+        log_evidence=None if problems else settled.log_value,
+        mcse=None if problems else settled.mcse,
+        problems=problems,
+        target_reached=not problems and settled.mcse <= target_mcse,
         modes=max(1, len(survey.modes.maxima)),
-        proposal_draws=integral.points,
+        proposal_draws=settled.bridged.points,
     )

@@ -41,6 +41,8 @@ class BridgeIntegral:
     points: int
     """How many proposal draws it took."""
     problems: list[Problem]
+    neck: int | None = None
+    """A coordinate along which the posterior narrows, so that the chains may not have reached its end."""
 
 
 def integrate(survey: Survey, rng: np.random.Generator, target_mcse: float) -> BridgeIntegral:
@@ -86,7 +88,7 @@ def _integrate(survey: Survey, rng: np.random.Generator, target_mcse: float) -> 
     shares = special.softmax([solution.log_integral for solution in solutions])
     if not np.isfinite(shares).all():
         return None
-    doubt, beyond = _missed_mass(survey, bridges, solutions, shares)
+    doubt = _missed_mass(survey, bridges, solutions, shares)
     while True:
         shares = special.softmax([solution.log_integral for solution in solutions])
         if not np.isfinite(shares).all():
@@ -102,10 +104,7 @@ def _integrate(survey: Survey, rng: np.random.Generator, target_mcse: float) -> 
 
     judged = [i for i, share in enumerate(shares) if share > LARGEST_DOUBT]
     terms = min(solutions[i].effective_terms for i in judged)
-    if beyond > LARGEST_DOUBT:
-        message = f"Roughly {beyond / (1 + beyond):.0%} of the posterior lies in a narrow tail that no chain entered."
-        problems.append(Problem(Code.UNEXPLORED_TAIL, message))
-    elif not problems:
+    if not problems:
         if not mcse <= LARGEST_MCSE:
             message = f"The proposal distribution fits badly: the error is {mcse:.2f}, above {LARGEST_MCSE}."
             problems.append(Problem(Code.POOR_OVERLAP, message))
@@ -117,19 +116,19 @@ def _integrate(survey: Survey, rng: np.random.Generator, target_mcse: float) -> 
             problems.append(Problem(Code.DRAWS_MISMATCH, message))
     log_value = special.logsumexp([solution.log_integral for solution in solutions])
     log_value += survey.labels.log_copies if survey.labels else 0
-    return BridgeIntegral(float(log_value), mcse, shares, sum(bridge.points for bridge in bridges), problems)
+    points, neck = sum(bridge.points for bridge in bridges), bridges[shares.argmax()].neck()
+    return BridgeIntegral(float(log_value), mcse, shares, points, problems, neck)
 
 
-def _missed_mass(survey: Survey, bridges: list[Bridge], solved: list[Solution], shares: Array) -> tuple[float, float]:
-    """Return the share of the posterior that may have been missed, and the part of it that lies in a funnel's neck."""
+def _missed_mass(survey: Survey, bridges: list[Bridge], solved: list[Solution], shares: Array) -> float:
+    """Return the share of the posterior that may have been missed."""
     unsettled = sum(share for share, region in zip(shares, survey.regions, strict=True) if not region.checks.ok)
-    beyond = tails = 0.0
+    tails = 0.0
     for share, region, bridge, solution in zip(shares, survey.regions, bridges, solved, strict=True):
-        beyond += share * bridge.unseen_mass(solution.log_integral, survey.hessian)
         # Chains leave out a few draws' worth of the tails. That mass is lost if the proposal fails there too.
         tails += share * bridge.blindness(solution.log_integral) * 5 / np.fmax(region.checks.ess_tail.min(), MIN_ESS)
     missed = sum(share for _, share in survey.missed)
     # A slight mode often sits on a shelf that Laplace does not see, and that can hold a couple of draws' worth.
     effective = np.fmax(survey.regions[0].checks.ess_tail.min(), MIN_ESS)
     in_modes = max(missed, min(10 * missed, 2 / effective))
-    return in_modes + beyond + tails + (unsettled if survey.converged else 0), beyond
+    return in_modes + survey.modes.unfound + tails + (unsettled if survey.converged else 0)

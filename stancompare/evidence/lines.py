@@ -20,14 +20,14 @@ REACH = 100
 """How many standard deviations from the mode a line runs, besides the range from which Stan's bounds map."""
 
 
-def other_peaks(target: Target, mode: Mode) -> tuple[Array, Array]:
+def other_peaks(target: Target, mode: Mode, cost: int) -> tuple[Array, Array]:
     """Return the highest peaks (n, k) other than the mode on the lines through it, and their values."""
     dimension = len(mode.point)
     peaks, heights, spare = [np.empty((0, dimension))], [np.empty(0)], MOST_NODES
     axes = mode.axes()
     covariance = axes.T @ axes
     for along in range(dimension if dimension <= MOST_COORDINATES else 0):
-        nodes = int(np.clip(FIRST_NODES // dimension, 8, 64))
+        nodes = int(np.clip(FIRST_NODES // dimension, 8, 64 if cost < 3000 else 24))
         before, (points, values) = 1.0, _peaks(target, mode, covariance, along, nodes)
         while len(values) > before and 4 * nodes <= spare:
             nodes, spare = 4 * nodes, spare - 4 * nodes

@@ -10,7 +10,6 @@ is the posterior draws' share of the effective sample size. The error is by the 
 Each half of every chain scores the proposal that was fitted to the other half.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -18,10 +17,9 @@ from scipy import optimize, special
 
 from stancompare.arrays import Array
 from stancompare.evidence.convergence import ess
-from stancompare.evidence.neck import neck_mass
 from stancompare.evidence.proposal import Fold, Proposal, choose_proposal
 from stancompare.evidence.sobol import SobolNormals
-from stancompare.evidence.target import Forgiving, Target
+from stancompare.evidence.target import Target
 
 COPIES = 16
 """Independent shifts of the Sobol sequence for each half."""
@@ -29,6 +27,8 @@ BLOCK = 2**16
 """The most numbers in one block of proposal draws."""
 SOBOL_WORTH = 6
 """About how many posterior draws one Sobol point is worth."""
+NARROWING = 3
+"""A neck is where the other coordinates' squared gradients are this many times their usual size."""
 
 
 class ForeignDraws(Exception):
@@ -63,9 +63,7 @@ class Bridge:
         self.streams = [SobolNormals(dimension, COPIES, rng) for _ in self.proposals]
         pairs = zip(self.proposals, (second, first), strict=True)
         self.at_posterior = np.reshape([fold.values - q.log_density(fold.draws) for q, fold in pairs], (2, chains, -1))
-        self.hub = chosen.shape.hubs[0] if chosen.shape.hubs else 0
-        self.edges = draws[..., self.hub].min(), draws[..., self.hub].max()
-        self.at_proposal = self.at_hub = np.empty((2, COPIES, 0))
+        self.at_proposal = np.empty((2, COPIES, 0))
         self.extend(2**15 if dimension <= 4 else 2**14)
 
     @property
@@ -80,14 +78,12 @@ class Bridge:
         """Add proposal draws. Sobol points are balanced when their total is a power of 2."""
         count = points // (2 * COPIES)
         rows = min(count, 2 ** int(np.log2(max(16, BLOCK / COPIES / self.proposals[0].dimension))))
-        ratios, hubs = np.empty((2, 2, COPIES, count))
+        ratios = np.empty((2, COPIES, count))
         for half, (proposal, stream) in enumerate(zip(self.proposals, self.streams, strict=True)):
             for first in range(0, count, rows):
                 drawn, log_q = proposal.draw(stream.next(rows).reshape(COPIES * rows, -1))
                 ratios[half, :, first : first + rows] = (self.target.log_density(drawn) - log_q).reshape(COPIES, rows)
-                hubs[half, :, first : first + rows] = drawn[:, self.hub].reshape(COPIES, rows)
         self.at_proposal = np.concatenate([self.at_proposal, ratios], axis=2)
-        self.at_hub = np.concatenate([self.at_hub, hubs], axis=2)
 
     def solve(self) -> Solution:
         return solve(self.at_posterior, self.at_proposal, self.share)
@@ -101,19 +97,15 @@ class Bridge:
         """Score from 0 to 1 how far the proposal fails in the posterior's tails: 1/4 if its worst weight is 100."""
         return float(special.expit(self.at_posterior.max() - log_integral - np.log(100)) ** 2)
 
-    def unseen_mass(self, log_integral: float, hessian: Callable[[Array], Array]) -> float:
-        """Return the posterior's share in a neck that neither the posterior draws nor the proposal draws reached."""
-        unseen = 0.0
-        if self.proposals[0].shape.hubs:
-            weights = np.exp(self.at_proposal - log_integral)
-            low, high = self.edges
-            for edge, beyond in ((low, self.at_hub < low), (high, self.at_hub > high)):
-                mass = neck_mass(self.fold, self.hub, edge, Forgiving(self.target), hessian)
-                seen = np.mean(np.minimum(weights, 1 / self.share) * beyond)
-                # Of n draws, a few n-ths lie beyond the last by chance, and `mass` is only rough.
-                if mass > 2 * seen + 4 / self.at_posterior.size:
-                    unseen += mass - seen
-        return unseen
+    def neck(self) -> int | None:
+        """Return the coordinate towards one of whose ends the posterior narrows like a funnel, if there is one."""
+        if not (hubs := self.proposals[0].shape.hubs):
+            return None
+        draws, along = self.fold.draws, self.fold.draws[:, hubs[0]]
+        steepness = np.sum(np.delete(self.fold.gradients * draws.std(axis=0), hubs[0], axis=1) ** 2, axis=1)
+        low, high = np.quantile(along, [0.02, 0.98])
+        at_ends = max(np.median(steepness[along <= low]), np.median(steepness[along >= high]))
+        return hubs[0] if at_ends > NARROWING * np.median(steepness) else None
 
 
 def solve(at_posterior: Array, at_proposal: Array, share: float) -> Solution:

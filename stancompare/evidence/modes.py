@@ -1,41 +1,56 @@
 """Search for modes by L-BFGS (Nocedal and Wright 2006, algorithm 7.4) from many starts at once.
 
 Draws from one mode give that mode's mass, and nothing in them shows that there is another. So climbs start from
-the draws, from points far from them, and from the peaks on lines through each weighty mode.
-Newton's method then confirms each distinct summit.
+the draws, from points far from them, from the prior, and from the peaks on lines through each weighty mode.
+Newton's method then confirms each distinct summit. The search goes on for as long as it finds weighty modes.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 from scipy import special
 
 from stancompare.arrays import Array
+from stancompare.evidence.hints import Hints
+from stancompare.evidence.labels import Labels, find_labels
 from stancompare.evidence.laplace import Mode, find_mode, log_volume
 from stancompare.evidence.lines import other_peaks
-from stancompare.evidence.target import Target
+from stancompare.evidence.radii import AwayFromZero
+from stancompare.evidence.target import Forgiving, Target, difference_hessian, in_rounding_noise
 
-MOST_SUMMITS = 64
+MOST_SUMMITS = 128
+MOST_ROUNDS = 6
 NEGLIGIBLE = 1e-6
 """A mode with a smaller share of the mass is dropped."""
 FLAT = 0.02
 """The gradient's length at a summit, in units of the draws' spread."""
 MEMORY = 6
-MOST_SCANS, SCANNED = 8, 1e-3
+MOST_SCANS, WEIGHTY = 8, 1e-3
 """How many modes are scanned from, and the least mass that one needs beside the heaviest."""
+MOST_STRAYS = 8
+LARGEST_UNFOUND = 0.02
 
 
 @dataclass(frozen=True)
 class Modes:
-    maxima: list[Mode]
+    maxima: Sequence[Mode] = ()
     """They are in order of falling mass."""
-    under_draws: list[bool]
+    under_draws: Sequence[bool] = ()
     """Whether a climb from the draws ended there."""
-    complete: bool
-    """False if there were more summits than could be examined."""
+    unfound: float = 0.0
+    """The share of the mass that further modes may hold: what the last round found, if the search was cut short."""
     slight: Sequence[Mode] = ()
     """The modes that were dropped as negligible. Leaving out an observation can raise one."""
+    strays: Sequence[Array] = ()
+    """High points, away from the modes, at which a climb ended without a smooth maximum."""
+    labels: Labels | None = None
+    """If labels are exchangeable, the modes are those of one order of them."""
+
+    @property
+    def complete(self) -> bool:
+        return self.unfound <= LARGEST_UNFOUND
 
     @property
     def log_masses(self) -> Array:
@@ -51,64 +66,152 @@ def squared_distance(mode: Mode, points: Array) -> Array:
     return np.sum(offsets @ mode.precision * offsets, axis=-1)
 
 
+def nearest(modes: Sequence[Mode], points: Array) -> Array:
+    """Return the mode whose normal approximation is highest at each point."""
+    return np.argmax([mode.value - squared_distance(mode, points) / 2 for mode in modes], axis=0)
+
+
+def first_mode(target: Target, starts: Array, spread: Array, hints: Hints) -> Mode | None:
+    """Return a high mode above these starts, whose coordinates have about this spread, if a smooth one is found."""
+    searcher = _Searcher(target, spread, hints)
+    ends, values, _ = climb(searcher.target, starts, np.diag(spread), steps=30 + starts.shape[1] // 2)
+    highest = (ends[at] for at in np.argsort(-values)[:2] if np.isfinite(values[at]))
+    return next(filter(None, (searcher.confirm(end, 60) for end in highest)), None)
+
+
 def search(
     draws: Array,
     target: Target,
-    hessian: Callable[[Array], Array],
+    hints: Hints,
     rng: np.random.Generator,
     *,
     known: Sequence[Mode] = (),
-    fold: Callable[[Array], Array] | None = None,
+    labels: Labels | None = None,
 ) -> Modes:
-    """Find the modes, given draws (chain, draw, k). `fold` maps points that a symmetry makes equivalent to one."""
+    """Find the modes, given draws (chain, draw, k) that show the posterior's size near at least one of them."""
     chains, length, dimension = draws.shape
-    fold = fold or (lambda points: points)
+    points, axes = np.concatenate(draws), _axes(draws)
+    searcher = _Searcher(target, np.linalg.norm(axes, axis=0), hints, labels)
+    count = 4 if dimension > 20 or hints.cost > 3000 else 16 if hints.cost < 300 else 8
     from_draws = draws[:, np.linspace(0, length - 1, max(2, 8 // chains)).astype(int)].reshape(-1, dimension)
-    # Where there are two modes there are often more, so look harder.
-    count = 32 if len(known) > 1 else 16 if dimension <= 20 else 4
-    starts = np.vstack([from_draws, _dispersed(draws, count, rng), *(mode.point for mode in known)])
-    ends, values, flat = climb(target, starts, _axes(draws))
-    ends = fold(ends)
-    # A climb can run out of steps in a long valley, so Newton's method always gets one try.
-    flat[values[: len(from_draws)].argmax()] = True
-
-    maxima: list[Mode] = []
-    scanned, examined = [mode.value for mode in known], 0
-    while flat.any():
-        flat[i := np.where(flat, np.nan_to_num(values), -np.inf).argmax()] = False
-        # To matter, a summit this far down would have to be e^25 e^k times as voluminous as the highest.
-        if values[i] < max((mode.value for mode in maxima), default=-np.inf) - 25 - dimension:
+    given = [*(mode.point for mode in known), *(() if hints.starts is None else hints.starts[:64])]
+    starts, ends, unfound = np.vstack([from_draws, *given]), np.empty((0, dimension)), 0.0
+    for rounds in range(MOST_ROUNDS):
+        before = len(searcher.maxima)
+        starts = np.vstack([starts, _dispersed(points, count, hints, rng)])
+        ends = np.vstack([ends, searcher.examine(*climb(searcher.target, starts, axes), len(from_draws))])
+        # Parameters can be exchangeable around a single mode, and then folding would only cut it up.
+        if searcher.wants_labels and hints.program and (labels := find_labels(hints.program, points)):
+            folded = labels.fold(points).reshape(draws.shape)
+            return search(folded, target, hints, rng, known=searcher.maxima, labels=labels)
+        if searcher.wants_labels:
+            searcher.may_have_labels = False
+            searcher.examine(*searcher.waiting, 0)
+        shares = special.softmax([log_mass(mode) for mode in searcher.maxima] or [0.0])
+        unfound = float(shares[before:].sum()) if len(shares) > 1 else 0.0
+        if unfound < WEIGHTY / 10 or searcher.examined > MOST_SUMMITS:
             break
-        if any(squared_distance(mode, ends[i]) < 0.1 for mode in maxima):
-            continue
-        if (examined := examined + 1) > MOST_SUMMITS:
-            break
-        mode = find_mode(target.value_and_gradient, hessian, ends[i], max_steps=20)
-        if mode is None:
-            # The other climbs to this ridge or plateau would fail too.
-            flat &= np.abs(values - values[i]) > 0.01
-            continue
-        ends[i] = mode.point
-        if any(squared_distance(other, fold(mode.point[None])[0]) <= 0.1 for other in maxima):
-            continue
-        maxima.append(mode)
-        # A mode of the same height as a scanned one is its mirror image.
-        is_new = not np.isclose(scanned, mode.value, rtol=0, atol=1e-5).any()
-        if is_new and len(scanned) < MOST_SCANS and log_mass(mode) > max(map(log_mass, maxima)) + np.log(SCANNED):
-            scanned.append(mode.value)
-            summits, heights = _summits_on_lines(target, mode)
-            ends, values = np.vstack([ends, fold(summits)]), np.append(values, heights)
-            flat = np.append(flat, np.ones(len(heights), bool))
+        # Where there are two modes there are often more, so look harder, and around each.
+        new = np.array([mode.point for mode in searcher.maxima[before:]])
+        starts, count = np.vstack([-new, *(mirror(new) for mirror in hints.mirrors)]), min(32, 2 * count)
+        centres = np.array([mode.point for mode in searcher.maxima])
+        points = rng.choice(centres, 256) + rng.standard_normal((256, dimension)) @ axes if rounds else points
 
-    masses = np.array([log_mass(mode) for mode in maxima])
-    kept = [maxima[i] for i in np.argsort(-masses) if masses[i] - special.logsumexp(masses) > np.log(NEGLIGIBLE)]
+    masses = np.array([log_mass(mode) for mode in searcher.maxima])
+    order = [at for at in np.argsort(-masses) if masses[at] - special.logsumexp(masses) > np.log(NEGLIGIBLE)]
+    kept = [searcher.maxima[at] for at in order]
     under_draws = [bool(np.any(squared_distance(mode, ends[: len(from_draws)]) < 1)) for mode in kept]
-    slight = [mode for mode in maxima if all(mode is not other for other in kept)]
-    return Modes(kept, under_draws, examined <= MOST_SUMMITS, slight)
+    slight = [mode for at, mode in enumerate(searcher.maxima) if at not in order]
+    return Modes(kept, under_draws, unfound, slight, searcher.strays(ends, axes), searcher.labels)
 
 
-def _summits_on_lines(target: Target, mode: Mode) -> tuple[Array, Array]:
-    peaks, heights = other_peaks(target, mode)
+@dataclass
+class _Searcher:
+    """This collects the distinct smooth maxima among the ends of climbs."""
+
+    plain: Target
+    spread: Array
+    hints: Hints
+    labels: Labels | None = None
+    maxima: list[Mode] = field(default_factory=list)
+    scanned: list[float] = field(default_factory=list)
+    examined: int = 0
+    may_have_labels: bool = True
+
+    def __post_init__(self) -> None:
+        hessian = self.hints.hessian or partial(difference_hessian, Forgiving(self.plain), 1e-2 * self.spread)
+        peaked = AwayFromZero(self.plain, hessian, self.hints.unit_vectors)
+        self.target, self.hessian = Forgiving(peaked), peaked.hessian
+
+    @property
+    def wants_labels(self) -> bool:
+        return self.may_have_labels and self.labels is None and len(self.maxima) > 1
+
+    def confirm(self, point: Array, max_steps: int = 20) -> Mode | None:
+        return find_mode(self.target.value_and_gradient, self.hessian, point, max_steps=max_steps)
+
+    def fold(self, points: Array) -> Array:
+        return self.labels.fold(points) if self.labels and len(points) else points
+
+    def examine(self, ends: Array, values: Array, flat: Array, from_draws: int) -> Array:
+        """Confirm the summits, the highest first, and return the ends. Pause when it is time to look for labels."""
+        ends, climbs = self.fold(ends), len(ends)
+        if from_draws and not self.maxima:
+            # A climb can run out of steps in a long valley, so Newton's method always gets one try.
+            flat[values[:from_draws].argmax()] = True
+        self._drop_known(ends, flat)
+        while flat.any() and not self.wants_labels:
+            flat[i := np.where(flat, np.nan_to_num(values), -np.inf).argmax()] = False
+            # To matter, a summit this far down would have to be e^25 e^k times as voluminous as the highest.
+            if values[i] < max((mode.value for mode in self.maxima), default=-np.inf) - 25 - ends.shape[1]:
+                break
+            self.examined += 1
+            if self.examined > MOST_SUMMITS:
+                break
+            if (mode := self.confirm(ends[i])) is None:
+                # The other climbs to this ridge or plateau would fail too.
+                flat &= np.abs(values - values[i]) > 0.01
+                continue
+            ends[i] = mode.point
+            if all(squared_distance(other, self.fold(mode.point[None])[0]) > 0.1 for other in self.maxima):
+                self.maxima.append(mode)
+                summits, heights = self._on_lines(mode)
+                ends, values = np.vstack([ends, self.fold(summits)]), np.append(values, heights)
+                flat = np.append(flat, np.ones(len(heights), bool))
+            self._drop_known(ends, flat)
+        self.waiting = ends, values, flat
+        return ends[:climbs]
+
+    def strays(self, ends: Array, axes: Array) -> list[Array]:
+        values = self.target.log_density(ends)
+        top = max((mode.value for mode in self.maxima), default=values.max())
+        left = np.flatnonzero(values > top - 12)
+        for mode in self.maxima:
+            left = left[squared_distance(mode, ends[left]) > 4]
+        left = left[np.argsort(-values[left])]
+        left = left[~in_rounding_noise(ends[left], self.target)] if len(left) else left
+        strays: list[Array] = []
+        while len(left) and len(strays) < MOST_STRAYS:
+            strays.append(ends[left[0]])
+            left = left[np.sum(np.linalg.solve(axes.T, (ends[left] - strays[-1]).T) ** 2, axis=0) > 4]
+        return strays
+
+    def _drop_known(self, ends: Array, flat: Array) -> None:
+        for mode in self.maxima:
+            flat[flat] = squared_distance(mode, ends[flat]) > 0.1
+
+    def _on_lines(self, mode: Mode) -> tuple[Array, Array]:
+        # A mode of the same height as a scanned one is its mirror image.
+        is_new = not np.isclose(self.scanned, mode.value, rtol=0, atol=1e-5).any()
+        weighty = log_mass(mode) > max(map(log_mass, self.maxima)) + np.log(WEIGHTY)
+        if not (is_new and weighty and len(self.scanned) < MOST_SCANS):
+            return np.empty((0, len(mode.point))), np.empty(0)
+        self.scanned.append(mode.value)
+        return _summits_on_lines(self.target, mode, self.hints.cost)
+
+
+def _summits_on_lines(target: Target, mode: Mode, cost: int) -> tuple[Array, Array]:
+    peaks, heights = other_peaks(target, mode, cost)
     if not len(peaks):
         return peaks, heights
     ends, values, flat = climb(target, peaks, mode.axes())
@@ -165,8 +268,7 @@ def _axes(draws: Array) -> Array:
     return np.linalg.cholesky(offsets.T @ offsets / len(offsets) + 1e-9 * np.eye(len(scale))).T * scale
 
 
-def _dispersed(draws: Array, count: int, rng: np.random.Generator) -> Array:
-    points = draws.reshape(-1, draws.shape[2])
+def _dispersed(points: Array, count: int, hints: Hints, rng: np.random.Generator) -> Array:
     picked = points[rng.integers(len(points), size=count)]
     noise = rng.standard_normal((4, *picked.shape))
     near = picked + noise[0] * 4 * points.std(axis=0)
@@ -174,7 +276,8 @@ def _dispersed(draws: Array, count: int, rng: np.random.Generator) -> Array:
     around_origin = noise[2] * np.geomspace(1, 10, count)[:, None]  # as Stan starts, and wider
     # Sign changes and swaps are the usual symmetries.
     mirrored = [-picked[:1], picked * np.sign(noise[3]), rng.permuted(picked, axis=1), _swap_pairs(picked, rng)]
-    return np.vstack([near, far, around_origin, *mirrored])
+    mirrored += [mirror(picked[:1]) for mirror in hints.mirrors]
+    return np.vstack([near, far, around_origin if hints.prior is None else rng.choice(hints.prior, count), *mirrored])
 
 
 def _swap_pairs(points: Array, rng: np.random.Generator) -> Array:

@@ -23,7 +23,7 @@ class AwayFromZero:
     vectors: Sequence[slice]
 
     def log_density(self, points: Array) -> Array:
-        return self.value_and_gradient(points)[0]
+        return self.value_and_gradient(points)[0] if self.vectors else self.target.log_density(points)
 
     def value_and_gradient(self, points: Array) -> tuple[Array, Array]:
         values, gradients = map(np.array, self.target.value_and_gradient(points))

@@ -5,20 +5,19 @@ there. The draws within a region are a sample of the posterior restricted to it,
 each region can be judged and integrated alone.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 from scipy import special
 
 from stancompare.arrays import Array
 from stancompare.evidence.convergence import MIN_ESS, Convergence, convergence
-from stancompare.evidence.labels import Labels, Program, find_labels
+from stancompare.evidence.hints import Hints
+from stancompare.evidence.labels import Labels, find_labels
 from stancompare.evidence.laplace import Mode
-from stancompare.evidence.modes import Modes, search, squared_distance
-from stancompare.evidence.radii import AwayFromZero
-from stancompare.evidence.target import Forgiving, Target
+from stancompare.evidence.modes import Modes, nearest, search, squared_distance
+from stancompare.evidence.target import Cut, Target
 
 MINOR = 1e-3
 """A region or mode with less of the mass need not be well sampled: its whole share goes into the error."""
@@ -41,12 +40,14 @@ class Survey:
     draws: Array
     """(chain, draw, k), folded if there are labels."""
     target: Target
-    hessian: Callable[[Array], Array]
-    labels: Labels | None
     modes: Modes
     regions: list[ModeRegion]
     missed: list[tuple[Mode, float]]
     """The modes that the chains visited too seldom, with their shares."""
+
+    @property
+    def labels(self) -> Labels | None:
+        return self.modes.labels
 
     @property
     def points(self) -> Array:
@@ -68,10 +69,10 @@ class Survey:
             inside = self.labels.is_folded(points) if self.labels else np.ones(len(points), dtype=bool)
             if region.mode:
                 centres = [other.mode for other in self.regions if other.mode]
-                inside &= np.array([centre is region.mode for centre in centres])[_nearest(centres, points)]
+                inside &= np.array([centre is region.mode for centre in centres])[nearest(centres, points)]
             return inside
 
-        return _Cut(self.target, contains)
+        return Cut(self.target, contains)
 
     def fair_rows(self, shares: Array, shape: tuple[int, int], rng: np.random.Generator) -> Array:
         """Pick rows (chain, draw) with the regions in the given proportions. Each region's draws keep their order."""
@@ -84,54 +85,29 @@ class Survey:
         return rows.reshape(shape)
 
 
-@dataclass(frozen=True)
-class _Cut:
-    target: Target
-    contains: Callable[[Array], Array]
-
-    def log_density(self, points: Array) -> Array:
-        return np.where(self.contains(points), self.target.log_density(points), -np.inf)
-
-    def value_and_gradient(self, points: Array) -> tuple[Array, Array]:
-        values, gradients = self.target.value_and_gradient(points)
-        return np.where(self.contains(points), values, -np.inf), gradients
-
-
 def survey_draws(
-    draws: Array,
-    target: Target,
-    hessian: Callable[[Array], Array],
-    rng: np.random.Generator,
-    *,
-    program: Program | None = None,
-    known: Sequence[Mode] = (),
-    unit_vectors: Sequence[slice] = (),
+    draws: Array, target: Target, hints: Hints, rng: np.random.Generator, known: Sequence[Mode] = ()
 ) -> Survey:
-    """`program`, which is the target with its names, allows a search for exchangeable labels."""
-    points = draws.reshape(-1, draws.shape[2])
-    checks = convergence(draws)
-    peaked = AwayFromZero(target, hessian, unit_vectors)
-    find_modes = partial(search, target=Forgiving(peaked), hessian=peaked.hessian, rng=rng)
-    modes = find_modes(draws, known=known)
-    # Parameters can be exchangeable around a single mode, and then folding would only cut it up.
-    labels = find_labels(program, points) if program and (len(modes.maxima) > 1 or not checks.mixed) else None
-    if labels:
+    points, checks = np.concatenate(draws), convergence(draws)
+    # The search looks for labels once it has two modes, but chains can also switch labels where it finds none.
+    labels = find_labels(hints.program, points) if hints.program and not checks.mixed else None
+    folded = labels.fold(points).reshape(draws.shape) if labels else draws
+    modes = search(folded, target, hints, rng, known=known, labels=labels)
+    if labels := modes.labels:
         points = labels.fold(points)
         draws = points.reshape(draws.shape)
         checks = convergence(draws)
-    if labels or len(modes.maxima) > max(1, len(known)):
-        modes = find_modes(draws, known=modes.maxima, fold=labels.fold if labels else None)
 
     regions = [ModeRegion(None, np.arange(len(points)).reshape(draws.shape[:2]), checks, 1.0)]
     if not modes.maxima:
-        return Survey(draws, target, hessian, labels, modes, regions, [])
+        return Survey(draws, target, modes, regions, [])
 
     shares = special.softmax(modes.log_masses)
-    nearest = _nearest(modes.maxima, points)
-    crowded = [i for i in range(len(shares)) if np.sum(nearest == i) >= MIN_ESS]
+    closest = nearest(modes.maxima, points)
+    crowded = [i for i in range(len(shares)) if np.sum(closest == i) >= MIN_ESS]
     apart = crowded if len(crowded) > 1 and not checks.ok else []
     if apart:
-        owners = _nearest([modes.maxima[i] for i in apart], points)
+        owners = nearest([modes.maxima[i] for i in apart], points)
         regions = []
         for owner, i in enumerate(apart):
             rows = _as_chains(np.flatnonzero(owners == owner), draws.shape[1])
@@ -141,16 +117,12 @@ def survey_draws(
     for i, mode in enumerate(modes.maxima):
         # A hierarchical model's draws lie far from its mode, and yet they cover it.
         near = modes.under_draws[i] | (squared_distance(mode, points) < 2 * points.shape[1] + 20)
-        inside = ((nearest == i) & near).reshape(draws.shape[:2])
+        inside = ((closest == i) & near).reshape(draws.shape[:2])
         visits = np.sum(inside[:, 1:] & ~inside[:, :-1])
         settled = inside.any() if i in apart else inside.mean() > 0.5
         if not (settled or (visits >= FEWEST_VISITS and inside.mean() > shares[i] / 4)):
             missed.append((mode, float(shares[i])))
-    return Survey(draws, target, hessian, labels, modes, regions, missed)
-
-
-def _nearest(modes: list[Mode], points: Array) -> Array:
-    return np.argmax([mode.value - squared_distance(mode, points) / 2 for mode in modes], axis=0)
+    return Survey(draws, target, modes, regions, missed)
 
 
 def _as_chains(rows: Array, length: int) -> Array:

@@ -56,7 +56,12 @@ class Forgiving:
     target: Target
 
     def log_density(self, points: Array) -> Array:
-        return self.value_and_gradient(points)[0]
+        try:
+            with np.errstate(all="ignore"):
+                values = self.target.log_density(points)
+        except (RuntimeError, ValueError, ArithmeticError):
+            return self.value_and_gradient(points)[0]
+        return np.where(np.isfinite(values), values, -np.inf)
 
     def value_and_gradient(self, points: Array) -> tuple[Array, Array]:
         try:
@@ -69,6 +74,32 @@ class Forgiving:
             values, gradients = map(np.concatenate, zip(*halves, strict=True))
         usable = np.isfinite(values) & np.isfinite(gradients).all(axis=1)
         return np.where(usable, values, -np.inf), np.where(usable[:, None], gradients, 0)
+
+
+@dataclass(frozen=True)
+class Cut:
+    """This target has no density outside a region."""
+
+    target: Target
+    contains: Callable[[Array], Array]
+
+    def log_density(self, points: Array) -> Array:
+        return np.where(self.contains(points), self.target.log_density(points), -np.inf)
+
+    def value_and_gradient(self, points: Array) -> tuple[Array, Array]:
+        values, gradients = self.target.value_and_gradient(points)
+        return np.where(self.contains(points), values, -np.inf), gradients
+
+
+def in_rounding_noise(points: Array, target: Target) -> Array:
+    """Say for each point (n, k) whether the density jumps between nearly neighbouring doubles: (n,).
+
+    A negative binomial's does at a shape of 1e15, where rounding alone can make a great height.
+    """
+    steps = 64 * np.spacing(points) * np.arange(8)[:, None, None]
+    values = target.log_density(np.concatenate(points + steps)).reshape(len(steps), -1)
+    with np.errstate(invalid="ignore"):
+        return np.isfinite(values).all(axis=0) & (np.abs(np.diff(values, 3, axis=0)).max(axis=0) > 1)
 
 
 def difference_hessian(target: Target, steps: Array, point: Array) -> Array:

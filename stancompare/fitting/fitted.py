@@ -1,20 +1,26 @@
 """Fit one audited and compiled model, and hold what every later analysis starts from."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from stancompare.arrays import Array
 from stancompare.audit import Audit
 from stancompare.errors import InputError
+from stancompare.evidence.hints import Hints
+from stancompare.evidence.importance import Weighed, weigh
 from stancompare.evidence.ratio import LogDensity, Ratio, moment_matched
+from stancompare.evidence.target import Target
 from stancompare.findings import Code, Status, status_of
 from stancompare.fitting.compiled import Compiled, compile_model, full_audit
 from stancompare.fitting.confirm import check_sums, env_at, try_hazards
 from stancompare.fitting.existing import adopt
-from stancompare.fitting.fit import Fit, fit, fit_existing
+from stancompare.fitting.fit import fit, fit_existing
+from stancompare.fitting.hubs import hints_for
+from stancompare.fitting.record import Fit
 from stancompare.fitting.tails import check_tails
 from stancompare.fitting.unavailable import Unavailable
 from stancompare.options import Settings
@@ -31,6 +37,7 @@ class Fitted:
     audit: Audit
     compiled: Compiled
     density: Density
+    hints: Hints
     fit: Fit
     settings: Settings
     allowance: float = 0.0
@@ -64,7 +71,7 @@ class Fitted:
     @property
     def observations(self) -> int:
         """Return a measure of what one evaluation of the density costs."""
-        return max(1, self.audit.outcome.size if self.audit.outcome else 1000, self.density.dimension)
+        return self.hints.cost
 
     def corrected(self, estimate: Estimate) -> Estimate:
         """Turn the log integral of the program's density into the log marginal likelihood."""
@@ -95,7 +102,22 @@ class Fitted:
 
     def sample(self, **mode: Any) -> Fit:
         """Fit the same build and data again, with these switches set."""
-        return _sampled(self.model, self.compiled, self.compiled.open(**mode), self.settings, True, **mode)
+        density = self.compiled.open(**mode)
+        hints = self._hints_for(density, None)
+        return fit(self.compiled.build, partial(self.compiled.json, **mode), density, hints, self.settings)
+
+    def integral(self, target: Target, near: Array | None = None, target_mcse: float | None = None) -> Weighed:
+        """Integrate another density of the same parameters, with no chains. `near` are points (n, k) in its mass."""
+        with threadpool_limits(1, user_api="blas"):
+            return weigh(target, self._hints_for(target, near), self.rng, target_mcse or self.settings.target_mcse)
+
+    def _hints_for(self, target: Target, near: Array | None) -> Hints:
+        some = self.points[:: max(1, len(self.points) // 8)]
+        modes = [mode.point for mode in (*self.fit.modes, *self.fit.slight_modes)][:32]
+        starts = np.vstack([*([] if near is None else [near[:: max(1, len(near) // 16)]]), some, *modes])
+        program = target if isinstance(target, Density) else None
+        hessian = program.hessian if program else None
+        return replace(self.hints, starts=starts, program=program, hessian=hessian, progress=lambda _: None)
 
     def refit(self, model: Model, what: str) -> "Fitted | Unavailable":
         """Fit a changed model, or say why its marginal likelihood cannot be compared with this model's."""
@@ -117,37 +139,21 @@ class Fitted:
 
 def fit_model(model: Model, audit: Audit, compiled: Compiled, settings: Settings) -> Fitted:
     audit, allowance = try_hazards(audit, compiled)
-    density = compiled.open()
-    wanted = audit.status != "undefined"
+    density, progress = compiled.open(), compiled.machine.progress
+    hints = replace(hints_for(density, model.program(), audit.analysis, _cost(audit, density)), progress=progress)
     if model.existing is None:
-        result = _sampled(model, compiled, density, settings, wanted)
+        result = fit(compiled.build, compiled.json, density, hints, settings)
     else:
-        compiled.machine.progress("checking the existing fit")
-        vectors = unit_vectors(model, density)
-        adopted = adopt(model.existing, density, audit.analysis, vectors)
-        compiled.machine.progress("estimating the marginal likelihood")
-        result = fit_existing(adopted.chains, density, settings, unit_vectors=vectors, want_evidence=wanted)
+        progress("checking the existing fit")
+        adopted = adopt(model.existing, density, audit.analysis, hints.unit_vectors)
+        result = fit_existing(adopted.chains, density, hints, settings)
         result = replace(result, findings=adopted.findings + result.findings)
         allowance = float(np.hypot(allowance, adopted.allowance))
     points = np.concatenate(result.draws)
     audit, from_tails = check_tails(audit, compiled, density, points)
     audit = check_sums(audit, density, points, model.overrides.outcome)
-    return Fitted(model, audit, compiled, density, result, settings, float(np.hypot(allowance, from_tails)))
+    return Fitted(model, audit, compiled, density, hints, result, settings, float(np.hypot(allowance, from_tails)))
 
 
-def _sampled(
-    model: Model, compiled: Compiled, density: Density, settings: Settings, evidence: bool, **mode: Any
-) -> Fit:
-    data, vectors, progress = compiled.json(**mode), unit_vectors(model, density), compiled.machine.progress
-    return fit(compiled.build, data, density, settings, unit_vectors=vectors, want_evidence=evidence, progress=progress)
-
-
-def unit_vectors(model: Model, density: Density) -> list[slice]:
-    program, names = model.program(), density.unconstrained_names()
-    slices = []
-    for node in program.declared("parameters") if program else ():
-        if node.constraint == "unit_vector":
-            columns = [at for at, name in enumerate(names) if name.split(".")[0] == node.name]
-            length = max(int(names[at].rsplit(".", 1)[1]) for at in columns) if columns else 1
-            slices += [slice(first, first + length) for first in columns[::length]]
-    return slices
+def _cost(audit: Audit, density: Density) -> int:
+    return max(1, audit.outcome.size if audit.outcome else 1000, density.dimension)

@@ -87,7 +87,6 @@ def _formulas(results: Sequence[Comparison], models: Models) -> Iterator[str]:
 
 
 def _sampling(models: Models) -> Iterator[str]:
-    # An existing fit is recorded with no warm-up.
     sampled = [(name, model) for name, model in models if model.sampling and model.sampling.warmup]
     if runs := [model.sampling for _, model in sampled if model.sampling]:
         yield (
@@ -95,12 +94,20 @@ def _sampling(models: Models) -> Iterator[str]:
             f"{_span([run.chains for run in runs])} chains of {_span([run.draws for run in runs])} draws after "
             f"{_span([run.warmup for run in runs])} warm-up iterations."
         )
-    if given := [name for name, model in models if model.sampling and not model.sampling.warmup]:
+    if given := [name for name, model in models if (run := model.sampling) and run.attempts and not run.warmup]:
         yield f"The draws of {listed(given)} came from an existing fit."
-    if any(model.sampling for _, model in models):
+    if any(model.sampling and not model.sampling.weighted_draws for _, model in models):
         yield (
-            "Draws were accepted only with a rank-normalised split R-hat of at most 1.01, bulk and tail effective "
-            "sample sizes of at least 400, and no divergent transition."
+            "Chains were accepted only with a rank-normalised split R-hat of at most 1.01, bulk and tail effective "
+            "sample sizes of at least 400, and no divergent transition unless importance sampling confirmed them."
+        )
+    if corrected := [name for name, model in models if model.has(Code.CORRECTED_DRAWS)]:
+        yield f"The chains of {listed(corrected, 3)} failed their checks, and were set aside."
+    if weighted := [(name, model) for name, model in models if model.sampling and model.sampling.weighted_draws]:
+        yield (
+            f"Posterior draws{_of(weighted, models)} were made by importance resampling, from a proposal fitted to the "
+            "modes of the posterior or to Laplace approximations given its scale parameters. They were accepted only "
+            "with an effective sample size of at least 1,200 and no dominant weight."
         )
 
 
@@ -109,13 +116,20 @@ def _evidence(models: Models) -> Iterator[str]:
     exact = {name for name, model in vouched if "quadrature" in model.evidence.estimates}
     if integrated := [(name, model) for name, model in vouched if name in exact]:
         yield f"The marginal likelihood{_of(integrated, models)} was computed by quadrature."
-    if bridged := [(name, model) for name, model in vouched if model.dimension and name not in exact]:
-        worst = max(model.evidence.mcse or 0 for _, model in bridged)
+    simulated = [(name, model) for name, model in vouched if model.dimension and name not in exact]
+    if weighted := [(name, model) for name, model in simulated if model.sampling and model.sampling.weighted_draws]:
+        yield f"The marginal likelihood{_of(weighted, models)} was estimated as the mean of those importance weights."
+    if bridged := [(name, model) for name, model in simulated if name not in dict(weighted)]:
         yield (
             f"The marginal likelihood{_of(bridged, models)} was estimated by bridge sampling (Meng and Wong 1996) on "
             "the unconstrained scale, with a proposal fitted to one half of each chain and evaluated on the other, "
-            "and vice versa. Proposal draws were made by randomised quasi-Monte Carlo. The largest Monte Carlo "
-            f"standard error of a log marginal likelihood was {with_error(0, worst).split(' ')[-1]}."
+            "and vice versa."
+        )
+    if simulated:
+        worst = max(model.evidence.mcse or 0 for _, model in simulated)
+        yield (
+            "Proposal draws were made by randomised quasi-Monte Carlo. The largest Monte Carlo standard error of a "
+            f"log marginal likelihood was {with_error(0, worst).split(' ')[-1]}."
         )
     if fixed := [name for name, model in vouched if not model.dimension]:
         yield f"With no parameters, the marginal likelihood of {listed(fixed)} is its likelihood."

@@ -36,9 +36,10 @@ def on_sampling(result: Comparison) -> str:
         return f"The posterior draws of {listed(failed, 3)} failed their checks.{rest}"
     if not sampled:
         return ""
-    rhat = fixed(max(run.max_rhat or 1 for run in sampled.values()), 3)
+    rhats = [run.max_rhat for run in sampled.values() if run.max_rhat]
+    rhat = f"R-hat at most {fixed(max(rhats), 3)}, " if rhats else ""
     ess = int(min(min(run.min_ess_bulk or 0, run.min_ess_tail or 0) for run in sampled.values()))
-    return f"The posterior draws passed their checks: R-hat at most {rhat}, effective sample size at least {ess:,}."
+    return f"The posterior draws passed their checks: {rhat}effective sample size at least {ess:,}."
 
 
 def _on_programs(result: Comparison) -> str:

@@ -185,6 +185,8 @@ def make_request(models: Models, keywords: Mapping[str, Any]) -> Request:
         given.setdefault("subsets", True)
     if given.get("by"):
         given.setdefault("effort", "quick")  # the further analyses would be repeated for every group
+    for_nuts = given.keys() & {"chains", "warmup", "draws", "adapt_delta", "max_treedepth"}
+    given.setdefault("sampler", "nuts" if for_nuts else "auto")
     settings = Settings(**{name: given[name] for name in Settings.model_fields if name in given})
     return Request(named, cast(Options, given), settings)
 

@@ -23,13 +23,13 @@ from stancompare.analyses import (
     vary_constants,
     vary_priors,
 )
+from stancompare.evidence.target import in_rounding_noise
 from stancompare.findings import Code, Finding, finding, status_of
 from stancompare.fitting import (
     Fitted,
     compile_model,
     fit_model,
     full_audit,
-    in_rounding_noise,
     try_hazards,
     unaccounted,
     withheld,

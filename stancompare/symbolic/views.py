@@ -67,7 +67,7 @@ class Environment:
         """Yield each variable among the ids, with a mask of the ids that belong to it."""
         owners = np.searchsorted(self.boundaries, ids, "right") - 1
         for owner in np.flatnonzero(np.bincount(np.ravel(owners) + 1)[1 : len(self.variables) + 1]):
-            yield self.variables[owner], owners == owner
+            yield self.variables[int(owner)], owners == owner
 
     def at(self, parameters: Mapping[Variable, Array], width: int, *, guess: bool = False) -> Environment:
         return replace(self, parameters=parameters, width=width, guess=guess)

@@ -199,16 +199,28 @@ def influential(result: Comparison) -> ResultTable | None:
 
 
 def sampling(result: Comparison) -> ResultTable | None:
+    runs = {name: model.sampling for name, model in ranked(result).items() if model.sampling}
+    chained, weighted = any(run.attempts for run in runs.values()), any(run.weighted_draws for run in runs.values())
     rows: list[Row] = []
-    for name, model in ranked(result).items():
-        if run := model.sampling:
-            draws = Cell(f"{run.chains} x {run.draws}", (run.chains, run.draws))
-            counts = [number(count, 0) for count in (run.min_ess_bulk, run.min_ess_tail, run.divergences)]
-            rows.append([name, "passed" if run.ok else "failed", draws, number(run.max_rhat, 3), *counts])
-    columns = same_keys("model", "checks") | {"draws": "chains draws", "R-hat": "max_rhat"}
-    columns |= {"bulk ESS": "min_ess_bulk", "tail ESS": "min_ess_tail", "divergences": "divergences"}
-    note = "R-hat and the effective sample sizes (ESS) are the worst among the parameters."
-    return ResultTable("Sampling", columns, rows, [note]) if rows else None
+    for name, run in runs.items():
+        draws = Cell(f"{run.chains} x {run.draws}", (run.chains, run.draws))
+        row: Row = [name, "passed" if run.ok else "failed", draws]
+        row += [number(run.min_ess_bulk, 0), number(run.min_ess_tail, 0)]
+        row += [number(run.max_rhat, 3), number(run.divergences if run.attempts else None, 0)] * chained
+        rows.append(row + [number(run.pareto_k, 2)] * weighted)
+    columns = same_keys("model", "checks") | {"draws": "chains draws"}
+    columns |= {"bulk ESS": "min_ess_bulk", "tail ESS": "min_ess_tail"}
+    notes = []
+    if chained:
+        columns |= {"R-hat": "max_rhat", "divergences": "divergences"}
+        notes.append("For chains, R-hat and the effective sample sizes (ESS) are the worst among the parameters.")
+    if weighted:
+        columns |= {"Pareto k": "pareto_k"}
+        notes.append(
+            "Draws with a Pareto k come from importance sampling. Their effective sample size (ESS) is that of the "
+            "weights. A k above 0.7 is accepted only where no weight is more than 1 in 500 of the total."
+        )
+    return ResultTable("Sampling", columns, rows, notes) if rows else None
 
 
 def parameters(result: Comparison, most: int | None = None) -> ResultTable | None:

@@ -1,0 +1,47 @@
+"""What is known of a posterior's shape before its density is evaluated. A wrong hint costs time, and biases nothing."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from stancompare.arrays import Array
+from stancompare.evidence.labels import Program
+
+MOST_HUBS = 128
+
+
+@dataclass(frozen=True)
+class Hints:
+    starts: Array | None = None
+    """Points (n, k) near the mass."""
+    prior: Array | None = None
+    """Draws (n, k) from the prior, which show the range to search."""
+    rough: Sequence[int] = ()
+    """The coordinates that pass through a periodic, kinked or branching function, or that have a mixture prior."""
+    funnels: Sequence[int] = ()
+    """The coordinates that set the scale or the correlation of others."""
+    noise: Sequence[int] = ()
+    """The scales of the likelihood."""
+    centred: Sequence[str] = ()
+    """The names of the funnels that are written as the scale of a density."""
+    tangled: bool = False
+    """Whether the other coordinates may have several modes even given the hubs, as in a mixture or a factor model."""
+    mirrors: Sequence[Callable[[Array], Array]] = ()
+    """Maps of points (n, k) that may leave the density almost unchanged, such as swapping `mu1` with `mu2`."""
+    unit_vectors: Sequence[slice] = ()
+    program: Program | None = None
+    """The density with its names, which allows a search for exchangeable labels."""
+    hessian: Callable[[Array], Array] | None = None
+    """Without it, the Hessian comes from differences of gradients."""
+    cost: int = 100
+    """The work of one evaluation, in observations. Budgets count work, so that a seed fixes the numbers."""
+    progress: Callable[[str], None] = lambda _: None
+
+    @property
+    def hubs(self) -> list[int]:
+        """Return the coordinates given which the others should be nearly normal. There are none if all are."""
+        return list(dict.fromkeys([*self.rough, *self.funnels, *(self.noise if self.funnels else ())]))
+
+    @property
+    def can_scan(self) -> bool:
+        """Say whether scanning the hubs shows the whole posterior. A scan of rough ones searches for modes too."""
+        return 0 < len(self.hubs) <= MOST_HUBS and not (self.tangled and self.funnels)

@@ -1,0 +1,157 @@
+"""Improve a proposal by rounds of weighted draws. The estimate uses none of them, so the fitting cannot bias it."""
+
+import contextlib
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import optimize, special
+
+from stancompare.arrays import Array
+from stancompare.evidence.hints import Hints
+from stancompare.evidence.importance.conditional import GivenHubs
+from stancompare.evidence.importance.mixture import Flexible, Mixture, Student, alone, effective_size
+from stancompare.evidence.importance.moves import moved
+from stancompare.evidence.importance.shape import Shape
+from stancompare.evidence.proposal import Fold, Proposal, choose_proposal
+from stancompare.evidence.proposal import Shape as Layers
+from stancompare.evidence.sobol import SobolNormals
+from stancompare.evidence.target import in_rounding_noise
+
+MOST_ROUNDS = 10
+GOOD = 0.75
+"""The effective share of the draws at which a proposal is left as it is."""
+WIDE = 0.06
+"""The share of the draws that look beyond the fitted proposal."""
+FEW_HUBS = 8
+
+
+@dataclass(frozen=True)
+class Pool:
+    """These are weighted draws, in independent copies of one quasi-random sequence."""
+
+    points: Array
+    """(copy, draw, k)"""
+    log_weights: Array
+    """(copy, draw)"""
+    settled: Array
+    """(copy, draw): whether the weight can be believed."""
+
+    @property
+    def weights(self) -> Array:
+        """Return the weights of all copies' draws in one row, with the largest at 1."""
+        return np.nan_to_num(np.exp(self.log_weights - self.log_weights.max())).ravel()
+
+    @property
+    def effective(self) -> float:
+        return effective_size(self.weights)
+
+    def joined(self, other: "Pool") -> "Pool":
+        return Pool(
+            *(np.concatenate(pair, axis=1) for pair in zip(vars(self).values(), vars(other).values(), strict=True))
+        )
+
+
+def draw_pool(given: GivenHubs, proposal: Mixture, normals: Array, rng: np.random.Generator) -> Pool:
+    """Map standard normals (copy, draw, hubs + 2) to weighted draws."""
+    hubs = proposal.draw(np.concatenate(normals))
+    whole = given.complete(hubs, rng)
+    log_weights = np.nan_to_num(whole.log_marginal - proposal.log_density(hubs), nan=-np.inf, neginf=-np.inf)
+    settled = whole.settled
+    while np.isfinite(log_weights).any():
+        top = np.argpartition(-log_weights, 4)[:4]
+        if not (noisy := top[in_rounding_noise(whole.points[top], given.target) & settled[top]]).size:
+            break
+        log_weights[noisy], settled[noisy] = -np.inf, False
+    shape = normals.shape[:2]
+    return Pool(whole.points.reshape(*shape, -1), log_weights.reshape(shape), settled.reshape(shape))
+
+
+def resampled(weights: Array, count: int, rng: np.random.Generator) -> Array:
+    """Pick rows in proportion to their weights, as evenly as can be. Repeats of a row are next to each other."""
+    order = rng.permutation(len(weights))
+    levels = np.cumsum(weights[order])
+    return order[np.searchsorted(levels, (np.arange(count) + rng.random()) / count * levels[-1])]
+
+
+def adapt(shape: Shape, hints: Hints, size: int, rng: np.random.Generator) -> tuple[Mixture, bool]:
+    """Return the best proposal, from rounds of `size` draws, and whether the first one was already good."""
+    given, cover, wide = shape.given, shape.cover, shape.wide
+    stream, hubs = SobolNormals(len(given.hubs) + 2, 1, rng), len(given.hubs)
+    if len(given.rest):
+        typical = cover.draw(stream.next(size)[0])[:256]
+        given.remember(given.guess(typical))
+        given.learn_bends(typical, rng)
+    best = proposal = cover.beside(wide, WIDE)
+    shares: list[float] = []
+    for rounds in range(MOST_ROUNDS):
+        hints.progress("fitting the proposal")
+        pool = draw_pool(given, proposal, stream.next(size), rng)
+        if (share := pool.effective / size) > max(shares, default=0):
+            best = proposal
+        shares.append(share)
+        stalled = rounds > 1 and max(shares[-2:]) < 1.15 * max(shares[:-2])
+        if share > GOOD or (stalled and (max(shares) > 0.2 or rounds > 4)) or np.isfinite(pool.log_weights).sum() < 50:
+            break
+        points, weights = pool.points[0][:, given.hubs], _tempered(pool.log_weights[0], size / 10)
+        typical = points[resampled(weights, max(2048, 4 * hubs), rng)]
+        if not shape.scanned and (share < 0.25 or hubs > 20):
+            some = typical[:: 2 if hubs <= 256 else 1]
+            typical = np.concatenate(moved(given.target, some, metric(typical, cover), 4, rng)[-2:])
+            points, weights = typical, np.ones(len(typical))
+        for _ in range(2 if len(cover.parts) > 1 else 1):
+            cover = cover.refitted(points, weights)
+        if share < 0.5 and hubs <= 20 and rounds:
+            cover = cover.beside(alone(_around_heaviest(pool.points[0][:, given.hubs], pool.weights)), 0.1)
+        proposal = cover
+        if shape.single:
+            wide = shape.wide.beside(
+                alone(Student.around(typical.mean(axis=0), metric(typical, cover).T).widened()), 0.7
+            )
+            if flexible := _flexible(shape, rng.permutation(typical)):
+                proposal = cover.beside(alone(flexible), 0.6 if shape.scanned else 0.85)
+        proposal = proposal.beside(wide, WIDE)
+        if len(given.rest) and rounds < 3:
+            given.pairs = max(2, given.layout.gradients) if share < 0.3 and rounds else given.pairs
+            some = points[resampled(weights, 256, rng)]
+            given.remember(given.guess(some))
+            given.learn_bends(some, rng)
+    return best, len(shares) == 1 and shares[0] > GOOD
+
+
+def metric(points: Array, proposal: Mixture) -> Array:
+    """Return a root of the covariance: that of the proposal's heaviest t, or else the points' own."""
+    if isinstance(part := proposal.parts[int(proposal.shares.argmax())], Student):
+        return part.root
+    covariance = np.atleast_2d(np.cov(points.T))
+    return np.linalg.cholesky(covariance + 1e-3 * np.diag(np.diag(covariance)))
+
+
+def _tempered(log_weights: Array, least: float) -> Array:
+    """Return a power of the weights that leaves at least this many effective draws to fit to."""
+    finite = np.isfinite(log_weights)
+    centred, least = log_weights - log_weights.max(), min(least, finite.sum() / 2)
+
+    def spare(log_power: float) -> float:
+        return effective_size(np.exp(centred * np.exp(log_power))) - least
+
+    power = 1 if spare(0) >= 0 or spare(-30) <= 0 else np.exp(optimize.brentq(spare, -30, 0, xtol=0.01))
+    return special.softmax(centred * power)
+
+
+def _around_heaviest(points: Array, weights: Array) -> Student:
+    """Cover the place where the proposal falls shortest (Raftery and Bao 2010)."""
+    centre = points[weights.argmax()]
+    spread = np.subtract(*np.quantile(points, [0.75, 0.25], axis=0))
+    near = points[np.argsort(np.sum(((points - centre) / spread) ** 2, axis=1))[: 20 + 4 * len(centre)]]
+    return Student.around(centre, (near - centre) / np.sqrt(len(near)))
+
+
+def _flexible(shape: Shape, typical: Array) -> Flexible | None:
+    with contextlib.suppress(np.linalg.LinAlgError):
+        if not shape.scanned:
+            folds = (Fold(half, *shape.given.target.value_and_gradient(half)) for half in np.array_split(typical, 2))
+            return Flexible(choose_proposal(*folds))
+        if 1 < (hubs := typical.shape[1]) <= FEW_HUBS:
+            unknown = np.zeros(typical.shape)
+            return Flexible(Proposal(Fold(typical, unknown[:, 0], unknown), Layers(tuple(range(hubs)))))
+    return None

@@ -1,0 +1,208 @@
+"""Draw the other coordinates given the hubs, from Laplace's approximation at their conditional mode.
+
+With its scales, periods and knots held fixed, a posterior is usually close to normal, however narrow its funnels
+are. This is the construction of INLA (Rue, Martino and Chopin 2009), but used as a proposal, so that the weights
+remove its error. It follows the density alone, so a centred program and a non-centred one get the same proposal.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from stancompare.arrays import Array
+from stancompare.evidence.importance.banded import Roots, factored, layout_of
+from stancompare.evidence.target import Target
+
+SETTLED = 0.01
+"""The squared distance from the conditional mode, in standard deviations, at which Newton's method stops."""
+MOST_STEPS = 30
+BLOCK = 2**20
+"""The most numbers in the factors of one block of hub values."""
+SKEW_CENTRE, SKEW_EFFECT = 2.218, 0.57
+"""For a standard normal z: the mean of sqrt(4 + z^2), and the multiple of z^2 that it adds to the log slope."""
+
+
+@dataclass(frozen=True)
+class Completed:
+    """These are whole points, one for each value of the hubs."""
+
+    points: Array
+    log_marginal: Array
+    """The log of an estimate of the density's integral over the other coordinates."""
+    settled: Array
+    """Whether the conditional mode was found."""
+
+
+class GivenHubs:
+    """A density whose coordinates other than `hubs` are integrated out. `start` is any point with a density."""
+
+    def __init__(self, target: Target, hubs: Array, start: Array, rng: np.random.Generator) -> None:
+        self.target, self.hubs, self.dimension = target, hubs, len(start)
+        rest = np.setdiff1d(np.arange(len(start)), hubs)
+        sizes = 1 + np.abs(start[rest])
+        probes = np.tile(start, (1 + len(rest), 1))
+        probes[:, rest] += 1e-3 * sizes * (rng.normal(size=len(rest)) + np.eye(1 + len(rest), len(rest), -1))
+        slopes = target.value_and_gradient(probes)[1][:, rest]
+        meets = (slopes[1:] != slopes[0]) | np.eye(len(rest), dtype=bool)
+        self.layout = layout_of(meets | meets.T)
+        self.rest = rest[self.layout.order]
+        self.known, self.known_steps = start[None], 1e-4 * sizes[None, self.layout.order]
+        self.pairs = 2 if len(rest) else 0
+        """How many antithetic pairs of draws each value of the hubs gets."""
+        self.centre, self.scale = start[hubs], np.ones(len(hubs))
+        self.bends = np.zeros((len(rest), 3, self._features(start[None, hubs]).shape[1]))
+        """Each whitened coordinate's shift, log scale and skew, as multiples of features of the hubs."""
+
+    def laplace(self, starts: Array) -> Completed:
+        """Return the conditional modes above these points (n, k), and Laplace's approximation at each."""
+        return _joined([self._modes(block)[0] for block in self._blocks(starts)])
+
+    def guess(self, hubs: Array) -> Array:
+        """Return points with these hubs, whose other coordinates are those of the nearest remembered mode."""
+        return self._whole(hubs, self.known[nearest_rows(hubs, self.known[:, self.hubs])][:, self.rest])
+
+    def remember(self, starts: Array) -> Completed:
+        """Return the conditional modes above these points, and make later guesses from them."""
+        solved = [self._modes(block, 3 * MOST_STEPS) for block in self._blocks(starts)]
+        modes = _joined([modes for modes, _ in solved])
+        if (usable := np.isfinite(modes.log_marginal)).any():
+            self.known = modes.points[usable]
+            self.known_steps = _steps(
+                np.vstack([roots.diagonal for _, roots in solved])[usable], self.known[:, self.rest]
+            )
+        return modes
+
+    def complete(self, hubs: Array, rng: np.random.Generator) -> Completed:
+        """Draw the other coordinates several times, and keep one draw by its weight. The mean weight is unbiased."""
+        if not self.pairs:
+            points = self._whole(hubs, hubs[:, :0])
+            return Completed(points, self.target.log_density(points), np.ones(len(hubs), bool))
+        parts = []
+        for block in self._blocks(hubs):
+            modes, roots = self._modes(self.guess(block))
+            normals = rng.standard_normal((len(block), len(self.rest), self.pairs))
+            normals = np.concatenate([normals, -normals], axis=2)
+            # As in `Proposal`, tails that outlast the posterior's.
+            tail = 0.4 / len(self.rest) ** 0.25
+            stretched = np.sinh(tail * normals)
+            points, slopes, _ = self._placed(modes, roots, stretched / tail)
+            log_q = -np.sum(normals**2 + np.log(2 * np.pi * (1 + stretched**2) * slopes**2), axis=1) / 2
+            values = self.target.log_density(points.reshape(-1, self.dimension)).reshape(log_q.shape)
+            log_weights = values - log_q - roots.log_determinant[:, None]
+            log_weights[~np.isfinite(modes.log_marginal)] = -np.inf
+            kept = np.argmax(log_weights + rng.gumbel(size=log_weights.shape), axis=1)
+            mean = special.logsumexp(log_weights, axis=1) - np.log(2 * self.pairs)
+            parts.append(Completed(points[np.arange(len(block)), kept], mean, modes.settled))
+        return _joined(parts)
+
+    def learn_bends(self, hubs: Array, rng: np.random.Generator) -> None:
+        """Fit each coordinate's departure from normality to the gradients at draws, for these typical hub values.
+
+        It needs no weights, so it works where hundreds of slightly skewed effects would make them useless.
+        """
+        self.centre, self.scale = hubs.mean(axis=0), hubs.std(axis=0) + 1e-12
+        solved = [(block, *self._modes(self.guess(block))) for block in self._blocks(hubs, 8)]
+        self.bends[:] = 0
+        for _ in range(3):
+            size = self.bends[0].size
+            squares, products = (
+                np.zeros((len(self.rest), size, size)) + 4 * np.eye(size),
+                np.zeros((len(self.rest), size)),
+            )
+            for block, modes, roots in solved:
+                z = rng.standard_normal((len(block), len(self.rest), 2))
+                z = np.concatenate([z, -z], axis=2)
+                points, slopes, curves = self._placed(modes, roots, z)
+                values, gradients = self.target.value_and_gradient(points.reshape(-1, self.dimension))
+                misses = roots.whiten(gradients.reshape(points.shape)[..., self.rest].mT) * slopes + curves / slopes + z
+                usable = np.isfinite(values).reshape(len(block), 1, -1) & modes.settled[:, None, None]
+                misses = np.where(usable, np.clip(np.nan_to_num(misses), -4, 4), 0)
+                effects = np.stack([np.ones(z.shape), 2 * z, SKEW_EFFECT * (z * z - 1)], axis=3)
+                design = np.einsum("nkrb,nf->knrbf", effects, self._features(block)).reshape(len(self.rest), -1, size)
+                squares += design.mT @ design
+                products += np.einsum("kns,kn->ks", design, misses.swapaxes(0, 1).reshape(len(self.rest), -1))
+            change = np.linalg.solve(squares, products[..., None]).reshape(self.bends.shape)
+            self.bends += change
+            if np.sum(change**2) < 0.01:
+                break
+
+    def _features(self, hubs: Array) -> Array:
+        leading = np.tanh((hubs - self.centre) / self.scale / 2)[:, :4]
+        return np.column_stack([np.ones(len(hubs)), leading])
+
+    def _placed(self, modes: Completed, roots: Roots, z: Array) -> tuple[Array, Array, Array]:
+        """Map whitened draws (n, rest, r) to points (n, r, k). Also return the bend's first two derivatives."""
+        shift, log_scale, skew = np.einsum("kbf,nf->bnk", self.bends, self._features(modes.points[:, self.hubs]))[
+            ..., None
+        ]
+        scale, skew, root = np.exp(np.clip(log_scale, -1, 1)), np.clip(skew, -0.6, 0.6), np.sqrt(4 + z * z)
+        points = np.repeat(modes.points[:, None], z.shape[2], axis=1)
+        points[..., self.rest] += roots.spread(shift + scale * (z + skew * (root - SKEW_CENTRE))).mT
+        return points, scale * (1 + skew * z / root), scale * skew * 4 / root**3
+
+    def _blocks(self, hubs: Array, smaller: int = 1) -> list[Array]:
+        numbers = len(hubs) * len(self.rest) * (self.layout.gradients + 2 * self.pairs) * smaller
+        return np.array_split(hubs, min(len(hubs), 1 + numbers // BLOCK))
+
+    def _whole(self, hubs: Array, rest: Array) -> Array:
+        points = np.empty((len(hubs), self.dimension))
+        points[:, self.hubs], points[:, self.rest] = hubs, rest
+        return points
+
+    def _modes(self, starts: Array, most_steps: int = MOST_STEPS) -> tuple[Completed, Roots]:
+        """Run Newton's method from every start at once."""
+        hubs, x = starts[:, self.hubs], starts[:, self.rest]
+        steps = np.maximum(self.known_steps[nearest_rows(hubs, self.known[:, self.hubs])], 16 * np.spacing(np.abs(x)))
+        values, slopes = self._at(hubs, x)
+        roots = self._roots(hubs, x, slopes, steps)
+        rows, latest, settled = np.arange(len(hubs)), roots, ~np.isfinite(values)
+        for count in range(most_steps if len(self.rest) else 0):
+            if count:
+                latest = self._roots(hubs[rows], x[rows], slopes[rows], _steps(roots.diagonal[rows], x[rows]))
+                roots.put(rows, latest)
+            whitened = latest.whiten(slopes[rows, :, None])
+            move, before, trying = latest.spread(whitened)[..., 0], values[rows], np.arange(len(rows))
+            for length in 0.25 ** np.arange(12):
+                at = rows[trying]
+                new_values, new_slopes = self._at(hubs[at], x[at] + length * move[trying])
+                gained = (new_values > values[at] - 1e-6) & np.isfinite(new_values)
+                x[at[gained]] += length * move[trying[gained]]
+                values[at[gained]], slopes[at[gained]] = new_values[gained], new_slopes[gained]
+                if not len(trying := trying[~gained & ~settled[at]]):
+                    break
+            settled[rows] |= np.sum(latest.whiten(slopes[rows, :, None]) ** 2, axis=(1, 2)) < SETTLED
+            if not len(rows := rows[~settled[rows] & (values[rows] > before + 1e-6)]):
+                break
+        log_marginal = values + len(self.rest) / 2 * np.log(2 * np.pi) - roots.log_determinant
+        # Far enough down a funnel, neighbouring doubles are too far apart to hold a draw.
+        too_narrow = np.any(roots.diagonal * np.spacing(x) ** 2 > 1e-8, axis=1) & np.isfinite(values)
+        log_marginal[too_narrow | ~np.isfinite(log_marginal)] = -np.inf
+        return Completed(self._whole(hubs, x), log_marginal, (settled | (not len(self.rest))) & ~too_narrow), roots
+
+    def _at(self, hubs: Array, x: Array) -> tuple[Array, Array]:
+        if not len(self.rest):
+            return self.target.log_density(self._whole(hubs, x)), x.copy()
+        values, gradients = self.target.value_and_gradient(self._whole(hubs, x))
+        return values, gradients[:, self.rest]
+
+    def _roots(self, hubs: Array, x: Array, slopes: Array, steps: Array) -> Roots:
+        # A step that the doubles hold exactly keeps a narrow funnel's differences exact.
+        return factored(self.layout, lambda move: slopes - self._at(hubs, x + move)[1], (x + steps) - x)
+
+
+def nearest_rows(points: Array, others: Array) -> Array:
+    """Return the row of `others` that is nearest to each point, in units of their spread."""
+    centre, spread = others.mean(axis=0), others.std(axis=0) + 1e-300
+    if len(others) == 1:
+        return np.zeros(len(points), int)
+    points, others = (points - centre) / spread, (others - centre) / spread
+    return np.argmax(points @ others.T - np.sum(others**2, axis=1) / 2, axis=1)
+
+
+def _steps(diagonal: Array, x: Array) -> Array:
+    return np.clip(0.01 / np.sqrt(diagonal + 1e-300), 16 * np.spacing(np.abs(x)), 1 + np.abs(x))
+
+
+def _joined(parts: list[Completed]) -> Completed:
+    return Completed(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))

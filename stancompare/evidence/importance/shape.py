@@ -1,0 +1,187 @@
+"""Find a posterior's shape before any draw is made: its modes, or its hubs scanned over their whole prior."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy import special
+
+from stancompare.arrays import Array
+from stancompare.evidence.hints import Hints
+from stancompare.evidence.importance.conditional import GivenHubs
+from stancompare.evidence.importance.mixture import Copula, Histogram, Mixture, Student, alone
+from stancompare.evidence.importance.scan import Scan, scan
+from stancompare.evidence.modes import WEIGHTY, Modes, first_mode, search
+from stancompare.evidence.target import Cut, Forgiving, Target
+
+MOST_SWEEPS = 6
+MOST_NODES = 2**17
+MOST_PEAKS = 48
+
+
+@dataclass(frozen=True)
+class Shape:
+    given: GivenHubs
+    """Where the posterior has no hubs of its own, every coordinate is one."""
+    cover: Mixture
+    """A first proposal for the hubs."""
+    wide: Mixture
+    """A proposal that reaches well beyond it."""
+    modes: Modes
+    unseen: float
+    """The share of the mass that the search may have missed."""
+    single: bool
+    """Whether the hubs have one smooth peak."""
+    scanned: bool = False
+
+
+def around_modes(target: Target, hints: Hints, rng: np.random.Generator, draws: Array | None = None) -> Shape | None:
+    """Put a t distribution on each mode, and on the `draws` (chain, draw, k) of chains if there are any."""
+    hints.progress("looking for modes")
+    if (near := draws) is None:
+        starts = _first_points(hints)
+        sample = starts if hints.prior is None else hints.prior
+        spread = np.subtract(*np.quantile(sample, [0.75, 0.25], axis=0))
+        starts = np.vstack([starts, sample[:3], rng.uniform(-2, 2, (2, len(spread)))])
+        if (mode := first_mode(target, starts, np.where(spread > 0, np.minimum(spread, 1), 1), hints)) is None:
+            return None
+        near = mode.point + rng.standard_normal((2, 64 + 2 * len(spread), len(spread))) @ mode.axes()
+    modes = search(near, target, hints, rng)
+    parts = [Student.around(mode.point, mode.axes()) for mode in modes.maxima]
+    shares = list(special.softmax(modes.log_masses)) if parts else []
+    if draws is not None:
+        for chain in [np.concatenate(draws), *(draws if modes.strays else ())]:
+            points = modes.labels.fold(chain) if modes.labels else chain
+            ridge = 1e-6 * np.diag(draws.std(axis=(0, 1)))
+            parts.append(Student.around(points.mean(axis=0), np.vstack([_deviations(points), ridge])))
+            shares.append(1.0)
+    if not parts:
+        return None
+    main = parts[-1 if draws is not None else 0]
+    parts += [replace(main, centre=stray) for stray in modes.strays]
+    cover = _with_floor(parts, np.r_[shares, np.zeros(len(modes.strays))])
+    cut = Cut(Forgiving(target), modes.labels.is_folded) if modes.labels else Forgiving(target)
+    given = GivenHubs(cut, np.arange(len(main.centre)), main.centre, rng)
+    single = not modes.strays and (len(modes.maxima) < 2 or np.diff(modes.log_masses)[0] < np.log(WEIGHTY))
+    return Shape(given, cover, Mixture([part.widened() for part in parts], cover.shares), modes, modes.unfound, single)
+
+
+def with_hubs(target: Target, hints: Hints, rng: np.random.Generator) -> GivenHubs | None:
+    starts = _first_points(hints)
+    starts = starts[np.isfinite(Forgiving(target).log_density(starts))]
+    return GivenHubs(Forgiving(target), np.array(hints.hubs), starts[0], rng) if len(starts) else None
+
+
+def along_hubs(given: GivenHubs, hints: Hints, rng: np.random.Generator) -> Shape | None:
+    """Scan each hub in turn, with the others at their best values so far. Return None unless the rest have one mode."""
+    first = given.remember(_first_points(hints))
+    if not np.isfinite(first.log_marginal).any():
+        return None
+    anchor, hubs = first.points[np.argmax(first.log_marginal - 1e3 * ~first.settled)], given.hubs
+    spread_out = anchor + special.logit((np.arange(256)[:, None] + 0.5) / 256) * (1 + np.abs(anchor) / 4)
+    prior = spread_out if hints.prior is None else hints.prior
+    anchor, scans = _swept(given, anchor, prior, hints)
+    if not all(np.isfinite(line.values).any() for line in scans):
+        return None
+    modes = Modes()
+    if hints.rough:
+        modes = _modes_near(given, scans, hints, rng)
+        tops = given.laplace(np.array([anchor, *(mode.point for mode in modes.maxima)]))
+        if len(hubs) > 1 and tops.log_marginal.max() > tops.log_marginal[0] + 1:
+            anchor, scans = _swept(given, tops.points[tops.log_marginal.argmax()], prior, hints)
+            modes = _modes_near(given, scans, replace(hints, starts=tops.points), rng)
+    elif given.dimension <= 500 and (mode := first_mode(given.target, anchor[None], np.ones(len(anchor)), hints)):
+        modes = Modes([mode])
+
+    cover = alone(_copula(scans))
+    centre, spread = np.median(prior[:, hubs], axis=0), np.subtract(*np.quantile(prior[:, hubs], [0.75, 0.25], axis=0))
+    wide, unseen = alone(Student(centre, np.diag(spread + 1e-300), 3)), sum(line.unseen for line in scans)
+    if hints.rough and len(hubs) > 1 and modes.maxima:
+        parts = [Student.around(mode.point[hubs], mode.axes()[:, hubs]) for mode in modes.maxima]
+        at_modes = _with_floor(parts, special.softmax(modes.log_masses))
+        # The modes that were not found matter as far as the scans alone would have missed those that were.
+        centres = np.array([part.centre for part in parts])
+        overlooked = cover.log_density(centres) < at_modes.log_density(centres) - 6
+        unseen += modes.unfound * float(at_modes.shares @ overlooked)
+        cover = cover.beside(at_modes, 0.5)
+        wide = wide.beside(Mixture([part.widened() for part in parts], at_modes.shares), 0.7)
+    peaks = np.array([anchor, *(mode.point for mode in modes.maxima if hints.rough)])
+    given.remember(np.vstack([peaks, *(line.points[line.peaks[:MOST_PEAKS]] for line in scans)]))
+    if modes.labels or _has_other_modes(given, peaks, prior, hints, rng):
+        return None
+    single = not hints.rough and all(np.sum(line.values[line.peaks] > line.values.max() - 8) < 2 for line in scans)
+    return Shape(given, cover, wide, modes, float(unseen), single, scanned=True)
+
+
+def _first_points(hints: Hints) -> Array:
+    """Return the middle of the starts, the origin and the middle of the prior."""
+    starts, prior = (points if points is None else np.median(points, axis=0) for points in (hints.starts, hints.prior))
+    middles = [middle for middle in (starts, prior) if middle is not None]
+    some = [] if hints.starts is None else list(hints.starts[:2])
+    return np.array([*some, np.zeros(len(middles[0])), *middles])
+
+
+def _deviations(points: Array) -> Array:
+    return (points - points.mean(axis=0)) / np.sqrt(len(points))
+
+
+def _with_floor(parts: Sequence[Student], shares: Array) -> Mixture:
+    """Laplace's approximation can be far off, so every part gets some draws."""
+    return Mixture(parts, 0.8 * shares / shares.sum() + 0.2 / len(parts))
+
+
+def _swept(given: GivenHubs, anchor: Array, prior: Array, hints: Hints) -> tuple[Array, list[Scan]]:
+    height = -np.inf
+    work = hints.cost * (given.layout.gradients + 2) * max(1, len(hints.rough))
+    rough_nodes = 1024 if len(hints.rough) < 3 and work < 10**4 else 128
+    most_nodes = int(np.clip(4e8 / work, 2**12, MOST_NODES))
+    for sweeps in range(MOST_SWEEPS):
+        before, scans = height, []
+        for hub in given.hubs:
+            hints.progress("scanning the prior")
+            line = scan(given, anchor, hub, prior[:, hub], rough_nodes if hub in hints.rough else 5, most_nodes)
+            scans.append(line)
+            if np.isfinite(line.values).any():
+                anchor, height = line.points[line.values.argmax()], line.values.max()
+        if len(scans) == 1 or (sweeps and height - before < 0.2 + len(scans) / 20):
+            break
+    return anchor, scans
+
+
+def _copula(scans: list[Scan]) -> Copula:
+    spare = 0.02 if len(scans) == 1 else 0.3 / len(scans)
+    return Copula([Histogram.of(line, spare) for line in scans], np.eye(len(scans)))
+
+
+def _modes_near(given: GivenHubs, scans: list[Scan], hints: Hints, rng: np.random.Generator) -> Modes:
+    """Search the whole space from the scans' peaks, on the scale of the highest."""
+    peaks = np.vstack([line.points[[line.values.argmax(), *line.peaks]] for line in scans])
+    heights = np.concatenate([line.values[[line.values.argmax(), *line.peaks]] for line in scans])
+    peaks = peaks[np.argsort(-heights)[:MOST_PEAKS]]
+    top = np.tile(peaks[0, given.hubs], (64 + 2 * given.dimension, 1))
+    for at, line in enumerate(scans):
+        near = np.flatnonzero(line.values < line.values.max() - 0.5)
+        width = np.abs(line.nodes[near] - line.nodes[line.values.argmax()]).min(initial=1)
+        top[:, at] += width * rng.standard_normal(len(top))
+    given.remember(peaks[:1])
+    starts = peaks if hints.starts is None else np.vstack([peaks, hints.starts[:16]])
+    return search(given.complete(top, rng).points[None], given.target, replace(hints, starts=starts), rng)
+
+
+def _has_other_modes(given: GivenHubs, peaks: Array, prior: Array, hints: Hints, rng: np.random.Generator) -> bool:
+    """Say whether, with the hubs fixed, other starts lead to a mode with a valley between it and the usual one."""
+    if not len(given.rest):
+        return False
+    anchor = peaks[:1]
+    offsets = given.complete(np.repeat(anchor[:, given.hubs], 8, axis=0), rng).points - anchor
+    far = anchor + offsets * np.geomspace(3, 30, 8)[:, None]
+    starts = np.vstack([far, -anchor, prior[:: len(prior) // 6], *(mirror(anchor) for mirror in hints.mirrors)])
+    starts[:, given.hubs] = anchor[:, given.hubs]
+    others = given.laplace(starts := np.vstack([starts, peaks]))
+    usual = given.laplace(given.guess(starts[:, given.hubs]))
+    # Where each of many effects can have a second mode, a start that moves them all ends far down.
+    matters = others.log_marginal > usual.log_marginal - 15 - 5 * given.layout.banded
+    ends = np.array([others.points, usual.points])[:, others.settled & usual.settled & matters]
+    shares = np.linspace(0, 1, 7)[:, None, None]
+    along = given.target.log_density(np.concatenate(shares * ends[0] + (1 - shares) * ends[1])).reshape(len(shares), -1)
+    return bool(np.any(along.min(axis=0) < along[[0, -1]].min(axis=0) - 0.1))

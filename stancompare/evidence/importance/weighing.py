@@ -1,0 +1,183 @@
+"""Estimate an integral as the mean weight of a proposal's draws, and check that the weights can be believed.
+
+This is the bridge sampling estimate too: with the weighted draws as the posterior's sample, the mean weight solves
+the equation of Meng and Wong. Mass that may have been missed enters the error at its full size.
+"""
+
+import contextlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from scipy import special
+
+from stancompare.arrays import Array
+from stancompare.evidence.hints import MOST_HUBS, Hints
+from stancompare.evidence.importance.adaptation import Pool, adapt, draw_pool, metric, resampled
+from stancompare.evidence.importance.conditional import GivenHubs, nearest_rows
+from stancompare.evidence.importance.mixture import Mixture
+from stancompare.evidence.importance.moves import moved
+from stancompare.evidence.importance.shape import Shape, along_hubs, around_modes, with_hubs
+from stancompare.evidence.integral import LARGEST_DOUBT, LARGEST_MCSE, Problem
+from stancompare.evidence.modes import Modes
+from stancompare.evidence.ratio import MOST_K, tail_shape
+from stancompare.evidence.sobol import SobolNormals
+from stancompare.evidence.target import Target
+from stancompare.findings import Code
+
+COPIES = 32
+LEAST_EFFECTIVE = 1200
+CHEAP, DEAR, HOPELESS = 4e6, 2e9, 3e10
+"""Work that is spent without need, work beyond which chains are tried first, and work that is never spent."""
+MOST_NUMBERS = 2**25
+MOST_COORDINATES = 1000
+"""Without hubs, a larger posterior is left to the chains."""
+
+
+@dataclass(frozen=True)
+class Weighed:
+    log_value: float = np.nan
+    """It is vouched for only if the result is `sound`."""
+    mcse: float = np.nan
+    problems: Sequence[Problem] = ()
+    points: Array = field(default_factory=lambda: np.empty((0, 0)))
+    weights: Array = field(default_factory=lambda: np.empty(0))
+    effective: float = 0.0
+    """The effective number of the weighted points."""
+    pareto_k: float = np.inf
+    modes: Modes = field(default_factory=Modes)
+    hubs: Sequence[int] = ()
+    """The coordinates that were scanned."""
+
+    @property
+    def sound(self) -> bool:
+        return not self.problems and self.effective > 0
+
+    def effective_among(self, count: int) -> float:
+        """Return the effective size of this many `draws`, in which each point comes as near its due as it can."""
+        due = count * self.weights / self.weights.sum()
+        return float(count**2 / np.sum(due**2 + due % 1 * (1 - due % 1)))
+
+    def draws(self, chains: int, length: int, rng: np.random.Generator) -> Array:
+        """Return equally weighted draws (chain, draw, k). A heavy point repeats in a row, as in a Markov chain."""
+        rows = resampled(self.weights, chains * length, rng)
+        points = self.points[rows]
+        return (self.modes.labels.shuffle(points, rng) if self.modes.labels else points).reshape(chains, length, -1)
+
+
+def weigh(
+    target: Target, hints: Hints, rng: np.random.Generator, target_mcse: float, draws: Array | None = None
+) -> Weighed:
+    """Integrate the target. `hints` must hold `starts` or `prior`.
+
+    `draws` (chain, draw, k) are from chains that may have gone astray. They only suggest where to look, and since
+    nothing else is then left to try, more work is allowed.
+    """
+    results, limit = [], DEAR if draws is None else HOPELESS
+    if draws is not None:
+        hints = replace(hints, starts=rng.permutation(np.concatenate(draws))[:16])
+    few_hubs = 0 < len(hints.hubs) <= MOST_HUBS
+    # Far from the mass, values overflow and matrices turn singular. The weights' checks judge what comes of it.
+    with np.errstate(all="ignore"):
+        with contextlib.suppress(np.linalg.LinAlgError):
+            given = with_hubs(target, hints, rng) if hints.can_scan or (draws is not None and few_hubs) else None
+            # With a narrow layout a draw costs less than one of a chain, however many observations there are.
+            affordable = given and (given.layout.gradients < 16 or 8000 * _work(given, hints) < limit)
+            if given and affordable and (shape := along_hubs(given, hints, rng)):
+                results.append(_weighed(shape, hints, rng, min(target_mcse, LARGEST_MCSE), limit))
+        if results and not hints.can_scan:
+            return replace(results[0], problems=[Problem(Code.POOR_OVERLAP, "The scan may have missed other modes.")])
+        # Only chains show whether a funnel that could not be scanned is entered.
+        may_cover = not hints.funnels and not (results and (results[0].sound or len(hints.hubs) == 1))
+        dimension = next(points for points in (hints.starts, hints.prior) if points is not None).shape[1]
+        with contextlib.suppress(np.linalg.LinAlgError):
+            if may_cover and dimension <= MOST_COORDINATES and (shape := around_modes(target, hints, rng, draws)):
+                results.append(_weighed(shape, hints, rng, min(target_mcse, LARGEST_MCSE), limit))
+    no_shape = Weighed(problems=[Problem(Code.POOR_OVERLAP, "No proposal could be fitted to the posterior's shape.")])
+    return results[-1] if results and results[-1].sound else results[0] if results else no_shape
+
+
+def _work(given: GivenHubs, hints: Hints) -> float:
+    """Return the work of one draw, in observations."""
+    border = len(given.rest) - given.layout.banded
+    newton = 4 * (given.layout.gradients + 2) if len(given.rest) else 1
+    return (hints.cost + 50) * (newton + 2 * given.pairs) + border**2 * len(given.rest) / 10
+
+
+def _weighed(shape: Shape, hints: Hints, rng: np.random.Generator, target_mcse: float, limit: float) -> Weighed:
+    given, hubs = shape.given, len(shape.given.hubs)
+    if shape.unseen > LARGEST_DOUBT:
+        if shape.scanned:
+            message = "The posterior has more peaks, or a longer tail, than a scan of the prior can follow."
+        else:
+            message = "Ever more starts keep finding new modes, so not all of them can be counted."
+        return Weighed(problems=[Problem(Code.UNCOVERED_MODE, message)], modes=shape.modes)
+    cheap = _power_of_2(CHEAP / _work(given, hints), 2048, 16384)
+    pilot = _power_of_2(max(cheap / 4, 16 * len(shape.cover.parts), min(4096, 64 * hubs)), 512, 8192)
+    proposal, plain = adapt(shape, hints, pilot, rng)
+    most = _power_of_2(min(limit / _work(given, hints), MOST_NUMBERS / given.dimension), 8192, 2**19)
+    stream = SobolNormals(hubs + 2, COPIES, rng)
+    pool = draw_pool(given, proposal, stream.next(cheap // COPIES), rng)
+    while True:
+        hints.progress("weighing draws from the proposal")
+        result, size = _estimate(pool, shape), pool.log_weights.size
+        short = max(LEAST_EFFECTIVE / max(result.effective, 1), (result.mcse / target_mcse) ** 2)
+        hopeless = not size * LEAST_EFFECTIVE / max(result.effective, 1) < 2 * most
+        if (short <= 1 and _light_tailed(result)) or size >= most or hopeless:
+            break
+        pool = pool.joined(draw_pool(given, proposal, stream.next(size // COPIES), rng))
+    if result.effective < LEAST_EFFECTIVE or not _light_tailed(result) or not result.mcse <= LARGEST_MCSE:
+        message = (
+            f"The weights of {size:,} draws from a proposal are too uneven: {result.effective:,.0f} are effective."
+        )
+        return replace(result, problems=[Problem(Code.POOR_OVERLAP, message)])
+    doubt = shape.unseen + _unsettled_share(pool, given)
+    if not (shape.scanned or plain):
+        doubt += _share_in_holes(result, given, proposal, rng)
+    copies = shape.modes.labels.log_copies if shape.modes.labels else 0
+    result = replace(result, log_value=result.log_value + copies, mcse=float(np.hypot(result.mcse, doubt)))
+    message = f"Roughly {doubt / (1 + doubt):.0%} of the posterior lies where the proposal cannot follow it."
+    return result if doubt <= LARGEST_DOUBT else replace(result, problems=[Problem(Code.UNEXPLORED_TAIL, message)])
+
+
+def _power_of_2(wanted: float, least: int, most: int) -> int:
+    return int(2 ** np.floor(np.log2(np.clip(wanted, least, most))))
+
+
+def _estimate(pool: Pool, shape: Shape) -> Weighed:
+    weights = pool.weights
+    if not weights.any():
+        return Weighed(modes=shape.modes)
+    means, k = weights.reshape(COPIES, -1).mean(axis=1), tail_shape(weights)
+    # The spread of a few copies is itself uncertain: widen it so that 1.96 errors still cover 95%.
+    error = means.std(ddof=1) / means.mean() / np.sqrt(COPIES) * special.stdtrit(COPIES - 1, 0.975) / 1.96
+    # Past k = 1/2 the variance says too little, and about one more of the largest weights is still to come.
+    error = np.hypot(error, (k > 0.5) / weights.sum())
+    log_value = pool.log_weights.max() + np.log(means.mean())
+    hubs = shape.given.hubs.tolist() if shape.scanned else []
+    points = np.concatenate(pool.points)
+    return Weighed(float(log_value), float(error), (), points, weights, pool.effective, k, shape.modes, hubs)
+
+
+def _light_tailed(result: Weighed) -> bool:
+    """Weights that barely differ can have any shape of tail and still be harmless."""
+    return bool(result.weights.any() and result.weights.sum() > (100 if result.pareto_k <= MOST_K else 500))
+
+
+def _unsettled_share(pool: Pool, given: GivenHubs) -> float:
+    """Give each draw that could not be weighed the weight of the nearest that could, and return their share."""
+    settled, hubs, weights = pool.settled.ravel(), np.concatenate(pool.points)[:, given.hubs], pool.weights
+    if settled.all() or not settled.any():
+        return float(not settled.any())
+    ranks = hubs.argsort(axis=0).argsort(axis=0).astype(float)
+    some, others = np.flatnonzero(~settled)[:256], np.flatnonzero(settled)[:16384]
+    return float(weights[others[nearest_rows(ranks[some], ranks[others])]].mean() * np.sum(~settled) / weights.sum())
+
+
+def _share_in_holes(result: Weighed, given: GivenHubs, proposal: Mixture, rng: np.random.Generator) -> float:
+    """Let short chains wander from the draws, and return their share of time where the proposal seldom goes."""
+    starts = result.points[resampled(result.weights, 128, rng)]
+    visited = np.concatenate(moved(given.target, starts, metric(result.points, proposal), 8, rng))
+    log_weights = given.target.log_density(visited) - proposal.log_density(visited) - result.log_value
+    # A region of share s and weight w expects s n / w of the n draws. The chains can see an s of about 1 in 1000.
+    return float(np.mean(log_weights > np.log(len(result.weights) / 50)))

@@ -1,0 +1,149 @@
+"""Read from the traced program where its posterior is likely to be far from normal."""
+
+import contextlib
+import itertools
+import re
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+
+from stancompare.arrays import Array
+from stancompare.audit import Analysis, prior_draws
+from stancompare.evidence.hints import Hints
+from stancompare.language import syntax as s
+from stancompare.stan.density import Density
+from stancompare.symbolic.canonical import Unknown
+from stancompare.symbolic.distributions import recognise
+from stancompare.symbolic.functions import CORNERS, STEPS
+from stancompare.symbolic.graph import Variable, reads, scope_operands, selectors, walk
+
+ROUGH = {"sin", "cos", "tan", "fmod", "fabs", "fdim", *CORNERS, *STEPS} - {"?:"}
+MIXTURES = {"log_mix", "log_sum_exp", "hmm_marginal"}
+PRODUCTS = {"*", ".*", "/", "./", "diag_pre_multiply", "diag_post_multiply", "dot_product", "rows_dot_product"}
+MOST_ROUGH = 24
+MOST_MIRRORS = 24
+PRIOR_DRAWS = 256
+
+
+@dataclass(frozen=True)
+class _Kinds:
+    """These are the parameters of each kind that `Hints` describes."""
+
+    rough: set[Variable]
+    funnels: set[Variable]
+    noise: set[Variable]
+    centred: set[Variable]
+    tangled: bool
+
+
+def hints_for(density: Density, program: s.Program | None, analysis: Analysis | None, cost: int) -> Hints:
+    names = density.unconstrained_names()
+    columns: dict[str, list[int]] = {}
+    for column, name in enumerate(names):
+        columns.setdefault(name.split(".")[0], []).append(column)
+    mirrors = list(itertools.islice(_mirrors(columns, len(names)), MOST_MIRRORS))
+    vectors = _unit_vectors(program, density)
+    hints = Hints(mirrors=mirrors, unit_vectors=vectors, program=density, hessian=density.hessian, cost=cost)
+    rng = np.random.default_rng(density.seed)
+    if analysis is None:
+        return replace(hints, starts=rng.uniform(-2, 2, (4, len(names))))
+    kinds = _kinds(analysis, columns)
+    rough, funnels, noise = (
+        [column for name in columns if name in {variable.name for variable in group} for column in columns[name]]
+        for group in (kinds.rough, kinds.funnels, kinds.noise)
+    )
+    hints = replace(hints, centred=sorted(variable.name for variable in kinds.centred), tangled=kinds.tangled)
+    # Funnels are kept even if they cannot be scanned, since they rule out a proposal that is made from the modes.
+    hints = replace(hints, rough=rough if len(rough) <= MOST_ROUGH else [], funnels=funnels, noise=noise)
+    with contextlib.suppress(Unknown):
+        draws = prior_draws(analysis.prior, analysis.env, analysis.traced.parameters, PRIOR_DRAWS, rng)
+        points = density.unconstrain(draws)
+        if len(points := points[np.isfinite(points).all(axis=1)]) > PRIOR_DRAWS / 8:
+            return replace(hints, prior=points)
+    return replace(hints, starts=rng.uniform(-2, 2, (4, len(names))))
+
+
+def _unit_vectors(program: s.Program | None, density: Density) -> list[slice]:
+    names, slices = density.unconstrained_names(), []
+    for node in program.declared("parameters") if program else ():
+        if node.constraint == "unit_vector":
+            columns = [at for at, name in enumerate(names) if name.split(".")[0] == node.name]
+            length = max(int(names[at].rsplit(".", 1)[1]) for at in columns) if columns else 1
+            slices += [slice(first, first + length) for first in columns[::length]]
+    return slices
+
+
+def _kinds(analysis: Analysis, columns: dict[str, list[int]]) -> _Kinds:
+    def parameters(exprs: Iterable[s.Expr]) -> set[Variable]:
+        return {
+            variable for expr in exprs for variable in reads(expr) if variable.parameter and variable.name in columns
+        }
+
+    def size(variables: set[Variable]) -> int:
+        return sum(len(columns[variable.name]) for variable in variables)
+
+    increments = analysis.traced.increments
+    nodes = list(walk(effect.value for effect in increments))
+    calls = [node for node in nodes if isinstance(node, s.Call)]
+    rough = parameters(operand for effect in increments for operand in scope_operands(effect.scope))
+    rough |= parameters(chooser for node in nodes for chooser in selectors(node))
+    rough |= parameters(call for call in calls if call.name in ROUGH)
+    funnels: set[Variable] = set()
+    noise: set[Variable] = set()
+    tangled = False
+    for call in calls:
+        if call.name in MIXTURES:
+            tangled |= any(not parameters(use.call.args[:1]) for node in walk([call]) if (use := recognise(node)))
+            rough |= parameters(use.call.args[0] for node in walk([call]) if (use := recognise(node)))
+        if use := recognise(call):
+            variate, *arguments = use.call.args
+            kinds = use.rule.arguments.split()
+            spreads = [
+                argument for argument, kind in zip(arguments, kinds, strict=True) if kind not in ("real", "vector")
+            ]
+            if use.family == "von_mises":
+                rough |= parameters(use.call.args[:2])
+            if size(parameters([variate])) > 1:
+                funnels |= parameters(spreads) - parameters([variate])
+            elif not parameters([variate]) and len(kinds) > 1:
+                noise |= parameters(spreads if len(spreads) < len(kinds) else spreads[-1:])
+    centred = set(funnels)
+    for call in reversed(calls):
+        factors = [parameters([argument]) - rough - funnels for argument in call.args] if call.name in PRODUCTS else []
+        if len(factors) == 2 and all(factors) and not factors[0] & factors[1]:
+            # A bounded factor is the likelier scale.
+            scale, effects = sorted(factors, key=lambda group: size(group) + size(set(filter(_is_free, group))))
+            if any(len(columns[variable.name]) > 1 and _is_free(variable) for variable in effects):
+                funnels |= scale
+                # Loadings change sign all together, which no scan of one of them shows.
+                tangled |= size(set(filter(_is_free, scale))) > 1
+    # The data hold a scale of the likelihood away from 0, so it has no neck.
+    noise = {variable for variable in noise if size({variable}) <= 4 or not _is_free(variable)}
+    return _Kinds(rough, funnels - noise, noise, centred - noise, tangled)
+
+
+def _is_free(variable: Variable) -> bool:
+    declared = variable.declared
+    return declared.lower is None and declared.upper is None and declared.constraint in ("", "sum_to_zero_vector")
+
+
+def _mirrors(columns: dict[str, list[int]], dimension: int) -> Iterator[Callable[[Array], Array]]:
+    """Yield the swaps of labels in names such as `mu1` and `mu2`, and each variable's change of sign."""
+
+    def mirror(order: Array, signs: Array, points: Array) -> Array:
+        return points[:, order] * signs
+
+    by_label: dict[str, dict[str, list[int]]] = {}
+    for name, its_columns in columns.items():
+        if match := re.fullmatch(r"(.*?)(\d+|_[a-zA-Z])", name):
+            by_label.setdefault(match[2], {})[match[1]] = its_columns
+    for first, second in itertools.combinations(by_label.values(), 2):
+        order = np.arange(dimension)
+        for stem in (stem for stem in first if len(second.get(stem, ())) == len(first[stem])):
+            order[first[stem]], order[second[stem]] = second[stem], first[stem]
+        if np.any(np.diff(order) != 1):
+            yield partial(mirror, order, np.ones(dimension))
+    for its_columns in columns.values():
+        yield partial(mirror, np.arange(dimension), np.where(np.isin(np.arange(dimension), its_columns), -1, 1))
