@@ -1,13 +1,17 @@
 """Cases with known answers, as accuracy.py and coverage.py use them."""
 
 import json
+import os
 from pathlib import Path
 
 import loky
+import numpy as np
 
+from stancompare.fitting import compile_model, fit_model, full_audit
+from stancompare.request import make_request
 from stancompare.stan.build import build
 from stancompare.stan.density import Density
-from stancompare.stan.toolchain import toolchain
+from stancompare.stan.toolchain import Machine, toolchain
 
 
 class Case:
@@ -37,3 +41,31 @@ def in_worker(function, *arguments):
     tools = toolchain()
     with loky.ProcessPoolExecutor(1, env=tools.environment | {"OPENBLAS_NUM_THREADS": "1"}) as pool:
         return pool.submit(function, tools, *arguments).result()
+
+
+def whole_fit(toolchain, program, data, seed, **options):
+    """The program audited and fitted as `stancompare run` does it, and the CPU seconds of the fit. Only in a worker."""
+    request = make_request([program], {"data": data, "seed": seed, **options})
+    [model], *_ = request.prepare(request.load())
+    audit = full_audit(model, machine := Machine(toolchain, seed))
+    compiled = compile_model(model, audit, machine)
+    began = cpu_seconds()
+    with np.errstate(all="ignore"):
+        return fit_model(model, audit, compiled, request.settings), cpu_seconds() - began
+
+
+def cpu_seconds():
+    return sum(os.times()[:4])
+
+
+def summary(name, misses, errors, withheld):
+    """A row of a table. `misses` are in stated errors."""
+    cells = [name, len(misses), withheld]
+    if len(misses):
+        sizes = np.abs(misses)
+        cells += [f"{np.median(errors):.2g}", f"{np.mean(sizes <= 1.96):.1%}"]
+        cells += [f"{np.mean(misses):+.2f}", f"{np.sqrt(np.mean(sizes**2)):.2f}", f"{sizes.max():.1f}"]
+    return f"| {' | '.join(map(str, cells))} |"
+
+
+HEADER = "| Case | Runs | Withheld | Median error | Covered | Mean z | RMS z | Largest z |\n" + "|---" * 8 + "|"

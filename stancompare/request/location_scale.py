@@ -114,8 +114,8 @@ class Builtin:
     def far_values(self) -> list[str]:
         """Return a note that names the rows far from all the rest, if there are any."""
         values = self.sample.values
-        far = np.flatnonzero(np.abs(values - self.centre) > FAR * self.scale).tolist()
-        shown = few(f"{values[at]:.12g} in {self.sample.rows[at]}" for at in far)
+        far = np.flatnonzero(np.abs(values - self.centre) > FAR * self.scale)
+        shown = few(f"{values[at]:.12g} in {self.sample.rows[at]}" for at in far.tolist())
         note = (
             f"`{self.sample.name}` has {shown}, over {FAR} times its typical spread from its median. That is fitted "
             "like any other value. If it is a code for a missing value, write NA and use --drop-missing."

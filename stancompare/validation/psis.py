@@ -55,7 +55,8 @@ def psis_loo(blocks: Iterable[Array], draws: int, efficiency: float = 1.0) -> Po
     sums.fold()
     firsts = range(0, max(1, len(sums.tail)), COLUMNS)
     parts = [_estimates(sums, slice(first, first + COLUMNS), draws, efficiency) for first in firsts]
-    return PointwiseLoo(*(np.concatenate(values) for values in zip(*parts, strict=True)), draws=draws)
+    elpd, mcse, pareto_k, lpd = (np.concatenate(values) for values in zip(*parts, strict=True))
+    return PointwiseLoo(elpd, mcse, pareto_k, lpd, draws)
 
 
 @np.errstate(all="ignore")
