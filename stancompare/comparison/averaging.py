@@ -4,6 +4,7 @@ Var(y) = E[Var(y | theta, M)] + E[Var(E[y | theta, M] | M)] + Var(E[y | M])
          noise                  parameter uncertainty         model uncertainty
 """
 
+from bisect import bisect_left
 from collections.abc import Sequence
 
 import numpy as np
@@ -13,11 +14,17 @@ from stancompare.arrays import Array
 
 def mixture_quantiles(samples: Sequence[Array], shares: Array, levels: Sequence[float]) -> Array:
     """Each sample is pooled, and counts for its share however many draws it has."""
-    values = [sample[np.isfinite(sample)] for sample in samples]
-    weights = np.concatenate(
-        [np.full(len(pool), share / len(pool)) for pool, share in zip(values, shares, strict=True)]
-    )
-    return np.quantile(np.concatenate(values), levels, weights=weights, method="inverted_cdf")
+    # NumPy's weighted quantile sorts indices, which for millions of replicates takes ten times as long.
+    pools = [np.sort(sample[np.isfinite(sample)]) for sample in samples]
+
+    def share_up_to(value: float) -> float:
+        return float(np.average([pool.searchsorted(value, "right") / len(pool) for pool in pools], weights=shares))
+
+    def quantile(level: float) -> float:
+        firsts = ((pool, bisect_left(pool, level, key=share_up_to)) for pool in pools)
+        return float(min(pool[at] for pool, at in firsts if at < len(pool)))
+
+    return np.array([quantile(level) for level in levels])
 
 
 def mixture_moments(means: Array, variances: Array, shares: Array) -> tuple[Array, Array, Array]:

@@ -18,7 +18,8 @@ def replicates(model: ModelResult, group: str = "posterior_predictive") -> Array
     """Return the model's replicated data sets, (draws, observations), if it has any."""
     if model.posterior is None or group not in model.posterior:
         return None
-    return np.concatenate(next(iter(model.posterior[group].data_vars.values())).to_numpy())
+    by_chain: Array = next(iter(model.posterior[group].data_vars.values())).to_numpy()
+    return by_chain.reshape(-1, by_chain.shape[-1])
 
 
 def paired_replicates(model: ModelResult) -> Array | None:
