@@ -28,7 +28,7 @@ from stancompare.wording import listed
 MOST_AFFECTED = 0.01
 """Up to this share of the posterior, the harm is counted in the stated error."""
 EVALUATIONS = 2_000_000
-"""How many single terms SciPy may evaluate. It is some twenty times slower than Stan."""
+"""How many single terms SciPy may evaluate, and never more at once. It is some twenty times slower than Stan."""
 LEAST_LOG_TAIL = -27
 """Below this, a tail that Stan computes as one minus the other has under four digits left."""
 
@@ -69,6 +69,12 @@ def _tails(*values: s.Expr) -> list[Use]:
     return [use for use in uses if use.function != "density" or use.limits or use.family in ERRATIC_DENSITIES]
 
 
+def _moves(use: Use) -> bool:
+    """Tell whether a call's tail depends on a parameter. That of a truncation does not depend on the variate."""
+    only_truncated = use.function == "density" and use.family not in ERRATIC_DENSITIES
+    return any(map(varies, (*(use.call.args[1:] if only_truncated else use.call.args), *use.limits)))
+
+
 @dataclass(frozen=True)
 class _Exact:
     """The program's density with the mathematical tails."""
@@ -89,6 +95,11 @@ class _Exact:
 
     def log_density(self, points: Array) -> tuple[Array, Array]:
         """Return the values (n,), and whether each rests on a tail that only Stan evaluates, perhaps wrongly."""
+        blocks = min(len(points), 1 + len(points) * sum(term.n for term in self.terms) // EVALUATIONS)
+        values, doubtful = zip(*map(self._in_block, np.array_split(points, max(blocks, 1))), strict=True)
+        return np.concatenate(values), np.concatenate(doubtful)
+
+    def _in_block(self, points: Array) -> tuple[Array, Array]:
         env = env_at(self.analysis, self.stan, points)
         total, doubtful = np.zeros(len(points)), np.zeros(len(points), bool)
         for term in self.terms:
@@ -110,7 +121,7 @@ def _affected(exact: _Exact, density: Density, draws: Array) -> tuple[float, Arr
     """Estimate generously the share of the posterior that is wrong or missing, and give a point that shows it."""
     rng = np.random.default_rng(exact.compiled.machine.seed)
     uses = [use for term in exact.terms for use in _tails(term.view.expr)]
-    moving = any(varies(part) for use in uses for part in (use.call, *use.limits))
+    moving = any(map(_moves, uses))
     count = int(np.clip(EVALUATIONS // sum(term.n for term in exact.terms), 100, 8000)) if moving else 4
     points = rng.permutation(draws)[:count]
     (values, doubtful), stan_values = exact.log_density(points), exact.stan.log_density(points)
