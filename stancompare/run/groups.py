@@ -16,6 +16,7 @@ from stancompare.records import Comparison, ModelResult
 from stancompare.request import MOST_GROUPS, Model, Request
 from stancompare.result import Grouped
 from stancompare.run.schedule import comparison_of, fingerprint, job, record_of, run_jobs, run_record, sources_of
+from stancompare.run.workers import JobResult
 from stancompare.tools.cache import digest
 
 
@@ -82,7 +83,7 @@ def compare_groups(request: Request, by: str, executor: Any, progress: bool) -> 
                 continue
             with groups.isolated(label):
                 models, finished = waiting[label], records.setdefault(label, {})
-                finished[models[at].name] = record_of(models[at], result)
+                finished[models[at].name] = record_of(models[at], _for_comparing(result))
                 if len(finished) == len(models):
                     group = _without_draws(comparison_of(models, records.pop(label), request, run, groups.notes[label]))
                     if out:
@@ -102,6 +103,15 @@ def compare_groups(request: Request, by: str, executor: Any, progress: bool) -> 
 
 def _explained(error: Exception) -> str:
     return str(error) if isinstance(error, StancompareError) else f"{type(error).__name__}: {error}"
+
+
+def _for_comparing(done: JobResult | BaseException) -> JobResult | BaseException:
+    """Drop the arrays that are only ever saved or drawn, since labelling them takes longer than the comparison."""
+    if isinstance(done, JobResult) and done.arrays:
+        for group in ("log_likelihood", "log_prior", "prior", "sample_stats", "fitted", "profiles"):
+            done.arrays.draws.pop(group, None)
+            done.arrays.tables.pop(group, None)
+    return done
 
 
 def _without_draws(group: Comparison) -> Comparison:

@@ -22,7 +22,8 @@ from typing import NoReturn
 from stancompare.errors import StancompareError
 from stancompare.stan.toolchain import Toolchain, find_toolchain
 
-PRELOADED = ("stancompare.run.serve", "stancompare.run.job")
+PRELOADED = ("stancompare.run.serve", "stancompare.run.job", "scipy.stats", "scipy.cluster.hierarchy")
+"""The jobs import the last two only on first use, which every new worker would otherwise pay for."""
 ONE_THREAD = dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"), "1")
 
 
