@@ -14,6 +14,8 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 FORMULAS = "Formulas"
 DATA, PRIORS, OVERRIDES, COMPUTING, OUTPUT = "Data", "Priors", "Overrides", "Computing", "Output"
+VALIDATION = "Cross-validation"
+Scheme = Literal["observation", "group", "folds", "future"]
 Names = str | Sequence[str]
 ModelPrior = str | Mapping[str, float]
 Sampler = Literal["auto", "nuts"]
@@ -121,6 +123,11 @@ class CompareKeywords(CheckKeywords, total=False):
     average: Annotated[Names | None, Option(
         PRIORS, "NAME,...", "Average the posterior of these scalars over the models.",
         Affects.COMPARISON, written=_NAMES)]
+    leave_out: Annotated[str | None, Option(
+        VALIDATION, "NAME", "Leave out each group of this column, or with `future` predict rows from their past.")]
+    history: Annotated[int | None, Option(
+        VALIDATION, "L", "With --leave-out future, the number of rows before the first prediction.", limits={"ge": 0})]
+    folds: Annotated[int | None, Option(VALIDATION, "K", "Leave out each of K random folds.", limits={"ge": 2})]
     effort: Annotated[Effort | None, _setting(
         "LEVEL", "How much further analysis to do: quick (usual with groups), standard or thorough.", "standard")]
     target_mcse: Annotated[float | None, _setting(
@@ -179,6 +186,16 @@ class Settings(BaseModel):
     max_treedepth: int = _declared("max_treedepth")
     target_mcse: float = _declared("target_mcse")
     effort: Effort = _declared("effort")
+    leave_out: str | None = _declared("leave_out")
+    history: int | None = _declared("history")
+    folds: int | None = _declared("folds")
+
+    @property
+    def scheme(self) -> Scheme:
+        """Say what cross-validation leaves out at a time."""
+        if self.leave_out is not None:
+            return "future" if self.leave_out == "future" else "group"
+        return "observation" if self.folds is None else "folds"
 
     @property
     def budget(self) -> "Budget":
@@ -191,8 +208,9 @@ class Budget:
 
     evaluations: int
     """Each analysis that evaluates the model many times may compute this many densities of one observation."""
-    loo_matches: int
+    loo_integrals: int
     loo_refits: int
+    """Cross-validation may refit this many times by importance sampling, and this many times with chains."""
     prior_refits: int
     """A user's program may be refitted under this many other priors, each of which may need a compile."""
     profiles: int
@@ -200,7 +218,7 @@ class Budget:
 
 
 BUDGETS = {
-    "quick": Budget(0, 0, 0, 0, 0),
-    "standard": Budget(4 * 10**8, 20, 3, 0, 12),
-    "thorough": Budget(10**11, 200, 50, 100, 100),
+    "quick": Budget(0, 5, 0, 0, 0),
+    "standard": Budget(4 * 10**8, 100, 3, 0, 12),
+    "thorough": Budget(10**11, 1000, 50, 100, 100),
 }

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from pydantic import BaseModel, ConfigDict, Field
 
 from stancompare.findings import Code, Finding, Status
-from stancompare.options import Settings
+from stancompare.options import Scheme, Settings
 
 FORMAT = 1
 
@@ -71,17 +71,26 @@ class Evidence(Record):
 
 class Loo(Record):
     status: Literal["ok", "approximate", "unavailable"]
+    """An `approximate` score failed its checks, so it is compared with no other."""
+    scheme: Scheme = "observation"
+    """This says what was left out at a time. The run's settings hold the column, the folds or the history."""
     elpd: float | None = None
     se: float | None = None
     mcse: float | None = None
     p_loo: float | None = None
     observations: int | None = None
+    """This is the number of terms: of observations, groups, folds or predicted steps."""
     max_pareto_k: float | None = None
-    """This is the largest among the observations that were neither moment-matched nor refitted."""
+    """This is the largest among the terms that were not refitted."""
     high_pareto_k: int = 0
-    """So many observations still have a high Pareto k."""
+    """So many terms failed their checks."""
     moment_matched: int = 0
+    """Only results of earlier versions have such terms."""
+    integrated: int = 0
+    """So many terms were reweighted with their unit's own effects integrated out."""
     refitted: int = 0
+    group_effects: str | None = None
+    """This names a grouping whose effects the model has, and whose groups were not left out whole."""
     units: str | None = None
     """This key is equal for two models with one outcome exactly when they leave out the same observations together."""
     order: list[int] | None = None
@@ -422,8 +431,9 @@ class LooDifference(Record):
     reference: str
     elpd_diff: float
     se: float
-    approximate: bool
-    """This says whether a high Pareto k remains in either model."""
+    approximate: bool = False
+    """This is true only in results of earlier versions, which compared scores that had failed their checks."""
+    mcse: float | None = None
     se_is_bound: bool = False
     """This says whether tied rows can be paired in several ways, of which `se` is the largest standard error."""
 

@@ -25,6 +25,7 @@ PAGES = [
     "many-datasets",
     "evidence",
     "predictions",
+    "cross-validation",
 ]
 
 

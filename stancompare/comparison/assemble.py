@@ -62,7 +62,7 @@ def assemble(
             averaging = average(models, probabilities, shared)
         if left := [name for name in models if name not in group]:
             notes = [*notes, f"The model probabilities and averages leave out {listed(left, 5)}."]
-    paragraphs = verdict(models, factors, differences, influential, variations, averaging)
+    paragraphs = verdict(models, factors, differences, influential, variations, averaging, run.settings)
     included, about_inclusion = inclusion(models, log_priors)
     if reference:
         paragraphs.insert(1, on_reference(factors, reference))

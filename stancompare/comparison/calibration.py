@@ -16,9 +16,16 @@ FEWEST_OBSERVATIONS = 5
 
 
 def loo_probabilities(model: ModelResult) -> Array | None:
-    """Return the model's LOO-PIT values, (observations,), or None if it has too few to judge."""
+    """Return the model's LOO-PIT values, (observations,), or None if it has too few sound ones to judge."""
     tree = model.posterior
-    if tree is None or model.loo.elpd is None or "predictive" not in tree or "loo_pit" not in tree["predictive"]:
+    if tree is None or "predictive" not in tree or "loo_pit" not in tree["predictive"]:
+        return None
+    # These values come from reweighting single observations with their latent values left in.
+    if (
+        model.loo.status != "ok"
+        or model.loo.scheme != "observation"
+        or 20 * model.loo.integrated > (model.loo.observations or 0)
+    ):
         return None
     values = tree["predictive"]["loo_pit"].to_numpy()
     return values if len(values) >= FEWEST_OBSERVATIONS else None

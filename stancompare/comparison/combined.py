@@ -111,6 +111,4 @@ def stack(models: Models, group: list[str], probabilities: Mapping[str, float] |
             sentences.append("The stacking weights are close to the model probabilities.")
     if left := [name for name in models if name not in weights]:
         sentences.append(f"Stacking leaves out {listed(left, 3)}.")
-    if any(models[name].loo.status == "approximate" for name in group):
-        sentences.append("The weights rest on an approximate LOO.")
     return Stacking(weights=weights, summary=" ".join(sentences))

@@ -133,14 +133,19 @@ def _converted_loo(model: ModelResult, outcome: Outcome, matched: Match, error: 
     loo, order, ties = model.loo, matched.order, matched.ties
     if loo.elpd is None or (order is None and matched.map.formula is None):
         return loo, []
-    if loo.observations != outcome.size:
+    log_slopes = matched.map.log_slopes
+    if loo.observations != outcome.size or loo.scheme == "future":
         if matched.map.formula is None:
             return loo.model_copy(update={"units": loo.units and f"{loo.units} in the order of {outcome.key}"}), []
-        message = (
-            "LOO is withheld, because its terms are not the single observations, to each of which a part of the "
-            "Jacobian belongs. Give the program the untransformed outcome, and transform it there."
-        )
-        return Loo(status="unavailable"), [finding(Code.LOO_UNAVAILABLE, message, level="note")]
+        tree = model.posterior
+        term = tree["observations"]["term"].to_numpy() if tree and "observations" in tree else np.empty(0)
+        if order is not None or len(term) != outcome.size:
+            message = (
+                "Cross-validation is withheld, because the Jacobian cannot be shared out among its terms. "
+                "Give the program the untransformed outcome, and transform it there."
+            )
+            return Loo(status="unavailable", scheme=loo.scheme), [finding(Code.LOO_UNAVAILABLE, message, level="note")]
+        log_slopes = np.bincount(term[term >= 0], log_slopes[term >= 0])
     update: dict[str, object] = {}
     if order is not None:
         # The terms of several variables follow each other.
@@ -148,7 +153,7 @@ def _converted_loo(model: ModelResult, outcome: Outcome, matched: Match, error: 
         update = {"order": (starts + order).ravel().tolist()}
         update["ties"] = None if ties is None else (starts + ties).ravel().tolist()
     if matched.map.formula:
-        update["log_jacobian"] = matched.map.log_slopes.tolist()
+        update["log_jacobian"] = log_slopes.tolist()
     loo = loo.model_copy(update=update)
     terms = pointwise(model.model_copy(update={"loo": loo}))
     se = float(np.sqrt(len(terms) * terms.var(ddof=1))) if len(terms) > 1 else None

@@ -41,7 +41,9 @@ def evidence_groups(models: Models, *, any_name: bool) -> list[list[str]]:
 
 
 def loo_groups(models: Models, *, any_name: bool) -> list[list[str]]:
-    return _groups(models, any_name, lambda model: model.loo.units, lambda model: model.loo.elpd)
+    """Return the sets of models whose scores can be compared. A score that failed its checks is in none."""
+    passed = {name: model for name, model in models.items() if model.loo.status == "ok"}
+    return _groups(passed, any_name, lambda model: model.loo.units, lambda model: model.loo.elpd)
 
 
 def bayes_factors(models: Models, groups: list[list[str]]) -> list[BayesFactor]:
@@ -85,14 +87,13 @@ def loo_differences(models: Models, groups: list[list[str]]) -> Iterator[LooDiff
         for name in others:
             gaps = pointwise(models[name]) - pointwise(models[best])
             if len(gaps) > 1:
-                approximate = "approximate" in (models[name].loo.status, models[best].loo.status)
                 least, most = _standard_errors(models[name], models[best])
                 yield LooDifference(
                     model=name,
                     reference=best,
                     elpd_diff=float(gaps.sum()),
                     se=most,
-                    approximate=approximate,
+                    mcse=float(np.hypot(models[name].loo.mcse or 0, models[best].loo.mcse or 0)),
                     se_is_bound=most > 1.01 * least + 1e-9,
                 )
 

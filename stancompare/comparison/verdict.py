@@ -1,8 +1,11 @@
 """Put the result of a comparison into plain words."""
 
 import math
+from collections.abc import Iterator
 
-from stancompare.comparison.pairs import Models, leaves_out_groups
+from stancompare.comparison.pairs import Models
+from stancompare.comparison.question import Question, other_questions, question
+from stancompare.options import Settings
 from stancompare.records import Averaging, BayesFactor, Influence, LooDifference, Sensitivity
 from stancompare.rounding import elpd, fixed, measured, ratio, with_error
 from stancompare.wording import joined, listed
@@ -28,12 +31,12 @@ def verdict(
     influential: list[Influence],
     sensitivity: Sensitivity | None = None,
     averaging: Averaging | None = None,
+    settings: Settings | None = None,
 ) -> list[str]:
     """Return the verdict's paragraphs. The first factor is of the best model against the next."""
     by_evidence, left_out = _on_evidence(models, factors, sensitivity), _left_out(models, factors)
-    by_loo = _on_loo(factors[0] if factors else None, differences) if len(models) > 1 else ""
-    if differences and leaves_out_groups(models[differences[0].reference]):
-        by_loo += " Here LOO leaves out whole groups of observations."
+    asked = question(settings or Settings(), models[differences[0].reference] if differences else None)
+    by_loo = " ".join(_on_validation(models, asked, factors[0] if factors else None, differences))
     # Without a Bayes factor, the reason is the news.
     parts = [[by_evidence, by_loo], [left_out]] if factors else [[by_evidence, left_out, by_loo]]
     if averaging and averaging.shared:
@@ -88,14 +91,26 @@ def _overturned(sensitivity: Sensitivity, favoured: str | None) -> str:
     return f"That verdict does not hold {where}: with {change}, the data {outcome}."
 
 
-def _on_loo(top: BayesFactor | None, differences: list[LooDifference]) -> str:
-    loo = "Leave-one-out cross-validation (LOO)"
+def _on_validation(
+    models: Models, asked: Question, top: BayesFactor | None, differences: list[LooDifference]
+) -> Iterator[str]:
+    if len(models) > 1:
+        yield _on_difference(asked.title, top, differences)
+        if failed := [name for name, model in models.items() if model.loo.status == "approximate"]:
+            yield f"The score of {listed(failed, 3)} failed its checks, so it is not compared: see the findings."
+    if differences and asked.unit != "observation":
+        yield f"It asks how well each model predicts {asked.predicts}."
+    if differences:
+        yield from other_questions(models)
+
+
+def _on_difference(loo: str, top: BayesFactor | None, differences: list[LooDifference]) -> str:
     if not differences:
         return f"{loo} cannot compare {'them' if top else 'the models either'}."
     gap = next((gap for gap in differences if top and top.numerator in (gap.model, gap.reference)), differences[0])
-    size = f"{'approximately ' if gap.approximate else ''}{elpd(-gap.elpd_diff, gap.se)}"
+    size = elpd(-gap.elpd_diff, gap.se)
     # Differences under 4 are small whatever their standard error (Sivula, Magnusson, Matamoros and Vehtari 2020).
-    clear = -gap.elpd_diff > max(2 * gap.se, 4)
+    clear = -gap.elpd_diff > max(2 * math.hypot(gap.se, gap.mcse or 0), 4)
     lead = "predicts better than" if clear else "is ahead of"
     ahead = f"`{gap.reference}` {lead} `{gap.model}` by {size} in expected log predictive density (elpd)"
     if gap.se_is_bound:
@@ -104,7 +119,7 @@ def _on_loo(top: BayesFactor | None, differences: list[LooDifference]) -> str:
         return f"{loo} finds that {ahead}{'' if clear else ', which is not decisive'}."
     if gap.reference == top.numerator:
         return f"{loo} {'agrees' if clear else 'leans the same way, but not decisively'}: {ahead}."
-    why = "The Bayes factor also judges the priors; LOO judges only the fitted models."
+    why = "The Bayes factor also judges the priors; cross-validation judges only the fitted models."
     return f"{loo} {'disagrees' if clear else 'leans the other way, but not decisively'}: {ahead}. {why}"
 
 

@@ -3,7 +3,7 @@
 from collections import Counter
 from typing import TYPE_CHECKING, Any
 
-from stancompare.comparison import bayes_factors, comparable_sets, strength, top_factor
+from stancompare.comparison import bayes_factors, comparable_sets, question, strength, top_factor
 from stancompare.output.tables.evidence import APPROXIMATE, loo_gap, probability_of
 from stancompare.output.tables.table import EMPTY, Cell, ResultTable, estimate
 from stancompare.records import Comparison, Groups
@@ -109,8 +109,9 @@ def overview(result: Groups, most: int | None = None) -> ResultTable:
         approximate |= bool(gap and gap.approximate)
         best = top.numerator if strength(top.log_bf) else f"({top.numerator})"
         rows.append([label, best, estimate(top.log_bf, top.mcse), probability_of(group, top.numerator), by_loo])
+    asked = question(next(iter(result.groups.values())).run.settings)
     notes = [
-        "The log Bayes factor and the difference in elpd (the score of leave-one-out cross-validation) are of the "
+        f"The log Bayes factor and the difference in elpd (the score of {asked.method}) are of the "
         "best model against the next. The best is in brackets where its Bayes factor is below 3, whose log is 1.1."
     ]
     if approximate:

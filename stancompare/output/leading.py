@@ -9,12 +9,13 @@ MOST_SHOWN = 8
 
 
 def ranked(result: Comparison) -> dict[str, ModelResult]:
-    """Order the models best first, by evidence where there is one and then by LOO."""
+    """Order the models best first, by evidence where there is one and then by cross-validation."""
     shares = result.probabilities or {}
 
     def rank(item: tuple[str, ModelResult]) -> tuple[bool, bool, float]:
-        value = log_evidence(item[1])
-        return item[0] not in shares, value is None, -(value if value is not None else item[1].loo.elpd or -1e300)
+        value, loo = log_evidence(item[1]), item[1].loo
+        score = loo.elpd if loo.status == "ok" and loo.elpd is not None else -1e300
+        return item[0] not in shares, value is None, -(score if value is None else value)
 
     return dict(sorted(result.models.items(), key=rank))
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from stancompare.comparison import leaves_out_groups
+from stancompare.comparison import how_computed, leaves_out_groups, question
 from stancompare.findings import Code
 from stancompare.output.findings import some_of
 from stancompare.output.leading import MOST_SHOWN
@@ -14,6 +14,8 @@ from stancompare.wording import joined, listed
 Models = list[tuple[str, ModelResult]]
 
 REFERENCES = {
+    "Bürkner, Gabry and Vehtari 2020": "Approximate leave-future-out cross-validation for Bayesian time series models. "
+    "Journal of Statistical Computation and Simulation 90, 2499-2523.",
     "Hoffman and Gelman 2014": "The No-U-Turn sampler. Journal of Machine Learning Research 15, 1593-1623.",
     "Kass and Raftery 1995": "Bayes factors. Journal of the American Statistical Association 90, 773-795.",
     "Liang et al. 2008": "Mixtures of g priors for Bayesian variable selection. Journal of the American Statistical "
@@ -188,10 +190,10 @@ def _loo(results: Sequence[Comparison], models: Models) -> Iterator[str]:
     scored = [(name, model) for name, model in models if model.loo.elpd is not None and model.dimension]
     if not scored:
         return
-    yield (
-        f"Predictive accuracy{_of(scored, models)} was estimated by leave-one-out cross-validation with "
-        "Pareto-smoothed importance sampling (Vehtari, Gelman and Gabry 2017)."
-    )
+    asked = question(results[0].run.settings)
+    yield f"Predictive accuracy{_of(scored, models)} was estimated by {asked.method}, which predicts {asked.predicts}."
+    yield f"Its terms came from {asked.weighting}."
+    yield from how_computed(dict(scored))
     if by_groups := [(name, model) for name, model in scored if leaves_out_groups(model)]:
         yield f"It left out whole groups of observations{_of(by_groups, scored, 'for')}."
     ways = {
@@ -199,8 +201,8 @@ def _loo(results: Sequence[Comparison], models: Models) -> Iterator[str]:
         "an exact refit": sum(model.loo.refitted for _, model in scored),
     }
     if used := [f"{counted(count, 'term')} by {way}" for way, count in ways.items() if count]:
-        yield f"Where importance sampling was unstable or noisy, we recomputed {joined(used)}."
+        yield f"We recomputed {joined(used)}."
     if rough := [name for name, model in scored if model.loo.status == "approximate"]:
-        yield f"Unstable terms remain for {listed(rough, 5)}{_somewhere(models)}, which makes the score approximate."
+        yield f"The score of {listed(rough, 5)} failed its checks{_somewhere(models)}, and was not used."
     if len(results) == 1 and results[0].stacking:
-        yield "The leave-one-out predictive densities were also combined by stacking (Yao et al. 2018)."
+        yield "The cross-validated predictive densities were also combined by stacking (Yao et al. 2018)."

@@ -11,6 +11,7 @@ from typing import Any
 
 import jinja2
 
+from stancompare.comparison import question
 from stancompare.errors import InputError
 from stancompare.output import brief, catalogue, findings, groups, markdown, methods, repeat, saved, trust, variations
 from stancompare.output.figures import data
@@ -95,6 +96,7 @@ def _of_comparison(result: Comparison) -> dict[str, Any]:
         "why_not": lambda name: catalogue.why_not(result, name),
         "remarks": lambda part: catalogue.remarks(leading, part),
         "questions": questions,
+        "validation": question(result.run.settings),
         "trust": trust.answers(result),
         "sensitivity": variations.summary(result),
         "left_out": variations.left_out(result),

@@ -98,6 +98,8 @@ class Model:
     """By declared parameter, for all of them or for none."""
     search: LikelihoodSearch | None = None
     from_likelihood: FromLikelihood | None = None
+    groups: tuple[str, ...] = ()
+    """The label of each row, where cross-validation leaves out whole groups."""
     design: Design | None = None
     """For a formula, this gives its coefficients by name, and `new_rows_data` makes data for new rows from it."""
     rows: Mapping[str, list[Any]] = field(default_factory=dict)

@@ -27,6 +27,7 @@ from stancompare.request.draper import LikelihoodIntervals
 from stancompare.request.formulas.models import Formulas, Regression, as_table
 from stancompare.request.formulas.parse import is_formula
 from stancompare.request.formulas.subsets import MOST_FORMULAS
+from stancompare.request.groups import with_groups
 from stancompare.request.location_scale import PARAMETERS, PRIORS, Builtin, builtin
 from stancompare.request.model import Model
 from stancompare.request.model_options import ModelOptions
@@ -98,6 +99,7 @@ def prepare(
     drop_missing: bool = False,
     per_model: Mapping[str, ModelOptions] = _NOTHING,
     formulas: Formulas | None = None,
+    leave_out: str | None = None,
 ) -> tuple[list[Model], Toolchain, list[str]]:
     """Return the models, the toolchain that read them, and notes on the data and on options without effect.
 
@@ -145,6 +147,8 @@ def prepare(
         )
         notes += remarks
 
+    fitted_to = {entry.name: (entry.data, rows.tables.get(entry.name)) for entry in entries}
+    models = [with_groups(model, *fitted_to[model.name], leave_out) for model in models]
     readable = {name: program for name, program in programs.items() if program}
     if len(readable) == len(programs):
         columns = [model.observations.sample.name for model in models if model.observations]

@@ -22,6 +22,7 @@ from stancompare.request.comparison_file import read_comparison
 from stancompare.request.formulas.families import EFFECT_SCALE
 from stancompare.request.formulas.models import Formulas
 from stancompare.request.formulas.parse import is_formula
+from stancompare.request.groups import check_scheme, labelled_rows
 from stancompare.request.limits import check_limits
 from stancompare.request.location_scale import PARAMETERS
 from stancompare.request.model import Model
@@ -88,7 +89,8 @@ class Request:
             prior = prior or find_example(example).prior
         models, tools, notes = prepare(
             self.models,
-            data,
+            labelled_rows(data, self.settings, drop_missing=bool(given.get("drop_missing"))),
+            leave_out=self.settings.leave_out,
             column=given.get("column"),
             prior=prior,
             declared=self.declared,
@@ -188,6 +190,7 @@ def make_request(models: Models, keywords: Mapping[str, Any]) -> Request:
     for_nuts = given.keys() & {"chains", "warmup", "draws", "adapt_delta", "max_treedepth"}
     given.setdefault("sampler", "nuts" if for_nuts else "auto")
     settings = Settings(**{name: given[name] for name in Settings.model_fields if name in given})
+    check_scheme(settings)
     return Request(named, cast(Options, given), settings)
 
 

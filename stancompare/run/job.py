@@ -76,14 +76,15 @@ def run_job(model: Model, settings: Settings, vary: Mapping[str, Sequence[float]
 def _results(fitted: Fitted, vary: Mapping[str, Sequence[float]]) -> JobResult:
     fitted, log_lik, findings = _confirmed(fitted)
     model, progress = fitted.model, fitted.compiled.machine.progress
-    progress("leave-one-out")
+    progress("cross-validation")
     arrays = posterior_arrays(fitted)
     loo, about_loo = cross_validate(log_lik, fitted, arrays)
     findings = fitted.audit.findings + fitted.fit.findings + findings + about_loo
     if column := model.observations:
         if column.grid:
             arrays.tables["fitted"] = fitted_density(fitted, column)
-        arrays.tables.setdefault("loo", {}).update(label=np.array(column.sample.rows), value=column.sample.values)
+        if loo.scheme == "observation":
+            arrays.tables.setdefault("loo", {}).update(label=np.array(column.sample.rows), value=column.sample.values)
 
     def optional(what: str, analysis: Callable[[], Any], otherwise: Any = None) -> Any:
         """Run an analysis whose failure must not cost the marginal likelihood, which may have taken hours."""
@@ -143,7 +144,7 @@ def _confirmed(fitted: Fitted) -> tuple[Fitted, LogLik | None, list[Finding]]:
         compiled = replace(compiled, pointwise=None)
     declared = program.declared("generated quantities") + program.declared("transformed parameters") if program else []
     place = next((node.place for node in declared if node.name == "log_lik"), None)
-    log_lik, findings = find_log_lik(audit, compiled, few, place)
+    log_lik, findings = find_log_lik(audit, compiled, few, place, finest=fitted.settings.scheme != "observation")
     if audit.rests_on_log_lik and not (log_lik and log_lik.confirms):
         message = (
             "This hand-written term reads data, and `log_lik` does not confirm that it is no part of the likelihood. "

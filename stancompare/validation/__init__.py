@@ -1,5 +1,5 @@
 """The fourth stage: cross-validation of one fitted model."""
 
 from stancompare.validation.log_lik import LogLik, find_log_lik
-from stancompare.validation.loo import cross_validate
 from stancompare.validation.psis import loo_weights
+from stancompare.validation.score import cross_validate

@@ -17,6 +17,18 @@ from stancompare.language.syntax import Place
 from stancompare.rounding import counted
 from stancompare.symbolic.names import cell_name
 from stancompare.symbolic.views import Environment
+from stancompare.validation.own_effects import own_effects
+
+INTEGRAL_TOLERANCE = 0.03
+"""A `log_lik` with the units' own effects integrated out may miss our integral by this much, on average."""
+
+
+@dataclass(frozen=True)
+class Rows:
+    """An observation's row is its first index, as in `y[row]` or `y[row, column]`."""
+
+    of_observation: Array
+    count: int
 
 
 @dataclass(frozen=True)
@@ -28,15 +40,22 @@ class LogLik:
     """Each unit's value, or NaN unless it is a single known observation."""
     units: str | None
     """A checksum of how the observations are grouped into units."""
+    members: Array
+    """The unit that holds each observation, in the data's order, or -1 if it is never left out."""
+    rows: Rows | None
+    """This is None unless the outcome's variables have the same number of rows."""
     pointwise: Pointwise | None = None
     confirms: bool = False
     """Whether the user's `log_lik` agrees that the recognised terms are all of the likelihood."""
 
 
 def find_log_lik(
-    audit: Audit, compiled: Compiled, points: Array, place: Place | None
+    audit: Audit, compiled: Compiled, points: Array, place: Place | None, *, finest: bool = False
 ) -> tuple[LogLik | None, list[Finding]]:
-    """`points` are a few posterior draws, and `place` is where the program declares `log_lik`, if it does."""
+    """`points` are a few posterior draws, and `place` is where the program declares `log_lik`, if it does.
+
+    The units are the entries of the user's `log_lik`, unless the `finest` are wanted.
+    """
 
     def user_blocks(points: Array) -> Iterator[Array]:
         return (block["log_lik"].reshape(len(block["log_lik"]), -1) for block in compiled.quantities(points))
@@ -45,7 +64,7 @@ def find_log_lik(
     if (place is not None or audit.analysis is None) and "log_lik" in next(compiled.quantities(points), {}):
         given = np.vstack(list(user_blocks(points)))
     if audit.analysis and compiled.pointwise:
-        return _derived(audit.analysis, compiled, compiled.pointwise, points, given, place)
+        return _derived(audit.analysis, compiled, compiled.pointwise, points, given, place, regroup=not finest)
     recognised = audit.analysis if audit.analysis and audit.analysis.whole_likelihood else None
     if given is None and recognised and (by_rows := _asked(recognised)):
         return by_rows
@@ -68,12 +87,14 @@ def find_log_lik(
         return (block[:, used] for block in user_blocks(points))
 
     # A few entries short of the data is a series that conditions on its first values.
+    rows = Rows(used, given.shape[1]) if audit.outcome is None or len(audit.outcome.names) == 1 else None
     if audit.outcome is not None and audit.outcome.size >= 2 * len(used):
-        notes.append(_by_groups(audit.outcome.size, len(used), place))
+        notes, rows = [*notes, _by_groups(audit.outcome.size, len(used), place)], None
     whole = audit.outcome is not None and audit.outcome.size == len(used)
     transformed = audit.analysis is not None and audit.analysis.likelihood.log_jacobian != 0
-    units = _checksum(np.arange(len(used)), len(used)) if whole and not transformed else None
-    return LogLik(at, [f"log_lik[{unit + 1}]" for unit in used], np.full(len(used), np.nan), units), notes
+    units = checksum(np.arange(len(used)), len(used)) if whole and not transformed else None
+    labels = [f"log_lik[{unit + 1}]" for unit in used]
+    return LogLik(at, labels, np.full(len(used), np.nan), units, np.arange(len(used)), rows), notes
 
 
 def _used(given: Array) -> Array:
@@ -98,16 +119,32 @@ def _by_groups(observations: int, groups: int, place: Place | None) -> Finding:
 
 
 def _derived(
-    analysis: Analysis, compiled: Compiled, finest: Pointwise, points: Array, given: Array | None, place: Place | None
+    analysis: Analysis,
+    compiled: Compiled,
+    finest: Pointwise,
+    points: Array,
+    given: Array | None,
+    place: Place | None,
+    *,
+    regroup: bool,
 ) -> tuple[LogLik | None, list[Finding]]:
     terms = np.vstack(list(compiled.terms(points)))
-    candidates = (finest.grouped(groups) for groups in _groupings(analysis.env, finest.cells))
+
+    def candidates() -> Iterator[Pointwise]:
+        return (finest.grouped(groups) for groups in _groupings(analysis.env, finest.cells))
+
     # A `log_lik` that holds only the total says nothing of the units.
     total = finest.grouped(np.zeros(len(finest.cells), int))
     stated = None if given is not None and given.shape[1] == 1 and _agrees(total, terms, given) else given
-    chosen = next((candidate for candidate in candidates if stated is None or _agrees(candidate, terms, stated)), None)
+    chosen = next(
+        (candidate for candidate in candidates() if stated is None or _agrees(candidate, terms, stated)), None
+    )
+    if chosen is None and stated is not None:
+        agreeing = (units for units in candidates() if _is_integral(analysis, compiled, units, points, terms, stated))
+        chosen = next(agreeing, None)
     if chosen is None:
         return None, [_disagrees(place)]
+    chosen = chosen if regroup else next(candidates())
     matrix, jacobian = chosen.matrix(compiled.slots), chosen.log_jacobian
 
     def at(points: Array) -> Iterator[Array]:
@@ -115,6 +152,7 @@ def _derived(
 
     units = _units_of_observations(analysis, finest, chosen)
     log_lik, notes = _labelled(analysis, at, chosen.cells, units, place)
+    notes = notes if regroup else []  # they are about what plain LOO leaves out
     return replace(log_lik, pointwise=chosen, confirms=given is not None), notes
 
 
@@ -150,10 +188,32 @@ def _labelled(
     for unit in np.flatnonzero(sizes > 1):
         labels[unit], values[unit] = f"group {unit + 1} ({labels[unit]} and {sizes[unit] - 1} more)", np.nan
     notes = [_by_groups(int(sizes.sum()), len(labels), place)] if (sizes > 1).any() else []
-    if analysis.likelihood.dependent:
-        message = "Observations depend on earlier ones. LOO leaves out a value's term, but later terms still use it."
-        notes.append(finding(Code.DEPENDENT_OBSERVATIONS, message, level="note"))
-    return LogLik(at, labels, values, _partition(analysis, units, len(labels))), notes
+    return LogLik(at, labels, values, _partition(analysis, units, len(labels)), units, _rows(analysis)), notes
+
+
+def _rows(analysis: Analysis) -> Rows | None:
+    env, cells = analysis.env, np.sort(analysis.likelihood.ids)
+    rows, counts = np.empty(len(cells), int), set()
+    for variable, within in env.variable_of(cells):
+        shape = env.shapes[variable] or (1,)
+        rows[within] = np.unravel_index(cells[within] - env.offsets[variable], shape)[0]
+        counts.add(shape[0])
+    return Rows(rows, counts.pop()) if len(counts) == 1 else None
+
+
+def _is_integral(
+    analysis: Analysis, compiled: Compiled, candidate: Pointwise, points: Array, terms: Array, given: Array
+) -> bool:
+    """Say whether `given` is the log likelihood of these units, in any order, with their own effects integrated out."""
+    if given.shape[1] != len(candidate.cells):
+        return False
+    effects = own_effects(analysis, compiled, candidate, points)
+    if not len(effects.units):
+        return False
+    derived = (candidate.matrix(terms.shape[1]) @ terms.T).T
+    derived[:, effects.units] = effects.integrate(derived[:, effects.units], points, np.random.default_rng(0))
+    versions = derived, derived + candidate.log_jacobian
+    return any(np.abs(np.sort(version) - np.sort(given)).mean() < INTEGRAL_TOLERANCE for version in versions)
 
 
 def _agrees(candidate: Pointwise, terms: Array, given: Array) -> bool:
@@ -197,8 +257,8 @@ def _partition(analysis: Analysis, units: Array, count: int) -> str:
     """Return a name that two models of one outcome share exactly when their units hold the same observations."""
     # Programs may declare their variables in different orders, which would pair the wrong units.
     names = [variable.name for variable, _ in analysis.env.variable_of(analysis.likelihood.ids)]
-    return _checksum(units, count) + (",".join(names) if len(names) > 1 else "")
+    return checksum(units, count) + (":" + ",".join(names) if len(names) > 1 else "")
 
 
-def _checksum(units: Array, count: int) -> str:
+def checksum(units: Array, count: int) -> str:
     return hashlib.sha256(np.append(units, count).astype(np.int64).tobytes()).hexdigest()[:20]

@@ -1,196 +1,155 @@
-"""Compute one model's LOO by PSIS, with moment matching and exact refits for the observations that it does not settle.
+"""Leave out each unit in turn: an observation, a group or a fold. Its term is log Z(all) - log Z(without it).
 
-Each term is a ratio of two marginal likelihoods, p(y) / p(y without y_i), which is what both remedies estimate.
+Reweighting the whole fit's draws gives most terms. Where that is not good enough, a unit's own effects are first
+integrated out. A term that is still in doubt is computed from its two integrals.
 """
 
-from collections.abc import Mapping
-from dataclasses import replace
-from typing import Any
-
 import numpy as np
-from scipy import optimize
+from scipy import special
 
-from stancompare.arrays import MOST_KEPT, Array, Arrays
-from stancompare.errors import InputError
+from stancompare.arrays import Array
 from stancompare.evidence.convergence import ess
-from stancompare.evidence.ratio import LogDensity
-from stancompare.evidence.target import Forgiving
-from stancompare.findings import Code, Finding, finding
-from stancompare.fitting import Fit, Fitted
-from stancompare.records import Loo
-from stancompare.stan.density import Density, StanError
-from stancompare.stan.nuts import SamplingFailed
-from stancompare.validation.blind_spots import blind_spot
+from stancompare.evidence.modes import log_mass
+from stancompare.evidence.survey import MINOR
+from stancompare.fitting import Fitted
+from stancompare.options import BUDGETS
 from stancompare.validation.controls import controlled, stein_controls
 from stancompare.validation.log_lik import LogLik
+from stancompare.validation.own_effects import own_effects
 from stancompare.validation.psis import PointwiseLoo, high_pareto_k, psis_loo, subset_loo
-from stancompare.wording import few, listed
+from stancompare.validation.terms import INTEGRATED, REFITTED, REWEIGHTED, Terms
+from stancompare.validation.without import LARGEST_ERROR, Refitter
 
-NOISY = 0.02
-"""An observation's Monte Carlo error above which moment matching is tried."""
-TOO_NOISY = 0.1
-"""An observation's Monte Carlo error above which it is refitted, or else counts as approximate."""
-LARGEST_TERM = 1e10
-"""Subtracting a larger log likelihood leaves an error of over 1e-6 in the log density."""
-PLAIN, MATCHED, REFITTED = "psis", "moment matching", "refit"
-
-
-def cross_validate(log_lik: LogLik | None, fitted: Fitted, arrays: Arrays) -> tuple[Loo, list[Finding]]:
-    """Return the LOO score and its findings, and add the pointwise values to `arrays`."""
-    if log_lik is None:
-        return Loo(status="unavailable"), []
-    if not fitted.converged:
-        message = "LOO is withheld, because the sampler failed its checks."
-        return Loo(status="unavailable"), [finding(Code.LOO_UNAVAILABLE, message, level="note")]
-    sampling, points, n = fitted.fit.sampling, fitted.points, len(log_lik.labels)
-    efficiency = (sampling.min_ess_bulk or 0) / len(points) if sampling else 1.0
-    whole = np.vstack(list(log_lik.at(points))) if n * len(points) <= MOST_KEPT else None
-    loo = subset_loo(log_lik.at, points, efficiency) if whole is None else psis_loo([whole], len(points), efficiency)
-    if whole is not None:
-        arrays.draws["log_likelihood"] = {"log_lik": whole.reshape(*fitted.fit.draws.shape[:2], n)}
-    if (bad := np.flatnonzero(~np.isfinite(loo.elpd))).size:
-        names = listed(log_lik.labels[unit] for unit in bad[:3])
-        message = f"LOO is withheld, because the log likelihood of {names} is not finite at some draws."
-        return Loo(status="unavailable"), [finding(Code.LOO_UNAVAILABLE, message)]
-
-    first_k = np.nan_to_num(loo.pareto_k, nan=10, posinf=10)
-    loo.pareto_k[:] = first_k
-    method = _improve(loo, log_lik, fitted)
-    if reason := blind_spot(loo, method != REFITTED, log_lik, fitted):
-        return Loo(status="unavailable"), [finding(Code.LOO_UNAVAILABLE, f"LOO is withheld, because {reason}")]
-    mcse = _total_error(loo, method == PLAIN, fitted, whole)
-    columns = {"label": np.array(log_lik.labels), "value": log_lik.values, "method": method.astype(str)}
-    arrays.tables["loo"] = columns | {"elpd": loo.elpd, "mcse": loo.mcse, "pareto_k": first_k}
-    unsettled = _unsettled(loo)
-    record = Loo(
-        status="approximate" if unsettled.any() else "ok",
-        elpd=float(loo.elpd.sum()),
-        se=float(np.sqrt(n * loo.elpd.var(ddof=1))) if n > 1 else None,
-        mcse=mcse,
-        p_loo=float(np.sum(loo.lpd - loo.elpd)),
-        observations=n,
-        max_pareto_k=float(first_k[method == PLAIN].max()) if (method == PLAIN).any() else None,
-        high_pareto_k=int(unsettled.sum()),
-        moment_matched=int(np.sum(method == MATCHED)),
-        refitted=int(np.sum(method == REFITTED)),
-        units=log_lik.units,
-    )
-    if not unsettled.any():
-        return record, []
-    if not fitted.model.may_sample:
-        advice = "Refitting without each would give exact values, but an existing fit is never sampled again."
-    elif fitted.settings.effort == "thorough" or unsettled.sum() <= fitted.settings.budget.loo_refits:
-        advice = "Neither moment matching nor refitting gave a reliable value."
-    else:
-        advice = "With --effort thorough, the model is refitted without more of them."
-    named = few(_label(unit, log_lik, fitted) for unit in np.flatnonzero(unsettled).tolist())
-    message = (
-        f"{unsettled.sum()} of the {n} terms keep a high Pareto k (up to {loo.pareto_k.max():.2f}) or a large "
-        f"Monte Carlo error, so LOO is approximate: {named}. {advice}"
-    )
-    return record, [finding(Code.HIGH_PARETO_K, message, level="note")]
+NOISY = 0.03
+"""A term with a larger error is worth mending. Over `LARGEST_ERROR`, it has failed."""
+SMALL_BIAS, LARGEST_BIAS = 0.1, 0.5
+"""Terms are mended until the biases of the rest add up to the first. Over the second, the score has failed."""
+RAISED = 1e-3
+"""A mode without draws matters if leaving a unit out gives it this share of the posterior."""
+FEWEST_DRAWS, ENOUGH_DRAWS = 500, 2000
+"""Own effects are integrated at about this many draws: fewer where that is costly, and all with thorough effort."""
 
 
-def _label(unit: int, log_lik: LogLik, fitted: Fitted) -> str:
-    return fitted.model.observations.sample.rows[unit] if fitted.model.observations else log_lik.labels[unit]
+def leave_out_each(units: LogLik, fitted: Fitted, whole: Array | None) -> Terms:
+    """Return each unit's term. `whole` is their log likelihood at the draws, (draw, unit), if that fits in memory."""
+    points, efficiency = fitted.points, _efficiency(fitted)
+    loo = subset_loo(units.at, points, efficiency) if whole is None else psis_loo([whole], len(points), efficiency)
+    method = np.full(len(loo.elpd), REWEIGHTED, dtype=object)
+    if not fitted.density.dimension or not np.isfinite(loo.elpd).all():
+        return Terms(loo.elpd, loo.mcse, loo.pareto_k, method, ~np.isfinite(loo.elpd), 0.0, 0.0)
+
+    raised = _raised_modes(loo, units, fitted)
+    integrated, integrated_weights = _integrate_own_effects(loo, units, fitted)
+    method[integrated] = INTEGRATED
+    failed = (loo.pareto_k > high_pareto_k(loo.draws)) | (loo.mcse > LARGEST_ERROR) | raised
+    pareto_k = np.nan_to_num(loo.pareto_k, nan=10, posinf=10)
+    refitted, refit_error = _refit(loo, failed, units, fitted)
+    method[refitted], failed[refitted], loo.bias[refitted] = REFITTED, False, 0
+    if loo.bias.sum() > LARGEST_BIAS and not failed.any():
+        failed = _most_biased(loo.bias, LARGEST_BIAS)
+
+    # Terms that share draws do not have independent errors: they can add up, or cancel.
+    shared_error = _reweighting_error(loo, method == REWEIGHTED, fitted, whole)
+    shared_error += _error_of_mean(integrated_weights[..., method[integrated] == INTEGRATED].sum(axis=-1))
+    total_mcse = float(np.linalg.norm([shared_error, refit_error, loo.bias.sum()]))
+    p_loo = float(np.sum(loo.lpd - loo.elpd))
+    return Terms(loo.elpd, np.hypot(loo.mcse, loo.bias), pareto_k, method, failed, total_mcse, p_loo)
 
 
-def _unsettled(loo: PointwiseLoo) -> Array:
-    return (loo.pareto_k > high_pareto_k(loo.draws)) | (loo.mcse > TOO_NOISY)
+def _efficiency(fitted: Fitted) -> float:
+    return (fitted.fit.sampling.min_ess_bulk or 0) / len(fitted.points) if fitted.fit.sampling else 1.0
 
 
-def _improve(loo: PointwiseLoo, log_lik: LogLik, fitted: Fitted) -> Array:
-    """Improve `loo` in place, worst observation first, and return the method that gave each value."""
-    budget, draws = fitted.settings.budget, len(fitted.points)
-    method = np.full(len(loo.elpd), PLAIN, dtype=object)
-    worst = np.lexsort([-loo.mcse, ~_unsettled(loo)])
-    noisy = worst[(_unsettled(loo) | (loo.mcse > NOISY))[worst]]
-    affordable = budget.evaluations // (10 * draws * fitted.observations)
-    for unit in noisy[: min(budget.loo_matches, affordable)]:
-        fitted.compiled.machine.progress("leave-one-out: moment matching")
-        ratio = fitted.ratio(_density_without(unit, log_lik, fitted))
-        if ratio.sound(TOO_NOISY) and (ratio.mcse < loo.mcse[unit] or loo.pareto_k[unit] > 0.5):
-            loo.elpd[unit], loo.mcse[unit], loo.pareto_k[unit], method[unit] = -ratio.log_value, ratio.mcse, 0, MATCHED
-
-    whole, derived = fitted.fit.bridge, log_lik.pointwise
-    left = worst[_unsettled(loo)[worst]]
-    # Refitting only some of many would cost much and still leave LOO approximate.
-    can_refit = fitted.model.may_sample and fitted.fit.reliable and whole.log_evidence is not None
-    if derived is None or not can_refit or len(left) > budget.loo_refits:
-        return method
-    for unit in left:
-        rest = _refit_without(unit, log_lik, fitted)
-        if rest and rest.reliable and rest.bridge.log_evidence is not None and whole.log_evidence is not None:
-            loo.elpd[unit] = whole.log_evidence - rest.bridge.log_evidence + derived.log_jacobian[unit]
-            loo.mcse[unit] = np.hypot(whole.mcse or 0, rest.bridge.mcse or 0)
-            loo.pareto_k[unit], method[unit] = 0, REFITTED
-    return method
+def _most_biased(bias: Array, allowed: float) -> Array:
+    """Mark the fewest terms without which the biases add up to no more than is `allowed`."""
+    order = np.argsort(bias)
+    return (np.cumsum(bias[order]) > allowed)[np.argsort(order)]
 
 
-def _refit_without(unit: int, log_lik: LogLik, fitted: Fitted) -> Fit | None:
-    """Fit the model to all observations but one, or return None if that cannot be done.
-
-    A program's density is computed whole, and the observation's term is then taken off. For a value such as 999999999
-    among ordinary ones, that leaves only rounding error, in which the sampler would wander for hours.
-    """
-    weights = _weights_without(unit, log_lik, fitted)
-    stage = f"leave-one-out: refitting without {_label(unit, log_lik, fitted)}"
-    compiled = replace(fitted.compiled, machine=fitted.compiled.machine.during(stage))
-    without = compiled.open(weights=weights)
-    try:
-        if _is_too_large_to_subtract(unit, log_lik, fitted, without):
-            # Any value serves for an observation that is left out, unless the program also uses it elsewhere.
-            compiled = replace(compiled, data=_with_typical_value(compiled.data, log_lik.values[unit]))
-            changed = compiled.open(weights=weights).log_density(fitted.points)
-            same = np.allclose(changed, without.log_density(fitted.points), rtol=1e-10, atol=1e-6)
-            if not same or compiled.json() == fitted.compiled.json():
-                return None
-        return replace(fitted, compiled=compiled).sample(weights=weights)
-    except (InputError, SamplingFailed, StanError):
-        return None
+def _worth_mending(loo: PointwiseLoo) -> Array:
+    return (np.hypot(loo.mcse, loo.bias) > NOISY) | _most_biased(loo.bias, SMALL_BIAS)
 
 
-def _with_typical_value(data: Mapping[str, Any], value: float) -> dict[str, Any]:
-    """Return the data with each array's median in the place of this value."""
-    return {
-        name: np.where(array == value, np.quantile(array, 0.5, method="nearest"), array)
-        if isinstance(array, np.ndarray) and array.size > 1
-        else array
-        for name, array in data.items()
-    }
+def _raised_modes(loo: PointwiseLoo, units: LogLik, fitted: Fitted) -> Array:
+    """Mark the units that hold down a mode with few draws or none. No weight shows that."""
+    if len(modes := [*fitted.fit.modes, *fitted.fit.slight_modes]) < 2:
+        return np.zeros(len(loo.elpd), bool)
+    log_shares = special.log_softmax([log_mass(mode) for mode in modes])
+    terms = np.vstack(list(units.at(np.array([mode.point for mode in modes]))))
+    raised = log_shares[:, None] - terms + loo.elpd
+    return ((raised > np.log(RAISED)) & (raised > log_shares[:, None] + 1))[log_shares < np.log(MINOR)].any(axis=0)
 
 
-def _is_too_large_to_subtract(unit: int, log_lik: LogLik, fitted: Fitted, without: Density) -> bool:
-    """Say whether the observation's term is huge where the other observations put the posterior."""
-    target = Forgiving(without)
+def _integrate_own_effects(loo: PointwiseLoo, units: LogLik, fitted: Fitted) -> tuple[Array, Array]:
+    """Improve `loo` in place. Return the units that were integrated, and their weights (chain, draw, unit)."""
+    analysis, nothing = fitted.audit.analysis, (np.empty(0, int), np.empty((1, 1, 0)))
+    if analysis is None or units.pointwise is None or not _worth_mending(loo).any():
+        return nothing
+    effects = own_effects(analysis, fitted.compiled, units.pointwise, fitted.points)
+    work = effects.gradients_per_draw * fitted.observations
+    # A score with latent values is wrong without this step, so even quick effort allows it.
+    most_work = max(BUDGETS["standard"].evaluations, fitted.settings.budget.evaluations)
+    if not _worth_mending(loo)[effects.units].any() or work * FEWEST_DRAWS > most_work:
+        return nothing
+    fitted.compiled.machine.progress("cross-validation: integrating out latent values")
+    most_draws = np.inf if fitted.settings.effort == "thorough" else ENOUGH_DRAWS
+    stride = max(1, int(len(fitted.points) / np.clip(most_work / 20 / work, FEWEST_DRAWS, most_draws)))
+    draws = fitted.fit.draws[:, ::stride]
+    points = np.concatenate(draws)
+    terms = effects.integrate(np.vstack([block[:, effects.units] for block in units.at(points)]), points, fitted.rng)
+    if not (sound := np.isfinite(terms).all(axis=0)).any():
+        return nothing
+    improved = psis_loo([terms[:, sound]], len(points), stride * _efficiency(fitted))
+    # With fewer draws, a term whose own effects hardly matter is better as it was.
+    better = (improved.mcse < loo.mcse[effects.units[sound]]) | (loo.bias[effects.units[sound]] > 0)
+    chosen = effects.units[sound][better]
+    loo.overwrite(chosen, improved, better)
+    return chosen, np.exp(improved.elpd - terms[:, sound])[:, better].reshape(*draws.shape[:2], -1)
 
-    def downhill(point: Array) -> tuple[float, Array]:
-        (value,), (gradient,) = target.value_and_gradient(point[None])
-        return -value, -gradient
 
-    summit = optimize.minimize(downhill, fitted.points[-1], jac=True, method="L-BFGS-B", options={"maxfun": 500}).x
-    return bool(abs(next(iter(log_lik.at(summit[None])))[0, unit]) > LARGEST_TERM)
+def _refit(loo: PointwiseLoo, failed: Array, units: LogLik, fitted: Fitted) -> tuple[list[int], float]:
+    """Improve `loo` in place, worst unit first. Return the units that were refitted, and the error of their sum."""
+    settings, doubt = fitted.settings, np.hypot(loo.mcse, loo.bias)
+    refitter = Refitter(units, fitted, max(settings.budget.loo_refits, settings.folds or 0))
+    affordable = max(refitter.affordable(), settings.folds or 0)
+    worst_first = np.lexsort([-doubt, ~failed])
+    chosen = worst_first[(failed | _worth_mending(loo))[worst_first]][:affordable]
+    # Refitting only some of the terms that failed would cost much and still leave no score.
+    if not len(chosen) or failed.sum() > affordable:
+        return [], 0.0
+    # Every refitted term has the error of the whole integral, so that counts as many times as there are terms.
+    whole = refitter.whole(min(settings.target_mcse, SMALL_BIAS / len(chosen)))
+    refitted, variance = [], 0.0
+    for unit in chosen.tolist() if whole else ():
+        if not failed[unit]:
+            refitter.samplings_left = 0  # chains cost too much for a term that is only noisy
+        rest = refitter.without(np.array([unit]), None, settings.target_mcse)
+        if whole and rest and (failed[unit] or np.hypot(whole.mcse, rest.mcse) < doubt[unit]):
+            loo.elpd[unit], loo.mcse[unit] = whole.log_value - rest.log_value, np.hypot(whole.mcse, rest.mcse)
+            refitted.append(unit)
+            variance += rest.mcse**2
+        elif failed[unit]:
+            break
+    return refitted, float(np.sqrt(variance + (len(refitted) * whole.mcse) ** 2)) if whole else 0.0
 
 
-def _total_error(loo: PointwiseLoo, plain: Array, fitted: Fitted, whole: Array | None) -> float:
-    """Return the sum's Monte Carlo error. Given the `whole` log likelihood, control variates first improve `loo`.
-
-    All terms share the same draws, so their errors do not add in quadrature: they can add up, or cancel.
-    """
-    if not fitted.density.dimension:
-        return 0.0
+def _reweighting_error(loo: PointwiseLoo, plain: Array, fitted: Fitted, whole: Array | None) -> float:
+    """Return the error of the `plain` terms' sum. Given the `whole` log likelihood, control variates first lower it."""
     light = plain & (loo.pareto_k <= 0.5)
-    alone = float(np.sum(loo.mcse[~light] ** 2))
     if whole is None:
         assert loo.steady is not None and loo.shared_variance is not None
-        return float(np.sqrt(loo.shared_variance + np.sum(loo.mcse[~(light & loo.steady)] ** 2)))
+        return float(np.sqrt(loo.shared_variance + np.sum(loo.mcse[plain & ~(light & loo.steady)] ** 2)))
+    alone = float(np.linalg.norm(loo.mcse[plain & ~light]))
     weights = np.exp(loo.elpd[light] - whole[:, light])
-    if (controls := _controls(fitted)) is not None:
+    if light.any() and (controls := _controls(fitted)) is not None:
         steadier = controlled(weights, controls)
         loo.elpd[light] -= np.log(steadier.mean(axis=0) / weights.mean(axis=0))
         weights = steadier
-    sums = weights.sum(axis=1).reshape(fitted.fit.draws.shape[:2])
-    return float(np.sqrt(alone + (sums.var() / ess(sums) if np.ptp(sums) else 0)))
+    return float(np.hypot(alone, _error_of_mean(weights.sum(axis=1).reshape(fitted.fit.draws.shape[:2]))))
+
+
+def _error_of_mean(series: Array) -> float:
+    return float(np.sqrt(series.var() / ess(series))) if np.ptp(series) else 0.0
 
 
 def _controls(fitted: Fitted) -> Array | None:
@@ -199,24 +158,3 @@ def _controls(fitted: Fitted) -> Array | None:
     if not np.isfinite(fitted.density.log_density(1.3 * points - 0.3 * points.mean(axis=0))).all():
         return None
     return stein_controls(fitted.fit.draws, fitted.density.gradient(points).reshape(fitted.fit.draws.shape))
-
-
-def _weights_without(unit: int, log_lik: LogLik, fitted: Fitted) -> Array:
-    """Return the weights that take one observation's terms out of the density."""
-    assert log_lik.pointwise is not None
-    terms = log_lik.pointwise.units == unit
-    return -np.bincount(log_lik.pointwise.slots[terms], log_lik.pointwise.weights[terms], fitted.compiled.slots)
-
-
-def _density_without(unit: int, log_lik: LogLik, fitted: Fitted) -> LogDensity:
-    """Return the log density with one observation left out."""
-    if log_lik.pointwise is not None:
-        density = fitted.compiled.open(weights=_weights_without(unit, log_lik, fitted))
-        jacobian = log_lik.pointwise.log_jacobian[unit]
-        return lambda points: density.log_density(points) - jacobian
-
-    def by_difference(points: Array) -> Array:
-        terms = np.concatenate([block[:, unit] for block in log_lik.at(points)])
-        return np.nan_to_num(fitted.density.log_density(points) - terms, nan=-np.inf, neginf=-np.inf)
-
-    return by_difference

@@ -35,11 +35,18 @@ class PointwiseLoo:
     pareto_k: Array
     lpd: Array
     """The log of the posterior mean density, with the observation left in."""
+    bias: Array
+    """About how much too high `elpd` is, since smoothing cuts off a heavy tail. Over the observations, this adds up."""
     draws: int
     """How many draws were used."""
     shared_variance: float | None = None
     """For a subset of the draws, the Monte Carlo variance of the sum over the observations with steady weights."""
     steady: Array | None = None
+
+    def overwrite(self, observations: Array, other: "PointwiseLoo", chosen: Array | slice = slice(None)) -> None:
+        """Give these observations the `chosen` values of another estimate."""
+        for name in ("elpd", "mcse", "pareto_k", "lpd", "bias"):
+            getattr(self, name)[observations] = getattr(other, name)[chosen]
 
 
 def high_pareto_k(draws: int) -> float:
@@ -55,8 +62,8 @@ def psis_loo(blocks: Iterable[Array], draws: int, efficiency: float = 1.0) -> Po
     sums.fold()
     firsts = range(0, max(1, len(sums.tail)), COLUMNS)
     parts = [_estimates(sums, slice(first, first + COLUMNS), draws, efficiency) for first in firsts]
-    elpd, mcse, pareto_k, lpd = (np.concatenate(values) for values in zip(*parts, strict=True))
-    return PointwiseLoo(elpd, mcse, pareto_k, lpd, draws)
+    elpd, mcse, pareto_k, lpd, bias = (np.concatenate(values) for values in zip(*parts, strict=True))
+    return PointwiseLoo(elpd, mcse, pareto_k, lpd, bias, draws)
 
 
 @np.errstate(all="ignore")
@@ -97,9 +104,9 @@ def _from_draws(blocks: Iterable[Array], draws: int, efficiency: float, centre: 
     # An observation that the pilot took for calm in error has noisy weights, and then no claim to a small k.
     pareto_k = np.where(mcse * np.sqrt(draws) > 20 * CALM, np.inf, 0.0)
     variance = float(np.concatenate(totals).var(ddof=1) / (draws * efficiency))
-    loo = PointwiseLoo(centre - np.log(mean), mcse, pareto_k, centre + np.log(mean_inverse), draws, variance, steady)
-    for name in ("elpd", "mcse", "pareto_k", "lpd"):
-        getattr(loo, name)[influential] = getattr(smoothed, name)
+    elpd, lpd = centre - np.log(mean), centre + np.log(mean_inverse)
+    loo = PointwiseLoo(elpd, mcse, pareto_k, lpd, np.zeros(len(centre)), draws, variance, steady)
+    loo.overwrite(influential, smoothed)
     return loo
 
 
@@ -176,7 +183,7 @@ def _log_sum(logs: Array) -> Array:
 
 
 @np.errstate(all="ignore")
-def _estimates(sums: _Sums, part: slice, draws: int, efficiency: float) -> tuple[Array, Array, Array, Array]:
+def _estimates(sums: _Sums, part: slice, draws: int, efficiency: float) -> tuple[Array, ...]:
     raw, (first, second, inverse) = np.sort(sums.tail[part], axis=1), sums.rest[:, part]
     tail, pareto_k = _smoothed(raw)
     others = draws - raw.shape[1]
@@ -187,7 +194,10 @@ def _estimates(sums: _Sums, part: slice, draws: int, efficiency: float) -> tuple
     variance = np.sum((products / numerator[:, None] - np.exp(tail - total[:, None])) ** 2, axis=1)
     variance += np.maximum((others / numerator - 2 * np.exp(first - total)) / numerator + np.exp(second - 2 * total), 0)
     lpd = np.logaddexp(inverse, _log_sum(-raw)) - np.log(draws)
-    return np.log(numerator) - total, np.sqrt(variance / efficiency), pareto_k, lpd
+    # A Pareto tail holds about k / (1 - k) times its largest value unseen. Up to k = 0.3, smoothing restores that.
+    shape = np.clip(np.nan_to_num(pareto_k, nan=1), 0.3, 0.9)
+    bias = np.exp(raw[:, -1] - np.logaddexp(first, _log_sum(raw))) * 1.75 * (shape - 0.3) / (1 - shape)
+    return np.log(numerator) - total, np.sqrt(variance / efficiency), pareto_k, lpd, bias
 
 
 @np.errstate(all="ignore")

@@ -137,35 +137,36 @@ def test_lindleys_paradox(known_sigma, speeds):
 @pytest.mark.compiles
 def test_loo_mends_an_outliers_term(seed):
     loo = compare("normal", None, example="nb10", seed=seed).models["normal"].loo
-    assert (loo.status, loo.moment_matched > 0) == ("ok", True)
+    assert (loo.status, loo.refitted > 0) == ("ok", True)
     assert loo.mcse < 0.03
     assert loo.elpd == pytest.approx(-332.8656, abs=0.1)
 
 
-def refitting_only(tools, model, settings):
-    from dataclasses import replace
+def without_importance_sampling(tools, model, settings):
+    from unittest import mock
 
-    from stancompare import options as module
+    from stancompare.evidence.importance import Weighed
+    from stancompare.fitting import Fitted
     from stancompare.run.job import run_job
     from stancompare.stan.toolchain import Machine
 
-    before = module.BUDGETS["quick"]
-    module.BUDGETS["quick"] = replace(before, loo_refits=5)
-    try:
-        return run_job(model, settings, {}, Machine(tools, settings.seed)).record.loo
-    finally:
-        module.BUDGETS["quick"] = before
+    with mock.patch.object(Fitted, "integral", return_value=Weighed()):
+        return run_job(model, settings, {}, Machine(tools, settings.seed)).record
 
 
-def test_an_exact_refit_serves_where_nothing_else_may(known_sigma, in_worker):
+@pytest.mark.compiles
+def test_chains_refit_a_term_where_importance_sampling_cannot(known_sigma, in_worker):
     from stancompare.request.request import make_request
 
-    y = np.array([19.0, 22.0, 20.5, 80.0])
-    plain = compare(known_sigma(), conjugate.data(y), effort="quick").models["model"]
-    assert plain.loo.status == "approximate"
-    assert "high-pareto-k" in [finding.code for finding in plain.findings]
-    request = make_request(known_sigma(), {"data": conjugate.data(y), "effort": "quick"})
-    loo = in_worker(refitting_only, request.prepare(request.load())[0][0], request.settings)
+    y = np.append(np.linspace(18, 22, 12), 150.0)
+
+    def record(effort):
+        request = make_request(known_sigma(), {"data": conjugate.data(y), "effort": effort, "sampler": "nuts"})
+        return in_worker(without_importance_sampling, request.prepare(request.load())[0][0], request.settings)
+
+    quick, loo = record("quick"), record("standard").loo
+    assert quick.loo.status == "approximate"
+    assert "high-pareto-k" in [finding.code for finding in quick.findings]
     assert (loo.status, loo.refitted > 0) == ("ok", True)
     assert close(loo.elpd, conjugate.loo(y).sum(), loo.mcse)
 

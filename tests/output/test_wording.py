@@ -95,7 +95,7 @@ def test_the_methods_follow_the_run(nb10_result):
     models = {name: plain(model) for name, model in nb10_result.models.items()}
     result = variants.of(nb10_result, models, {"normal": 3, "student_t": 1})
     other = methods.paragraph(result.run, [result])
-    for words in ("an existing fit", "0.75 for `normal`", "score approximate"):
+    for words in ("an existing fit", "0.75 for `normal`", "failed its checks"):
         assert words in other
     for words in ("No-U-Turn", "equal prior", "moment matching", "twice as wide"):
         assert words not in other

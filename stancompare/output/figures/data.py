@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.figure import Figure
 
 from stancompare.arrays import Array
-from stancompare.comparison import leaves_out_groups, outcome_of, pointwise
+from stancompare.comparison import outcome_of, pointwise, question
 from stancompare.output.figures import style
 from stancompare.output.figures.style import GREY, INK, PALE, short, styled
 from stancompare.output.groups import against_first, base_first
@@ -74,8 +74,8 @@ def data(result: Comparison) -> Figure | None:
     return figure
 
 
-def _left_out_label(model: ModelResult) -> str:
-    return f"{'group' if leaves_out_groups(model) else 'observation'}, in the order of the data"
+def _left_out_label(result: Comparison, name: str) -> str:
+    return f"{question(result.run.settings, result.models[name]).unit}, in the order of the data"
 
 
 @styled
@@ -90,7 +90,7 @@ def loo_differences(result: Comparison) -> Figure | None:
         axes.plot(1 + np.arange(len(gains)), gains, alpha=0.8, rasterized=True, **look)
     axes.axhline(0, color=GREY, linewidth=0.8)
     style.whole(axes.xaxis)
-    axes.set(xlabel=_left_out_label(result.models[best]), ylabel=style.label(f"gain in elpd of {short(best, 26)}", 28))
+    axes.set(xlabel=_left_out_label(result, best), ylabel=style.label(f"gain in elpd of {short(best, 26)}", 28))
     style.legend(figure, [axes])
     return figure
 
@@ -118,7 +118,7 @@ def pareto_k(result: Comparison) -> Figure | None:
         axes.axhline(0.7, color=GREY, linewidth=0.8, linestyle="--")
         axes.margins(y=0.08)
         style.whole(axes.xaxis)
-        axes.set(xlabel=_left_out_label(models[names[0]]), ylabel="Pareto k")
+        axes.set(xlabel=_left_out_label(result, names[0]), ylabel="Pareto k")
     style.legend(figure, every)
     return figure
 

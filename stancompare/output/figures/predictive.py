@@ -98,8 +98,7 @@ def loo_pit(result: Comparison) -> Figure | None:
         axes.fill_between(GRID, low / n - GRID, high / n - GRID, color=PALE)
         axes.axhline(0, color=GREY, linewidth=0.8)
         axes.plot(GRID, counts_below(values) / n - GRID, color=style.colour(result.models, name))
-        title = short(name, 26) + (" (approximate)" if result.models[name].loo.status == "approximate" else "")
-        axes.set(title=title, xlabel="LOO predictive probability", xlim=(0, 1))
+        axes.set(title=short(name, 26), xlabel="LOO predictive probability", xlim=(0, 1))
     figure.supylabel("observed minus expected share", fontsize=9)
     return figure
 

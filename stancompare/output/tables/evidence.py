@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import product
 
-from stancompare.comparison import bayes_factors, comparable_sets, leaves_out_groups
+from stancompare.comparison import bayes_factors, comparable_sets, how_computed, leaves_out_groups, question
 from stancompare.evidence.prior_mc import LEAST_ESS
 from stancompare.output.leading import ranked
 from stancompare.output.tables.table import EMPTY, Cell, ResultTable, estimate, number, same_keys
@@ -13,7 +13,7 @@ from stancompare.wording import joined, listed
 
 METHODS = {"laplace": "Laplace", "laplace_mle": "Laplace MLE", "bic": "BIC", "prior_mc": "prior MC"}
 APPROXIMATE = "* This is approximate: a high Pareto k or a large Monte Carlo error remains."
-ERRORS = "Each ± is one standard error: over the observations for an elpd, and from Monte Carlo otherwise."
+ERRORS = "Each ± is one standard error: over its terms for an elpd, and from Monte Carlo otherwise."
 SUMMARY = {"mean": "mean", "sd": "sd", "2.5%": "lower", "97.5%": "upper"}
 
 Row = list[Cell | str]
@@ -56,7 +56,7 @@ def comparison(result: Comparison, most: int | None = None) -> ResultTable | Non
         rows.append([name, *([probability_of(result, name, brief=True)] if most else []), *by_evidence, gap])
     notes = [ERRORS]
     if result.reference in base and by_loo - {result.reference}:
-        notes = [f"{ERRORS} The elpd differences are from the best model by LOO."]
+        notes = [f"{ERRORS} The elpd differences are from the best model by cross-validation."]
     if len(sets) > 1 or len(by_loo) > 1:
         pairs = [f"`{name}` against `{base[name]}`" for name in shown if base.get(name, name) != name]
         which = f" The Bayes factors are of {joined(pairs, 8)}." if pairs else ""
@@ -87,7 +87,7 @@ def weights(result: Comparison) -> ResultTable | None:
     if result.decision:
         notes.append(f"{result.decision.summary} The probabilities assume that one of the models is true.")
     if result.stacking:
-        meaning = "Stacking finds the blend of models that predicts best by LOO, and needs none to be true."
+        meaning = "Stacking finds the blend of models with the best elpd, and needs none to be true."
         notes.append(f"{meaning} {result.stacking.summary}".strip())
     columns = {"prior probability": "prior", "posterior probability": "probability mcse", "stacking weight": "stacking"}
     return ResultTable("Weights of the models", same_keys("model") | columns, rows, notes) if rows else None
@@ -155,29 +155,29 @@ def loo(result: Comparison) -> ResultTable | None:
     scores = {name: model.loo for name, model in ranked(result).items()}
     if not (scored := [name for name, score in scores.items() if score.elpd is not None]):
         return None
+    asked = question(result.run.settings)
     notes = [
-        "A higher elpd (expected log predictive density) is better. p_loo is the effective number of parameters. "
-        "Pareto k is the worst among the observations; above 0.7, importance sampling is unreliable."
+        f"The elpd (expected log predictive density) is for predicting {asked.predicts}, and higher is better. p_loo "
+        "is the effective number of parameters. Pareto k is the worst of the terms; above 0.7, reweighting is unsafe."
     ]
     if any(score.moment_matched or score.refitted for score in scores.values()):
-        notes.append(
-            "The terms of observations with a high Pareto k or Monte Carlo error were recomputed, by moment matching "
-            "or a refit. The Pareto k shown is the worst of the others."
-        )
+        notes.append("Some terms were recomputed. The Pareto k shown is the worst of the others.")
     if any(score.status == "approximate" for score in scores.values()):
-        notes.append(APPROXIMATE)
+        notes.append("A score that failed its checks is not shown: see the findings.")
     notes += _apart(scored, [(gap.reference, gap.model) for gap in result.loo_differences])
     if by_groups := [name for name in scored if leaves_out_groups(result.models[name])]:
         notes.append(f"For {listed(by_groups)}, whole groups of observations are left out: see the findings.")
     columns = {"model": "model", "elpd": "elpd se status", "Monte Carlo error": "mcse", "p_loo": "p_loo"}
     columns |= {"Pareto k": "max_pareto_k", "recomputed": "moment_matched refitted"}
     rows: list[Row] = [[name, *_loo_cells(score)] for name, score in scores.items()]
-    return ResultTable("Leave-one-out cross-validation (LOO)", columns, rows, notes)
+    return ResultTable(asked.title, columns, rows, [*notes, *how_computed(result.models)])
 
 
 def _loo_cells(score: Loo) -> Iterator[Cell]:
-    text = score.status if score.elpd is None else elpd(score.elpd, score.se)
-    yield Cell(f"{text}*" if score.status == "approximate" else text, (score.elpd, score.se, score.status))
+    if failed := score.status == "approximate":
+        score = score.model_copy(update=dict.fromkeys(["elpd", "se", "mcse", "p_loo"]))
+    text = "failed" if failed else score.status if score.elpd is None else elpd(score.elpd, score.se)
+    yield Cell(text, (score.elpd, score.se, score.status))
     yield Cell("< 0.01" if score.mcse is not None and score.mcse < 0.005 else fixed(score.mcse, 2), (score.mcse,))
     yield from (number(score.p_loo, 1), number(score.max_pareto_k, 2))
     recomputed = score.moment_matched + score.refitted
@@ -193,7 +193,7 @@ def influential(result: Comparison) -> ResultTable | None:
         value = EMPTY if term.value is None else Cell(f"{term.value:.12g}", (term.value,))
         rows.append([term.label, value, Cell(signed(term.elpd_diff, 2), (term.elpd_diff,))])
     note = f"A positive difference favours `{first.reference}` over `{first.model}`."
-    unit = "group" if leaves_out_groups(result.models[first.reference]) else "observation"
+    unit = question(result.run.settings, result.models[first.reference]).unit
     columns = {unit: "observation", "value": "value", "elpd difference": "elpd_diff"}
     return ResultTable(f"{unit.capitalize()}s that separate the models most", columns, rows, [note])
 

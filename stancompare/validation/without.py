@@ -1,0 +1,150 @@
+"""Integrate a model's density without some of its units. Every term of a score is a ratio of two such integrals."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import scipy
+
+from stancompare.arrays import Array
+from stancompare.errors import InputError
+from stancompare.evidence.target import Forgiving, Functions, Target
+from stancompare.fitting import Compiled, Fitted
+from stancompare.stan.density import Density, StanError
+from stancompare.stan.nuts import SamplingFailed
+from stancompare.validation.log_lik import LogLik
+
+LARGEST_TERM = 1e10
+"""Subtracting a larger log likelihood leaves an error of over 1e-6 in the log density."""
+LARGEST_ERROR = 0.1
+EVALUATIONS = 30_000
+"""One integral evaluates the density about this many times."""
+
+
+@dataclass(frozen=True)
+class Integral:
+    log_value: float
+    mcse: float
+    draws: Array
+    """(chain, draw, k), from the posterior given the units that were kept."""
+
+
+class Remainder(Density):
+    """A program computes its `whole` density and then subtracts terms. This has no density where only rounding is left.
+
+    That is so far out in the prior, as at a scale of 1e-9, where a search for the posterior's shape still looks.
+    """
+
+    def __init__(self, subtracted: Density, whole: Density) -> None:
+        vars(self).update(vars(subtracted))
+        self.whole = whole
+
+    def _evaluate(self, points: Array, gradients: Array | None) -> Array:
+        values = super()._evaluate(points, gradients)
+        return np.where(self.whole.log_density(points) > 100 * LARGEST_TERM * np.minimum(values, -1), values, -np.inf)
+
+
+@dataclass
+class Refitter:
+    """A refitter starts from the whole fit. It runs chains only where importance sampling fails, and only so often."""
+
+    log_lik: LogLik
+    fitted: Fitted
+    samplings_left: int
+
+    def affordable(self) -> int:
+        """Return how many integrals the effort allows."""
+        budget = self.fitted.settings.budget
+        return int(np.clip(budget.evaluations // (EVALUATIONS * self.fitted.observations), 5, budget.loo_integrals))
+
+    def whole(self, target_mcse: float) -> Integral | None:
+        """Integrate the density with every unit, unless the fit has already done so precisely enough."""
+        fit, known = self.fitted.fit, None
+        if fit.reliable and fit.bridge.log_evidence is not None:
+            known = Integral(fit.bridge.log_evidence, fit.bridge.mcse or 0.0, fit.draws)
+        if known and known.mcse <= 1.5 * target_mcse:
+            return known
+        again = self._weighed(self.fitted.density, None, target_mcse)
+        return again if again and (known is None or again.mcse < known.mcse) else known
+
+    def without(self, units: Array, near: Array | None, target_mcse: float) -> Integral | None:
+        """Integrate the density without these units, on the scale of `whole`. `near` are points close to its mass."""
+        pointwise, labels = self.log_lik.pointwise, self.log_lik.labels
+        stage = f"cross-validation: refitting without {labels[units[0]]}{' onwards' if len(units) > 1 else ''}"
+        compiled = replace(self.fitted.compiled, machine=self.fitted.compiled.machine.during(stage))
+        compiled.machine.progress("importance sampling")
+        if pointwise is None:
+            return self._weighed(self._by_difference(units), near, target_mcse)
+        weights = -pointwise.matrix(compiled.slots)[units].sum(axis=0)
+        try:
+            subtractable = self._subtractable(compiled, weights, units)
+            if subtractable is None:
+                return None
+            remainder = Remainder(subtractable.open(weights=weights), subtractable.open())
+            integral = self._weighed(remainder, near, target_mcse)
+            integral = integral or self._sampled(subtractable, weights)
+        except (InputError, SamplingFailed, StanError):
+            return None
+        return integral and replace(integral, log_value=integral.log_value - pointwise.log_jacobian[units].sum())
+
+    def _weighed(self, target: Target, near: Array | None, target_mcse: float) -> Integral | None:
+        fitted = self.fitted
+        if not fitted.density.dimension:
+            return Integral(float(target.log_density(fitted.points[:1])[0]), 0.0, fitted.fit.draws)
+        weighed = fitted.integral(target, near, target_mcse)
+        if not weighed.sound or weighed.mcse > LARGEST_ERROR:
+            return None
+        chains, length, _ = fitted.fit.draws.shape
+        return Integral(weighed.log_value, weighed.mcse, weighed.draws(chains, length, fitted.rng))
+
+    def _sampled(self, compiled: Compiled, weights: Array) -> Integral | None:
+        if not self.fitted.model.may_sample or self.samplings_left <= 0:
+            return None
+        self.samplings_left -= 1
+        fit = replace(self.fitted, compiled=compiled).sample(weights=weights)
+        if not fit.reliable or fit.bridge.log_evidence is None:
+            return None
+        return Integral(fit.bridge.log_evidence, fit.bridge.mcse or 0.0, fit.draws)
+
+    def _by_difference(self, units: Array) -> Target:
+        """Return the density less the units' terms, where only the user's `log_lik` gives those."""
+
+        def log_density(points: Array) -> Array:
+            terms = np.concatenate([block[:, units].sum(axis=1) for block in self.log_lik.at(points)])
+            return np.where(terms > -LARGEST_TERM, self.fitted.density.log_density(points) - terms, -np.inf)
+
+        return Functions(log_density, None, 1e-4 * self.fitted.points.std(axis=0))
+
+    def _subtractable(self, compiled: Compiled, weights: Array, units: Array) -> Compiled | None:
+        """Return the program with data at which the units' terms can be subtracted accurately, if there are any.
+
+        A program's density is computed whole, and the terms are then taken off. For a value such as 999999999 among
+        ordinary ones, that leaves only rounding error.
+        """
+        without, points = compiled.open(weights=weights), self.fitted.points
+        if not without.dimension:
+            return compiled
+
+        def downhill(point: Array) -> tuple[float, Array]:
+            (value,), (gradient,) = Forgiving(without).value_and_gradient(point[None])
+            return -value, -gradient
+
+        summit = scipy.optimize.minimize(downhill, points[-1], jac=True, method="L-BFGS-B", options={"maxfun": 500}).x
+        huge = units[np.abs(next(iter(self.log_lik.at(summit[None])))[0, units]) > LARGEST_TERM]
+        if not len(huge):
+            return compiled
+        # Any value serves for an observation that is left out, unless the program also uses it elsewhere.
+        changed = replace(compiled, data=_with_typical_values(compiled.data, self.log_lik.values[huge]))
+        densities = changed.open(weights=weights).log_density(points), without.log_density(points)
+        return changed if np.allclose(*densities, rtol=1e-10, atol=1e-6) and changed.json() != compiled.json() else None
+
+
+def _with_typical_values(data: Mapping[str, Any], values: Array) -> dict[str, Any]:
+    """Return the data with each array's median in the place of these values."""
+    return {
+        name: np.where(np.isin(array, values), np.quantile(array, 0.5, method="nearest"), array)
+        if isinstance(array, np.ndarray) and array.size > 1
+        else array
+        for name, array in data.items()
+    }
