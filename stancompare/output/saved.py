@@ -16,6 +16,7 @@ from pathlib import Path
 
 from stancompare.errors import InputError
 from stancompare.findings import Code
+from stancompare.output.netcdf import netcdf_bytes
 from stancompare.records import FORMAT, Comparison, Groups, ModelResult
 from stancompare.tools.paths import check_writable, user_path
 
@@ -104,7 +105,7 @@ def _settled(model: ModelResult) -> bool:
     return not any(finding.code in passing for finding in model.findings)
 
 
-def _write(path: Path, content: bytes) -> None:
+def _write(path: Path, content: bytes | memoryview) -> None:
     write_whole(path, lambda draft: draft.write_bytes(content))
 
 
@@ -114,17 +115,7 @@ def _write_draws(folder: Path, model: ModelResult) -> None:
     path = folder / model.draws_file
     if _is_as_written(path) or finished(folder, _DRAWS.sub(r"\1", model.draws_file)):
         return
-    # With these checksums, HDF5 refuses to read numbers that have changed on the disk.
-    checksums = {
-        group.path: {
-            name: {"fletcher32": True}
-            for name, values in group.data_vars.items()
-            if values.ndim and values.size and values.dtype.kind in "bif"
-        }
-        for group in model.posterior.subtree
-    }
-    # HDF5 does not survive a full disk, so the file is made in memory.
-    _write(path, content := model.posterior.to_netcdf(engine="h5netcdf", encoding=checksums))
+    _write(path, content := netcdf_bytes(model.posterior))
     _written[path.name] = zlib.crc32(content)
 
 
