@@ -13,6 +13,7 @@ from stancompare.wording import listed
 
 TERMS_FOR_START = 200_000
 """So many terms of the likelihood may be computed to choose the draw from which to climb."""
+FEW_PARAMETERS = 20
 
 
 def maximum_likelihood(fitted: Fitted) -> Mode | Unavailable:
@@ -30,10 +31,14 @@ def maximum_likelihood(fitted: Fitted) -> Mode | Unavailable:
         return Unavailable(f"The likelihood does not depend on {listed(names[absent])}, so it has no single maximum.")
     if likelihood.dimension > analysis.likelihood.size:
         return Unavailable("There are more parameters than observations, so the likelihood has no single maximum.")
-    start = some[values.argmax()]
-    maximum = find_mode(likelihood.value_and_gradient, likelihood.hessian, start, max_steps=25)
+    start, spread = some[values.argmax()], points.std(axis=0)
+    axes = fitted.fit.modes[0].axes() if len(fitted.fit.modes) == 1 else np.diag(spread)
+    best = _climb(likelihood, start, axes)
+    # A Hessian takes six gradients for each parameter, so with many a second climb is the cheaper way to find a ridge.
+    other = _climb(likelihood, some[values.argmin()], axes) if likelihood.dimension > FEW_PARAMETERS else best
+    maximum = None if _on_a_ridge(likelihood, best, other, spread) else _settle(likelihood, best, spread)
     if maximum is None:
-        if edge := listed(names[_running_off(likelihood, start, points.std(axis=0))]):
+        if edge := listed(names[_running_off(likelihood, start, best, spread)]):
             rising = f"The likelihood keeps rising towards the edge of the range of {edge}"
             return Unavailable(f"{rising}, so it has no interior maximum.")
         return Unavailable("The likelihood has no single regular maximum: it is flat or unbounded in some direction.")
@@ -44,17 +49,46 @@ def maximum_likelihood(fitted: Fitted) -> Mode | Unavailable:
     return maximum
 
 
-def _running_off(likelihood: Density, start: Array, spread: Array) -> Array:
-    """Mark the coordinates that can go far out, one at a time, at no cost in likelihood."""
+def _climb(likelihood: Density, start: Array, axes: Array) -> Array:
+    """Climb by gradients alone, which spares Newton's method most Hessians. The rows of `axes` are unit steps."""
 
     def falling(steps: Array) -> tuple[float, Array]:
-        (value,), (gradient,) = likelihood.value_and_gradient((start + steps * spread)[None])
-        return -value if np.isfinite(value) else 1e300, -gradient * spread
+        (value,), (gradient,) = likelihood.value_and_gradient((start + steps @ axes)[None])
+        return -value if np.isfinite(value) else 1e300, -axes @ gradient
 
-    steps = optimize.minimize(falling, np.zeros(len(start)), jac=True, method="L-BFGS-B", options={"maxiter": 200}).x
-    best = start + steps * spread
-    further = best + np.diag(np.sign(steps) * spread)
-    return (np.abs(steps) > 3) & (likelihood.log_density(further) >= likelihood.log_density(best[None]) - 1e-9)
+    if not start.size:
+        return start
+    options = {"maxiter": 300, "ftol": 1e-15, "gtol": 1e-6}
+    steps: Array = optimize.minimize(falling, np.zeros(len(start)), jac=True, method="L-BFGS-B", options=options).x
+    return start + steps @ axes
+
+
+def _on_a_ridge(likelihood: Density, first: Array, second: Array, spread: Array) -> bool:
+    """Say whether two climbs ended apart at one height, with a dip between them or no fall far beyond them."""
+    shares = np.array([0, 1, 0.5, 1000])[:, None]
+    here, there, between, beyond = likelihood.log_density(first + shares * (second - first))
+    apart = np.any(np.abs(second - first) > 0.1 * spread)
+    dips = between < min(here, there) - 1e-12 * (1000 + abs(here))
+    return bool(apart and abs(here - there) < 1e-4 and (dips or abs(beyond - here) < 1e-4))
+
+
+def _settle(likelihood: Density, near: Array, spread: Array) -> Mode | None:
+    """Finish by Newton's method, with no new Hessian after a step that is too short to change it."""
+    latest: list[Array] = []
+
+    def hessian(point: Array) -> Array:
+        if not latest or np.any(np.abs(point - latest[0]) > 1e-5 * spread):
+            latest[:] = point, likelihood.hessian(point)
+        return latest[1]
+
+    return find_mode(likelihood.value_and_gradient, hessian, near, max_steps=25)
+
+
+def _running_off(likelihood: Density, start: Array, best: Array, spread: Array) -> Array:
+    """Mark the coordinates that went far out, and can go further, one at a time, at no cost in likelihood."""
+    further = best + np.diag(np.sign(best - start) * spread)
+    level = likelihood.log_density(further) >= likelihood.log_density(best[None]) - 1e-9
+    return (np.abs(best - start) > 3 * spread) & level
 
 
 def estimates_at(maximum: Mode | Unavailable, fitted: Fitted) -> dict[str, Estimate]:

@@ -26,6 +26,7 @@ MOST_DRAWS = 4000
 STAND_INS = 500
 """How many evenly spaced observations stand for a data set that is too large to replicate whole."""
 FEWEST_FOR_SHAPE = 5
+FEWEST_FOR_WEIGHTS = 100
 BLOCK = 500_000
 """So many numbers at a time bound the memory, and stay within the processor's cache."""
 
@@ -70,16 +71,19 @@ def predict(fitted: Fitted, log_lik: LogLik | None, arrays: Arrays) -> Predictiv
     arrays.observed = {label: observed}
     arrays.tables["predictive"] = {"observed": observed, **_moments(first, simulate, points)}
     if log_lik and len(log_lik.labels) == len(every):
+        stride = 1
         if kept := arrays.draws.get("log_likelihood"):
-            values = np.concatenate(kept["log_lik"])[:, chosen]
+            values = kept["log_lik"].reshape(len(points), -1)[:, chosen]
             if count == len(every):
                 kept[label] = kept.pop("log_lik")  # which is how ArviZ finds the observations that it is of
-        elif len(every) * len(points) <= fitted.settings.budget.evaluations:
-            values = np.vstack([block[:, chosen] for block in log_lik.at(points)])
+        elif len(every) * FEWEST_FOR_WEIGHTS <= fitted.settings.budget.evaluations // 10:
+            stride = max(1, len(points) // max(FEWEST_FOR_WEIGHTS, MOST_KEPT // len(every)))
+            values = np.vstack([block[:, chosen] for block in log_lik.at(points[::stride])])
         else:
             values = None
         if values is not None and np.isfinite(values).all():
-            arrays.tables["predictive"]["loo_pit"] = _loo_pit(first.values, observed, values, fitted.settings.seed)
+            probabilities = _loo_pit(first.values, observed, values, stride, fitted.settings.seed)
+            arrays.tables["predictive"]["loo_pit"] = probabilities
     notes = [f"{len(cells)} evenly spaced observations stand for all {len(every)}."] if len(cells) < len(every) else []
     prior = _from_prior(fitted, prior_points, simulate)
     if isinstance(prior, Unavailable):
@@ -158,11 +162,15 @@ def _moments(first: Replicates, simulate: Simulate, points: Array) -> dict[str, 
     return {"mean": mean, "noise": noise, "parameters": parameters}
 
 
-def _loo_pit(replicates: Array, observed: Array, log_lik: Array, seed: int) -> Array:
-    """Return each observation's LOO predictive probability of a smaller value, with a random share of any ties."""
-    weights = loo_weights(log_lik)
-    below, tied = (np.sum(weights, axis=0, where=side) for side in (replicates < observed, replicates == observed))
-    return below + tied * np.random.default_rng(seed).random(len(observed))
+def _loo_pit(replicates: Array, observed: Array, log_lik: Array, stride: int, seed: int) -> Array:
+    """Return each observation's LOO predictive probability of a smaller value, with a random share of any ties.
+
+    `log_lik` is known at one draw in `stride`. Those show what leaving out changes, which among many rows is little.
+    """
+    changes = loo_weights(log_lik) - 1 / len(log_lik)
+    sides = replicates < observed, replicates == observed
+    below, tied = (side.mean(axis=0) + np.einsum("ij,ij->j", changes, side[::stride]) for side in sides)
+    return np.clip(below + tied * np.random.default_rng(seed).random(len(observed)), 0, 1)
 
 
 def _from_prior(fitted: Fitted, points: Array | Unavailable, simulate: Simulate) -> Array | Unavailable:

@@ -1,15 +1,15 @@
 """A fitted model's marginal likelihood under another prior, from the draws that it has, where they can give it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 
 import numpy as np
 
 from stancompare.analyses.from_prior import from_the_prior
 from stancompare.analyses.stretch import PriorTerm
 from stancompare.arrays import Array
-from stancompare.evidence.ratio import distant_mass, reweighted
+from stancompare.evidence.ratio import LogDensity, distant_mass, reweighted
 from stancompare.findings import Code
 from stancompare.fitting import Fitted, verdicts
 from stancompare.records import Variant
@@ -19,11 +19,25 @@ from stancompare.symbolic.views import Environment
 
 MOST_ERROR = 0.05
 MOST_REJECTED = 0.005
+TERMS_FOR_HEIGHTS = 20_000_000
+"""So many terms may be computed to learn how high the draws lie. With fewer draws, more scouts count as distant."""
 
 
 @dataclass(frozen=True)
 class Reweighter:
     fitted: Fitted
+    _heights: dict[bytes, Array] = field(default_factory=dict)
+
+    def log_density(self, points: Array) -> Array:
+        """Evaluate the fitted density, once for points that every other prior asks about again."""
+        if (key := points.tobytes()) not in self._heights:
+            self._heights[key] = self.fitted.density.log_density(points)
+        return self._heights[key]
+
+    @cached_property
+    def some(self) -> slice:
+        work = len(self.fitted.points) * self.fitted.observations
+        return slice(None, None, min(1 + work // TERMS_FOR_HEIGHTS, 1 + len(self.fitted.points) // 100))
 
     @cached_property
     def from_prior(self) -> Array:
@@ -43,12 +57,13 @@ class Reweighter:
             with np.errstate(invalid="ignore"):
                 return np.nan_to_num(log_ratio(fitted.env(points)), nan=-np.inf, neginf=-np.inf, posinf=-np.inf)
 
-        def log_q(points: Array) -> Array:
-            return fitted.density.log_density(points) + log_weights(points)
+        def log_q(points: Array, log_p: LogDensity = self.log_density) -> Array:
+            return log_p(points) + log_weights(points)
 
         weights, rejected = log_weights(fitted.points), sum(self.rejected(term, factor) for term in terms)
+        some = fitted.points[self.some]
         if rejected > MOST_REJECTED or distant_mass(
-            fitted.points, fitted.log_density.ravel(), weights, fitted.density.log_density, log_q, scouts
+            some, self.log_density(some), weights[self.some], self.log_density, log_q, scouts
         ):
             return None
         ratio, method = reweighted(weights.reshape(fitted.fit.draws.shape[:2])), "reweighted"
@@ -56,7 +71,7 @@ class Reweighter:
         cost = fitted.observations + 50 * sum(len(term.factor.ids) for term in terms)
         affordable = 10 * len(fitted.points) * cost <= fitted.settings.budget.evaluations / 4
         if not ratio.sound(MOST_ERROR) and affordable:
-            ratio, method = fitted.ratio(log_q), "moment-matched"
+            ratio, method = fitted.ratio(partial(log_q, log_p=fitted.density.log_density)), "moment-matched"
         base = fitted.corrected(fitted.fit.bridge)
         if not ratio.sound(MOST_ERROR) or base.log_evidence is None:
             return None
@@ -68,7 +83,8 @@ class Reweighter:
         """Return points where another prior could put mass: negligible modes, and draws from this prior."""
         fitted, some = self.fitted, self.from_prior[:100]
         stretched = [name.split(".")[0] == term.variable.name for name in fitted.density.unconstrained_names()]
-        near_mode = np.where(stretched, some, fitted.points[fitted.log_density.argmax()])
+        draws = fitted.points[self.some]
+        near_mode = np.where(stretched, some, draws[self.log_density(draws).argmax()])
         return np.vstack([*(mode.point for mode in fitted.fit.modes), some, near_mode])
 
     def rejected(self, term: PriorTerm, factor: float) -> float:

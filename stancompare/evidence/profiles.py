@@ -69,23 +69,27 @@ class Profiler:
 
     def _end(self, coordinate: int, point: Array, top: float, level: float, side: int) -> float:
         limit, step, first = self.box[coordinate, side], 0.25 if side else -0.25, point
+        height = float(self.value_and_gradient(point[None])[0][0])
         while point[coordinate] != limit and abs(step) < FAR:
             outer = float(np.clip(point[coordinate] + step, *self.box[coordinate]))
             value, reached = self.height(coordinate, outer, point)
             if value <= level:
-                end = self._crossing(coordinate, point, outer, top, level)
+                end = self._crossing(coordinate, point, {point[coordinate]: height, outer: value}, top, level)
                 # Following one ridge is cheap. Another may be higher where this one ends, or a long step has left it.
                 ahead = first + (point - first) * (end - first[coordinate]) / ((point - first)[coordinate] or 1)
                 starts = np.vstack([point, np.clip(ahead, *self.box.T), self.starts])
                 value, reached = self.height(coordinate, end, starts)
                 if value < level + 1e-6:
                     return float(end)
-            point, step = reached, 2 * step
+            point, height, step = reached, value, 2 * step
         return float(limit)
 
-    def _crossing(self, coordinate: int, inside: Array, outer: float, top: float, level: float) -> float:
-        def excess(value: float) -> float:
-            # The root of the drop is nearly a straight line, so few steps find it.
-            return float(np.sqrt(max(top - self.height(coordinate, value, inside)[0], 0)) - np.sqrt(top - level))
+    def _crossing(self, coordinate: int, inside: Array, ends: dict[float, float], top: float, level: float) -> float:
+        """Find where the profile falls to `level`, between two `ends` whose heights are known."""
 
-        return float(optimize.brentq(excess, inside[coordinate], outer, xtol=1e-8))
+        def excess(value: float) -> float:
+            height = ends[value] if value in ends else self.height(coordinate, value, inside)[0]
+            # The root of the drop is nearly a straight line, so few steps find it.
+            return float(np.sqrt(max(top - height, 0)) - np.sqrt(top - level))
+
+        return float(optimize.brentq(excess, *ends, xtol=1e-8))

@@ -271,3 +271,12 @@ def test_parameters_share_a_panel_only_if_they_mean_the_same(pair, nb10_result):
 
     assert overlaid(nb10_result) == overlaid(pair) == ["mu"]
     assert overlaid(pair.model_copy(update={"averaging": None})) == []
+
+
+@pytest.mark.compiles
+def test_calibration_of_many_rows_is_exact_though_few_draws_weigh_it(known_sigma):
+    y = np.random.default_rng(1).normal(20, 5, 20_000)
+    table = compare(known_sigma(), conjugate.data(y)).models["model"].posterior["predictive"]
+    errors = table["loo_pit"] - stats.norm(y.mean(), 5).cdf(table["observed"])
+    # That is the error of 4,000 replicates. The 250 draws at which the weights are known would give 0.026.
+    assert np.sqrt(np.mean(errors**2)) < 0.008

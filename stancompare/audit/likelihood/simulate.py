@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import reduce
+from typing import Any
 
 import numpy as np
 from scipy.special import expit, ndtr, softmax
@@ -171,27 +172,32 @@ def _drawn(
         x = 1.0 + (rng.random(shape)[:, None] > _cumulative(applied)).sum(axis=1)
         return _untransformed(x, component, env), np.zeros(shape), None
 
-    arguments = [np.broadcast_to(view.values(), shape) for view in applied.arguments]
+    arguments = [view.values() for view in applied.arguments]
     whole = rule.law(*arguments)
-    valid = np.ones(shape, bool) & ~np.isnan(whole.support()[0]) & np.all(np.isfinite(arguments), axis=0)
+    valid = reduce(np.logical_and, map(np.isfinite, arguments), np.ones(shape, bool) & ~np.isnan(whole.support()[0]))
     if rule.discrete:
         valid &= np.hypot(whole.mean(), whole.std()) < 1e12  # past which NumPy cannot draw a count
-    law, x = rule.law(*(values[valid] for values in arguments)), np.full(shape, np.nan)
+    # Where every value is valid, as at the posterior's draws, nothing need be picked out or spread to full size.
+    at: Any = ... if valid.all() else valid
+    law = whole if at is ... else rule.law(*(np.broadcast_to(values, shape)[at] for values in arguments))
+    x = np.full(shape, np.nan)
     cuts = [
         applied.window(),
         *filter(None, [component.window, region and (np.array(region.low), np.array(region.high))]),
     ]
     if applied.limits or len(cuts) > 1:
         lows, highs = zip(*cuts, strict=True)
-        low = law.cdf(np.broadcast_to(reduce(np.maximum, lows), shape)[valid])
-        high = law.cdf(np.broadcast_to(reduce(np.minimum, highs), shape)[valid])
-        x[valid] = law.ppf(low + rng.random(valid.sum()) * (high - low))
+        low = law.cdf(np.broadcast_to(reduce(np.maximum, lows), shape)[at])
+        high = law.cdf(np.broadcast_to(reduce(np.minimum, highs), shape)[at])
+        x[at] = law.ppf(low + rng.random(low.shape) * (high - low))
         log_mass = applied.log_probability(region.low, region.high) if region else 0
         return _untransformed(x, component, env), np.zeros(shape) + log_mass, None
-    x[valid] = law.rvs(size=valid.sum(), random_state=rng)
+    x[at] = law.rvs(size=valid[at].shape, random_state=rng)
     centre = getattr(rule.centre, "position", None)
-    moments = None if component.steps else (whole.mean() if centre is None else arguments[centre], whole.var())
-    return _untransformed(x, component, env), np.zeros(shape), moments
+    if component.steps:
+        return _untransformed(x, component, env), np.zeros(shape), None
+    mean = whole.mean() if centre is None else arguments[centre]
+    return x, np.zeros(shape), (np.broadcast_to(mean, shape), np.broadcast_to(whole.var(), shape))
 
 
 def _untransformed(x: Array, component: Component, env: Environment) -> Array:
