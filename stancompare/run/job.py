@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import scipy
 
 from stancompare.analyses import (
     Unavailable,
@@ -38,10 +39,18 @@ from stancompare.options import Settings
 from stancompare.records import Estimate, Evidence
 from stancompare.request import Model
 from stancompare.run.workers import JobResult
+from stancompare.stan.build import adapter_texts
 from stancompare.stan.density import StanError
 from stancompare.stan.nuts import SamplingFailed
 from stancompare.stan.toolchain import Machine
 from stancompare.validation import LogLik, cross_validate, find_log_lik
+
+
+def load_ahead() -> None:
+    """Do once what libraries leave to their first use, and every new worker would otherwise repeat."""
+    scipy.stats.qmc.Sobol(1)
+    scipy.cluster.hierarchy.DisjointSet()
+    adapter_texts()
 
 
 def check_job(model: Model, machine: Machine) -> JobResult:

@@ -8,7 +8,6 @@ started first, and do its imports while the parent does its own.
 import atexit
 import contextlib
 import gc
-import importlib
 import os
 import signal
 import socket
@@ -22,9 +21,10 @@ from typing import NoReturn
 from stancompare.errors import StancompareError
 from stancompare.stan.toolchain import Toolchain, find_toolchain
 
-PRELOADED = ("stancompare.run.serve", "stancompare.run.job", "scipy.stats", "scipy.cluster.hierarchy")
-"""The jobs import the last two only on first use, which every new worker would otherwise pay for."""
 ONE_THREAD = dict.fromkeys(("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+"""BLAS sums in an order that depends on its threads, and the same seed must give the same numbers."""
+KEEP_MEMORY = {"MALLOC_MMAP_THRESHOLD_": str(2**25), "MALLOC_TRIM_THRESHOLD_": str(2**26)}
+"""Otherwise glibc hands each temporary array back to the system, which takes a tenth of a small job."""
 
 
 class Launcher:
@@ -63,7 +63,7 @@ _lock = threading.Lock()
 
 def worker_environment(tools: Toolchain) -> dict[str, str]:
     search_path = os.pathsep.join(map(os.path.abspath, sys.path))
-    return os.environ | tools.environment | ONE_THREAD | {"PYTHONPATH": search_path}
+    return KEEP_MEMORY | dict(os.environ) | tools.environment | ONE_THREAD | {"PYTHONPATH": search_path}
 
 
 def warm_up() -> None:
@@ -106,7 +106,9 @@ if sys.platform != "win32":
 def _launch(descriptor: int) -> NoReturn:
     """Fork a worker for each connection that arrives, until the parent's end of the socket is closed."""
     gc.disable()  # the imports make no garbage, and a collection would copy every page into every worker
-    serve, *_ = map(importlib.import_module, PRELOADED)
+    from stancompare.run import job, serve
+
+    job.load_ahead()
     gc.freeze()
     gc.enable()
     signal.signal(signal.SIGCHLD, _reap)

@@ -4,7 +4,7 @@ import hashlib
 import platform
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
-from importlib import metadata
+from importlib import import_module, metadata
 from pathlib import Path
 from typing import Any
 
@@ -35,8 +35,10 @@ def run_jobs(
 ) -> Iterator[tuple[Key, Any]]:
     if executor:
         return run_elsewhere(tasks, executor, show)
-    for_results = ["xarray", "h5netcdf"] if request.out else ["xarray"]
-    return run_tasks(tasks, count, tools, request.given.get("cores"), show, for_results)
+    # The results will need these, and until the launcher has done its own imports this process would only wait.
+    for module in ("xarray", "h5py") if request.out else ("xarray",):
+        import_module(module)
+    return run_tasks(tasks, count, tools, request.given.get("cores"), show)
 
 
 def fingerprint(model: Model, request: Request, tools: Toolchain, kept_draws: int | None = None) -> str:

@@ -5,7 +5,6 @@ C++ must not reach the user's notebook or the other models.
 """
 
 import contextlib
-import importlib
 import os
 import signal
 import tempfile
@@ -108,11 +107,10 @@ def run_tasks(
     tools: Toolchain,
     cores: int | None,
     show: Callable[[Key, str], None],
-    imports: Iterable[str] = (),
 ) -> Iterator[tuple[Key, Any]]:
     """Yield each task's result or exception as it finishes. At most `count` tasks run at once, and share the cores.
 
-    `show` gets a task's key and what it is doing. The modules in `imports` are imported while the first tasks run.
+    `show` gets a task's key and what it is doing.
     """
     cores = cores or loky.cpu_count()
     slots, waiting = max(1, min(count, cores)), iter(tasks)
@@ -134,8 +132,6 @@ def run_tasks(
 
         for _ in range(slots):
             start_next()
-        for module in imports:
-            importlib.import_module(module)
         while running:
             # An answer ends the wait at once. The timeout only refreshes what is shown.
             answered = wait([worker.connection for worker in running], timeout=0.1)

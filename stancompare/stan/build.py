@@ -55,11 +55,11 @@ def is_built(code: str, toolchain: Toolchain) -> bool:
 
 def _name(code: str, toolchain: Toolchain) -> str:
     """Give a program a name of its own, which keeps its symbols apart from those of others in the same process."""
-    return "m" + digest(code, digest(toolchain.key, *_adapter_texts()))
+    return "m" + digest(code, digest(toolchain.key, *adapter_texts()))
 
 
 @cache
-def _adapter_texts() -> tuple[str, str]:
+def adapter_texts() -> tuple[str, str]:
     """Return the adapter's C++ source and its rules for make."""
     files = resources.files("stancompare.stan")
     # StanModel warns unless the library claims the package's own version.
@@ -70,7 +70,7 @@ def _adapter_texts() -> tuple[str, str]:
 
 def prepare(toolchain: Toolchain, progress: Callable[[str], None] = lambda _: None) -> Path:
     """Compile the adapter, once for each toolchain. Return the stem of its files."""
-    source, rules = _adapter_texts()
+    source, rules = adapter_texts()
 
     def compile_in(folder: Path) -> None:
         progress("preparing the compiler (once)")
