@@ -3,7 +3,7 @@
     python benchmarks/accuracy.py CASES [--runs 20] [--rscript "Rscript"] [--work DIR] [--plot FILE]
 
 CASES is a folder of cases with known answers. R needs bridgesampling, rstan and jsonlite.
-Times are CPU seconds on one thread. stancompare's include its convergence checks and its search for modes.
+Times are CPU seconds on one thread. stancompare's include its checks, its search for modes and its second route.
 """
 
 import argparse
@@ -17,10 +17,10 @@ from collections import defaultdict
 from pathlib import Path
 
 import numpy as np
-from accuracy_cases import Case, add_arguments, in_worker
+from accuracy_cases import Case, add_arguments, compiled_model, in_worker
 
-from stancompare.evidence.integral import integrate
-from stancompare.evidence.survey import survey_draws
+from stancompare.fitting.fit import fit_existing
+from stancompare.fitting.hubs import hints_for
 from stancompare.stan.nuts import Plan, sample
 from stancompare.tools.cache import cache_dir
 
@@ -39,27 +39,26 @@ METHODS = {"normal": "R, normal", "warp3": "R, Warp-III", "stancompare": "stanco
 
 def measure(toolchain, arguments, environment, name):
     """For each method, the root mean squared error and the median time."""
-    case = Case(toolchain, arguments.cases, name)
+    case = Case(arguments.cases, name)
     arguments.work.mkdir(parents=True, exist_ok=True)
     stem = arguments.work / name.replace("/", "-")
     program, table = stem.with_suffix(".stan"), stem.with_suffix(".csv")
-    program.write_text(case.code)
+    program.write_text(case.program.read_text().split("generated quantities")[0])
     script = Path(__file__).with_suffix(".R")
     command = [*shlex.split(arguments.rscript), script, program, case.data, stem.with_suffix(".rds")]
     results = defaultdict(list)
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=environment) as peer:
         for seed in range(1, arguments.runs + 1):
-            draws = sample(case.build, case.data.read_text(), case.density(seed), PLAN).draws
-            write_table(table, draws, case.density(seed))
+            model, audit, compiled, settings = compiled_model(toolchain, case.program, case.data, seed)
+            chains = sample(compiled.build, compiled.json(), density := compiled.open(), PLAN)
+            write_table(table, chains.draws, density)
             print(table, file=peer.stdin, flush=True)
             for method, answer in json.loads(peer.stdout.readline()).items():
-                results[method].append((answer["log_evidence"] - case.exact, answer["seconds"]))
-            density = case.density(seed)
+                results[method].append((answer["log_evidence"] - case.log_integral, answer["seconds"]))
             began = time.process_time()
-            rng = np.random.default_rng(seed)
-            survey = survey_draws(draws, density, density.hessian, rng, program=density)
-            integral = integrate(survey, rng, target_mcse=0.01)
-            results["stancompare"].append((integral.log_value - case.exact, time.process_time() - began))
+            hints = hints_for(density, model.program(), audit.analysis, max(audit.outcome.size, density.dimension))
+            estimate = fit_existing(chains, density, hints, settings).bridge
+            results["stancompare"].append((estimate.log_evidence - case.log_integral, time.process_time() - began))
     summary = {}
     for method, rows in results.items():
         errors, seconds = np.transpose(rows)

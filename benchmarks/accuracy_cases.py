@@ -1,4 +1,4 @@
-"""Cases with known answers, as accuracy.py and coverage.py use them."""
+"""What the benchmarks of accuracy share."""
 
 import json
 import os
@@ -9,26 +9,20 @@ import numpy as np
 
 from stancompare.fitting import compile_model, fit_model, full_audit
 from stancompare.request import make_request
-from stancompare.stan.build import build
-from stancompare.stan.density import Density
 from stancompare.stan.toolchain import Machine, toolchain
 
 
 class Case:
-    """One program, named `folder/program`. Only in a worker."""
+    """One program, named `folder/program`."""
 
-    def __init__(self, toolchain, cases, name):
-        folder = (cases / name).parent
-        expected = json.loads((folder / "expected.json").read_text())
-        wanted = expected["models"][Path(name).name]
-        self.exact = wanted["log_evidence"] + wanted.get("log_prior_mass", 0)
+    def __init__(self, cases, name):
+        self.program = cases / f"{name}.stan"
+        expected = json.loads(self.program.with_name("expected.json").read_text())
+        wanted = expected["models"][self.program.stem]
+        self.log_evidence = wanted["log_evidence"]
+        self.log_integral = wanted["log_evidence"] + wanted.get("log_prior_mass", 0)
         self.reference_error = wanted.get("error", 1e-6)
-        self.data = (folder / expected.get("data", "data.json")).resolve()
-        self.code = (cases / f"{name}.stan").read_text().split("generated quantities")[0]
-        self.build = build(self.code, toolchain)
-
-    def density(self, seed):
-        return Density(self.build.library, self.data.read_text(), seed=seed)
+        self.data = (self.program.parent / expected.get("data", "data.json")).resolve()
 
 
 def add_arguments(parser, models, runs):
@@ -43,15 +37,19 @@ def in_worker(function, *arguments):
         return pool.submit(function, tools, *arguments).result()
 
 
-def whole_fit(toolchain, program, data, seed, **options):
-    """The program audited and fitted as `stancompare run` does it, and the CPU seconds of the fit. Only in a worker."""
+def compiled_model(toolchain, program, data, seed, **options):
+    """The arguments of `fit_model`, made as `stancompare run` makes them. Only in a worker."""
     request = make_request([program], {"data": data, "seed": seed, **options})
     [model], *_ = request.prepare(request.load())
     audit = full_audit(model, machine := Machine(toolchain, seed))
-    compiled = compile_model(model, audit, machine)
-    began = cpu_seconds()
+    return model, audit, compile_model(model, audit, machine), request.settings
+
+
+def whole_fit(*arguments, **options):
+    """The fitted model, and the CPU seconds of the fit."""
+    prepared, began = compiled_model(*arguments, **options), cpu_seconds()
     with np.errstate(all="ignore"):
-        return fit_model(model, audit, compiled, request.settings), cpu_seconds() - began
+        return fit_model(*prepared), cpu_seconds() - began
 
 
 def cpu_seconds():

@@ -72,8 +72,8 @@ def bridge(
     rng = np.random.default_rng(seed)
     hints = Hints(hessian=partial(difference_hessian, Forgiving(target), 1e-2 * spread))
     survey = survey_draws(chains, target, hints, rng)
-    settled = settle(survey, hints, rng, target_mcse)
     # The density may be the one at fault, as when a bound is left out, so it cannot overrule the draws.
+    settled = settle(survey, hints, rng, target_mcse, may_correct=False)
     problems = tuple(settled.problems or settled.corrected)
     return BridgeResult(
         log_evidence=None if problems else settled.log_value,

@@ -30,6 +30,8 @@ MEMORY = 6
 MOST_SCANS, WEIGHTY = 8, 1e-3
 """How many modes are scanned from, and the least mass that one needs beside the heaviest."""
 MOST_STRAYS = 8
+PRIOR_WORK = 40_000
+"""Climbs start from as many of the prior's draws as make up this work in one step."""
 LARGEST_UNFOUND = 0.02
 
 
@@ -95,6 +97,8 @@ def search(
     count = 4 if dimension > 20 or hints.cost > 3000 else 16 if hints.cost < 300 else 8
     from_draws = draws[:, np.linspace(0, length - 1, max(2, 8 // chains)).astype(int)].reshape(-1, dimension)
     given = [*(mode.point for mode in known), *(() if hints.starts is None else hints.starts[:64])]
+    if hints.prior is not None:
+        given += list(hints.prior[: PRIOR_WORK // (hints.cost + 10 * dimension + 100)])
     starts, ends, unfound = np.vstack([from_draws, *given]), np.empty((0, dimension)), 0.0
     for rounds in range(MOST_ROUNDS):
         before = len(searcher.maxima)

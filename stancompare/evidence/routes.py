@@ -44,6 +44,8 @@ def settle(
     target_mcse: float,
     diverged: float = 0.0,
     weighed: Weighed | None = None,
+    *,
+    may_correct: bool = True,
 ) -> Settled:
     """`diverged` is the share of transitions that did. Give `weighed` if the second route has already been taken."""
     hints.progress("bridge sampling")
@@ -59,9 +61,12 @@ def settle(
     faults = faults[:1] if trapped.any() else [*faults, *bridged.problems]
     alone = Settled(survey, bridged, bridged.log_value, bridged.mcse, faults, weighed)
 
+    if faults and not may_correct:
+        return alone
     if bridged.neck is not None and not hints.funnels:
         hints, weighed = replace(hints, funnels=[bridged.neck]), None
-    if weighed is None and not trapped.all() and (faults or bridged.neck is not None or hints.can_scan):
+    may_help = not trapped.all() and (survey.modes.complete or hints.can_scan)
+    if weighed is None and may_help and (faults or bridged.neck is not None or hints.can_scan):
         weighed = weigh(survey.target, hints, rng, target_mcse, survey.draws[~trapped])
     if weighed is None:
         return alone
@@ -79,13 +84,11 @@ def _judged(alone: Settled, weighed: Weighed, diverged: float, trapped: bool) ->
         "marginal likelihood than bridge sampling over them, which their errors do not explain.",
     )
     if weighed.sound and not lower:
+        checked = replace(alone, mcse=float(np.hypot(alone.mcse, _share_beyond(alone, weighed))))
+        instead = replace(alone, log_value=weighed.log_value, mcse=weighed.mcse, problems=())
         if faults or higher:
-            return replace(
-                alone, log_value=weighed.log_value, mcse=weighed.mcse, problems=(), corrected=faults or [disagreement]
-            )
-        if bridged.neck is None and bridged.mcse < weighed.mcse:
-            return alone
-        return replace(alone, log_value=weighed.log_value, mcse=weighed.mcse)
+            return replace(instead, corrected=faults or [disagreement])
+        return checked if checked.mcse < weighed.mcse else instead
     if weighed.sound or higher:
         return replace(alone, problems=[*faults, disagreement])
     if any(problem.code is Code.UNCOVERED_MODE for problem in weighed.problems):

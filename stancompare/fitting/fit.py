@@ -46,7 +46,8 @@ def fit(build: Build, data_json: Callable[[], str], density: Density, hints: Hin
         if direct.sound and (direct.mcse <= 2 * settings.target_mcse or direct.hubs):
             return from_weights(direct, settings, began, rng)
         plan = first_plan(settings, direct, rng)
-        attempt = _attempt(plan, run(plan), density, hints, settings, rng, direct if direct.sound else None)
+        final = direct if direct.sound or not (direct.modes.complete or hints.can_scan) else None
+        attempt = _attempt(plan, run(plan), density, hints, settings, rng, final, tuple(direct.modes.maxima))
         if attempt.settled.problems:
             attempt = _again(attempt, run, density, hints, settings, rng)
         return from_chains(attempt, hints, settings, began, rng)

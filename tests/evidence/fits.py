@@ -1,11 +1,13 @@
 """Run the two test programs. Each function is for the `in_worker` fixture."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from stancompare.fitting.fit import fit
+from stancompare.fitting.hubs import hints_for
 from stancompare.options import Settings
 from stancompare.stan.build import build
 from stancompare.stan.density import Density
@@ -34,13 +36,12 @@ def _open(toolchain, problem, seed, threads):
     return built, json.dumps(data), Density(built.library, json.dumps(data), seed=seed, threads=threads)
 
 
-def fitted(toolchain, problem, settings=None, options=None, threads=2):
-    """The fit, and the program's density at the origin."""
-    settings = Settings(**{"seed": 1} | (settings or {}))
+def fitted(toolchain, problem, settings=None, hints=None, threads=2):
+    """The fit, with no hints from the program's text, and the program's density at the origin."""
+    settings = Settings(**{"seed": 1, "sampler": "nuts"} | (settings or {}))
     built, data, density = _open(toolchain, problem, settings.seed, threads)
-    return fit(built, data, density, settings, **options or {}), density.log_density(np.zeros((1, density.dimension)))[
-        0
-    ]
+    hints = replace(hints_for(density, None, None, 10), **hints or {})
+    return fit(built, lambda: data, density, hints, settings), density.log_density(np.zeros((1, density.dimension)))[0]
 
 
 def sampled(toolchain, problem, plan, unit_vectors=()):

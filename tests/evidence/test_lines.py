@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
+from stancompare.evidence.hints import Hints
 from stancompare.evidence.laplace import find_mode
 from stancompare.evidence.survey import survey_draws
 from stancompare.evidence.target import Functions, difference_hessian
@@ -19,7 +20,7 @@ def modes_seen_from(start, log_density, **options):
     mode = find_mode(target.value_and_gradient, hessian, np.array(start))
     noise = rng.standard_normal((4, 500, len(start)))
     draws = mode.point + noise @ mode.axes() if mode else start + noise / 20
-    return survey_draws(draws, target, hessian, rng, **options).modes
+    return survey_draws(draws, target, Hints(hessian=hessian, **options), rng).modes
 
 
 @pytest.mark.parametrize(("seed", "first_time"), [(1, 0), (2, -200), (3, 50)])

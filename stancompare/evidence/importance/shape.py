@@ -1,5 +1,6 @@
 """Find a posterior's shape before any draw is made: its modes, or its hubs scanned over their whole prior."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -9,7 +10,7 @@ from scipy import special
 from stancompare.arrays import Array
 from stancompare.evidence.hints import Hints
 from stancompare.evidence.importance.conditional import GivenHubs
-from stancompare.evidence.importance.mixture import Copula, Histogram, Mixture, Student, alone
+from stancompare.evidence.importance.mixture import Copula, Histogram, Mixture, Part, Student, alone
 from stancompare.evidence.importance.scan import Scan, scan
 from stancompare.evidence.modes import WEIGHTY, Modes, first_mode, search
 from stancompare.evidence.target import Cut, Forgiving, Target
@@ -17,6 +18,7 @@ from stancompare.evidence.target import Cut, Forgiving, Target
 MOST_SWEEPS = 6
 MOST_NODES = 2**17
 MOST_PEAKS = 48
+MANY_PEAKS, SLABS = 8, 6
 
 
 @dataclass(frozen=True)
@@ -83,28 +85,32 @@ def along_hubs(given: GivenHubs, hints: Hints, rng: np.random.Generator) -> Shap
     anchor, scans = _swept(given, anchor, prior, hints)
     if not all(np.isfinite(line.values).any() for line in scans):
         return None
-    modes = Modes()
+    modes, slabs = Modes(), _slabs(given, anchor, scans, prior, hints)
     if hints.rough:
-        modes = _modes_near(given, scans, hints, rng)
+        lines = [line for line, _, _ in slabs]
+        modes = _modes_near(given, scans, lines, hints, rng)
         tops = given.laplace(np.array([anchor, *(mode.point for mode in modes.maxima)]))
         if len(hubs) > 1 and tops.log_marginal.max() > tops.log_marginal[0] + 1:
             anchor, scans = _swept(given, tops.points[tops.log_marginal.argmax()], prior, hints)
-            modes = _modes_near(given, scans, replace(hints, starts=tops.points), rng)
+            modes = _modes_near(given, scans, lines, replace(hints, starts=tops.points), rng)
     elif given.dimension <= 500 and (mode := first_mode(given.target, anchor[None], np.ones(len(anchor)), hints)):
         modes = Modes([mode])
 
     cover = alone(_copula(scans))
+    if slabs:
+        _, parts, log_masses = zip(*slabs, strict=True)
+        cover = cover.beside(_with_floor(parts, special.softmax(log_masses)), 0.8)
     centre, spread = np.median(prior[:, hubs], axis=0), np.subtract(*np.quantile(prior[:, hubs], [0.75, 0.25], axis=0))
     wide, unseen = alone(Student(centre, np.diag(spread + 1e-300), 3)), sum(line.unseen for line in scans)
     if hints.rough and len(hubs) > 1 and modes.maxima:
-        parts = [Student.around(mode.point[hubs], mode.axes()[:, hubs]) for mode in modes.maxima]
-        at_modes = _with_floor(parts, special.softmax(modes.log_masses))
+        peaked = [Student.around(mode.point[hubs], mode.axes()[:, hubs]) for mode in modes.maxima]
+        at_modes = _with_floor(peaked, special.softmax(modes.log_masses))
         # The modes that were not found matter as far as the scans alone would have missed those that were.
-        centres = np.array([part.centre for part in parts])
+        centres = np.array([part.centre for part in peaked])
         overlooked = cover.log_density(centres) < at_modes.log_density(centres) - 6
         unseen += modes.unfound * float(at_modes.shares @ overlooked)
         cover = cover.beside(at_modes, 0.5)
-        wide = wide.beside(Mixture([part.widened() for part in parts], at_modes.shares), 0.7)
+        wide = wide.beside(Mixture([part.widened() for part in peaked], at_modes.shares), 0.7)
     peaks = np.array([anchor, *(mode.point for mode in modes.maxima if hints.rough)])
     given.remember(np.vstack([peaks, *(line.points[line.peaks[:MOST_PEAKS]] for line in scans)]))
     if modes.labels or _has_other_modes(given, peaks, prior, hints, rng):
@@ -125,21 +131,17 @@ def _deviations(points: Array) -> Array:
     return (points - points.mean(axis=0)) / np.sqrt(len(points))
 
 
-def _with_floor(parts: Sequence[Student], shares: Array) -> Mixture:
+def _with_floor(parts: Sequence[Part], shares: Array) -> Mixture:
     """Laplace's approximation can be far off, so every part gets some draws."""
     return Mixture(parts, 0.8 * shares / shares.sum() + 0.2 / len(parts))
 
 
 def _swept(given: GivenHubs, anchor: Array, prior: Array, hints: Hints) -> tuple[Array, list[Scan]]:
     height = -np.inf
-    work = hints.cost * (given.layout.gradients + 2) * max(1, len(hints.rough))
-    rough_nodes = 1024 if len(hints.rough) < 3 and work < 10**4 else 128
-    most_nodes = int(np.clip(4e8 / work, 2**12, MOST_NODES))
     for sweeps in range(MOST_SWEEPS):
         before, scans = height, []
         for hub in given.hubs:
-            hints.progress("scanning the prior")
-            line = scan(given, anchor, hub, prior[:, hub], rough_nodes if hub in hints.rough else 5, most_nodes)
+            line = _scanned(given, anchor, hub, prior, hints)
             scans.append(line)
             if np.isfinite(line.values).any():
                 anchor, height = line.points[line.values.argmax()], line.values.max()
@@ -148,15 +150,52 @@ def _swept(given: GivenHubs, anchor: Array, prior: Array, hints: Hints) -> tuple
     return anchor, scans
 
 
+def _scanned(given: GivenHubs, anchor: Array, hub: int, prior: Array, hints: Hints) -> Scan:
+    hints.progress("scanning the prior")
+    work = hints.cost * (given.layout.gradients + 2) * max(1, len(hints.rough))
+    nodes = 5 if hub not in hints.rough else 1024 if len(hints.rough) < 3 and work < 10**4 else 128
+    return scan(given, anchor, hub, prior[:, hub], nodes, int(np.clip(4e8 / work, 2**12, MOST_NODES)))
+
+
+def _slabs(
+    given: GivenHubs, anchor: Array, scans: list[Scan], prior: Array, hints: Hints
+) -> list[tuple[Scan, Copula, float]]:
+    """Scan a period again in each of several slabs of its phase, since one phase shows only some of its peaks.
+
+    Return each scan, a proposal that follows it, and its log mass.
+    """
+    rough = [at for at, hub in enumerate(given.hubs) if hub in hints.rough]
+    # Far out in a tail, a scan can have false peaks where Newton's method stops short.
+    counts = [
+        np.sum(np.abs(line.nodes[line.peaks]) <= np.abs(prior[:, hub]).max())
+        for line, hub in zip(scans, given.hubs, strict=True)
+    ]
+    periods = [at for at in rough if counts[at] > max(MANY_PEAKS, max(counts) / 4)]
+    slabs, cells = [], np.arange(8 * SLABS)
+    for period, phase in itertools.product(periods, set(rough) - set(periods)) if len(rough) <= 4 else ():
+        edges = np.quantile(prior[:, given.hubs[phase]], np.linspace(0, 1, len(cells) + 1))
+        for middle in range(4, len(cells), 8) if np.all(np.diff(edges) > 0) else ():
+            moved, margins = anchor.copy(), list(_copula(scans).margins)
+            moved[given.hubs[phase]] = edges[middle]
+            if np.isfinite((line := _scanned(given, moved, given.hubs[period], prior, hints)).values).any():
+                margins[period] = Histogram.of(line, 0.2)
+                margins[phase] = Histogram(edges, special.softmax(-np.abs(cells + 0.5 - middle) / 3))
+                log_mass = special.logsumexp(line.log_cells) + np.log(edges[middle + 2] - edges[middle - 2])
+                slabs.append((line, Copula(margins, np.eye(len(scans))), log_mass))
+    return slabs
+
+
 def _copula(scans: list[Scan]) -> Copula:
     spare = 0.02 if len(scans) == 1 else 0.3 / len(scans)
     return Copula([Histogram.of(line, spare) for line in scans], np.eye(len(scans)))
 
 
-def _modes_near(given: GivenHubs, scans: list[Scan], hints: Hints, rng: np.random.Generator) -> Modes:
+def _modes_near(
+    given: GivenHubs, scans: list[Scan], others: list[Scan], hints: Hints, rng: np.random.Generator
+) -> Modes:
     """Search the whole space from the scans' peaks, on the scale of the highest."""
-    peaks = np.vstack([line.points[[line.values.argmax(), *line.peaks]] for line in scans])
-    heights = np.concatenate([line.values[[line.values.argmax(), *line.peaks]] for line in scans])
+    peaks = np.vstack([line.points[[line.values.argmax(), *line.peaks]] for line in scans + others])
+    heights = np.concatenate([line.values[[line.values.argmax(), *line.peaks]] for line in scans + others])
     peaks = peaks[np.argsort(-heights)[:MOST_PEAKS]]
     top = np.tile(peaks[0, given.hubs], (64 + 2 * given.dimension, 1))
     for at, line in enumerate(scans):

@@ -27,7 +27,7 @@ from stancompare.findings import Code
 
 COPIES = 32
 LEAST_EFFECTIVE = 1200
-CHEAP, DEAR, HOPELESS = 4e6, 2e9, 3e10
+CHEAP, DEAR, HOPELESS = 1e7, 2e9, 3e10
 """Work that is spent without need, work beyond which chains are tried first, and work that is never spent."""
 MOST_NUMBERS = 2**25
 MOST_COORDINATES = 1000
@@ -75,7 +75,10 @@ def weigh(
     """
     results, limit = [], DEAR if draws is None else HOPELESS
     if draws is not None:
-        hints = replace(hints, starts=rng.permutation(np.concatenate(draws))[:16])
+        some = rng.permutation(np.concatenate(draws))[:256]
+        hints = replace(hints, starts=some[:16])
+        if hints.prior is None and not hints.rough:
+            hints = replace(hints, prior=some + 3 * (some - np.median(some, axis=0)))
     few_hubs = 0 < len(hints.hubs) <= MOST_HUBS
     # Far from the mass, values overflow and matrices turn singular. The weights' checks judge what comes of it.
     with np.errstate(all="ignore"):

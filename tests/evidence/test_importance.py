@@ -1,0 +1,90 @@
+"""Importance sampling with no chains, on densities that integrate to 1."""
+
+import numpy as np
+import pytest
+from evidence.targets import Funnel, LogGamma, Mixture, Normal, Student
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import special, stats
+
+from stancompare.evidence.hints import Hints
+from stancompare.evidence.importance import weigh
+from stancompare.evidence.importance.adaptation import resampled
+from stancompare.evidence.routes import settle
+from stancompare.evidence.survey import survey_draws
+from stancompare.evidence.target import Functions
+
+
+def weighed(target, dimension, seed=1, **hints):
+    rng = np.random.default_rng(seed)
+    return weigh(target, Hints(prior=3 * rng.standard_normal((256, dimension)), **hints), rng, 0.01)
+
+
+def assert_right(result, exact=0.0):
+    assert not result.problems
+    assert abs(result.log_value - exact) < 4 * result.mcse < 0.04
+
+
+@pytest.mark.parametrize("target", [Normal(1), Normal(80), LogGamma(12), Student(3, df=3)])
+def test_known_integrals(target):
+    assert_right(weighed(target, target.dimension))
+
+
+@pytest.mark.parametrize(("target", "funnels"), [(LogGamma(2), []), (Funnel(8), [7])])
+def test_errors_can_be_taken_at_face_value(target, funnels):
+    results = [weighed(target, target.dimension, seed, funnels=funnels) for seed in range(40)]
+    scores = np.array([result.log_value / result.mcse for result in results])
+    assert stats.chi2.ppf(0.001, 40) < scores @ scores < stats.chi2.ppf(0.999, 40)
+    assert abs(scores.mean()) < 0.55
+
+
+@settings(max_examples=8)
+@given(st.floats(0.02, 0.98), st.floats(-9, -4), st.floats(0.05, 1))
+def test_draws_give_each_mode_its_share(share, centre, scale):
+    result = weighed(Mixture([share, 1 - share], [Normal(2, scale, centre), Normal(2, centre=3.0)]), 2)
+    assert_right(result)
+    assert np.mean(result.draws(4, 1000, np.random.default_rng(1))[..., 0] < -1) == pytest.approx(share, abs=0.03)
+
+
+def test_a_scan_follows_a_hundred_narrow_peaks():
+    def log_density(u):
+        ripple = np.logaddexp(np.log(0.5), np.log(0.5) + 40 * np.cos(60 * u[:, 0]) - 40 - np.log(special.i0e(40)))
+        return ripple + stats.norm.logpdf(u[:, 0], 0, 3) + stats.norm.logpdf(u[:, 1], np.sin(u[:, 0]))
+
+    assert_right(weighed(Functions(log_density, None, np.full(2, 1e-6)), 2, rough=[0]))
+
+
+def test_countless_modes_are_not_vouched_for():
+    part = Normal(12, scale=0.2, centre=3.0)
+    target = Functions(lambda x: part.log_density(np.abs(x)), lambda x: part.gradient(np.abs(x)) * np.sign(x), None)
+    assert [problem.code for problem in weighed(target, 12).problems] == ["uncovered-mode"]
+
+
+def test_a_density_without_an_integral_is_not_vouched_for():
+    assert not weighed(Functions(lambda x: -np.log1p(x[:, 0] ** 2) / 2, None, np.full(1, 1e-5)), 1).sound
+
+
+@given(st.lists(st.floats(0.01, 100), min_size=1, max_size=30), st.integers(1, 200))
+def test_resampling_gives_each_point_its_due_within_one(weights, count):
+    weights = np.array(weights)
+    counts = np.bincount(resampled(weights, count, np.random.default_rng(1)), minlength=len(weights))
+    assert np.abs(counts - count * weights / weights.sum()).max() < 1 + 1e-9
+
+
+def settled(target, draws, **options):
+    rng, hints = np.random.default_rng(1), Hints()
+    return settle(survey_draws(draws, target, hints, rng), hints, rng, 0.01, **options)
+
+
+def test_chains_that_stop_short_of_a_neck_are_corrected_with_no_hint():
+    draws = Funnel(10).chains(np.random.default_rng(1), 1200).reshape(-1, 10)
+    result = settled(Funnel(10), draws[draws[:, -1] > -1.4][:4000].reshape(4, 1000, 10), diverged=0.01)
+    assert_right(result)
+    assert result.corrected[0].code == "divergences"
+
+
+def test_a_second_route_that_finds_less_than_the_chains_withholds():
+    target = Normal(2)
+    halved = weighed(Functions(lambda x: target.log_density(x) - np.log(2), target.gradient, None), 2)
+    result = settled(target, target.chains(np.random.default_rng(1)), weighed=halved)
+    assert [problem.code for problem in result.problems] == ["routes-disagree"]
