@@ -75,8 +75,8 @@ def mixture(rng):
     return {"N": n, "y": y}, special.logsumexp(values + prior) + 2 * spacing
 
 
-def spikes(rng):
-    n, k, spike = rng.integers(20, 80), rng.integers(2, 7), 10 ** rng.uniform(-3, -1)
+def spikes(rng, sizes=(2, 7)):
+    n, k, spike = rng.integers(20, 80), rng.integers(*sizes), 10 ** rng.uniform(-3, -1)
     x = rng.normal(size=(n, k)) + rng.uniform(0, 1) * rng.normal(size=(n, 1))
     y = x @ (rng.normal(0, 0.6, k) * (rng.random(k) < 0.6)) + rng.normal(size=n)
     in_slab = np.array(list(itertools.product([0, 1], repeat=k)))

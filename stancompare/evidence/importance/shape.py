@@ -12,6 +12,7 @@ from stancompare.evidence.hints import Hints
 from stancompare.evidence.importance.conditional import GivenHubs
 from stancompare.evidence.importance.mixture import Copula, Histogram, Mixture, Part, Student, alone
 from stancompare.evidence.importance.scan import Scan, scan
+from stancompare.evidence.importance.tilted import Tilted
 from stancompare.evidence.modes import WEIGHTY, Modes, first_mode, search
 from stancompare.evidence.target import Cut, Forgiving, Target
 
@@ -105,11 +106,14 @@ def along_hubs(given: GivenHubs, hints: Hints, rng: np.random.Generator) -> Shap
     if hints.rough and len(hubs) > 1 and modes.maxima:
         peaked = [Student.around(mode.point[hubs], mode.axes()[:, hubs]) for mode in modes.maxima]
         at_modes = _with_floor(peaked, special.softmax(modes.log_masses))
+        if not slabs:
+            typical = at_modes.draw(rng.standard_normal((1024, len(hubs) + 2)))
+            cover = cover.beside(alone(Tilted.of(scans, typical)), 0.85)
         # The modes that were not found matter as far as the scans alone would have missed those that were.
         centres = np.array([part.centre for part in peaked])
         overlooked = cover.log_density(centres) < at_modes.log_density(centres) - 6
         unseen += modes.unfound * float(at_modes.shares @ overlooked)
-        cover = cover.beside(at_modes, 0.5)
+        cover = cover.beside(at_modes, 0.5 if slabs else 0.3)
         wide = wide.beside(Mixture([part.widened() for part in peaked], at_modes.shares), 0.7)
     peaks = np.array([anchor, *(mode.point for mode in modes.maxima if hints.rough)])
     given.remember(np.vstack([peaks, *(line.points[line.peaks[:MOST_PEAKS]] for line in scans)]))

@@ -90,14 +90,14 @@ def weigh(
                 results.append(_weighed(shape, hints, rng, min(target_mcse, LARGEST_MCSE), limit))
         if results and not hints.can_scan:
             return replace(results[0], problems=[Problem(Code.POOR_OVERLAP, "The scan may have missed other modes.")])
-        # Only chains show whether a funnel that could not be scanned is entered.
-        may_cover = not hints.funnels and not (results and (results[0].sound or len(hints.hubs) == 1))
+        # Modes say nothing of a funnel's neck, or of a slab beside a spike. Labels alone can keep a scan from starting.
+        may_cover = not hints.funnels and not results
         dimension = next(points for points in (hints.starts, hints.prior) if points is not None).shape[1]
         with contextlib.suppress(np.linalg.LinAlgError):
             if may_cover and dimension <= MOST_COORDINATES and (shape := around_modes(target, hints, rng, draws)):
                 results.append(_weighed(shape, hints, rng, min(target_mcse, LARGEST_MCSE), limit))
     no_shape = Weighed(problems=[Problem(Code.POOR_OVERLAP, "No proposal could be fitted to the posterior's shape.")])
-    return results[-1] if results and results[-1].sound else results[0] if results else no_shape
+    return results[0] if results else no_shape
 
 
 def _work(given: GivenHubs, hints: Hints) -> float:
