@@ -103,5 +103,5 @@ def estimates_at(maximum: Mode | Unavailable, fitted: Fitted) -> dict[str, Estim
         return {"laplace_mle": Estimate(note="This approximation needs a normalised prior."), "bic": by_bic}
     value = laplace_mle(maximum, float(fitted.density.log_density(maximum.point[None])[0])) + audit.correction
     wide = bridge.log_evidence is not None and abs(value - bridge.log_evidence) > WIDE_GAP
-    note = "This approximation is far from bridge sampling, since it assumes a flat prior and a normal likelihood."
+    note = "This approximation is far from the estimate, since it assumes a flat prior and a normal likelihood."
     return {"laplace_mle": Estimate(log_evidence=value, note=note if wide else None), "bic": by_bic}

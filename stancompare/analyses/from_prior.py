@@ -61,7 +61,7 @@ def prior_mean(fitted: Fitted) -> Estimate:
     missed = fitted.usable and abs(value - (bridge.log_evidence or 0)) > tolerance
     if mean.ess < LEAST_ESS or missed:
         gave = f", and gave {value:.1f}" if np.isfinite(value) else ""
-        far = ", which misses bridge sampling by over five standard errors" if mean.ess >= LEAST_ESS else ""
+        far = ", which misses the estimate by over five standard errors" if mean.ess >= LEAST_ESS else ""
         note = f"Failed: {n:,} prior draws had an effective sample size of {mean.ess:.3g}{gave}{far}."
         return Estimate(ess=mean.ess, note=note)
     return Estimate(log_evidence=value, mcse=mean.mcse, ess=mean.ess)

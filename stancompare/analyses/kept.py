@@ -18,8 +18,6 @@ MOST_SUMMARISED = 200
 
 def posterior_arrays(fitted: Fitted) -> Arrays:
     draws = {"posterior": _variables(fitted, fitted.fit.draws), "sample_stats": fitted.fit.stats}
-    if not fitted.fit.stats:
-        del draws["sample_stats"]
     data = fitted.audit.analysis.env.data if fitted.audit.analysis else {}
     if fitted.model.design or sum(values.size for values in data.values()) > MOST_KEPT:
         return Arrays(draws)

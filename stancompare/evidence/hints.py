@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from stancompare.arrays import Array
 from stancompare.evidence.labels import Program
 
-MOST_HUBS = 128
+MOST_HUBS, MOST_ROUGH = 128, 32
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,10 @@ class Hints:
         return list(dict.fromkeys([*self.rough, *self.funnels, *(self.noise if self.funnels else ())]))
 
     @property
+    def has_few_hubs(self) -> bool:
+        return 0 < len(self.hubs) <= MOST_HUBS and len(self.rough) <= MOST_ROUGH
+
+    @property
     def can_scan(self) -> bool:
         """Say whether scanning the hubs shows the whole posterior. A scan of rough ones searches for modes too."""
-        return 0 < len(self.hubs) <= MOST_HUBS and not (self.tangled and self.funnels)
+        return self.has_few_hubs and not (self.tangled and self.funnels)

@@ -51,6 +51,8 @@ class Fitted:
     @cached_property
     def log_density(self) -> Array:
         """Return the log density at each draw: (chain, draw)."""
+        if self.fit.sampling and self.fit.sampling.weighted_draws:
+            return self.fit.stats["lp"]
         return self.density.log_density(self.points).reshape(self.fit.draws.shape[:2])
 
     @property

@@ -22,7 +22,6 @@ from stancompare.symbolic.graph import Variable, reads, scope_operands, selector
 ROUGH = {"sin", "cos", "tan", "fmod", "fabs", "fdim", *CORNERS, *STEPS} - {"?:"}
 MIXTURES = {"log_mix", "log_sum_exp", "hmm_marginal"}
 PRODUCTS = {"*", ".*", "/", "./", "diag_pre_multiply", "diag_post_multiply", "dot_product", "rows_dot_product"}
-MOST_ROUGH = 24
 MOST_MIRRORS = 24
 PRIOR_DRAWS = 256
 
@@ -55,8 +54,7 @@ def hints_for(density: Density, program: s.Program | None, analysis: Analysis | 
         for group in (kinds.rough, kinds.funnels, kinds.noise)
     )
     hints = replace(hints, centred=sorted(variable.name for variable in kinds.centred), tangled=kinds.tangled)
-    # Funnels are kept even if they cannot be scanned, since they rule out a proposal that is made from the modes.
-    hints = replace(hints, rough=rough if len(rough) <= MOST_ROUGH else [], funnels=funnels, noise=noise)
+    hints = replace(hints, rough=rough, funnels=funnels, noise=noise)
     with contextlib.suppress(Unknown):
         draws = prior_draws(analysis.prior, analysis.env, analysis.traced.parameters, PRIOR_DRAWS, rng)
         points = density.unconstrain(draws)

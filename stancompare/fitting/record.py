@@ -51,7 +51,7 @@ class Fit:
     draws: Array
     """(chain, draw, k), unconstrained: a fair sample of the whole posterior."""
     stats: dict[str, Array]
-    """(chain, draw), under ArviZ's names. Draws that no chain made have none."""
+    """(chain, draw), under ArviZ's names. Draws that no chain made have only `lp`, the whole log density."""
     sampling: Sampling | None
     """None for a program with no parameters. Its `ok` says whether the draws can be used."""
     bridge: Estimate
@@ -86,7 +86,7 @@ def without_parameters(density: Density, settings: Settings) -> Fit:
 
 
 def from_weights(weighed: Weighed, settings: Settings, began: float, rng: np.random.Generator) -> Fit:
-    draws, modes = weighed.draws(settings.chains, settings.draws, rng), weighed.modes
+    (draws, values), modes = weighed.draws_and_values(settings.chains, settings.draws, rng), weighed.modes
     effective, seconds = weighed.effective_among(draws[..., 0].size), time.perf_counter() - began
     sampling = Sampling(
         ok=True,
@@ -111,7 +111,9 @@ def from_weights(weighed: Weighed, settings: Settings, began: float, rng: np.ran
         np.bincount(nearest(modes.maxima, weighed.points), weighed.weights) if len(modes.maxima) > 1 else np.ones(1)
     )
     findings = list(_notes(modes, shares / shares.sum(), estimate, settings))
-    return Fit(draws, {}, sampling, estimate, _laplace(modes, estimate), findings, modes.maxima, modes.slight)
+    return Fit(
+        draws, {"lp": values}, sampling, estimate, _laplace(modes, estimate), findings, modes.maxima, modes.slight
+    )
 
 
 def from_chains(attempt: Attempt, hints: Hints, settings: Settings, began: float, rng: np.random.Generator) -> Fit:

@@ -52,7 +52,7 @@ def test_too_few_draws_are_made_up(in_worker, exact):
 
 def test_an_easy_posterior_needs_no_chains_unless_they_are_asked_for(in_worker):
     auto, nuts = (in_worker(fitted, location_scale(), {"sampler": sampler})[0] for sampler in ("auto", "nuts"))
-    assert (auto.sampling.attempts, auto.sampling.max_rhat, auto.stats) == (0, None, {})
+    assert (auto.sampling.attempts, auto.sampling.max_rhat, list(auto.stats)) == (0, None, ["lp"])
     assert (nuts.sampling.attempts, nuts.sampling.weighted_draws, nuts.stats["lp"].shape) == (1, None, (4, 1000))
     assert auto.draws.mean(axis=(0, 1)) == pytest.approx(nuts.draws.mean(axis=(0, 1)), abs=0.04)
 

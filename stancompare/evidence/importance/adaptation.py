@@ -31,6 +31,8 @@ class Pool:
 
     points: Array
     """(copy, draw, k)"""
+    values: Array
+    """(copy, draw): the log density."""
     log_weights: Array
     """(copy, draw)"""
     settled: Array
@@ -63,7 +65,9 @@ def draw_pool(given: GivenHubs, proposal: Mixture, normals: Array, rng: np.rando
             break
         log_weights[noisy], settled[noisy] = -np.inf, False
     shape = normals.shape[:2]
-    return Pool(whole.points.reshape(*shape, -1), log_weights.reshape(shape), settled.reshape(shape))
+    return Pool(
+        whole.points.reshape(*shape, -1), *(part.reshape(shape) for part in (whole.values, log_weights, settled))
+    )
 
 
 def resampled(weights: Array, count: int, rng: np.random.Generator) -> Array:

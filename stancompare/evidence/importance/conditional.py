@@ -28,6 +28,8 @@ class Completed:
     """These are whole points, one for each value of the hubs."""
 
     points: Array
+    values: Array
+    """The log density at each point."""
     log_marginal: Array
     """The log of an estimate of the density's integral over the other coordinates."""
     settled: Array
@@ -77,7 +79,7 @@ class GivenHubs:
         """Draw the other coordinates several times, and keep one draw by its weight. The mean weight is unbiased."""
         if not self.pairs:
             points = self._whole(hubs, hubs[:, :0])
-            return Completed(points, self.target.log_density(points), np.ones(len(hubs), bool))
+            return Completed(points, values := self.target.log_density(points), values, np.ones(len(hubs), bool))
         parts = []
         for block in self._blocks(hubs):
             modes, roots = self._modes(self.guess(block))
@@ -93,7 +95,8 @@ class GivenHubs:
             log_weights[~np.isfinite(modes.log_marginal)] = -np.inf
             kept = np.argmax(log_weights + rng.gumbel(size=log_weights.shape), axis=1)
             mean = special.logsumexp(log_weights, axis=1) - np.log(2 * self.pairs)
-            parts.append(Completed(points[np.arange(len(block)), kept], mean, modes.settled))
+            rows = np.arange(len(block))
+            parts.append(Completed(points[rows, kept], values[rows, kept], mean, modes.settled))
         return _joined(parts)
 
     def learn_bends(self, hubs: Array, rng: np.random.Generator) -> None:
@@ -178,7 +181,8 @@ class GivenHubs:
         # Far enough down a funnel, neighbouring doubles are too far apart to hold a draw.
         too_narrow = np.any(roots.diagonal * np.spacing(x) ** 2 > 1e-8, axis=1) & np.isfinite(values)
         log_marginal[too_narrow | ~np.isfinite(log_marginal)] = -np.inf
-        return Completed(self._whole(hubs, x), log_marginal, (settled | (not len(self.rest))) & ~too_narrow), roots
+        settled = (settled | (not len(self.rest))) & ~too_narrow
+        return Completed(self._whole(hubs, x), values, log_marginal, settled), roots
 
     def _at(self, hubs: Array, x: Array) -> tuple[Array, Array]:
         if not len(self.rest):

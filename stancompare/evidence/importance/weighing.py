@@ -12,7 +12,7 @@ import numpy as np
 from scipy import special
 
 from stancompare.arrays import Array
-from stancompare.evidence.hints import MOST_HUBS, Hints
+from stancompare.evidence.hints import Hints
 from stancompare.evidence.importance.adaptation import Pool, adapt, draw_pool, metric, resampled
 from stancompare.evidence.importance.conditional import GivenHubs, nearest_rows
 from stancompare.evidence.importance.mixture import Mixture
@@ -41,6 +41,8 @@ class Weighed:
     mcse: float = np.nan
     problems: Sequence[Problem] = ()
     points: Array = field(default_factory=lambda: np.empty((0, 0)))
+    values: Array = field(default_factory=lambda: np.empty(0))
+    """The log density at each point."""
     weights: Array = field(default_factory=lambda: np.empty(0))
     effective: float = 0.0
     """The effective number of the weighted points."""
@@ -60,9 +62,12 @@ class Weighed:
 
     def draws(self, chains: int, length: int, rng: np.random.Generator) -> Array:
         """Return equally weighted draws (chain, draw, k). A heavy point repeats in a row, as in a Markov chain."""
-        rows = resampled(self.weights, chains * length, rng)
-        points = self.points[rows]
-        return (self.modes.labels.shuffle(points, rng) if self.modes.labels else points).reshape(chains, length, -1)
+        return self.draws_and_values(chains, length, rng)[0]
+
+    def draws_and_values(self, chains: int, length: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        rows, labels = resampled(self.weights, chains * length, rng), self.modes.labels
+        points = labels.shuffle(self.points[rows], rng) if labels else self.points[rows]
+        return points.reshape(chains, length, -1), self.values[rows].reshape(chains, length)
 
 
 def weigh(
@@ -79,11 +84,12 @@ def weigh(
         hints = replace(hints, starts=some[:16])
         if hints.prior is None and not hints.rough:
             hints = replace(hints, prior=some + 3 * (some - np.median(some, axis=0)))
-    few_hubs = 0 < len(hints.hubs) <= MOST_HUBS
     # Far from the mass, values overflow and matrices turn singular. The weights' checks judge what comes of it.
     with np.errstate(all="ignore"):
         with contextlib.suppress(np.linalg.LinAlgError):
-            given = with_hubs(target, hints, rng) if hints.can_scan or (draws is not None and few_hubs) else None
+            given = (
+                with_hubs(target, hints, rng) if hints.can_scan or (draws is not None and hints.has_few_hubs) else None
+            )
             # With a narrow layout a draw costs less than one of a chain, however many observations there are.
             affordable = given and (given.layout.gradients < 16 or 8000 * _work(given, hints) < limit)
             if given and affordable and (shape := along_hubs(given, hints, rng)):
@@ -91,7 +97,7 @@ def weigh(
         if results and not hints.can_scan:
             return replace(results[0], problems=[Problem(Code.POOR_OVERLAP, "The scan may have missed other modes.")])
         # Modes say nothing of a funnel's neck, or of a slab beside a spike. Labels alone can keep a scan from starting.
-        may_cover = not hints.funnels and not results
+        may_cover = not (results or hints.funnels) and (hints.has_few_hubs or not hints.rough)
         dimension = next(points for points in (hints.starts, hints.prior) if points is not None).shape[1]
         with contextlib.suppress(np.linalg.LinAlgError):
             if may_cover and dimension <= MOST_COORDINATES and (shape := around_modes(target, hints, rng, draws)):
@@ -158,8 +164,8 @@ def _estimate(pool: Pool, shape: Shape) -> Weighed:
     error = np.hypot(error, (k > 0.5) / weights.sum())
     log_value = pool.log_weights.max() + np.log(means.mean())
     hubs = shape.given.hubs.tolist() if shape.scanned else []
-    points = np.concatenate(pool.points)
-    return Weighed(float(log_value), float(error), (), points, weights, pool.effective, k, shape.modes, hubs)
+    points, values = np.concatenate(pool.points), pool.values.ravel()
+    return Weighed(float(log_value), float(error), (), points, values, weights, pool.effective, k, shape.modes, hubs)
 
 
 def _light_tailed(result: Weighed) -> bool:

@@ -105,7 +105,7 @@ def evidence(result: Comparison) -> ResultTable:
         text = with_error(record.log_evidence, record.mcse) + ("†" if record.trusted else "")
         bridge = Cell(text, (record.log_evidence, record.mcse, record.status))
         rows.append([name, bridge, *(number(other.log_evidence, 2) for other in approximations), _prior_mc(prior_mc)])
-    columns = {"model": "model", "bridge sampling": "log_evidence mcse status"}
+    columns = {"model": "model", "estimate": "log_evidence mcse status"}
     columns |= {title.replace("BIC", "-BIC/2"): method for method, title in METHODS.items()}
     columns["prior MC"] = "prior_mc prior_mc_mcse prior_mc_ess"
     return ResultTable("Log marginal likelihood", columns, rows, list(_evidence_notes(result)))
@@ -115,7 +115,7 @@ def _evidence_notes(result: Comparison) -> Iterator[str]:
     vouched = {name: model for name, model in ranked(result).items() if model.evidence.status == "ok"}
     if any(model.dimension for model in vouched.values()):
         yield (
-            "Bridge sampling is the estimate. Any other column is a rougher check: Laplace's approximation at the "
+            "The estimate is from importance or bridge sampling. Any other column is a rougher check: Laplace's approximation at the "
             "posterior mode or at the maximum likelihood estimate (MLE), BIC, or the mean likelihood over draws from "
             "the prior (prior MC)."
         )
