@@ -488,7 +488,7 @@ class Inclusion(Record):
     mcse: float
     narrower: Point
     wider: Point
-    """These hold `log_bf` with the prior of the effects half and twice as wide."""
+    """These hold `log_bf` with the prior of the effects, or of a varying term's tau, half and twice as wide."""
     matched: Point | None = None
     """This is `log_bf` among the pairs of models that differ in nothing else, if some models are in no such pair."""
 
@@ -502,6 +502,11 @@ class Coefficient(Record):
     """It counts as 0 in the other models."""
     included: Summary
     """This is over the models that have it."""
+
+    @property
+    def is_doubtful(self) -> bool:
+        """Tell whether the models without it have enough weight to change the average."""
+        return self.probability < 0.9995
 
 
 class ShownRows(Record):

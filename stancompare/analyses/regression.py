@@ -1,5 +1,6 @@
 """What is asked of the fitted model of a formula: its coefficients, and its evidence at other scales of the prior."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -15,7 +16,7 @@ from stancompare.evidence.ratio import reweighted
 from stancompare.findings import Code, Finding, finding
 from stancompare.fitting import Fitted, Unavailable
 from stancompare.records import LikelihoodAnalysis, Mle, PriorVariants, Variant
-from stancompare.request import EFFECTS, LINKS, WITH_SIGMA, Model, coefficient_values, summarised
+from stancompare.request import EFFECTS, LINKS, SPREADS, WITH_SIGMA, Model, coefficient_values, summarised
 from stancompare.stan.columns import by_variable
 
 MOST_ERROR = 0.03
@@ -31,7 +32,7 @@ def by_name(fitted: Fitted, arrays: Arrays, priors: list[PriorVariants] | None) 
     posterior["coefficients"] = coefficient_values(design, posterior)
     _keep_few_replicates(arrays)
     if fitted.usable and priors is not None:
-        priors = _vary_effect_scale(fitted, posterior) + _named_priors(priors)
+        priors = [*_vary_scales(fitted, posterior), *_named_priors(priors)]
     coefficients, parameters = summarised(design, posterior)
     return {"coefficients": coefficients, "parameters": parameters, "priors": priors}
 
@@ -61,36 +62,43 @@ def separation(model: Model) -> list[Finding]:
     return [finding(Code.SEPARATED, message, level="note")]
 
 
-def _vary_effect_scale(fitted: Fitted, posterior: dict[str, Array]) -> list[PriorVariants]:
-    """Return the evidence with the Cauchy prior of the effects half and twice as wide, if there are effects."""
+def _vary_scales(fitted: Fitted, posterior: dict[str, Array]) -> Iterator[PriorVariants]:
+    """Yield the evidence with the Cauchy prior of the effects, and then that of every tau, half and twice as wide."""
     design = fitted.model.design
     assert design is not None
-    if not design.names:
-        return []
-    if "sigma_std" in posterior:
-        effects = posterior["gamma_std"] / posterior["sigma_std"][..., None]
-    else:
-        effects = posterior["gamma"] / (np.pi / np.sqrt(3) if LINKS[design.family] == "logit" else 1)
-    scale, count, squares = design.constants["effect_scale"], len(design.names), np.sum(effects**2, axis=-1)
     base = fitted.corrected(fitted.fit.bridge)
 
-    def log_prior(width: float) -> Array:
-        return np.log(width) - (count + 1) / 2 * np.log(width**2 + squares)
+    def in_units(name: str) -> Array:
+        if "sigma_std" in posterior:
+            return posterior[f"{name}_std"] / posterior["sigma_std"][..., None]
+        return posterior[name] / (np.pi / np.sqrt(3) if LINKS[design.family] == "logit" else 1)
 
-    def variant(factor: float) -> Variant:
-        ratio = reweighted(log_prior(factor * scale) - log_prior(scale))
+    def variant(factor: float, squares: Array, size: int) -> Variant:
+        """`squares` are the squared lengths, (chain, draw, vectors), of standard Cauchy vectors of this size."""
+        change = np.log(factor) - (size + 1) / 2 * np.log((factor**2 + squares) / (1 + squares))
+        ratio = reweighted(change.sum(axis=-1))
         if base.log_evidence is None or not ratio.sound(MOST_ERROR):
-            (refitted,) = vary_constants(fitted, {"effect_scale": [factor * scale]})["effect_scale"]
-            return refitted.model_copy(update={"at": factor})
+            return Variant(at=factor, log_evidence=None, mcse=None, note="The draws are too few to reweight.")
         error = float(np.hypot(base.mcse or 0, ratio.mcse))
         return Variant(at=factor, log_evidence=base.log_evidence + ratio.log_value, mcse=error, method="reweighted")
 
-    return [PriorVariants(parameter=EFFECTS, key=EFFECTS, variants=list(map(variant, FACTORS)))]
+    if design.names:
+        scale = design.constants["effect_scale"]
+        squares = np.sum((in_units("gamma") / scale) ** 2, axis=-1, keepdims=True)
+        variants = [variant(factor, squares, len(design.names)) for factor in FACTORS]
+        for at, factor in enumerate(FACTORS):
+            if variants[at].log_evidence is None:
+                (refitted,) = vary_constants(fitted, {"effect_scale": [factor * scale]})["effect_scale"]
+                variants[at] = refitted.model_copy(update={"at": factor})
+        yield PriorVariants(parameter=EFFECTS, key=EFFECTS, variants=variants)
+    if design.varying:
+        variants = [variant(factor, in_units("tau") ** 2, 1) for factor in FACTORS]
+        yield PriorVariants(parameter=SPREADS, key=SPREADS, variants=variants)
 
 
 def _named_priors(priors: list[PriorVariants]) -> list[PriorVariants]:
-    """Keep those of a regression program's priors that the manual names, under those names."""
-    names = {"a": "a", "sigma": "sigma", "nu": "nu", "dispersion": "shape", "tau": "tau", "tau_std": "tau"}
+    """Keep the other priors of a regression program that the manual names, under those names."""
+    names = {"a": "a", "sigma": "sigma", "nu": "nu", "dispersion": "shape"}
     kept = [(names.get(prior.parameter.split("[")[0]), prior) for prior in priors]
     return [prior.model_copy(update={"parameter": name}) for name, prior in kept if name]
 

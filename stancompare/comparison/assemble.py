@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterator, Sequence
 import numpy as np
 
 from stancompare.comparison import pairs
-from stancompare.comparison.coefficients import averaged_coefficients, formula_weights, scale_of
+from stancompare.comparison.coefficients import averaged_coefficients, formula_weights, on_difference, scale_of
 from stancompare.comparison.combined import average, stack
 from stancompare.comparison.common_scale import Sources, on_common_scale
 from stancompare.comparison.effects import shown_rows
@@ -69,6 +69,8 @@ def assemble(
     if included and len(log_priors) > 2:  # of two models, it is their Bayes factor over again
         paragraphs.insert(0, on_inclusion(included))
     weights = formula_weights(models, log_priors)
+    if len(weights) == 2 and (size := on_difference(models)):
+        paragraphs.append(size)
     return Comparison(
         verdict=paragraphs,
         models=models,
@@ -85,7 +87,7 @@ def assemble(
         stacking=stack(models, by_loo[0], probabilities) if is_paired else None,
         reference=reference,
         inclusion=included,
-        rows=sources and shown_rows(models, weights, sources),
+        rows=shown_rows(models, weights, sources) if sources else None,
         coefficients=averaged_coefficients(models, weights, run.settings.seed),
         coefficients_of=next((scale_of(design) for name in weights if (design := models[name].design)), None),
     )

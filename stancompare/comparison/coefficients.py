@@ -9,6 +9,7 @@ from stancompare.arrays import Array
 from stancompare.comparison.pairs import Models, log_evidence
 from stancompare.records import Coefficient, Design, ModelResult, Summary
 from stancompare.request import LINKS, Quadrature, coefficient_values
+from stancompare.rounding import measured
 
 DRAWS = 20_000
 """Models that were integrated with no fit are drawn from about this often in all, each by its probability."""
@@ -52,6 +53,19 @@ def averaged_coefficients(models: Models, weights: Mapping[str, float], seed: in
         averaged = _mixed([*having, absent]) if share < 1 else included
         coefficients[name] = Coefficient(probability=share, averaged=averaged, included=included)
     return coefficients
+
+
+def on_difference(models: Models) -> str:
+    """Give the size of the one coefficient in which two formulas differ, such as that between two groups."""
+    if len(models) != 2:
+        return ""
+    smaller, larger = sorted(models, key=lambda name: len(models[name].coefficients))
+    fewer, more = models[smaller].coefficients, models[larger].coefficients
+    if not fewer or len(more) != len(fewer) + 1 or not more.keys() > fewer.keys():
+        return ""
+    ((name, size),) = (pair for pair in more.items() if pair[0] not in fewer)
+    mean, lower, upper = (measured(value, size.sd) for value in (size.mean, size.lower, size.upper))
+    return f"In `{larger}`, the coefficient `{name}` is {mean} (95% interval {lower} to {upper})."
 
 
 def coefficient_draws(model: ModelResult, count: int, rng: np.random.Generator) -> Array:

@@ -13,7 +13,7 @@ from stancompare.comparison.coefficients import coefficient_draws, formula_weigh
 from stancompare.comparison.common_scale import Sources
 from stancompare.comparison.pairs import Models
 from stancompare.inputs.data import load_data
-from stancompare.records import Comparison, Design, ShownRows
+from stancompare.records import Comparison, Design, ModelResult, ShownRows, Summary
 from stancompare.request import LINKS, new_rows_data, shown_positions
 
 MOST_MODELS, DRAWS = 200, 2000
@@ -107,6 +107,21 @@ def fitted_effects(result: Comparison) -> list[Effect]:
     return panels
 
 
+def varying_effects(model: ModelResult) -> dict[str, dict[str, Summary]]:
+    """Return each varying term's effects by group. A slope is for one unit of its predictor."""
+    assert model.design is not None and model.posterior is not None
+    tau, z = (np.concatenate(model.posterior["posterior"][name].to_numpy()) for name in ("tau", "z"))
+    effects, start = {}, 0
+    for at, varying in enumerate(model.design.varying):
+        draws = tau[:, [at]] * z[:, start : (start := start + len(varying.groups))] / varying.scale
+        parts = draws.mean(axis=0), draws.std(axis=0, ddof=1), *np.quantile(draws, [0.025, 0.975], axis=0)
+        effects[varying.term.label] = {
+            ":".join(group): Summary(mean=mean, sd=sd, lower=lower, upper=upper)
+            for group, mean, sd, lower, upper in zip(varying.groups, *parts, strict=True)
+        }
+    return effects
+
+
 def _along(panel: Effect, rows: ShownRows) -> Array:
     """Return the height of a panel's curve at each shown row, or NaN at a label that the panel leaves out."""
     cells: list[Any] = rows.columns[panel.column]
@@ -128,7 +143,8 @@ def _panels(designs: Mapping[str, Design], weights: Mapping[str, float], rows: S
         for term in design.formula.fixed:
             interactions.add(term.columns)
             factors |= {column for part in term.factors if part.text in design.coding.levels for column in part.columns}
-    distinct = {column: sorted(set(rows.columns[column])) for column in shares}
+    cells: dict[str, list[Any]] = dict(rows.columns)
+    distinct = {column: sorted(set(cells[column])) for column in shares}
     factors |= {column for column, values in distinct.items() if isinstance(values[0], str) or len(values) <= 2}
     panels = []
     for column in sorted(shares, key=lambda column: -round(shares[column], 6))[:MOST_PANELS]:

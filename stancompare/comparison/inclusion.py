@@ -14,7 +14,7 @@ from stancompare.arrays import Array
 from stancompare.comparison.pairs import Models, log_evidence
 from stancompare.comparison.verdict import STRENGTHS, strength
 from stancompare.records import Inclusion, ModelResult, Point
-from stancompare.request import EFFECTS
+from stancompare.request import EFFECTS, SPREADS
 from stancompare.rounding import ratio
 from stancompare.wording import joined, listed
 
@@ -31,17 +31,20 @@ def inclusion(models: Models, log_prior: Mapping[str, float]) -> tuple[list[Incl
         return [], [f"The evidence for each term is withheld, {reason}."]
     compared = [model for name, model in formulas.items() if name in log_prior]
     priors = np.array([log_prior[name] for name in formulas if name in log_prior])
-    evidences = {factor: _evidences(compared, factor) for factor in (0.5, 1.0, 2.0)}
+    by_prior = {key: {at: _evidences(compared, key, at) for at in (0.5, 1.0, 2.0)} for key in (EFFECTS, SPREADS)}
+    varying = {each.term.label for model in compared if model.design for each in model.design.varying}
     rows = []
-    for kind, has in (("term", [model.terms or [] for model in compared]), ("family", [[m.family] for m in compared])):
+    parts = {"term": [model.terms or [] for model in compared], "family": [[str(model.family)] for model in compared]}
+    for kind, has in parts.items():
         for name in dict.fromkeys(name for names in has for name in names):
             if (is_in := np.array([name in names for names in has])).all():
                 continue
+            evidences = by_prior[SPREADS if name in varying else EFFECTS]
             narrower, fitted, wider = (_point(at, priors, is_in, *evidence) for at, evidence in evidences.items())
             assert fitted.log_bf is not None and fitted.mcse is not None
             log_odds = logsumexp(priors[is_in]) - logsumexp(priors[~is_in])
             probability = float(expit(log_odds + fitted.log_bf))
-            row = {"term": name, "kind": kind, "log_bf": fitted.log_bf, "mcse": fitted.mcse}
+            row: dict[str, object] = {"term": name, "kind": kind, "log_bf": fitted.log_bf, "mcse": fitted.mcse}
             row |= {"prior_probability": expit(log_odds), "probability": probability}
             row |= {"probability_mcse": probability * (1 - probability) * fitted.mcse}
             if kind == "term" and (paired := _paired(compared, name)).any() and not paired.all():
@@ -60,13 +63,13 @@ def _paired(models: list[ModelResult], term: str) -> Array:
     return np.array([(family, outcome, terms ^ {term}) in present for family, outcome, terms in keys])
 
 
-def _evidences(models: list[ModelResult], factor: float) -> tuple[Array, Array]:
-    """Return the log evidences and their errors, with the effects' prior `factor` times as wide. NaN is unknown."""
+def _evidences(models: list[ModelResult], key: str, factor: float) -> tuple[Array, Array]:
+    """Return the log evidences and their errors, with the prior `key` so many times as wide. NaN is unknown."""
     rows = []
     for model in models:
         row = log_evidence(model), model.evidence.mcse
-        if factor != 1 and model.design and model.design.names:
-            variants = (variant for prior in model.priors or () if prior.key == EFFECTS for variant in prior.variants)
+        if factor != 1 and model.design and (model.design.names if key == EFFECTS else model.design.varying):
+            variants = (variant for prior in model.priors or () if prior.key == key for variant in prior.variants)
             row = next(((each.log_evidence, each.mcse) for each in variants if each.at == factor), (None, None))
         rows.append(row)
     values, errors = np.array(rows, float).reshape(-1, 2).T

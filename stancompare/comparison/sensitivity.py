@@ -119,7 +119,7 @@ def _on_priors(curves: list[Curve], fitted: Point, group: list[str], changing: l
     if [curve.name for curve in curves] == [EFFECTS]:
         text = text.replace("each prior in turn", "the prior of the effects")
     elif np.ptp(_known(most)) > 4 * max(point.mcse or 0 for point in most.points):
-        where = f" in {listed(most.models)}" if len(most.models) < min(len(group), 4) else ""
+        where = f" in {listed(most.models)}" if len(most.models) < min(len(group), 3) else ""
         text += f" The prior of `{most.name}`{where} matters most."
     if names := [curve.name for curve in curves if curve in changing]:
         return f"{text} The verdict changes with the prior of {listed(names)}."

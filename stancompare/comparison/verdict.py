@@ -50,7 +50,8 @@ def _on_evidence(models: Models, factors: list[BayesFactor], sensitivity: Sensit
         ((name, model),) = models.items()
         if model.evidence.status == "ok":
             value = with_error(model.evidence.log_evidence, model.evidence.mcse)
-            return f"The log marginal likelihood of `{name}` is {value}. A Bayes factor needs a second model."
+            hint = ": --subsets tests each term" if model.terms else ""
+            return f"The log marginal likelihood of `{name}` is {value}. A Bayes factor needs a second model{hint}."
         return f"No marginal likelihood is given for `{name}`."
     if not factors:
         return "No Bayes factor can be given."

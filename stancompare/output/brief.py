@@ -11,7 +11,7 @@ from stancompare.rounding import measured
 from stancompare.wording import joined, listed
 
 BEST_FEW = 4
-MOST_COEFFICIENTS = 13
+MOST_TERMS, MOST_COEFFICIENTS = 12, 13
 MORE = "For all the models and diagnostics, add --full (in Python, `result.details()`)."
 
 Section = tuple[str, list[str]]
@@ -29,12 +29,23 @@ def is_long(result: Comparison) -> bool:
     return len(result.models) > BEST_FEW or any(model.design for model in result.models.values())
 
 
+def short_verdict(result: Comparison) -> list[str]:
+    """Leave out the paragraph on the best formulas, if the terms are the answer and their table says the rest."""
+    others = any(not model.design for model in result.models.values())
+    if others or not result.inclusion or len(result.models) <= 2 or {"leave_out", "folds"} & set(result.run.options):
+        return result.verdict
+    on_best = result.verdict[1]
+    return (
+        result.verdict if " disagrees" in on_best or "findings" in on_best else result.verdict[:1] + result.verdict[2:]
+    )
+
+
 def answers(result: Comparison) -> list[ResultTable | Section]:
     """Return what fits on about one screen, however many models there are."""
     best = next(iter(ranked(result)))
     every: list[ResultTable | Section | None] = [
         evidence.comparison(result, BEST_FEW),
-        formulas.inclusion(result) if len(result.models) > 2 else None,
+        formulas.inclusion(result, MOST_TERMS) if len(result.models) > 2 or len(result.inclusion) == 1 else None,
         formulas.coefficients(result, MOST_COEFFICIENTS),
         priors.vary(result),
         _section("Fit", predictive.misfits(analysed(result)).get(best, "")),
@@ -60,7 +71,7 @@ def parts(result: Comparison) -> list[ResultTable | Section]:
 
 def question(result: Comparison) -> str:
     """Put what the comparison asks into words."""
-    names = {outcome.names for model in result.models.values() if (outcome := model.same_as or model.outcome)}
+    names = {own.names for model in result.models.values() if (own := model.same_as or model.outcome)}
     outcome = listed(names.pop()) if len(names) == 1 else "the data"
     if len(result.models) == 1:
         return f"How well does {listed(result.models)} describe {outcome}?"

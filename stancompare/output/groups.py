@@ -4,14 +4,18 @@ from collections import Counter
 from typing import TYPE_CHECKING, Any
 
 from stancompare.comparison import bayes_factors, comparable_sets, question, strength, top_factor
+from stancompare.output.leading import MOST_SHOWN
 from stancompare.output.tables.evidence import APPROXIMATE, loo_gap, probability_of
+from stancompare.output.tables.formulas import mean_and_interval
 from stancompare.output.tables.table import EMPTY, Cell, ResultTable, estimate
-from stancompare.records import Comparison, Groups
-from stancompare.rounding import counted
+from stancompare.records import Comparison, Groups, Inclusion
+from stancompare.rounding import counted, ratio
 from stancompare.wording import joined, listed
 
 if TYPE_CHECKING:
     import pandas as pd
+
+MOST_TERMS = 6
 
 
 def problem(result: Groups, label: str) -> str:
@@ -44,10 +48,29 @@ def base_first(result: Groups) -> list[str]:
     return sorted(result.programs, key=lambda name: name != reference)
 
 
+def has_many_formulas(result: Groups) -> bool:
+    return sum(model.design is not None for model in next(iter(result.groups.values())).models.values()) > MOST_SHOWN
+
+
+def _is_one_formula(result: Groups) -> bool:
+    return len(result.programs) == 1 and any(group.coefficients for group in result.groups.values())
+
+
+def by_term(result: Groups) -> dict[str, dict[str, Inclusion]]:
+    """Return the evidence for each term and family by group, unless a Bayes factor of two models says it all."""
+    rows: dict[str, dict[str, Inclusion]] = {}
+    for label, group in result.groups.items():
+        for row in group.inclusion if len(group.models) > 2 else ():
+            rows.setdefault(row.term if row.kind == "term" else f"{row.term} family", {})[label] = row
+    return rows
+
+
 def frame(result: Groups) -> "pd.DataFrame":
     import pandas as pd
 
     first, *others = base_first(result)
+    if has_many_formulas(result):
+        others = [name for name in others if not next(iter(result.groups.values())).models[name].design]
     rows = []
     for label in result.labels:
         row: dict[str, Any] = {"group": label}
@@ -60,7 +83,12 @@ def frame(result: Groups) -> "pd.DataFrame":
             for term in group.inclusion:
                 keys = [f"inclusion_{part}_{term.term}" for part in ("probability", "log_bf", "log_bf_mcse")]
                 row |= dict(zip(keys, (term.probability, term.log_bf, term.mcse), strict=True))
+            for name, coefficient in group.coefficients.items():
+                row |= {f"coefficient_{part}_{name}": value for part, value in coefficient.averaged}
+            row |= {"coefficients_of": group.coefficients_of} if group.coefficients else {}
             for name, model in group.models.items():
+                if name != first and name not in others:
+                    continue
                 evidence, share = model.evidence, (group.probabilities or {}).get(name)
                 values = {"status": evidence.status, "log_evidence": evidence.log_evidence, "mcse": evidence.mcse}
                 more = {"probability": share, "loo_status": model.loo.status, "elpd": model.loo.elpd}
@@ -73,7 +101,7 @@ def frame(result: Groups) -> "pd.DataFrame":
 def as_csv(result: Groups) -> bytes:
     """Return the table as CSV, with the byte-order mark that tells Excel the encoding."""
     table = frame(result)
-    for column in ("group", "favoured", "problem"):
+    for column in table.columns.intersection(["group", "favoured", "coefficients_of", "problem"]):
         table[column] = table[column].map(_kept_as_text, na_action="ignore")
     return table.to_csv(index=False).encode("utf-8-sig")
 
@@ -85,16 +113,74 @@ def _kept_as_text(text: str) -> str:
 
 
 def summary(result: Groups) -> str:
+    if evidence := by_term(result):
+        return _on_terms(result, evidence)
     counts = Counter(favoured(result.groups[label]) if label in result.groups else None for label in result.labels)
     parts = [f"favour `{name}` in {counts[name]}" for name in result.programs if counts[name]]
     if undecided := counts["cannot tell"]:
         parts.append(f"cannot tell the models apart in {undecided}")
     start = f"Of the {counted(len(result.labels), 'group')} of `{result.by}`, "
     said = f"the data {joined(parts)}." if parts else "none has a Bayes factor."
+    if _is_one_formula(result):
+        return f"{start}{listed(result.programs)} was fitted in {len(result.groups):,}."
     return start + said + (f" There is no Bayes factor for {counts[None]}." if parts and counts[None] else "")
 
 
-def overview(result: Groups, most: int | None = None) -> ResultTable:
+def _on_terms(result: Groups, evidence: dict[str, dict[str, Inclusion]]) -> str:
+    sentences = []
+    for verb, sign in (("favour including", 1), ("favour leaving out", -1)):
+        counts = {
+            term: sum(bool(strength(row.log_bf)) and sign * row.log_bf > 0 for row in rows.values())
+            for term, rows in evidence.items()
+        }
+        if parts := [
+            f"`{term}` in {counts[term]}" for term in sorted(counts, key=lambda t: -counts[t]) if counts[term]
+        ]:
+            sentences.append(f"{verb} {joined(parts, MOST_TERMS)}")
+    text = f"Of the {counted(len(result.labels), 'group')} of `{result.by}`, "
+    text += f"the data {'. They '.join(sentences)}." if sentences else "none can tell whether to include any term."
+    lacking = len(result.labels) - len({label for rows in evidence.values() for label in rows})
+    return text + (f" There is no evidence on the terms for {lacking}." if lacking else "")
+
+
+def terms(result: Groups, most: int) -> ResultTable | None:
+    """Show each group's inclusion Bayes factors. Of many terms, show those with the most evidence in any group."""
+    if not (evidence := by_term(result)):
+        return None
+    shown = sorted(evidence, key=lambda term: -max(row.log_bf for row in evidence[term].values()))[:MOST_TERMS]
+    rows: list[list[Cell | str]] = []
+    for label in result.labels[:most]:
+        found = (evidence[term].get(label) for term in shown)
+        rows.append([label, *(Cell(ratio(row.log_bf, row.mcse)) if row else EMPTY for row in found)])
+    note = "Above 3 the data favour including the term, and below 1/3 leaving it out. groups.csv has the errors"
+    is_cut = len(rows) < len(result.labels) or len(shown) < len(evidence)
+    note += f", and all {len(result.labels):,} groups and {len(evidence)} terms." if is_cut else "."
+    return ResultTable("Inclusion Bayes factors", dict.fromkeys([result.by, *shown], ""), rows, [note])
+
+
+def coefficients(result: Groups, most: int) -> ResultTable | None:
+    """List each coefficient in every group, the likeliest first, unless the groups' are on different scales."""
+    names: dict[str, float] = {}
+    for name, coefficient in (pair for group in result.groups.values() for pair in group.coefficients.items()):
+        names[name] = names.get(name, 0) + coefficient.probability
+    scales = {group.coefficients_of for group in result.groups.values() if group.coefficients}
+    if not names or len(scales) > 1:
+        return None
+    rows: list[list[Cell | str]] = [
+        [name, label, *mean_and_interval(value.averaged, value.included.sd)]
+        for name in sorted(names, key=lambda name: (name == "Intercept", -names[name]))
+        for label, group in result.groups.items()
+        if (value := group.coefficients.get(name))
+    ]
+    notes = [f"Of {len(rows):,} rows, {most} are shown. groups.csv has them all."] if len(rows) > most else []
+    title = f"Coefficients for {scales.pop()}{', averaged over the models' if len(result.programs) > 1 else ''}"
+    columns = dict.fromkeys(["coefficient", "group", "mean", "95% interval"], "")
+    return ResultTable(title, columns, rows[:most], notes, labels=2)
+
+
+def overview(result: Groups, most: int | None = None) -> ResultTable | None:
+    if _is_one_formula(result):
+        return None
     rows: list[list[Cell | str]] = []
     approximate = False
     for label in result.labels[:most]:

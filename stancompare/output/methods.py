@@ -6,8 +6,9 @@ from stancompare.comparison import how_computed, leaves_out_groups, question
 from stancompare.findings import Code
 from stancompare.output.findings import some_of
 from stancompare.output.leading import MOST_SHOWN
+from stancompare.output.tables.formulas import fullest_priors
 from stancompare.records import Comparison, ModelResult, Run
-from stancompare.request import EFFECTS, LINKS
+from stancompare.request import EFFECTS, LINKS, SPREADS
 from stancompare.rounding import counted, with_error
 from stancompare.wording import joined, listed
 
@@ -72,10 +73,14 @@ def _span(values: Sequence[int]) -> str:
 
 def _formulas(results: Sequence[Comparison], models: Models) -> Iterator[str]:
     formulas = [model for _, model in models if model.design]
-    for family in dict.fromkeys(model.family for model in formulas):
-        words = max((model.prior or "" for model in formulas if model.family == family), key=len)
-        where = ", in one of the groups," if len(results) > 1 else ""
-        yield f"The priors of the {family} family ({LINKS[str(family)]} link){where} were: {words}."
+    stated = fullest_priors(results[0].models)
+    kinds = {words: results[0].models[name] for name, words in stated.items()}
+    for words, model in kinds.items():
+        assert model.design is not None
+        is_one_of_several = sum(other.family == model.family for other in kinds.values()) > 1
+        where = f" for `{model.design.formula.outcome.label}`" if is_one_of_several else ""
+        where += ", in the first group," if len(results) > 1 else ""
+        yield f"The priors of the {model.family} family ({LINKS[model.design.family]} link){where} were: {words}."
     if any(model.design and model.design.names for model in formulas):
         yield (
             "Here a is the linear predictor at the predictors' means, and the standardised effects are those of the "
@@ -177,8 +182,9 @@ def _weighing(results: Sequence[Comparison], models: Models) -> Iterator[str]:
     if used := [way for method, way in ways.items() if any(variant.method == method for variant in variants)]:
         which = "each prior that could be varied" if any(v.log_evidence is None for v in variants) else "each prior"
         change = f"{which} was in turn made half and twice as wide about its median"
-        if all(prior.key == EFFECTS for prior in priors):
-            change = "the prior of the effects was made half and twice as wide"
+        if (keys := {prior.key for prior in priors}) <= {EFFECTS, SPREADS}:
+            change = " and then ".join(f"of {'the effects' if key == EFFECTS else key}" for key in sorted(keys))
+            change = f"the prior {change} was made half and twice as wide"
         yield f"To assess sensitivity, {change}, and the marginal likelihood recomputed by {joined(used)}."
     if varied := [constant for _, model in models for constant in model.varied]:
         yield f"The analysis was repeated at other values of {listed(varied)}."

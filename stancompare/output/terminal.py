@@ -37,9 +37,9 @@ def as_text(parts: list[RenderableType], width: int = 80) -> str:
 
 def comparison(result: Comparison, *, full: bool = False) -> list[RenderableType]:
     parts: list[RenderableType] = [_prose(f"{brief.about(result)}. Seed {result.run.settings.seed}.", "dim")]
-    for at, paragraph in enumerate(result.verdict):
-        parts += [Text(), _prose(paragraph, "bold" if at == 0 else "")]
     is_short = brief.is_long(result) and not full
+    for at, paragraph in enumerate(brief.short_verdict(result) if is_short else result.verdict):
+        parts += [Text(), _prose(paragraph, "bold" if at == 0 else "")]
     for part in brief.answers(result) if is_short else brief.parts(result):
         parts += _table(part) if isinstance(part, ResultTable) else _section(*part)
     parts += findings(ranked(result) if is_short else result.models, result.notes, merged=is_short)
@@ -48,8 +48,10 @@ def comparison(result: Comparison, *, full: bool = False) -> list[RenderableType
 
 def grouped(result: Groups) -> list[RenderableType]:
     about = _prose(f"{result.run.data}. Seed {result.run.settings.seed}.", "dim")
-    parts = [about, Text(), _prose(groups.summary(result), "bold")]
-    return [*parts, *_table(groups.overview(result, 40)), *_section("Problems", groups.problems(result, 10))]
+    parts: list[RenderableType] = [about, Text(), _prose(groups.summary(result), "bold")]
+    tables = [groups.terms(result, 40) or groups.overview(result, 40), groups.coefficients(result, 15)]
+    parts += [part for table in tables if table for part in _table(table)]
+    return [*parts, *_section("Problems", groups.problems(result, 10))]
 
 
 def predicted(predictions: Predictions) -> list[RenderableType]:

@@ -1,5 +1,7 @@
 """Say how far the verdict can be trusted, with one short answer to each doubt that a reader should have."""
 
+import re
+
 from stancompare.comparison import loo_probabilities, top_factor
 from stancompare.findings import Code
 from stancompare.output import variations
@@ -76,12 +78,20 @@ def _on_fit(result: Comparison) -> str:
     alike: dict[str, list[str]] = {}
     for name, sentence in failing.items():
         alike.setdefault(sentence.removeprefix(f"`{name}`"), []).append(name)
-    sentences = [f"{'Each of ' if names[1:] else ''}{listed(names, 4)}{fault}" for fault, names in alike.items()]
+
+    def subject(names: list[str]) -> str:
+        return f"all {len(names)} models that were checked" if 2 < len(names) == len(checked) else listed(names, 4)
+
+    sentences = [
+        re.sub("^all", "All", subject(names))
+        + (fault.replace(" does ", " do ").replace(" makes ", " make ") if names[1:] else fault)
+        for fault, names in alike.items()
+    ]
     passed: dict[str, list[str]] = {}
     for name in checked:
         if name not in failing:
             passed.setdefault(_what_was_checked(result.models[name]), []).append(name)
-    sentences += [f"For {listed(names, 4)}, the checks find no misfit in {what}." for what, names in passed.items()]
+    sentences += [f"For {subject(names)}, the checks find no misfit in {what}." for what, names in passed.items()]
     if passed:
         sentences.append("Nothing else was checked.")
     if unchecked := [name for name in result.models if name not in checked]:

@@ -2,7 +2,7 @@
 
 from stancompare.request.formulas.coefficients import coefficient_values, summarised
 from stancompare.request.formulas.design import new_rows_data
-from stancompare.request.formulas.families import EFFECTS, LINKS, WITH_SIGMA
+from stancompare.request.formulas.families import EFFECTS, LINKS, SPREADS, WITH_SIGMA
 from stancompare.request.formulas.models import editable_files, shown_positions
 from stancompare.request.formulas.quadrature import Quadrature
 from stancompare.request.limits import MOST_GROUPS, check_limits
@@ -21,7 +21,7 @@ from stancompare.request.request import (
 __all__ = [
     "EFFECTS",
     "LINKS",
-    "MOST_GROUPS", "WITH_SIGMA",
+    "MOST_GROUPS", "SPREADS", "WITH_SIGMA",
     "Model",
     "Models",
     "Observations",

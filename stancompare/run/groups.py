@@ -16,6 +16,7 @@ from stancompare.records import Comparison, ModelResult
 from stancompare.request import MOST_GROUPS, Model, Request
 from stancompare.result import Grouped
 from stancompare.run.schedule import comparison_of, fingerprint, job, record_of, run_jobs, run_record, sources_of
+from stancompare.run.screening import is_screened, shortcut, with_fits
 from stancompare.run.workers import JobResult
 from stancompare.tools.cache import digest
 
@@ -43,11 +44,13 @@ class _Groups:
             self.models.pop(label, None)
             self.notes.pop(label, None)
 
-    def audit_largest(self) -> tuple[list[Model], dict[str, ModelResult]]:
+    def audit_largest(self, request: Request) -> tuple[list[Model], dict[str, ModelResult]]:
         """Audit only the largest group before the fits, since an audit of every group would be slow."""
         for label in sorted(self.models, key=lambda label: -sum(map(np.size, self.models[label][0].data.values()))):
             with self.isolated(label):
-                return self.models[label], {model.name: model.early_record() for model in self.models[label]}
+                models = self.models[label]
+                many = is_screened(models, request)
+                return models, {model.name: model.early_record() for model in models if not (many and model.design)}
         raise next(iter(self.errors.values()))
 
 
@@ -59,13 +62,17 @@ def compare_groups(request: Request, by: str, executor: Any, progress: bool) -> 
     if len(parts) > MOST_GROUPS:
         raise InputError(f"`{by}` has {len(parts):,} groups, and the limit is {MOST_GROUPS:,}. Is it the right column?")
     groups = _Groups(request, parts)
-    largest, audited = groups.audit_largest()
+    largest, audited = groups.audit_largest(request)
     audited = across_models(audited, sources_of(largest, request))
-    parse_model_prior(request.given.get("model_prior"), list(audited))
+    parse_model_prior(request.given.get("model_prior"), [model.name for model in largest])
     run = run_record(request, data, groups.tools)
     earlier = {label: saved.finished_group(out, groups.keys[label]) for label in groups.models} if out else {}
     done = {label: group.model_copy(update={"run": run}) for label, group in earlier.items() if group}
-    waiting = {label: models for label, models in groups.models.items() if label not in done}
+    exact: dict[str, dict[str, ModelResult]] = {}
+    waiting: dict[str, list[Model]] = {}
+    for label in [label for label in groups.models if label not in done]:
+        with groups.isolated(label):
+            exact[label], waiting[label] = shortcut(groups.models[label], request)
     tasks = (((label, at), job(model, request)) for label, models in waiting.items() for at, model in enumerate(models))
 
     records: dict[str, dict[str, ModelResult]] = {}
@@ -78,14 +85,16 @@ def compare_groups(request: Request, by: str, executor: Any, progress: bool) -> 
                 shown.update(waiting[label][at].name, stage)
             shown.update("groups", f"comparing {100 * (len(done) + len(groups.errors)) // len(parts)}%")
 
-        for (label, at), result in run_jobs(tasks, len(waiting) * len(audited), groups.tools, request, executor, show):
+        count = sum(map(len, waiting.values()))
+        for (label, at), result in run_jobs(tasks, count, groups.tools, request, executor, show):
             if label in groups.errors:
                 continue
             with groups.isolated(label):
                 models, finished = waiting[label], records.setdefault(label, {})
                 finished[models[at].name] = record_of(models[at], _for_comparing(result))
                 if len(finished) == len(models):
-                    group = _without_draws(comparison_of(models, records.pop(label), request, run, groups.notes[label]))
+                    every, notes = with_fits(exact.pop(label), records.pop(label)), groups.notes[label]
+                    group = _without_draws(comparison_of(groups.models[label], every, request, run, notes))
                     if out:
                         saved.keep_group(out, groups.keys[label], group)
                     done[label] = group
@@ -96,7 +105,7 @@ def compare_groups(request: Request, by: str, executor: Any, progress: bool) -> 
         labels=list(parts),
         groups={label: done[label] for label in parts if label in done},
         refused={label: _explained(groups.errors[label]) for label in parts if label in groups.errors},
-        programs={name: record.program for name, record in audited.items()},
+        programs={model.name: model.text for model in largest},
         run=run,
     )
 

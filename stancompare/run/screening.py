@@ -37,13 +37,31 @@ def screened(models: list[Model], request: Request, fit: Fit) -> Records:
     kept = max(DRAWS_IN_ALL // max(len(formulas), 1), FEWEST_DRAWS)
     records = exact | fit([model for model in formulas if model.name not in exact], quick, kept)
 
-    comparable = across_models(records, sources_of(formulas, request))
-    values = {name: value for name, model in comparable.items() if (value := log_evidence(model)) is not None}
-    leading = {*sorted(values, key=lambda name: -values[name])[:LEADING], request.reference(models)}
+    leading = _leading(records, models, request)
     in_full = fit([model for model in models if model.name in leading or model.name not in records], request, None)
     for name, record in in_full.items():
         records[name] = _joined(records[name], record, name in exact) if name in records else record
     return records
+
+
+def shortcut(models: list[Model], request: Request) -> tuple[Records, list[Model]]:
+    """Return the records that need no fit, and the models to fit at once: the others, and the best of those."""
+    if not is_screened(models, request) or _asks_for_draws(request):
+        return {}, models
+    exact = _by_quadrature([model for model in models if model.design and model.may_sample], request.settings.seed)
+    leading = _leading(exact, models, request)
+    return exact, [model for model in models if model.name in leading or model.name not in exact]
+
+
+def with_fits(exact: Records, fitted: Records) -> Records:
+    """Join the records of `shortcut` with those of its fits."""
+    return exact | {name: _joined(exact[name], own, True) if name in exact else own for name, own in fitted.items()}
+
+
+def _leading(records: Records, models: list[Model], request: Request) -> set[str | None]:
+    comparable = across_models(records, sources_of(models, request))
+    values = {name: value for name, model in comparable.items() if (value := log_evidence(model)) is not None}
+    return {*sorted(values, key=lambda name: -values[name])[:LEADING], request.reference(models)}
 
 
 def thinned(record: ModelResult, draws: int) -> ModelResult:

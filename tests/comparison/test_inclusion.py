@@ -1,5 +1,7 @@
 """What is said over many formulas, from records that need no fit."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,6 +11,7 @@ from scipy.special import logsumexp
 
 from stancompare import Result, load
 from stancompare.output import report
+from stancompare.output.tables.formulas import models as models_table
 from stancompare.request import Quadrature, coefficient_values, make_request
 from stancompare.run.schedule import comparison_of, run_record
 from stancompare.run.screening import _by_quadrature
@@ -95,7 +98,7 @@ def test_the_reference_is_every_model_s_denominator(many):
 def test_many_models_take_about_a_screen_and_little_disk(tmp_path):
     data = pd.DataFrame(np.random.default_rng(0).normal(size=(60, 9))).add_prefix("x")
     result = compared("x0 ~ .", data.assign(x0=data.x0 + data.x1), subsets=True)
-    assert len(str(result).splitlines()) < 65 < 256 < len(result.details().splitlines())
+    assert len(str(result).splitlines()) < 56 < 256 < len(result.details().splitlines())
     assert str(result).count("[made-from-data]") == 1
     assert "very strongly favour including `x1`" in result.verdict[0]
     assert logsumexp(np.log(list(result.probabilities.values()))) == pytest.approx(0)
@@ -110,6 +113,19 @@ def test_the_report_opens_with_the_question_and_states_the_priors(many, tmp_path
     assert headings[:5] == ["Question", "Verdict", "Coefficients", "Which terms matter", "Fitted effects"]
     assert "multivariate Cauchy" in text[text.index("## Methods") : text.index("## To repeat it")]
     assert "'y ~ x * arm + w + n + k'" in text and text.count("multi_student_t_cholesky") == 1
+
+
+def test_the_priors_of_each_outcome_are_stated_once(tmp_path):
+    result = compared(["y ~ 1", "log(y) ~ x", "y ~ x"])
+    methods = report.document(result, tmp_path).split("## Methods")[1].split("## To repeat it")[0]
+    assert methods.count("multivariate Cauchy") == 2 and "for `log(y)` were" in methods
+    assert [row[1] == "the same" for row in models_table(result).texts()[1:]] == [False, True, False]
+
+
+def test_of_two_groups_the_verdict_gives_the_difference():
+    data = table().assign(side=["a", "b"] * 20, y=lambda rows: rows.y + 5 * (rows.side == "b"))
+    size = re.search(r"`side\[b\]` is (\S+) ", compared("y ~ side", data, subsets=True).verdict[-1])
+    assert float(size[1]) == pytest.approx(data.y[1::2].mean() - data.y[::2].mean(), abs=0.03)
 
 
 def test_the_fitted_effect_of_one_predictor_is_its_line_over_the_data():

@@ -11,7 +11,7 @@ from stancompare.output.catalogue import TABLES
 from stancompare.output.figures import FIGURES
 
 WORDS = {"status", "checks", "favoured"}
-ABSENT = {"vary", "inclusion", "coefficients", "effects"}
+ABSENT = {"vary", "inclusion", "coefficients", "effects", "varying"}
 """These need --vary, or formulas."""
 
 

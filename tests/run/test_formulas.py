@@ -8,13 +8,15 @@ from formulas import table
 from scipy import optimize, special, stats
 
 import stancompare
+from stancompare.output import report
+from stancompare.output.figures.data import groups as groups_figure
 from stancompare.request import Quadrature
 
 pytestmark = pytest.mark.compiles
 DATA = table(30).assign(side=["a", "b"] * 15)
 
 
-def log_joint(family, outcome, scale=2**0.5 / 4, is_varying=False):
+def log_joint(family, outcome, scale=2**0.5 / 4, is_varying=False, tau_scale=1):
     """Return the density of (a, gamma, the logs of the others, any effects), and where to start its climb."""
     y, z = DATA[outcome].to_numpy()[:, None], stats.zscore(DATA.x.to_numpy())[:, None]
     modelled = np.log(y) if family == "lognormal" else y
@@ -44,7 +46,7 @@ def log_joint(family, outcome, scale=2**0.5 / 4, is_varying=False):
             elif is_varying:  # five groups of 6, whose effects add tau^2 to the variance of each one's mean
                 means = np.array([(y - eta)[DATA.site == site].mean(axis=0) for site in range(1, 6)])
                 alone, widened = (stats.norm.logpdf(means, 0, np.hypot(unit / 6**0.5, tau)) for tau in (0, others[1]))
-                total += (widened - alone).sum(axis=0) + stats.halfcauchy.logpdf(others[1], 0, unit)
+                total += (widened - alone).sum(axis=0) + stats.halfcauchy.logpdf(others[1], 0, tau_scale * unit)
         return total + terms.sum(axis=0) + stats.cauchy.logpdf(gamma, 0, scale * unit)
 
     others = {"normal": 1 + is_varying, "lognormal": 1, "student_t": 2, "negative_binomial": 1}.get(family, 0)
@@ -84,6 +86,42 @@ def test_a_family_has_the_stated_priors(formula, family):
     wider = model.priors[0].variants[1]
     exact, _ = integrated(*log_joint(family, outcome, 2**0.5 / 2, is_varying))
     assert wider.log_evidence == pytest.approx(exact, abs=4 * wider.mcse + 0.01)
+
+
+def test_a_varying_term_is_weighed_under_other_priors_of_its_own_tau():
+    result = stancompare.compare(["y ~ x", "y ~ x + (1 | site)"], DATA, effort="quick", progress=False)
+    (row,), without = result.inclusion, integrated(*log_joint("normal", "y"))[0]
+    for point in (row.narrower, row.wider):
+        exact = integrated(*log_joint("normal", "y", is_varying=True, tau_scale=point.at))[0] - without
+        assert point.log_bf == pytest.approx(exact, abs=4 * point.mcse + 0.01)
+    assert row.narrower.log_bf - row.wider.log_bf > 0.5
+
+
+def test_each_group_has_its_own_effects():
+    levels, slopes = np.array([3, -2, 0, 1, -2]), np.array([0.1, -0.2, 0.3, 0, -0.2])
+    data = table(200).assign(x=lambda rows: 10 * rows.x)
+    at = data.site - 1
+    data["y"] = levels[at] + slopes[at] * (data.x - data.x.mean()) + np.random.default_rng(0).normal(size=200)
+    result = stancompare.compare("y ~ x + (1 + x || site)", data, effort="quick", progress=False)
+    effects = result.table("varying")["mean"]
+    for term, exact, error in (("(1 | site)", levels, 0.5), ("(0 + x | site)", slopes, 0.03)):
+        means = effects[term][list("12345")].to_numpy()
+        np.testing.assert_allclose(means - means.mean(), exact, atol=error)
+    assert [len(axes.get_yticklabels()) for axes in result.figure("varying").axes] == [5, 5]
+
+
+def test_groups_get_the_evidence_for_terms_that_each_would_alone(tmp_path):
+    formula, data = "y ~ x + w + n + k", table(60).assign(side=["a", "b"] * 30)
+    result = stancompare.compare(formula, data, subsets=True, by="side", out=tmp_path, progress=False)
+    assert [sum(bool(model.sampling) for model in group.models.values()) for group in result.groups.values()] == [4, 4]
+    alone = stancompare.compare(formula, data[data.side == "b"], subsets=True, effort="quick", progress=False)
+    row = stancompare.load(tmp_path).table().set_index("group").loc["b"]
+    for term in alone.inclusion:
+        assert row[f"inclusion_log_bf_{term.term}"] == pytest.approx(term.log_bf, abs=1e-6)
+    assert row["coefficient_mean_x"] == pytest.approx(alone.coefficients["x"].averaged.mean, abs=0.005)
+    assert "Inclusion Bayes factors" in str(result) and len(str(result).splitlines()) < 40
+    assert "log inclusion Bayes factor" in groups_figure(result).axes[0].get_xlabel()
+    assert "Inclusion Bayes factors" in report.document(result, tmp_path)
 
 
 def test_y_on_1_is_the_built_in_model_and_a_written_program_is_its_formula(tmp_path):

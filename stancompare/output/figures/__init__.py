@@ -7,7 +7,12 @@ from matplotlib.figure import Figure
 from stancompare.output.figures import data, formulas, predictive, priors
 from stancompare.records import Comparison
 
-OF_FORMULAS = {"coefficients": formulas.coefficients, "inclusion": formulas.inclusion, "effects": formulas.effects}
+OF_FORMULAS = {
+    "coefficients": formulas.coefficients,
+    "inclusion": formulas.inclusion,
+    "effects": formulas.effects,
+    "varying": formulas.varying,
+}
 FIGURES: dict[str, Callable[[Comparison], Figure | None]] = {
     **OF_FORMULAS,
     "data": data.data,

@@ -10,7 +10,7 @@ from stancompare.arrays import Array
 from stancompare.comparison import outcome_of, pointwise, question
 from stancompare.output.figures import style
 from stancompare.output.figures.style import GREY, INK, PALE, short, styled
-from stancompare.output.groups import against_first, base_first
+from stancompare.output.groups import MOST_TERMS, against_first, base_first, by_term
 from stancompare.records import Comparison, Groups, ModelResult
 
 MOST_LABELLED = 40
@@ -126,7 +126,12 @@ def pareto_k(result: Comparison) -> Figure | None:
 @styled
 def groups(result: Groups) -> Figure | None:
     first, *others = base_first(result)
-    rows = {group: [against_first(compared, name)[0] for name in others] for group, compared in result.groups.items()}
+    if terms := by_term(result):
+        others = series = sorted(terms, key=lambda term: -max(row.log_bf for row in terms[term].values()))[:MOST_TERMS]
+        rows = {group: [(row := terms[term].get(group)) and row.log_bf for term in others] for group in result.groups}
+    else:
+        series = list(result.programs)
+        rows = {group: [against_first(each, name)[0] for name in others] for group, each in result.groups.items()}
     rows = {group: row for group, row in rows.items() if any(value is not None for value in row)}
     if not rows:
         return None
@@ -136,12 +141,12 @@ def groups(result: Groups) -> Figure | None:
     axes.axvspan(-math.log(3), math.log(3), color=PALE, label="cannot tell")
     axes.axvline(0, color=GREY, linewidth=0.8)
     for name, log_factors in zip(others, values[order].T, strict=True):
-        look = style.dots(result.programs, name, markersize=5 if labelled else 2.5)
+        look = style.dots(series, name, markersize=5 if labelled else 2.5)
         axes.plot(log_factors, 1 + np.arange(len(rows)), **look)
     if labelled:
         axes.set_yticks(1 + np.arange(len(rows)), [short(list(rows)[at]) for at in order])
         axes.set_ylim(0.4, len(rows) + 0.6)
-    axes.set_xlabel(f"log Bayes factor against {short(first)}")
+    axes.set_xlabel("log inclusion Bayes factor" if terms else f"log Bayes factor against {short(first)}")
     axes.set_ylabel(short(result.by, 20) + ("" if labelled else ", by rank"))
     style.legend(figure, [axes])
     return figure

@@ -6,12 +6,13 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from stancompare.comparison import Effect, fitted_effects
+from stancompare.comparison import Effect, fitted_effects, varying_effects
 from stancompare.output.figures import style
 from stancompare.output.figures.style import COLOURS, GREY, INK, PALE, short, styled
+from stancompare.output.tables.formulas import best_varying
 from stancompare.records import Comparison, ShownRows
 
-MOST_ROWS = 30
+MOST_ROWS, MOST_TERMS = 30, 4
 
 
 @styled
@@ -22,7 +23,7 @@ def coefficients(result: Comparison) -> Figure | None:
     units = _units(result)
     figure, (axes,) = style.panels(height=1.2 + 0.32 * len(shown))
     axes.axvline(0, color=GREY, linewidth=0.8)
-    is_averaged = any(coefficient.probability < 1 for coefficient in shown.values())
+    is_averaged = any(coefficient.is_doubtful for coefficient in shown.values())
     kinds = [("averaged over all models", "averaged", -0.14, INK), ("if included", "included", 0.14, COLOURS[0])]
     for text, part, shift, shade in kinds if is_averaged else [("", "averaged", 0.0, INK)]:
         summaries = [getattr(coefficient, part) for coefficient in shown.values()]
@@ -71,7 +72,8 @@ def inclusion(result: Comparison) -> Figure | None:
     if np.abs(fitted).max() > 12:  # one overwhelming term must not squeeze the others into the band
         by_factor.set_xscale("symlog", linthresh=5, linscale=2)
         low, high = by_factor.get_xlim()
-        ticks = [tick for tick in (-1000, -100, -20, -5, -2, 0, 2, 5, 20, 100, 1000) if low <= tick <= high]
+        high = next((tick for tick in (20, 100, 1000, 10000) if tick >= high > 5), high)
+        ticks = [tick for tick in (-1000, -100, -20, -5, -2, 0, 2, 5, 20, 100, 1000, 10000) if low <= tick <= high]
         by_factor.set_xticks(ticks, list(map(str, ticks)))
     style.legend(figure, [by_share, by_factor])
     return figure
@@ -92,6 +94,28 @@ def effects(result: Comparison) -> Figure | None:
         low, high = every[0].get_ylim()
         margin = np.ptp(outcome) / 3 or 1
         every[0].set_ylim(max(low, outcome.min() - margin), min(high, outcome.max() + margin))
+    return figure
+
+
+@styled
+def varying(result: Comparison) -> Figure | None:
+    if not (name := best_varying(result)):
+        return None
+    terms = list(varying_effects(result.models[name]).items())[:MOST_TERMS]
+    most = min(max(len(effects) for _, effects in terms), MOST_ROWS)
+    figure, every = style.panels(len(terms), height=min(1.1 + 0.15 * most, 7.5 / -(-len(terms) // 2)))
+    for axes, (term, effects) in zip(every, terms, strict=True):
+        groups = sorted(effects, key=lambda group: effects[group].mean or 0)
+        means, lower, upper = np.array(
+            [(each.mean, each.lower, each.upper) for each in map(effects.__getitem__, groups)]
+        ).T
+        places, is_labelled = 1 + np.arange(len(groups)), len(groups) <= MOST_ROWS
+        axes.axvline(0, color=GREY, linewidth=0.8)
+        axes.hlines(places, lower, upper, color=style.tint(COLOURS[0], 0.6), linewidth=1.5 if is_labelled else 0.8)
+        axes.plot(means, places, "o", color=INK, markersize=3.5 if is_labelled else 1.8)
+        if is_labelled:
+            axes.set_yticks(places, [short(group, 16) for group in groups], fontsize=8)
+        axes.set(xlabel=f"effect of {short(term, 34)}", ylabel="group" if is_labelled else "group, by rank")
     return figure
 
 

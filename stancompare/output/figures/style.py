@@ -55,8 +55,8 @@ class _Ticks(MaxNLocator):
             ticks = super().tick_values(vmin, vmax)
             shown = [f"{tick:.12g}" for tick in ticks if vmin <= tick <= vmax]
             if len(shown) * (max(map(len, shown), default=0) + 2) <= self.room:
-                break
-        return ticks
+                return ticks
+        return [tick for tick in ticks if round(tick / (ticks[1] - ticks[0])) % 2 == 0] if len(shown) > 3 else ticks
 
 
 def whole(axis: Axis) -> None:
@@ -95,7 +95,8 @@ def tint(shade: str, strength: float) -> tuple[float, float, float]:
 def short(name: str, most: int = 30) -> str:
     """Shorten a name by leaving out its middle, since long names tend to differ at an end."""
     if " ~ " in name:  # the formulas of a comparison have one outcome, unless some transform it
-        name = re.sub(r"^([\w. ]+|.* trials\(.*\)) ~", "~", name).replace(" + ", "+")
+        name = name if len(name) <= most else name.replace(" + ", "+").replace(" | ", "|")
+        name = name if len(name) <= most else re.sub(r"^([\w. ]+|.*\|trials\(.*\)) ~", "~", name)
     return name if len(name) <= most else f"{name[: most - most // 3 - 1]}…{name[-(most // 3) :]}"
 
 

@@ -68,6 +68,8 @@ def comparison(result: Comparison, most: int | None = None) -> ResultTable | Non
         columns = {"probability": "probability probability_mcse", "log BF": "log_bf mcse", "BF": "bf"}
         columns["elpd difference"] = "elpd_diff se"
         notes[0] = f"BF is the Bayes factor. {notes[0]}"
+        if any(result.models[name].design and not result.models[name].sampling and name in base for name in shown):
+            notes.append("A formula that was integrated with no fit has no elpd.")
     against = f" against {result.reference if result.reference in base else 'the best'}"
     title = f"Each model{against}"
     if len(shown) < len(result.models):
@@ -89,6 +91,8 @@ def weights(result: Comparison) -> ResultTable | None:
     if result.stacking:
         meaning = "Stacking finds the blend of models with the best elpd, and needs none to be true."
         notes.append(f"{meaning} {result.stacking.summary}".strip())
+    if (rest := sum(share for name, share in stacked.items() if name not in result.models)) >= 0.005:
+        notes.append(f"The models that are not shown have a stacking weight of {rest:.2f}.")
     columns = {"prior probability": "prior", "posterior probability": "probability mcse", "stacking weight": "stacking"}
     return ResultTable("Weights of the models", same_keys("model") | columns, rows, notes) if rows else None
 

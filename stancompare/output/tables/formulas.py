@@ -1,29 +1,45 @@
 """Build the tables of the models' priors, and of the terms and coefficients of formulas. Each may be None."""
 
+from collections.abc import Mapping
+
+from stancompare.comparison import varying_effects
 from stancompare.output.leading import MOST_SHOWN, ranked
 from stancompare.output.tables.evidence import Row
 from stancompare.output.tables.table import EMPTY, Cell, ResultTable, estimate
-from stancompare.records import Comparison, ModelResult, Point, Summary
+from stancompare.records import Comparison, Design, ModelResult, Point, Summary
 from stancompare.rounding import measured, probability, ratio
 from stancompare.wording import joined
 
 
+def fullest_priors(models: Mapping[str, ModelResult]) -> dict[str, str]:
+    """Give each formula the longest statement of priors that includes its own, so that few need be shown."""
+    own = {name: (model.family, model.prior or "") for name, model in models.items() if model.design}
+    kinds = sorted(set(own.values()), key=lambda kind: (-len(kind[1]), kind))
+
+    def includes(larger: tuple[str | None, str], smaller: tuple[str | None, str]) -> bool:
+        return larger[0] == smaller[0] and set(larger[1].split(", ")) >= set(smaller[1].split(", "))
+
+    fullest = {kind: next(other[1] for other in kinds if includes(other, kind)) for kind in kinds}
+    return {name: fullest[kind] for name, kind in own.items()}
+
+
 def models(result: Comparison) -> ResultTable:
-    """List the models with their priors. Many formulas get one row for each family."""
-    is_many = sum(model.design is not None for model in result.models.values()) > MOST_SHOWN
-    together: dict[str, list[str]] = {}
+    """List the models with their priors. Of many formulas, those with the same priors get one row."""
+    stated = fullest_priors(result.models)
+    together: dict[tuple[str, str], list[str]] = {}
     for name, model in result.models.items():
-        together.setdefault(f"{model.family} family" if is_many and model.design else name, []).append(name)
+        words = stated.get(name, model.prior or "as in its program")
+        together.setdefault((words, "" if len(stated) > MOST_SHOWN and model.design else name), []).append(name)
     prior = result.decision.model_prior if result.decision else {}
     rows: list[Row] = []
+    kinds = list(dict.fromkeys(words for words, _ in together))
     above = ""
-    for title, names in together.items():
-        first = result.models[names[0]]
-        if len(names) > 1:
-            title = f"{len(names):,} formulas in the {title}"
+    for (words, _), names in sorted(together.items(), key=lambda pair: kinds.index(pair[0][0])):
+        title, first = names[0], result.models[names[0]]
+        if first.design and len(names) > 1:
+            title = f"{len(names):,} formulas for {first.design.formula.outcome.label} [{first.family}]"
         elif first.formula:
-            title = f"{'' if names[0].startswith(first.formula) else f'{names[0]}: '}{first.formula} [{first.family}]"
-        words = max((result.models[name].prior or "as in its program" for name in names), key=len)
+            title = f"{'' if title.startswith(first.formula) else f'{title}: '}{first.formula} [{first.family}]"
         is_repeated, above = words == above and first.prior is not None, words
         share = sum(prior.get(name, 0) for name in names)
         rows.append(
@@ -36,16 +52,21 @@ def models(result: Comparison) -> ResultTable:
     notes = []
     if any(model.design for model in result.models.values()):
         notes.append(
-            "Here a is the linear predictor at the predictors' means. The standardised effects are those of the "
-            "predictors made uncorrelated, with variance 1, so the priors do not depend on units or coding."
+            "Each formula has those of the priors that its terms need. Here a is the linear predictor at the "
+            "predictors' means. The standardised effects are those of the predictors made uncorrelated, with "
+            "variance 1, so the priors do not depend on units or coding."
         )
     columns = {"model": "model", "priors of its parameters": "priors", "prior probability": "prior"}
     return ResultTable("The models and their priors", columns, rows, notes, labels=2)
 
 
-def inclusion(result: Comparison) -> ResultTable | None:
-    if not result.inclusion:
+def inclusion(result: Comparison, most: int | None = None) -> ResultTable | None:
+    """Show the evidence for each term and family. With `most`, show so many, and of two families only the better."""
+    if not (shown := result.inclusion):
         return None
+    if most:
+        families = [row for row in shown if row.kind == "family"]
+        shown = [row for row in shown if row.kind == "term"][:most] + families[: 1 if len(families) == 2 else None]
     has_even_odds = all(abs(row.prior_probability - 0.5) < 1e-9 for row in result.inclusion)
     rows: list[Row] = [
         [
@@ -57,16 +78,20 @@ def inclusion(result: Comparison) -> ResultTable | None:
             _factor(row.narrower),
             _factor(row.wider),
         ]
-        for row in result.inclusion
+        for row in shown
     ]
     notes = [
-        "BF is the inclusion Bayes factor: how far the data move the odds on the models that have the term. r is the "
-        "scale of the effects' prior."
+        "BF is how far the data move the odds on the models that have the term. The last two columns repeat it with "
+        "the prior half and twice as wide."
     ]
+    if most and (terms := sum(row.kind == "term" for row in result.inclusion)) > most:
+        notes.append(f"Of {terms} terms, {most} are shown.")
+    if any(each.term.factors for design in _designs(result) for each in design.varying):
+        notes.append("A varying slope's evidence counts for its predictor and its intercepts too, and theirs for it.")
     if _has_interactions(result):
         notes.append("An interaction's evidence counts for its main effects too, and theirs for it.")
     columns = {"term": "term", "prior": "prior_probability", "probability": "probability probability_mcse"}
-    columns |= {"log BF": "log_bf mcse", "BF": "", "at r/2": "narrower narrower_mcse", "at 2r": "wider wider_mcse"}
+    columns |= {"log BF": "log_bf mcse", "BF": "", "narrower": "narrower narrower_mcse", "wider": "wider wider_mcse"}
     return ResultTable("Evidence for each term", columns, rows, [" ".join(notes)])
 
 
@@ -78,9 +103,12 @@ def _factor(point: Point) -> Cell:
     return EMPTY if point.log_bf is None else Cell(ratio(point.log_bf, point.mcse or 0), (point.log_bf, point.mcse))
 
 
+def _designs(result: Comparison) -> list[Design]:
+    return [model.design for model in result.models.values() if model.design]
+
+
 def _has_interactions(result: Comparison) -> bool:
-    designs = (model.design for model in result.models.values() if model.design)
-    return any(len(term.factors) > 1 for design in designs for term in design.formula.fixed)
+    return any(len(term.factors) > 1 for design in _designs(result) for term in design.formula.fixed)
 
 
 def coefficients(result: Comparison, most: int | None = None) -> ResultTable | None:
@@ -88,15 +116,15 @@ def coefficients(result: Comparison, most: int | None = None) -> ResultTable | N
     if not result.coefficients:
         return None
     shown = sorted(result.coefficients, key=lambda name: -result.coefficients[name].probability)[:most]
-    is_averaged = any(coefficient.probability < 1 for coefficient in result.coefficients.values())
+    is_averaged = any(coefficient.is_doubtful for coefficient in result.coefficients.values())
     rows: list[Row] = []
     for name, coefficient in result.coefficients.items():
         if name in shown:
             spread = coefficient.included.sd
-            included = _mean_and_interval(coefficient.included, spread)
-            if not is_averaged:
+            included = mean_and_interval(coefficient.included, spread)
+            if not coefficient.is_doubtful:
                 included = [Cell(EMPTY.text, cell.values) for cell in included]
-            rows.append([name, *_mean_and_interval(coefficient.averaged, spread), *included])
+            rows.append([name, *mean_and_interval(coefficient.averaged, spread), *included])
     notes = [_on_best(result)]
     if is_averaged:
         notes.insert(0, "The mean counts a coefficient as 0 in the models that leave it out.")
@@ -111,9 +139,32 @@ def coefficients(result: Comparison, most: int | None = None) -> ResultTable | N
     return ResultTable(title, columns, rows, [text] if (text := " ".join(filter(None, notes))) else [])
 
 
-def _mean_and_interval(summary: Summary, spread: float | None) -> list[Cell]:
+def mean_and_interval(summary: Summary, spread: float | None) -> list[Cell]:
     mean, lower, upper = (measured(value, spread) for value in (summary.mean, summary.lower, summary.upper))
     return [Cell(mean, (summary.mean, summary.sd)), Cell(f"{lower} to {upper}", (summary.lower, summary.upper))]
+
+
+def varying(result: Comparison, most: int | None = None) -> ResultTable | None:
+    """Show each group's effects. Of a term with more than `most` groups, show those at the two ends."""
+    if not (name := best_varying(result)):
+        return None
+    rows: list[Row] = []
+    notes = [f"These are from `{name}`. Each is a group's difference from the typical group."]
+    for term, effects in varying_effects(result.models[name]).items():
+        ordered = sorted(effects, key=lambda group: -(effects[group].mean or 0))
+        if most and len(ordered) > most:
+            notes.append(f"Of the {len(ordered):,} groups of `{term}`, the {most // 2} highest and lowest are shown.")
+            ordered[most // 2 : -(most // 2)] = []
+        rows += [[term, group, *mean_and_interval(effects[group], effects[group].sd)] for group in ordered]
+    columns = {"term": "term", "group": "group", "mean": "mean sd", "95% interval": "lower upper"}
+    return ResultTable("Effects of the groups", columns, rows, [" ".join(notes)], labels=2)
+
+
+def best_varying(result: Comparison) -> str | None:
+    """Name the best formula that has varying terms, and draws that passed their checks."""
+    models = ranked(result).items()
+    fitted = ((name, model) for name, model in models if model.posterior and model.sampling and model.sampling.ok)
+    return next((name for name, model in fitted if model.design and model.design.varying), None)
 
 
 def best_formula(result: Comparison) -> ModelResult | None:
@@ -125,10 +176,10 @@ def _on_best(result: Comparison) -> str:
     best = best_formula(result)
     assert best is not None
     parts = [
-        "{} is {} ({})".format(name, *(cell.text for cell in _mean_and_interval(summary, summary.sd)))
+        "{} is {} ({})".format(name, *(cell.text for cell in mean_and_interval(summary, summary.sd)))
         for name, summary in best.parameters.items()
     ]
-    designs = [model.design for model in result.models.values() if model.design]
+    designs = _designs(result)
     labels = {name: labels[0] for design in designs for name, labels in design.coding.labels.items()}
     for design in designs:
         labels |= {

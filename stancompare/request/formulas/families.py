@@ -27,8 +27,8 @@ LINKS = {
 WITH_SIGMA = ("normal", "student_t", "lognormal")
 EFFECT_SCALE = math.sqrt(2) / 4
 """This is the "medium" scale of Rouder and Morey (2012)."""
-EFFECTS = "effects"
-"""This names the prior of the standardised effects, in the analysis of sensitivity."""
+EFFECTS, SPREADS = "effects", "tau"
+"""In the analysis of sensitivity, these name the priors of the standardised effects and of the varying terms."""
 
 
 @dataclass(frozen=True)
@@ -69,7 +69,7 @@ def response(formula: Formula, family: str, table: Table, prior: str, name: str)
     if formula.trials:
         data["trials"] = whole_numbers(predictors.number(formula.trials), formula.trials.text, table)
     most = data.get("trials", np.ones(len(table), int))
-    for row in np.flatnonzero((values < 0) | (values % 1 != 0) | (values > most)):
+    for row in np.flatnonzero((values < 0) | (values % 1 != 0) | (values > most)).tolist():
         allowed = f"at most its {most[row]} trials" if formula.trials else "0 or 1 in the bernoulli family"
         raise InputError(
             f"`{name}` must be {allowed}, but is {values[row]:.12g} in {sample.rows[row]}. Correct it, or choose "
@@ -99,7 +99,7 @@ def _continuous(family: str, sample: Sample, prior: str) -> Response:
     if set(values) == {0, 1}:
         raise InputError(f"`{sample.name}` is always 0 or 1, which suits no {family} model. Give --family bernoulli.")
     if family == "lognormal":
-        for row in np.flatnonzero(values <= 0):
+        for row in np.flatnonzero(values <= 0).tolist():
             raise InputError(
                 f"`{sample.name}` must be positive in the lognormal family, but is {values[row]:.12g} in "
                 f"{sample.rows[row]}. Correct it, or choose another --family."
