@@ -21,13 +21,18 @@ parameters {
   vector[K] gamma;
   vector<lower=0>[G] tau;
   vector[J] z;
+  vector<lower=0>[K > 0 && G > 0] mixing;
 }
 model {
   a ~ logistic(0, 1);
-  if (K > 0) {
-    // This is the Zellner-Siow prior: a multivariate Cauchy distribution.
+  // This is the Zellner-Siow prior: a multivariate Cauchy distribution. Beside varying terms, the
+  // data may leave its tails in the posterior, so there it is written as a mixture of normals.
+  if (K > 0 && G == 0) {
     gamma ~ multi_student_t_cholesky(1, rep_vector(0, K),
         diag_matrix(rep_vector(effect_scale * pi() / sqrt(3), K)));
+  } else if (K > 0) {
+    mixing ~ inv_gamma(0.5, 0.5);
+    gamma ~ normal(0, effect_scale * pi() / sqrt(3) * sqrt(mixing[1]));
   }
   for (g in 1:G) {
     tau[g] ~ cauchy(0, pi() / sqrt(3)) T[0, ];

@@ -23,6 +23,7 @@ parameters {
   real<lower=0> sigma_std;
   vector<lower=0>[G] tau_std;
   vector[J] z;
+  vector<lower=0>[K > 0 && G > 0] mixing;
 }
 transformed parameters {
   real a = centre + scale * a_std;
@@ -32,10 +33,14 @@ transformed parameters {
 model {
   a_std ~ student_t(3, 0, 2.5);
   sigma_std ~ lognormal(0, 2);
-  if (K > 0) {
-    // This is the Zellner-Siow prior: a multivariate Cauchy distribution.
+  // This is the Zellner-Siow prior: a multivariate Cauchy distribution. Beside varying terms, the
+  // data may leave its tails in the posterior, so there it is written as a mixture of normals.
+  if (K > 0 && G == 0) {
     gamma_std ~ multi_student_t_cholesky(1, rep_vector(0, K),
         diag_matrix(rep_vector(effect_scale * sigma_std, K)));
+  } else if (K > 0) {
+    mixing ~ inv_gamma(0.5, 0.5);
+    gamma_std ~ normal(0, effect_scale * sigma_std * sqrt(mixing[1]));
   }
   for (g in 1:G) {
     tau_std[g] ~ cauchy(0, sigma_std) T[0, ];
