@@ -115,6 +115,11 @@ def test_bad_input_is_refused(formula, options, message):
         prepared(formula, data.assign(gappy=data.x.mask(data.index == 3)), **options)
 
 
+def test_an_outcome_that_is_constant_within_groups_is_refused():
+    with pytest.raises(InputError, match="fits every row exactly"):
+        only("level ~ x + (1 | site)", table().assign(level=lambda rows: np.sqrt(rows.site)))
+
+
 def test_names_and_labels_are_never_run(tmp_path):
     code = f"__import__('pathlib').Path('{tmp_path}/ran').touch()"
     data = table()[["y", "x", "w", "arm"]].rename(columns={"x": code, "w": f"a` + {{{code}}} + `b"})

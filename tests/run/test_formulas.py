@@ -3,6 +3,7 @@
 import itertools
 
 import numpy as np
+import pandas as pd
 import pytest
 from formulas import table
 from scipy import optimize, special, stats
@@ -97,12 +98,39 @@ def test_a_varying_term_is_weighed_under_other_priors_of_its_own_tau():
     assert row.narrower.log_bf - row.wider.log_bf > 0.5
 
 
+@pytest.mark.parametrize("predictors", [["u", "v"]])
+def test_predictors_that_differ_only_between_a_few_groups_keep_their_priors_tails(predictors):
+    rng, groups, size, count = np.random.default_rng(0), 6, 20, len(predictors)
+    between = pd.DataFrame(rng.normal(size=(groups, 3)) * [1, 1, 4], columns=["u", "v", "level"])
+    data = between.rename_axis("g").reset_index().loc[np.repeat(np.arange(groups), size)]
+    y = data["y"] = data.level.to_numpy() + rng.normal(size=len(data))
+    means, centre, spread = y.reshape(groups, size).mean(axis=1), np.median(y), 1.4826 * stats.median_abs_deviation(y)
+    axes = np.linalg.qr(np.column_stack([np.ones(groups), between[predictors]]), "complete")[0]
+
+    def density(points):
+        """Given the scales, the groups' means are normal, and independent along these axes."""
+        a, (sigma, tau, mixing) = points[:, :1], np.exp(points[:, 1:].T[..., None])
+        variances = (
+            sigma**2 / size + tau**2 + np.isin(range(groups), range(1, 1 + count)) * groups * mixing * sigma**2 / 8
+        )
+        total = stats.norm.logpdf((means - a) @ axes, 0, np.sqrt(variances)).sum(axis=1, keepdims=True)
+        total += stats.norm.logpdf(y, means.repeat(size), sigma).sum(axis=1, keepdims=True)
+        total -= groups * stats.norm.logpdf(0, 0, sigma / size**0.5)
+        total += stats.t.logpdf(a, 3, centre, 2.5 * spread) + stats.lognorm.logpdf(sigma, 2, scale=spread)
+        total += stats.halfcauchy.logpdf(tau, 0, sigma) + stats.invgamma.logpdf(mixing, 0.5, scale=0.5)
+        return total[:, 0] + points[:, 1:].sum(axis=1)
+
+    result = stancompare.compare(f"y ~ {' + '.join(predictors)} + (1 | g)", data, effort="quick", progress=False)
+    (model,), exact = result.models.values(), integrated(density, np.zeros(4))[0]
+    assert model.evidence.log_evidence == pytest.approx(exact, abs=3 * model.evidence.mcse + 0.002)
+
+
 def test_each_group_has_its_own_effects():
     levels, slopes = np.array([3, -2, 0, 1, -2]), np.array([0.1, -0.2, 0.3, 0, -0.2])
     data = table(200).assign(x=lambda rows: 10 * rows.x)
     at = data.site - 1
-    data["y"] = levels[at] + slopes[at] * (data.x - data.x.mean()) + np.random.default_rng(0).normal(size=200)
-    result = stancompare.compare("y ~ x + (1 + x || site)", data, effort="quick", progress=False)
+    data["y"] = levels[at] + slopes[at] * (data.x - data.x.mean()) + np.random.default_rng(1).normal(size=200)
+    result = stancompare.compare("y ~ x + w + (1 + x || site)", data, effort="quick", progress=False)
     effects = result.table("varying")["mean"]
     for term, exact, error in (("(1 | site)", levels, 0.5), ("(0 + x | site)", slopes, 0.03)):
         means = effects[term][list("12345")].to_numpy()

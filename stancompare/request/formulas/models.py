@@ -177,6 +177,18 @@ def as_table(data: Data) -> Table:
     return from_frame(pd.DataFrame(columns, pd.RangeIndex(1, rows + 1)), data.description)
 
 
+def _groups_fit_exactly(data: dict[str, Any], values: Array) -> bool:
+    """Tell whether the varying effects leave no noise although rows are to spare, where that is cheap to see."""
+    rows, columns = data["N"], 1 + data["K"] + data["J"]
+    if not data["G"] or rows * columns**2 > 1e9:
+        return False
+    effects = np.zeros((rows, data["J"]))
+    effects[np.arange(rows), data["effect_of"] - 1] = data["loading"]
+    matrix = np.column_stack([np.ones(rows), data["Z"], effects])
+    solution, _, rank, _ = np.linalg.lstsq(matrix, values)
+    return bool(rank < rows and np.mean((values - matrix @ solution) ** 2) < 1e-20 * values.var())
+
+
 def _with_least_squares(design: Design, data: dict[str, Any]) -> Design:
     """Refuse a fit that leaves no noise, and keep the sufficient statistics of a model that has some."""
     formula, rows = design.formula, data["N"]
@@ -188,10 +200,10 @@ def _with_least_squares(design: Design, data: dict[str, Any]) -> Design:
             )
     logs = np.log(data["y"]) if design.family == "lognormal" else None
     standard = ((data["y"] if logs is None else logs) - data["offsets"] - data["centre"]) / data["scale"]
-    if (unexplained := residual_share(data, standard)) < 1e-20:
+    if (unexplained := residual_share(data, standard)) < 1e-20 or _groups_fit_exactly(data, standard):
         raise InputError(
             f"`{formula.text}` fits every row exactly, so there is no noise to model. Leave out any predictor that "
-            "was computed from the outcome, or use more rows."
+            "was computed from the outcome, and any grouping within which the outcome is constant, or use more rows."
         )
     if design.varying or design.family == "student_t":
         return design
