@@ -123,6 +123,8 @@ class CompareKeywords(CheckKeywords, total=False):
     average: Annotated[Names | None, Option(
         PRIORS, "NAME,...", "Average the posterior of these scalars over the models.",
         Affects.COMPARISON, written=_NAMES)]
+    hypothesis: Annotated[Names | None, Option(
+        PRIORS, "STATEMENT", "Weigh a statement about the parameters, such as 'b > 0' or 'b = 0'.", written=_NAMES)]
     leave_out: Annotated[str | None, Option(
         VALIDATION, "NAME", "Leave out each group of this column, or with `future` predict rows from their past.")]
     history: Annotated[int | None, Option(

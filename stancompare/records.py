@@ -371,6 +371,24 @@ class Inputs(Record):
     columns: dict[str, ColumnsRead] = {}
 
 
+class HypothesisTest(Record):
+    """This weighs a model whose prior is conditioned on a statement against the same model as it was fitted."""
+
+    model: str
+    hypothesis: str
+    is_point: bool = False
+    log_bf: float | None = None
+    mcse: float | None = None
+    log_bf_complement: float | None = None
+    mcse_complement: float | None = None
+    """These two are against the statement's negation, and are given only for inequalities."""
+    probability: float | None = None
+    probability_mcse: float | None = None
+    """This is an inequality's posterior probability within the model."""
+    note: str | None = None
+    """This says why a number is missing."""
+
+
 class ModelResult(Record):
     evidence: Evidence
     findings: list[Finding]
@@ -395,6 +413,7 @@ class ModelResult(Record):
     design: Design | None = None
     """These four are given for the model of a formula."""
     coefficients: dict[str, Summary] = {}
+    hypotheses: list[HypothesisTest] = []
     failure: Failure | None = None
     draws_file: str | None = None
     """This file lies beside `results.json`."""
@@ -610,6 +629,7 @@ class Comparison(Record):
     decision: Decision | None = None
     averaging: Averaging | None = None
     stacking: Stacking | None = None
+    hypotheses: list[HypothesisTest] = []
     predictions: Predictions | None = Field(default=None, exclude=True)
     """These are added only for a report on new rows."""
     reference: str | None = None

@@ -26,6 +26,7 @@ PAGES = [
     "evidence",
     "predictions",
     "cross-validation",
+    "hypotheses",
 ]
 
 

@@ -10,6 +10,7 @@ from stancompare.comparison.coefficients import averaged_coefficients, formula_w
 from stancompare.comparison.combined import average, stack
 from stancompare.comparison.common_scale import Sources, on_common_scale
 from stancompare.comparison.effects import shown_rows
+from stancompare.comparison.hypotheses import gathered, on_hypotheses
 from stancompare.comparison.inclusion import inclusion, on_inclusion
 from stancompare.comparison.model_prior import decision, log_model_prior
 from stancompare.comparison.reference import listed_factors, on_reference, over
@@ -68,6 +69,8 @@ def assemble(
         paragraphs.insert(1, on_reference(factors, reference))
     if included and len(log_priors) > 2:  # of two models, it is their Bayes factor over again
         paragraphs.insert(0, on_inclusion(included))
+    if tests := gathered(models, run.options.get("hypothesis", []), probabilities or {}):
+        paragraphs.insert(0, on_hypotheses(tests, names_model=len(models) > 1))
     weights = formula_weights(models, log_priors)
     if len(weights) == 2 and (size := on_difference(models)):
         paragraphs.append(size)
@@ -84,6 +87,7 @@ def assemble(
         sensitivity=variations,
         decision=choice,
         averaging=averaging,
+        hypotheses=tests,
         stacking=stack(models, by_loo[0], probabilities) if is_paired else None,
         reference=reference,
         inclusion=included,

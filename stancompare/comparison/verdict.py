@@ -51,7 +51,8 @@ def _on_evidence(models: Models, factors: list[BayesFactor], sensitivity: Sensit
         if model.evidence.status == "ok":
             value = with_error(model.evidence.log_evidence, model.evidence.mcse)
             hint = ": --subsets tests each term" if model.terms else ""
-            return f"The log marginal likelihood of `{name}` is {value}. A Bayes factor needs a second model{hint}."
+            advice = "" if model.hypotheses else f" A Bayes factor needs a second model{hint}."
+            return f"The log marginal likelihood of `{name}` is {value}.{advice}"
         return f"No marginal likelihood is given for `{name}`."
     if not factors:
         return "No Bayes factor can be given."

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from stancompare.output import trust, variations
 from stancompare.output.leading import analysed, ranked
-from stancompare.output.tables import evidence, formulas, predictive, priors
+from stancompare.output.tables import evidence, formulas, predictive, priors, questions
 from stancompare.output.tables.table import ResultTable
 from stancompare.records import Comparison
 from stancompare.rounding import measured
@@ -12,6 +12,7 @@ from stancompare.wording import joined, listed
 
 BEST_FEW = 4
 MOST_TERMS, MOST_COEFFICIENTS = 12, 13
+MOST_TESTED = 2
 MORE = "For all the models and diagnostics, add --full (in Python, `result.details()`)."
 
 Section = tuple[str, list[str]]
@@ -44,6 +45,7 @@ def answers(result: Comparison) -> list[ResultTable | Section]:
     """Return what fits on about one screen, however many models there are."""
     best = next(iter(ranked(result)))
     every: list[ResultTable | Section | None] = [
+        questions.hypotheses(result, MOST_TESTED),
         evidence.comparison(result, BEST_FEW),
         formulas.inclusion(result, MOST_TERMS) if len(result.models) > 2 or len(result.inclusion) == 1 else None,
         formulas.coefficients(result, MOST_COEFFICIENTS),
@@ -57,6 +59,7 @@ def parts(result: Comparison) -> list[ResultTable | Section]:
     leading = analysed(result)
     passed = all(model.sampling.ok for model in result.models.values() if model.sampling)
     every: list[ResultTable | Section | None] = [
+        questions.hypotheses(result),
         *(table(result) for table in (evidence.comparison, formulas.inclusion, formulas.coefficients)),
         *(table(leading) for table in (evidence.weights, evidence.evidence, evidence.loo)),
         evidence.parameters(leading) if result.coefficients else None,
@@ -73,8 +76,10 @@ def question(result: Comparison) -> str:
     """Put what the comparison asks into words."""
     names = {own.names for model in result.models.values() if (own := model.same_as or model.outcome)}
     outcome = listed(names.pop()) if len(names) == 1 else "the data"
+    statements = [test.hypothesis for test in result.hypotheses]
+    asked = [f"Do the data support {listed(statements, 6)}?"] if statements else []
     if len(result.models) == 1:
-        return f"How well does {listed(result.models)} describe {outcome}?"
+        return asked[0] if asked else f"How well does {listed(result.models)} describe {outcome}?"
     terms = [row.term for row in result.inclusion if row.kind == "term"]
     in_order = [term for model in result.models.values() for term in model.terms or () if term in terms]
     questions = []
@@ -84,7 +89,7 @@ def question(result: Comparison) -> str:
         questions.append(f"Which of {listed(in_order, 12)} help to explain {outcome}?")
     if families := [row.term for row in result.inclusion if row.kind == "family"]:
         questions.append(f"Which of the families {joined(sorted(families))} describes {outcome} best?")
-    return " ".join(questions) or f"Which of these models describes {outcome} best?"
+    return " ".join([*asked, *(questions or [f"Which of these models describes {outcome} best?"])])
 
 
 def _section(title: str, *lines: str) -> Section | None:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from stancompare.errors import InputError, Withheld
 from stancompare.output import variations
 from stancompare.output.leading import analysed
-from stancompare.output.tables import evidence, formulas, predictive, priors
+from stancompare.output.tables import evidence, formulas, predictive, priors, questions
 from stancompare.output.tables.table import ResultTable
 from stancompare.records import Comparison
 from stancompare.wording import listed
@@ -22,6 +22,7 @@ TABLES: dict[str, Callable[..., ResultTable | None]] = {
     "coefficients": formulas.coefficients,
     "varying": formulas.varying,
     "evidence": evidence.evidence,
+    "hypotheses": questions.hypotheses,
     "sensitivity": priors.sensitivity,
     "vary": priors.vary,
     "likelihood": priors.likelihood,
@@ -41,6 +42,7 @@ _NEEDS = {
     "coefficients effects": "It needs a formula with a predictor, whose fit passed its checks.",
     "varying": "It needs a formula with a varying term, whose fit passed its checks.",
     "sensitivity": "It needs a model with a marginal likelihood, and a prior that could be varied.",
+    "hypotheses": "It needs --hypothesis.",
     "vary": "It needs --vary, and a model with a marginal likelihood.",
     "likelihood profiles": "It needs a likelihood with a single regular maximum.",
     "laplace_terms": "It needs a model with a marginal likelihood, whose likelihood has a single regular maximum.",

@@ -52,8 +52,8 @@ def has_many_formulas(result: Groups) -> bool:
     return sum(model.design is not None for model in next(iter(result.groups.values())).models.values()) > MOST_SHOWN
 
 
-def _is_one_formula(result: Groups) -> bool:
-    return len(result.programs) == 1 and any(group.coefficients for group in result.groups.values())
+def _is_one_fit(result: Groups) -> bool:
+    return len(result.programs) == 1 and any(group.coefficients or group.hypotheses for group in result.groups.values())
 
 
 def by_term(result: Groups) -> dict[str, dict[str, Inclusion]]:
@@ -86,6 +86,9 @@ def frame(result: Groups) -> "pd.DataFrame":
             for name, coefficient in group.coefficients.items():
                 row |= {f"coefficient_{part}_{name}": value for part, value in coefficient.averaged}
             row |= {"coefficients_of": group.coefficients_of} if group.coefficients else {}
+            for test in group.hypotheses:
+                for part in ("log_bf", "mcse") + (() if test.is_point else ("log_bf_complement", "mcse_complement")):
+                    row[f"{part}_{test.model}: {test.hypothesis}"] = getattr(test, part)
             for name, model in group.models.items():
                 if name != first and name not in others:
                     continue
@@ -121,7 +124,7 @@ def summary(result: Groups) -> str:
         parts.append(f"cannot tell the models apart in {undecided}")
     start = f"Of the {counted(len(result.labels), 'group')} of `{result.by}`, "
     said = f"the data {joined(parts)}." if parts else "none has a Bayes factor."
-    if _is_one_formula(result):
+    if _is_one_fit(result):
         return f"{start}{listed(result.programs)} was fitted in {len(result.groups):,}."
     return start + said + (f" There is no Bayes factor for {counts[None]}." if parts and counts[None] else "")
 
@@ -179,7 +182,7 @@ def coefficients(result: Groups, most: int) -> ResultTable | None:
 
 
 def overview(result: Groups, most: int | None = None) -> ResultTable | None:
-    if _is_one_formula(result):
+    if _is_one_fit(result):
         return None
     rows: list[list[Cell | str]] = []
     approximate = False

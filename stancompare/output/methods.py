@@ -188,6 +188,11 @@ def _weighing(results: Sequence[Comparison], models: Models) -> Iterator[str]:
         yield f"To assess sensitivity, {change}, and the marginal likelihood recomputed by {joined(used)}."
     if varied := [constant for _, model in models for constant in model.varied]:
         yield f"The analysis was repeated at other values of {listed(varied)}."
+    if tested := [test.hypothesis for result in results for test in result.hypotheses if test.log_bf is not None]:
+        yield (
+            f"The Bayes factor of {listed(tested)} against the unrestricted model was the ratio of posterior to prior "
+            "probability or, for an equality, of posterior to prior density (the Savage-Dickey ratio)."
+        )
     if any(result.averaging and result.averaging.averaged for result in results):
         yield "Predictions were averaged over the models by their posterior probabilities."
 

@@ -22,7 +22,7 @@ from stancompare.tools.paths import check_writable, user_path
 from stancompare.tools.quarto import quarto
 
 FILES = resources.files("stancompare.quarto")
-OF_ALL = ("models", "comparison", "inclusion", "coefficients", "varying")
+OF_ALL = ("models", "comparison", "inclusion", "coefficients", "varying", "hypotheses")
 """These tables are of all the models. Of many formulas, the others are of the leading ones."""
 
 
@@ -113,7 +113,10 @@ def _of_groups(result: Groups) -> dict[str, Any]:
         "findings": findings.common_findings([group.models for group in every]),
         "notes": [note for note in every[0].notes if all(note in group.notes for group in every)],
         "summary": groups.summary(result),
-        "tables": [groups.terms(result, 300), groups.overview(result, 300), groups.coefficients(result, 300)],
+        "tables": [
+            table(result, 300)
+            for table in (questions.hypotheses_by_group, groups.terms, groups.overview, groups.coefficients)
+        ],
         "problems": groups.problems(result, 50),
     }
 

@@ -50,6 +50,7 @@ def grouped(result: Groups) -> list[RenderableType]:
     about = _prose(f"{result.run.data}. Seed {result.run.settings.seed}.", "dim")
     parts: list[RenderableType] = [about, Text(), _prose(groups.summary(result), "bold")]
     tables = [groups.terms(result, 40) or groups.overview(result, 40), groups.coefficients(result, 15)]
+    tables.insert(0, questions.hypotheses_by_group(result, 40))
     parts += [part for table in tables if table for part in _table(table)]
     return [*parts, *_section("Problems", groups.problems(result, 10))]
 

@@ -17,11 +17,14 @@ from stancompare.request.request import (
     parse_varied,
     written_options,
 )
+from stancompare.request.statement import Condition, Hypothesis, element_of, symbol
 
 __all__ = [
     "EFFECTS",
     "LINKS",
     "MOST_GROUPS", "SPREADS", "WITH_SIGMA",
+    "Condition",
+    "Hypothesis",
     "Model",
     "Models",
     "Observations",
@@ -30,11 +33,15 @@ __all__ = [
     "Shown",
     "check_limits",
     "coefficient_values",
-    "editable_files", "make_request",
+    "editable_files",
+    "element_of",
+    "make_request",
     "names_in",
     "new_rows_data",
     "parse_fit",
-    "parse_varied", "shown_positions",
+    "parse_varied",
+    "shown_positions",
     "summarised",
+    "symbol",
     "written_options",
 ]  # fmt: skip

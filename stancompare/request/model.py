@@ -16,6 +16,7 @@ from stancompare.language.reader import Unreadable, read_program
 from stancompare.language.source import Source
 from stancompare.language.syntax import Program
 from stancompare.records import ColumnsRead, Design, Evidence, ModelResult
+from stancompare.request.statement import Hypothesis
 
 
 @dataclass(frozen=True)
@@ -106,6 +107,7 @@ class Model:
     """For a formula, these are some rows of each column that it reads, at `shown_positions`."""
     columns: Mapping[str, ColumnsRead] = field(default_factory=dict)
     """For each variable that came from a table, how it was read."""
+    hypotheses: tuple[Hypothesis, ...] = ()
 
     @property
     def constants(self) -> Mapping[str, Any]:
@@ -162,7 +164,9 @@ class Model:
         record = ModelResult(
             evidence=evidence, findings=audit.findings, outcome=outcome, program=self.text, file=self.file
         )
-        return self.with_formula(record)
+        unfitted = "There is no Bayes factor, since the model was not fitted. See its findings."
+        tests = [asked.record(self.name, note=unfitted) for asked in self.hypotheses]
+        return self.with_formula(record.model_copy(update={"hypotheses": tests}))
 
     def with_formula(self, record: ModelResult) -> ModelResult:
         """Put the model's formula, if it has one, into a record."""

@@ -23,6 +23,7 @@ from stancompare.request.formulas.families import EFFECT_SCALE
 from stancompare.request.formulas.models import Formulas
 from stancompare.request.formulas.parse import is_formula
 from stancompare.request.groups import check_scheme, labelled_rows
+from stancompare.request.hypotheses import with_hypotheses
 from stancompare.request.limits import check_limits
 from stancompare.request.location_scale import PARAMETERS
 from stancompare.request.model import Model
@@ -111,6 +112,7 @@ class Request:
         for name in names_in(given.get("average")):
             _check_averaged(name, models)
         self.reference(models)
+        models = with_hypotheses(models, given.get("hypothesis") or ())
         fits, names = given.get("fits") or {}, [model.name for model in models]
         if unknown := [name for name in fits if name not in names]:
             raise InputError(f"--fit names {listed(unknown)}, but the models are {listed(names)}.")
@@ -134,6 +136,7 @@ class Request:
             "family": lambda names: list(names_in(names)),
             "fill": _as_lists,
             "fits": list,
+            "hypothesis": lambda texts: [texts] if isinstance(texts, str) else list(texts),
             "per_model": lambda _: {name: _as_record(options) for name, options in self.per_model.items()},
             "transform": dict,
             "vary": lambda vary: {name: list(map(float, values)) for name, values in vary.items()},

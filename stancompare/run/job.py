@@ -35,6 +35,7 @@ from stancompare.fitting import (
     unaccounted,
     withheld,
 )
+from stancompare.hypotheses import weigh_hypotheses
 from stancompare.options import Settings
 from stancompare.records import Estimate, Evidence
 from stancompare.request import Model
@@ -128,6 +129,7 @@ def _results(fitted: Fitted, vary: Mapping[str, Sequence[float]]) -> JobResult:
     update |= {
         "evidence": _evidence(fitted, estimates),
         "loo": loo,
+        "hypotheses": weigh_hypotheses(fitted),
         "sampling": fitted.fit.sampling,
         "findings": [reported.model_copy(update={"message": explain(reported.message)}) for reported in findings],
         "parameters": summaries({shown.name: posterior[shown.name] for shown in model.shown.values()} or posterior),

@@ -31,7 +31,7 @@ def is_screened(models: list[Model], request: Request) -> bool:
 
 def screened(models: list[Model], request: Request, fit: Fit) -> Records:
     """Return the records of all the models, of which the users' programs and the leading formulas are in full."""
-    formulas = [model for model in models if model.design and model.may_sample]
+    formulas = [replace(model, hypotheses=()) for model in models if model.design and model.may_sample]
     exact = {} if _asks_for_draws(request) else _by_quadrature(formulas, request.settings.seed)
     quick = replace(request, settings=request.settings.model_copy(update={"effort": "quick"}))
     kept = max(DRAWS_IN_ALL // max(len(formulas), 1), FEWEST_DRAWS)
@@ -61,7 +61,10 @@ def with_fits(exact: Records, fitted: Records) -> Records:
 def _leading(records: Records, models: list[Model], request: Request) -> set[str | None]:
     comparable = across_models(records, sources_of(models, request))
     values = {name: value for name, model in comparable.items() if (value := log_evidence(model)) is not None}
-    return {*sorted(values, key=lambda name: -values[name])[:LEADING], request.reference(models)}
+    # A hypothesis about a term that the best models lack is weighed in the best model that has it.
+    worst_first = sorted(models, key=lambda model: values.get(model.name, -np.inf))
+    tested = {asked.text: model.name for model in worst_first for asked in model.hypotheses}
+    return {*sorted(values, key=lambda name: -values[name])[:LEADING], *tested.values(), request.reference(models)}
 
 
 def thinned(record: ModelResult, draws: int) -> ModelResult:
@@ -77,7 +80,8 @@ def thinned(record: ModelResult, draws: int) -> ModelResult:
 
 def _asks_for_draws(request: Request) -> bool:
     """Tell whether an option asks something of each fit, such as --vary does."""
-    return any(OPTIONS[name].affects is Affects.FIT or name == "average" for name in request.options())
+    names = request.options().keys() - {"hypothesis"}
+    return any(OPTIONS[name].affects is Affects.FIT or name == "average" for name in names)
 
 
 def _by_quadrature(models: list[Model], seed: int) -> Records:
@@ -90,7 +94,7 @@ def _by_quadrature(models: list[Model], seed: int) -> Records:
             continue
         # The formulas of one outcome and family are the same program, so one audit speaks for them all.
         if (outcome := id(model.observations.sample)) not in audited:
-            audited[outcome] = model.record(model.audit())
+            audited[outcome] = replace(model, hypotheses=()).record(model.audit())
         if audited[outcome].evidence.is_given:
             records[model.name] = _integrated(model.with_formula(audited[outcome]), quadrature, rng)
     return records
@@ -116,7 +120,8 @@ def _joined(brief: ModelResult, full: ModelResult, is_exact: bool) -> ModelResul
     if not full.evidence.is_given:
         reason = next(reported.message for reported in full.findings if reported.level == "withheld")
         note = finding(Code.ANALYSIS_INTERRUPTED, f"There is no LOO or predictive check. {reason}", level="note")
-        return brief.model_copy(update={"findings": [*brief.findings, note]}) if is_exact else full
+        update = {"findings": [*brief.findings, note], "hypotheses": full.hypotheses}
+        return brief.model_copy(update=update) if is_exact else full
     evidence = full.evidence
     if is_exact:
         evidence = brief.evidence.model_copy(update={"estimates": evidence.estimates | brief.evidence.estimates})

@@ -50,9 +50,23 @@ class Rule:
         return (variate, *(_RANKS.get(kind, 0) for kind in self.arguments.split()))
 
 
+@dataclass(frozen=True, eq=False)
+class _Frozen:
+    """This is a distribution with its arguments. SciPy's own takes milliseconds to make, as it rewrites its docs."""
+
+    dist: Any
+    shapes: tuple[Any, ...]
+    placing: dict[str, Any]
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return lambda *x, **options: getattr(self.dist, name)(*x, *self.shapes, **self.placing, **options)
+
+
 def _law(name: str, *shapes: Any, loc: Any = 0, scale: Any = None) -> Any:
     # scipy.stats takes a second to import, and most audits never need it.
-    return getattr(scipy.stats, name)(*shapes, loc=loc, **({} if scale is None else {"scale": scale}))
+    return _Frozen(getattr(scipy.stats, name), shapes, {"loc": loc} | ({} if scale is None else {"scale": scale}))
 
 
 def _whole(values: Any) -> Any:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field, replace
 
 from stancompare.language import syntax as s
-from stancompare.language.flatten import Flat, Inlined
+from stancompare.language.flatten import Flat, Inlined, as_written
 from stancompare.symbolic.canonical import ONE, canonical
 from stancompare.symbolic.graph import (
     SIZE_FUNCTIONS,
@@ -48,6 +48,8 @@ class Trace:
     """Every expression that the model evaluates."""
     constrained: list[Local] = field(default_factory=list)
     """Transformed parameters that Stan checks against their declaration."""
+    quantities: dict[str, Local] = field(default_factory=dict)
+    """The transformed parameters, by their names."""
 
     @property
     def parameters(self) -> list[Variable]:
@@ -66,6 +68,10 @@ def trace(program: s.Program, flat: Flat) -> Trace:
     for node in flat.model:
         if isinstance(node, s.Declare) and (node.constraint or node.lower or node.upper):
             tracer.result.constrained.append(tracer.read(node.name))
+    transformed = {node.name for node in program.declared("transformed parameters")}
+    for node in flat.model:
+        if isinstance(node, s.Declare) and as_written(node.name) in transformed:
+            tracer.result.quantities[as_written(node.name)] = tracer.read(node.name)
     return tracer.result
 
 

@@ -11,8 +11,8 @@ from stancompare.output.catalogue import TABLES
 from stancompare.output.figures import FIGURES
 
 WORDS = {"status", "checks", "favoured"}
-ABSENT = {"vary", "inclusion", "coefficients", "effects", "varying"}
-"""These need --vary, or formulas."""
+ABSENT = {"vary", "hypotheses", "inclusion", "coefficients", "effects", "varying"}
+"""These need --vary, --hypothesis or formulas."""
 
 
 @pytest.mark.parametrize("name", [name for name in TABLES if name not in ABSENT])

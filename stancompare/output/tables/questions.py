@@ -1,12 +1,79 @@
 """Build the tables of hypotheses and of predictions for new rows. Each is None where it does not apply."""
 
+import math
+from collections.abc import Mapping
+from itertools import groupby, islice
+
 from stancompare.output.tables.evidence import Row
-from stancompare.output.tables.table import EMPTY, Cell, ResultTable
-from stancompare.records import Measured, Predictions
-from stancompare.rounding import decimals, fixed, measured, share, with_error
+from stancompare.output.tables.table import EMPTY, Cell, ResultTable, same_keys
+from stancompare.records import Comparison, Groups, HypothesisTest, Measured, ModelResult, Predictions
+from stancompare.rounding import decimals, fixed, measured, probability, ratio, share, with_error
 from stancompare.wording import few, listed
 
 _INTERVALS = {"2.5%": "0.025", "25%": "0.25", "median": "0.5", "75%": "0.75", "97.5%": "0.975"}
+
+
+def hypotheses(result: Comparison, most: int | None = None) -> ResultTable | None:
+    """Tabulate each statement in the `most` best models that it was weighed in."""
+    by_statement = groupby(result.hypotheses, lambda test: test.hypothesis)
+    tests = [test for _, of_statement in by_statement for test in islice(of_statement, most)]
+    rows = [([test.hypothesis, test.model], test) for test in tests]
+    notes = []
+    if len(tests) < len(result.hypotheses):
+        notes.append(f"Each hypothesis is shown in the best {most} models in which it was weighed.")
+    return _of_hypotheses(["hypothesis", "model"], rows, result.models, notes)
+
+
+def hypotheses_by_group(result: Groups, most: int) -> ResultTable | None:
+    groups = result.groups.items()
+    rows = [([label, test.hypothesis, test.model], test) for label, group in groups for test in group.hypotheses]
+    notes = [f"The first {most} of {len(rows):,} rows are shown. groups.csv has them all."] if rows[most:] else []
+    models = next(iter(result.groups.values())).models
+    return _of_hypotheses(["group", "hypothesis", "model"], rows[:most], models, notes)
+
+
+def _of_hypotheses(
+    labels: list[str], tests: list[tuple[list[str], HypothesisTest]], models: Mapping[str, ModelResult], more: list[str]
+) -> ResultTable | None:
+    if not tests:
+        return None
+    rows: list[Row] = []
+    withheld: dict[tuple[str, str], list[str]] = {}
+    for names, test in tests:
+        chance = probability(test.probability, test.probability_mcse or 0, brief=True)
+        factors = _factor(test.log_bf, test.mcse), _factor(test.log_bf_complement, test.mcse_complement)
+        rows.append([*names, *factors, Cell(chance, (test.probability, test.probability_mcse))])
+        if test.note:
+            withheld.setdefault((test.hypothesis, test.note), []).append(test.model)
+    columns = same_keys(*labels) | {
+        "Bayes factor": "bf log_bf mcse",
+        "against negation": "bf_complement log_bf_complement mcse_complement",
+        "probability": "probability probability_mcse",
+    }
+    notes = [
+        "The Bayes factor is of the model with its prior conditioned on the hypothesis, against the unrestricted "
+        "model. It depends on the prior. Each ± is one Monte Carlo standard error."
+    ]
+    if any(test.log_bf_complement is not None for _, test in tests):
+        notes[0] += " An inequality also has a Bayes factor against its negation, and a posterior probability."
+    if any(models[test.model].design and test.is_point for _, test in tests):
+        notes.append(
+            "Setting a coefficient to 0 conditions the prior of the other parameters, so it is not the same as "
+            "leaving the term out of the formula."
+        )
+    notes += [f"`{text}` in {listed(names, 3)}: {note}" for (text, note), names in withheld.items()]
+    return ResultTable("Hypotheses", columns, rows, notes + more, labels=len(labels))
+
+
+def _factor(log_bf: float | None, mcse: float | None) -> Cell:
+    if log_bf is None:
+        return EMPTY
+    relative = f" ± {fixed(100 * mcse, max(0, decimals(100 * mcse)))}%" if mcse else ""
+    return Cell(ratio(log_bf, mcse or 0) + relative, (_exp(log_bf), log_bf, mcse))
+
+
+def _exp(log_value: float) -> float:
+    return math.exp(log_value) if log_value < 709 else math.inf
 
 
 def about_predictions(predictions: Predictions) -> str:

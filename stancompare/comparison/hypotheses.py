@@ -1,0 +1,49 @@
+"""Gather the models' hypotheses, and put their Bayes factors into words."""
+
+from collections.abc import Mapping, Sequence
+
+from stancompare.comparison.pairs import Models
+from stancompare.comparison.verdict import strength
+from stancompare.records import HypothesisTest
+from stancompare.rounding import ratio
+from stancompare.wording import listed
+
+MOST_IN_WORDS = 4
+
+
+def gathered(models: Models, statements: Sequence[str], probabilities: Mapping[str, float]) -> list[HypothesisTest]:
+    """List the tests in the order of the statements, and those of one statement from the most probable model down."""
+    tests = [test for model in models.values() for test in model.hypotheses]
+    return sorted(tests, key=lambda test: (statements.index(test.hypothesis), -probabilities.get(test.model, -1)))
+
+
+def on_hypotheses(tests: Sequence[HypothesisTest], *, names_model: bool) -> str:
+    """Say what the data make of each statement, in the most probable model that has a number for it."""
+    best: dict[str, HypothesisTest] = {}
+    for test in tests:
+        if test.log_bf is not None:
+            best.setdefault(test.hypothesis, test)
+    sentences, model = [], None
+    for test in list(best.values())[:MOST_IN_WORDS]:
+        opening = f"In `{test.model}`, the" if names_model and test.model != model else "The"
+        sentences.append(f"{opening} data {_on_test(test)}.")
+        model = test.model
+    if len(best) > MOST_IN_WORDS:
+        sentences.append("The table has the other hypotheses.")
+    if lacking := [test.hypothesis for test in tests if test.hypothesis not in best]:
+        sentences.append(f"There is no Bayes factor for {listed(lacking, 3)}: the table says why.")
+    return " ".join(sentences)
+
+
+def _on_test(test: HypothesisTest) -> str:
+    # Against the unrestricted model, even a certain inequality can gain no more than its prior lacked.
+    value, error, rival = test.log_bf_complement, test.mcse_complement, "its negation"
+    if value is None:
+        value, error, rival = test.log_bf, test.mcse, "the unrestricted model"
+    assert value is not None
+    statement, size = f"`{test.hypothesis}`", ratio(abs(value), error or 0)
+    if not (word := strength(value)):
+        return f"cannot tell {statement} from {rival} (Bayes factor {ratio(value, error or 0)})"
+    if value > 0:
+        return f"favour {statement} {word} over {rival} (Bayes factor {size})"
+    return f"speak {word} against {statement} (Bayes factor {size} for {rival})"

@@ -1,0 +1,44 @@
+"""Hold a hypothesis as plain values: the names that it reads, and a range or a point for each of its quantities."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from stancompare.records import HypothesisTest
+
+
+@dataclass(frozen=True)
+class Condition:
+    """A condition says that a quantity lies between `low` and `high`, or equals them if they are the same."""
+
+    expression: str
+    """This is arithmetic in which `symbol(i)` stands for the hypothesis's name number i."""
+    low: float
+    high: float
+
+    @property
+    def is_point(self) -> bool:
+        return self.low == self.high
+
+
+@dataclass(frozen=True)
+class Hypothesis:
+    """A hypothesis holds where all its conditions do. The points come first among them."""
+
+    text: str
+    names: tuple[str, ...]
+    conditions: tuple[Condition, ...]
+
+    def record(self, model: str, **numbers: Any) -> HypothesisTest:
+        return HypothesisTest(model=model, hypothesis=self.text, is_point=self.conditions[0].is_point, **numbers)
+
+
+def symbol(position: int) -> str:
+    """Return the stand-in for a name, since `lambda` or `x:z` could not be parsed as arithmetic."""
+    return f"_{position}"
+
+
+def element_of(name: str) -> tuple[str, tuple[int, ...]]:
+    """Split a name such as `m[2,1]` into its variable and its indices, counted from 0."""
+    parts = re.fullmatch(r"(\w+)\[(\d{1,9}(?:,\d{1,9})*)\]", name)
+    return (parts[1], tuple(int(index) - 1 for index in parts[2].split(","))) if parts else (name, ())
