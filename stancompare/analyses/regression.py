@@ -37,6 +37,13 @@ def by_name(fitted: Fitted, arrays: Arrays, priors: list[PriorVariants] | None) 
     return {"coefficients": coefficients, "parameters": parameters, "priors": priors}
 
 
+def without_maximum(model: Model) -> Unavailable | None:
+    """Give the reason, if a formula shows by itself that its likelihood has no maximum to look for."""
+    if model.design and model.design.varying:
+        return Unavailable("Only their prior ties the varying effects to tau, so the likelihood has no single maximum.")
+    return None
+
+
 def separation(model: Model) -> list[Finding]:
     """Say so if the likelihood of a discrete outcome rises for ever along some combination of the predictors.
 

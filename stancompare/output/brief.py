@@ -33,7 +33,7 @@ def is_long(result: Comparison) -> bool:
 def short_verdict(result: Comparison) -> list[str]:
     """Leave out the paragraph on the best formulas, if the terms are the answer and their table says the rest."""
     others = any(not model.design for model in result.models.values())
-    if others or not result.inclusion or len(result.models) <= 2 or {"leave_out", "folds"} & set(result.run.options):
+    if others or not result.inclusion or len(result.models) <= 2 or result.run.settings.scheme != "observation":
         return result.verdict
     on_best = result.verdict[1]
     return (
@@ -83,7 +83,11 @@ def question(result: Comparison) -> str:
     terms = [row.term for row in result.inclusion if row.kind == "term"]
     in_order = [term for model in result.models.values() for term in model.terms or () if term in terms]
     questions = []
-    if len(terms) == 1:
+    designs = (model.design for model in result.models.values() if model.design)
+    intercepts = {each.term.label: each.term for design in designs for each in design.varying if not each.term.factors}
+    if len(terms) == 1 and terms[0] in intercepts:
+        questions.append(f"Does {outcome} differ between the groups of {listed(intercepts[terms[0]].group)}?")
+    elif len(terms) == 1:
         questions.append(f"Does {listed(terms)} help to explain {outcome}?")
     elif terms:
         questions.append(f"Which of {listed(in_order, 12)} help to explain {outcome}?")

@@ -34,6 +34,8 @@ def subjects(names: list[str], total: int) -> list[str]:
 
 def some_of(names: list[str], total: int) -> str:
     """Name some of `total` models within a sentence."""
+    if len(set(names)) == total == 2 and all(" ~ " in name for name in names):  # formulas make long names
+        return "each model"
     return "every model" if 2 < len(set(names)) == total else listed(names, 3)
 
 

@@ -20,7 +20,7 @@ def command(run: Run, models: Mapping[str, ModelResult]) -> str:
     overrides = {name: names for name in ("outcome", "shared_improper", "trust") if (names := getattr(run, name))}
     options = dict(run.options)
     per_model = options.pop("per_model", {})
-    for name, value in (options | overrides | run.settings.model_dump()).items():
+    for name, value in (options | overrides | run.settings.model_dump(exclude_none=True)).items():
         flag = {"constants": "--set", "fits": "--fit"}.get(name, f"--{name.replace('_', '-')}")
         words += [flag] if value is True else [f"{flag} {shlex.quote(text)}" for text in _values(name, value)]
     lines = ["stancompare run"]

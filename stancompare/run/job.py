@@ -23,6 +23,7 @@ from stancompare.analyses import (
     summaries,
     vary_constants,
     vary_priors,
+    without_maximum,
 )
 from stancompare.evidence.target import in_rounding_noise
 from stancompare.findings import Code, Finding, finding, status_of
@@ -108,7 +109,9 @@ def _results(fitted: Fitted, vary: Mapping[str, Sequence[float]]) -> JobResult:
             return otherwise
 
     failed = "The analysis failed."
-    maximum = optional("the likelihood", lambda: maximum_likelihood(fitted), Unavailable(failed))
+    maximum = optional(
+        "the likelihood", lambda: without_maximum(model) or maximum_likelihood(fitted), Unavailable(failed)
+    )
     estimates = estimates_at(maximum, fitted)
     if isinstance(maximum, Unavailable):
         findings += separation(model)

@@ -11,6 +11,7 @@ from scipy.special import logsumexp
 
 from stancompare import Result, load
 from stancompare.output import report
+from stancompare.output.brief import short_verdict
 from stancompare.output.tables.formulas import models as models_table
 from stancompare.request import Quadrature, coefficient_values, make_request
 from stancompare.run.schedule import comparison_of, run_record
@@ -107,6 +108,12 @@ def test_many_models_take_about_a_screen_and_little_disk(tmp_path):
     assert load(tmp_path) == result
 
 
+def test_the_terminal_keeps_the_verdict_of_a_cross_validation_that_was_asked_for(many):
+    run = many.run.model_copy(update={"settings": many.run.settings.model_copy(update={"folds": 5})})
+    assert short_verdict(many.model_copy(update={"run": run})) == many.verdict
+    assert short_verdict(many) == [many.verdict[0], *many.verdict[2:]]
+
+
 def test_the_report_opens_with_the_question_and_states_the_priors(many, tmp_path):
     text = report.document(many, tmp_path)
     headings = [line[3:] for line in text.splitlines() if line.startswith("## ")]
@@ -119,7 +126,7 @@ def test_the_priors_of_each_outcome_are_stated_once(tmp_path):
     result = compared(["y ~ 1", "log(y) ~ x", "y ~ x"])
     methods = report.document(result, tmp_path).split("## Methods")[1].split("## To repeat it")[0]
     assert methods.count("multivariate Cauchy") == 2 and "for `log(y)` were" in methods
-    assert [row[1] == "the same" for row in models_table(result).texts()[1:]] == [False, True, False]
+    assert [row[1] == "those of them that it needs" for row in models_table(result).texts()[1:]] == [False, True, False]
 
 
 def test_of_two_groups_the_verdict_gives_the_difference():

@@ -109,7 +109,8 @@ def pareto_k(result: Comparison) -> Figure | None:
     figure, every = style.panels(len(alike), height=2.6)
     for axes, names in zip(every, alike.values(), strict=True):
         for name in names:
-            values, recomputed = pointwise(models[name], "pareto_k"), pointwise(models[name], "method") != "psis"
+            values = pointwise(models[name], "pareto_k")
+            recomputed = ~np.isin(pointwise(models[name], "method"), ["psis", "integrated"])
             places = 1 + np.arange(len(values))
             axes.plot(places, values, alpha=0.8, rasterized=True, **style.dots(result.models, name))
             if recomputed.any():

@@ -102,7 +102,7 @@ def varying(result: Comparison) -> Figure | None:
     if not (name := best_varying(result)):
         return None
     terms = list(varying_effects(result.models[name]).items())[:MOST_TERMS]
-    most = min(max(len(effects) for _, effects in terms), MOST_ROWS)
+    most = max(len(effects) if len(effects) <= MOST_ROWS else 16 for _, effects in terms)
     figure, every = style.panels(len(terms), height=min(1.1 + 0.15 * most, 7.5 / -(-len(terms) // 2)))
     for axes, (term, effects) in zip(every, terms, strict=True):
         groups = sorted(effects, key=lambda group: effects[group].mean or 0)

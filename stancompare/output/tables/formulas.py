@@ -34,25 +34,31 @@ def models(result: Comparison) -> ResultTable:
     rows: list[Row] = []
     kinds = list(dict.fromkeys(words for words, _ in together))
     above = ""
-    for (words, _), names in sorted(together.items(), key=lambda pair: kinds.index(pair[0][0])):
+
+    def place(group: tuple[tuple[str, str], list[str]]) -> tuple[int, bool]:
+        (words, _), names = group
+        return kinds.index(words), result.models[names[0]].prior != words
+
+    for (words, _), names in sorted(together.items(), key=place):
         title, first = names[0], result.models[names[0]]
         if first.design and len(names) > 1:
             title = f"{len(names):,} formulas for {first.design.formula.outcome.label} [{first.family}]"
         elif first.formula:
             title = f"{'' if title.startswith(first.formula) else f'{title}: '}{first.formula} [{first.family}]"
         is_repeated, above = words == above and first.prior is not None, words
+        same = "the same" if first.prior == words else "those of them that it needs"
         share = sum(prior.get(name, 0) for name in names)
         rows.append(
             [
                 title,
-                Cell("the same" if is_repeated else words, (words,)),
+                Cell(same if is_repeated else words, (words if names[1:] else first.prior or words,)),
                 Cell(f"{share:.3g}", (share,)) if share else EMPTY,
             ]
         )
     notes = []
     if any(model.design for model in result.models.values()):
         notes.append(
-            "Each formula has those of the priors that its terms need. Here a is the linear predictor at the "
+            "Here a is the linear predictor at the "
             "predictors' means. The standardised effects are those of the predictors made uncorrelated, with "
             "variance 1, so the priors do not depend on units or coding."
         )
