@@ -35,7 +35,7 @@ KINDS = {
     "measurement error, centred": (lambda rng: hierarchy(rng, SINGLE, se=0.3, centred=1), {}),
     "meta-analysis, non-centred": (lambda rng: hierarchy(rng, SINGLE, se=0.5), {}),
     "Poisson effects": (lambda rng: counts(rng, 30), {}),
-    "binomial effects, t(4)": (lambda rng: counts(rng, 30, trials=20, nu=4.0), {}),
+    "binomial effects, t(4)": (lambda rng: counts(rng, 15, trials=20, nu=4.0), {}),
     "state space, centred": (lambda rng: hierarchy(rng, SINGLE, se=0.5, centred=1, walk=1), {}),
     "state space, non-centred": (lambda rng: hierarchy(rng, SINGLE[:20], se=0.8, walk=1), {}),
     "rows within groups": (lambda rng: hierarchy(rng, groups(rng)), {}),

@@ -36,6 +36,9 @@ model {
   y[backwards ? N : 1] ~ normal(a, 1);
   for (t in 2:N) y[t - backwards] ~ normal(a + phi * y[t - 1 + backwards], sigma);
 }"""
+CEILING = """data { int N; vector[N] y; }
+parameters { real<lower=0> theta; }
+model { theta ~ lognormal(1, 1); y ~ uniform(0, theta); }"""
 LOCATION = """data { int N; vector[N] y; real scale; }
 parameters { real mu; }
 model { mu ~ normal(0, 10); y ~ student_t(3, mu, scale); }"""
@@ -155,6 +158,16 @@ def series(rng, n):
         return special.logsumexp(log_joint - factors @ squares[:, rows[1:]].sum(axis=1) / 2)
 
     return Case(SERIES, {"N": n, "y": y, "backwards": 0}, log_evidence)
+
+
+def ceiling(y):
+    """Uniform values, the largest of which bounds the parameter."""
+
+    def log_evidence(rows):
+        n = rows.sum()
+        return n**2 / 2 - n + stats.norm.logsf(np.log(y[rows].max()), 1 - n)
+
+    return Case(CEILING, {"N": len(y), "y": y}, log_evidence)
 
 
 def location(y, scale):

@@ -45,7 +45,7 @@ def with_groups(model: Model, data: Data, table: Table | None, name: str | None)
     elif name in (arrays := {**data.variables, **model.constants}):
         values = np.asarray(arrays[name], dtype=object)
         if values.ndim != 1 or not all(
-            isinstance(value, int | float | np.number) and value % 1 == 0 for value in values
+            isinstance(value, int | float | np.number) and float(value).is_integer() for value in values
         ):
             raise InputError(f"--leave-out needs a whole number for each observation, which `{name}` does not hold.")
         if table is not None and data.table is None and len(values) == len(table.columns[0].cells):

@@ -44,6 +44,8 @@ class Blocks:
     """The rough spread of those coordinates: (block, d)."""
     has_valleys: bool = False
     """Whether the density is a mixture, so that a ray must go on where it has all but vanished."""
+    fineness: float = 1.0
+    """The errors of each step and of each ray's end are to be this many times smaller than usual."""
 
     def at(self, offsets: Array, draws: Array | slice = slice(None)) -> tuple[Array, Array]:
         """Return the log density (draw,) and the gradients (draw, block, d), with the blocks moved by `offsets`."""
@@ -131,9 +133,9 @@ def _follow(blocks: Blocks, centre: Array, gradient: Array, direction: Array, en
     radius, height, landmark, landmark_height = (np.zeros(shape) for _ in range(4))
     log_mass, log_rest = np.full(shape, -np.inf), np.full(shape, np.inf)
     step = np.minimum(2.5, 8 / np.abs(slope))
-    depth = DEPTH_BETWEEN_MODES if blocks.has_valleys else DEPTH
+    depth = DEPTH_BETWEEN_MODES if blocks.has_valleys else DEPTH + np.log(blocks.fineness)
     active = np.isfinite(slope)
-    for _ in range(MOST_STEPS * (5 if blocks.has_valleys else 1)):
+    for _ in range(int(MOST_STEPS * (5 if blocks.has_valleys else 1) * np.cbrt(blocks.fineness))):
         if not active.any():
             break
         draws = np.flatnonzero(active.any(axis=1))
@@ -149,7 +151,7 @@ def _follow(blocks: Blocks, centre: Array, gradient: Array, direction: Array, en
         bend = length * np.abs(first - 2 * middle + last) / (MOST_BEND * np.exp(below / 3))
         # Three slopes cannot tell a wide peak from a narrow one between heavy tails, so a peak takes short steps.
         most_turn = np.where((length * first > 1) & (last < 0), 3, 14)
-        excess = np.maximum(bend, (length * np.abs(last - first) / most_turn) ** 1.5)
+        excess = np.maximum(blocks.fineness * bend, (length * np.abs(last - first) / most_turn) ** 1.5)
         is_good = excess <= 1
         taken = active.copy()
         taken[active] = is_good

@@ -10,6 +10,7 @@ from stancompare.arrays import Array
 from stancompare.evidence.convergence import ess
 
 DRAWS_FOR_EACH = 40
+BLOCKS = 8
 
 
 def stein_controls(draws: Array, gradients: Array) -> Array | None:
@@ -30,7 +31,19 @@ def stein_controls(draws: Array, gradients: Array) -> Array | None:
 
 
 def controlled(values: Array, controls: Array) -> Array:
-    """Return values with the expectation of `values` (draws, n), and less variance."""
+    """Return values with the expectation of `values` (draws, n), and less variance.
+
+    Each block of draws gets slopes from the other blocks. Its own would leave a bias, which adds up over many values.
+    """
     centred = controls - controls.mean(axis=0)
-    slopes = np.linalg.pinv(centred.T @ centred, rtol=1e-12, hermitian=True) @ (centred.T @ values)
-    return values - controls @ slopes
+    squares, products, result = centred.T @ centred, centred.T @ values, np.empty(values.shape)
+    total = values.sum(axis=0)
+    for rows in np.array_split(np.arange(len(values)), BLOCKS):
+        own, mean = centred[rows], np.delete(centred, rows, axis=0).mean(axis=0)
+        inverse = np.linalg.pinv(
+            squares - own.T @ own - (len(values) - len(rows)) * np.outer(mean, mean), rtol=1e-12, hermitian=True
+        )
+        theirs = values[rows]
+        slopes = inverse @ (products - own.T @ theirs - np.outer(mean, total - theirs.sum(axis=0)))
+        result[rows] = theirs - controls[rows] @ slopes
+    return result

@@ -14,6 +14,7 @@ from stancompare.fitting import Fitted
 from stancompare.validation.log_lik import LogLik
 from stancompare.validation.psis import psis_loo
 from stancompare.validation.terms import REFITTED, REWEIGHTED, Terms
+from stancompare.validation.walls import walled
 from stancompare.validation.without import LARGEST_ERROR, Integral, Refitter
 
 NOISY = 0.05
@@ -23,7 +24,7 @@ NOISY = 0.05
 def predict_future(steps: LogLik, fitted: Fitted) -> Terms | None:
     """Return the terms, or None if the marginal likelihood of the history or of the whole series cannot be found."""
     count, target = len(steps.labels), fitted.settings.target_mcse
-    refitter = Refitter(steps, fitted, fitted.settings.budget.loo_refits + 1)
+    refitter = Refitter(steps, fitted, walled(steps, fitted), fitted.settings.budget.loo_refits + 1)
     whole, first = refitter.whole(target), refitter.without(np.arange(count), None, target)
     if whole is None or first is None:
         return None

@@ -18,6 +18,7 @@ from stancompare.validation.log_lik import LogLik
 from stancompare.validation.own_effects import own_effects
 from stancompare.validation.psis import PointwiseLoo, high_pareto_k, psis_loo, subset_loo
 from stancompare.validation.terms import INTEGRATED, REFITTED, REWEIGHTED, Terms
+from stancompare.validation.walls import walled
 from stancompare.validation.without import LARGEST_ERROR, Refitter
 
 NOISY = 0.03
@@ -38,12 +39,12 @@ def leave_out_each(units: LogLik, fitted: Fitted, whole: Array | None) -> Terms:
     if not fitted.density.dimension or not np.isfinite(loo.elpd).all():
         return Terms(loo.elpd, loo.mcse, loo.pareto_k, method, ~np.isfinite(loo.elpd), 0.0, 0.0)
 
-    raised = _raised_modes(loo, units, fitted)
+    raised, at_wall = _raised_modes(loo, units, fitted), walled(units, fitted)
     integrated, integrated_weights = _integrate_own_effects(loo, units, fitted)
     method[integrated] = INTEGRATED
-    failed = (loo.pareto_k > high_pareto_k(loo.draws)) | (loo.mcse > LARGEST_ERROR) | raised
+    failed = (loo.pareto_k > high_pareto_k(loo.draws)) | (loo.mcse > LARGEST_ERROR) | raised | at_wall
     pareto_k = np.nan_to_num(loo.pareto_k, nan=10, posinf=10)
-    refitted, refit_error = _refit(loo, failed, units, fitted)
+    refitted, refit_error = _refit(loo, failed, at_wall, units, fitted)
     method[refitted], failed[refitted], loo.bias[refitted] = REFITTED, False, 0
     if loo.bias.sum() > LARGEST_BIAS and not failed.any():
         failed = _most_biased(loo.bias, LARGEST_BIAS)
@@ -107,13 +108,18 @@ def _integrate_own_effects(loo: PointwiseLoo, units: LogLik, fitted: Fitted) -> 
     return chosen, np.exp(improved.elpd - terms[:, sound])[:, better].reshape(*draws.shape[:2], -1)
 
 
-def _refit(loo: PointwiseLoo, failed: Array, units: LogLik, fitted: Fitted) -> tuple[list[int], float]:
-    """Improve `loo` in place, worst unit first. Return the units that were refitted, and the error of their sum."""
+def _refit(loo: PointwiseLoo, failed: Array, at_wall: Array, units: LogLik, fitted: Fitted) -> tuple[list[int], float]:
+    """Update `loo` and `failed`, worst unit first. Return the units that were refitted, and the error of their sum."""
     settings, doubt = fitted.settings, np.hypot(loo.mcse, loo.bias)
-    refitter = Refitter(units, fitted, max(settings.budget.loo_refits, settings.folds or 0))
+    refitter = Refitter(units, fitted, at_wall, max(settings.budget.loo_refits, settings.folds or 0))
     affordable = max(refitter.affordable(), settings.folds or 0)
     worst_first = np.lexsort([-doubt, ~failed])
-    chosen = worst_first[(failed | _worth_mending(loo))[worst_first]][:affordable]
+    sampling = fitted.fit.sampling
+    by_weights = sampling is not None and not sampling.attempts and sampling.weighted_draws is not None
+    # Where the whole fit fell back on chains, so would each refit, which costs too much for a term that is only noisy.
+    fell_back = not by_weights and settings.sampler == "auto" and fitted.model.existing is None
+    wanted = failed if fell_back and settings.effort != "thorough" else failed | _worth_mending(loo)
+    chosen = worst_first[(wanted | _most_biased(loo.bias, LARGEST_BIAS))[worst_first]][:affordable]
     # Refitting only some of the terms that failed would cost much and still leave no score.
     if not len(chosen) or failed.sum() > affordable:
         return [], 0.0
@@ -121,14 +127,16 @@ def _refit(loo: PointwiseLoo, failed: Array, units: LogLik, fitted: Fitted) -> t
     whole = refitter.whole(min(settings.target_mcse, SMALL_BIAS / len(chosen)))
     refitted, variance = [], 0.0
     for unit in chosen.tolist() if whole else ():
-        if not failed[unit]:
-            refitter.samplings_left = 0  # chains cost too much for a term that is only noisy
+        if not (failed[unit] or by_weights):
+            refitter.samplings_left = 0
         rest = refitter.without(np.array([unit]), None, settings.target_mcse)
         if whole and rest and (failed[unit] or np.hypot(whole.mcse, rest.mcse) < doubt[unit]):
             loo.elpd[unit], loo.mcse[unit] = whole.log_value - rest.log_value, np.hypot(whole.mcse, rest.mcse)
             refitted.append(unit)
             variance += rest.mcse**2
-        elif failed[unit]:
+        elif rest is None:
+            # If leaving it out made the posterior that much harder, reweighting cannot be trusted to show it either.
+            failed[unit] |= by_weights and doubt[unit] > NOISY
             break
     return refitted, float(np.sqrt(variance + (len(refitted) * whole.mcse) ** 2)) if whole else 0.0
 
@@ -143,8 +151,9 @@ def _reweighting_error(loo: PointwiseLoo, plain: Array, fitted: Fitted, whole: A
     weights = np.exp(loo.elpd[light] - whole[:, light])
     if light.any() and (controls := _controls(fitted)) is not None:
         steadier = controlled(weights, controls)
-        loo.elpd[light] -= np.log(steadier.mean(axis=0) / weights.mean(axis=0))
-        weights = steadier
+        helps = steadier.var(axis=0) < weights.var(axis=0)
+        loo.elpd[np.flatnonzero(light)[helps]] -= np.log(steadier.mean(axis=0)[helps])
+        weights = np.where(helps, steadier, weights)
     return float(np.hypot(alone, _error_of_mean(weights.sum(axis=1).reshape(fitted.fit.draws.shape[:2]))))
 
 

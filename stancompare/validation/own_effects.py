@@ -25,6 +25,7 @@ LARGEST_BLOCK = 10
 """The most effects that are integrated jointly."""
 MOST_AT_ONCE = 500_000
 """The most coordinates of all draws that are held at a time."""
+FEW_DRAWS = 40
 
 
 def owners(compiled: Compiled, units: Pointwise, points: Array) -> Array:
@@ -63,16 +64,23 @@ class OwnEffects:
     @np.errstate(all="ignore")
     def integrate(self, terms: Array, points: Array, rng: np.random.Generator) -> Array:
         """Map the log likelihood of `units` at the points, (draw, unit), to its integral, or to NaN on failure."""
-        integrated = terms.copy()
+        # The quadrature is off by about 0.001, alike at every draw and for every unit, so that would add up.
+        # Finer steps at a few draws, along the same random rays, measure it.
+        few, seed = points[:: max(1, len(points) // FEW_DRAWS)], rng.integers(2**32)
+        fine, coarse = (self._changes(few, np.random.default_rng(seed), fineness) for fineness in (30, 1))
+        return terms + self._changes(points, rng, 1) + np.ma.masked_invalid(fine - coarse).mean(axis=0).filled(0)
+
+    def _changes(self, points: Array, rng: np.random.Generator, fineness: float) -> Array:
+        changes, valleys = np.zeros((len(points), len(self.units))), self.has_mixture_prior
         for draws in np.array_split(np.arange(len(points)), 1 + points.size // MOST_AT_ONCE):
             for batch in self.batches:
                 posterior, prior = (
-                    Blocks(Forgiving(density), points[draws], batch, self.scales[batch], self.has_mixture_prior)
+                    Blocks(Forgiving(density), points[draws], batch, self.scales[batch], valleys, fineness)
                     for density in (self.posterior, self.prior)
                 )
                 change = log_integrals(posterior, rng, for_reciprocal=True) - log_integrals(prior, rng)
-                np.add.at(integrated, np.ix_(draws, np.searchsorted(self.units, self.owner[batch[:, 0]])), change)
-        return integrated
+                np.add.at(changes, np.ix_(draws, np.searchsorted(self.units, self.owner[batch[:, 0]])), change)
+        return changes
 
 
 def own_effects(analysis: Analysis, compiled: Compiled, units: Pointwise, points: Array) -> OwnEffects:

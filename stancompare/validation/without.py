@@ -1,8 +1,7 @@
 """Integrate a model's density without some of its units. Every term of a score is a ratio of two such integrals."""
 
-from collections.abc import Mapping
+import contextlib
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import scipy
@@ -14,6 +13,7 @@ from stancompare.fitting import Compiled, Fitted
 from stancompare.stan.density import Density, StanError
 from stancompare.stan.nuts import SamplingFailed
 from stancompare.validation.log_lik import LogLik
+from stancompare.validation.walls import with_other_values
 
 LARGEST_TERM = 1e10
 """Subtracting a larger log likelihood leaves an error of over 1e-6 in the log density."""
@@ -51,6 +51,8 @@ class Refitter:
 
     log_lik: LogLik
     fitted: Fitted
+    walled: Array
+    """This marks the units whose values bound the parameters."""
     samplings_left: int
 
     def affordable(self) -> int:
@@ -72,18 +74,18 @@ class Refitter:
         """Integrate the density without these units, on the scale of `whole`. `near` are points close to its mass."""
         pointwise, labels = self.log_lik.pointwise, self.log_lik.labels
         stage = f"cross-validation: refitting without {labels[units[0]]}{' onwards' if len(units) > 1 else ''}"
-        compiled = replace(self.fitted.compiled, machine=self.fitted.compiled.machine.during(stage))
-        compiled.machine.progress("importance sampling")
+        machine = self.fitted.compiled.machine.during(stage)
+        machine.progress("importance sampling")
         if pointwise is None:
-            return self._weighed(self._by_difference(units), near, target_mcse)
-        weights = -pointwise.matrix(compiled.slots)[units].sum(axis=0)
+            return None if self.walled[units].any() else self._weighed(self._by_difference(units), near, target_mcse)
+        weights = -pointwise.matrix(self.fitted.compiled.slots)[units].sum(axis=0)
         try:
-            subtractable = self._subtractable(compiled, weights, units)
+            subtractable = self._subtractable(weights, units)
             if subtractable is None:
                 return None
             remainder = Remainder(subtractable.open(weights=weights), subtractable.open())
             integral = self._weighed(remainder, near, target_mcse)
-            integral = integral or self._sampled(subtractable, weights)
+            integral = integral or self._sampled(replace(subtractable, machine=machine), weights)
         except (InputError, SamplingFailed, StanError):
             return None
         return integral and replace(integral, log_value=integral.log_value - pointwise.log_jacobian[units].sum())
@@ -116,35 +118,30 @@ class Refitter:
 
         return Functions(log_density, None, 1e-4 * self.fitted.points.std(axis=0))
 
-    def _subtractable(self, compiled: Compiled, weights: Array, units: Array) -> Compiled | None:
-        """Return the program with data at which the units' terms can be subtracted accurately, if there are any.
+    def _subtractable(self, weights: Array, units: Array) -> Compiled | None:
+        """Return the program with data at which the units' terms can be subtracted, if there are any.
 
-        A program's density is computed whole, and the terms are then taken off. For a value such as 999999999 among
-        ordinary ones, that leaves only rounding error.
+        They cannot be where they are infinite, or so large that only rounding is left, as for 999999999 among ordinary
+        values. Any value serves for an observation that is left out, unless the program also uses it elsewhere.
         """
-        without, points = compiled.open(weights=weights), self.fitted.points
+        compiled, points = self.fitted.compiled, self.fitted.points[:: max(1, len(self.fitted.points) // 50)]
+        without = compiled.open(weights=weights)
         if not without.dimension:
             return compiled
+
+        def typical(values: Array, others: Array) -> Array:
+            return np.quantile(others, 0.5, method="nearest") if len(others) else values
+
+        with contextlib.suppress(InputError, StanError):
+            changed = with_other_values(self.log_lik, units, self.fitted, typical)
+            densities = changed.open(weights=weights).log_density(points), without.log_density(points)
+            if np.allclose(*densities, rtol=1e-10, atol=1e-6) and changed.json() != compiled.json():
+                return changed
 
         def downhill(point: Array) -> tuple[float, Array]:
             (value,), (gradient,) = Forgiving(without).value_and_gradient(point[None])
             return -value, -gradient
 
         summit = scipy.optimize.minimize(downhill, points[-1], jac=True, method="L-BFGS-B", options={"maxfun": 500}).x
-        huge = units[np.abs(next(iter(self.log_lik.at(summit[None])))[0, units]) > LARGEST_TERM]
-        if not len(huge):
-            return compiled
-        # Any value serves for an observation that is left out, unless the program also uses it elsewhere.
-        changed = replace(compiled, data=_with_typical_values(compiled.data, self.log_lik.values[huge]))
-        densities = changed.open(weights=weights).log_density(points), without.log_density(points)
-        return changed if np.allclose(*densities, rtol=1e-10, atol=1e-6) and changed.json() != compiled.json() else None
-
-
-def _with_typical_values(data: Mapping[str, Any], values: Array) -> dict[str, Any]:
-    """Return the data with each array's median in the place of these values."""
-    return {
-        name: np.where(np.isin(array, values), np.quantile(array, 0.5, method="nearest"), array)
-        if isinstance(array, np.ndarray) and array.size > 1
-        else array
-        for name, array in data.items()
-    }
+        is_huge = np.abs(next(iter(self.log_lik.at(summit[None])))[0, units]) > LARGEST_TERM
+        return None if is_huge.any() or self.walled[units].any() else compiled

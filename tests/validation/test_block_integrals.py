@@ -16,7 +16,7 @@ class TwoComponents:
         return np.logaddexp(np.log(0.7) + stats.norm.logpdf(x), np.log(0.3) + stats.norm.logpdf(x, 16))
 
 
-def errors(log_density, points, size, has_valleys=False, **keywords):
+def errors(log_density, points, size, has_valleys=False, fineness=1, **keywords):
     """Each block's log density is normalised, so its integral relative to a draw is 1 over the density there."""
     count = points.shape[1] // size
 
@@ -30,7 +30,7 @@ def errors(log_density, points, size, has_valleys=False, **keywords):
 
     target = Functions(lambda points: by_block(points).sum(axis=1), gradient, np.empty(0))
     coordinates = np.arange(count * size).reshape(count, size)
-    blocks = Blocks(target, points, coordinates, np.full((count, size), 0.3), has_valleys)
+    blocks = Blocks(target, points, coordinates, np.full((count, size), 0.3), has_valleys, fineness)
     with np.errstate(all="ignore"):
         return log_integrals(blocks, np.random.default_rng(2), **keywords) + by_block(points)
 
@@ -73,3 +73,9 @@ def test_a_jump_in_the_density_gives_no_number():
         return stats.norm.logpdf(x[..., 0]) + (x[..., 0] > 0.5)
 
     assert np.isnan(errors(with_jump, np.random.default_rng(1).normal(size=(100, 3)), 1)).all()
+
+
+def test_finer_steps_remove_the_bias_of_the_usual_ones():
+    points = stats.loggamma(3).rvs((100, 3), random_state=np.random.default_rng(1))
+    usual, fine = (errors(stats.loggamma(3).logpdf, points, 1, fineness=fineness).mean() for fineness in (1, 30))
+    assert abs(fine) < min(abs(usual) / 5, 1e-4)

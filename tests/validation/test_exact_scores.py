@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from held_out import HIERARCHY, counts, formula, hierarchy, location, series
+from held_out import HIERARCHY, ceiling, counts, formula, hierarchy, location, series
 
 import stancompare
 from stancompare.output import methods
@@ -22,9 +22,9 @@ def rng():
 
 @pytest.fixture
 def scored(stan_file):
-    def run(case, more_data=(), program=None, **options):
+    def run(case, more_data=(), program=None, effort="quick", **options):
         path, data = stan_file(program or case.program), case.data | dict(more_data)
-        return stancompare.compare(path, data, effort="quick", progress=False, **options).models["model"]
+        return stancompare.compare(path, data, effort=effort, progress=False, **options).models["model"]
 
     return run
 
@@ -65,6 +65,12 @@ def test_whole_groups_are_left_out_by_an_array_that_the_program_does_not_declare
     assert_right(model, case.terms(GROUPS))
     assert (model.loo.scheme, model.loo.group_effects) == ("group", None)
     assert model.posterior["loo"]["label"].to_numpy()[:2].tolist() == ["site 30", "site 10"]
+
+
+@pytest.mark.parametrize("options", [{}, FUTURE | {"history": 3}])
+def test_the_posterior_spreads_once_the_value_that_bounds_it_is_left_out(scored, options):
+    case = ceiling(np.array([0.4, 1.9, 1.1, 2.2, 0.7, 3.4, 1.5]))
+    assert_right(scored(case, effort="standard", **options), case.future(3) if options else case.terms(np.arange(7)))
 
 
 def test_folds(scored, rng):
