@@ -75,14 +75,15 @@ def _compare(request: Request, executor: Any, progress: bool) -> Result:
         models = {model.name: model for model in chosen}
         keys = {name: fingerprint(model, request, tools, draws) for name, model in models.items()}
         records = {name: record for name, key in keys.items() if out and (record := saved.finished(out, key))}
-        tasks = [(name, job(model, request)) for name, model in models.items() if name not in records]
+        waiting = [model for model in chosen if model.name not in records]
+        tasks = [(model.name, job(model, request)) for model in waiting]
         for name in () if draws else records:
             shown.say(f"{name}: finished earlier, in {out}")
 
         def show_share(_: str, stage: str) -> None:
             shown.update("models", stage if "compil" in stage else f"fitting {100 * len(records) // len(models)}%")
 
-        for name, done in run_jobs(tasks, len(tasks), tools, request, executor, show_share if draws else shown.update):
+        for name, done in run_jobs(tasks, waiting, tools, request, executor, show_share if draws else shown.update):
             record = record_of(models[name], done, keys[name])
             records[name] = thinned(record, draws) if draws else record
             if out:

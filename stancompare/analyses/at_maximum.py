@@ -58,7 +58,7 @@ def _climb(likelihood: Density, start: Array, axes: Array) -> Array:
 
     if not start.size:
         return start
-    options = {"maxiter": 300, "ftol": 1e-15, "gtol": 1e-6}
+    options = {"maxiter": 300, "ftol": 1e-13, "gtol": 1e-6}
     steps: Array = optimize.minimize(falling, np.zeros(len(start)), jac=True, method="L-BFGS-B", options=options).x
     return start + steps @ axes
 

@@ -2,11 +2,13 @@
 
 import hashlib
 import platform
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache
 from importlib import import_module, metadata
 from pathlib import Path
 from typing import Any
+
+import loky
 
 from stancompare.comparison import Sources, assemble, parse_model_prior, read_formula
 from stancompare.errors import InputError, StancompareError
@@ -20,6 +22,9 @@ from stancompare.run.workers import JobResult, Key, Task, run_elsewhere, run_job
 from stancompare.stan.toolchain import Toolchain
 from stancompare.tools.cache import digest
 
+ROWS_PER_CORE = 500_000
+"""Larger models run fewer at a time, on more threads each, so that together they need no more memory."""
+
 
 def job(model: Model, request: Request) -> Task:
     return Task(run_job, (model, request.settings, request.given.get("vary") or {}), request.settings.seed)
@@ -27,18 +32,21 @@ def job(model: Model, request: Request) -> Task:
 
 def run_jobs(
     tasks: Iterable[tuple[Key, Task]],
-    count: int,
+    models: Sequence[Model],
     tools: Toolchain,
     request: Request,
     executor: Any,
     show: Callable[[Key, str], None],
 ) -> Iterator[tuple[Key, Any]]:
+    """Run the tasks of these models, here or through the executor."""
     if executor:
         return run_elsewhere(tasks, executor, show)
     # The results will need these, and until the launcher has done its own imports this process would only wait.
     for module in ("xarray", "h5py") if request.out else ("xarray",):
         import_module(module)
-    return run_tasks(tasks, count, tools, request.given.get("cores"), show)
+    cores = request.given.get("cores") or loky.cpu_count()
+    rows = max([1, *(n for model in models for values in model.data.values() for n in getattr(values, "shape", ()))])
+    return run_tasks(tasks, min(len(models), cores * ROWS_PER_CORE // rows), tools, cores, show)
 
 
 def fingerprint(model: Model, request: Request, tools: Toolchain, kept_draws: int | None = None) -> str:

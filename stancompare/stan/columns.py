@@ -1,5 +1,6 @@
 """Convert between Stan's flat columns of output and one array for each variable."""
 
+import math
 from collections.abc import Iterable
 
 import numpy as np
@@ -20,14 +21,15 @@ STATS: dict[str, tuple[str, type]] = {
 
 def by_variable(names: list[str], rows: Array) -> dict[str, Array]:
     """Split rows (n, columns) into an array (n, ...) for each variable, leaving out tuples and complex numbers."""
-    # A variable's last column has its largest indices, which are its shape.
-    last_columns = {column.split(".")[0]: (end, column.split(".")[1:]) for end, column in enumerate(names, 1)}
-    arrays = {}
-    for name, (end, indices) in last_columns.items():
+    arrays, end = {}, len(names)
+    while end:
+        # A variable's last column has its largest indices, which are its shape.
+        (name, *indices), size = names[end - 1].split("."), 1
         if ":" not in name and all(map(str.isdigit, indices)):
-            shape = tuple(map(int, indices))
-            arrays[name] = rows[:, end - int(np.prod(shape, dtype=int)) : end].reshape(len(rows), *shape, order="F")
-    return arrays
+            size = math.prod(shape := tuple(map(int, indices)))
+            arrays[name] = rows[:, end - size : end].reshape(len(rows), *shape, order="F")
+        end -= size
+    return dict(reversed(arrays.items()))
 
 
 def as_columns(variables: Iterable[Array]) -> Array:

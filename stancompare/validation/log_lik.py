@@ -219,10 +219,14 @@ def _is_integral(
 def _agrees(candidate: Pointwise, terms: Array, given: Array) -> bool:
     """Say whether the terms, so grouped, are `given` in any order, with or without the outcome's Jacobian."""
     derived = (candidate.matrix(terms.shape[1]) @ terms.T).T
+
+    def same(ours: Array, theirs: Array) -> bool:
+        return len(ours) == len(theirs) and np.allclose(np.sort(ours), np.sort(theirs), rtol=1e-6, atol=1e-6)
+
     return any(
-        version.shape == stated.shape and np.allclose(np.sort(version), np.sort(stated), rtol=1e-6, atol=1e-6)
-        for columns, stated in ((slice(None), given), (_used(derived), given[:, _used(given)]))
-        for version in (derived[:, columns], (derived + candidate.log_jacobian)[:, columns])
+        all(same((row + shift)[ours], stated[theirs]) for row, stated in zip(derived, given, strict=True))
+        for ours, theirs in ((slice(None), slice(None)), (_used(derived), _used(given)))
+        for shift in (0, candidate.log_jacobian)
     )
 
 
