@@ -22,7 +22,9 @@ GOOD = 0.75
 """The effective share of the draws at which a proposal is left as it is."""
 WIDE = 0.06
 """The share of the draws that look beyond the fitted proposal."""
-FEW_HUBS = 8
+FEW_HUBS, FEW_COORDINATES = 8, 20
+HOLE, PATCH = 12, 0.015
+"""Where a weight is this many times the mean, a part is added with this share."""
 
 
 @dataclass(frozen=True)
@@ -87,9 +89,10 @@ def adapt(shape: Shape, hints: Hints, size: int, rng: np.random.Generator) -> tu
         given.learn_bends(typical, rng)
     best = proposal = cover.beside(wide, WIDE)
     shares: list[float] = []
+    pools: list[Pool] = []
     for rounds in range(MOST_ROUNDS):
         hints.progress("fitting the proposal")
-        pool = draw_pool(given, proposal, stream.next(size), rng)
+        pools.append(pool := draw_pool(given, proposal, stream.next(size), rng))
         if (share := pool.effective / size) > max(shares, default=0):
             best = proposal
         shares.append(share)
@@ -98,13 +101,13 @@ def adapt(shape: Shape, hints: Hints, size: int, rng: np.random.Generator) -> tu
             break
         points, weights = pool.points[0][:, given.hubs], _tempered(pool.log_weights[0], size / 10)
         typical = points[resampled(weights, max(2048, 4 * hubs), rng)]
-        if not shape.scanned and (share < 0.25 or hubs > 20):
+        if not shape.scanned and (share < 0.25 or hubs > FEW_COORDINATES):
             some = typical[:: 2 if hubs <= 256 else 1]
             typical = np.concatenate(moved(given.target, some, metric(typical, cover), 4, rng)[-2:])
             points, weights = typical, np.ones(len(typical))
         for _ in range(2 if len(cover.parts) > 1 else 1):
             cover = cover.refitted(points, weights)
-        if share < 0.5 and hubs <= 20 and rounds:
+        if share < 0.5 and hubs <= FEW_COORDINATES and rounds:
             cover = cover.beside(alone(_around_heaviest(pool.points[0][:, given.hubs], pool.weights)), 0.1)
         proposal = cover
         if shape.single:
@@ -119,7 +122,37 @@ def adapt(shape: Shape, hints: Hints, size: int, rng: np.random.Generator) -> tu
             some = points[resampled(weights, 256, rng)]
             given.remember(given.guess(some))
             given.learn_bends(some, rng)
-    return best, len(shares) == 1 and shares[0] > GOOD
+    plain = len(shares) == 1 and shares[0] > GOOD and not hints.tangled
+    if not shape.scanned and hubs <= FEW_COORDINATES and (size > 1024 or not plain) and pools[-1].effective > 10:
+        best = _patched(best, pools, given, 2 if plain else 6, rng)
+    return best, plain
+
+
+def _patched(proposal: Mixture, pools: list[Pool], given: GivenHubs, rounds: int, rng: np.random.Generator) -> Mixture:
+    """Add a part wherever the proposal falls far short, at an earlier draw or where short chains wander.
+
+    Chains enter a thin arm of the posterior in proportion to its mass, however seldom the proposal goes there.
+    """
+    log_value = np.median([special.logsumexp(pool.log_weights) - np.log(pool.log_weights.size) for pool in pools])
+    last = max(pools, key=lambda pool: pool.effective)
+    walkers = last.points[0][resampled(last.weights, len(last.weights) // 16, rng)]
+    seen, root = np.vstack([pool.points[0][np.argsort(-pool.weights)[:4]] for pool in pools]), metric(walkers, proposal)
+    for _ in range(rounds):
+        states = moved(given.target, walkers, root, 8, rng)
+        seen, before = np.vstack([seen, *states]), len(proposal.parts)
+        values, log_q = given.target.log_density(seen) - log_value, proposal.log_density(seen)
+        for _ in range(4):
+            if (shortfall := np.nan_to_num(values - log_q, nan=-np.inf)).max() < np.log(HOLE):
+                break
+            patch = _around_heaviest(seen, shortfall).widened()
+            proposal = proposal.beside(alone(patch), PATCH)
+            log_q = np.logaddexp(np.log1p(-PATCH) + log_q, np.log(PATCH) + patch.log_density(seen))
+        if len(proposal.parts) == before and rounds < 3:
+            break
+        # Some chains go on from the worst places, and so follow an arm to its end.
+        worst = np.argsort(-np.nan_to_num(values - log_q, nan=-np.inf))[: len(walkers) // 4]
+        walkers = np.vstack([states[-1][len(worst) :], seen[worst]])
+    return proposal
 
 
 def metric(points: Array, proposal: Mixture) -> Array:

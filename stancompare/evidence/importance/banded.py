@@ -62,8 +62,13 @@ class Roots:
     """(n, k): the diagonal of each precision matrix."""
 
     @property
+    def pivots(self) -> Array:
+        """Return the diagonal (n, k) of L."""
+        return np.hstack([self.band[..., 0], 1 / np.abs(np.diagonal(self.corner, 0, 1, 2))])
+
+    @property
     def log_determinant(self) -> Array:
-        return np.log(self.band[..., 0]).sum(axis=1) - np.log(np.abs(np.diagonal(self.corner, 0, 1, 2))).sum(axis=1)
+        return np.log(self.pivots).sum(axis=1)
 
     def whiten(self, gradients: Array) -> Array:
         """Multiply gradients (n, k, columns) by the inverse of L."""

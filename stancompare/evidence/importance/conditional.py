@@ -178,8 +178,9 @@ class GivenHubs:
             if not len(rows := rows[~settled[rows] & (values[rows] > before + 1e-6)]):
                 break
         log_marginal = values + len(self.rest) / 2 * np.log(2 * np.pi) - roots.log_determinant
-        # Far enough down a funnel, neighbouring doubles are too far apart to hold a draw.
-        too_narrow = np.any(roots.diagonal * np.spacing(x) ** 2 > 1e-8, axis=1) & np.isfinite(values)
+        # Far enough down a funnel, neighbouring doubles are too far apart to hold a draw, or a pivot is only rounding.
+        lost = (roots.diagonal * np.spacing(x) ** 2 > 1e-8) | (roots.pivots**2 < 1e-12 * roots.diagonal)
+        too_narrow = lost.any(axis=1) & np.isfinite(values)
         log_marginal[too_narrow | ~np.isfinite(log_marginal)] = -np.inf
         settled = (settled | (not len(self.rest))) & ~too_narrow
         return Completed(self._whole(hubs, x), values, log_marginal, settled), roots

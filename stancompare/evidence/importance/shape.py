@@ -157,7 +157,9 @@ def _swept(given: GivenHubs, anchor: Array, prior: Array, hints: Hints) -> tuple
 def _scanned(given: GivenHubs, anchor: Array, hub: int, prior: Array, hints: Hints) -> Scan:
     hints.progress("scanning the prior")
     work = hints.cost * (given.layout.gradients + 2) * max(1, len(hints.rough))
-    nodes = 5 if hub not in hints.rough else 1024 if len(hints.rough) < 3 and work < 10**4 else 128
+    if hub not in hints.rough:
+        return scan(given, anchor, hub, prior[:, hub], 5, 128)
+    nodes = 1024 if len(hints.rough) < 3 and work < 10**4 else 128
     return scan(given, anchor, hub, prior[:, hub], nodes, int(np.clip(4e8 / work, 2**12, MOST_NODES)))
 
 
