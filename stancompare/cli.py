@@ -220,6 +220,7 @@ def predict(
         Path | None, _flag("--report", "Write a report too, ending in .html or .pdf.", None, "FILE")
     ] = None,
     json: Annotated[bool, _flag("--json", "Print the predictions as JSON instead of tables.")] = False,
+    csv: Annotated[bool, _flag("--csv", "Print every row's predictions as CSV instead of tables.")] = False,
 ) -> None:
     """Predict the outcome at new rows from saved results, averaged over the models."""
     from stancompare.output import terminal
@@ -230,6 +231,10 @@ def predict(
     predicted = result.predict(data, model=model, sheet=sheet)
     if json:
         say(predicted.to_json(), stdout=True)
+    elif csv:
+        say(predicted.table().to_csv(), stdout=True, end="")
+        for note in predicted.notes:
+            say(note)
     else:
         terminal.show(terminal.predicted(predicted))
     if report:

@@ -580,7 +580,11 @@ class PredictedRow(Record):
     """This is the distribution of the outcome at one new row. A number that cannot be vouched for is None."""
 
     row: str
+    cells: dict[str, str] = {}
+    """These are the row's first few cells, by which a reader knows it."""
     mean: Measured | None
+    expected: dict[str, Measured | None] = {}
+    """These are quantiles of the outcome's mean given the parameters. `quantiles` are those of one observation."""
     quantiles: dict[str, Measured | None]
     noise: Measured | None
     parameters: Measured | None

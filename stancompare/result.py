@@ -108,7 +108,7 @@ class Predicted(_Printed, Predictions):
     def table(self) -> "pd.DataFrame":
         """Return each row's mean, quantiles and parts of the variance, unrounded and with their Monte Carlo errors."""
         first, *others = (table.frame() for table in questions.of_predictions(self))
-        return first.join(list(others))
+        return first.droplevel("cells").join(list(others))
 
     def report(self, path: str | Path = "predictions.html") -> Path:
         """Render the comparison's report with these predictions in it, as HTML or PDF."""

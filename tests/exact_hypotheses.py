@@ -39,8 +39,8 @@ def of_counts(weight):
     }
 
 
-def of_schools(weight):
-    """Given tau, mu and theta are jointly normal."""
+def given_tau(weight):
+    """Return the mass at each tau on a grid, those taus, and the mean and variance of mu, which is then normal."""
     log_tau = np.linspace(-12, 14, 5201)
     tau = np.exp(log_tau)
     precisions = weight / (SE**2 + tau[:, None] ** 2)
@@ -49,7 +49,12 @@ def of_schools(weight):
     log_mass = log_tau + stats.cauchy(0, 5).logpdf(tau)
     if weight:
         log_mass += (np.log(precisions).sum(axis=1) + np.log(variance) - precisions @ Y**2 + mean**2 / variance) / 2
-    mass, pull = special.softmax(log_mass), tau**2 * precisions[:, 0]
+    return special.softmax(log_mass), tau, mean, variance
+
+
+def of_schools(weight):
+    mass, tau, mean, variance = given_tau(weight)
+    pull = weight * tau**2 / (SE[0] ** 2 + tau**2)
     mu = stats.norm(mean, np.sqrt(variance))
     first = stats.norm(mean + pull * (Y[0] - mean), np.sqrt(tau**2 * (1 - pull) + (1 - pull) ** 2 * variance))
     return {

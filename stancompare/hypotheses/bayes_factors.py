@@ -82,7 +82,7 @@ def _under(distribution: str) -> Iterator[None]:
     try:
         yield
     except NoNumber as reason:
-        raise NoNumber(f"under the {distribution} {reason}") from None
+        raise NoNumber(f"under the {distribution}, {reason}") from None
 
 
 def _difference(first: Estimated, second: Estimated) -> Estimated:

@@ -59,7 +59,7 @@ def parts(result: Comparison) -> list[ResultTable | Section]:
     leading = analysed(result)
     passed = all(model.sampling.ok for model in result.models.values() if model.sampling)
     every: list[ResultTable | Section | None] = [
-        questions.hypotheses(result),
+        questions.hypotheses(result, len(result.models)),
         *(table(result) for table in (evidence.comparison, formulas.inclusion, formulas.coefficients)),
         *(table(leading) for table in (evidence.weights, evidence.evidence, evidence.loo)),
         evidence.parameters(leading) if result.coefficients else None,

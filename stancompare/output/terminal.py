@@ -56,7 +56,7 @@ def grouped(result: Groups) -> list[RenderableType]:
 
 
 def predicted(predictions: Predictions) -> list[RenderableType]:
-    tables = [part for table in questions.of_predictions(predictions) for part in _table(table)]
+    tables = [part for table in questions.of_predictions(predictions, 20) for part in _table(table)]
     return [_prose(questions.about_predictions(predictions), "bold"), *tables, *_section("Notes", predictions.notes)]
 
 

@@ -1,7 +1,7 @@
 """Choose the models that predict a table of new rows, and gather their average into one record."""
 
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -27,7 +27,9 @@ from stancompare.symbolic.canonical import Unknown
 from stancompare.wording import listed
 
 MOST_ROWS = 10_000
-ROWS_AT_ONCE = 200
+ROWS_IN_MEMORY, ROWS_AT_ONCE = 1000, 200
+"""The draws of new groups' effects are held for so many rows, and so many are simulated together."""
+SHOWN_COLUMNS = 3
 NEGLIGIBLE = 1e-4
 """The least probable models are left out, as long as their probabilities add up to less than this."""
 
@@ -40,47 +42,71 @@ def predict_rows(result: Comparison, new_rows: Any, model: str | None, sheet: st
         raise InputError(f"{data.description} has {len(table):,} rows. Predict from 1 to {MOST_ROWS:,} at a time.")
     shares, notes = _shares(result, model)
     logged = _logged_among_plain({name: result.models[name] for name in shares})
-    rng, forecasts = np.random.default_rng([result.run.settings.seed, 2]), {}
-    for name, share in shares.items():
-        count, saved = BATCHES * int(max(FEWEST_DRAWS, share * DRAWS) // BATCHES), result.models[name]
+    rng = np.random.default_rng([result.run.settings.seed, 2])
+    counts = {name: BATCHES * int(max(FEWEST_DRAWS, share * DRAWS) // BATCHES) for name, share in shares.items()}
+    draws = {name: _draws(name, result.models[name], count, rng) for name, count in counts.items()}
+
+    def forecast_of(name: str, part: Table) -> Forecast:
+        saved = result.models[name]
         try:
-            draws = _draws(name, saved, count, rng)
             if saved.design:
-                forecasts[name] = formula_forecast(saved.design, table, draws, rng, undo_log=name in logged)
-            else:
-                forecasts[name] = _program_forecast(name, saved, table, draws, count, rng)
+                return formula_forecast(saved.design, part, draws[name], rng, undo_log=name in logged)
+            return _program_forecast(name, saved, part, draws[name], counts[name], rng)
         except (Unknown, Unreadable) as unknown:
             advice = " Choose another model with --model." if len(result.models) > 1 else ""
             raise Withheld(f"`{name}` cannot predict new rows, since that would need {unknown}.{advice}") from None
+
     log_errors = np.array([result.models[name].evidence.mcse or 0.0 for name in shares])
-    weights, labels = resamples(np.array(list(shares.values())), log_errors, rng), list(map(str, table.rows))
-    rows = []
-    for positions in np.array_split(np.arange(len(table)), -(-len(table) // ROWS_AT_ONCE)):
-        rows += summarise(list(forecasts.values()), positions, [labels[at] for at in positions], weights)
+    weights, rows, remarks = resamples(np.array(list(shares.values())), log_errors, rng), [], _Remarks()
+    for part in map(table.take, _blocks(len(table), ROWS_IN_MEMORY)):
+        forecasts = {name: forecast_of(name, part) for name in shares}
+        remarks.add(forecasts)
+        for positions in _blocks(len(part), ROWS_AT_ONCE):
+            for at, numbers in zip(positions, summarise(list(forecasts.values()), positions, weights), strict=True):
+                cells = {column.name: str(column.text[part.at[at]]) for column in part.columns[:SHOWN_COLUMNS]}
+                rows.append(PredictedRow(row=str(part.rows[at]), cells=cells, **numbers))
 
     outcome = result.models[next(name for name in shares if name not in logged)].outcome
-    name, notes = outcome.names[0] if outcome else "the outcome", notes + _notes(forecasts, rows)
+    name, notes = outcome.names[0] if outcome else "the outcome", notes + list(remarks.notes(rows))
     return Predictions(outcome=name, data=data.description, weights=shares, rows=rows, notes=notes)
 
 
-def _notes(forecasts: Mapping[str, Forecast], rows: list[PredictedRow]) -> list[str]:
-    new_groups = {column: groups for made in forecasts.values() for column, groups in made.new_groups.items()}
-    notes = [
-        f"In `{column}`, the fit had no {listed(groups, 10)}, so the prediction is for a new group."
-        for column, groups in new_groups.items()
-    ]
-    if drawn := [parameter for made in forecasts.values() for parameter in made.drawn_from_prior]:
-        notes.append(
-            f"The elements of {listed(drawn)} that only the new rows have were drawn from their prior, given the "
-            "other parameters. Their variance counts as that of the parameters."
-        )
-    heavy = {name: made.infinite_variance for name, made in forecasts.items() if made.infinite_variance}
-    for reason in dict.fromkeys(heavy.values()):
-        names = listed((name for name in heavy if heavy[name] == reason), 3)
-        notes.append(f"The predictive variance of {names} is infinite: {reason}. Use the intervals.")
-    if not heavy and any(None in (row.mean, row.noise, row.parameters, *row.quantiles.values()) for row in rows):
-        notes.append("A number is left out where a few extreme draws would decide it, or where draws overflow.")
-    return notes
+def _blocks(count: int, size: int) -> list[Array]:
+    return np.array_split(np.arange(count), -(-count // size))
+
+
+@dataclass
+class _Remarks:
+    """This gathers what the reader must be told about the forecasts."""
+
+    new_groups: dict[str, list[str]] = field(default_factory=dict)
+    drawn: list[str] = field(default_factory=list)
+    heavy: dict[str, list[str]] = field(default_factory=dict)
+    lacks_mean: bool = False
+
+    def add(self, forecasts: Mapping[str, Forecast]) -> None:
+        for name, made in forecasts.items():
+            for column, groups in made.new_groups.items():
+                self.new_groups.setdefault(column, []).extend(groups)
+            self.drawn += made.drawn_from_prior
+            if made.infinite_variance:
+                self.heavy.setdefault(made.infinite_variance, []).append(name)
+            self.lacks_mean |= made.without_mean is not None and bool(made.without_mean.any())
+
+    def notes(self, rows: list[PredictedRow]) -> Iterator[str]:
+        for column, groups in self.new_groups.items():
+            yield f"In `{column}`, the fit had no {listed(groups, 10)}, so the prediction is for a new group."
+        if self.drawn:
+            yield (
+                f"The elements of {listed(self.drawn)} that only the new rows have were drawn from their prior, given "
+                "the other parameters. Their variance counts as that of the parameters."
+            )
+        for reason, names in self.heavy.items():
+            yield f"The predictive variance of {listed(names, 3)} is infinite: {reason}. Use the intervals."
+        if self.lacks_mean:
+            yield "A count in a new group has no finite mean, since the groups' spread is unbounded. Use the intervals."
+        elif not self.heavy and any(None in (r.mean, r.noise, r.parameters, *r.quantiles.values()) for r in rows):
+            yield "A number is left out where a few extreme draws would decide it, or where draws overflow."
 
 
 def _as_table(data: Data) -> Table:

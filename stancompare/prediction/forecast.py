@@ -50,6 +50,8 @@ class Forecast:
     """These parameters of a user's program have elements that only the new rows have."""
     new_groups: Mapping[str, list[str]] = field(default_factory=dict)
     """By column, these are the labels that the fit did not have."""
+    without_mean: Array | None = None
+    """This marks the new rows at which the outcome's mean is infinite."""
 
 
 def analysed(program: Program, data: Mapping[str, Array], overrides: Overrides) -> tuple[Analysis, Variable]:

@@ -41,10 +41,7 @@ def formula_forecast(
             design.family, eta, draws, data.get("trials", np.ones(len(table), int))[rows], rng
         )
         if undo_log:
-            return Replicates(np.exp(values), None, None)
-        if LINKS[design.family] == "log":
-            # A half-Cauchy spread leaves exp(effect) with no mean in a new group.
-            mean[:, is_new[:, rows].any(axis=0)] = variance[:, is_new[:, rows].any(axis=0)] = np.nan
+            return Replicates(np.exp(values), np.exp(eta + variance / 2) if design.family == "normal" else None, None)
         return Replicates(values, mean, variance)
 
     new_groups = {}
@@ -54,7 +51,10 @@ def formula_forecast(
         new_groups[":".join(term.term.group)] = list(dict.fromkeys(map(":".join, labels)))
     heavy = _HEAVY.get("lognormal" if undo_log else design.family)
     is_symmetric = design.family == "student_t" and not undo_log
-    return Forecast(simulate, heavy, is_symmetric, new_groups={name: new for name, new in new_groups.items() if new})
+    # A half-Cauchy spread leaves exp(effect) with no mean in a new group.
+    without_mean = is_new.any(axis=0) if LINKS[design.family] == "log" else None
+    new_groups = {name: new for name, new in new_groups.items() if new}
+    return Forecast(simulate, heavy, is_symmetric, new_groups=new_groups, without_mean=without_mean)
 
 
 def _observed(
@@ -74,5 +74,8 @@ def _observed(
     sigma = draws["sigma"][:, None]
     errors = rng.standard_t(draws["nu"][:, None], eta.shape) if family == "student_t" else rng.normal(size=eta.shape)
     values = eta + sigma * errors
-    # Only the normal's variance is used, since the other two are infinite.
-    return np.exp(values) if family == "lognormal" else values, eta, sigma**2 * np.ones_like(eta)
+    if family == "lognormal":
+        mean = np.exp(eta + sigma**2 / 2)
+        return np.exp(values), mean, mean**2 * np.expm1(sigma**2)
+    # The t distribution's variance is not used, since its posterior mean is infinite.
+    return values, eta, sigma**2 * np.ones_like(eta)

@@ -227,3 +227,5 @@ def test_the_command_predicts_from_a_saved_run(cli, known_sigma, tmp_path):
     (row,) = json.loads(done.stdout)["rows"]
     assert_follows(stancompare.records.PredictedRow(**row), stats.norm(9 / 4, np.sqrt(5)))
     assert cli("predict", tmp_path / "out", "--data", tmp_path / "absent.csv").returncode == 2
+    header, line = cli("predict", tmp_path / "out", "--data", tmp_path / "new.csv", "--csv").stdout.splitlines()
+    assert float(line.split(",")[header.split(",").index("mean")]) == row["mean"]["value"]

@@ -3,10 +3,11 @@
 import numpy as np
 import pandas as pd
 import pytest
+from exact_predictions import CASES
 from formulas import only, prepared, table
 from scipy import stats
 
-from stancompare import InputError, Result
+from stancompare import InputError, Result, compare
 from stancompare.audit import Overrides
 from stancompare.comparison import assemble
 from stancompare.inputs.data import load_data
@@ -46,7 +47,7 @@ def test_each_family_is_simulated_as_its_program_says(formula, family):
     expected = _replicated(analysis, "y", rows, env, rng)
     made = formula_forecast(model.design, load_data(table()).table, draws, rng, undo_log=False).simulate(rows)
     assert stats.ks_2samp(made.values, expected.values, method="asymp").pvalue.min() > 1e-4
-    if family not in ("student_t", "lognormal"):
+    if family != "student_t":
         np.testing.assert_allclose([made.mean, made.variance], [expected.mean, expected.variance])
 
 
@@ -95,3 +96,18 @@ def test_a_model_of_the_logarithm_is_averaged_on_the_scale_of_the_outcome():
 def test_an_unknown_label_of_a_predictor_is_refused():
     with pytest.raises(InputError, match="`arm` has `top`"):
         by_quadrature("y ~ arm", table()).predict({"arm": ["top"]})
+
+
+@pytest.mark.compiles
+def test_an_average_of_fitted_models_is_exact():
+    formulas, data, options, new_rows, exact = CASES["average"]
+    row = compare(formulas, data, effort="quick", progress=False, **options).predict(new_rows).table().iloc[0]
+    for name, value in exact().items():
+        assert abs(row[name] - value) < 4 * row[f"{name}_mcse"] < 0.3 * value, name
+
+
+def test_many_rows_are_predicted_in_order_and_few_are_shown(monkeypatch):
+    monkeypatch.setattr("stancompare.prediction.average.ROWS_IN_MEMORY", 10)
+    predicted = by_quadrature("y ~ x", table()).predict({"x": np.arange(25)})
+    assert [row.cells for row in predicted.rows] == [{"x": str(x)} for x in range(25)]
+    assert np.allclose(np.diff(predicted.table()["mean"], 2), 0) and "Of 25 rows, 20 are shown" in str(predicted)

@@ -3,25 +3,29 @@
 import math
 from collections.abc import Mapping
 from itertools import groupby, islice
+from textwrap import shorten
 
 from stancompare.output.tables.evidence import Row
 from stancompare.output.tables.table import EMPTY, Cell, ResultTable, same_keys
-from stancompare.records import Comparison, Groups, HypothesisTest, Measured, ModelResult, Predictions
+from stancompare.records import Comparison, Groups, HypothesisTest, Measured, ModelResult, PredictedRow, Predictions
 from stancompare.rounding import decimals, fixed, measured, probability, ratio, share, with_error
 from stancompare.wording import few, listed
 
 _INTERVALS = {"2.5%": "0.025", "25%": "0.25", "median": "0.5", "75%": "0.75", "97.5%": "0.975"}
+_ENDS = {"2.5%": "0.025", "97.5%": "0.975"}
 
 
 def hypotheses(result: Comparison, most: int | None = None) -> ResultTable | None:
     """Tabulate each statement in the `most` best models that it was weighed in."""
     by_statement = groupby(result.hypotheses, lambda test: test.hypothesis)
     tests = [test for _, of_statement in by_statement for test in islice(of_statement, most)]
-    rows = [([test.hypothesis, test.model], test) for test in tests]
+    # A DataFrame, for which there is no limit, has the same index however many models there are.
+    labels = ["hypothesis"] if most and len(result.models) == 1 else ["hypothesis", "model"]
+    rows = [([getattr(test, label) for label in labels], test) for test in tests]
     notes = []
     if len(tests) < len(result.hypotheses):
         notes.append(f"Each hypothesis is shown in the best {most} models in which it was weighed.")
-    return _of_hypotheses(["hypothesis", "model"], rows, result.models, notes)
+    return _of_hypotheses(labels, rows, result.models, notes)
 
 
 def hypotheses_by_group(result: Groups, most: int) -> ResultTable | None:
@@ -61,7 +65,8 @@ def _of_hypotheses(
             "Setting a coefficient to 0 conditions the prior of the other parameters, so it is not the same as "
             "leaving the term out of the formula."
         )
-    notes += [f"`{text}` in {listed(names, 3)}: {note}" for (text, note), names in withheld.items()]
+    for (text, note), names in withheld.items():
+        notes.append(f"`{text}` in {listed(names, 3)}: {note}" if len(models) > 1 else f"`{text}`: {note}")
     return ResultTable("Hypotheses", columns, rows, notes + more, labels=len(labels))
 
 
@@ -85,28 +90,52 @@ def about_predictions(predictions: Predictions) -> str:
     return f"{opening}, averaged by their probabilities over {weights}."
 
 
-def of_predictions(predictions: Predictions) -> list[ResultTable]:
-    return [table for table in (_intervals(predictions), _variances(predictions)) if table]
+def of_predictions(predictions: Predictions, most: int | None = None) -> list[ResultTable]:
+    """Tabulate the first `most` rows."""
+    rows, notes = predictions.rows[:most], []
+    if len(rows) < len(predictions.rows):
+        notes.append(f"Of {len(predictions.rows):,} rows, {most} are shown. --csv (in Python, `table()`) gives all.")
+    tables = _means(rows, predictions.outcome, notes), _intervals(rows), _variances(rows, len(predictions.weights))
+    return [table for table in tables if table]
 
 
-def _intervals(predictions: Predictions) -> ResultTable:
+def _means(predicted: list[PredictedRow], outcome: str, notes: list[str]) -> ResultTable:
     rows: list[Row] = [
-        [row.row, _with_error(row.mean), *(_rounded(row.quantiles[level]) for level in _INTERVALS.values())]
-        for row in predictions.rows
+        [
+            row.row,
+            ", ".join(shorten(cell, 20, placeholder="...") for cell in row.cells.values()),
+            _with_error(row.mean),
+            *(_rounded(row.expected.get(level)) for level in _ENDS.values()),
+        ]
+        for row in predicted
     ]
-    columns = {"row": "row", "mean": "mean mean_mcse"} | {name: f"{name} {name}_mcse" for name in _INTERVALS}
-    worst = max((number.mcse for row in predictions.rows for number in row.quantiles.values() if number), default=0)
-    note = f"Each ± is a Monte Carlo standard error. That of a quantile is at most {measured(worst, 10 * worst)}."
+    columns = {"row": "row", f"{', '.join(predicted[0].cells)} ": "cells", "mean": "mean mean_mcse"}
+    columns |= {name: f"mean_{name} mean_{name}_mcse" for name in _ENDS}
+    note = "Each ± is a Monte Carlo standard error."
+    if any(end for row in predicted for end in row.expected.values()):
+        note += " The interval is that of the mean itself, without the noise of one observation."
+    return ResultTable(f"The mean of {outcome} at each row", columns, rows, [note, *notes], labels=2)
+
+
+def _intervals(predicted: list[PredictedRow]) -> ResultTable:
+    rows: list[Row] = [
+        [row.row, *(_rounded(row.quantiles[level]) for level in _INTERVALS.values())] for row in predicted
+    ]
+    columns = {"row": "row"} | {name: f"{name} {name}_mcse" for name in _INTERVALS}
+    numbers = (number for row in predicted for number in (*row.quantiles.values(), *row.expected.values()))
+    worst = max((number.mcse for number in numbers if number), default=0)
+    note = f"The Monte Carlo standard error of a quantile is at most {measured(worst, 10 * worst)}."
     return ResultTable("One new observation at each row", columns, rows, [note])
 
 
-def _variances(predictions: Predictions) -> ResultTable | None:
-    parts = ["noise", "parameters", "models"] if len(predictions.weights) > 1 else ["noise", "parameters"]
-    rows: list[Row] = [[row.row, *(_with_error(getattr(row, part)) for part in parts)] for row in predictions.rows]
+def _variances(predicted: list[PredictedRow], models: int) -> ResultTable | None:
+    parts = ["noise", "parameters", "models"] if models > 1 else ["noise", "parameters"]
+    rows: list[Row] = [[row.row, *(_with_error(getattr(row, part)) for part in parts)] for row in predicted]
     if all(cell == EMPTY for row in rows for cell in row[1:]):
         return None
     columns = {"row": "row"} | {part: f"{part} {part}_mcse" for part in parts}
-    return ResultTable("Sources of each prediction's variance", columns, rows)
+    note = "Noise is the variance of an observation given the parameters."
+    return ResultTable("Sources of each prediction's variance", columns, rows, [note])
 
 
 def _with_error(number: Measured | None) -> Cell:
