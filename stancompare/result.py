@@ -107,8 +107,10 @@ class Predicted(_Printed, Predictions):
 
     def table(self) -> "pd.DataFrame":
         """Return each row's mean, quantiles and parts of the variance, unrounded and with their Monte Carlo errors."""
+        import pandas as pd
+
         first, *others = (table.frame() for table in questions.of_predictions(self))
-        return first.droplevel("cells").join(list(others))
+        return pd.concat([first.droplevel("cells"), *others], axis=1)
 
     def report(self, path: str | Path = "predictions.html") -> Path:
         """Render the comparison's report with these predictions in it, as HTML or PDF."""

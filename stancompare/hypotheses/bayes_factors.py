@@ -24,7 +24,7 @@ from stancompare.hypotheses.prior import LIMIT, MarginalPrior, StandardNormal, m
 from stancompare.hypotheses.probability import LARGEST_ERROR, Distribution, Estimated, NoNumber, Share, share_of
 from stancompare.language.arithmetic import Formula, read_formula
 from stancompare.records import HypothesisTest, Linear
-from stancompare.request import Hypothesis, element_of, symbol
+from stancompare.request import Hypothesis, element_of, named_in, symbol
 from stancompare.stan.density import BLOCK
 from stancompare.wording import listed
 
@@ -99,8 +99,7 @@ class _Reader:
     @cached_property
     def sums(self) -> list[Linear]:
         """Write each name as a constant and the weights of some elements of the program's variables."""
-        design = self.fitted.model.design
-        coefficients = design.coefficients if design else {}
+        coefficients = named_in(self.fitted.model.design)
         return [coefficients.get(name) or Linear(constant=0, weights={name: 1}) for name in self.hypothesis.names]
 
     @cached_property

@@ -26,7 +26,7 @@ def prose(value: str) -> str:
 
 def name(value: str) -> str:
     """Set a name as code if it is too plain to mean anything to Quarto there, and otherwise in quotes."""
-    return f"`{value}`" if re.fullmatch(r"[\w.\[\], ()+*/=~;:|-]+", value) else f"“{text(value)}”"
+    return f"`{value}`" if re.fullmatch(r"([\w.\[\], ()+*/=~;:|>-]|<(?=[ =\d-]))+", value) else f"“{text(value)}”"
 
 
 def _typeset(value: str) -> str:

@@ -65,6 +65,10 @@ def _on_priors(result: Comparison) -> str:
     sentences = [variations.summary(result)]
     if not sentences[0] and result.bayes_factors and any(model.dimension for model in result.models.values()):
         sentences = ["A Bayes factor depends on the priors, and they were not varied."]
+    if result.hypotheses and variations.summary(result):
+        sentences.append("The Bayes factors of the hypotheses were not recomputed under other priors.")
+    elif result.hypotheses:
+        sentences = ["A Bayes factor depends on the priors, and they were not varied."]
     if made := [name for name, model in result.models.items() if model.has(Code.MADE_FROM_DATA)]:
         sentences.append(
             f"In {some_of(made, len(result.models))}, the prior is derived from the same data that it is judged on."

@@ -52,6 +52,8 @@ def predict_rows(result: Comparison, new_rows: Any, model: str | None, sheet: st
             if saved.design:
                 return formula_forecast(saved.design, part, draws[name], rng, undo_log=name in logged)
             return _program_forecast(name, saved, part, draws[name], counts[name], rng)
+        except InputError as error:  # every new row is predicted, so there is no such flag here
+            raise InputError(str(error).replace(" with --drop-missing", "")) from None
         except (Unknown, Unreadable) as unknown:
             advice = " Choose another model with --model." if len(result.models) > 1 else ""
             raise Withheld(f"`{name}` cannot predict new rows, since that would need {unknown}.{advice}") from None
@@ -110,8 +112,9 @@ class _Remarks:
 
 
 def _as_table(data: Data) -> Table:
+    is_one_row = not any(map(np.ndim, data.variables.values()))
     try:
-        return from_frame(pd.DataFrame(data.variables), data.description)
+        return from_frame(pd.DataFrame(data.variables, index=[0] if is_one_row else None), data.description)
     except ValueError:
         raise InputError(f"The new rows in {data.description} must be a table, or lists of one length.") from None
 

@@ -22,6 +22,8 @@ from stancompare.records import Measured
 DRAWS, FEWEST_DRAWS = 12_000, 1000
 """The models share `DRAWS` draws of their parameters by their probabilities, and each gets at least `FEWEST_DRAWS`."""
 BATCHES, RESAMPLES = 50, 80
+WIDENING = 1.05
+"""So few batches and resamples give an error about 30 degrees of freedom. This keeps 95% within 1.96 errors."""
 ENDS = (0.025, 0.975)
 LARGEST_SHARE = 0.2
 """A mean has no trustworthy error if one draw gives more than this share of its terms' sum of squares."""
@@ -116,5 +118,5 @@ def _split(means: Array, variances: Array, shares: Array) -> list[Array]:
 
 def _measured(estimates: Array) -> Measured | None:
     """Make a record of an estimate, which is followed by its resamples."""
-    error = estimates[1:].std(ddof=1)
+    error = WIDENING * estimates[1:].std(ddof=1)
     return Measured(value=estimates[0], mcse=error) if np.isfinite([estimates[0], error]).all() else None

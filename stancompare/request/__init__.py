@@ -17,7 +17,7 @@ from stancompare.request.request import (
     parse_varied,
     written_options,
 )
-from stancompare.request.statement import Condition, Hypothesis, element_of, symbol
+from stancompare.request.statement import Condition, Hypothesis, element_of, named_in, symbol
 
 __all__ = [
     "EFFECTS",
@@ -36,6 +36,7 @@ __all__ = [
     "editable_files",
     "element_of",
     "make_request",
+    "named_in",
     "names_in",
     "new_rows_data",
     "parse_fit",

@@ -5,7 +5,7 @@ import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import pairwise
+from itertools import pairwise, product
 
 import numpy as np
 
@@ -13,20 +13,21 @@ from stancompare.errors import InputError
 from stancompare.language.arithmetic import FUNCTIONS, read_formula
 from stancompare.language.flatten import flatten
 from stancompare.request.model import Model
-from stancompare.request.statement import Condition, Hypothesis, element_of, symbol
+from stancompare.request.statement import Condition, Hypothesis, element_of, named_in, symbol
 from stancompare.symbolic.canonical import Unknown
 from stancompare.symbolic.evaluate import new_env
 from stancompare.symbolic.trace import trace
 from stancompare.wording import listed, suggestion
 
 MOST_HYPOTHESES = 50
+OF_FAMILIES = ("sigma", "nu", "shape")
 _PART = r"[^\W\d][\w.]*(?:\[[^\]]*\])?"
 # A number comes first, so that the `e` of 1e-3 is not taken for a name.
 _WORD = re.compile(rf"(?P<number>[\d.]+(?:[eE][-+]?\d+)?)|`(?P<quoted>[^`]+)`|{_PART}(?::{_PART})*(?P<call>\s*\()?")
 _RELATION = re.compile(r"([<>=]=?)")
 _HOW_TO_WRITE = (
     "Write comparisons such as `b > 0`, `-0.1 < b < 0.1` or `m[1] = m[2]`, joined by `and`. Each side may use names, "
-    f"numbers, + - * / ^ and the functions {listed(FUNCTIONS)}."
+    f"numbers, + - * / ^ and the functions {listed(FUNCTIONS)}. Put a name with other signs in backticks."
 )
 
 
@@ -87,10 +88,16 @@ def with_hypotheses(models: Sequence[Model], statements: str | Sequence[str]) ->
     texts = list(dict.fromkeys([statements] if isinstance(statements, str) else statements))
     if len(texts) > MOST_HYPOTHESES or not all(isinstance(text, str) for text in texts):
         raise InputError(f"--hypothesis takes up to {MOST_HYPOTHESES} statements, each as text such as 'b > 0'.")
-    hypotheses = [read_hypothesis(text) for text in texts]
-    if not hypotheses:
+    if not texts:
         return list(models)
-    shapes = {model.name: _shapes(model) for model in models}
+    coefficients = {name for model in models for name in named_in(model.design)}
+    for text, name in product(texts, sorted(name for name in coefficients if "(" in name)):
+        if name.replace(" ", "") in re.sub(r"`[^`]*`|\s", "", text):
+            raise InputError(f"In the hypothesis {text}, put {name} in backticks, as in '`{name}` > 0'.")
+    hypotheses = [read_hypothesis(text) for text in texts]
+    # A formula without the term `sigma` must not answer for it with its own parameter of that name.
+    of_family = [name for name in OF_FAMILIES if name not in coefficients]
+    shapes = {model.name: _shapes(model, of_family) for model in models}
     tested: dict[str, list[Hypothesis]] = {model.name: [] for model in models}
     for hypothesis in hypotheses:
         lacks = {model.name: _lack(hypothesis, model, shapes[model.name]) for model in models}
@@ -102,13 +109,15 @@ def with_hypotheses(models: Sequence[Model], statements: str | Sequence[str]) ->
     return [replace(model, hypotheses=tuple(tested[model.name])) for model in models]
 
 
-def _shapes(model: Model) -> dict[str, tuple[float, ...]]:
+def _shapes(model: Model, of_family: Sequence[str]) -> dict[str, tuple[float, ...]]:
     """Return the sizes of the parameters and transformed parameters, infinite where only Stan can work them out."""
     program = model.program()
     if program is None:
         return {}
     declared = program.declared("parameters") + program.declared("transformed parameters")
     shapes = {node.name: (math.inf,) * node.sized.type.rank for node in declared if node.sized.type.plain}
+    if model.design:
+        return {name: () for name in of_family if name in shapes}
     with contextlib.suppress(Unknown):
         traced = trace(program, flatten(program))
         env = new_env(traced.variables, {name: np.asarray(value) for name, value in model.data.items()}, {})
@@ -121,13 +130,13 @@ def _lack(hypothesis: Hypothesis, model: Model, shapes: Mapping[str, tuple[float
     """End a sentence that says which of the hypothesis's names the model lacks, if it lacks any."""
     program = model.program()
     generated = [node.name for node in program.declared("generated quantities")] if program and not model.design else []
-    coefficients = model.design.coefficients if model.design else {}
+    coefficients = named_in(model.design)
     for name in (name for name in hypothesis.names if name not in coefficients):
         variable, index = element_of(name)
         if variable in generated:
             return f"has `{variable}` in `generated quantities`. Move it to `transformed parameters`."
         if variable not in shapes:
-            known = [*coefficients, *(shown.name for shown in model.shown.values())] or list(shapes)
+            known = [*coefficients, *shapes]
             there = f" It has {listed(known)}.{suggestion(variable, known)}" if known else ""
             return f"has no {'coefficient' if model.design else 'parameter'} `{name}`.{there}"
         shape = shapes[variable]

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
-from stancompare.records import HypothesisTest
+from stancompare.records import Design, HypothesisTest, Linear
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,22 @@ class Hypothesis:
 
     def record(self, model: str, **numbers: Any) -> HypothesisTest:
         return HypothesisTest(model=model, hypothesis=self.text, is_point=self.conditions[0].is_point, **numbers)
+
+
+def named_in(design: Design | None) -> dict[str, Linear]:
+    """Return a formula's coefficients and its varying terms' spreads by name. A baseline's coefficient is 0."""
+    if design is None:
+        return {}
+    spreads = {
+        f"sd{varying.term.label}": Linear(constant=0, weights={f"tau[{at}]": 1 / varying.scale})
+        for at, varying in enumerate(design.varying, 1)
+    }
+    named = design.coefficients
+    for factor, levels in (design.coding.labels | design.coding.levels).items():
+        names = [f"{factor}[{str(level).removesuffix('.0')}]" for level in levels]
+        if len(absent := [name for name in names if name not in named]) == 1:
+            named[absent[0]] = Linear(constant=0, weights={})
+    return named | spreads
 
 
 def symbol(position: int) -> str:

@@ -92,3 +92,19 @@ def test_each_group_has_its_own_number():
     result = run("y ~ x", data.assign(x=data.x * data.half), ["x > 0"], by="half")
     odds = result.table().set_index("group")["log_bf_complement_y ~ x: x > 0"]
     assert odds["1"] > 1 and odds["-1"] < -1 and "against negation" in " ".join(str(result).split())
+
+
+def test_the_spread_of_a_varying_slope_has_the_name_that_is_printed():
+    (model,) = stancompare.compare("y ~ (0 + x | site)", table(), effort="quick", progress=False).models.values()
+    name = next(name for name in model.parameters if name.startswith("sd"))
+    (test,) = run("y ~ (0 + x | site)", table(), [f"`{name}` > {model.parameters[name].upper}"]).hypotheses
+    assert test.probability == pytest.approx(0.025, abs=0.012)
+
+
+def test_an_order_of_labels_does_not_depend_on_the_baseline():
+    data = table(60)
+    first = run("y ~ arm", data, ["arm[low] < arm[high] < arm[mid]"]).hypotheses[0]
+    second = run("y ~ arm", data.replace({"low": "a"}), ["arm[a] < arm[high] < arm[mid]"]).hypotheses[0]
+    assert abs(first.log_bf - second.log_bf) < 4 * np.hypot(first.mcse, second.mcse)
+    # With equal groups, each of the six orders is as probable as another under the prior.
+    assert abs(first.log_bf - np.log(6 * first.probability)) < 4 * first.mcse

@@ -111,3 +111,11 @@ def test_many_rows_are_predicted_in_order_and_few_are_shown(monkeypatch):
     predicted = by_quadrature("y ~ x", table()).predict({"x": np.arange(25)})
     assert [row.cells for row in predicted.rows] == [{"x": str(x)} for x in range(25)]
     assert np.allclose(np.diff(predicted.table()["mean"], 2), 0) and "Of 25 rows, 20 are shown" in str(predicted)
+
+
+def test_rows_may_share_a_label_or_be_given_as_single_values():
+    result = by_quadrature("y ~ x + arm", table())
+    twice = result.predict(pd.DataFrame({"x": [1, 2], "arm": "low"}, index=["a", "a"])).table()
+    assert len(twice) == 2 and result.predict({"x": 2, "arm": "low"}).rows[0].mean.value == pytest.approx(
+        twice["mean"].iloc[1]
+    )

@@ -3,10 +3,11 @@
 from math import inf
 
 import pytest
-from formulas import prepared
+from formulas import only, prepared, table
 
 from stancompare import InputError
-from stancompare.request import make_request
+from stancompare.records import Linear
+from stancompare.request import make_request, named_in
 from stancompare.request.hypotheses import read_hypothesis
 
 PROGRAM = """data { int N; vector[N] y; }
@@ -78,3 +79,20 @@ def test_a_hypothesis_goes_to_the_models_that_have_its_names():
     assert [len(model.hypotheses) for model in models.values()] == [1, 2, 3]
     with pytest.raises(InputError, match=r"no coefficient `arm\[top\]`. It has `Intercept`, `arm\[low\]`"):
         prepared("y ~ arm", hypothesis="arm[top] > 0")
+
+
+def test_a_formula_without_a_term_does_not_answer_with_a_parameter_of_that_name():
+    data = table().rename(columns={"x": "a", "w": "sigma"})
+    models = prepared(["y ~ 1", "y ~ a + sigma"], data, hypothesis=["a > 0", "sigma > 0"])
+    assert [len(model.hypotheses) for model in models.values()] == [0, 2]
+
+
+def test_a_transformed_predictor_is_not_taken_for_a_transformed_coefficient():
+    with pytest.raises(InputError, match="in backticks"):
+        prepared("y ~ w + log(w)", hypothesis="log( w ) > 0")
+    assert only("y ~ w + log(w)", hypothesis="`log(w)` > 0").hypotheses[0].names == ("log(w)",)
+
+
+@pytest.mark.parametrize(("formula", "baseline"), [("y ~ arm", "arm[high]"), ("y ~ C(site)", "C(site)[1]")])
+def test_the_coefficient_of_a_baseline_is_0(formula, baseline):
+    assert named_in(only(formula).design)[baseline] == Linear(constant=0, weights={})

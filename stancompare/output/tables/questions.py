@@ -67,7 +67,7 @@ def _of_hypotheses(
         )
     for (text, note), names in withheld.items():
         notes.append(f"`{text}` in {listed(names, 3)}: {note}" if len(models) > 1 else f"`{text}`: {note}")
-    return ResultTable("Hypotheses", columns, rows, notes + more, labels=len(labels))
+    return ResultTable("Evidence for each hypothesis", columns, rows, notes + more, labels=len(labels))
 
 
 def _factor(log_bf: float | None, mcse: float | None) -> Cell:
