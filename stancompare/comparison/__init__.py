@@ -6,6 +6,7 @@ from stancompare.comparison.calibration import GRID, band, counts_below, is_cali
 from stancompare.comparison.combined import LEVELS, paired_replicates, replicates
 from stancompare.comparison.common_scale import Sources
 from stancompare.comparison.effects import Effect, fitted_effects, varying_effects
+from stancompare.comparison.hypotheses import reweights_sigma
 from stancompare.comparison.model_prior import parse_model_prior
 from stancompare.comparison.pairs import bayes_factors, leaves_out_groups, log_evidence, outcome_of, pointwise
 from stancompare.comparison.question import how_computed, question

@@ -70,7 +70,7 @@ def assemble(
     if included and len(log_priors) > 2:  # of two models, it is their Bayes factor over again
         paragraphs.insert(0, on_inclusion(included))
     if tests := gathered(models, run.options.get("hypothesis", []), probabilities or {}):
-        paragraphs.insert(0, on_hypotheses(tests, names_model=len(models) > 1))
+        paragraphs.insert(0, on_hypotheses(tests, models))
     weights = formula_weights(models, log_priors)
     if len(weights) == 2 and (size := on_difference(models)):
         paragraphs.append(size)

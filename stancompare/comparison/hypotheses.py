@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 
 from stancompare.comparison.pairs import Models
 from stancompare.comparison.verdict import strength
-from stancompare.records import HypothesisTest
+from stancompare.records import HypothesisTest, ModelResult
+from stancompare.request import WITH_SIGMA
 from stancompare.rounding import ratio
 from stancompare.wording import listed
 
@@ -17,7 +18,12 @@ def gathered(models: Models, statements: Sequence[str], probabilities: Mapping[s
     return sorted(tests, key=lambda test: (statements.index(test.hypothesis), -probabilities.get(test.model, -1)))
 
 
-def on_hypotheses(tests: Sequence[HypothesisTest], *, names_model: bool) -> str:
+def reweights_sigma(test: HypothesisTest, model: ModelResult) -> bool:
+    """Say whether a point is in the outcome's units, so that conditioning on it changes the prior of the scale."""
+    return test.is_point and test.log_bf is not None and model.family in WITH_SIGMA and "sigma" not in test.hypothesis
+
+
+def on_hypotheses(tests: Sequence[HypothesisTest], models: Models) -> str:
     """Say what the data make of each statement, in the most probable model that has a number for it."""
     best: dict[str, HypothesisTest] = {}
     for test in tests:
@@ -25,9 +31,11 @@ def on_hypotheses(tests: Sequence[HypothesisTest], *, names_model: bool) -> str:
             best.setdefault(test.hypothesis, test)
     sentences, model = [], None
     for test in list(best.values())[:MOST_IN_WORDS]:
-        opening = f"In `{test.model}`, the" if names_model and test.model != model else "The"
+        opening = f"In `{test.model}`, the" if len(models) > 1 and test.model != model else "The"
         sentences.append(f"{opening} data {_on_test(test)}.")
         model = test.model
+    if any(reweights_sigma(test, models[test.model]) for test in best.values()):
+        sentences.append("An equality in the outcome's units also tests the prior of `sigma`: see the table's note.")
     if len(best) > MOST_IN_WORDS:
         sentences.append("The table has the other hypotheses.")
     if lacking := [test.hypothesis for test in tests if test.hypothesis not in best]:

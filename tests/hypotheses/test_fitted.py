@@ -67,6 +67,7 @@ def test_a_coefficient_of_a_formula():
     result = run(formula, data, exact(0))
     assert_exact(result, exact)
     assert "not the same as leaving the term out" in " ".join(str(result).split())
+    assert "also tests the prior of `sigma`" in result.verdict[0]
 
 
 def test_under_an_improper_scale_only_what_ignores_it_has_a_number():

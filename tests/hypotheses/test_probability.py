@@ -7,6 +7,7 @@ import pytest
 from scipy import integrate, special, stats
 
 from stancompare.evidence.importance import Hints, weigh
+from stancompare.evidence.target import Functions
 from stancompare.hypotheses.prior import StandardNormal, marginal_prior
 from stancompare.hypotheses.probability import Distribution, Estimated, NoNumber, share_of
 from stancompare.request import Condition
@@ -60,6 +61,24 @@ def test_a_point_needs_no_other_parameter():
     assert share(lambda a: [2 * a], (20, 20), dimension=1).log_share.value == pytest.approx(
         NORMAL.logpdf(10) - np.log(2), abs=0.01
     )
+
+
+@pytest.mark.parametrize(("low", "high"), [(12, inf), (29, 29), (-inf, 1)])
+def test_a_slight_mode_carries_the_tail(low, high):
+    rng, centres, log_shares = np.random.default_rng(1), np.array([[0.0, 0, 0], [30, 10, -10]]), np.array([0, -40])
+
+    def log_density(points):
+        return special.logsumexp(log_shares + NORMAL.logpdf(points[:, None] - centres).sum(axis=2), axis=1)
+
+    def integral(target, near):
+        return weigh(target, Hints(starts=np.vstack([near[::64], centres]), cost=4000), rng, 0.005)
+
+    draws, density = rng.normal(size=(4000, 3)), Functions(log_density, None, np.full(3, 1e-5))
+    distribution = Distribution(density, Estimated(0, 0), draws, lambda points: points[:, :1], rng, integral)
+    estimate = distribution.log_integral([Condition("", low, high)])
+    first = stats.norm(centres[:, 0])
+    parts = first.logpdf(low) if low == high else first.logsf(low) if high == inf else first.logcdf(high)
+    assert abs(estimate.value - special.logsumexp(log_shares + parts)) < 4 * estimate.error + 1e-4
 
 
 def test_the_odds_of_a_near_certainty_come_from_its_negation():

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from itertools import groupby, islice
 from textwrap import shorten
 
+from stancompare.comparison import reweights_sigma
 from stancompare.output.tables.evidence import Row
 from stancompare.output.tables.table import EMPTY, Cell, ResultTable, same_keys
 from stancompare.records import Comparison, Groups, HypothesisTest, Measured, ModelResult, PredictedRow, Predictions
@@ -64,6 +65,11 @@ def _of_hypotheses(
         notes.append(
             "Setting a coefficient to 0 conditions the prior of the other parameters, so it is not the same as "
             "leaving the term out of the formula."
+        )
+    if any(reweights_sigma(test, models[test.model]) for _, test in tests):
+        notes[-1] += (
+            " In the outcome's units, it also moves the prior of `sigma` far towards 0, which usually counts against "
+            "it. To test for no effect, divide by `sigma`, as in `x / sigma = 0`, or compare two formulas."
         )
     for (text, note), names in withheld.items():
         notes.append(f"`{text}` in {listed(names, 3)}: {note}" if len(models) > 1 else f"`{text}`: {note}")
