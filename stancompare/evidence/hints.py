@@ -6,13 +6,15 @@ from dataclasses import dataclass
 from stancompare.arrays import Array
 from stancompare.evidence.labels import Program
 
-MOST_HUBS, MOST_ROUGH = 128, 32
+FEW_HUBS, MOST_HUBS, MOST_ROUGH = 8, 128, 32
 
 
 @dataclass(frozen=True)
 class Hints:
     starts: Array | None = None
     """Points (n, k) near the mass."""
+    summits: Sequence[Array] = ()
+    """Modes that are already known, and must be covered."""
     prior: Array | None = None
     """Draws (n, k) from the prior, which show the range to search."""
     rough: Sequence[int] = ()

@@ -18,7 +18,7 @@ from stancompare.evidence.labels import Labels, find_labels
 from stancompare.evidence.laplace import Mode, find_mode, log_volume
 from stancompare.evidence.lines import other_peaks
 from stancompare.evidence.radii import AwayFromZero
-from stancompare.evidence.target import Forgiving, Target, difference_hessian, in_rounding_noise
+from stancompare.evidence.target import Forgiving, Target, ValueAndGradient, difference_hessian, in_rounding_noise
 
 MOST_SUMMITS = 128
 MOST_ROUNDS = 6
@@ -76,7 +76,9 @@ def nearest(modes: Sequence[Mode], points: Array) -> Array:
 def first_mode(target: Target, starts: Array, spread: Array, hints: Hints) -> Mode | None:
     """Return a high mode above these starts, whose coordinates have about this spread, if a smooth one is found."""
     searcher = _Searcher(target, spread, hints)
-    ends, values, _ = climb(searcher.target, starts, np.diag(spread), steps=30 + starts.shape[1] // 2)
+    ends, values, _ = climb(
+        searcher.target.value_and_gradient, starts, np.diag(spread), steps=30 + starts.shape[1] // 2
+    )
     highest = (ends[at] for at in np.argsort(-values)[:2] if np.isfinite(values[at]))
     return next(filter(None, (searcher.confirm(end, 60) for end in highest)), None)
 
@@ -96,14 +98,16 @@ def search(
     searcher = _Searcher(target, np.linalg.norm(axes, axis=0), hints, labels)
     count = 4 if dimension > 20 or hints.cost > 3000 else 16 if hints.cost < 300 else 8
     from_draws = draws[:, np.linspace(0, length - 1, max(2, 8 // chains)).astype(int)].reshape(-1, dimension)
-    given = [*(mode.point for mode in known), *(() if hints.starts is None else hints.starts[:64])]
+    given = [*(mode.point for mode in known), *hints.summits, *(() if hints.starts is None else hints.starts[:64])]
     if hints.prior is not None:
         given += list(hints.prior[: PRIOR_WORK // (hints.cost + 10 * dimension + 100)])
     starts, ends, unfound = np.vstack([from_draws, *given]), np.empty((0, dimension)), 0.0
     for rounds in range(MOST_ROUNDS):
         before = len(searcher.maxima)
         starts = np.vstack([starts, _dispersed(points, count, hints, rng)])
-        ends = np.vstack([ends, searcher.examine(*climb(searcher.target, starts, axes), len(from_draws))])
+        ends = np.vstack(
+            [ends, searcher.examine(*climb(searcher.target.value_and_gradient, starts, axes), len(from_draws))]
+        )
         # Parameters can be exchangeable around a single mode, and then folding would only cut it up.
         if searcher.wants_labels and hints.program and (labels := find_labels(hints.program, points)):
             folded = labels.fold(points).reshape(draws.shape)
@@ -218,16 +222,16 @@ def _summits_on_lines(target: Target, mode: Mode, cost: int) -> tuple[Array, Arr
     peaks, heights = other_peaks(target, mode, cost)
     if not len(peaks):
         return peaks, heights
-    ends, values, flat = climb(target, peaks, mode.axes())
+    ends, values, flat = climb(target.value_and_gradient, peaks, mode.axes())
     # A climb can step over a spike, where Newton's method stays on it.
     spikes = (peaks == 0).any(axis=1)
     return np.vstack([ends[flat], peaks[spikes]]), np.append(values[flat], heights[spikes])
 
 
-def climb(target: Target, starts: Array, axes: Array, steps: int = 80) -> tuple[Array, Array, Array]:
+def climb(evaluate: ValueAndGradient, starts: Array, axes: Array, steps: int = 80) -> tuple[Array, Array, Array]:
     """Return each climb's end (n, k), its value, and whether it is a summit. The rows of `axes` are unit steps."""
     points = starts.copy()
-    values, slopes = target.value_and_gradient(points)
+    values, slopes = evaluate(points)
     slopes = slopes @ axes.T
     history: list[tuple[Array, Array, Array]] = []
     with np.errstate(all="ignore"):
@@ -238,7 +242,7 @@ def climb(target: Target, starts: Array, axes: Array, steps: int = 80) -> tuple[
                 break
             move = length[:, None] * _direction(slopes, history, scale)
             trial, new_values, new_slopes = points + move @ axes, values.copy(), slopes.copy()
-            new_values[active], gradients = target.value_and_gradient(trial[active])
+            new_values[active], gradients = evaluate(trial[active])
             new_slopes[active] = gradients @ axes.T
             gained = active & (new_values > values + 1e-4 * np.vecdot(move, slopes))
             change = slopes - new_slopes

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from stancompare.evidence.hints import Hints
+from stancompare.evidence.hints import FEW_HUBS, Hints
 from stancompare.evidence.importance import Weighed, weigh
 from stancompare.evidence.integral import LARGEST_DOUBT, LARGEST_MCSE, BridgeIntegral, Problem, integrate
 from stancompare.evidence.survey import Survey
@@ -45,9 +45,13 @@ def settle(
     diverged: float = 0.0,
     weighed: Weighed | None = None,
     *,
+    tried: Weighed | None = None,
     may_correct: bool = True,
 ) -> Settled:
-    """`diverged` is the share of transitions that did. Give `weighed` if the second route has already been taken."""
+    """`diverged` is the share of transitions that did. Give `weighed` if the second route has already been taken.
+
+    `tried` is an attempt at it that failed without the chains' help. It may still have found more mass than they did.
+    """
     hints.progress("bridge sampling")
     trapped = in_rounding_noise(survey.draws[:, 0], survey.target) | in_rounding_noise(
         survey.draws[:, -1], survey.target
@@ -67,8 +71,9 @@ def settle(
         hints, weighed = replace(hints, funnels=[bridged.neck]), None
     may_help = not trapped.all() and (survey.modes.complete or hints.can_scan)
     if weighed is None and may_help and (faults or bridged.neck is not None or hints.can_scan):
+        hints = replace(hints, summits=[mode.point for mode in survey.modes.maxima[:8]])
         weighed = weigh(survey.target, hints, rng, target_mcse, survey.draws[~trapped])
-    if weighed is None:
+    if (weighed := weighed or tried) is None:
         return alone
     return _judged(replace(alone, weighed=weighed), weighed, diverged, bool(trapped.any()))
 
@@ -83,6 +88,9 @@ def _judged(alone: Settled, weighed: Weighed, diverged: float, trapped: bool) ->
         f"Importance sampling without the chains gives {abs(gap):.2g} {'more' if gap > 0 else 'less'} for the log "
         "marginal likelihood than bridge sampling over them, which their errors do not explain.",
     )
+    # Among many hubs no climb starts from the known modes, so only more mass shows that a missed one is covered.
+    if len(weighed.hubs) > FEW_HUBS and not higher and any(fault.code is Code.UNCOVERED_MODE for fault in faults):
+        return alone
     if weighed.sound and not lower:
         checked = replace(alone, mcse=float(np.hypot(alone.mcse, _share_beyond(alone, weighed))))
         instead = replace(alone, log_value=weighed.log_value, mcse=weighed.mcse, problems=())

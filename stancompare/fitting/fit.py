@@ -46,8 +46,7 @@ def fit(build: Build, data_json: Callable[[], str], density: Density, hints: Hin
         if direct.sound and (direct.mcse <= 2 * settings.target_mcse or direct.hubs):
             return from_weights(direct, settings, began, rng)
         plan = first_plan(settings, direct, rng)
-        final = direct if direct.sound or not (direct.modes.complete or hints.can_scan) else None
-        attempt = _attempt(plan, run(plan), density, hints, settings, rng, final, tuple(direct.modes.maxima))
+        attempt = _attempt(plan, run(plan), density, hints, settings, rng, direct, tuple(direct.modes.maxima))
         if attempt.settled.problems:
             attempt = _again(attempt, run, density, hints, settings, rng)
         return from_chains(attempt, hints, settings, began, rng)
@@ -70,12 +69,17 @@ def _attempt(
     hints: Hints,
     settings: Settings,
     rng: np.random.Generator,
-    weighed: Weighed | None = None,
+    tried: Weighed | None = None,
     known: tuple[Mode, ...] = (),
 ) -> Attempt:
     hints.progress("looking for modes")
     survey = survey_draws(chains.draws, density, hints, rng, known)
-    settled = settle(survey, hints, rng, settings.target_mcse, _diverged(chains, survey), weighed)
+    # Draws from chains can help a proposal that was poor, but not one with countless modes or that has had their help.
+    is_final = tried and (tried.sound or tried.guided or not (tried.modes.complete or hints.can_scan))
+    diverged, weighed = _diverged(chains, survey), tried if is_final else None
+    settled = settle(
+        survey, hints, rng, settings.target_mcse, diverged, weighed, tried=tried if tried and tried.effective else None
+    )
     return Attempt(plan, chains, settled)
 
 

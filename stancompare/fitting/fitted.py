@@ -116,10 +116,12 @@ class Fitted:
     def _hints_for(self, target: Target, near: Array | None) -> Hints:
         some = self.points[:: max(1, len(self.points) // 8)]
         modes = [mode.point for mode in (*self.fit.modes, *self.fit.slight_modes)][:32]
-        starts = np.vstack([*([] if near is None else [near[:: max(1, len(near) // 16)]]), some, *modes])
+        starts = some if near is None else np.vstack([near[:: max(1, len(near) // 16)], some])
         program = target if isinstance(target, Density) else None
         hessian = program.hessian if program else None
-        return replace(self.hints, starts=starts, program=program, hessian=hessian, progress=lambda _: None)
+        return replace(
+            self.hints, starts=starts, summits=modes, program=program, hessian=hessian, progress=lambda _: None
+        )
 
     def refit(self, model: Model, what: str) -> "Fitted | Unavailable":
         """Fit a changed model, or say why its marginal likelihood cannot be compared with this model's."""

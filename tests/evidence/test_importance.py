@@ -88,3 +88,33 @@ def test_a_second_route_that_finds_less_than_the_chains_withholds():
     halved = weighed(Functions(lambda x: target.log_density(x) - np.log(2), target.gradient, None), 2)
     result = settled(target, target.chains(np.random.default_rng(1)), weighed=halved)
     assert [problem.code for problem in result.problems] == ["routes-disagree"]
+
+
+def two_summits():
+    """The first three coordinates are hubs, and no line along one of them joins the two modes."""
+    centres = np.array([[0.5, 0.3, -0.5, 0, 0, 0], [-1.2, -0.3, -1.5, 0, 0, 0]])
+    return Mixture([0.5, 0.5], [Normal(6, np.array([0.1, 0.1, 0.1, 1, 1, 1]), centre) for centre in centres])
+
+
+@pytest.mark.parametrize("seed", [1, 2, 3])
+def test_scales_can_have_a_second_mode_that_no_scan_crosses(seed):
+    rng = np.random.default_rng(seed)
+    assert_right(weigh(two_summits(), Hints(prior=rng.normal(size=(256, 6)), funnels=[0, 1], noise=[2]), rng, 0.01))
+
+
+def test_a_correction_covers_the_mode_that_the_chains_missed():
+    target, rng, hints = two_summits(), np.random.default_rng(1), Hints(funnels=[0, 1], noise=[2])
+    result = settle(survey_draws(target.parts[0].chains(rng), target, hints, rng), hints, rng, 0.01)
+    assert_right(result)
+    assert result.corrected[0].code == "uncovered-mode"
+
+
+@pytest.mark.parametrize("seed", [1, 2])
+def test_a_limit_that_moves_with_a_hub_loses_no_mass(seed):
+    """Given the hub, the other coordinate is a gamma variable that starts at 3 times the hub."""
+
+    def log_density(u):
+        return stats.norm.logpdf(u[:, 0]) + stats.gamma.logpdf(u[:, 1] - 3 * u[:, 0], 6, scale=0.02)
+
+    result = weighed(Functions(log_density, None, np.full(2, 1e-7)), 2, seed, rough=[0])
+    assert not result.sound or abs(result.log_value) < 4 * result.mcse

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import optimize, special
 
 from stancompare.arrays import Array
-from stancompare.evidence.hints import Hints
+from stancompare.evidence.hints import FEW_HUBS, Hints
 from stancompare.evidence.importance.conditional import GivenHubs
 from stancompare.evidence.importance.mixture import Flexible, Mixture, Student, alone, effective_size
 from stancompare.evidence.importance.moves import moved
@@ -22,7 +22,7 @@ GOOD = 0.75
 """The effective share of the draws at which a proposal is left as it is."""
 WIDE = 0.06
 """The share of the draws that look beyond the fitted proposal."""
-FEW_HUBS, FEW_COORDINATES = 8, 20
+FEW_COORDINATES = 20
 HOLE, PATCH = 12, 0.015
 """Where a weight is this many times the mean, a part is added with this share."""
 

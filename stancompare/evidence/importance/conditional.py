@@ -43,13 +43,22 @@ class GivenHubs:
         self.target, self.hubs, self.dimension = target, hubs, len(start)
         rest = np.setdiff1d(np.arange(len(start)), hubs)
         sizes = 1 + np.abs(start[rest])
-        probes = np.tile(start, (1 + len(rest), 1))
-        probes[:, rest] += 1e-3 * sizes * (rng.normal(size=len(rest)) + np.eye(1 + len(rest), len(rest), -1))
-        slopes = target.value_and_gradient(probes)[1][:, rest]
-        meets = (slopes[1:] != slopes[0]) | np.eye(len(rest), dtype=bool)
+        base = start.copy()
+        base[rest] += 1e-3 * sizes * rng.normal(size=len(rest))
+        meets = np.eye(len(rest), dtype=bool)
+        for rows in np.array_split(np.arange(len(rest)), 1 + len(rest) // 256):
+            probes = np.tile(base, (1 + len(rows), 1))
+            probes[1 + np.arange(len(rows)), rest[rows]] += 1e-3 * sizes[rows]
+            slopes = target.value_and_gradient(probes)[1][:, rest]
+            meets[rows] |= slopes[1:] != slopes[0]
         self.layout = layout_of(meets | meets.T)
         self.rest = rest[self.layout.order]
         self.known, self.known_steps = start[None], 1e-4 * sizes[None, self.layout.order]
+        offsets = np.geomspace(0.1, 5, 5)[:, None] * rng.choice([-1, 1], (5, len(rest)))
+        self.escapes = np.stack([offsets, -offsets], axis=1).reshape(10, len(rest))
+        """Moves to try from a start that has no density."""
+        self.walled = False
+        """Whether such a move has ever worked, which shows that the hubs set a limit on the other coordinates."""
         self.pairs = 2 if len(rest) else 0
         """How many antithetic pairs of draws each value of the hubs gets."""
         self.centre, self.scale = start[hubs], np.ones(len(hubs))
@@ -158,6 +167,12 @@ class GivenHubs:
         hubs, x = starts[:, self.hubs], starts[:, self.rest]
         steps = np.maximum(self.known_steps[nearest_rows(hubs, self.known[:, self.hubs])], 16 * np.spacing(np.abs(x)))
         values, slopes = self._at(hubs, x)
+        for escape in self.escapes if len(self.rest) else ():
+            if not len(lost := np.flatnonzero(np.isneginf(values))):
+                break
+            values[lost], slopes[lost] = self._at(hubs[lost], x[lost] + escape)
+            x[freed := lost[np.isfinite(values[lost])]] += escape
+            self.walled |= bool(len(freed))
         roots = self._roots(hubs, x, slopes, steps)
         rows, latest, settled = np.arange(len(hubs)), roots, ~np.isfinite(values)
         for count in range(most_steps if len(self.rest) else 0):
@@ -182,7 +197,7 @@ class GivenHubs:
         lost = (roots.diagonal * np.spacing(x) ** 2 > 1e-8) | (roots.pivots**2 < 1e-12 * roots.diagonal)
         too_narrow = lost.any(axis=1) & np.isfinite(values)
         log_marginal[too_narrow | ~np.isfinite(log_marginal)] = -np.inf
-        settled = (settled | (not len(self.rest))) & ~too_narrow
+        settled = (settled | (not len(self.rest))) & ~too_narrow & ~(self.walled & np.isneginf(values))
         return Completed(self._whole(hubs, x), values, log_marginal, settled), roots
 
     def _at(self, hubs: Array, x: Array) -> tuple[Array, Array]:

@@ -8,18 +8,19 @@ import numpy as np
 from scipy import special
 
 from stancompare.arrays import Array
-from stancompare.evidence.hints import Hints
+from stancompare.evidence.hints import FEW_HUBS, Hints
 from stancompare.evidence.importance.conditional import GivenHubs
 from stancompare.evidence.importance.mixture import Copula, Histogram, Mixture, Part, Student, alone
 from stancompare.evidence.importance.scan import Scan, scan
 from stancompare.evidence.importance.tilted import Tilted
-from stancompare.evidence.modes import WEIGHTY, Modes, first_mode, search
+from stancompare.evidence.modes import WEIGHTY, Modes, climb, first_mode, search
 from stancompare.evidence.target import Cut, Forgiving, Target
 
 MOST_SWEEPS = 6
 MOST_NODES = 2**17
 MOST_PEAKS = 48
 MANY_PEAKS, SLABS = 8, 6
+MOST_SUMMITS = 3
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,7 @@ def along_hubs(given: GivenHubs, hints: Hints, rng: np.random.Generator) -> Shap
         return None
     anchor, hubs = first.points[np.argmax(first.log_marginal - 1e3 * ~first.settled)], given.hubs
     spread_out = anchor + special.logit((np.arange(256)[:, None] + 0.5) / 256) * (1 + np.abs(anchor) / 4)
-    prior = spread_out if hints.prior is None else hints.prior
+    prior = rng.permuted(spread_out, axis=0) if hints.prior is None else hints.prior
     anchor, scans = _swept(given, anchor, prior, hints)
     if not all(np.isfinite(line.values).any() for line in scans):
         return None
@@ -101,6 +102,9 @@ def along_hubs(given: GivenHubs, hints: Hints, rng: np.random.Generator) -> Shap
     if slabs:
         _, parts, log_masses = zip(*slabs, strict=True)
         cover = cover.beside(_with_floor(parts, special.softmax(log_masses)), 0.8)
+    others = _other_summits(given, anchor, scans, prior, hints) if not hints.rough and 1 < len(hubs) <= FEW_HUBS else []
+    for _, its_scans in others:
+        cover = cover.beside(alone(_copula(its_scans)), 1 / (1 + len(cover.parts)))
     centre, spread = np.median(prior[:, hubs], axis=0), np.subtract(*np.quantile(prior[:, hubs], [0.75, 0.25], axis=0))
     wide, unseen = alone(Student(centre, np.diag(spread + 1e-300), 3)), sum(line.unseen for line in scans)
     if hints.rough and len(hubs) > 1 and modes.maxima:
@@ -115,11 +119,13 @@ def along_hubs(given: GivenHubs, hints: Hints, rng: np.random.Generator) -> Shap
         unseen += modes.unfound * float(at_modes.shares @ overlooked)
         cover = cover.beside(at_modes, 0.5 if slabs else 0.3)
         wide = wide.beside(Mixture([part.widened() for part in peaked], at_modes.shares), 0.7)
-    peaks = np.array([anchor, *(mode.point for mode in modes.maxima if hints.rough)])
+    peaks = np.array([anchor, *(mode.point for mode in modes.maxima if hints.rough), *(top for top, _ in others)])
     given.remember(np.vstack([peaks, *(line.points[line.peaks[:MOST_PEAKS]] for line in scans)]))
     if modes.labels or _has_other_modes(given, peaks, prior, hints, rng):
         return None
-    single = not hints.rough and all(np.sum(line.values[line.peaks] > line.values.max() - 8) < 2 for line in scans)
+    single = not (hints.rough or others) and all(
+        np.sum(line.values[line.peaks] > line.values.max() - 8) < 2 for line in scans
+    )
     return Shape(given, cover, wide, modes, float(unseen), single, scanned=True)
 
 
@@ -191,6 +197,47 @@ def _slabs(
     return slabs
 
 
+def _other_summits(
+    given: GivenHubs, anchor: Array, scans: list[Scan], prior: Array, hints: Hints
+) -> list[tuple[Array, list[Scan]]]:
+    """Climb the hubs' marginal density from scattered starts, and scan from each high summit that is not yet covered.
+
+    A Gaussian process can have one at a short length scale with little noise, and another at a long one with more.
+    """
+    scattered = prior[:: 1 if hints.cost * given.layout.gradients < 10**4 else 4, given.hubs]
+    given.remember(anchor[None])
+    tried, ranks = given.laplace(given.guess(scattered)), scattered.argsort(axis=0).argsort(axis=0)
+    # A start is worth a climb if it is higher than its four nearest neighbours.
+    neighbours = np.argsort(np.sum((ranks[:, None] - ranks) ** 2, axis=2), axis=1)[:, 1:5]
+    highest = [
+        at
+        for at in np.argsort(-tried.log_marginal)
+        if tried.log_marginal[at] > tried.log_marginal[neighbours[at]].max()
+    ]
+    given.remember(np.vstack([anchor, *tried.points[highest[:8]], *hints.summits[:8]]))
+    shifts = np.vstack([np.zeros(len(given.hubs)), 0.02 * np.eye(len(given.hubs))])
+
+    def value_and_gradient(hubs: Array) -> tuple[Array, Array]:
+        values = given.laplace(given.guess(np.concatenate(hubs + shifts[:, None]))).log_marginal.reshape(
+            len(shifts), -1
+        )
+        return values[0], np.nan_to_num((values[1:] - values[0]).T / 0.02, posinf=0, neginf=0)
+
+    ends, heights, _ = climb(value_and_gradient, given.known[:, given.hubs], np.eye(len(given.hubs)), steps=12)
+    found: list[tuple[Array, list[Scan]]] = [(anchor, scans)]
+
+    def log_weight(hubs: Array, height: float) -> float:
+        return height - max(_copula(lines).log_density(hubs[None])[0] for _, lines in found)
+
+    usual = log_weight(anchor[given.hubs], top := scans[-1].values.max())
+    for at in np.argsort(-heights):
+        if len(found) <= MOST_SUMMITS and heights[at] > top - 12 and log_weight(ends[at], heights[at]) > usual + 3:
+            summit, lines = _swept(given, given.guess(ends[[at]])[0], prior, hints)
+            if all(np.isfinite(line.values).any() for line in lines):
+                found += [(summit, lines)] * bool(log_weight(summit[given.hubs], lines[-1].values.max()) > usual + 2)
+    return found[1:]
+
+
 def _copula(scans: list[Scan]) -> Copula:
     spare = 0.02 if len(scans) == 1 else 0.3 / len(scans)
     return Copula([Histogram.of(line, spare) for line in scans], np.eye(len(scans)))
@@ -222,7 +269,7 @@ def _has_other_modes(given: GivenHubs, peaks: Array, prior: Array, hints: Hints,
     far = anchor + offsets * np.geomspace(3, 30, 8)[:, None]
     starts = np.vstack([far, -anchor, prior[:: len(prior) // 6], *(mirror(anchor) for mirror in hints.mirrors)])
     starts[:, given.hubs] = anchor[:, given.hubs]
-    others = given.laplace(starts := np.vstack([starts, peaks]))
+    others = given.laplace(starts := np.vstack([starts, peaks, *hints.summits]))
     usual = given.laplace(given.guess(starts[:, given.hubs]))
     # Where each of many effects can have a second mode, a start that moves them all ends far down.
     matters = others.log_marginal > usual.log_marginal - 15 - 5 * given.layout.banded

@@ -46,13 +46,9 @@ class Link:
         return (1 - self.spare.sum()) * shares + self.spare, which
 
     def fitted(self, earlier: Array, seen: Array, count: float) -> "Link":
-        """Maximise the likelihood of the statistics `seen` (n, 3), which are worth `count` points, by Newton's method."""
-        design, coefficients, step, best = (
-            _design(earlier),
-            self.coefficients,
-            np.zeros(len(self.coefficients)),
-            -np.inf,
-        )
+        """Maximise the likelihood of `seen` (n, 3), which are worth `count` points, by Newton's method."""
+        design, coefficients, best = _design(earlier), self.coefficients, -np.inf
+        step = np.zeros(len(coefficients))
         products = (self.statistics[:, :, None] * self.statistics[:, None]).reshape(-1, 9)
         for _ in range(20):
             trial = coefficients + step

@@ -50,6 +50,8 @@ class Weighed:
     modes: Modes = field(default_factory=Modes)
     hubs: Sequence[int] = ()
     """The coordinates that were scanned."""
+    guided: bool = False
+    """Whether draws from chains suggested where to look."""
 
     @property
     def sound(self) -> bool:
@@ -95,7 +97,8 @@ def weigh(
             if given and affordable and (shape := along_hubs(given, hints, rng)):
                 results.append(_weighed(shape, hints, rng, min(target_mcse, LARGEST_MCSE), limit))
         if results and not hints.can_scan:
-            return replace(results[0], problems=[Problem(Code.POOR_OVERLAP, "The scan may have missed other modes.")])
+            partial = Problem(Code.POOR_OVERLAP, "The scan may have missed other modes.")
+            return replace(results[0], problems=[*results[0].problems, partial], guided=True)
         # Modes say nothing of a funnel's neck, or of a slab beside a spike. Labels alone can keep a scan from starting.
         may_cover = not (results or hints.funnels) and (hints.has_few_hubs or not hints.rough)
         dimension = next(points for points in (hints.starts, hints.prior) if points is not None).shape[1]
@@ -103,7 +106,7 @@ def weigh(
             if may_cover and dimension <= MOST_COORDINATES and (shape := around_modes(target, hints, rng, draws)):
                 results.append(_weighed(shape, hints, rng, min(target_mcse, LARGEST_MCSE), limit))
     no_shape = Weighed(problems=[Problem(Code.POOR_OVERLAP, "No proposal could be fitted to the posterior's shape.")])
-    return results[0] if results else no_shape
+    return replace(results[0], guided=draws is not None) if results else no_shape
 
 
 def _work(given: GivenHubs, hints: Hints) -> float:
@@ -143,8 +146,7 @@ def _weighed(shape: Shape, hints: Hints, rng: np.random.Generator, target_mcse: 
     doubt = shape.unseen + _unsettled_share(pool, given)
     if not (shape.scanned or plain):
         doubt += _share_in_holes(result, given, proposal, rng)
-    copies = shape.modes.labels.log_copies if shape.modes.labels else 0
-    result = replace(result, log_value=result.log_value + copies, mcse=float(np.hypot(result.mcse, doubt)))
+    result = replace(result, mcse=float(np.hypot(result.mcse, doubt)))
     message = f"Roughly {doubt / (1 + doubt):.0%} of the posterior lies where the proposal cannot follow it."
     return result if doubt <= LARGEST_DOUBT else replace(result, problems=[Problem(Code.UNEXPLORED_TAIL, message)])
 
@@ -162,7 +164,9 @@ def _estimate(pool: Pool, shape: Shape) -> Weighed:
     error = means.std(ddof=1) / means.mean() / np.sqrt(COPIES) * special.stdtrit(COPIES - 1, 0.975) / 1.96
     # Past k = 1/2 the variance says too little, and about one more of the largest weights is still to come.
     error = np.hypot(error, (k > 0.5) / weights.sum())
-    log_value = pool.log_weights.max() + np.log(means.mean())
+    log_value = (
+        pool.log_weights.max() + np.log(means.mean()) + (labels.log_copies if (labels := shape.modes.labels) else 0)
+    )
     hubs = shape.given.hubs.tolist() if shape.scanned else []
     points, values = np.concatenate(pool.points), pool.values.ravel()
     return Weighed(float(log_value), float(error), (), points, values, weights, pool.effective, k, shape.modes, hubs)
@@ -187,6 +191,7 @@ def _share_in_holes(result: Weighed, given: GivenHubs, proposal: Mixture, rng: n
     """Let short chains wander from the draws, and return their share of time where the proposal seldom goes."""
     starts = result.points[resampled(result.weights, 128, rng)]
     visited = np.concatenate(moved(given.target, starts, metric(result.points, proposal), 8, rng))
-    log_weights = given.target.log_density(visited) - proposal.log_density(visited) - result.log_value
+    log_value = result.log_value - (result.modes.labels.log_copies if result.modes.labels else 0)
+    log_weights = given.target.log_density(visited) - proposal.log_density(visited) - log_value
     # A region of share s and weight w expects s n / w of the n draws. The chains can see an s of about 1 in 1000.
     return float(np.mean(log_weights > np.log(len(result.weights) / 50)))
