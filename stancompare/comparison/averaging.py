@@ -12,10 +12,14 @@ import numpy as np
 from stancompare.arrays import Array
 
 
-def mixture_quantiles(samples: Sequence[Array], shares: Array, levels: Sequence[float]) -> Array:
-    """Each sample is pooled, and counts for its share however many draws it has."""
-    # NumPy's weighted quantile sorts indices, which for millions of replicates takes ten times as long.
-    pools = [np.sort(sample[np.isfinite(sample)]) for sample in samples]
+def pooled(sample: Array) -> Array:
+    """Return a sample's finite values in rising order."""
+    values = np.sort(sample, axis=None)
+    return values[values.searchsorted(-np.inf, "right") : values.searchsorted(np.inf)]
+
+
+def mixture_quantiles(pools: Sequence[Array], shares: Array, levels: Sequence[float]) -> Array:
+    """Each `pooled` sample counts for its share. NumPy's weighted quantile would take ten times as long."""
 
     def share_up_to(value: float) -> float:
         return float(np.average([pool.searchsorted(value, "right") / len(pool) for pool in pools], weights=shares))

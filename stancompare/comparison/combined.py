@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from stancompare.arrays import Array
-from stancompare.comparison.averaging import mixture_moments, mixture_quantiles
+from stancompare.comparison.averaging import mixture_moments, mixture_quantiles, pooled
 from stancompare.comparison.pairs import Models, pointwise
 from stancompare.comparison.stacking import stacking_weights
 from stancompare.records import Averaging, ModelResult, Stacking, Summary, VarianceSplit
@@ -41,7 +41,9 @@ def average(models: Models, probabilities: Mapping[str, float], shared: Sequence
     if len({model.same_as and model.same_as.formula for model in members.values()}) > 1:
         note = "Nothing is averaged over the models, since their outcomes are on different scales."
         return Averaging(predictive={}, averaged=None, variance=None, shared={}, notes=[note])
-    samples = {name: sample for name, model in members.items() if (sample := paired_replicates(model)) is not None}
+    samples = {
+        name: pooled(sample) for name, model in members.items() if (sample := paired_replicates(model)) is not None
+    }
     quantities, notes = {}, []
     for quantity in shared:
         draws = {name: model.posterior["posterior"].get(quantity) for name, model in members.items()}
@@ -66,15 +68,15 @@ def average(models: Models, probabilities: Mapping[str, float], shared: Sequence
     return Averaging(predictive=predictive, averaged=averaged, variance=variance, shared=quantities, notes=notes)
 
 
-def _quantiles(samples: list[Array], shares: Array) -> dict[str, float]:
-    values = mixture_quantiles(samples, shares, LEVELS)
+def _quantiles(pools: list[Array], shares: Array) -> dict[str, float]:
+    values = mixture_quantiles(pools, shares, LEVELS)
     return {f"{level:g}": float(value) for level, value in zip(LEVELS, values, strict=True)}
 
 
 def _averaged(samples: list[Array], shares: Array) -> Summary:
     means, variances = np.array([(sample.mean(), sample.var()) for sample in samples]).T
     mean, within, between = mixture_moments(means, variances, shares)
-    lower, upper = mixture_quantiles(samples, shares, (0.025, 0.975)).tolist()
+    lower, upper = mixture_quantiles(list(map(pooled, samples)), shares, (0.025, 0.975)).tolist()
     return Summary(mean=float(mean), sd=float(np.sqrt(within + between)), lower=lower, upper=upper)
 
 

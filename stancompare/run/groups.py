@@ -85,8 +85,8 @@ def compare_groups(request: Request, by: str, executor: Any, progress: bool) -> 
                 shown.update(waiting[label][at].name, stage)
             shown.update("groups", f"comparing {100 * (len(done) + len(groups.errors)) // len(parts)}%")
 
-        every = [model for models in waiting.values() for model in models]
-        for (label, at), result in run_jobs(tasks, every, groups.tools, request, executor, show):
+        to_fit = [model for models in waiting.values() for model in models]
+        for (label, at), result in run_jobs(tasks, to_fit, groups.tools, request, executor, show):
             if label in groups.errors:
                 continue
             with groups.isolated(label):

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from stancompare.comparison.averaging import mixture_quantiles
+from stancompare.comparison.averaging import mixture_quantiles, pooled
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -14,5 +14,5 @@ def test_mixture_quantiles_are_numpys_weighted_quantiles(seed):
         [np.full(len(pool), share / len(pool)) for pool, share in zip(samples, shares, strict=True)]
     )
     expected = np.quantile(np.concatenate(samples), levels, weights=weights, method="inverted_cdf")
-    samples[0] = np.r_[np.nan, samples[0], np.inf]
-    np.testing.assert_array_equal(mixture_quantiles(samples, shares, levels), expected)
+    samples[0] = np.r_[np.nan, samples[0], np.inf, -np.inf]
+    np.testing.assert_array_equal(mixture_quantiles(list(map(pooled, samples)), shares, levels), expected)
