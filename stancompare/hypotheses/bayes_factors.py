@@ -30,8 +30,8 @@ from stancompare.wording import listed
 
 PRIOR_DRAWS = 200_000
 MOST_PRIOR_VALUES = 40_000_000
-PRIOR_COST = 4000
-"""The work of mapping one point onto a hypothesis under the prior, in observations."""
+MAP_COST = 4000
+"""The work of mapping one point onto a hypothesis, in observations."""
 
 
 def weigh_hypotheses(fitted: Fitted) -> list[HypothesisTest]:
@@ -154,8 +154,9 @@ def _posterior_share(reader: _Reader, rng: np.random.Generator) -> Share:
     fit = fitted.fit
     assert fit.bridge.log_evidence is not None
     total = Estimated(fit.bridge.log_evidence, fit.bridge.mcse or 0.0)
-    # A copy has a random generator of its own.
-    integral = partial(replace(fitted).integral, target_mcse=target_mcse)
+    # Given hubs, each draw needs many gradients of the map. The copy also has a random generator of its own.
+    hints = replace(fitted.hints, cost=fitted.hints.cost + (MAP_COST if fitted.hints.hubs else 0))
+    integral = partial(replace(fitted, hints=hints).integral, target_mcse=target_mcse)
     posterior = Distribution(fitted.density, total, fitted.points, reader.at_points, rng, integral, fitted.hints.hubs)
     values = reader.at_points(fitted.points).reshape(*fit.draws.shape[:2], -1)
     return share_of(reader.hypothesis.conditions, values, lambda: posterior, target_mcse)
@@ -213,7 +214,7 @@ def _as_normal(prior: MarginalPrior, reader: _Reader, rng: np.random.Generator, 
         return reader.of_parameters(parameters, points)
 
     def integral(target: Target, near: Array) -> Weighed:
-        return weigh(target, Hints(starts=near, cost=PRIOR_COST), rng, target_mcse)
+        return weigh(target, Hints(starts=near, cost=MAP_COST), rng, target_mcse)
 
     draws = rng.normal(size=(4000, len(read)))
     return Distribution(StandardNormal(LIMIT + 1), Estimated(0.0, 0.0), draws, quantities, rng, integral, limit=LIMIT)

@@ -104,8 +104,7 @@ def choose_lines(
     draws: Array,
     read: Array,
     merit: Callable[[dict[int, Lines]], float],
-    *,
-    moves_all: bool,
+    hubs: Sequence[int],
 ) -> dict[int, Lines]:
     """Give lines to as many conditions as possible, by number. No line crosses the boundary of an earlier condition."""
     centre, scales = draws.mean(axis=0), draws[:, read].std(axis=0)
@@ -113,7 +112,8 @@ def choose_lines(
     precision = np.linalg.pinv(standard.T @ standard / len(draws), hermitian=True)
     # The coordinates that no quantity reads move with their regression on the others, which keeps the draws' shape.
     axes = precision @ standard.T @ (draws - centre) / len(draws)
-    axes *= moves_all
+    # Given any hubs, though, the others keep their sparse Hessian only if they stay where they are.
+    axes *= not hubs
     axes[:, read] = np.diag(scales)
     probes = draws[np.linspace(0, len(draws) - 1, 32 + 2 * len(read)).astype(int)]
     chosen: dict[int, Lines] = {}
@@ -124,7 +124,10 @@ def choose_lines(
             return quantities(points)[:, number]
 
         candidates = []
-        for way in _rising(_normals(quantity, probes, axes), null_space(boundaries, rcond=1e-5)):
+        normals = _normals(quantity, probes, axes)
+        # A line that moves a hub bends the others' conditional distribution, so it is the last resort.
+        sparing = null_space(np.vstack([boundaries, np.eye(len(read))[np.isin(read, hubs)]]), rcond=1e-5)
+        for way in _rising(normals, sparing) or _rising(normals, null_space(boundaries, rcond=1e-5)):
             unit, dual = way / np.sqrt(way @ precision @ way), np.zeros(len(centre))
             dual[read] = precision @ unit / scales
             candidates.append(Lines(quantity, condition, unit @ axes, centre, dual))

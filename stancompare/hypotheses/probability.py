@@ -94,8 +94,7 @@ class Distribution:
             mapped = Region(self.density, quantities, conditions[: max(lines) + 1], lines, self.read, scales)
             return float(logsumexp((mapped.log_density(probes) - self.density.log_density(probes)) / 2))
 
-        # Given the hubs, the other coordinates keep their sparse Hessian only if they stay where they are.
-        lines = choose_lines(quantities, conditions, self.draws, self.read, merit, moves_all=not self.hubs)
+        lines = choose_lines(quantities, conditions, self.draws, self.read, merit, self.hubs)
         if any(condition.is_point and number not in lines for number, condition in enumerate(conditions)):
             raise tangled
         region = Region(self.density, quantities, conditions, lines, self.read, scales)
