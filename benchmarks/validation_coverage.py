@@ -23,8 +23,8 @@ SINGLE = np.arange(1, 31)
 BY_GROUP, FOLDS, FUTURE = {"leave_out": "site"}, {"folds": 5}, {"leave_out": "future", "history": 15}
 
 
-def groups(rng):
-    return rng.permutation(np.repeat(np.arange(1, 13), rng.integers(1, 8, 12)))
+def groups(rng, count=12, largest=7):
+    return rng.permutation(np.repeat(np.arange(1, count + 1), rng.integers(1, largest + 1, count)))
 
 
 def clusters(rng):
@@ -47,10 +47,10 @@ KINDS = {
     "folds: measurement error": (lambda rng: hierarchy(rng, SINGLE, se=0.3, centred=1), FOLDS),
     "future: autoregression": (lambda rng: series(rng, 60), FUTURE),
     "future: state space": (lambda rng: hierarchy(rng, SINGLE[:25], se=0.5, centred=1, walk=1), FUTURE),
-    "formula: rows": (lambda rng: formula(rng, groups(rng)), {}),
-    "formula: groups": (lambda rng: formula(rng, groups(rng)), BY_GROUP),
-    "formula: folds": (lambda rng: formula(rng, groups(rng)), FOLDS),
-    "formula: future": (lambda rng: formula(rng, groups(rng)), FUTURE),
+    "formula: rows": (lambda rng: formula(rng, groups(rng, 8, 5)), {}),
+    "formula: groups": (lambda rng: formula(rng, groups(rng, 8, 5)), BY_GROUP),
+    "formula: folds": (lambda rng: formula(rng, groups(rng, 8, 5)), FOLDS),
+    "formula: future": (lambda rng: formula(rng, groups(rng, 10, 5)), FUTURE),
 }
 
 

@@ -83,7 +83,8 @@ def hierarchy(rng, effect, *, se=0.0, centred=0, slopes=0, walk=0):
             ..., rows
         ]
         variances, axes = np.linalg.eigh(covariances)
-        densities = stats.norm.logpdf(y[rows] @ axes, 0, np.sqrt(variances + sigmas[:, None, None] ** 2)).sum(axis=-1)
+        variances = variances + sigmas[:, None, None] ** 2
+        densities = -np.sum((y[rows] @ axes) ** 2 / variances + np.log(2 * np.pi * variances), axis=-1) / 2
         return special.logsumexp(densities + log_tau + log_sigma[:, None])
 
     switches = {"has_noise": int(not se), "centred": centred, "slopes": slopes, "walk": walk}

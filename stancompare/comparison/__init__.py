@@ -9,7 +9,7 @@ from stancompare.comparison.effects import Effect, fitted_effects, varying_effec
 from stancompare.comparison.hypotheses import reweights_sigma
 from stancompare.comparison.model_prior import parse_model_prior
 from stancompare.comparison.pairs import bayes_factors, leaves_out_groups, log_evidence, outcome_of, pointwise
-from stancompare.comparison.question import how_computed, question
+from stancompare.comparison.question import how_computed, other_questions, question
 from stancompare.comparison.reference import comparable_sets, over, top_factor
 from stancompare.comparison.verdict import strength
 from stancompare.language.arithmetic import read_formula

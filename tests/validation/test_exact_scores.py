@@ -105,6 +105,8 @@ def test_a_formula_keeps_the_prior_that_it_made_from_all_rows(rng, options):
     units = model.posterior["observations"]["term"].to_numpy() if options else np.arange(len(GROUPS))
     assert_right(model, case.future(12) if "history" in options else case.terms(units))
     assert model.loo.group_effects == (None if "leave_out" in options else "effect")
+    if not options:
+        assert "give --leave-out effect" in " ".join(result.details().split())
     assert "stays as it was made from all the data" in methods.paragraph(result.run, [result])
 
 
@@ -151,4 +153,6 @@ def test_the_results_say_which_question_was_answered(stan_file, rng):
     for text in (result.verdict[0], methods.paragraph(result.run, [result])):
         assert "eave-one-group-out" in text and "a whole new group of `site`" in text and "--leave-out" not in text
     assert result.influential[0].label.startswith("site ")
-    assert result.figure("loo_differences").axes[0].get_xlabel().startswith("group")
+    axes = result.figure("loo_differences").axes[0]
+    assert axes.get_xlabel().startswith("group of site")
+    assert [tick.get_text() for tick in axes.get_xticklabels()] == list("3124567")

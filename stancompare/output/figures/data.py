@@ -4,6 +4,7 @@ import math
 from collections.abc import Hashable
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from stancompare.arrays import Array
@@ -74,8 +75,18 @@ def data(result: Comparison) -> Figure | None:
     return figure
 
 
-def _left_out_label(result: Comparison, name: str) -> str:
-    return f"{question(result.run.settings, result.models[name]).unit}, in the order of the data"
+def _name_the_units(axes: Axes, result: Comparison, name: str) -> None:
+    """Label the horizontal axis with what was left out. A few groups stand under their own labels."""
+    model, settings = result.models[name], result.run.settings
+    labels = pointwise(model, "label").tolist()
+    if settings.scheme == "group" and len(labels) <= MOST_LABELLED:
+        own = [short(label.removeprefix(f"{settings.leave_out} "), 12) for label in labels]
+        axes.set_xticks(1 + np.arange(len(own)), own, rotation=90)
+    else:
+        style.whole(axes.xaxis)
+    unit = question(settings, model).unit
+    of = f" of {short(settings.leave_out or '')}" if settings.scheme == "group" else ""
+    axes.set_xlabel(f"{unit}{of}, in the order of the data")
 
 
 @styled
@@ -89,8 +100,8 @@ def loo_differences(result: Comparison) -> Figure | None:
         look = style.dots(result.models, name, label=f"against {short(name)}")
         axes.plot(1 + np.arange(len(gains)), gains, alpha=0.8, rasterized=True, **look)
     axes.axhline(0, color=GREY, linewidth=0.8)
-    style.whole(axes.xaxis)
-    axes.set(xlabel=_left_out_label(result, best), ylabel=style.label(f"gain in elpd of {short(best, 26)}", 28))
+    _name_the_units(axes, result, best)
+    axes.set(ylabel=style.label(f"gain in elpd of {short(best, 26)}", 28))
     style.legend(figure, [axes])
     return figure
 
@@ -118,8 +129,8 @@ def pareto_k(result: Comparison) -> Figure | None:
                 axes.plot(*rings, "o", markersize=8, mfc="none", mec=INK, mew=0.7, label="recomputed")
         axes.axhline(0.7, color=GREY, linewidth=0.8, linestyle="--")
         axes.margins(y=0.08)
-        style.whole(axes.xaxis)
-        axes.set(xlabel=_left_out_label(result, names[0]), ylabel="Pareto k")
+        _name_the_units(axes, result, names[0])
+        axes.set(ylabel="Pareto k")
     style.legend(figure, every)
     return figure
 

@@ -3,7 +3,14 @@
 from collections.abc import Iterator
 from itertools import product
 
-from stancompare.comparison import bayes_factors, comparable_sets, how_computed, leaves_out_groups, question
+from stancompare.comparison import (
+    bayes_factors,
+    comparable_sets,
+    how_computed,
+    leaves_out_groups,
+    other_questions,
+    question,
+)
 from stancompare.evidence.prior_mc import LEAST_ESS
 from stancompare.output.leading import ranked
 from stancompare.output.tables.table import EMPTY, Cell, ResultTable, estimate, number, same_keys
@@ -168,6 +175,8 @@ def loo(result: Comparison) -> ResultTable | None:
         notes.append("Some terms were recomputed. The Pareto k shown is the worst of the others.")
     if any(score.status == "approximate" for score in scores.values()):
         notes.append("A score that failed its checks is not shown: see the findings.")
+    if not result.loo_differences:  # with which the verdict says this
+        notes += other_questions(result.models)
     notes += _apart(scored, [(gap.reference, gap.model) for gap in result.loo_differences])
     if by_groups := [name for name in scored if leaves_out_groups(result.models[name])]:
         notes.append(f"For {listed(by_groups)}, whole groups of observations are left out: see the findings.")
