@@ -140,6 +140,16 @@ def test_counts_in_another_order_are_the_same_outcome(between):
 
 
 @pytest.mark.compiles
+def test_forecasts_of_logs_get_the_jacobian_of_the_predicted_rows(known_sigma):
+    data = {"logs": {"data": conjugate.data(np.log(Y), **ON_LOGS)}, "raw": {"data": conjugate.data(Y, sigma=8.0)}}
+    options = {"leave_out": "future", "history": 10, "effort": "quick", "progress": False}
+    result = stancompare.compare([known_sigma(name) for name in data], per_model=data, **options)
+    exact = conjugate.evidence(np.log(Y), **ON_LOGS) - conjugate.evidence(np.log(Y[:10]), **ON_LOGS)
+    assert result.models["logs"].loo.elpd == pytest.approx(exact - np.log(Y[10:]).sum(), abs=0.02)
+    assert len(result.loo_differences) == 1
+
+
+@pytest.mark.compiles
 def test_a_model_of_logs_in_another_order_is_put_on_the_raw_scale_once(known_sigma, tmp_path):
     def run():
         return stancompare.compare(
