@@ -179,7 +179,9 @@ def _around_heaviest(points: Array, weights: Array) -> Student:
     """Cover the place where the proposal falls shortest (Raftery and Bao 2010)."""
     centre = points[weights.argmax()]
     spread = np.subtract(*np.quantile(points, [0.75, 0.25], axis=0))
-    near = points[np.argsort(np.sum(((points - centre) / spread) ** 2, axis=1))[: 20 + 4 * len(centre)]]
+    # A chain that is stuck there repeats its point, and repeats alone span nothing.
+    distinct = np.unique(np.sum(((points - centre) / spread) ** 2, axis=1), return_index=True)[1]
+    near = points[distinct[: 20 + 4 * len(centre)]]
     return Student.around(centre, (near - centre) / np.sqrt(len(near)))
 
 
