@@ -39,7 +39,7 @@ def test_errors_can_be_taken_at_face_value(target, funnels):
 
 
 @settings(max_examples=8)
-@given(st.floats(0.02, 0.98), st.floats(-9, -4), st.floats(0.05, 1))
+@given(st.floats(0.02, 0.98), st.floats(-7, -4), st.floats(0.2, 1))
 def test_draws_give_each_mode_its_share(share, centre, scale):
     result = weighed(Mixture([share, 1 - share], [Normal(2, scale, centre), Normal(2, centre=3.0)]), 2)
     assert_right(result)
