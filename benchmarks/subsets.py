@@ -1,6 +1,6 @@
 """Time --subsets against two of its models, against sampling with cmdstanpy, and against R's regressionBF.
 
-    python benchmarks/subsets.py [--rscript Rscript]
+    python benchmarks/subsets.py [--rscript Rscript] [--only five|ten]
 
 Each command is run whole, from a new process, with its program already compiled and with no report.
 """
@@ -22,25 +22,31 @@ import numpy as np
 import pandas as pd
 
 import stancompare
-from stancompare.stan.build import build
 from stancompare.stan.toolchain import toolchain
 
 ROWS, EFFECTS = 200, [0.5, 0.3, 0.2, 0, 0, 0.1, 0, 0, 0, 0]
+BUILD = """
+import sys
+from stancompare.stan.build import build
+from stancompare.stan.toolchain import toolchain
+print(build(open(sys.argv[1]).read(), toolchain(), lambda _: None).executable)
+"""
 SAMPLE = """
 import sys
-from cmdstanpy import CmdStanModel, set_cmdstan_path
-cmdstan, program, *files = sys.argv[1:]
-set_cmdstan_path(cmdstan)
+from cmdstanpy import CmdStanModel
+program, *files = sys.argv[1:]
 model = CmdStanModel(exe_file=program)
 for data in files:
     model.sample(data=data, seed=1, show_progress=False)
 """
 
 
-def timed(label, command, folder):
+def timed(label, command, folder, environment=None):
     """Run a command, print its times, and return its wall-clock and CPU seconds with what it printed."""
     before, start = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]), time.perf_counter()
-    done = subprocess.run(list(map(str, command)), cwd=folder, capture_output=True, text=True, check=True)
+    done = subprocess.run(
+        list(map(str, command)), cwd=folder, env=environment, capture_output=True, text=True, check=True
+    )
     wall = time.perf_counter() - start
     with suppress(ChildProcessError):  # any worker that outlived the command counts too
         while os.wait():
@@ -63,29 +69,39 @@ def sampled(folder, data, count=50):
     for at in np.linspace(0, len(subsets) - 1, count).astype(int):
         program, file = stancompare.write_formula(f"y ~ {' + '.join(subsets[at]) or 1}", folder / f"subset-{at}", data)
         files.append(file)
-    tools = toolchain()
-    executable = build(program.read_text(), tools, print).executable
-    command = [sys.executable, "-c", SAMPLE, tools.cmdstan, executable, *files]
-    return timed(f"cmdstanpy, {count} subsets", command, folder)[0]
+    environment = os.environ | toolchain().environment
+    executable = timed("to compile", [sys.executable, "-c", BUILD, program], folder, environment)[1].strip()
+    command = [sys.executable, "-c", SAMPLE, executable, *files]
+    return timed(f"cmdstanpy, {count} subsets", command, folder, environment)[0]
 
 
 def show_ratio(label, top, bottom):
     print(f"{label:44}{top[0] / bottom[0]:7.2f} x wall{top[1] / bottom[1]:7.2f} x CPU")
 
 
-def main(folder, rscript):
+def main(folder, rscript, only):
     rng = np.random.default_rng(1)
     predictors = rng.normal(size=(ROWS, 10)) + 0.5 * rng.normal(size=(ROWS, 1))
     data = pd.DataFrame(predictors).add_prefix("x").assign(y=predictors @ EFFECTS + rng.normal(size=ROWS))
     data.to_csv(folder / "data.csv", index=False)
+    compared("to compile", folder, "y ~ x0", "--effort", "quick")
+    if only != "ten":
+        of_five(folder)
+    if only != "five":
+        of_ten(folder, data, rscript)
+
+
+def of_five(folder):
     five = "y ~ x0 + x1 + x2 + x3 + x4"
-    compared("to compile", folder, five, "--effort", "quick")
     two, _ = compared("two models", folder, five, "y ~ x0 + x1 + x2")
     show_ratio("32 subsets / two models", compared("32 subsets", folder, five, "--subsets")[0], two)
     robust = ["--family", "student_t"]
     compared("to compile", folder, five, *robust, "--effort", "quick")
     two, _ = compared("two models, student_t", folder, five, "y ~ x0 + x1 + x2", *robust)
     show_ratio("32 / two, student_t", compared("32 subsets, student_t", folder, five, "--subsets", *robust)[0], two)
+
+
+def of_ten(folder, data, rscript):
     every, out = compared("1,024 subsets", folder, "y ~ .", "--subsets")
     print(f"They saved {sum(path.stat().st_size for path in out.iterdir()) / 1e6:.0f} MB.")
     show_ratio("1,024 subsets / sampling 50", every, sampled(folder, data))
@@ -105,6 +121,7 @@ def main(folder, rscript):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--rscript", help="An Rscript that has the package BayesFactor.")
+    parser.add_argument("--only", choices=["five", "ten"], help="Time only the subsets of so many predictors.")
     ctypes.CDLL(None).prctl(36, 1)  # PR_SET_CHILD_SUBREAPER, by which orphaned workers become this process's children
     with tempfile.TemporaryDirectory() as name:
-        main(Path(name), parser.parse_args().rscript)
+        main(Path(name), **vars(parser.parse_args()))
