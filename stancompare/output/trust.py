@@ -84,10 +84,10 @@ def _on_fit(result: Comparison) -> str:
         alike.setdefault(sentence.removeprefix(f"`{name}`"), []).append(name)
 
     def subject(names: list[str]) -> str:
-        return f"all {len(names)} models that were checked" if 2 < len(names) == len(checked) else listed(names, 4)
+        return f"the {len(names)} models that were checked" if 2 < len(names) == len(checked) else listed(names, 4)
 
     sentences = [
-        re.sub("^all", "All", subject(names))
+        re.sub("^the", "The", subject(names))
         + (fault.replace(" does ", " do ").replace(" makes ", " make ") if names[1:] else fault)
         for fault, names in alike.items()
     ]

@@ -125,10 +125,11 @@ def evidence(result: Comparison) -> ResultTable:
 def _evidence_notes(result: Comparison) -> Iterator[str]:
     vouched = {name: model for name, model in ranked(result).items() if model.evidence.status == "ok"}
     if any(model.dimension for model in vouched.values()):
+        exact = "quadrature, or from " if any("quadrature" in m.evidence.estimates for m in vouched.values()) else ""
         yield (
-            "The estimate is from importance or bridge sampling. Any other column is a rougher check: Laplace's "
-            "approximation at the posterior mode or at the maximum likelihood estimate (MLE), BIC, or the mean "
-            "likelihood over draws from the prior (prior MC)."
+            f"The estimate is from {exact}importance or bridge sampling. Any other column is a rougher check: "
+            "Laplace's approximation at the posterior mode or at the maximum likelihood estimate (MLE), BIC, or the "
+            "mean likelihood over draws from the prior (prior MC)."
         )
     if any(model.evidence.trusted for model in vouched.values()):
         yield "† This rests on an override that you gave."
