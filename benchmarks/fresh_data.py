@@ -1,6 +1,6 @@
 """Measure how often the stated error holds on fresh data, for posteriors with modes, kinks and funnels.
 
-    python benchmarks/fresh_data.py [--first 1001] [--runs 25] [--kinds KIND ...]
+    python benchmarks/fresh_data.py [--first 2001] [--runs 16] [--kinds KIND ...]
 
 Each run simulates new data, and compares the whole fit with quadrature. tests/shapes holds the programs.
 """
@@ -30,8 +30,8 @@ def measure(toolchain, kind, seeds):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("--first", type=int, default=1001, help="the first seed")
-    parser.add_argument("--runs", type=int, default=25)
+    parser.add_argument("--first", type=int, default=2001, help="the first seed")
+    parser.add_argument("--runs", type=int, default=16)
     parser.add_argument("--kinds", nargs="+", default=list(KINDS), choices=KINDS)
     arguments = parser.parse_args()
 

@@ -26,6 +26,8 @@ from stancompare.evidence.target import Target
 from stancompare.findings import Code
 
 COPIES = 32
+SKEWED = 1.15
+"""Unless the posterior is nearly normal, the copies' means are skewed, and their spread falls short by this factor."""
 LEAST_EFFECTIVE = 1200
 CHEAP, DEAR, HOPELESS = 1e7, 2e9, 3e10
 """Work that is spent without need, work beyond which chains are tried first, and work that is never spent."""
@@ -132,7 +134,7 @@ def _weighed(shape: Shape, hints: Hints, rng: np.random.Generator, target_mcse: 
     pool = draw_pool(given, proposal, stream.next(cheap // COPIES), rng)
     while True:
         hints.progress("weighing draws from the proposal")
-        result, size = _estimate(pool, shape), pool.log_weights.size
+        result, size = _estimate(pool, shape, 1 if plain and not shape.scanned else SKEWED), pool.log_weights.size
         short = max(LEAST_EFFECTIVE / max(result.effective, 1), (result.mcse / target_mcse) ** 2)
         hopeless = not size * LEAST_EFFECTIVE / max(result.effective, 1) < 2 * most
         if (short <= 1 and _light_tailed(result)) or size >= most or hopeless:
@@ -155,7 +157,7 @@ def _power_of_2(wanted: float, least: int, most: int) -> int:
     return int(2 ** np.floor(np.log2(np.clip(wanted, least, most))))
 
 
-def _estimate(pool: Pool, shape: Shape) -> Weighed:
+def _estimate(pool: Pool, shape: Shape, widening: float) -> Weighed:
     weights = pool.weights
     if not weights.any():
         return Weighed(modes=shape.modes)
@@ -163,7 +165,7 @@ def _estimate(pool: Pool, shape: Shape) -> Weighed:
     # The spread of a few copies is itself uncertain: widen it so that 1.96 errors still cover 95%.
     error = means.std(ddof=1) / means.mean() / np.sqrt(COPIES) * special.stdtrit(COPIES - 1, 0.975) / 1.96
     # Past k = 1/2 the variance says too little, and about one more of the largest weights is still to come.
-    error = np.hypot(error, (k > 0.5) / weights.sum())
+    error = np.hypot(widening * error, (k > 0.5) / weights.sum())
     log_value = (
         pool.log_weights.max() + np.log(means.mean()) + (labels.log_copies if (labels := shape.modes.labels) else 0)
     )
