@@ -3,6 +3,7 @@
 import ast
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import stancompare
@@ -37,6 +38,12 @@ def test_a_stage_is_imported_only_through_its_interface():
 
 def test_the_estimators_know_nothing_of_stan_files_or_display():
     assert {module[0] for _, part, module in imports() if part == "evidence"} <= {"arrays", "errors", "findings"}
+
+
+def test_every_folder_is_installed():
+    listed = tomllib.loads((PACKAGE.parent / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
+    folders = {".".join(path.parent.relative_to(PACKAGE.parent).parts) for path in PACKAGE.rglob("*.py")}
+    assert folders <= set(listed)
 
 
 def test_no_folder_is_crowded():

@@ -4,8 +4,7 @@ import numpy as np
 from scipy import optimize
 
 from stancompare.arrays import Array
-from stancompare.evidence.laplace import Mode, find_mode
-from stancompare.evidence.likelihood import bic, laplace_mle
+from stancompare.evidence.laplace import Mode, find_mode, log_volume
 from stancompare.fitting import WIDE_GAP, Fitted, Unavailable
 from stancompare.records import Estimate
 from stancompare.stan.density import Density
@@ -98,10 +97,12 @@ def estimates_at(maximum: Mode | Unavailable, fitted: Fitted) -> dict[str, Estim
     audit, bridge = fitted.audit, fitted.corrected(fitted.fit.bridge)
     assert audit.analysis is not None
     likelihood = audit.analysis.likelihood
-    by_bic = Estimate(log_evidence=bic(maximum, likelihood.size) + likelihood.log_jacobian)
+    bic = float(maximum.value - len(maximum.point) / 2 * np.log(likelihood.size))
+    by_bic = Estimate(log_evidence=bic + likelihood.log_jacobian)
     if audit.correction is None:
         return {"laplace_mle": Estimate(note="This approximation needs a normalised prior."), "bic": by_bic}
-    value = laplace_mle(maximum, float(fitted.density.log_density(maximum.point[None])[0])) + audit.correction
+    # At an interior maximum this is the same on any scale, since the prior carries the Jacobian.
+    value = float(fitted.density.log_density(maximum.point[None])[0]) + log_volume(maximum) + audit.correction
     wide = bridge.log_evidence is not None and abs(value - bridge.log_evidence) > WIDE_GAP
     note = "This approximation is far from the estimate, since it assumes a flat prior and a normal likelihood."
     return {"laplace_mle": Estimate(log_evidence=value, note=note if wide else None), "bic": by_bic}

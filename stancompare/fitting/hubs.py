@@ -90,6 +90,7 @@ def _kinds(analysis: Analysis, columns: dict[str, list[int]]) -> _Kinds:
     rough |= parameters(call for call in calls if call.name in ROUGH)
     funnels: set[Variable] = set()
     noise: set[Variable] = set()
+    of_one: set[Variable] = set()
     tangled = False
     for call in calls:
         if call.name in MIXTURES:
@@ -105,7 +106,9 @@ def _kinds(analysis: Analysis, columns: dict[str, list[int]]) -> _Kinds:
                 rough |= parameters(use.call.args[:2])
             if size(parameters([variate])) > 1:
                 funnels |= parameters(spreads) - parameters([variate])
-            elif not parameters([variate]) and len(kinds) > 1:
+            elif parameters([variate]):
+                of_one |= parameters(spreads) - parameters([variate])
+            elif len(kinds) > 1:
                 noise |= parameters(spreads if len(spreads) < len(kinds) else spreads[-1:])
     centred = set(funnels)
     for call in reversed(calls):
@@ -119,7 +122,8 @@ def _kinds(analysis: Analysis, columns: dict[str, list[int]]) -> _Kinds:
                 tangled |= size(set(filter(_is_free, scale))) > 1
     # The data hold a scale of the likelihood away from 0, so it has no neck.
     noise = {variable for variable in noise if size({variable}) <= 4 or not _is_free(variable)}
-    return _Kinds(rough, funnels - noise, noise, centred - noise, tangled)
+    # The scale of a single coefficient is no funnel, but it is scanned with any, as the likelihood's scales are.
+    return _Kinds(rough, funnels - noise, noise | (of_one - funnels), centred - noise, tangled)
 
 
 def _is_free(variable: Variable) -> bool:

@@ -83,23 +83,22 @@ def test_the_misfit_of_the_normal_to_nb10_is_named(nb10_result):
 
 def test_the_methods_follow_the_run(nb10_result):
     usual = methods.paragraph(nb10_result.run, [nb10_result])
-    for words in ("4 chains of 1,000 draws", "equal prior probabilities", "moment matching", "twice as wide"):
+    for words in ("importance resampling", "equal prior probabilities", "twice as wide"):
         assert words in usual
 
     def plain(model):
         loo = model.loo.model_copy(update={"moment_matched": 0, "refitted": 0, "status": "approximate"})
-        return model.model_copy(
-            update={"sampling": model.sampling.model_copy(update={"warmup": 0}), "loo": loo, "priors": []}
-        )
+        sampling = model.sampling.model_copy(update={"attempts": 1, "weighted_draws": None})
+        return model.model_copy(update={"sampling": sampling, "loo": loo, "priors": []})
 
     models = {name: plain(model) for name, model in nb10_result.models.items()}
     result = variants.of(nb10_result, models, {"normal": 3, "student_t": 1})
     other = methods.paragraph(result.run, [result])
-    for words in ("an existing fit", "0.75 for `normal`", "failed its checks"):
+    for words in ("an existing fit", "bridge sampling", "0.75 for `normal`", "failed its checks"):
         assert words in other
-    for words in ("No-U-Turn", "equal prior", "moment matching", "twice as wide"):
+    for words in ("No-U-Turn", "importance resampling", "equal prior", "twice as wide"):
         assert words not in other
-    assert len(methods.references(usual)) - len(methods.references(other)) == 2
+    assert ["Meng" in " ".join(methods.references(text)) for text in (usual, other)] == [False, True]
 
 
 def test_the_command_that_repeats_a_run_asks_for_the_same(nb10_result):

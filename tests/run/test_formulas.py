@@ -98,7 +98,7 @@ def test_a_varying_term_is_weighed_under_other_priors_of_its_own_tau():
     assert row.narrower.log_bf - row.wider.log_bf > 0.5
 
 
-@pytest.mark.parametrize("predictors", [["u", "v"]])
+@pytest.mark.parametrize("predictors", [["u"], ["u", "v"]])
 def test_predictors_that_differ_only_between_a_few_groups_keep_their_priors_tails(predictors):
     rng, groups, size, count = np.random.default_rng(0), 6, 20, len(predictors)
     between = pd.DataFrame(rng.normal(size=(groups, 3)) * [1, 1, 4], columns=["u", "v", "level"])

@@ -165,6 +165,8 @@ def _estimate(pool: Pool, shape: Shape, widening: float) -> Weighed:
     # The spread of a few copies is itself uncertain: widen it so that 1.96 errors still cover 95%.
     error = means.std(ddof=1) / means.mean() / np.sqrt(COPIES) * special.stdtrit(COPIES - 1, 0.975) / 1.96
     # Past k = 1/2 the variance says too little, and about one more of the largest weights is still to come.
+    # In a posterior that is not nearly normal, such a tail also hints at mass that no draw has reached.
+    widening += (widening > 1) * 2 * np.clip(k - 0.5, 0, 0.4)
     error = np.hypot(widening * error, (k > 0.5) / weights.sum())
     log_value = (
         pool.log_weights.max() + np.log(means.mean()) + (labels.log_copies if (labels := shape.modes.labels) else 0)
