@@ -278,19 +278,20 @@ def rows(options: argparse.Namespace) -> None:
 
 def plot(pairs: dict[str, tuple[Timing, Timing]], path: Path) -> None:
     from matplotlib.figure import Figure
+    from matplotlib.ticker import LogLocator
 
     figure = Figure(figsize=(7, 4), layout="constrained")
-    axes, cases = figure.subplots(), sorted(pairs, key=lambda case: -pairs[case][1].wall)
+    axes, cases = figure.subplots(), sorted(pairs, key=lambda case: -pairs[case][1].cpu)
     marks = {}
     for row, (ours, bare) in enumerate(map(pairs.get, cases)):
-        axes.plot([ours.wall, bare.wall], [row, row], color="0.8")
-        (marks["stancompare run"],) = axes.plot(ours.wall, row, "o", color="C0")
+        axes.plot([ours.cpu, bare.cpu], [row, row], color="0.8")
+        (marks["stancompare run"],) = axes.plot(ours.cpu, row, "o", color="C0")
         label, marker = ("the bare script, stopped", ">") if bare.stopped else ("the bare script", "o")
-        (marks[label],) = axes.plot(bare.wall, row, marker, color="0.35")
+        (marks[label],) = axes.plot(bare.cpu, row, marker, color="0.35")
     axes.legend(marks.values(), marks.keys(), frameon=False)
-    axes.set(xscale="log", xlabel="Wall-clock seconds", yticks=range(len(cases)), yticklabels=cases)
+    axes.set(xscale="log", xlabel="CPU seconds, all processes", yticks=range(len(cases)), yticklabels=cases)
     axes.xaxis.set_major_formatter("{x:g}")
-    axes.set_xticks([1, 2, 5, 10, 20, 50])
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     axes.minorticks_off()
     figure.savefig(path, dpi=110)
 
