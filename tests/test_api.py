@@ -68,7 +68,7 @@ def key(known_sigma):
     program = known_sigma()
 
     def key(**options):
-        data = {"N": 2, "y": [1, 2], "sigma": 1, "prior_mean": 0, "prior_sd": 1}
+        data = {"N": 3, "y": [1, 2, 4], "sigma": 1, "prior_mean": 0, "prior_sd": 1}
         request = make_request(program, {"data": data} | options)
         (model,), tools, _ = request.prepare(request.load())
         return fingerprint(model, request, tools)
@@ -80,16 +80,19 @@ def test_the_key_for_resuming_changes_with_every_option_that_changes_a_fit(key):
     changes = {
         "seed": 2, "effort": "quick", "target_mcse": 0.1, "chains": 3, "warmup": 500, "draws": 500, "adapt_delta": 0.9,
         "max_treedepth": 12, "vary": {"sigma": [2]}, "constants": {"sigma": 2}, "outcome": "y", "trust": "model",
-        "shared_improper": "mu", "per_model": {"model": {"constants": {"sigma": 3}}},
+        "shared_improper": "mu", "per_model": {"model": {"constants": {"sigma": 3}}}, "sampler": "nuts",
+        "folds": 2, "leave_out": "future", "history": 2, "hypothesis": "mu > 0",
     }  # fmt: skip
     assert {name for name, option in OPTIONS.items() if option.affects is Affects.FIT} <= set(changes)
-    assert len({key(), *(key(**{name: value}) for name, value in changes.items())}) == len(changes) + 1
+    needs = {"history": {"leave_out": "future"}, "leave_out": {"history": 1}}
+    keys = {key(**{name: value}, **needs.get(name, {})) for name, value in changes.items()}
+    assert len({key(), *keys}) == len(changes) + 1
     assert key() == key(seed=1, cores=1, out="elsewhere", model_prior="occam", average="mu")
 
 
 def test_a_new_option_is_in_the_key_without_being_put_there(key, monkeypatch):
-    monkeypatch.setitem(OPTIONS, "folds", Option("Computing", "N", "The number of folds."))
-    assert len({key(), key(folds=0), key(folds=5), key(folds=10)}) == 4
+    monkeypatch.setitem(OPTIONS, "thin", Option("Computing", "N", "The draws to skip."))
+    assert len({key(), key(thin=0), key(thin=5), key(thin=10)}) == 4
 
 
 @pytest.mark.parametrize(("prior", "status"), [("mu ~ normal(0, 1);", "unreliable"), ("", "undefined")])
