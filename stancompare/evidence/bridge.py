@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 from numpy.typing import ArrayLike
+from threadpoolctl import threadpool_limits
 
 from stancompare.arrays import Array
 from stancompare.evidence.bounds import unbounded, without_bounds
@@ -71,9 +72,11 @@ def bridge(
     target.value_and_gradient(chains[0, :3])
     rng = np.random.default_rng(seed)
     hints = Hints(hessian=partial(difference_hessian, Forgiving(target), 1e-2 * spread))
-    survey = survey_draws(chains, target, hints, rng)
-    # The density may be the one at fault, as when a bound is left out, so it cannot overrule the draws.
-    settled = settle(survey, hints, rng, target_mcse, may_correct=False)
+    # BLAS sums in an order that depends on its threads, and the same seed must give the same numbers.
+    with threadpool_limits(1, user_api="blas"):
+        survey = survey_draws(chains, target, hints, rng)
+        # The density may be the one at fault, as when a bound is left out, so it cannot overrule the draws.
+        settled = settle(survey, hints, rng, target_mcse, may_correct=False)
     problems = tuple(settled.problems or settled.corrected)
     return BridgeResult(
         log_evidence=None if problems else settled.log_value,

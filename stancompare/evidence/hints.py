@@ -10,6 +10,16 @@ FEW_HUBS, MOST_HUBS, MOST_ROUGH = 8, 128, 32
 
 
 @dataclass(frozen=True)
+class StudentPriors:
+    """These coordinates have t or Cauchy priors with constant arguments. Each array has one value for each."""
+
+    columns: Array
+    freedom: Array
+    centre: Array
+    scale: Array
+
+
+@dataclass(frozen=True)
 class Hints:
     starts: Array | None = None
     """Points (n, k) near the mass."""
@@ -23,6 +33,9 @@ class Hints:
     """The coordinates that set the scale or the correlation of others."""
     noise: Sequence[int] = ()
     """The scales of the likelihood."""
+    heavy: StudentPriors | None = None
+    has_t_terms: bool = False
+    """Whether other t or Cauchy densities link unbounded parameters to one another or to the data."""
     centred: Sequence[str] = ()
     """The names of the funnels that are written as the scale of a density."""
     tangled: bool = False
@@ -37,6 +50,10 @@ class Hints:
     cost: int = 100
     """The work of one evaluation, in observations. Budgets count work, so that a seed fixes the numbers."""
     progress: Callable[[str], None] = lambda _: None
+
+    @property
+    def dimension(self) -> int:
+        return int(next(points for points in (self.starts, self.prior) if points is not None).shape[1])
 
     @property
     def hubs(self) -> list[int]:

@@ -68,7 +68,10 @@ def find_mode(
             if flat_steps > 5:
                 return None
             # Close to the top, values differ by less than their rounding and cannot judge a step.
-            point = point + step if slopes @ along < 1e-6 else _search(value_and_gradient, point, value, step)
+            moved = point + step if slopes @ along < 1e-6 else _search(value_and_gradient, point, value, step)
+            if moved is None and not flat:
+                return None
+            point = point if moved is None else moved
     return None
 
 
@@ -79,14 +82,14 @@ def _decompose(precision: Array) -> tuple[Array, Array, Array]:
     return scale, curvatures, directions
 
 
-def _search(value_and_gradient: ValueAndGradient, point: Array, value: float, step: Array) -> Array:
+def _search(value_and_gradient: ValueAndGradient, point: Array, value: float, step: Array) -> Array | None:
     """Return the best point along the step, among ever shorter lengths until one gains."""
     for lengths in 2.0 ** -np.arange(-1, 59).reshape(-1, 6):
         trials = point + lengths[:, None] * step
         values = value_and_gradient(trials)[0]
         if values.max() > value:
             return trials[values.argmax()]
-    return point
+    return None
 
 
 def _is_quadratic(mode: Mode, value_and_gradient: ValueAndGradient) -> bool:

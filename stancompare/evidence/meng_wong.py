@@ -18,7 +18,7 @@ from scipy import optimize, special
 from stancompare.arrays import Array
 from stancompare.evidence.convergence import ess
 from stancompare.evidence.proposal import Fold, Proposal, choose_proposal
-from stancompare.evidence.sobol import SobolNormals
+from stancompare.evidence.sobol import SobolNormals, widening
 from stancompare.evidence.target import Target
 
 COPIES = 16
@@ -130,9 +130,7 @@ def solve(at_posterior: Array, at_proposal: Array, share: float) -> Solution:
     left, right = terms(log_z)
     slope = np.mean(left * (1 - share * left)) + np.mean(right * (1 - (1 - share) * right))
     copies = left.shape[1]
-    # The spread of a few copies is itself uncertain: widen it so that 1.96 errors still cover 95%.
-    widening = special.stdtrit(2 * (copies - 1), 0.975) / special.ndtri(0.975)
-    proposal_variance = widening**2 * left.mean(axis=2).var(axis=1, ddof=1).mean() / (2 * copies)
+    proposal_variance = widening(2 * (copies - 1)) ** 2 * left.mean(axis=2).var(axis=1, ddof=1).mean() / (2 * copies)
     # Each half's error depends on the other half through the proposal, so take them as perfectly correlated.
     with np.errstate(invalid="ignore"):
         halves = np.sqrt(right.var(axis=(1, 2)) / np.fmin(ess(right), right[0].size))

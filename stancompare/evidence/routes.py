@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from stancompare.evidence.hints import FEW_HUBS, Hints
-from stancompare.evidence.importance import Weighed, weigh
+from stancompare.evidence.importance import AMPLE, Weighed, weigh
 from stancompare.evidence.integral import LARGEST_DOUBT, LARGEST_MCSE, BridgeIntegral, Problem, integrate
 from stancompare.evidence.survey import Survey
 from stancompare.evidence.target import in_rounding_noise
@@ -43,15 +43,14 @@ def settle(
     rng: np.random.Generator,
     target_mcse: float,
     diverged: float = 0.0,
-    weighed: Weighed | None = None,
-    *,
     tried: Weighed | None = None,
+    *,
     may_correct: bool = True,
 ) -> Settled:
-    """`diverged` is the share of transitions that did. Give `weighed` if the second route has already been taken.
-
-    `tried` is an attempt at it that failed without the chains' help. It may still have found more mass than they did.
-    """
+    """`diverged` is the share of transitions that did. Give `tried` if the second route has already been taken."""
+    # Draws from chains can help a proposal that was poor, but not one with countless modes or that has had their help.
+    is_final = tried and (tried.sound or tried.guided or not (tried.modes.complete or hints.can_scan))
+    weighed = tried if is_final else None
     hints.progress("bridge sampling")
     trapped = in_rounding_noise(survey.draws[:, 0], survey.target) | in_rounding_noise(
         survey.draws[:, -1], survey.target
@@ -72,8 +71,9 @@ def settle(
     may_help = not trapped.all() and (survey.modes.complete or hints.can_scan)
     if weighed is None and may_help and (faults or bridged.neck is not None or hints.can_scan):
         hints = replace(hints, summits=[mode.point for mode in survey.modes.maxima[:8]])
-        weighed = weigh(survey.target, hints, rng, target_mcse, survey.draws[~trapped])
-    if (weighed := weighed or tried) is None:
+        weighed = weigh(survey.target, hints, rng, target_mcse, survey.draws[~trapped], AMPLE if faults else 1)
+    # An attempt that failed without the chains' help may still have found more mass than they did.
+    if (weighed := weighed or (tried if tried and tried.effective else None)) is None:
         return alone
     return _judged(replace(alone, weighed=weighed), weighed, diverged, bool(trapped.any()))
 

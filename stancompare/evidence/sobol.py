@@ -13,6 +13,11 @@ from stancompare.arrays import Array
 BITS = 30
 
 
+def widening(freedom: int) -> float:
+    """The spread of a few copies is itself uncertain. With this factor, 1.96 errors still cover 95%."""
+    return float(special.stdtrit(freedom, 0.975) / special.ndtri(0.975))
+
+
 class SobolNormals:
     def __init__(self, dimension: int, copies: int, rng: np.random.Generator) -> None:
         self.engine = qmc.Sobol(dimension, bits=BITS, rng=rng)

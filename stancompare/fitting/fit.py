@@ -10,15 +10,23 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from stancompare.evidence.hints import Hints
 from stancompare.evidence.importance import Weighed, weigh
 from stancompare.evidence.laplace import Mode
+from stancompare.evidence.modes import Modes, first_mode
 from stancompare.evidence.routes import Settled, settle
-from stancompare.evidence.survey import Survey, survey_draws
+from stancompare.evidence.survey import survey_draws
 from stancompare.fitting.plans import first_plan, lacking_modes, second_plan, started_at
-from stancompare.fitting.record import Attempt, Fit, from_chains, from_weights, without_parameters
+from stancompare.fitting.record import (
+    LARGEST_FOR_LAPLACE,
+    Attempt,
+    Fit,
+    divergences,
+    from_chains,
+    from_weights,
+    without_parameters,
+)
 from stancompare.options import Settings
 from stancompare.stan.build import Build
 from stancompare.stan.density import Density
@@ -40,16 +48,14 @@ def fit(build: Build, data_json: Callable[[], str], density: Density, hints: Hin
         show = hints.progress if plan.first_chain == 1 else lambda text: hints.progress(f"re{text}")
         return sample(build, data_json(), density, plan, unit_vectors=hints.unit_vectors, progress=show)
 
-    # BLAS sums in an order that depends on its threads, and the same seed must give the same numbers.
-    with threadpool_limits(1, user_api="blas"):
-        direct = weigh(density, hints, rng, settings.target_mcse) if settings.sampler == "auto" else Weighed()
-        if direct.sound and (direct.mcse <= 2 * settings.target_mcse or direct.hubs):
-            return from_weights(direct, settings, began, rng)
-        plan = first_plan(settings, direct, rng)
-        attempt = _attempt(plan, run(plan), density, hints, settings, rng, direct, tuple(direct.modes.maxima))
-        if attempt.settled.problems:
-            attempt = _again(attempt, run, density, hints, settings, rng)
-        return from_chains(attempt, hints, settings, began, rng)
+    direct = weigh(density, hints, rng, settings.target_mcse) if settings.sampler == "auto" else Weighed()
+    if direct.sound and (direct.mcse <= 2 * settings.target_mcse or direct.hubs):
+        return from_weights(_with_joint_mode(direct, density, hints), settings, began, rng)
+    plan = first_plan(settings, direct, rng)
+    attempt = _attempt(plan, run(plan), density, hints, settings, rng, direct, tuple(direct.modes.maxima))
+    if attempt.settled.problems:
+        attempt = _again(attempt, run, density, hints, settings, rng)
+    return from_chains(attempt, hints, settings, began, rng)
 
 
 def fit_existing(chains: Chains, density: Density, hints: Hints, settings: Settings) -> Fit:
@@ -58,8 +64,7 @@ def fit_existing(chains: Chains, density: Density, hints: Hints, settings: Setti
     default_stats = {"diverging": np.zeros(shape, bool), "tree_depth": np.zeros(shape, int)}
     chains = Chains(chains.draws, default_stats | chains.stats)
     plan = Plan(shape[0], 0, shape[1], 0.0, settings.max_treedepth)
-    with threadpool_limits(1, user_api="blas"):
-        return from_chains(_attempt(plan, chains, density, hints, settings, rng), hints, settings, began, rng)
+    return from_chains(_attempt(plan, chains, density, hints, settings, rng), hints, settings, began, rng)
 
 
 def _attempt(
@@ -74,12 +79,8 @@ def _attempt(
 ) -> Attempt:
     hints.progress("looking for modes")
     survey = survey_draws(chains.draws, density, hints, rng, known)
-    # Draws from chains can help a proposal that was poor, but not one with countless modes or that has had their help.
-    is_final = tried and (tried.sound or tried.guided or not (tried.modes.complete or hints.can_scan))
-    diverged, weighed = _diverged(chains, survey), tried if is_final else None
-    settled = settle(
-        survey, hints, rng, settings.target_mcse, diverged, weighed, tried=tried if tried and tried.effective else None
-    )
+    diverged = divergences(chains, survey) / len(survey.points)
+    settled = settle(survey, hints, rng, settings.target_mcse, diverged, tried)
     return Attempt(plan, chains, settled)
 
 
@@ -110,6 +111,11 @@ def _again(
     return replace(second, number=2)
 
 
-def _diverged(chains: Chains, survey: Survey) -> float:
-    diverging = chains.stats["diverging"].ravel()
-    return sum(int(diverging[region.rows].sum()) for region in survey.major) / len(diverging)
+def _with_joint_mode(weighed: Weighed, density: Density, hints: Hints) -> Weighed:
+    """Add the mode for Laplace's approximation, which a scan of scales alone has had no need of."""
+    if weighed.modes.maxima or hints.rough or density.dimension > LARGEST_FOR_LAPLACE:
+        return weighed
+    centre = np.average(weighed.points, axis=0, weights=weighed.weights)
+    with np.errstate(all="ignore"):
+        mode = first_mode(density, centre[None], np.ones(len(centre)), hints)
+    return replace(weighed, modes=Modes([mode])) if mode else weighed

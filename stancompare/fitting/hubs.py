@@ -11,7 +11,7 @@ import numpy as np
 
 from stancompare.arrays import Array
 from stancompare.audit import Analysis, prior_draws
-from stancompare.evidence.hints import Hints
+from stancompare.evidence.hints import Hints, StudentPriors
 from stancompare.language import syntax as s
 from stancompare.stan.density import Density
 from stancompare.symbolic.canonical import Unknown
@@ -22,6 +22,7 @@ from stancompare.symbolic.graph import Variable, reads, scope_operands, selector
 ROUGH = {"sin", "cos", "tan", "fmod", "fabs", "fdim", *CORNERS, *STEPS} - {"?:"}
 MIXTURES = {"log_mix", "log_sum_exp", "hmm_marginal"}
 PRODUCTS = {"*", ".*", "/", "./", "diag_pre_multiply", "diag_post_multiply", "dot_product", "rows_dot_product"}
+HEAVY_TAILED = {"cauchy", "student_t", "multi_student_t", "multi_student_t_cholesky"}
 MOST_MIRRORS = 24
 PRIOR_DRAWS = 256
 
@@ -35,6 +36,7 @@ class _Kinds:
     noise: set[Variable]
     centred: set[Variable]
     tangled: bool
+    has_t_terms: bool
 
 
 def hints_for(density: Density, program: s.Program | None, analysis: Analysis | None, cost: int) -> Hints:
@@ -55,6 +57,7 @@ def hints_for(density: Density, program: s.Program | None, analysis: Analysis | 
     )
     hints = replace(hints, centred=sorted(variable.name for variable in kinds.centred), tangled=kinds.tangled)
     hints = replace(hints, rough=rough, funnels=funnels, noise=noise)
+    hints = replace(hints, heavy=_student_priors(analysis, columns), has_t_terms=kinds.has_t_terms)
     with contextlib.suppress(Unknown):
         draws = prior_draws(analysis.prior, analysis.env, analysis.traced.parameters, PRIOR_DRAWS, rng)
         points = density.unconstrain(draws)
@@ -91,7 +94,7 @@ def _kinds(analysis: Analysis, columns: dict[str, list[int]]) -> _Kinds:
     funnels: set[Variable] = set()
     noise: set[Variable] = set()
     of_one: set[Variable] = set()
-    tangled = False
+    tangled = has_t_terms = False
     for call in calls:
         if call.name in MIXTURES:
             tangled |= any(not parameters(use.call.args[:1]) for node in walk([call]) if (use := recognise(node)))
@@ -104,6 +107,8 @@ def _kinds(analysis: Analysis, columns: dict[str, list[int]]) -> _Kinds:
             ]
             if use.family == "von_mises":
                 rough |= parameters(use.call.args[:2])
+            if use.family in HEAVY_TAILED and parameters(arguments):
+                has_t_terms |= any(map(_is_free, parameters(use.call.args)))
             if size(parameters([variate])) > 1:
                 funnels |= parameters(spreads) - parameters([variate])
             elif parameters([variate]):
@@ -123,7 +128,24 @@ def _kinds(analysis: Analysis, columns: dict[str, list[int]]) -> _Kinds:
     # The data hold a scale of the likelihood away from 0, so it has no neck.
     noise = {variable for variable in noise if size({variable}) <= 4 or not _is_free(variable)}
     # The scale of a single coefficient is no funnel, but it is scanned with any, as the likelihood's scales are.
-    return _Kinds(rough, funnels - noise, noise | (of_one - funnels), centred - noise, tangled)
+    return _Kinds(rough, funnels - noise, noise | (of_one - funnels), centred - noise, tangled, has_t_terms)
+
+
+def _student_priors(analysis: Analysis, columns: dict[str, list[int]]) -> StudentPriors | None:
+    tables = []
+    for factor in analysis.prior.factors:
+        variable, applied = factor.variable, factor.applied
+        mapped = variable.declared.constraint or variable.declared.multiplier or factor.steps
+        plain = _is_free(variable) and variable.type.rank < 2 and not mapped
+        if plain and applied and applied.use.family in ("cauchy", "student_t"):
+            with contextlib.suppress(Unknown):
+                *freedom, centre, scale = (np.ravel(view.constants()) for view in applied.arguments)
+                at = np.array(columns[variable.name])[factor.ids[:, 0] - analysis.env.offsets[variable]]
+                tables.append(np.broadcast_arrays(at, freedom[0] if freedom else 1.0, centre, scale))
+    if not tables:
+        return None
+    at, freedom_of, centre, scale = np.hstack(tables)
+    return StudentPriors(at.astype(int), freedom_of, centre, scale)
 
 
 def _is_free(variable: Variable) -> bool:

@@ -13,6 +13,7 @@ from stancompare.evidence.importance import Weighed
 from stancompare.evidence.laplace import Mode
 from stancompare.evidence.modes import Modes, nearest
 from stancompare.evidence.routes import Settled
+from stancompare.evidence.survey import Survey
 from stancompare.findings import Code, Finding, finding, status_of
 from stancompare.options import Settings
 from stancompare.records import Estimate, Sampling
@@ -22,6 +23,8 @@ from stancompare.wording import listed
 
 WIDE_GAP = 0.5
 MOST_SHARES = 6
+LARGEST_FOR_LAPLACE = 500
+"""A larger hierarchical model is not searched for its joint mode."""
 
 ADVICE = {
     Code.DIVERGENCES: "Importance sampling could not cover the posterior either. Declare every constraint as a bound, "
@@ -111,24 +114,25 @@ def from_weights(weighed: Weighed, settings: Settings, began: float, rng: np.ran
         np.bincount(nearest(modes.maxima, weighed.points), weighed.weights) if len(modes.maxima) > 1 else np.ones(1)
     )
     findings = list(_notes(modes, shares / shares.sum(), estimate, settings))
-    return Fit(
-        draws, {"lp": values}, sampling, estimate, _laplace(modes, estimate), findings, modes.maxima, modes.slight
-    )
+    laplace = _laplace(modes, estimate)
+    if not modes.maxima and draws.shape[2] > LARGEST_FOR_LAPLACE:
+        laplace = Estimate(note=f"This is left out for a hierarchical model of over {LARGEST_FOR_LAPLACE} parameters.")
+    return Fit(draws, {"lp": values}, sampling, estimate, laplace, findings, modes.maxima, modes.slight)
 
 
 def from_chains(attempt: Attempt, hints: Hints, settings: Settings, began: float, rng: np.random.Generator) -> Fit:
     plan, settled, survey = attempt.plan, attempt.settled, attempt.settled.survey
-    diverging = attempt.chains.stats["diverging"].ravel()
     of_chains = {
         "attempts": attempt.number,
         "warmup": plan.warmup,
         "adapt_delta": plan.adapt_delta,
-        "divergences": sum(int(diverging[region.rows].sum()) for region in survey.major),
+        "divergences": divergences(attempt.chains, survey),
         "treedepth_hits": int(np.sum(attempt.chains.stats["tree_depth"] >= plan.max_treedepth)),
     }
     if settled.corrected and settled.weighed:
         sized = settings.model_copy(update={"chains": plan.chains, "draws": plan.draws})
-        result = from_weights(settled.weighed, sized, began, rng)
+        modes = settled.weighed.modes if settled.weighed.modes.maxima else Modes(survey.modes.maxima[:1])
+        result = from_weights(replace(settled.weighed, modes=modes), sized, began, rng)
         assert result.sampling is not None
         message = " ".join(problem.message for problem in settled.corrected)
         message += " So the draws and the marginal likelihood come from importance sampling, which passed its checks."
@@ -173,6 +177,11 @@ def from_chains(attempt: Attempt, hints: Hints, settings: Settings, began: float
     stats = {name: values.ravel()[rows] for name, values in attempt.chains.stats.items()}
     modes = survey.modes
     return Fit(draws, stats, sampling, estimate, _laplace(modes, estimate), findings, modes.maxima, modes.slight)
+
+
+def divergences(chains: Chains, survey: Survey) -> int:
+    """Count the divergent transitions, but for those of chains in a mode with hardly any mass."""
+    return sum(int(chains.stats["diverging"].ravel()[region.rows].sum()) for region in survey.major)
 
 
 def _advice(code: Code, hints: Hints) -> str:

@@ -12,7 +12,6 @@ from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from stancompare.arrays import Array
 from stancompare.evidence.importance import Hints, Weighed, weigh
@@ -57,11 +56,10 @@ def _bayes_factors(fitted: Fitted, hypothesis: Hypothesis) -> dict[str, float | 
     # The numbers do not depend on which other hypotheses are asked.
     rng = np.random.default_rng([fitted.settings.seed, *hypothesis.text.encode()])
     reader = _Reader(fitted, hypothesis)
-    with threadpool_limits(1, user_api="blas"):
-        with _under("prior"):
-            prior = _prior_share(reader, rng)
-        with _under("posterior"):
-            posterior = _posterior_share(reader, rng)
+    with _under("prior"):
+        prior = _prior_share(reader, rng)
+    with _under("posterior"):
+        posterior = _posterior_share(reader, rng)
     factor = _difference(posterior.log_share, prior.log_share)
     if factor.error > LARGEST_ERROR:
         raise NoNumber(f"its Monte Carlo error would be {factor.error:.2g}. Lower --target-mcse")

@@ -9,7 +9,7 @@ from scipy import special, stats
 
 from stancompare.evidence.hints import Hints
 from stancompare.evidence.importance import weigh
-from stancompare.evidence.importance.adaptation import resampled
+from stancompare.evidence.importance.mixture import resampled
 from stancompare.evidence.routes import settle
 from stancompare.evidence.survey import survey_draws
 from stancompare.evidence.target import Functions
@@ -86,7 +86,7 @@ def test_chains_that_stop_short_of_a_neck_are_corrected_with_no_hint():
 def test_a_second_route_that_finds_less_than_the_chains_withholds():
     target = Normal(2)
     halved = weighed(Functions(lambda x: target.log_density(x) - np.log(2), target.gradient, None), 2)
-    result = settled(target, target.chains(np.random.default_rng(1)), weighed=halved)
+    result = settled(target, target.chains(np.random.default_rng(1)), tried=halved)
     assert [problem.code for problem in result.problems] == ["routes-disagree"]
 
 

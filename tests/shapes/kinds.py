@@ -111,7 +111,41 @@ def rates(rng):
     return {"J": count, "trials": trials, "y": y}, exact
 
 
-KINDS = {kind.__name__: kind for kind in (wave, phase, step, hinge, mixture, spikes, groups, rates)}
+def cauchy(rng):
+    count, k, nu, width = rng.integers(3, 7), rng.integers(1, 3), rng.choice([1.0, 3.0]), rng.choice([0.2, 0.35, 1])
+    group = np.repeat(np.arange(count), rng.integers(3, 8))
+    x = np.column_stack([np.ones(len(group)), rng.normal(size=count)[group]])[:, :k]
+    y = x @ rng.normal(0, 2.5, k) + rng.normal(0, rng.choice([0.2, 1]), count)[group] + rng.normal(size=len(group))
+    # Each t prior is a normal one with an inverse gamma variance.
+    (log_taus, spacing), (log_variances, its_spacing) = midpoints(-10, 6, 40), midpoints(-8, 12, 28)
+    variances = np.exp(list(itertools.product(log_variances, repeat=k)))
+    prior = np.sum(stats.invgamma.logpdf(variances, nu / 2, scale=nu * width**2 / 2) + np.log(variances), axis=1)
+    columns, values = np.column_stack([x, np.eye(count)[group]]), []
+    for tau in np.exp(log_taus):
+        scales = np.column_stack([np.sqrt(variances), np.full((len(variances), count), tau)])
+        values.append(linear(y, columns * scales[:, None]) + prior + stats.halfcauchy.logpdf(tau) + np.log(tau))
+    data = {"N": len(y), "K": k, "J": count, "X": x, "group": group + 1, "y": y, "nu": nu, "width": width}
+    return data, special.logsumexp(values) + spacing + k * its_spacing
+
+
+def robust(rng):
+    s, (nu_y, nu_theta) = rng.uniform(0.5, 2, count := rng.integers(4, 16)), rng.choice([(3, 100), (100, 3), (4, 4)])
+    y = rng.choice([0.3, 1, 3]) * rng.standard_t(nu_theta, count) + s * rng.standard_t(nu_y, count)
+    y[0] += rng.choice([0, 6])
+    (mus, mu_spacing), (log_taus, spacing), (x, x_spacing) = (
+        midpoints(*grid) for grid in [(-16, 16, 128), (-9, 3, 48), (-8, 8, 1000)]
+    )
+    values, masses = [], stats.t.pdf(np.sinh(x), nu_theta) * np.cosh(x) * np.exp(x_spacing)
+    for tau in np.exp(log_taus):
+        residuals = (y - (mus[:, None] + tau * np.sinh(x))[..., None]) / s
+        likelihoods = masses @ (1 + residuals**2 / nu_y) ** -((nu_y + 1) / 2) * stats.t.pdf(0, nu_y) / s
+        prior = stats.norm.logpdf(mus, 0, 5) + stats.halfnorm.logpdf(tau, 0, 3) + np.log(tau)
+        values.append(np.log(likelihoods).sum(axis=1) + prior)
+    data = {"J": count, "y": y, "s": s, "nu_y": nu_y, "nu_theta": nu_theta}
+    return data, special.logsumexp(values) + mu_spacing + spacing
+
+
+KINDS = {kind.__name__: kind for kind in (wave, phase, step, hinge, mixture, spikes, groups, rates, cauchy, robust)}
 
 
 def simulated(kind, seed):

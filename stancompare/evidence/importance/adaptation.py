@@ -9,7 +9,7 @@ from scipy import optimize, special
 from stancompare.arrays import Array
 from stancompare.evidence.hints import FEW_HUBS, Hints
 from stancompare.evidence.importance.conditional import GivenHubs
-from stancompare.evidence.importance.mixture import Flexible, Mixture, Student, alone, effective_size
+from stancompare.evidence.importance.mixture import Flexible, Mixture, Student, alone, effective_size, resampled
 from stancompare.evidence.importance.moves import moved
 from stancompare.evidence.importance.shape import Shape
 from stancompare.evidence.proposal import Fold, Proposal, choose_proposal
@@ -72,19 +72,13 @@ def draw_pool(given: GivenHubs, proposal: Mixture, normals: Array, rng: np.rando
     )
 
 
-def resampled(weights: Array, count: int, rng: np.random.Generator) -> Array:
-    """Pick rows in proportion to their weights, as evenly as can be. Repeats of a row are next to each other."""
-    order = rng.permutation(len(weights))
-    levels = np.cumsum(weights[order])
-    return order[np.searchsorted(levels, (np.arange(count) + rng.random()) / count * levels[-1])]
-
-
 def adapt(shape: Shape, hints: Hints, size: int, rng: np.random.Generator) -> tuple[Mixture, bool]:
     """Return the best proposal, from rounds of `size` draws, and whether the first one was already good."""
     given, cover, wide = shape.given, shape.cover, shape.wide
     stream, hubs = SobolNormals(len(given.hubs) + 2, 1, rng), len(given.hubs)
+    some_hubs = min(256, size // 2)
     if len(given.rest):
-        typical = cover.draw(stream.next(size)[0])[:256]
+        typical = cover.draw(stream.next(size)[0])[:some_hubs]
         given.remember(given.guess(typical))
         given.learn_bends(typical, rng)
     best = proposal = cover.beside(wide, WIDE)
@@ -118,8 +112,8 @@ def adapt(shape: Shape, hints: Hints, size: int, rng: np.random.Generator) -> tu
                 proposal = cover.beside(alone(flexible), 0.6 if shape.scanned else 0.85)
         proposal = proposal.beside(wide, WIDE)
         if len(given.rest) and rounds < 3:
-            given.pairs = max(2, given.layout.gradients) if share < 0.3 and rounds else given.pairs
-            some = points[resampled(weights, 256, rng)]
+            given.pairs = max(given.pairs, given.layout.gradients) if share < 0.3 and rounds else given.pairs
+            some = points[resampled(weights, some_hubs, rng)]
             given.remember(given.guess(some))
             given.learn_bends(some, rng)
     plain = len(shares) == 1 and shares[0] > GOOD and not hints.tangled
@@ -153,6 +147,16 @@ def _patched(proposal: Mixture, pools: list[Pool], given: GivenHubs, rounds: int
         worst = np.argsort(-np.nan_to_num(values - log_q, nan=-np.inf))[: len(walkers) // 4]
         walkers = np.vstack([states[-1][len(worst) :], seen[worst]])
     return proposal
+
+
+def mended(proposal: Mixture, pool: Pool, given: GivenHubs) -> Mixture | None:
+    """Add parts around the heaviest of many draws. Among many hubs, that would not help."""
+    if len(given.hubs) > FEW_COORDINATES or not pool.weights.any():
+        return None
+    points, weights = np.concatenate(pool.points)[:, given.hubs], pool.weights
+    heaviest = [at for at in np.argsort(-weights)[:4] if weights[at] > weights.max() / 4]
+    parts = [_around_heaviest(points, np.arange(len(points)) == at).widened() for at in heaviest]
+    return proposal.beside(Mixture(parts, np.full(len(parts), 1 / len(parts))), 0.12)
 
 
 def metric(points: Array, proposal: Mixture) -> Array:

@@ -19,6 +19,8 @@ SETTLED = 0.01
 MOST_STEPS = 30
 BLOCK = 2**20
 """The most numbers in the factors of one block of hub values."""
+LEAP = 2.0, 150.0
+"""A leap goes between so many standard deviations, evenly in the log."""
 SKEW_CENTRE, SKEW_EFFECT = 2.218, 0.57
 """For a standard normal z: the mean of sqrt(4 + z^2), and the multiple of z^2 that it adds to the log slope."""
 
@@ -61,6 +63,8 @@ class GivenHubs:
         """Whether such a move has ever worked, which shows that the hubs set a limit on the other coordinates."""
         self.pairs = 2 if len(rest) else 0
         """How many antithetic pairs of draws each value of the hubs gets."""
+        self.leaps: Array | None = None
+        """For tails that are heavy, each whitened coordinate's chance of a draw from far out."""
         self.centre, self.scale = start[hubs], np.ones(len(hubs))
         self.bends = np.zeros((len(rest), 3, self._features(start[None, hubs]).shape[1]))
         """Each whitened coordinate's shift, log scale and skew, as multiples of features of the hubs."""
@@ -68,6 +72,13 @@ class GivenHubs:
     def laplace(self, starts: Array) -> Completed:
         """Return the conditional modes above these points (n, k), and Laplace's approximation at each."""
         return _joined([self._modes(block)[0] for block in self._blocks(starts)])
+
+    def axes(self, start: Array) -> tuple[Completed, Array]:
+        """Return the conditional mode above one point, and the proposal's axes there, as rows of whole points."""
+        mode, roots = self._modes(start[None])
+        axes = np.zeros((len(self.rest), self.dimension))
+        axes[:, self.rest] = roots.spread(np.eye(len(self.rest))[None])[0].T
+        return mode, axes
 
     def guess(self, hubs: Array) -> Array:
         """Return points with these hubs, whose other coordinates are those of the nearest remembered mode."""
@@ -92,13 +103,9 @@ class GivenHubs:
         parts = []
         for block in self._blocks(hubs):
             modes, roots = self._modes(self.guess(block))
-            normals = rng.standard_normal((len(block), len(self.rest), self.pairs))
-            normals = np.concatenate([normals, -normals], axis=2)
-            # As in `Proposal`, tails that outlast the posterior's.
-            tail = 0.4 / len(self.rest) ** 0.25
-            stretched = np.sinh(tail * normals)
-            points, slopes, _ = self._placed(modes, roots, stretched / tail)
-            log_q = -np.sum(normals**2 + np.log(2 * np.pi * (1 + stretched**2) * slopes**2), axis=1) / 2
+            z, log_q = self._whitened_draws(len(block), rng)
+            points, slopes, _ = self._placed(modes, roots, z)
+            log_q -= np.log(slopes).sum(axis=1)
             values = self.target.log_density(points.reshape(-1, self.dimension)).reshape(log_q.shape)
             log_weights = values - log_q - roots.log_determinant[:, None]
             log_weights[~np.isfinite(modes.log_marginal)] = -np.inf
@@ -138,6 +145,21 @@ class GivenHubs:
             self.bends += change
             if np.sum(change**2) < 0.01:
                 break
+
+    def _whitened_draws(self, count: int, rng: np.random.Generator) -> tuple[Array, Array]:
+        """Return antithetic draws (count, rest, 2 pairs), and their log density (count, 2 pairs)."""
+        # As in `Proposal`, tails that outlast the posterior's.
+        tail, shape = 0.4 / len(self.rest) ** 0.25, (count, len(self.rest), self.pairs)
+        z = np.sinh(tail * (normals := rng.standard_normal(shape))) / tail
+        if self.leaps is not None:
+            leap = np.sign(z) * LEAP[0] * (LEAP[1] / LEAP[0]) ** rng.random(shape)
+            z = np.where(rng.random(shape) < self.leaps[:, None], leap, z)
+            normals = np.arcsinh(tail * z) / tail
+        log_q = -(normals**2 + np.log(2 * np.pi * (1 + (tail * z) ** 2))) / 2
+        if self.leaps is not None:
+            of_leap = ((np.abs(z) >= LEAP[0]) & (np.abs(z) <= LEAP[1])) / (2 * np.abs(z) * np.ptp(np.log(LEAP)))
+            log_q = np.log((1 - self.leaps[:, None]) * np.exp(log_q) + self.leaps[:, None] * of_leap)
+        return np.concatenate([z, -z], axis=2), np.tile(log_q.sum(axis=1), 2)
 
     def _features(self, hubs: Array) -> Array:
         leading = np.tanh((hubs - self.centre) / self.scale / 2)[:, :4]

@@ -28,6 +28,13 @@ def effective_size(weights: Array) -> float:
     return float(weights.sum() ** 2 / (weights @ weights)) if weights.max() > 1e-150 else 0.0
 
 
+def resampled(weights: Array, count: int, rng: np.random.Generator) -> Array:
+    """Pick rows in proportion to their weights, as evenly as can be. Repeats of a row are next to each other."""
+    order = rng.permutation(len(weights))
+    levels = np.cumsum(weights[order])
+    return order[np.searchsorted(levels, (np.arange(count) + rng.random()) / count * levels[-1])]
+
+
 @dataclass(frozen=True)
 class Student:
     centre: Array
@@ -81,9 +88,7 @@ class Histogram:
     @staticmethod
     def of(scan: Scan, spare: float) -> "Histogram":
         """Follow a scan, but give the share `spare` to where it is low, since the other hubs will move."""
-        pieces = np.linspace(0, len(scan.nodes) - 1, (len(scan.nodes) - 1) * (1 + 1024 // len(scan.nodes)) + 1)
-        floored = np.maximum(scan.values, scan.values.max() - 1e3)
-        edges, values = (np.interp(pieces, np.arange(len(scan.nodes)), column) for column in (scan.nodes, floored))
+        edges, values = scan.finer(1024)
         heights, widths = np.logaddexp(values[1:], values[:-1]), np.log(np.diff(edges))
         exact, flattened = special.softmax(heights + widths), special.softmax(heights / 3 + widths)
         return Histogram(edges, (1 - spare) * exact + spare * (0.9 * flattened + 0.1 / len(exact)))

@@ -29,6 +29,13 @@ class Scan:
     def log_cells(self) -> Array:
         return _log_cells(self.nodes, self.values)
 
+    def finer(self, cells: int) -> tuple[Array, Array]:
+        """Return nodes and values, interpolated to at least this many cells. No value is infinite."""
+        count = len(self.nodes)
+        pieces = np.linspace(0, count - 1, (count - 1) * (1 + cells // count) + 1)
+        floored = np.maximum(self.values, self.values.max() - 1e3)
+        return np.interp(pieces, np.arange(count), self.nodes), np.interp(pieces, np.arange(count), floored)
+
     @property
     def peaks(self) -> Array:
         """Return the nodes that are higher than both neighbours, the highest first."""

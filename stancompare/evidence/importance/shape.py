@@ -11,6 +11,7 @@ from stancompare.arrays import Array
 from stancompare.evidence.hints import FEW_HUBS, Hints
 from stancompare.evidence.importance.conditional import GivenHubs
 from stancompare.evidence.importance.mixture import Copula, Histogram, Mixture, Part, Student, alone
+from stancompare.evidence.importance.reach import shares_beyond_reach
 from stancompare.evidence.importance.scan import Scan, scan
 from stancompare.evidence.importance.tilted import Tilted
 from stancompare.evidence.modes import WEIGHTY, Modes, climb, first_mode, search
@@ -21,6 +22,8 @@ MOST_NODES = 2**17
 MOST_PEAKS = 48
 MANY_PEAKS, SLABS = 8, 6
 MOST_SUMMITS = 3
+SLIGHT = 2e-4
+"""With more of the mass beyond the reach of ordinary draws, some leap further."""
 
 
 @dataclass(frozen=True)
@@ -87,6 +90,11 @@ def along_hubs(given: GivenHubs, hints: Hints, rng: np.random.Generator) -> Shap
     anchor, scans = _swept(given, anchor, prior, hints)
     if not all(np.isfinite(line.values).any() for line in scans):
         return None
+    if (hints.has_t_terms or hints.heavy) and len(given.rest):
+        beyond = shares_beyond_reach(given, scans, hints.cost, rng)
+        if beyond.sum() > SLIGHT:
+            chances = np.sqrt(beyond) / np.sqrt(beyond).sum()
+            given.leaps, given.pairs = np.minimum(0.4 * chances + 0.1 / len(beyond), 0.3), 8
     modes, slabs = Modes(), _slabs(given, anchor, scans, prior, hints)
     if hints.rough:
         lines = [line for line, _, _ in slabs]
@@ -95,8 +103,6 @@ def along_hubs(given: GivenHubs, hints: Hints, rng: np.random.Generator) -> Shap
         if len(hubs) > 1 and tops.log_marginal.max() > tops.log_marginal[0] + 1:
             anchor, scans = _swept(given, tops.points[tops.log_marginal.argmax()], prior, hints)
             modes = _modes_near(given, scans, lines, replace(hints, starts=tops.points), rng)
-    elif given.dimension <= 500 and (mode := first_mode(given.target, anchor[None], np.ones(len(anchor)), hints)):
-        modes = Modes([mode])
 
     cover = alone(_copula(scans))
     if slabs:

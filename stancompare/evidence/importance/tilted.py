@@ -77,14 +77,9 @@ class Tilted:
         """Start from the scans, and fit to the `typical` points (n, hubs)."""
         links = []
         for at, line in enumerate(scans):
-            pieces = np.linspace(0, len(line.nodes) - 1, (len(line.nodes) - 1) * (1 + 400 // len(line.nodes)) + 1)
-            floored = np.maximum(line.values, line.values.max() - 1e3)
-            edges, values = (np.interp(pieces, np.arange(len(floored)), column) for column in (line.nodes, floored))
-            heights, widths, middles = (
-                (values[1:] + values[:-1]) / 2,
-                np.log(np.diff(edges)),
-                (edges[1:] + edges[:-1]) / 2,
-            )
+            edges, values = line.finer(400)
+            heights, middles = (values[1:] + values[:-1]) / 2, (edges[1:] + edges[:-1]) / 2
+            widths = np.log(np.diff(edges))
             offsets = middles - typical[:, at].mean()
             flattened = special.softmax(heights / 3 + widths)
             spread = np.sqrt(flattened @ offsets**2)

@@ -9,19 +9,19 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-from scipy import special
 
 from stancompare.arrays import Array
-from stancompare.evidence.hints import Hints
-from stancompare.evidence.importance.adaptation import Pool, adapt, draw_pool, metric, resampled
+from stancompare.evidence.hints import FEW_HUBS, Hints
+from stancompare.evidence.importance.adaptation import Pool, adapt, draw_pool, mended, metric
 from stancompare.evidence.importance.conditional import GivenHubs, nearest_rows
-from stancompare.evidence.importance.mixture import Mixture
+from stancompare.evidence.importance.mixture import Mixture, resampled
 from stancompare.evidence.importance.moves import moved
 from stancompare.evidence.importance.shape import Shape, along_hubs, around_modes, with_hubs
+from stancompare.evidence.importance.variances import WithVariances
 from stancompare.evidence.integral import LARGEST_DOUBT, LARGEST_MCSE, Problem
 from stancompare.evidence.modes import Modes
 from stancompare.evidence.ratio import MOST_K, tail_shape
-from stancompare.evidence.sobol import SobolNormals
+from stancompare.evidence.sobol import SobolNormals, widening
 from stancompare.evidence.target import Target
 from stancompare.findings import Code
 
@@ -29,9 +29,12 @@ COPIES = 32
 SKEWED = 1.15
 """Unless the posterior is nearly normal, the copies' means are skewed, and their spread falls short by this factor."""
 LEAST_EFFECTIVE = 1200
+LEAN, AMPLE = 0.25, 4.0
+"""The efforts for one of many integrals whose draws are not kept, and for one that stands in for chains."""
 CHEAP, DEAR, HOPELESS = 1e7, 2e9, 3e10
 """Work that is spent without need, work beyond which chains are tried first, and work that is never spent."""
 MOST_NUMBERS = 2**25
+MOST_MENDS = 3
 MOST_COORDINATES = 1000
 """Without hubs, a larger posterior is left to the chains."""
 
@@ -75,40 +78,59 @@ class Weighed:
 
 
 def weigh(
-    target: Target, hints: Hints, rng: np.random.Generator, target_mcse: float, draws: Array | None = None
+    target: Target,
+    hints: Hints,
+    rng: np.random.Generator,
+    target_mcse: float,
+    draws: Array | None = None,
+    effort: float = 1.0,
 ) -> Weighed:
     """Integrate the target. `hints` must hold `starts` or `prior`.
 
     `draws` (chain, draw, k) are from chains that may have gone astray. They only suggest where to look, and since
-    nothing else is then left to try, more work is allowed.
+    nothing else is then left to try, more work is allowed. `effort` scales the draws that the target does not need.
     """
-    results, limit = [], DEAR if draws is None else HOPELESS
+    guided, limit = draws is not None, DEAR if draws is None else HOPELESS
     if draws is not None:
         some = rng.permutation(np.concatenate(draws))[:256]
         hints = replace(hints, starts=some[:16])
         if hints.prior is None and not hints.rough:
             hints = replace(hints, prior=some + 3 * (some - np.median(some, axis=0)))
-    # Far from the mass, values overflow and matrices turn singular. The weights' checks judge what comes of it.
-    with np.errstate(all="ignore"):
-        with contextlib.suppress(np.linalg.LinAlgError):
-            given = (
-                with_hubs(target, hints, rng) if hints.can_scan or (draws is not None and hints.has_few_hubs) else None
-            )
-            # With a narrow layout a draw costs less than one of a chain, however many observations there are.
-            affordable = given and (given.layout.gradients < 16 or 8000 * _work(given, hints) < limit)
-            if given and affordable and (shape := along_hubs(given, hints, rng)):
-                results.append(_weighed(shape, hints, rng, min(target_mcse, LARGEST_MCSE), limit))
-        if results and not hints.can_scan:
-            partial = Problem(Code.POOR_OVERLAP, "The scan may have missed other modes.")
-            return replace(results[0], problems=[*results[0].problems, partial], guided=True)
+
+    def from_shape(shape: Shape | None, hints: Hints) -> Weighed | None:
+        return _weighed(shape, hints, rng, min(target_mcse, LARGEST_MCSE), limit, effort) if shape else None
+
+    def scanned(target: Target = target, hints: Hints = hints) -> Weighed | None:
+        given = with_hubs(target, hints, rng) if hints.can_scan or (guided and hints.has_few_hubs) else None
+        # With a narrow layout a draw costs less than one of a chain, however many observations there are.
+        affordable = given and (given.layout.gradients < 16 or 8000 * _work(given, hints) < limit)
+        result = from_shape(along_hubs(given, hints, rng), hints) if given and affordable else None
+        partial = [] if hints.can_scan else [Problem(Code.POOR_OVERLAP, "The scan may have missed other modes.")]
+        return result and replace(result, problems=[*result.problems, *partial])
+
+    def with_variances() -> Weighed | None:
+        if hints.heavy is None or hints.rough or not hints.funnels:
+            return None
+        wider = WithVariances(target, hints.heavy)
+        if (result := scanned(wider, wider.extended(hints, rng))) is None or not len(result.points):
+            return result
+        values = result.values - wider.of_variances(result.points)
+        return replace(result, points=wider.without(result.points), values=values, hubs=hints.hubs)
+
+    def searched() -> Weighed | None:
         # Modes say nothing of a funnel's neck, or of a slab beside a spike. Labels alone can keep a scan from starting.
-        may_cover = not (results or hints.funnels) and (hints.has_few_hubs or not hints.rough)
-        dimension = next(points for points in (hints.starts, hints.prior) if points is not None).shape[1]
-        with contextlib.suppress(np.linalg.LinAlgError):
-            if may_cover and dimension <= MOST_COORDINATES and (shape := around_modes(target, hints, rng, draws)):
-                results.append(_weighed(shape, hints, rng, min(target_mcse, LARGEST_MCSE), limit))
-    no_shape = Weighed(problems=[Problem(Code.POOR_OVERLAP, "No proposal could be fitted to the posterior's shape.")])
-    return replace(results[0], guided=draws is not None) if results else no_shape
+        may_cover = not hints.funnels and (hints.has_few_hubs or not hints.rough)
+        small = hints.dimension <= MOST_COORDINATES
+        return from_shape(around_modes(target, hints, rng, draws), hints) if may_cover and small else None
+
+    # Many more hubs cost much, so they are added only once a scan without them has found that it needs them.
+    many = hints.heavy is not None and len(hints.heavy.columns) > FEW_HUBS
+    for attempt in (scanned, with_variances, searched) if many else (with_variances, scanned, searched):
+        # Far from the mass, values overflow and matrices turn singular. The weights' checks judge what comes of it.
+        with np.errstate(all="ignore"), contextlib.suppress(np.linalg.LinAlgError):
+            if result := attempt():
+                return replace(result, guided=guided)
+    return Weighed(problems=[Problem(Code.POOR_OVERLAP, "No proposal could be fitted to the posterior's shape.")])
 
 
 def _work(given: GivenHubs, hints: Hints) -> float:
@@ -118,29 +140,39 @@ def _work(given: GivenHubs, hints: Hints) -> float:
     return (hints.cost + 50) * (newton + 2 * given.pairs) + border**2 * len(given.rest) / 10
 
 
-def _weighed(shape: Shape, hints: Hints, rng: np.random.Generator, target_mcse: float, limit: float) -> Weighed:
-    given, hubs = shape.given, len(shape.given.hubs)
+def _weighed(
+    shape: Shape, hints: Hints, rng: np.random.Generator, target_mcse: float, limit: float, effort: float
+) -> Weighed:
+    given, hubs, lean = shape.given, len(shape.given.hubs), min(effort, 1)
     if shape.unseen > LARGEST_DOUBT:
         if shape.scanned:
             message = "The posterior has more peaks, or a longer tail, than a scan of the prior can follow."
         else:
             message = "Ever more starts keep finding new modes, so not all of them can be counted."
         return Weighed(problems=[Problem(Code.UNCOVERED_MODE, message)], modes=shape.modes)
-    cheap = _power_of_2(CHEAP / _work(given, hints), 2048, 16384)
-    pilot = _power_of_2(max(cheap / 4, 16 * len(shape.cover.parts), min(4096, 64 * hubs)), 512, 8192)
+    cheap, least_effective = np.clip(CHEAP / _work(given, hints), 2048, 8192), LEAST_EFFECTIVE * lean
+    pilot = _power_of_2(max(lean * cheap / 4, 16 * len(shape.cover.parts), min(4096, 64 * hubs)), 256, 8192)
     proposal, plain = adapt(shape, hints, pilot, rng)
-    most = _power_of_2(min(limit / _work(given, hints), MOST_NUMBERS / given.dimension), 8192, 2**19)
-    stream = SobolNormals(hubs + 2, COPIES, rng)
-    pool = draw_pool(given, proposal, stream.next(cheap // COPIES), rng)
+    most = _power_of_2(min(limit / _work(given, hints), MOST_NUMBERS / given.dimension, 2**19 * lean**2), 8192, 2**19)
+    stream, first, mends = SobolNormals(hubs + 2, COPIES, rng), _power_of_2(effort * cheap, 512, most), 0
+    pool = draw_pool(given, proposal, stream.next(first // COPIES), rng)
     while True:
         hints.progress("weighing draws from the proposal")
-        result, size = _estimate(pool, shape, 1 if plain and not shape.scanned else SKEWED), pool.log_weights.size
-        short = max(LEAST_EFFECTIVE / max(result.effective, 1), (result.mcse / target_mcse) ** 2)
-        hopeless = not size * LEAST_EFFECTIVE / max(result.effective, 1) < 2 * most
-        if (short <= 1 and _light_tailed(result)) or size >= most or hopeless:
+        result, size = _estimate(pool, shape, nearly_normal=plain and not shape.scanned), pool.log_weights.size
+        short = max(least_effective / max(result.effective, 1), (result.mcse / target_mcse) ** 2)
+        hopeless = not size * least_effective / max(result.effective, 1) < 2 * most
+        if short <= 1 and _light_tailed(result):
             break
-        pool = pool.joined(draw_pool(given, proposal, stream.next(size // COPIES), rng))
-    if result.effective < LEAST_EFFECTIVE or not _light_tailed(result) or not result.mcse <= LARGEST_MCSE:
+        # Where a few draws have found a place that the proposal neglects, more of the same would be slow to help.
+        spoilt = not _light_tailed(result) and (hopeless or size >= min(most, 2 * first))
+        if spoilt and mends < MOST_MENDS and (better := mended(proposal, pool, given)):
+            proposal, plain, mends, stream = better, False, mends + 1, SobolNormals(hubs + 2, COPIES, rng)
+            pool = draw_pool(given, proposal, stream.next(min(size, 4 * first) // COPIES), rng)
+        elif size >= most or hopeless:
+            break
+        else:
+            pool = pool.joined(draw_pool(given, proposal, stream.next(size // COPIES), rng))
+    if result.effective < least_effective or not _light_tailed(result) or not result.mcse <= LARGEST_MCSE:
         message = (
             f"The weights of {size:,} draws from a proposal are too uneven: {result.effective:,.0f} are effective."
         )
@@ -157,17 +189,16 @@ def _power_of_2(wanted: float, least: int, most: int) -> int:
     return int(2 ** np.floor(np.log2(np.clip(wanted, least, most))))
 
 
-def _estimate(pool: Pool, shape: Shape, widening: float) -> Weighed:
+def _estimate(pool: Pool, shape: Shape, *, nearly_normal: bool) -> Weighed:
     weights = pool.weights
     if not weights.any():
         return Weighed(modes=shape.modes)
     means, k = weights.reshape(COPIES, -1).mean(axis=1), tail_shape(weights)
-    # The spread of a few copies is itself uncertain: widen it so that 1.96 errors still cover 95%.
-    error = means.std(ddof=1) / means.mean() / np.sqrt(COPIES) * special.stdtrit(COPIES - 1, 0.975) / 1.96
+    error = means.std(ddof=1) / means.mean() / np.sqrt(COPIES) * widening(COPIES - 1)
     # Past k = 1/2 the variance says too little, and about one more of the largest weights is still to come.
     # In a posterior that is not nearly normal, such a tail also hints at mass that no draw has reached.
-    widening += (widening > 1) * 2 * np.clip(k - 0.5, 0, 0.4)
-    error = np.hypot(widening * error, (k > 0.5) / weights.sum())
+    error *= 1 if nearly_normal else SKEWED + 2 * np.clip(k - 0.5, 0, 0.4)
+    error = np.hypot(error, (k > 0.5) / weights.sum())
     log_value = (
         pool.log_weights.max() + np.log(means.mean()) + (labels.log_copies if (labels := shape.modes.labels) else 0)
     )
