@@ -157,7 +157,8 @@ class Variant(Record):
     """This is the factor, or the constant's value."""
     log_evidence: float | None = None
     mcse: float | None = None
-    method: Literal["as fitted", "reweighted", "moment-matched", "refitted", "quadrature"] | None = None
+    method: Literal["as fitted", "reweighted", "integrated", "refitted", "quadrature", "moment-matched"] | None = None
+    """The last is found only in results of release 0.1."""
     note: str | None = None
     """This says why there is no number."""
 

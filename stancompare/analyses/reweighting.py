@@ -1,18 +1,19 @@
-"""A fitted model's marginal likelihood under another prior, from the draws that it has, where they can give it."""
+"""A fitted model's marginal likelihood under another prior: from its draws, or else by integrating again."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 
 from stancompare.analyses.from_prior import from_the_prior
 from stancompare.analyses.stretch import PriorTerm
 from stancompare.arrays import Array
-from stancompare.evidence.ratio import LogDensity, distant_mass, reweighted
+from stancompare.evidence.importance import LEAN
+from stancompare.evidence.ratio import Multiplied, distant_mass, log_product, reweighted
 from stancompare.findings import Code
 from stancompare.fitting import Fitted, verdicts
-from stancompare.records import Variant
+from stancompare.records import Estimate, Variant
 from stancompare.stan.columns import as_columns
 from stancompare.symbolic.canonical import Unknown
 from stancompare.symbolic.views import Environment
@@ -50,34 +51,34 @@ class Reweighter:
     def evidence(
         self, terms: list[PriorTerm], factor: float, log_ratio: Callable[[Environment], Array]
     ) -> Variant | None:
-        """Multiply the prior by a ratio that stretches one variable's priors. Give None if a refit is needed."""
+        """Multiply the prior by ratios (element, draw) that stretch it. Give None if another program is needed."""
         fitted, scouts = self.fitted, self.scouts(terms[0])
 
-        def log_weights(points: Array) -> Array:
-            with np.errstate(invalid="ignore"):
-                return np.nan_to_num(log_ratio(fitted.env(points)), nan=-np.inf, neginf=-np.inf, posinf=-np.inf)
+        def log_factors(points: Array) -> Array:
+            return log_ratio(fitted.env(points)).T
 
-        def log_q(points: Array, log_p: LogDensity = self.log_density) -> Array:
-            return log_p(points) + log_weights(points)
+        def log_q(points: Array) -> Array:
+            return self.log_density(points) + log_product(log_factors(points))
 
-        weights, rejected = log_weights(fitted.points), sum(self.rejected(term, factor) for term in terms)
-        some = fitted.points[self.some]
-        if rejected > MOST_REJECTED or distant_mass(
-            some, self.log_density(some), weights[self.some], self.log_density, log_q, scouts
-        ):
+        weights = log_product(log_factors(fitted.points))
+        rejected = sum(self.rejected(term, factor) for term in terms)
+        some, base = fitted.points[self.some], fitted.corrected(fitted.fit.bridge)
+        if rejected > MOST_REJECTED or base.log_evidence is None:
             return None
-        ratio, method = reweighted(weights.reshape(fitted.fit.draws.shape[:2])), "reweighted"
-        # Stretching one value's prior costs about as much as fifty observations do.
-        cost = fitted.observations + 50 * sum(len(term.factor.ids) for term in terms)
-        affordable = 10 * len(fitted.points) * cost <= fitted.settings.budget.evaluations / 4
-        if not ratio.sound(MOST_ERROR) and affordable:
-            ratio, method = fitted.ratio(partial(log_q, log_p=fitted.density.log_density)), "moment-matched"
-        base = fitted.corrected(fitted.fit.bridge)
-        if not ratio.sound(MOST_ERROR) or base.log_evidence is None:
+        ratio = reweighted(weights.reshape(fitted.fit.draws.shape[:2]))
+        elsewhere = distant_mass(some, self.log_density(some), weights[self.some], self.log_density, log_q, scouts)
+        if ratio.sound(MOST_ERROR) and not elsewhere:
+            error = float(np.linalg.norm([base.mcse or 0, ratio.mcse, rejected]))
+            return Variant(at=factor, log_evidence=base.log_evidence + ratio.log_value, mcse=error, method="reweighted")
+        if fitted.work_of_integral > fitted.settings.budget.evaluations / 8:
             return None
-        error = float(np.linalg.norm([base.mcse or 0, ratio.mcse, rejected]))
-        variant = Variant(at=factor, log_evidence=base.log_evidence + ratio.log_value, mcse=error)
-        return variant.model_copy(update={"method": method})
+        near = np.vstack([scouts[np.argsort(-log_q(scouts))[:4]], fitted.points[np.argsort(-weights)[:4]]])
+        target = Multiplied(fitted.density, log_factors, fitted.points)
+        weighed = fitted.integral(target, near, MOST_ERROR / 2, LEAN)
+        if not weighed.sound or weighed.mcse > MOST_ERROR:
+            return None
+        again = fitted.corrected(Estimate(log_evidence=weighed.log_value, mcse=float(np.hypot(weighed.mcse, rejected))))
+        return Variant(at=factor, log_evidence=again.log_evidence, mcse=again.mcse, method="integrated")
 
     def scouts(self, term: PriorTerm) -> Array:
         """Return points where another prior could put mass: negligible modes, and draws from this prior."""

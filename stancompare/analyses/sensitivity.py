@@ -1,7 +1,7 @@
 """One model's marginal likelihood under wider and narrower priors, and under other values of a constant.
 
-The draws are reweighted where that is sound, and moved by moment matching where it is not. Neither can see outside
-the old prior's support, so a prior whose support grows is always refitted.
+The draws are reweighted where that is sound, and the changed density is integrated where it is not. Neither can see
+outside the old prior's support, so a prior whose support grows is always refitted.
 """
 
 import re
@@ -108,7 +108,7 @@ class _Stretcher:
 
     def stretched(self, together: list[PriorTerm], factor: float) -> Variant:
         def log_ratio(env: Environment) -> Array:
-            return np.sum([term.log_density(env, factor) - term.log_density(env) for term in together], axis=0)
+            return np.vstack([term.log_density(env, factor) - term.log_density(env) for term in together])
 
         fitted = self.fitted
         grows = factor > 1 and any(term.at(self.trial).support_grows(factor) for term in together)
@@ -139,10 +139,10 @@ class _Stretcher:
             if isinstance(cover, Unavailable):
                 continue
 
-            def log_ratio(env: Environment, cover: Fitted = cover.fitted) -> Array:
+            def log_ratio(env: Environment, covering: Sequence[PriorTerm] = tuple(_terms(cover.fitted))) -> Array:
                 values = {variable.name: x for variable, x in env.parameters.items()}
                 new = (term.at(self.trial).log_density(values[term.variable.name], by) for term, by in factors.items())
-                return np.asarray(sum(new) - sum(term.log_density(env) for term in _terms(cover)))
+                return np.vstack([*new, *(-term.log_density(env) for term in covering)])
 
             if variant := cover.evidence([stretched], factor, log_ratio):
                 return variant.model_copy(update={"method": "refitted"})

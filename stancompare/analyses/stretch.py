@@ -5,7 +5,7 @@ probability. It is then cut to the values that the likelihood allows, and renorm
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -42,6 +42,8 @@ class Stretchable:
     high: Array
     scale: str
     allowed: tuple[Array | float, Array | float]
+    _cuts: dict[float, tuple[Array, Array, Array]] = field(default_factory=dict)
+    """For each factor, the ends of the support and the log mass between them."""
 
     @cached_property
     def median(self) -> Array:
@@ -65,13 +67,15 @@ class Stretchable:
         return bool(((low < self.low - slack) | (high > self.high + slack)).any())
 
     def log_density(self, x: Array, factor: float = 1.0) -> Array:
-        """Return the stretched prior's log density at `x` (element, draw), summed over the elements."""
-        low, high = self.support(factor)
-        source, log_slope = self.moved(x, 1 / factor), _SCALES[self.scale][2]
+        """Return the stretched prior's log density at each `x`: (element, draw)."""
         with np.errstate(all="ignore"):
-            mass = log_probability(self.law, self.moved(low, 1 / factor), self.moved(high, 1 / factor))
+            if factor not in self._cuts:
+                ends = self.support(factor)
+                self._cuts[factor] = *ends, log_probability(self.law, *(self.moved(end, 1 / factor) for end in ends))
+            low, high, mass = self._cuts[factor]
+            source, log_slope = self.moved(x, 1 / factor), _SCALES[self.scale][2]
             density = self.law.logpdf(source) + log_slope(x) - log_slope(source) - np.log(factor) - mass
-        return np.where((x >= low) & (x <= high) & ~np.isnan(density), density, -np.inf).sum(axis=0)
+        return np.where((x >= low) & (x <= high) & ~np.isnan(density), density, -np.inf)
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,6 +96,17 @@ class PriorTerm:
 
     def at(self, env: Environment) -> Stretchable:
         """Return the prior, given the values of the parameters in `env`."""
+        return self._constant or self._given(env)
+
+    @cached_property
+    def _constant(self) -> Stretchable | None:
+        """Work out once a prior that no parameter enters, since that costs many calls of SciPy."""
+        applied = self.factor.applied
+        if applied is None or any(varies(view.expr) for view in applied.arguments + applied.limits):
+            return None
+        return self._given(applied.view.env.at({}, 1))
+
+    def _given(self, env: Environment) -> Stretchable:
         declared = low, high = bounds(env, self.variable, self.positions(env))
         applied = self.factor.applied and self.factor.applied.within(env)
         law = applied.law() if applied else scipy.stats.uniform(low, high - low)

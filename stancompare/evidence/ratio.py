@@ -1,29 +1,23 @@
-"""Estimate the ratio of two integrals, from draws of the first density alone.
+"""Estimate the ratio of two integrals from draws of the first density alone: Z_q / Z_p = E_p[q / p].
 
-    Z_q / Z_p = E_p[ q(T u) |T'| / p(u) ]      for any invertible T
-
-With T the identity this is plain reweighting. Where its weights are too uneven, T is an affine map that gives the
-draws the weighted mean, variances or covariance (Paananen, Piironen, Buerkner and Vehtari 2021). The map is fitted
-on half of the chains and used on the other half, so that it cannot flatter its own weights. In few dimensions
-the moved draws only place a heavy-tailed proposal, and fresh draws from that give Z_q.
+Where the weights are too uneven for that, q becomes a target of its own, for `importance.weigh`.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import gammaln, logsumexp, softmax
+from scipy.special import logsumexp, softmax
 
 from stancompare.arrays import Array
 from stancompare.evidence.convergence import ess
+from stancompare.evidence.target import Target
 
 LogDensity = Callable[[Array], Array]
 MOST_K = 0.7
+LARGEST_LOG_FACTOR = 1e6
 NEGLIGIBLE = 12
 """How far below the top a log density can be ignored, even over a much larger volume."""
-MOST_STEPS = 12
-MOST_FOR_FRESH = 20
-FRESH_DRAWS = 16_384
 
 
 @dataclass(frozen=True)
@@ -67,24 +61,41 @@ def tail_shape(weights: Array) -> float:
     return float(np.log1p(-theta * excess).mean())
 
 
-def moment_matched(
-    draws: Array, log_p: Array, log_q: LogDensity, log_integral: tuple[float, float] | None, rng: np.random.Generator
-) -> Ratio:
-    """`draws` is (chain, draw, k), and `log_p` their own log density. `log_integral` is log Z_p with its error."""
-    log_weights, moved = np.empty(log_p.shape), np.empty(draws.shape)
-    halves = np.arange(len(draws)) % 2 == 0
-    for fitting in (halves, ~halves):
-        matrix, shift = _affine(np.concatenate(draws[fitting]), log_p[fitting].ravel(), log_q)
-        moved[~fitting] = draws[~fitting] @ matrix + shift
-        at_moved = log_q(np.concatenate(moved[~fitting])).reshape(-1, draws.shape[1])
-        log_weights[~fitting] = at_moved + np.linalg.slogdet(matrix)[1] - log_p[~fitting]
-    matched = reweighted(log_weights)
-    if log_integral is None or draws.shape[2] > MOST_FOR_FRESH or matched.sound(0.003):
-        return matched
-    fresh = _from_fresh_draws(np.concatenate(moved), log_q, rng)
-    fresh = Ratio(fresh.log_value - log_integral[0], float(np.hypot(fresh.mcse, log_integral[1])), fresh.pareto_k)
-    # The moved draws have only the old density's tails, so their small error is the less believable.
-    return fresh if fresh.sound(max(0.02, matched.mcse)) or not matched.sound(np.inf) else matched
+def log_product(log_factors: Array) -> Array:
+    """Map (n, factors) to (n,). A product that is undefined, or so large that it would cancel to rounding, is 0."""
+    with np.errstate(invalid="ignore"):
+        total = log_factors.sum(axis=1)
+    return np.where(total < LARGEST_LOG_FACTOR, total, -np.inf)
+
+
+class Multiplied:
+    """This is a target times some factors, whose slopes come from differences. `draws` (n, k) are from the target."""
+
+    def __init__(self, target: Target, log_factors: LogDensity, draws: Array) -> None:
+        self.target, self.log_factors, self.steps = target, log_factors, 1e-6 * draws.std(axis=0)
+        probes = (log_factors(np.vstack([draw, draw + np.diag(1e4 * self.steps)])) for draw in draws[[0, -1]])
+        self.reads = np.any([values[1:] != values[0] for values in probes], axis=0)
+        # Coordinates that no factor reads together share one difference, as the elements of a vector do.
+        self.groups: list[list[int]] = []
+        for at in np.flatnonzero(self.reads.any(axis=1)).tolist():
+            if group := next((group for group in self.groups if not (self.reads[group] & self.reads[at]).any()), None):
+                group.append(at)
+            else:
+                self.groups.append([at])
+
+    def log_density(self, points: Array) -> Array:
+        return self.target.log_density(points) + log_product(self.log_factors(points))
+
+    def value_and_gradient(self, points: Array) -> tuple[Array, Array]:
+        values, gradients = self.target.value_and_gradient(points)
+        moved = np.tile(points, (1 + len(self.groups), 1, 1))
+        for copy, group in zip(moved[1:], self.groups, strict=True):
+            copy[:, group] += self.steps[group]
+        here, *others = np.split(self.log_factors(np.concatenate(moved)), len(moved))
+        for there, group in zip(others, self.groups, strict=True):
+            changes = np.nan_to_num(there - here, posinf=0, neginf=0)
+            gradients[:, group] += changes @ self.reads[group].T / self.steps[group]
+        return values + log_product(here), gradients
 
 
 def distant_mass(
@@ -102,58 +113,3 @@ def distant_mass(
     shares = np.linspace(0, 1, 10)[1:-1, None, None]
     between = log_q(np.concatenate(shares * scouts[far] + (1 - shares) * points[best])).reshape(len(shares), -1)
     return bool((between.min(axis=0) < np.minimum(heights[far], top) - 1).any())
-
-
-def _from_fresh_draws(near: Array, log_q: LogDensity, rng: np.random.Generator) -> Ratio:
-    """Estimate log Z_q itself, by importance sampling from a t distribution. A first round improves its fit."""
-    k = near.shape[1]
-    weights, freedom = np.full(len(near), 1 / len(near)), 4 + k
-    for size in (FRESH_DRAWS // 4, FRESH_DRAWS):
-        if 1 / np.sum(weights**2) > 10 * k:
-            mean = weights @ near
-            root = np.linalg.cholesky(((near - mean).T * weights) @ (near - mean))
-        standard = rng.normal(size=(size, k)) * np.sqrt(freedom / rng.chisquare(freedom, (size, 1)))
-        constant = gammaln((freedom + k) / 2) - gammaln(freedom / 2) - k / 2 * np.log(freedom * np.pi)
-        log_kernel = (freedom + k) / 2 * np.log1p(np.sum(standard**2, axis=1) / freedom)
-        log_proposal = constant - np.log(np.diag(root)).sum() - log_kernel
-        near = mean + standard @ root.T
-        log_weights = log_q(near) - log_proposal
-        weights = softmax(log_weights) if np.isfinite(log_weights.max()) else np.ones(size)
-    return reweighted(log_weights.reshape(4, -1))
-
-
-def _affine(points: Array, log_p: Array, log_q: LogDensity) -> tuple[Array, Array]:
-    def weighed(matrix: Array, shift: Array) -> tuple[float, Array]:
-        log_weights = log_q(points @ matrix + shift) - log_p
-        weights = softmax(log_weights) if np.isfinite(log_weights.max()) else np.full(len(points), np.nan)
-        return float(np.nan_to_num(1 / np.sum(weights**2))), weights
-
-    matrix, shift = np.eye(points.shape[1]), np.zeros(points.shape[1])
-    size, weights = weighed(matrix, shift)
-    for _ in range(MOST_STEPS if size else 0):
-        moved = points @ matrix + shift
-        mean, target = moved.mean(axis=0), weights @ moved
-        for scaling in _scalings(moved - mean, moved - target, weights):
-            candidate = matrix @ scaling, (shift - mean) @ scaling + target
-            new_size, new_weights = weighed(*candidate)
-            if new_size > 1.03 * size:
-                (matrix, shift), size, weights = candidate, new_size, new_weights
-                break
-        else:
-            break
-    # A slightly wider proposal costs little, and keeps the tails of the weights light.
-    wider, mean = 1 + 0.25 / np.sqrt(points.shape[1]), (points @ matrix + shift).mean(axis=0)
-    candidate = wider * matrix, mean + wider * (shift - mean)
-    return candidate if weighed(*candidate)[0] > 0.8 * size else (matrix, shift)
-
-
-def _scalings(plain: Array, centred: Array, weights: Array) -> list[Array]:
-    """Return no scaling, one to the weighted variances, and one to the weighted covariance if weights allow."""
-    k, size = plain.shape[1], 1 / np.sum(weights**2)
-    scalings = [np.eye(k)]
-    if size > 10:
-        scalings.append(np.diag(np.sqrt(weights @ centred**2) / plain.std(axis=0)))
-    if size > 10 * k > 10:
-        before, after = plain.T @ plain / len(plain), (centred.T * weights) @ centred
-        scalings.append(np.linalg.solve(np.linalg.cholesky(before).T, np.linalg.cholesky(after).T))
-    return scalings

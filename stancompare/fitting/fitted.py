@@ -5,14 +5,12 @@ from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from stancompare.arrays import Array
 from stancompare.audit import Audit
 from stancompare.errors import InputError
 from stancompare.evidence.hints import Hints
 from stancompare.evidence.importance import Weighed, weigh
-from stancompare.evidence.ratio import LogDensity, Ratio, moment_matched
 from stancompare.evidence.target import Target
 from stancompare.findings import Code, Status, status_of
 from stancompare.fitting.compiled import Compiled, compile_model, full_audit
@@ -29,6 +27,8 @@ from stancompare.request import Model
 from stancompare.stan.density import Density, StanError
 from stancompare.stan.nuts import SamplingFailed
 from stancompare.symbolic.views import Environment
+
+EVALUATIONS = 20_000
 
 
 @dataclass(frozen=True)
@@ -75,6 +75,11 @@ class Fitted:
         """Return a measure of what one evaluation of the density costs."""
         return self.hints.cost
 
+    @property
+    def work_of_integral(self) -> int:
+        """Return about how many densities of one observation a lean `integral` computes."""
+        return EVALUATIONS * (self.observations + 100)
+
     def corrected(self, estimate: Estimate) -> Estimate:
         """Turn the log integral of the program's density into the log marginal likelihood."""
         if self.audit.status == "undefined":
@@ -92,12 +97,6 @@ class Fitted:
         assert self.audit.analysis is not None
         return env_at(self.audit.analysis, self.density, points)
 
-    def ratio(self, log_q: LogDensity) -> Ratio:
-        """Estimate the integral of another density over that of this one, by moment matching."""
-        log_integral, mcse = self.fit.bridge.log_evidence, self.fit.bridge.mcse
-        known = (log_integral, mcse or 0.0) if self.fit.reliable and log_integral is not None else None
-        return moment_matched(self.fit.draws, self.log_density, log_q, known, self.rng)
-
     @cached_property
     def rng(self) -> np.random.Generator:
         return np.random.default_rng([self.settings.seed, 1])
@@ -108,10 +107,12 @@ class Fitted:
         hints = self._hints_for(density, None)
         return fit(self.compiled.build, partial(self.compiled.json, **mode), density, hints, self.settings)
 
-    def integral(self, target: Target, near: Array | None = None, target_mcse: float | None = None) -> Weighed:
+    def integral(
+        self, target: Target, near: Array | None = None, target_mcse: float | None = None, effort: float = 1.0
+    ) -> Weighed:
         """Integrate another density of the same parameters, with no chains. `near` are points (n, k) in its mass."""
-        with threadpool_limits(1, user_api="blas"):
-            return weigh(target, self._hints_for(target, near), self.rng, target_mcse or self.settings.target_mcse)
+        hints, target_mcse = self._hints_for(target, near), target_mcse or self.settings.target_mcse
+        return weigh(target, hints, self.rng, target_mcse, effort=effort)
 
     def _hints_for(self, target: Target, near: Array | None) -> Hints:
         some = self.points[:: max(1, len(self.points) // 8)]

@@ -177,8 +177,8 @@ def _weighing(results: Sequence[Comparison], models: Models) -> Iterator[str]:
         )
     priors = [prior for _, model in models if model.evidence.is_given for prior in model.priors or ()]
     variants = [variant for prior in priors for variant in prior.variants]
-    ways = {"reweighted": "importance sampling", "moment-matched": "moment matching", "refitted": "refitting"}
-    ways["quadrature"] = "quadrature"
+    ways = {"reweighted": "reweighting the draws", "integrated": "importance sampling", "refitted": "refitting"}
+    ways |= {"quadrature": "quadrature", "moment-matched": "moment matching"}
     if used := [way for method, way in ways.items() if any(variant.method == method for variant in variants)]:
         which = "each prior that could be varied" if any(v.log_evidence is None for v in variants) else "each prior"
         change = f"{which} was in turn made half and twice as wide about its median"

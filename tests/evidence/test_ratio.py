@@ -5,21 +5,26 @@ from hypothesis import strategies as st
 from scipy import special, stats
 
 from stancompare.evidence.prior_mc import prior_mc
-from stancompare.evidence.ratio import distant_mass, moment_matched, reweighted, tail_shape
+from stancompare.evidence.ratio import Multiplied, distant_mass, reweighted, tail_shape
+from stancompare.evidence.target import Functions
 
 
 def normal(mean, scale):
     return lambda points: -0.5 * np.sum(((points - mean) / scale) ** 2, axis=-1)
 
 
-@given(st.integers(0, 999), st.sampled_from([1, 3, 30]), st.floats(0, 4), st.floats(0.5, 1.6))
-def test_moment_matching_finds_the_ratio_of_two_normal_integrals(seed, k, shift, scale):
-    rng = np.random.default_rng(seed)
-    draws = rng.normal(size=(4, 500, k))
-    mean, scales = np.eye(k)[0] * shift, np.where(np.arange(k) == 0, scale, 1)
-    estimate = moment_matched(draws, normal(0, 1)(draws), normal(mean, scales), (k / 2 * np.log(2 * np.pi), 0), rng)
-    assert estimate.sound(0.1) or k == 30
-    assert not estimate.sound(0.1) or abs(estimate.log_value - np.log(scale)) <= 4 * estimate.mcse + 1e-9
+@given(st.integers(0, 999), st.sampled_from([1, 3, 30]), st.floats(0.5, 3))
+def test_a_multiplied_target_has_its_exact_gradient_from_few_differences(seed, k, width):
+    def log_factors(points):
+        return -((points[:, 1:] * np.exp(points[:, :1]) / width) ** 2) / 2
+
+    points = np.random.default_rng(seed).normal(size=(50, 1 + k))
+    target = Multiplied(Functions(normal(0, 1), np.negative, None), log_factors, points)
+    values, gradients = target.value_and_gradient(points)
+    exact = np.column_stack([2 * log_factors(points).sum(axis=1), 2 * log_factors(points) / points[:, 1:]]) - points
+    assert values == pytest.approx(normal(0, 1)(points) + log_factors(points).sum(axis=1))
+    assert gradients == pytest.approx(exact, rel=1e-4, abs=1e-3)
+    assert len(target.groups) == 2
 
 
 def test_reweighting_to_a_distant_density_is_not_sound():

@@ -24,6 +24,11 @@ def test_the_evidence_is_right(kind, seed):
     fitted(kind, seed)
 
 
+@pytest.mark.parametrize(("kind", "seed"), [("cauchy", 1), ("robust", 1)])
+def test_heavy_tails_beside_a_funnel_are_covered(kind, seed):
+    assert fitted(kind, seed).sampling.attempts == 0
+
+
 @pytest.mark.parametrize("kind", ["spikes", "groups"])
 def test_it_is_still_right_when_the_user_sets_the_sampler(kind):
     model = fitted(kind, 1, warmup=200, draws=300)
@@ -40,3 +45,12 @@ def test_a_funnels_draws_reach_its_neck():
     drawn = np.log(result.models["groups"].posterior["posterior"]["tau"].values)
     assert np.mean(drawn < -3.975) == pytest.approx(masses[log_taus < -3.975].sum() / masses.sum(), abs=0.015)
     assert result.models["groups"].loo.status == "ok"
+
+
+def test_a_prior_too_wide_for_reweighting_is_integrated_and_agrees_with_a_refit():
+    program, data, _ = simulated("cauchy", 1)
+    data |= {"K": 12, "X": np.random.default_rng(1).normal(0, 0.1, (data["N"], 12)), "nu": 200.0, "width": 1.0}
+    [model] = stancompare.compare(program, data, vary={"width": [2]}, progress=False).models.values()
+    [wider], [refitted] = [prior.variants[1] for prior in model.priors if prior.parameter == "b"], model.varied["width"]
+    assert (wider.method, refitted.method) == ("integrated", "refitted")
+    assert abs(wider.log_evidence - refitted.log_evidence) < 4 * np.hypot(wider.mcse, refitted.mcse)
