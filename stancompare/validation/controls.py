@@ -8,18 +8,23 @@ import numpy as np
 
 from stancompare.arrays import Array
 from stancompare.evidence.convergence import ess
+from stancompare.evidence.target import Target
 
 DRAWS_FOR_EACH = 40
 BLOCKS = 8
 
 
-def stein_controls(draws: Array, gradients: Array) -> Array | None:
-    """Map two arrays (chain, draw, k) to (draws, controls), or None if they are too many or not centred on 0."""
+def stein_controls(draws: Array, target: Target) -> Array | None:
+    """Map draws (chain, draw, k) to (draws, controls), or None if those are too many or not centred on 0."""
     k, size = draws.shape[2], draws[..., 0].size
     centred = draws - draws.mean(axis=(0, 1))
     i, j = np.triu_indices(k) if k * (k + 3) / 2 * DRAWS_FOR_EACH <= size else (np.arange(k),) * 2
     if not 0 < (k + len(i)) * DRAWS_FOR_EACH <= size:
         return None
+    # A wall in the density near the draws would break the identity.
+    if not np.isfinite(target.log_density(np.concatenate(draws + 0.3 * centred))).all():
+        return None
+    gradients = target.value_and_gradient(np.concatenate(draws))[1].reshape(draws.shape)
     second = centred[..., i] * gradients[..., j] + centred[..., j] * gradients[..., i] + 2 * (i == j)
     controls = np.concatenate([gradients, second], axis=2)
     spread = controls.std(axis=(0, 1))

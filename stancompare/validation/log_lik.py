@@ -145,10 +145,9 @@ def _derived(
     if chosen is None:
         return None, [_disagrees(place)]
     chosen = chosen if regroup else next(candidates())
-    matrix, jacobian = chosen.matrix(compiled.slots), chosen.log_jacobian
 
     def at(points: Array) -> Iterator[Array]:
-        return ((matrix @ block.T).T + jacobian for block in compiled.terms(points))
+        return map(chosen.of_units, compiled.terms(points))
 
     units = _units_of_observations(analysis, finest, chosen)
     log_lik, notes = _labelled(analysis, at, chosen.cells, units, place)
@@ -210,7 +209,7 @@ def _is_integral(
     effects = own_effects(analysis, compiled, candidate, points)
     if not len(effects.units):
         return False
-    derived = (candidate.matrix(terms.shape[1]) @ terms.T).T
+    derived = candidate.of_units(terms) - candidate.log_jacobian
     derived[:, effects.units] = effects.integrate(derived[:, effects.units], points, np.random.default_rng(0))
     versions = derived, derived + candidate.log_jacobian
     return any(np.abs(np.sort(version) - np.sort(given)).mean() < INTEGRAL_TOLERANCE for version in versions)
@@ -218,7 +217,7 @@ def _is_integral(
 
 def _agrees(candidate: Pointwise, terms: Array, given: Array) -> bool:
     """Say whether the terms, so grouped, are `given` in any order, with or without the outcome's Jacobian."""
-    derived = (candidate.matrix(terms.shape[1]) @ terms.T).T
+    derived = candidate.of_units(terms) - candidate.log_jacobian
 
     def same(ours: Array, theirs: Array) -> bool:
         return len(ours) == len(theirs) and np.allclose(np.sort(ours), np.sort(theirs), rtol=1e-6, atol=1e-6)

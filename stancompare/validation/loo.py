@@ -9,6 +9,7 @@ from scipy import special
 
 from stancompare.arrays import Array
 from stancompare.evidence.convergence import ess
+from stancompare.evidence.importance import LEAN
 from stancompare.evidence.modes import log_mass
 from stancompare.evidence.survey import MINOR
 from stancompare.fitting import Fitted
@@ -23,8 +24,10 @@ from stancompare.validation.without import LARGEST_ERROR, Refitter
 
 NOISY = 0.03
 """A term with a larger error is worth mending. Over `LARGEST_ERROR`, it has failed."""
-SMALL_BIAS, LARGEST_BIAS = 0.1, 0.5
-"""Terms are mended until the biases of the rest add up to the first. Over the second, the score has failed."""
+SMALL_BIAS, NEEDED_BIAS, LARGEST_BIAS = 0.1, 0.25, 0.5
+"""The terms' biases should add up to the first if that is cheap, and else to the second. The third fails a score."""
+FEWEST_REFITS, FOR_PRECISION = 5, 0.025
+"""Any effort allows so many refits. This share of its work may go on refits that only lower the error."""
 RAISED = 1e-3
 """A mode without draws matters if leaving a unit out gives it this share of the posterior."""
 FEWEST_DRAWS, ENOUGH_DRAWS = 500, 2000
@@ -111,15 +114,18 @@ def _integrate_own_effects(loo: PointwiseLoo, units: LogLik, fitted: Fitted) -> 
 def _refit(loo: PointwiseLoo, failed: Array, at_wall: Array, units: LogLik, fitted: Fitted) -> tuple[list[int], float]:
     """Update `loo` and `failed`, worst unit first. Return the units that were refitted, and the error of their sum."""
     settings, doubt = fitted.settings, np.hypot(loo.mcse, loo.bias)
-    refitter = Refitter(units, fitted, at_wall, max(settings.budget.loo_refits, settings.folds or 0))
-    affordable = max(refitter.affordable(), settings.folds or 0)
-    worst_first = np.lexsort([-doubt, ~failed])
+    refitter = Refitter(units, fitted, at_wall, max(settings.budget.loo_refits, settings.folds or 0), LEAN)
     sampling = fitted.fit.sampling
     by_weights = sampling is not None and not sampling.attempts and sampling.weighted_draws is not None
     # Where the whole fit fell back on chains, so would each refit, which costs too much for a term that is only noisy.
     fell_back = not by_weights and settings.sampler == "auto" and fitted.model.existing is None
-    wanted = failed if fell_back and settings.effort != "thorough" else failed | _worth_mending(loo)
-    chosen = worst_first[(wanted | _most_biased(loo.bias, LARGEST_BIAS))[worst_first]][:affordable]
+    may_polish = settings.effort == "thorough" or not fell_back
+    # A refit for precision alone must be cheap, since the stated error holds without it.
+    needed = failed | _most_biased(loo.bias, NEEDED_BIAS if may_polish else LARGEST_BIAS)
+    worst_first = np.lexsort([-doubt, ~needed, ~failed])
+    affordable = max(refitter.affordable(), FEWEST_REFITS, settings.folds or 0)
+    count = max(needed.sum(), refitter.affordable(FOR_PRECISION) * may_polish, settings.folds or 0)
+    chosen = worst_first[(needed | _worth_mending(loo))[worst_first]][: min(count, affordable)]
     # Refitting only some of the terms that failed would cost much and still leave no score.
     if not len(chosen) or failed.sum() > affordable:
         return [], 0.0
@@ -129,7 +135,7 @@ def _refit(loo: PointwiseLoo, failed: Array, at_wall: Array, units: LogLik, fitt
     for unit in chosen.tolist() if whole else ():
         if not (failed[unit] or by_weights):
             refitter.samplings_left = 0
-        rest = refitter.without(np.array([unit]), None, settings.target_mcse)
+        rest = refitter.without(np.array([unit]), None, 2 * settings.target_mcse)
         if whole and rest and (failed[unit] or np.hypot(whole.mcse, rest.mcse) < doubt[unit]):
             loo.elpd[unit], loo.mcse[unit] = whole.log_value - rest.log_value, np.hypot(whole.mcse, rest.mcse)
             refitted.append(unit)
@@ -149,7 +155,8 @@ def _reweighting_error(loo: PointwiseLoo, plain: Array, fitted: Fitted, whole: A
         return float(np.sqrt(loo.shared_variance + np.sum(loo.mcse[plain & ~(light & loo.steady)] ** 2)))
     alone = float(np.linalg.norm(loo.mcse[plain & ~light]))
     weights = np.exp(loo.elpd[light] - whole[:, light])
-    if light.any() and (controls := _controls(fitted)) is not None:
+    polish = light.any() and fitted.settings.effort != "quick"
+    if polish and (controls := stein_controls(fitted.fit.draws, fitted.density)) is not None:
         steadier = controlled(weights, controls)
         helps = steadier.var(axis=0) < weights.var(axis=0)
         loo.elpd[np.flatnonzero(light)[helps]] -= np.log(steadier.mean(axis=0)[helps])
@@ -159,11 +166,3 @@ def _reweighting_error(loo: PointwiseLoo, plain: Array, fitted: Fitted, whole: A
 
 def _error_of_mean(series: Array) -> float:
     return float(np.sqrt(series.var() / ess(series))) if np.ptp(series) else 0.0
-
-
-def _controls(fitted: Fitted) -> Array | None:
-    """Return control variates, unless a wall in the density near the draws would break Stein's identity."""
-    points = fitted.points
-    if not np.isfinite(fitted.density.log_density(1.3 * points - 0.3 * points.mean(axis=0))).all():
-        return None
-    return stein_controls(fitted.fit.draws, fitted.density.gradient(points).reshape(fitted.fit.draws.shape))

@@ -17,7 +17,7 @@ from stancompare.arrays import Array
 
 COLUMNS = 100
 """How many observations are smoothed at a time."""
-CHEAP_TERMS = 20_000_000
+CHEAP_TERMS = 4_000_000
 """On large data, up to this many terms of the log likelihood are computed even if fewer would do."""
 PILOT_DRAWS, FEWEST_DRAWS = 40, 100
 WANTED_MCSE, WANTED_TERM_MCSE = 0.25, 0.04
@@ -172,8 +172,15 @@ class _Sums:
             both.partition(-self.keep, axis=1)
             self.tail[part], rest = both[:, -self.keep :], both[:, : -self.keep]
             if rest.size:
-                self.rest[:, part] = np.logaddexp(self.rest[:, part], [_log_sum(power * rest) for power in (1, 2, -1)])
+                self.rest[:, part] = np.logaddexp(self.rest[:, part], _log_sums(rest))
         self.waiting = []
+
+
+def _log_sums(logs: Array) -> list[Array]:
+    """Return the log sums of the powers 1, 2 and -1, over the last axis."""
+    largest = np.nan_to_num(logs.max(axis=-1))
+    values = np.exp(logs - largest[..., None])
+    return [largest + np.log(values.sum(axis=-1)), 2 * largest + np.log(np.vecdot(values, values)), _log_sum(-logs)]
 
 
 def _log_sum(logs: Array) -> Array:

@@ -18,8 +18,6 @@ from stancompare.validation.walls import with_other_values
 LARGEST_TERM = 1e10
 """Subtracting a larger log likelihood leaves an error of over 1e-6 in the log density."""
 LARGEST_ERROR = 0.1
-EVALUATIONS = 30_000
-"""One integral evaluates the density about this many times."""
 
 
 @dataclass(frozen=True)
@@ -54,11 +52,13 @@ class Refitter:
     walled: Array
     """This marks the units whose values bound the parameters."""
     samplings_left: int
+    effort: float = 1.0
+    """This is less where the draws of a refit are not needed."""
 
-    def affordable(self) -> int:
-        """Return how many integrals the effort allows."""
+    def affordable(self, share: float = 1.0) -> int:
+        """Return how many integrals this share of the effort's work allows."""
         budget = self.fitted.settings.budget
-        return int(np.clip(budget.evaluations // (EVALUATIONS * self.fitted.observations), 5, budget.loo_integrals))
+        return int(min(share * budget.evaluations // self.fitted.work_of_integral, budget.loo_integrals))
 
     def whole(self, target_mcse: float) -> Integral | None:
         """Integrate the density with every unit, unless the fit has already done so precisely enough."""
@@ -94,7 +94,7 @@ class Refitter:
         fitted = self.fitted
         if not fitted.density.dimension:
             return Integral(float(target.log_density(fitted.points[:1])[0]), 0.0, fitted.fit.draws)
-        weighed = fitted.integral(target, near, target_mcse)
+        weighed = fitted.integral(target, near, target_mcse, self.effort)
         if not weighed.sound or weighed.mcse > LARGEST_ERROR:
             return None
         chains, length, _ = fitted.fit.draws.shape

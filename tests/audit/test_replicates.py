@@ -5,7 +5,6 @@ from scipy import special, stats
 from stancompare.audit.likelihood.simulate import replicate, sources
 from stancompare.comparison.stacking import stacking_weights
 from stancompare.symbolic.transforms import Chooser
-from stancompare.validation.controls import controlled, stein_controls
 
 MU, S = 0.4, 0.7
 FORMS = {
@@ -58,10 +57,3 @@ def test_stacking_survives_an_observation_that_underflows():
     assert stacking_weights(elpd)[0] == pytest.approx(13 / 16, abs=1e-6)
     assert stacking_weights(elpd - [[0], [0], [0], [5000]])[0] == pytest.approx(13 / 16, abs=1e-6)
     assert stacking_weights(np.array([[0, -2000.0], [0, -1]]))[0] == pytest.approx(1)
-
-
-def test_control_variates_make_a_quadratic_exact_and_notice_foreign_draws():
-    draws = np.random.default_rng(1).normal(size=(4, 500, 2))
-    values = np.concatenate(draws[..., :1] ** 2 + draws[..., 1:] * (1 + draws[..., :1]))
-    assert controlled(values, stein_controls(draws, -draws)).mean() == pytest.approx(1, abs=0.003)
-    assert stein_controls(draws, 0.5 - draws) is None

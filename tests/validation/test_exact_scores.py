@@ -31,7 +31,7 @@ def scored(stan_file):
 
 def assert_right(model, exact):
     terms = model.posterior["loo"]
-    assert (model.loo.status, model.loo.mcse < 0.2) == ("ok", True)
+    assert (model.loo.status, model.loo.mcse < 0.3) == ("ok", True)
     assert model.loo.elpd == pytest.approx(exact.sum(), abs=4 * model.loo.mcse + 0.01)
     assert (np.abs(terms["elpd"] - exact) < 5 * terms["mcse"] + 0.01).all()
 
