@@ -58,6 +58,8 @@ def predict_rows(result: Comparison, new_rows: Any, model: str | None, sheet: st
             advice = " Choose another model with --model." if len(result.models) > 1 else ""
             raise Withheld(f"`{name}` cannot predict new rows, since that would need {unknown}.{advice}") from None
 
+    read = {column for name in shares if (design := result.models[name].design) for column in design.formula.columns}
+    shown = [column for column in table.columns if column.name in read] or table.columns
     log_errors = np.array([result.models[name].evidence.mcse or 0.0 for name in shares])
     weights, rows, remarks = resamples(np.array(list(shares.values())), log_errors, rng), [], _Remarks()
     for part in map(table.take, _blocks(len(table), ROWS_IN_MEMORY)):
@@ -65,7 +67,7 @@ def predict_rows(result: Comparison, new_rows: Any, model: str | None, sheet: st
         remarks.add(forecasts)
         for positions in _blocks(len(part), ROWS_AT_ONCE):
             for at, numbers in zip(positions, summarise(list(forecasts.values()), positions, weights), strict=True):
-                cells = {column.name: str(column.text[part.at[at]]) for column in part.columns[:SHOWN_COLUMNS]}
+                cells = {column.name: str(column.text[part.at[at]]) for column in shown[:SHOWN_COLUMNS]}
                 rows.append(PredictedRow(row=str(part.rows[at]), cells=cells, **numbers))
 
     outcome = result.models[next(name for name in shares if name not in logged)].outcome

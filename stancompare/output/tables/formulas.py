@@ -46,7 +46,7 @@ def models(result: Comparison) -> ResultTable:
         elif first.formula:
             title = f"{'' if title.startswith(first.formula) else f'{title}: '}{first.formula} [{first.family}]"
         is_repeated, above = words == above and first.prior is not None, words
-        same = "the same" if first.prior == words else "those of them that it needs"
+        same = "the same" if first.prior == words else "the same, for the parameters that it has"
         share = sum(prior.get(name, 0) for name in names)
         rows.append(
             [
