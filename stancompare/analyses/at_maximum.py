@@ -85,8 +85,10 @@ def _settle(likelihood: Density, near: Array, spread: Array) -> Mode | None:
 
 def _running_off(likelihood: Density, start: Array, best: Array, spread: Array) -> Array:
     """Mark the coordinates that went far out, and can go further, one at a time, at no cost in likelihood."""
-    further = best + np.diag(np.sign(best - start) * spread)
-    level = likelihood.log_density(further) >= likelihood.log_density(best[None]) - 1e-9
+    # Much further out, as for a t distribution's degrees of freedom, the likelihood is mostly rounding error.
+    reached = best + np.diag(np.clip(best, start - 8 * spread, start + 8 * spread) - best)
+    further = reached + np.diag(np.sign(best - start) * spread)
+    level = likelihood.log_density(further) >= likelihood.log_density(reached) - 1e-9
     return (np.abs(best - start) > 3 * spread) & level
 
 

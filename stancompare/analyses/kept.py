@@ -64,7 +64,7 @@ def fitted_density(fitted: Fitted, observations: Observations) -> dict[str, Arra
     """Return the predictive density on a grid, which is the model's own `log_lik` with the grid as the data."""
     assert observations.grid is not None
     on_grid = replace(fitted.compiled, data={**fitted.model.data, **observations.grid})
-    blocks = on_grid.quantities(fitted.points[:: max(1, len(fitted.points) // 500)])
+    blocks = on_grid.quantities(fitted.points[:: max(1, len(fitted.points) // 250)])
     rows = np.vstack([block["log_lik"] for block in blocks])
     return {"x": observations.grid[observations.variable], "density": np.exp(logsumexp(rows, axis=0)) / len(rows)}
 

@@ -22,6 +22,8 @@ from stancompare.wording import listed
 DROP_95 = 1.920729410
 UNIT = 5.0
 """Standard errors to one unit of the profiler's coordinates."""
+WORK_OF_PROFILE = 40_000
+"""A profile is priced at so many evaluations, well above its cost, since on large data it is all but a parabola."""
 EDGE = 30.0
 """On the unconstrained scale, where a bounded parameter is within rounding of its bound."""
 
@@ -57,7 +59,7 @@ def analyse_likelihood(fitted: Fitted, maximum: Mode | Unavailable, arrays: Arra
     slopes = (likelihood.constrain(maximum.point + steps) - likelihood.constrain(maximum.point - steps)) / 2e-4
     estimates, errors = likelihood.constrain(maximum.point[None])[0], np.sqrt(np.sum(slopes**2, axis=0))
     simple = _simple(fitted)
-    affordable = 2000 * maximum.point.size * fitted.observations <= fitted.settings.budget.evaluations
+    affordable = WORK_OF_PROFILE * maximum.point.size * fitted.observations <= fitted.settings.budget.evaluations
     profiled = affordable and maximum.point.size <= fitted.settings.budget.profiles
     profiles = _profiles(likelihood, maximum, others, simple) if profiled else {}
 
@@ -138,7 +140,7 @@ def _profiles(likelihood: Density, maximum: Mode, others: Array, simple: dict[st
     # An infinite bound leaves a parameter as it is, and then its coordinate needs no limit.
     bounded &= np.array([abs(declared(0, at)[column] - centre[at]) > 1e-12 for at, column in columns.items()])
     box = (np.where(bounded, np.abs(centre) + EDGE, np.inf)[:, None] * [-1, 1] - centre[:, None]) / unit[:, None]
-    profiler = Profiler(scaled, box, np.vstack([np.zeros(len(centre)), (others - centre) / unit]))
+    profiler = Profiler(scaled, box, np.vstack([np.zeros(len(centre)), (others - centre) / unit]), 1e-3)
     top = [(maximum.value, np.zeros(len(centre)))]
 
     def profile(at: int) -> _Profile:
@@ -153,9 +155,9 @@ def _profiles(likelihood: Density, maximum: Mode, others: Array, simple: dict[st
         inner = replace(profiler, starts=profiler.starts[:1]).interval(at, top, DROP_95)
         outer, curve = profiler.interval(at, top), [(value_at(0), 0.0)]
         for end, limit in zip(outer, box[at], strict=True):
-            point = top[0][1]
+            point = before = top[0][1]
             for step in np.linspace(0, np.sign(end) * 0.6 if end == limit else end, 9)[1:]:
-                height, point = profiler.height(at, float(step), point)
+                before, (height, point) = point, profiler.height(at, float(step), np.clip(2 * point - before, *box.T))
                 curve.append((value_at(step), height - maximum.value))
         return _Profile((interval(inner), interval(outer)), sorted(set(curve)))
 

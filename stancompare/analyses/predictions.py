@@ -22,7 +22,7 @@ from stancompare.symbolic.transforms import Chooser
 from stancompare.symbolic.views import View
 from stancompare.validation import LogLik, loo_weights
 
-MOST_DRAWS = 4000
+MOST_DRAWS, ENOUGH_DRAWS = 4000, 1000
 STAND_INS = 500
 """How many evenly spaced observations stand for a data set that is too large to replicate whole."""
 FEWEST_FOR_SHAPE = 5
@@ -71,9 +71,9 @@ def predict(fitted: Fitted, log_lik: LogLik | None, arrays: Arrays) -> Predictiv
     arrays.observed = {label: observed}
     arrays.tables["predictive"] = {"observed": observed, **_moments(first, simulate, points)}
     if log_lik and len(log_lik.labels) == len(every):
-        stride = 1
+        stride = _stride(first.values)
         if kept := arrays.draws.get("log_likelihood"):
-            values = kept["log_lik"].reshape(len(points), -1)[:, chosen]
+            values = kept["log_lik"].reshape(len(points), -1)[::stride, chosen]
             if count == len(every):
                 kept[label] = kept.pop("log_lik")  # which is how ArviZ finds the observations that it is of
         elif len(every) * FEWEST_FOR_WEIGHTS <= fitted.settings.budget.evaluations // 10:
@@ -90,13 +90,19 @@ def predict(fitted: Fitted, log_lik: LogLik | None, arrays: Arrays) -> Predictiv
         notes.append(prior.reason)
     else:
         arrays.draws["prior_predictive"] = {label: prior[None]}
+    checked = first.values[:: _stride(first.values)]
     return Predictive(
         source="y_rep" if given else "derived",
-        checks=[_check(name, of, observed, prior, first.values) for name, of in _statistics(observed).items()],
+        checks=[_check(name, of, observed, prior, checked) for name, of in _statistics(observed).items()],
         infinite_variance=infinite_variance(likelihood, Ranges(env, {})),
         centred=first.mean is not None,
         note=" ".join(notes) or None,
     )
+
+
+def _stride(replicates: Array) -> int:
+    """Return a step between draws that leaves enough for a probability, and all of them where that is cheap."""
+    return max(1, min(replicates.size // BLOCK, len(replicates) // ENOUGH_DRAWS))
 
 
 def _given(fitted: Fitted, name: str, chosen: Array, size: int) -> Simulate | None:

@@ -12,6 +12,7 @@ from stancompare.records import Averaging, ModelResult, Stacking, Summary, Varia
 from stancompare.wording import listed
 
 LEVELS = (0.025, 0.25, 0.5, 0.75, 0.975)
+ENOUGH_VALUES = 1_000_000
 
 
 def replicates(model: ModelResult, group: str = "posterior_predictive") -> Array | None:
@@ -42,7 +43,9 @@ def average(models: Models, probabilities: Mapping[str, float], shared: Sequence
         note = "Nothing is averaged over the models, since their outcomes are on different scales."
         return Averaging(predictive={}, averaged=None, variance=None, shared={}, notes=[note])
     samples = {
-        name: pooled(sample) for name, model in members.items() if (sample := paired_replicates(model)) is not None
+        name: pooled(sample[:: max(1, sample.size // ENOUGH_VALUES)])
+        for name, model in members.items()
+        if (sample := paired_replicates(model)) is not None
     }
     quantities, notes = {}, []
     for quantity in shared:

@@ -25,6 +25,8 @@ class Profiler:
     """(k, 2): the limits of each coordinate."""
     starts: Array
     """(m, k): where to look for other local maxima."""
+    tolerance: float = 1e-6
+    """A climb stops at this slope, and an interval's end is this close to its height."""
 
     def climb(self, start: Array, fixed: int | None = None) -> tuple[float, Array]:
         """Return the local maximum above `start`, with one coordinate held if `fixed` is given."""
@@ -46,7 +48,7 @@ class Profiler:
             return -value, -gradient[free]
 
         if free.any():
-            options = {"ftol": 1e-14, "gtol": 1e-6, "maxiter": 2000}
+            options = {"ftol": 1e-14, "gtol": self.tolerance, "maxiter": 2000}
             optimize.minimize(falling, start[free], jac=True, method="L-BFGS-B", bounds=self.box[free], options=options)
         else:
             falling(start[free])
@@ -74,22 +76,26 @@ class Profiler:
             outer = float(np.clip(point[coordinate] + step, *self.box[coordinate]))
             value, reached = self.height(coordinate, outer, point)
             if value <= level:
-                end = self._crossing(coordinate, point, {point[coordinate]: height, outer: value}, top, level)
+                end = self._crossing(coordinate, [(height, point), (value, reached)], top, level)
                 # Following one ridge is cheap. Another may be higher where this one ends, or a long step has left it.
                 ahead = first + (point - first) * (end - first[coordinate]) / ((point - first)[coordinate] or 1)
                 starts = np.vstack([point, np.clip(ahead, *self.box.T), self.starts])
                 value, reached = self.height(coordinate, end, starts)
-                if value < level + 1e-6:
+                if value < level + self.tolerance:
                     return float(end)
             point, height, step = reached, value, 2 * step
         return float(limit)
 
-    def _crossing(self, coordinate: int, inside: Array, ends: dict[float, float], top: float, level: float) -> float:
-        """Find where the profile falls to `level`, between two `ends` whose heights are known."""
+    def _crossing(self, coordinate: int, ends: list[tuple[float, Array]], top: float, level: float) -> float:
+        """Find where the profile falls to `level`, between two `ends`. Each is a height and its point."""
+        known, (inside, outside) = {point[coordinate]: height for height, point in ends}, (point for _, point in ends)
+        # The ridge is nearly straight, unless the outer end has fallen right off it.
+        along = (outside - inside) / (outside - inside)[coordinate] * (ends[1][0] > top - 10 * DROP)
 
         def excess(value: float) -> float:
-            height = ends[value] if value in ends else self.height(coordinate, value, inside)[0]
+            start = inside + along * (value - inside[coordinate])
+            height = known[value] if value in known else self.height(coordinate, value, start)[0]
             # The root of the drop is nearly a straight line, so few steps find it.
             return float(np.sqrt(max(top - height, 0)) - np.sqrt(top - level))
 
-        return float(optimize.brentq(excess, *ends, xtol=1e-8))
+        return float(optimize.brentq(excess, *known, xtol=self.tolerance / 100))

@@ -85,7 +85,7 @@ class Compiled:
 
     def terms(self, points: Array) -> Iterator[Array]:
         """Yield the recorded terms at each point (n, k), in blocks (rows, slots)."""
-        return self.open(record=True).generate(points)
+        return self.open(record=True).generate(points, random=False)
 
     def quantities(self, points: Array) -> Iterator[dict[str, Array]]:
         """Yield the user's transformed parameters and generated quantities at each point, in blocks of rows."""

@@ -10,7 +10,6 @@ import json
 import os
 import re
 import tempfile
-import zlib
 from collections.abc import Callable
 from pathlib import Path
 
@@ -26,8 +25,8 @@ MARK = b"stancompare report"
 _TABLE_START = "group,observations,favoured,".encode("utf-8-sig")
 _RESULTS_START = re.compile(rb'\{\s*"format": ?\d+,\s*"(verdict|by)":')
 _DRAWS = re.compile(r"draws-([0-9a-f]{20})\.nc")
-_written: dict[str, int] = {}
-"""This has the checksum of each file of draws that this process has written."""
+_written: set[tuple[Path, int, int]] = set()
+"""These are the files of draws that this process has written, each with its size and its time of change."""
 
 
 def write_whole(path: Path, write: Callable[[Path], object]) -> None:
@@ -113,15 +112,14 @@ def _write_draws(folder: Path, model: ModelResult) -> None:
     if model.draws_file is None:
         return
     path = folder / model.draws_file
-    if _is_as_written(path) or finished(folder, _DRAWS.sub(r"\1", model.draws_file)):
+    if (path.is_file() and _stamp(path) in _written) or finished(folder, _DRAWS.sub(r"\1", model.draws_file)):
         return
-    _write(path, content := netcdf_bytes(model.posterior))
-    _written[path.name] = zlib.crc32(content)
+    _write(path, netcdf_bytes(model.posterior))
+    _written.add(_stamp(path))
 
 
-def _is_as_written(path: Path) -> bool:
-    """Tell whether this process wrote these very draws, which is a hundred times faster than to open them again."""
-    return path.name in _written and path.is_file() and zlib.crc32(path.read_bytes()) == _written[path.name]
+def _stamp(path: Path) -> tuple[Path, int, int]:
+    return path, path.stat().st_size, path.stat().st_ctime_ns
 
 
 def save(result: Comparison, folder: Path) -> None:

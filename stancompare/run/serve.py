@@ -29,7 +29,9 @@ def serve(parent: Connection) -> NoReturn:
         folder = _settle(*parent.recv())
         threading.Thread(target=_listen, args=(parent, calls, folder), daemon=True).start()
         while True:
-            parent.send_bytes(_answer(calls.get()))
+            # A stream is read straight into its arrays, several times as fast as a message of that size.
+            with open(parent.fileno(), "wb", closefd=False) as stream:
+                stream.write(_answer(calls.get()))
     finally:
         os._exit(1)
 

@@ -6,6 +6,7 @@ C++ must not reach the user's notebook or the other models.
 
 import contextlib
 import os
+import pickle
 import signal
 import tempfile
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
@@ -74,8 +75,9 @@ class Worker:
     def outcome(self) -> Any:
         """Wait for the call to end, and return its result or its exception. A worker that has died is closed."""
         try:
-            outcome, traceback = self.connection.recv()
-        except (EOFError, OSError):
+            with open(self.connection.fileno(), "rb", closefd=False) as stream:
+                outcome, traceback = pickle.load(stream)
+        except (EOFError, OSError, pickle.UnpicklingError):
             self.close()
             return WorkerDied(
                 "This model's worker process died: the program crashed in C++, or the machine ran out of memory."

@@ -70,22 +70,27 @@ class Density:
     def unconstrained_names(self) -> list[str]:
         return [name for name in self.model.param_unc_names() if name]
 
-    def constrain(self, points: Array, *, transformed: bool = False, generated: bool = False, first: int = 0) -> Array:
-        """Map (n, k) to (n, columns), NaN in a rejected row. Row i uses the random stream `first` + i."""
+    def constrain(
+        self, points: Array, *, transformed: bool = False, generated: bool = False, first: int | None = 0
+    ) -> Array:
+        """Map (n, k) to (n, columns), NaN in a rejected row. Row i uses the random stream `first` + i.
+
+        Starting a stream takes longer than a small model does, so `first` should be None if nothing is random.
+        """
         out = np.empty((len(points), self.model.param_num(include_tp=transformed, include_gq=generated)))
         flags = ctypes.c_bool(transformed), ctypes.c_bool(generated)
         # Stream 0 belongs to transformed data, and the low ones to the sampler's chains.
-        streams = ctypes.c_uint(self.seed), ctypes.c_uint(2**20 + first)
+        streams = ctypes.c_uint(self.seed), ctypes.c_uint(0 if first is None else 2**20 + first)
         self._call("sc_constrain", [*flags, *streams], self._rows(points, self.dimension), out)
         return out
 
-    def generate(self, points: Array, *, transformed: bool = False) -> Iterator[Array]:
+    def generate(self, points: Array, *, transformed: bool = False, random: bool = True) -> Iterator[Array]:
         """Yield the generated quantities at each point, in blocks of rows that bound the memory."""
         parameters = self.model.param_num()
         rows = max(1, BLOCK // max(1, self.model.param_num(include_tp=transformed, include_gq=True)))
         for first in range(0, len(points), rows):
-            block = self.constrain(points[first : first + rows], transformed=transformed, generated=True, first=first)
-            yield block[:, parameters:]
+            block, stream = points[first : first + rows], first if random else None
+            yield self.constrain(block, transformed=transformed, generated=True, first=stream)[:, parameters:]
 
     def unconstrain(self, values: Array) -> Array:
         """Map (n, columns) to (n, k), NaN in a row that breaks a constraint."""
