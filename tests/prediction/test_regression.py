@@ -108,7 +108,7 @@ def test_an_average_of_fitted_models_is_exact():
 
 def test_many_rows_are_predicted_in_order_and_few_are_shown(monkeypatch):
     monkeypatch.setattr("stancompare.prediction.average.ROWS_IN_MEMORY", 10)
-    predicted = by_quadrature("y ~ x", table()).predict({"x": np.arange(25)})
+    predicted = by_quadrature("y ~ x", table()).predict({"unused": np.ones(25), "x": np.arange(25)})
     assert [row.cells for row in predicted.rows] == [{"x": str(x)} for x in range(25)]
     assert np.allclose(np.diff(predicted.table()["mean"], 2), 0) and "Of 25 rows, 20 are shown" in str(predicted)
 
