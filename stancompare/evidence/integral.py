@@ -17,8 +17,8 @@ from stancompare.findings import Code
 
 MOST_POINTS = 2**20
 """The budget of proposal draws for one region."""
-CHEAP_POINTS = 2**17
-"""So many cost less than the sampling did, and are spent on getting to a quarter of the target."""
+CHEAP_POINTS, CHEAP_WORK = 2**17, 2e7
+"""Draws within both limits cost less than the sampling did, and are spent on getting to a twentieth of the target."""
 LARGEST_MCSE = 0.1
 LARGEST_DOUBT = 0.02
 FEWEST_TERMS = 100
@@ -45,13 +45,15 @@ class BridgeIntegral:
     """A coordinate along which the posterior narrows, so that the chains may not have reached its end."""
 
 
-def integrate(survey: Survey, rng: np.random.Generator, target_mcse: float) -> BridgeIntegral:
-    """Add proposal draws until the error is at most `target_mcse` or the budget is spent."""
+def integrate(survey: Survey, rng: np.random.Generator, target_mcse: float, cost: int = 100) -> BridgeIntegral:
+    """Add proposal draws until the error is at most `target_mcse` or the budget is spent. `cost` is as in `Hints`."""
     problem = Problem(Code.POOR_OVERLAP, "No proposal distribution could be fitted to the draws.")
     try:
         # Degenerate draws end as a singular matrix or as NaN.
         with np.errstate(all="ignore"), contextlib.suppress(np.linalg.LinAlgError):
-            if integral := _integrate(survey, rng, min(target_mcse, LARGEST_MCSE)):
+            if integral := _integrate(
+                survey, rng, min(target_mcse, LARGEST_MCSE), min(CHEAP_POINTS, CHEAP_WORK / (cost + 50))
+            ):
                 return integral
     except ForeignDraws:
         problem = Problem(Code.DRAWS_MISMATCH, "The draws do not follow the density, which is 0 or infinite at some.")
@@ -81,7 +83,7 @@ def coverage_problems(survey: Survey) -> list[Problem]:
     return problems
 
 
-def _integrate(survey: Survey, rng: np.random.Generator, target_mcse: float) -> BridgeIntegral | None:
+def _integrate(survey: Survey, rng: np.random.Generator, target_mcse: float, cheap: float) -> BridgeIntegral | None:
     problems = coverage_problems(survey)
     bridges = [Bridge(survey.points[region.rows], survey.within(region), rng) for region in survey.regions]
     solutions = [bridge.solve() for bridge in bridges]
@@ -96,7 +98,7 @@ def _integrate(survey: Survey, rng: np.random.Generator, target_mcse: float) -> 
         variances = (shares * [solution.mcse for solution in solutions]) ** 2
         mcse, worst = float(np.sqrt(variances.sum() + doubt**2)), int(variances.argmax())
         hopeless = bool(problems) or variances.sum() < doubt**2 / 4
-        wanted = target_mcse / 4 if bridges[worst].points < CHEAP_POINTS else target_mcse
+        wanted = target_mcse / 20 if 2 * bridges[worst].points <= cheap else target_mcse
         if not mcse > wanted or hopeless or bridges[worst].points >= MOST_POINTS:
             break
         bridges[worst].extend(bridges[worst].points)

@@ -60,7 +60,7 @@ def settle(
     if diverged:
         count = round(diverged * len(survey.points))
         faults.append(Problem(Code.DIVERGENCES, f"{count:,} of the {len(survey.points):,} transitions diverged."))
-    bridged = integrate(survey, rng, LARGEST_MCSE if faults else target_mcse)
+    bridged = integrate(survey, rng, LARGEST_MCSE if faults else target_mcse, hints.cost)
     faults = faults[:1] if trapped.any() else [*faults, *bridged.problems]
     alone = Settled(survey, bridged, bridged.log_value, bridged.mcse, faults, weighed)
 
