@@ -70,7 +70,7 @@ class Reweighter:
         if ratio.sound(MOST_ERROR) and not elsewhere:
             error = float(np.linalg.norm([base.mcse or 0, ratio.mcse, rejected]))
             return Variant(at=factor, log_evidence=base.log_evidence + ratio.log_value, mcse=error, method="reweighted")
-        if fitted.work_of_integral > fitted.settings.budget.evaluations / 8:
+        if fitted.work_of_integral(sum(term.cost for term in terms)) > fitted.settings.budget.evaluations / 8:
             return None
         near = np.vstack([scouts[np.argsort(-log_q(scouts))[:4]], fitted.points[np.argsort(-weights)[:4]]])
         target = Multiplied(fitted.density, log_factors, fitted.points)

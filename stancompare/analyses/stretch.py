@@ -99,12 +99,20 @@ class PriorTerm:
         return self._constant or self._given(env)
 
     @cached_property
+    def reads_parameters(self) -> bool:
+        applied = self.factor.applied
+        return applied is not None and any(varies(view.expr) for view in applied.arguments + applied.limits)
+
+    @property
+    def cost(self) -> int:
+        """Return the work of stretching it at one point, in observations."""
+        return len(self.factor.ids) * (400 if self.reads_parameters else 40)
+
+    @cached_property
     def _constant(self) -> Stretchable | None:
         """Work out once a prior that no parameter enters, since that costs many calls of SciPy."""
         applied = self.factor.applied
-        if applied is None or any(varies(view.expr) for view in applied.arguments + applied.limits):
-            return None
-        return self._given(applied.view.env.at({}, 1))
+        return self._given(applied.view.env.at({}, 1)) if applied and not self.reads_parameters else None
 
     def _given(self, env: Environment) -> Stretchable:
         declared = low, high = bounds(env, self.variable, self.positions(env))

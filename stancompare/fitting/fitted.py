@@ -75,10 +75,9 @@ class Fitted:
         """Return a measure of what one evaluation of the density costs."""
         return self.hints.cost
 
-    @property
-    def work_of_integral(self) -> int:
+    def work_of_integral(self, added_cost: int = 0) -> int:
         """Return about how many densities of one observation a lean `integral` computes."""
-        return EVALUATIONS * (self.observations + 100)
+        return EVALUATIONS * (self.observations + added_cost + 100)
 
     def corrected(self, estimate: Estimate) -> Estimate:
         """Turn the log integral of the program's density into the log marginal likelihood."""

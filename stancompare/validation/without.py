@@ -58,7 +58,7 @@ class Refitter:
     def affordable(self, share: float = 1.0) -> int:
         """Return how many integrals this share of the effort's work allows."""
         budget = self.fitted.settings.budget
-        return int(min(share * budget.evaluations // self.fitted.work_of_integral, budget.loo_integrals))
+        return int(min(share * budget.evaluations // self.fitted.work_of_integral(), budget.loo_integrals))
 
     def whole(self, target_mcse: float) -> Integral | None:
         """Integrate the density with every unit, unless the fit has already done so precisely enough."""
