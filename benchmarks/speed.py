@@ -12,6 +12,7 @@ These slow parts run only when they are named:
 
 groups    200 groups with --by. FOLDER holds another release, from `pip install --no-deps --target FOLDER`.
 rows      Time and memory at 100,000 and a million rows.
+build     Compiling our rewritten program, against cmdstanpy compiling the user's own.
 
 CPU seconds include all child processes. A time with > is that of a baseline that was stopped.
 """
@@ -276,20 +277,29 @@ def rows(options: argparse.Namespace) -> None:
     print(f"A million rows and 100,000: {large.against(small)}\nPeak memory: {large.gib:.2f} and {small.gib:.2f} GiB")
 
 
+def build(options: argparse.Namespace) -> None:
+    program, data = files_of("groups-8")[:2]
+    # A new constant makes a program that neither side has compiled.
+    (new := Path("new.stan")).write_text(program.read_text().replace("(0, 5)", f"(0, 5.{time.time_ns()})"))
+    first, again = (run(new, "--data", data) for _ in range(2))
+    ours = Timing(first.wall - again.wall, first.cpu - again.cpu)
+    print(f"Compiling: {ours.against(timed([sys.executable, '-c', COMPILE, new], toolchain().environment))}")
+
+
 def plot(pairs: dict[str, tuple[Timing, Timing]], path: Path) -> None:
     from matplotlib.figure import Figure
     from matplotlib.ticker import LogLocator
 
     figure = Figure(figsize=(7, 4), layout="constrained")
-    axes, cases = figure.subplots(), sorted(pairs, key=lambda case: -pairs[case][1].cpu)
+    axes, cases = figure.subplots(), sorted(pairs, key=lambda case: -pairs[case][1].wall)
     marks = {}
     for row, (ours, bare) in enumerate(map(pairs.get, cases)):
-        axes.plot([ours.cpu, bare.cpu], [row, row], color="0.8")
-        (marks["stancompare run"],) = axes.plot(ours.cpu, row, "o", color="C0")
+        axes.plot([ours.wall, bare.wall], [row, row], color="0.8")
+        (marks["stancompare run"],) = axes.plot(ours.wall, row, "o", color="C0")
         label, marker = ("the bare script, stopped", ">") if bare.stopped else ("the bare script", "o")
-        (marks[label],) = axes.plot(bare.cpu, row, marker, color="0.35")
+        (marks[label],) = axes.plot(bare.wall, row, marker, color="0.35")
     axes.legend(marks.values(), marks.keys(), frameon=False)
-    axes.set(xscale="log", xlabel="CPU seconds, all processes", yticks=range(len(cases)), yticklabels=cases)
+    axes.set(xscale="log", xlabel="seconds", yticks=range(len(cases)), yticklabels=cases)
     axes.xaxis.set_major_formatter("{x:g}")
     axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     axes.minorticks_off()
@@ -297,7 +307,7 @@ def plot(pairs: dict[str, tuple[Timing, Timing]], path: Path) -> None:
 
 
 USUAL = {"compile": compile_all, "whole": whole, "fit": fit, "repeat": repeat, "commands": commands}
-PARTS = USUAL | {"groups": groups, "rows": rows}
+PARTS = USUAL | {"groups": groups, "rows": rows, "build": build}
 
 
 def main() -> None:
