@@ -123,7 +123,7 @@ def weigh(
         small = hints.dimension <= MOST_COORDINATES
         return from_shape(around_modes(target, hints, rng, draws), hints) if may_cover and small else None
 
-    # Many more hubs cost much, so they are added only once a scan without them has found that it needs them.
+    # Many more hubs are hard to fit, and draws that leap far out then serve better.
     many = hints.heavy is not None and len(hints.heavy.columns) > FEW_HUBS
     for attempt in (scanned, with_variances, searched) if many else (with_variances, scanned, searched):
         # Far from the mass, values overflow and matrices turn singular. The weights' checks judge what comes of it.
