@@ -272,13 +272,15 @@ int sc_log_density(const Model* model, bool jacobian, long rows, int threads, co
 }
 
 // Each row has its own random stream, so that the result depends on neither the threads nor the blocks.
+// A first stream of 0 says that nothing is random, which spares the slow seeding.
 int sc_constrain(const Model* model, bool transformed, bool generated, unsigned int seed, unsigned int first_stream,
                  long rows, int threads, const double* points, double* out, char** error) {
   const long k = model->dimension(), width = model->constrained[transformed][generated].count;
+  const auto unused = stan::services::util::create_rng(0, 0);
   return for_rows(
       rows, threads, error,
       [&](long row) {
-        auto rng = stan::services::util::create_rng(generated ? seed : 0, generated ? first_stream + row : 0);
+        auto rng = generated && first_stream ? stan::services::util::create_rng(seed, first_stream + row) : unused;
         model->constrain(transformed, generated, points + row * k, out + row * width, rng);
       },
       [&](long row) { Out(out + row * width, width).setConstant(REJECTED); });
