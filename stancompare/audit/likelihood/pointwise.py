@@ -35,7 +35,8 @@ class Ledger:
     def reserve(self, value: s.Expr) -> None:
         """Record each distribution of data in this sum, even where these data never reach it.
 
-        The rewritten program then has the same text for other data, which therefore need no new compile.
+        The rewritten program then has the same text for other data, which therefore need no new compile. For the same
+        reason, record a prior that only Stan can evaluate, if it is in a branch or a loop.
         """
         call, origin = unwrapped(value), getattr(unwrapped(value), "origin", None)
         if isinstance(call, s.Call) and call.name in ("+", "-"):
@@ -44,7 +45,7 @@ class Ledger:
         elif origin and origin not in self._sites and (use := recognise(call)) and use.function != "cdf":
             variate = use.call.args[0]
             with suppress(Unknown):
-                if reads(variate) and not varies(variate):
+                if (reads(variate) and not varies(variate)) or (use.rule.law is None and origin.scope):
                     self._sites[origin] = self._open(origin, call, use)
 
     def slots(self, term: Term) -> Array:
