@@ -126,7 +126,8 @@ def test_the_priors_of_each_outcome_are_stated_once(tmp_path):
     result = compared(["y ~ 1", "log(y) ~ x", "y ~ x"])
     methods = report.document(result, tmp_path).split("## Methods")[1].split("## To repeat it")[0]
     assert methods.count("multivariate Cauchy") == 2 and "for `log(y)` were" in methods
-    assert [row[1].startswith("the same, for") for row in models_table(result).texts()[1:]] == [False, True, False]
+    same = "the same, for the parameters that it has"
+    assert [row[1] == same for row in models_table(result).texts()[1:]] == [False, True, False]
 
 
 def test_of_two_groups_the_verdict_gives_the_difference():
