@@ -45,15 +45,13 @@ class BridgeIntegral:
     """A coordinate along which the posterior narrows, so that the chains may not have reached its end."""
 
 
-def integrate(survey: Survey, rng: np.random.Generator, target_mcse: float, cost: int = 100) -> BridgeIntegral:
+def integrate(survey: Survey, rng: np.random.Generator, target_mcse: float, cost: int) -> BridgeIntegral:
     """Add proposal draws until the error is at most `target_mcse` or the budget is spent. `cost` is as in `Hints`."""
     problem = Problem(Code.POOR_OVERLAP, "No proposal distribution could be fitted to the draws.")
     try:
         # Degenerate draws end as a singular matrix or as NaN.
         with np.errstate(all="ignore"), contextlib.suppress(np.linalg.LinAlgError):
-            if integral := _integrate(
-                survey, rng, min(target_mcse, LARGEST_MCSE), min(CHEAP_POINTS, CHEAP_WORK / (cost + 50))
-            ):
+            if integral := _integrate(survey, rng, min(target_mcse, LARGEST_MCSE), cost):
                 return integral
     except ForeignDraws:
         problem = Problem(Code.DRAWS_MISMATCH, "The draws do not follow the density, which is 0 or infinite at some.")
@@ -83,8 +81,8 @@ def coverage_problems(survey: Survey) -> list[Problem]:
     return problems
 
 
-def _integrate(survey: Survey, rng: np.random.Generator, target_mcse: float, cheap: float) -> BridgeIntegral | None:
-    problems = coverage_problems(survey)
+def _integrate(survey: Survey, rng: np.random.Generator, target_mcse: float, cost: int) -> BridgeIntegral | None:
+    problems, cheap = coverage_problems(survey), min(CHEAP_POINTS, CHEAP_WORK / (cost + 50))
     bridges = [Bridge(survey.points[region.rows], survey.within(region), rng) for region in survey.regions]
     solutions = [bridge.solve() for bridge in bridges]
     shares = special.softmax([solution.log_integral for solution in solutions])

@@ -147,7 +147,7 @@ def _derived(
     chosen = chosen if regroup else next(candidates())
 
     def at(points: Array) -> Iterator[Array]:
-        return map(chosen.of_units, compiled.terms(points))
+        return (chosen.of_units(block) + chosen.log_jacobian for block in compiled.terms(points))
 
     units = _units_of_observations(analysis, finest, chosen)
     log_lik, notes = _labelled(analysis, at, chosen.cells, units, place)
@@ -209,7 +209,7 @@ def _is_integral(
     effects = own_effects(analysis, compiled, candidate, points)
     if not len(effects.units):
         return False
-    derived = candidate.of_units(terms) - candidate.log_jacobian
+    derived = candidate.of_units(terms)
     derived[:, effects.units] = effects.integrate(derived[:, effects.units], points, np.random.default_rng(0))
     versions = derived, derived + candidate.log_jacobian
     return any(np.abs(np.sort(version) - np.sort(given)).mean() < INTEGRAL_TOLERANCE for version in versions)
@@ -217,7 +217,7 @@ def _is_integral(
 
 def _agrees(candidate: Pointwise, terms: Array, given: Array) -> bool:
     """Say whether the terms, so grouped, are `given` in any order, with or without the outcome's Jacobian."""
-    derived = candidate.of_units(terms) - candidate.log_jacobian
+    derived = candidate.of_units(terms)
 
     def same(ours: Array, theirs: Array) -> bool:
         return len(ours) == len(theirs) and np.allclose(np.sort(ours), np.sort(theirs), rtol=1e-6, atol=1e-6)

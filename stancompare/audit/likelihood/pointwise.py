@@ -91,10 +91,10 @@ class Pointwise:
         return scipy.sparse.csr_array((self.weights, (self.units, self.slots)), shape=(len(self.cells), size))
 
     def of_units(self, terms: Array) -> Array:
-        """Map recorded numbers (draw, slot) to the log likelihood (draw, unit), on the scale of the data."""
+        """Map recorded numbers (draw, slot) to the log likelihood (draw, unit), without `log_jacobian`."""
         if np.array_equal(self.units, np.arange(len(self.cells))):  # as is usual, and much faster
-            return terms.take(self.slots, axis=1) * self.weights + self.log_jacobian
-        return (self.matrix(terms.shape[1]) @ terms.T).T + self.log_jacobian
+            return terms.take(self.slots, axis=1) * self.weights
+        return (self.matrix(terms.shape[1]) @ terms.T).T
 
     def grouped(self, groups: Array) -> "Pointwise":
         """Merge the units of each group, to be left out together. A group of -1 is never left out."""
