@@ -1,12 +1,11 @@
 """The type of all arrays, and the named arrays that a model's job sends back as a DataTree."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-import scipy
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
@@ -79,11 +78,24 @@ def _safe(name: str) -> str:
     return f"{name}_" if name in ("chain", "draw", "") else re.sub(r"\W", "_", name)
 
 
+def stacked(blocks: Iterable[Array], rows: int) -> Array:
+    """Do as `np.vstack` without holding all the blocks, since fresh memory costs more than filling it."""
+    whole, first = np.empty(0), 0
+    for block in blocks:
+        whole = whole if first else np.empty((rows, *block.shape[1:]), block.dtype)
+        whole[first : (first := first + len(block))] = block
+    return whole
+
+
 def linked(keys: Sequence[set[str]]) -> list[list[int]]:
     """Group the positions of the sets that share a member, directly or through other sets."""
-    components = scipy.cluster.hierarchy.DisjointSet(range(len(keys)))
+    # SciPy's DisjointSet would bring in a third of its library, in a process that needs none of it.
+    groups = {position: [position] for position in range(len(keys))}
     first_holder: dict[str, int] = {}
     for position, key in enumerate(keys):
         for member in key:
-            components.merge(first_holder.setdefault(member, position), position)
-    return sorted(map(sorted, components.subsets()))
+            small, large = sorted((groups[position], groups[first_holder.setdefault(member, position)]), key=len)
+            if small is not large:
+                large += small
+                groups.update(dict.fromkeys(small, large))
+    return sorted(sorted(group) for position, group in groups.items() if group[0] == position)

@@ -1,9 +1,5 @@
 """The command line: a thin layer over the Python calls, which it imports only when a command runs."""
 
-import atexit
-import gc
-import sys
-import traceback
 from collections.abc import Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
@@ -13,7 +9,7 @@ import typer
 from typer.core import TyperGroup
 
 import stancompare
-from stancompare.errors import InputError, NotSaved, StancompareError
+from stancompare.errors import InputError, NotSaved
 from stancompare.examples import find_example
 from stancompare.options import COMPUTING, OPTIONS, OUTPUT, CheckKeywords, spell_out
 from stancompare.tools.paths import user_path
@@ -88,10 +84,6 @@ def run(
     **flags: Any,
 ) -> None:
     """Compare models by Bayes factors and cross-validation, print the results, and save them with a report."""
-    if scheduler is None:
-        from stancompare.run.launcher import warm_up
-
-        warm_up()  # before the slow imports below, so that both processes import at once
     from stancompare.output import saved, terminal
     from stancompare.request import written_options
 
@@ -265,20 +257,3 @@ def _exit_on_failure(models: dict[str, "ModelResult"]) -> None:
         say(f"Error: {name}: {failure.message}")
     if failures:
         raise typer.Exit(2 if all(failure.bad_input for failure in failures.values()) else 1)
-
-
-def main() -> None:
-    # Importing the scientific libraries, and unloading them at the end, would otherwise set off many long collections.
-    gc.set_threshold(100_000)
-    atexit.register(gc.freeze)
-    if not any(argument.startswith("--scheduler") for argument in sys.argv):
-        # Where Dask is installed, xarray would import it unasked, which takes a good part of a second.
-        sys.modules.update(dict.fromkeys({"dask", "distributed"} - sys.modules.keys()))  # type: ignore[arg-type]
-    try:
-        app()
-    except (StancompareError, OSError) as error:
-        say(f"Error: {error}")
-        sys.exit(2 if isinstance(error, InputError) else 1)
-    except Exception:
-        say(traceback.format_exc())
-        sys.exit(1)

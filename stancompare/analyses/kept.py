@@ -12,6 +12,7 @@ from stancompare.records import Inputs, Summary
 from stancompare.request import Observations
 from stancompare.stan.columns import by_variable
 from stancompare.stan.density import StanError
+from stancompare.validation import LogLik
 
 MOST_SUMMARISED = 200
 
@@ -26,7 +27,7 @@ def posterior_arrays(fitted: Fitted) -> Arrays:
     return Arrays(draws, constants=dict(data), inputs=inputs.model_dump_json())
 
 
-def keep_prior(fitted: Fitted, prior_points: Array | Unavailable, arrays: Arrays) -> None:
+def keep_prior(fitted: Fitted, prior_points: Array | Unavailable, log_lik: LogLik | None, arrays: Arrays) -> None:
     """Add the prior's draws, and its log density at the posterior's, under the names that ArviZ looks for."""
     if not fitted.density.dimension:
         return
@@ -35,8 +36,12 @@ def keep_prior(fitted: Fitted, prior_points: Array | Unavailable, arrays: Arrays
         with contextlib.suppress(StanError):
             arrays.draws["prior"] = _variables(fitted, prior_points[None, finite])
     if fitted.compiled.pointwise is not None and "log_likelihood" in arrays.draws:
-        joint, likelihood = fitted.compiled.open(jacobian=False), fitted.compiled.likelihood()
-        log_prior = joint.log_density(fitted.points) - likelihood.log_density(fitted.points)
+        if log_lik and log_lik.pointwise and log_lik.members.min() >= 0:
+            of_units = arrays.draws["log_likelihood"]["log_lik"]
+            likelihood = of_units.sum(axis=2).ravel() - log_lik.pointwise.log_jacobian.sum()
+        else:
+            likelihood = fitted.compiled.likelihood().log_density(fitted.points)
+        log_prior = fitted.compiled.open(jacobian=False).log_density(fitted.points) - likelihood
         arrays.draws["log_prior"] = {"log_prior": log_prior.reshape(fitted.fit.draws.shape[:2])}
 
 

@@ -141,27 +141,36 @@ def _profiles(likelihood: Density, maximum: Mode, others: Array, simple: dict[st
     bounded &= np.array([abs(declared(0, at)[column] - centre[at]) > 1e-12 for at, column in columns.items()])
     box = (np.where(bounded, np.abs(centre) + EDGE, np.inf)[:, None] * [-1, 1] - centre[:, None]) / unit[:, None]
     profiler = Profiler(scaled, box, np.vstack([np.zeros(len(centre)), (others - centre) / unit]), 1e-3)
-    top = [(maximum.value, np.zeros(len(centre)))]
+    top, chosen = (np.array([maximum.value]), profiler.starts[:1]), np.flatnonzero(list(map(bool, declarations)))
+    if not len(chosen):
+        return {}
+    inner, outer = replace(profiler, starts=top[1]).intervals(chosen, top, DROP_95), profiler.intervals(chosen, top)
+    steps, heights = _curves(profiler, chosen, np.where(outer == box[chosen], np.sign(outer) * 0.6, outer))
 
-    def profile(at: int) -> _Profile:
+    def profile(row: int, at: int) -> _Profile:
         def value_at(step: float) -> float:
             return float(declared(step, at)[columns[at]])
 
-        def interval(ends: tuple[float, float]) -> Interval:
+        def interval(ends: Array) -> Interval:
             low, high = (None if end == limit else value_at(end) for end, limit in zip(ends, box[at], strict=True))
             # An upper bound alone turns the axis round.
             return (high, low) if value_at(0.1) < value_at(0) else (low, high)
 
-        inner = replace(profiler, starts=profiler.starts[:1]).interval(at, top, DROP_95)
-        outer, curve = profiler.interval(at, top), [(value_at(0), 0.0)]
-        for end, limit in zip(outer, box[at], strict=True):
-            point = before = top[0][1]
-            for step in np.linspace(0, np.sign(end) * 0.6 if end == limit else end, 9)[1:]:
-                before, (height, point) = point, profiler.height(at, float(step), np.clip(2 * point - before, *box.T))
-                curve.append((value_at(step), height - maximum.value))
-        return _Profile((interval(inner), interval(outer)), sorted(set(curve)))
+        curve = zip(map(value_at, steps[row].ravel()), (heights[row].ravel() - maximum.value).tolist(), strict=True)
+        return _Profile((interval(inner[row]), interval(outer[row])), sorted({(value_at(0), 0.0), *curve}))
 
-    return {_label(names[at]): profile(at) for at, variable in variables.items() if variable}
+    return {_label(names[at]): profile(row, at) for row, at in enumerate(chosen.tolist())}
+
+
+def _curves(profiler: Profiler, coordinates: Array, ends: Array) -> tuple[Array, Array]:
+    """Follow each ridge from the origin to its two ends (n, 2). Return the positions and the heights: (n, 2, 8)."""
+    steps, heights = np.linspace(0, ends.ravel(), 9)[1:], []
+    points = before = np.zeros((ends.size, len(profiler.box)))
+    for step in steps:
+        height, reached = profiler.heights(np.repeat(coordinates, 2), step, (2 * points - before)[None])
+        before, points = points, reached
+        heights.append(height)
+    return steps.T.reshape(*ends.shape, -1), np.transpose(heights).reshape(*ends.shape, -1)
 
 
 def _declarations(

@@ -1,15 +1,16 @@
 """One model's prior and posterior predictive draws, and the checks on them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
 from stancompare.analyses.from_prior import prior_sample
 from stancompare.analyses.kept import keep_prior
-from stancompare.arrays import MOST_KEPT, Array, Arrays
-from stancompare.audit import Replicates, infinite_variance, replicate, sources
+from stancompare.arrays import MOST_KEPT, Array, Arrays, stacked
+from stancompare.audit import infinite_variance, replicate, sources
 from stancompare.fitting import Fitted, Unavailable
 from stancompare.records import Check, Predictive
 from stancompare.symbolic.canonical import Unknown
@@ -30,7 +31,15 @@ FEWEST_FOR_WEIGHTS = 100
 BLOCK = 500_000
 """So many numbers at a time bound the memory, and stay within the processor's cache."""
 
-Simulate = Callable[[Array, int], Replicates]
+
+class Simulated(NamedTuple):
+    values: Array
+    """(draws, observations)"""
+    moments: dict[str, Array] | None = None
+    """Each observation's predictive mean, and its variance from noise and from the parameters, if they are known."""
+
+
+Simulate = Callable[[Array, int], Simulated]
 """Makes new data from points (draw, k) and the number of one of several independent replicates."""
 
 
@@ -40,7 +49,7 @@ def predict(fitted: Fitted, log_lik: LogLik | None, arrays: Arrays) -> Predictiv
     if not fitted.converged:
         return Predictive(note="The sampler failed its checks.")
     prior_points = prior_sample(fitted)
-    keep_prior(fitted, prior_points, arrays)
+    keep_prior(fitted, prior_points, log_lik, arrays)
     if analysis is None or outcome is None or len(outcome.names) != 1:
         return Predictive(note="Predictions need one known outcome variable.")
     env, likelihood = analysis.env, analysis.likelihood
@@ -69,7 +78,8 @@ def predict(fitted: Fitted, log_lik: LogLik | None, arrays: Arrays) -> Predictiv
     label = column.sample.name if column else name
     arrays.draws["posterior_predictive"] = {label: first.values.reshape(*thinned.shape[:2], -1)}
     arrays.observed = {label: observed}
-    arrays.tables["predictive"] = {"observed": observed, **_moments(first, simulate, points)}
+    moments = first.moments or _moments(first.values, simulate(points, 1).values)
+    arrays.tables["predictive"] = {"observed": observed, **moments}
     if log_lik and len(log_lik.labels) == len(every):
         stride = _stride(first.values)
         if kept := arrays.draws.get("log_likelihood"):
@@ -95,7 +105,7 @@ def predict(fitted: Fitted, log_lik: LogLik | None, arrays: Arrays) -> Predictiv
         source="y_rep" if given else "derived",
         checks=[_check(name, of, observed, prior, checked) for name, of in _statistics(observed).items()],
         infinite_variance=infinite_variance(likelihood, Ranges(env, {})),
-        centred=first.mean is not None,
+        centred=first.moments is not None,
         note=" ".join(notes) or None,
     )
 
@@ -117,12 +127,12 @@ def _given(fitted: Fitted, name: str, chosen: Array, size: int) -> Simulate | No
     if not replicated or transformed or any("censored" in claim.measure for claim in likelihood.claims):
         return None
 
-    def simulate(points: Array, which: int) -> Replicates:
+    def simulate(points: Array, which: int) -> Simulated:
         # A row's random numbers follow from its position, so other positions give independent ones.
         blocks = fitted.compiled.quantities(np.roll(points, which, axis=0))
         values = (block[replicated[0]] for block in blocks)
         rows = np.vstack([block.reshape(len(block), -1)[:, chosen] for block in values])
-        return Replicates(np.roll(rows, -which, axis=0), None, None)
+        return Simulated(np.roll(rows, -which, axis=0))
 
     return simulate
 
@@ -146,26 +156,30 @@ def _derived(fitted: Fitted, cells: Array) -> Simulate:
     replicate(origins, cells, replace(trial, evaluate=measured), rng)
     rows = max(1, BLOCK // max(steps))
 
-    def simulate(points: Array, _: int) -> Replicates:
-        starts = range(0, len(points), rows)
-        blocks = [replicate(origins, cells, fitted.env(points[first : first + rows]), rng) for first in starts]
-        parts = ([getattr(block, part) for block in blocks] for part in ("values", "mean", "variance"))
-        values, mean, variance = (None if part[0] is None else np.vstack(part) for part in parts)
-        return replace(blocks[0], values=values, mean=mean, variance=variance)  # type: ignore[arg-type]
+    def simulate(points: Array, _: int) -> Simulated:
+        starts, summaries = range(0, len(points), rows), []
+
+        def blocks() -> Iterator[Array]:
+            for first in starts:
+                block = replicate(origins, cells, fitted.env(points[first : first + rows]), rng)
+                if block.mean is not None and block.variance is not None:
+                    summaries.append([block.mean.mean(axis=0), block.variance.mean(axis=0), block.mean.var(axis=0)])
+                yield block.values
+
+        values, shares = stacked(blocks(), len(points)), np.diff([*starts, len(points)]) / len(points)
+        if not summaries:
+            return Simulated(values)
+        means, noises, within = np.swapaxes(summaries, 0, 1)
+        parameters = shares @ (within + (means - shares @ means) ** 2)
+        return Simulated(values, {"mean": shares @ means, "noise": shares @ noises, "parameters": parameters})
 
     return simulate
 
 
-def _moments(first: Replicates, simulate: Simulate, points: Array) -> dict[str, Array]:
-    """Return each observation's predictive mean, and its variance from noise and from the parameters."""
-    if first.mean is not None and first.variance is not None:
-        mean, noise, parameters = first.mean.mean(axis=0), first.variance.mean(axis=0), first.mean.var(axis=0)
-    else:
-        # Two replicates at one draw differ by noise alone, and covary by the parameters alone.
-        a, b = first.values, simulate(points, 1).values
-        mean = (a + b).mean(axis=0) / 2
-        noise, parameters = np.mean((a - b) ** 2, axis=0) / 2, np.mean((a - mean) * (b - mean), axis=0)
-    return {"mean": mean, "noise": noise, "parameters": parameters}
+def _moments(a: Array, b: Array) -> dict[str, Array]:
+    """Estimate the moments from two replicates at each draw, which differ by noise and covary by the parameters."""
+    mean = (a + b).mean(axis=0) / 2
+    return {"mean": mean, "noise": np.mean((a - b) ** 2, axis=0) / 2, "parameters": np.mean((a - mean) * (b - mean), 0)}
 
 
 def _loo_pit(replicates: Array, observed: Array, log_lik: Array, stride: int, seed: int) -> Array:

@@ -41,6 +41,13 @@ class Reweighter:
         return slice(None, None, min(1 + work // TERMS_FOR_HEIGHTS, 1 + len(self.fitted.points) // 100))
 
     @cached_property
+    def at_some(self) -> Array:
+        """Return the fitted density at those draws. Weighted draws bring it with them."""
+        fitted = self.fitted
+        known = fitted.fit.sampling and fitted.fit.sampling.weighted_draws
+        return fitted.log_density.ravel()[self.some] if known else fitted.density.log_density(fitted.points[self.some])
+
+    @cached_property
     def from_prior(self) -> Array:
         try:
             points = from_the_prior(self.fitted, 1000, self.fitted.rng)
@@ -66,7 +73,7 @@ class Reweighter:
         if rejected > MOST_REJECTED or base.log_evidence is None:
             return None
         ratio = reweighted(weights.reshape(fitted.fit.draws.shape[:2]))
-        elsewhere = distant_mass(some, self.log_density(some), weights[self.some], self.log_density, log_q, scouts)
+        elsewhere = distant_mass(some, self.at_some, weights[self.some], self.log_density, log_q, scouts)
         if ratio.sound(MOST_ERROR) and not elsewhere:
             error = float(np.linalg.norm([base.mcse or 0, ratio.mcse, rejected]))
             return Variant(at=factor, log_evidence=base.log_evidence + ratio.log_value, mcse=error, method="reweighted")
@@ -84,8 +91,7 @@ class Reweighter:
         """Return points where another prior could put mass: negligible modes, and draws from this prior."""
         fitted, some = self.fitted, self.from_prior[:100]
         stretched = [name.split(".")[0] == term.variable.name for name in fitted.density.unconstrained_names()]
-        draws = fitted.points[self.some]
-        near_mode = np.where(stretched, some, draws[self.log_density(draws).argmax()])
+        near_mode = np.where(stretched, some, fitted.points[self.some][self.at_some.argmax()])
         return np.vstack([*(mode.point for mode in fitted.fit.modes), some, near_mode])
 
     def rejected(self, term: PriorTerm, factor: float) -> float:

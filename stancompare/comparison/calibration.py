@@ -6,7 +6,7 @@ Their empirical distribution function is held against a simultaneous band (Säil
 from functools import cache
 
 import numpy as np
-from scipy.special import bdtr, bdtrc
+from scipy.special import gammaln
 
 from stancompare.arrays import Array
 from stancompare.records import ModelResult
@@ -40,8 +40,10 @@ def counts_below(probabilities: Array) -> Array:
 def band(n: int) -> tuple[Array, Array]:
     """Return the limits, each (grid,), within which all the counts of n uniform values stay 95 times in 100."""
     # These are the binomial tails at each count (count, grid). Importing scipy.stats for them would take far longer.
-    possible, columns = np.arange(n + 1)[:, None], np.arange(len(GRID) - 2)
-    at_most, at_least = bdtr(possible, n, GRID[1:-1]), bdtrc(possible - 1, n, GRID[1:-1])
+    possible, columns, shares = np.arange(n + 1)[:, None], np.arange(len(GRID) - 2), GRID[1:-1]
+    log_ways = gammaln(n + 1) - gammaln(possible + 1) - gammaln(n - possible + 1)
+    chances = np.exp(log_ways + possible * np.log(shares) + (n - possible) * np.log1p(-shares))
+    at_most, at_least = chances.cumsum(axis=0), chances[::-1].cumsum(axis=0)[::-1]
     counts = np.random.default_rng(0).multinomial(n, np.diff(GRID), 4000).cumsum(axis=1)[:, :-1]
     level = np.quantile(np.minimum(at_most, at_least)[counts, columns].min(axis=1), 0.05)
     return np.r_[0, (at_most < level).sum(axis=0), n], np.r_[0, (at_least[1:] > level).sum(axis=0), n]

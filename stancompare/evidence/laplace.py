@@ -8,6 +8,7 @@ depend on the units of any coordinate.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -16,6 +17,8 @@ from stancompare.evidence.target import ValueAndGradient
 
 SINGULAR = 1e-10
 """Below this, an eigenvalue of the precision scaled to a unit diagonal is lost in the Hessian's rounding."""
+SETTLED = 0.01
+"""The last two Hessians must agree this well on the log volume. They never do on a plateau, or in rounding noise."""
 
 
 @dataclass(frozen=True)
@@ -27,12 +30,20 @@ class Mode:
 
     def axes(self) -> Array:
         """Return A (k, k), whose rows are one standard deviation along conjugate directions. The covariance is A'A."""
-        scale, curvatures, directions = _decompose(self.precision)
+        scale, curvatures, directions = self.decomposed
         return (directions / np.sqrt(curvatures)).T / scale
+
+    @cached_property
+    def decomposed(self) -> tuple[Array, Array, Array]:
+        """Return the root of the diagonal, and the eigenvalues and eigenvectors once the diagonal is scaled to 1."""
+        scale = np.sqrt(np.abs(np.diag(self.precision)))
+        scale = np.where(scale > 0, scale, 1)
+        curvatures, directions = np.linalg.eigh(self.precision / scale / scale[:, None])
+        return scale, curvatures, directions
 
 
 def log_volume(mode: Mode) -> float:
-    scale, curvatures, _ = _decompose(mode.precision)
+    scale, curvatures, _ = mode.decomposed
     return float(len(scale) / 2 * np.log(2 * np.pi) - np.log(scale).sum() - np.log(curvatures).sum() / 2)
 
 
@@ -50,36 +61,44 @@ def find_mode(
     with np.errstate(all="ignore"):
         for _ in range(max_steps):
             (value,), (gradient,) = value_and_gradient(point[None])
-            precision = -hessian(point)
-            if not (np.isfinite(value) and np.isfinite(gradient).all() and np.isfinite(precision).all()):
+            mode = Mode(point, float(value), -hessian(point))
+            if not (np.isfinite(value) and np.isfinite(gradient).all() and np.isfinite(mode.precision).all()):
                 return None
-            scale, curvatures, directions = _decompose(precision)
-            slopes = gradient / scale @ directions
-            along = slopes / np.maximum(np.abs(curvatures), SINGULAR)
-            step = directions @ along / scale
-            # Twice the gain that the step promises, against the least that rounding of the point allows.
-            flat = slopes @ along < 1e-8 + np.sum((np.spacing(point) * scale) ** 2)
-            if flat and curvatures[0] > SINGULAR:
-                mode = Mode(point, float(value), precision)
-                previous, volume = volume, log_volume(mode)
-                if abs(volume - previous) < 1e-6 + 1e-13 / curvatures[0]:
-                    return mode if _is_quadratic(mode, value_and_gradient) else None
+            (scale, curvatures, _), (step, promise) = mode.decomposed, _newton(mode, gradient)
+            # The promise is held against the least that rounding of the point allows.
+            flat = promise < 1e-8 + np.sum((np.spacing(point) * scale) ** 2)
+            previous, volume = volume, log_volume(mode) if curvatures[0] > SINGULAR else np.inf
+            if flat and abs(volume - previous) < SETTLED:
+                return mode if _is_quadratic(mode, value_and_gradient) else None
             flat_steps += flat
             if flat_steps > 5:
                 return None
             # Close to the top, values differ by less than their rounding and cannot judge a step.
-            moved = point + step if slopes @ along < 1e-6 else _search(value_and_gradient, point, value, step)
+            moved = point + step if promise < 1e-6 else _search(value_and_gradient, point, value, step)
             if moved is None and not flat:
                 return None
-            point = point if moved is None else moved
+            point = point if moved is None else _polished(value_and_gradient, moved, mode, promise)
     return None
 
 
-def _decompose(precision: Array) -> tuple[Array, Array, Array]:
-    scale = np.sqrt(np.abs(np.diag(precision)))
-    scale = np.where(scale > 0, scale, 1)
-    curvatures, directions = np.linalg.eigh(precision / scale / scale[:, None])
-    return scale, curvatures, directions
+def _newton(at: Mode, gradient: Array) -> tuple[Array, float]:
+    """Return the step uphill by this Hessian, and twice the gain that it promises."""
+    scale, curvatures, directions = at.decomposed
+    slopes = gradient / scale @ directions
+    along = slopes / np.maximum(np.abs(curvatures), SINGULAR)
+    return directions @ along / scale, float(slopes @ along)
+
+
+def _polished(value_and_gradient: ValueAndGradient, point: Array, earlier: Mode, promise: float) -> Array:
+    """Go on by an earlier Hessian for as long as that gains quickly, since a new one takes many gradients."""
+    best, floor = point, earlier.value
+    while promise > 1e-16:
+        (value,), (gradient,) = value_and_gradient(point[None])
+        before, (step, promise) = promise, _newton(earlier, gradient)
+        if not (promise < before / 10 and value > floor - 1e-6):
+            break
+        best, floor, point = point, value, point + step
+    return best
 
 
 def _search(value_and_gradient: ValueAndGradient, point: Array, value: float, step: Array) -> Array | None:

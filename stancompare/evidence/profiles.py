@@ -1,19 +1,21 @@
-"""Compute profile likelihoods, and the intervals within which they stay above a given drop from the maximum."""
+"""Compute profile likelihoods, and the intervals within which they stay above a given drop from the maximum.
+
+All the ends of all the intervals are sought together, so that they share each call of the likelihood.
+"""
 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import optimize
 
 from stancompare.arrays import Array
+from stancompare.evidence.climbs import climb
 from stancompare.evidence.target import ValueAndGradient
 
 DROP = 7.568352613
 """Half the 99.99% point of chi-squared with one degree of freedom."""
 FAR = 1e4
 """An interval that is still open this many units from the maximum is taken to have no end."""
-WALL = 1e300
-"""What the optimiser is given where the likelihood is zero."""
+MOST_STEPS = 1000
 
 
 @dataclass(frozen=True)
@@ -28,74 +30,71 @@ class Profiler:
     tolerance: float = 1e-6
     """A climb stops at this slope, and an interval's end is this close to its height."""
 
-    def climb(self, start: Array, fixed: int | None = None) -> tuple[float, Array]:
-        """Return the local maximum above `start`, with one coordinate held if `fixed` is given."""
-        free = np.arange(len(start)) != fixed
-        highest = (-WALL, start.copy())
+    def maxima(self) -> tuple[Array, Array]:
+        """Return the value (m,) and the point (m, k) of the local maximum above each start."""
+        return self._climbed(self.starts, np.zeros(self.starts.shape, bool))
 
-        def falling(values: Array) -> tuple[float, Array]:
-            nonlocal highest
-            point = start.copy()
-            point[free] = values
-            (value,), (gradient,) = self.value_and_gradient(point[None])
-            if not np.isfinite(value):
-                return WALL, np.zeros(free.sum())
-            highest = max(highest, (value, point), key=lambda summit: summit[0])
-            if not np.isfinite(gradient).all():
-                # Where a probability rounds to 1 the value is right, but Stan's gradient is not a number.
-                nearby = self.value_and_gradient(point + 1e-7 * np.eye(len(point)))[0]
-                gradient = np.nan_to_num((nearby - value) / 1e-7, posinf=0, neginf=0)
-            return -value, -gradient[free]
+    def heights(self, coordinates: Array, values: Array, starts: Array) -> tuple[Array, Array]:
+        """Hold each of n coordinates at its value. Return the highest maximum above its starts (m, n, k), and where."""
+        held = np.broadcast_to(coordinates[:, None] == np.arange(len(self.box)), starts.shape)
+        heights, ends = self._climbed(np.concatenate(np.where(held, values[:, None], starts)), np.concatenate(held))
+        best = heights.reshape(starts.shape[:2]).argmax(axis=0) * len(values) + np.arange(len(values))
+        return heights[best], ends[best]
 
-        if free.any():
-            options = {"ftol": 1e-14, "gtol": self.tolerance, "maxiter": 2000}
-            optimize.minimize(falling, start[free], jac=True, method="L-BFGS-B", bounds=self.box[free], options=options)
-        else:
-            falling(start[free])
-        return highest
+    @np.errstate(all="ignore")
+    def intervals(self, coordinates: Array, maxima: tuple[Array, Array], drop: float = DROP) -> Array:
+        """Return the coordinates' intervals (n, 2). An end that the likelihood does not close is the box's limit."""
+        top, at, side = maxima[0].max(), np.repeat(coordinates, 2), np.tile([-1, 1], len(coordinates))
+        rows, level, limit = np.arange(len(at)), top - drop, side * self.box[at, (side + 1) // 2]
+        high = maxima[1][maxima[0] > level]
+        first = high[np.argmax(side * high[:, at], axis=0)]
+        # Positions count outwards. The profile is above the level at `inner`, and below it at `outer`.
+        inside, origin, outer = first.copy(), side * first[rows, at], np.full(len(at), np.inf)
+        inner, aim, miss, step = origin.copy(), np.full(len(at), np.nan), outer.copy(), np.full(len(at), 0.25)
+        ends = limit.copy()
+        while len(rows := rows[(inner[rows] < limit[rows]) & (step[rows] < FAR)]):
+            furthest = np.where(np.isfinite(outer), (inner + outer) / 2, np.minimum(inner + step, limit))
+            aimed = (inner < aim) & (aim < np.where(np.isfinite(outer), outer, furthest))
+            closed = outer - inner < self.tolerance / 100
+            tried = np.where(closed, outer, np.where(aimed, aim, furthest))
+            step[np.isinf(outer) & ~aimed] *= 2
+            ahead = inside + (inside - first) * np.nan_to_num((tried - inner) / (inner - origin), posinf=0)[:, None]
+            starts, values = np.array([inside, ahead])[:, rows], (side * tried)[rows]
+            heights, reached = self.heights(at[rows], values, starts)
 
-    def maxima(self) -> list[tuple[float, Array]]:
-        """Return the value and the point of the local maximum above each start, highest first."""
-        return sorted((self.climb(start) for start in self.starts), key=lambda summit: -summit[0])
+            # Following one ridge is cheap. Another may be higher where this one ends, or a long step has left it.
+            if (found := closed[rows] | (np.abs(heights - level) < self.tolerance)).any():
+                others = np.repeat(self.starts[:, None], found.sum(), axis=1)
+                starts = np.concatenate([reached[None, found], others])
+                heights[found], reached[found] = self.heights(at[rows[found]], values[found], starts)
+                outer[rows[found]] = np.inf
+                found &= heights < level + self.tolerance
+                ends[rows[found]] = tried[rows[found]]
+            rows, heights, reached = rows[~found], heights[~found], reached[~found]
+            above, below = rows[heights > level], rows[heights <= level]
+            inside[above], inner[above], outer[below] = reached[heights > level], tried[above], tried[below]
 
-    def height(self, coordinate: int, value: float, starts: Array) -> tuple[float, Array]:
-        starts = np.array(starts, ndmin=2)
-        starts[:, coordinate] = value
-        return max((self.climb(start, coordinate) for start in np.unique(starts, axis=0)), key=lambda summit: summit[0])
+            # The root of the drop is nearly a straight line, so Newton's method is quick wherever it gains at all.
+            root, slopes = np.sqrt(top - heights), side[rows] * self._evaluate(reached)[1][range(len(rows)), at[rows]]
+            gains = np.abs(root - np.sqrt(drop)) < miss[rows] / 2
+            aim[rows] = np.where(gains, tried[rows] + 2 * root * (root - np.sqrt(drop)) / slopes, np.nan)
+            miss[rows] = np.where(gains | ~aimed[rows], np.abs(root - np.sqrt(drop)), miss[rows])
+        return (side * ends).reshape(-1, 2)
 
-    def interval(self, coordinate: int, maxima: list[tuple[float, Array]], drop: float = DROP) -> tuple[float, float]:
-        """Return the interval of one coordinate. An end that the likelihood does not close is the box's limit."""
-        top, level = maxima[0][0], maxima[0][0] - drop
-        inside = sorted((point for value, point in maxima if value > level), key=lambda point: point[coordinate])
-        return self._end(coordinate, inside[0], top, level, 0), self._end(coordinate, inside[-1], top, level, 1)
+    def _climbed(self, starts: Array, held: Array) -> tuple[Array, Array]:
+        starts = np.clip(starts, *self.box.T)
+        box, axes = np.where(held, starts, self.box.T[:, None]), np.eye(len(self.box))
+        ends, values, flat = climb(self._evaluate, starts, axes, MOST_STEPS, flat=self.tolerance, box=box)
+        if (stuck := ~flat).any():  # what a climb has learnt of the curvature can stop it short
+            again = climb(self._evaluate, ends[stuck], axes, MOST_STEPS, flat=self.tolerance, box=box[:, stuck])
+            ends[stuck], values[stuck] = again.ends, again.values
+        return values, ends
 
-    def _end(self, coordinate: int, point: Array, top: float, level: float, side: int) -> float:
-        limit, step, first = self.box[coordinate, side], 0.25 if side else -0.25, point
-        height = float(self.value_and_gradient(point[None])[0][0])
-        while point[coordinate] != limit and abs(step) < FAR:
-            outer = float(np.clip(point[coordinate] + step, *self.box[coordinate]))
-            value, reached = self.height(coordinate, outer, point)
-            if value <= level:
-                end = self._crossing(coordinate, [(height, point), (value, reached)], top, level)
-                # Following one ridge is cheap. Another may be higher where this one ends, or a long step has left it.
-                ahead = first + (point - first) * (end - first[coordinate]) / ((point - first)[coordinate] or 1)
-                starts = np.vstack([point, np.clip(ahead, *self.box.T), self.starts])
-                value, reached = self.height(coordinate, end, starts)
-                if value < level + self.tolerance:
-                    return float(end)
-            point, height, step = reached, value, 2 * step
-        return float(limit)
-
-    def _crossing(self, coordinate: int, ends: list[tuple[float, Array]], top: float, level: float) -> float:
-        """Find where the profile falls to `level`, between two `ends`. Each is a height and its point."""
-        known, (inside, outside) = {point[coordinate]: height for height, point in ends}, (point for _, point in ends)
-        # The ridge is nearly straight, unless the outer end has fallen right off it.
-        along = (outside - inside) / (outside - inside)[coordinate] * (ends[1][0] > top - 10 * DROP)
-
-        def excess(value: float) -> float:
-            start = inside + along * (value - inside[coordinate])
-            height = known[value] if value in known else self.height(coordinate, value, start)[0]
-            # The root of the drop is nearly a straight line, so few steps find it.
-            return float(np.sqrt(max(top - height, 0)) - np.sqrt(top - level))
-
-        return float(optimize.brentq(excess, *known, xtol=self.tolerance / 100))
+    def _evaluate(self, points: Array) -> tuple[Array, Array]:
+        values, gradients = self.value_and_gradient(points)
+        values = np.where(np.isfinite(values), values, -np.inf)
+        # Where a probability rounds to 1 the value is right, but Stan's gradient is not a number.
+        for row in np.flatnonzero(~np.isfinite(gradients).all(axis=1)):
+            nearby = self.value_and_gradient(points[row] + 1e-7 * np.eye(len(self.box)))[0]
+            gradients[row] = np.nan_to_num((nearby - values[row]) / 1e-7, posinf=0, neginf=0)
+        return values, gradients

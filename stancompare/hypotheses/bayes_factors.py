@@ -24,7 +24,7 @@ from stancompare.hypotheses.probability import LARGEST_ERROR, Distribution, Esti
 from stancompare.language.arithmetic import Formula, read_formula
 from stancompare.records import HypothesisTest, Linear
 from stancompare.request import Hypothesis, element_of, named_in, symbol
-from stancompare.stan.density import BLOCK
+from stancompare.stan.density import LARGEST_BLOCK
 from stancompare.wording import listed
 
 PRIOR_DRAWS = 200_000
@@ -136,7 +136,7 @@ class _Reader:
 
     def of(self, output: Callable[[Array], Array], rows: Array) -> Array:
         blocks = []
-        for block in np.array_split(rows, 1 + len(rows) * len(self.columns) // BLOCK):
+        for block in np.array_split(rows, 1 + len(rows) * len(self.columns) // LARGEST_BLOCK):
             values = output(block)
             named = {
                 symbol(at): values[:, [self.columns[name] for name in linear.weights]] @ list(linear.weights.values())

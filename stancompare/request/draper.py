@@ -26,8 +26,7 @@ class LikelihoodIntervals:
         names, starts, findings = self.builtin.parameters, self.builtin.starts(), model.findings
         box = np.array([(-np.inf, np.inf), (-np.inf, np.inf), np.log(NU_LIMITS)])[: len(names)]
         profiler = Profiler(likelihood, box, np.column_stack([starts[:, 0], np.log(starts[:, 1:])]))
-        maxima = profiler.maxima()
-        ends = np.array([profiler.interval(coordinate, maxima) for coordinate in range(len(names))])
+        ends = profiler.intervals(np.arange(len(names)), profiler.maxima())
         if not np.isfinite(ends).all():
             raise StancompareError("The likelihood does not close the interval of mu or sigma. Use the default prior.")
         if limits := [f"{limit:g}" for limit in np.array(NU_LIMITS)[ends[-1] == box[-1]]]:

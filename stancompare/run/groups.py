@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -31,7 +32,8 @@ class _Groups:
         self.errors: dict[str, Exception] = {}
         for label, part in parts.items():
             with self.isolated(label):
-                self.models[label], self.tools, self.notes[label] = request.prepare(part)
+                models, self.tools, self.notes[label] = request.prepare(part)
+                self.models[label] = list(map(_without_curve, models))
                 fingerprints = (fingerprint(model, request, self.tools) for model in self.models[label])
                 self.keys[label] = digest(repr(request.options()), repr(self.notes[label]), *fingerprints)
 
@@ -114,10 +116,15 @@ def _explained(error: Exception) -> str:
     return str(error) if isinstance(error, StancompareError) else f"{type(error).__name__}: {error}"
 
 
+def _without_curve(model: Model) -> Model:
+    """Leave out the fitted density, which is never drawn for a group."""
+    return replace(model, observations=model.observations and replace(model.observations, grid=None))
+
+
 def _for_comparing(done: JobResult | BaseException) -> JobResult | BaseException:
     """Drop the arrays that are only ever saved or drawn, since labelling them takes longer than the comparison."""
     if isinstance(done, JobResult) and done.arrays:
-        for group in ("log_likelihood", "log_prior", "prior", "sample_stats", "fitted", "profiles"):
+        for group in ("log_likelihood", "log_prior", "prior", "sample_stats", "profiles"):
             done.arrays.draws.pop(group, None)
             done.arrays.tables.pop(group, None)
     return done

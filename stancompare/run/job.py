@@ -51,7 +51,6 @@ from stancompare.validation import LogLik, cross_validate, find_log_lik
 def load_ahead() -> None:
     """Do once what libraries leave to their first use, and every new worker would otherwise repeat."""
     scipy.stats.qmc.Sobol(1)
-    scipy.cluster.hierarchy.DisjointSet()
     adapter_texts()
 
 

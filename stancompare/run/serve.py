@@ -31,7 +31,7 @@ def serve(parent: Connection) -> NoReturn:
         while True:
             # A stream is read straight into its arrays, several times as fast as a message of that size.
             with open(parent.fileno(), "wb", closefd=False) as stream:
-                stream.write(_answer(calls.get()))
+                pickle.dump(_answer(calls.get()), stream, protocol=5)
     finally:
         os._exit(1)
 
@@ -58,9 +58,10 @@ def _listen(parent: Connection, calls: queue.SimpleQueue[bytes], folder: str) ->
     os.killpg(0, signal.SIGKILL)
 
 
-def _answer(call: bytes) -> bytes:
-    """Return the pickled outcome of a call, paired with the traceback if that outcome is an exception."""
+def _answer(call: bytes) -> tuple[bytes, list[pickle.PickleBuffer]]:
+    """Pickle the outcome of a call, paired with the traceback if it is an exception. Its arrays are not copied."""
+    arrays: list[pickle.PickleBuffer] = []
     try:
-        return cloudpickle.dumps((pickle.loads(call)(), None))
+        return cloudpickle.dumps((pickle.loads(call)(), None), buffer_callback=arrays.append), arrays
     except Exception as error:
-        return cloudpickle.dumps((error, traceback.format_exc()))
+        return cloudpickle.dumps((error, traceback.format_exc())), []

@@ -76,7 +76,8 @@ class Worker:
         """Wait for the call to end, and return its result or its exception. A worker that has died is closed."""
         try:
             with open(self.connection.fileno(), "rb", closefd=False) as stream:
-                outcome, traceback = pickle.load(stream)
+                answer, arrays = pickle.load(stream)
+            outcome, traceback = pickle.loads(answer, buffers=arrays)
         except (EOFError, OSError, pickle.UnpicklingError):
             self.close()
             return WorkerDied(

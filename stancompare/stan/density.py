@@ -1,7 +1,10 @@
 """Evaluate a compiled program with its data, through BridgeStan. This only ever runs in a worker process."""
 
 import ctypes
+import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import bridgestan
@@ -9,8 +12,10 @@ import numpy as np
 
 from stancompare.arrays import Array
 
-BLOCK = 2**22
-"""The most numbers that one block of constrained values holds."""
+SMALL_BLOCK, LARGEST_BLOCK = 2**18, 2**22
+"""A block of constrained values should fit in the processor's cache, but have enough rows for many threads."""
+WORTH_A_THREAD = 2e-4
+"""A call of fewer seconds is over before a second thread has started."""
 
 
 class StanError(RuntimeError):
@@ -26,8 +31,8 @@ class Density:
         self.seed = seed
         self.cores: Callable[[], int] = lambda: threads
         self.jacobian = jacobian
-        self.rejected = 0
-        """How many points Stan has rejected so far."""
+        self._row_seconds: dict[tuple[str, bool], float] = {}
+        """What a row took last time, by kind of call. This decides the threads, on which no number depends."""
 
     @property
     def threads(self) -> int:
@@ -42,7 +47,7 @@ class Density:
         """Map (n, k) to (n,) and (n, k), with -inf and zeros where Stan rejects the point."""
         gradients = np.zeros((len(points), self.dimension))
         values = self._evaluate(points, gradients)
-        gradients[np.isneginf(values)] = 0
+        gradients[values == -np.inf] = 0
         return values, gradients
 
     def gradient(self, points: Array) -> Array:
@@ -50,8 +55,15 @@ class Density:
 
     def hessian(self, point: Array) -> Array:
         """Map (k,) to (k, k), all NaN where Stan rejects a point close by."""
+        along = partial(
+            self.model.log_density_hessian_vector_product, np.array(point), propto=False, jacobian=self.jacobian
+        )
+        threads = self._threads_for(("sc_log_density", False), self.dimension / 10)
         try:
-            return np.array(self.model.log_density_hessian(np.array(point), propto=False, jacobian=self.jacobian)[2])
+            with ThreadPoolExecutor(threads) as pool:
+                columns = (pool.map if threads > 1 else map)(along, np.eye(self.dimension))
+                hessian = np.reshape([column for _, column in columns], (self.dimension, self.dimension))
+            return (hessian + hessian.T) / 2
         except RuntimeError:
             return np.full((self.dimension, self.dimension), np.nan)
 
@@ -87,7 +99,8 @@ class Density:
     def generate(self, points: Array, *, transformed: bool = False, random: bool = True) -> Iterator[Array]:
         """Yield the generated quantities at each point, in blocks of rows that bound the memory."""
         parameters = self.model.param_num()
-        rows = max(1, BLOCK // max(1, self.model.param_num(include_tp=transformed, include_gq=True)))
+        width = max(1, self.model.param_num(include_tp=transformed, include_gq=True))
+        rows = max(1, SMALL_BLOCK // width, min(64, LARGEST_BLOCK // width))
         for first in range(0, len(points), rows):
             block, stream = points[first : first + rows], first if random else None
             yield self.constrain(block, transformed=transformed, generated=True, first=stream)[:, parameters:]
@@ -102,10 +115,7 @@ class Density:
         values = np.empty(len(points))
         rows = self._rows(points, self.dimension)
         self._call("sc_log_density", [ctypes.c_bool(self.jacobian)], rows, values, gradients)
-        rejected = np.isnan(values)
-        self.rejected += int(rejected.sum())
-        values[rejected] = -np.inf
-        return values
+        return np.fmax(values, -np.inf)
 
     @staticmethod
     def _rows(rows: Array, width: int) -> Array:
@@ -114,12 +124,18 @@ class Density:
             raise ValueError(f"expected rows of length {width}, not an array of shape {rows.shape}")
         return rows
 
+    def _threads_for(self, kind: tuple[str, bool], rows: float) -> int:
+        return self.threads if rows * self._row_seconds.get(kind, 1) > WORTH_A_THREAD else 1
+
     def _call(self, name: str, options: list[object], rows: Array, *outputs: Array | None) -> None:
         error = ctypes.c_char_p()
         arrays = [ctypes.c_void_p(None if array is None else array.ctypes.data) for array in (rows, *outputs)]
-        sizes = ctypes.c_long(len(rows)), ctypes.c_int(self.threads)
-        function = getattr(self.model.stanlib, name)
+        kind = name, outputs[-1] is None
+        threads = self._threads_for(kind, len(rows))
+        sizes, function = (ctypes.c_long(len(rows)), ctypes.c_int(threads)), getattr(self.model.stanlib, name)
+        began = time.perf_counter()
         if function(ctypes.c_void_p(self.model.model), *options, *sizes, *arrays, ctypes.byref(error)):
             message = (error.value or b"").decode(errors="replace")
             self.model.stanlib.bs_free_error_msg(error)
             raise StanError(message)
+        self._row_seconds[kind] = (time.perf_counter() - began) * min(threads / max(1, len(rows)), 1)

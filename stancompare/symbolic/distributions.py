@@ -58,6 +58,10 @@ class _Frozen:
     shapes: tuple[Any, ...]
     placing: dict[str, Any]
 
+    def var(self) -> Any:
+        """SciPy would first spread the location and the scale out to their common size, several times over."""
+        return self.dist.var(*self.shapes) * self.placing.get("scale", 1) ** 2
+
     def __getattr__(self, name: str) -> Callable[..., Any]:
         if name.startswith("_"):
             raise AttributeError(name)

@@ -5,10 +5,10 @@ import os
 import shutil
 import zlib
 from collections.abc import Callable, Sequence
+from functools import cache
 from pathlib import Path
 
 import platformdirs
-from filelock import FileLock
 
 from stancompare.tools.paths import user_path
 
@@ -34,7 +34,14 @@ def is_whole(folder: Path) -> bool:
 
 
 def _line_for(folder: Path, product: str) -> str:
-    return f"{zlib.crc32((folder / product).read_bytes())} {product}"
+    status = (folder / product).stat()
+    return f"{_checksum(folder / product, status.st_size, status.st_ctime_ns)} {product}"
+
+
+@cache
+def _checksum(path: Path, *_unchanged: int) -> int:
+    """Read a product once in a process, and again only if its size or its time of change is new."""
+    return zlib.crc32(path.read_bytes())
 
 
 def make_once(folder: Path, make: Callable[[Path], object], products: Sequence[str] = ()) -> Path:
@@ -44,6 +51,8 @@ def make_once(folder: Path, make: Callable[[Path], object], products: Sequence[s
     """
     if is_whole(folder):
         return folder
+    from filelock import FileLock  # it brings asyncio, which a run that compiles nothing need not wait for
+
     folder.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(f"{folder}.lock"):
         if not is_whole(folder):

@@ -1,6 +1,5 @@
 """Installing a program from conda-forge into the cache, through py-rattler."""
 
-import asyncio
 import json
 import os
 import subprocess
@@ -39,6 +38,8 @@ class Package:
         return variables | {"PATH": f"{self.prefix / 'bin'}{os.pathsep}{os.environ.get('PATH', os.defpath)}"}
 
     def _install(self, prefix: Path) -> None:
+        import asyncio  # which no run with its tools in place should wait for
+
         try:
             # A notebook's own thread already runs an event loop.
             with ThreadPoolExecutor(1) as thread:

@@ -4,6 +4,8 @@ For a smooth density p with gradient g of its log, E[g_j] = 0 and E[u_i g_j] = -
 draws on these removes the part of its Monte Carlo error that is linear or quadratic in the parameters.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from stancompare.arrays import Array
@@ -35,20 +37,20 @@ def stein_controls(draws: Array, target: Target) -> Array | None:
     return np.concatenate(controls) if np.abs(scores).max() < 5 else None
 
 
-def controlled(values: Array, controls: Array) -> Array:
-    """Return values with the expectation of `values` (draws, n), and less variance.
+def controlled(controls: Array) -> Callable[[Array], Array]:
+    """Return a map from values (draws, n) to others with the same expectation, and less variance.
 
     Each block of draws gets slopes from the other blocks. Its own would leave a bias, which adds up over many values.
     """
-    centred = controls - controls.mean(axis=0)
-    squares, products, result = centred.T @ centred, centred.T @ values, np.empty(values.shape)
-    total = values.sum(axis=0)
-    for rows in np.array_split(np.arange(len(values)), BLOCKS):
-        own, mean = centred[rows], np.delete(centred, rows, axis=0).mean(axis=0)
-        inverse = np.linalg.pinv(
-            squares - own.T @ own - (len(values) - len(rows)) * np.outer(mean, mean), rtol=1e-12, hermitian=True
-        )
-        theirs = values[rows]
-        slopes = inverse @ (products - own.T @ theirs - np.outer(mean, total - theirs.sum(axis=0)))
-        result[rows] = theirs - controls[rows] @ slopes
-    return result
+    blocks = np.array_split(controls, BLOCKS)
+    designs = np.array_split(np.c_[controls - controls.mean(axis=0), np.ones(len(controls))], BLOCKS)
+    squares = np.array([design.T @ design for design in designs])
+    inverses = np.linalg.pinv(squares.sum(axis=0) - squares, rtol=1e-12, hermitian=True)[:, :-1]
+
+    def steadier(values: Array) -> Array:
+        parts = np.array_split(values, BLOCKS)
+        products = np.array([design.T @ part for design, part in zip(designs, parts, strict=True)])
+        slopes = inverses @ (products.sum(axis=0) - products)
+        return values - np.vstack(list(map(np.matmul, blocks, slopes)))
+
+    return steadier

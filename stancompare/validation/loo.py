@@ -17,7 +17,7 @@ from stancompare.options import BUDGETS
 from stancompare.validation.controls import controlled, stein_controls
 from stancompare.validation.log_lik import LogLik
 from stancompare.validation.own_effects import own_effects
-from stancompare.validation.psis import PointwiseLoo, high_pareto_k, psis_loo, subset_loo
+from stancompare.validation.psis import COLUMNS, PointwiseLoo, high_pareto_k, psis_loo, subset_loo
 from stancompare.validation.terms import INTEGRATED, REFITTED, REWEIGHTED, Terms
 from stancompare.validation.walls import walled
 from stancompare.validation.without import LARGEST_ERROR, Refitter
@@ -154,14 +154,18 @@ def _reweighting_error(loo: PointwiseLoo, plain: Array, fitted: Fitted, whole: A
         assert loo.steady is not None and loo.shared_variance is not None
         return float(np.sqrt(loo.shared_variance + np.sum(loo.mcse[plain & ~(light & loo.steady)] ** 2)))
     alone = float(np.linalg.norm(loo.mcse[plain & ~light]))
-    weights = np.exp(loo.elpd[light] - whole[:, light])
     polish = light.any() and fitted.settings.effort != "quick"
-    if polish and (controls := stein_controls(fitted.fit.draws, fitted.density)) is not None:
-        steadier = controlled(weights, controls)
-        helps = steadier.var(axis=0) < weights.var(axis=0)
-        loo.elpd[np.flatnonzero(light)[helps]] -= np.log(steadier.mean(axis=0)[helps])
-        weights = np.where(helps, steadier, weights)
-    return float(np.hypot(alone, _error_of_mean(weights.sum(axis=1).reshape(fitted.fit.draws.shape[:2]))))
+    controls = stein_controls(fitted.fit.draws, fitted.density) if polish else None
+    steady, total = None if controls is None else controlled(controls), np.zeros(len(whole))
+    for units in np.array_split(np.flatnonzero(light), 1 + light.sum() // COLUMNS):
+        weights = np.exp(loo.elpd[units] - whole.take(units, axis=1))
+        if steady:
+            steadier = steady(weights)
+            helps = steadier.var(axis=0) < weights.var(axis=0)
+            loo.elpd[units[helps]] -= np.log(steadier.mean(axis=0)[helps])
+            weights = np.where(helps, steadier, weights)
+        total += weights.sum(axis=1)
+    return float(np.hypot(alone, _error_of_mean(total.reshape(fitted.fit.draws.shape[:2]))))
 
 
 def _error_of_mean(series: Array) -> float:

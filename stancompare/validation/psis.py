@@ -15,8 +15,8 @@ from scipy.special import softmax
 
 from stancompare.arrays import Array
 
-COLUMNS = 100
-"""How many observations are smoothed at a time."""
+COLUMNS = 32
+"""So many observations at a time stay within the processor's cache."""
 CHEAP_TERMS = 4_000_000
 """On large data, up to this many terms of the log likelihood are computed even if fewer would do."""
 PILOT_DRAWS, FEWEST_DRAWS = 40, 100
@@ -58,7 +58,7 @@ def psis_loo(blocks: Iterable[Array], draws: int, efficiency: float = 1.0) -> Po
     efficiency = float(np.clip(efficiency, 0.1, 1))
     sums = _Sums(_tail_length(draws, efficiency) + 1)
     for block in blocks:
-        sums.add(-block.T)
+        sums.add(block.T)
     sums.fold()
     firsts = range(0, max(1, len(sums.tail)), COLUMNS)
     parts = [_estimates(sums, slice(first, first + COLUMNS), draws, efficiency) for first in firsts]
@@ -152,11 +152,11 @@ class _Sums:
         self.tail = np.empty((0, 0))
         self.rest = np.empty((3, 0))
 
-    def add(self, log_weights: Array) -> None:
+    def add(self, log_lik: Array) -> None:
         if not self.waiting and not self.tail.shape[1]:
-            self.tail = np.empty((len(log_weights), 0))
-            self.rest = np.full((3, len(log_weights)), -np.inf)
-        self.waiting.append(log_weights)
+            self.tail = np.empty((len(log_lik), 0))
+            self.rest = np.full((3, len(log_lik)), -np.inf)
+        self.waiting.append(log_lik)
         if self.tail.shape[1] + sum(block.shape[1] for block in self.waiting) > 4 * self.keep // 3:
             self.fold()
 
@@ -168,7 +168,8 @@ class _Sums:
         self.tail = earlier if earlier.shape[1] else np.empty((len(earlier), self.keep))
         for first in range(0, len(self.tail), COLUMNS):
             part = slice(first, first + COLUMNS)
-            both = np.ascontiguousarray(np.hstack([earlier[part], *(block[part] for block in self.waiting)]))
+            log_weights = (np.negative(block[part], order="C") for block in self.waiting)
+            both = np.hstack([earlier[part], *log_weights])
             both.partition(-self.keep, axis=1)
             self.tail[part], rest = both[:, -self.keep :], both[:, : -self.keep]
             if rest.size:
@@ -180,7 +181,9 @@ def _log_sums(logs: Array) -> list[Array]:
     """Return the log sums of the powers 1, 2 and -1, over the last axis."""
     largest = np.nan_to_num(logs.max(axis=-1))
     values = np.exp(logs - largest[..., None])
-    return [largest + np.log(values.sum(axis=-1)), 2 * largest + np.log(np.vecdot(values, values)), _log_sum(-logs)]
+    inverse = np.log((1 / values).sum(axis=-1)) - largest
+    inverse = inverse if np.isfinite(inverse).all() else _log_sum(-logs)
+    return [largest + np.log(values.sum(axis=-1)), 2 * largest + np.log(np.vecdot(values, values)), inverse]
 
 
 def _log_sum(logs: Array) -> Array:

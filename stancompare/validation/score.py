@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from stancompare.arrays import MOST_KEPT, Array, Arrays
+from stancompare.arrays import MOST_KEPT, Array, Arrays, stacked
 from stancompare.findings import Code, Finding, finding
 from stancompare.fitting import Fitted
 from stancompare.records import Loo
@@ -78,7 +78,7 @@ def cross_validate(log_lik: LogLik | None, fitted: Fitted, arrays: Arrays) -> tu
 def _at_draws(log_lik: LogLik, fitted: Fitted) -> Array | None:
     """Return the log likelihood (draw, unit), unless it is too large to keep."""
     is_small = len(log_lik.labels) * len(fitted.points) <= MOST_KEPT
-    return np.vstack(list(log_lik.at(fitted.points))) if is_small else None
+    return stacked(log_lik.at(fitted.points), len(fitted.points)) if is_small else None
 
 
 def _dependence(units: LogLik, fitted: Fitted) -> list[Finding]:

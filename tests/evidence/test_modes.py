@@ -3,7 +3,7 @@ import pytest
 from evidence.targets import LogGamma, Normal
 from scipy import optimize
 
-from stancompare.evidence.modes import climb
+from stancompare.evidence.climbs import climb
 from stancompare.evidence.target import Forgiving, Functions
 
 

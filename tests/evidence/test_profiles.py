@@ -19,7 +19,8 @@ def test_a_profile_follows_the_highest_of_several_ridges():
         return np.maximum(low, high), np.where(upper, np.c_[-x, -16 * (y + 2)], np.c_[-4 * x, -16 * (y - 2)])
 
     profiler = Profiler(two_ridges, np.array([[-np.inf, 2.5], [-9, 9]]), np.array([[0, 2.0], [0, -2.0]]))
-    assert profiler.interval(0, profiler.maxima()[:1], drop=5.5) == pytest.approx((-3, 2.5))
+    top = np.zeros(1), np.array([[0, 2.0]])
+    assert profiler.intervals(np.array([0]), top, drop=5.5)[0] == pytest.approx((-3, 2.5))
 
 
 @pytest.mark.compiles

@@ -80,11 +80,11 @@ def test_the_hessian_at_any_scale_or_offset(density, centre, unit):
     np.testing.assert_allclose(hessian * np.outer(units, units), expected, atol=2e-4 if centre else 1e-7)
 
 
-def test_a_rejected_point_has_no_density_and_is_counted(density):
+def test_a_rejected_point_has_no_density_and_a_reason(density):
     points = np.array([[0, 0, 0], [0, 0, 20.0]])
-    values, count, reason = density(lambda d: (d.log_density(points), d.rejected, d.complaint(points[1])))
+    values, reason = density(lambda d: (d.log_density(points), d.complaint(points[1])))
     assert values[0] == pytest.approx(exact(points)[0])
-    assert (values[1], count) == (-np.inf, 1)
+    assert values[1] == -np.inf
     assert "far out" in reason
 
 

@@ -12,6 +12,7 @@ from stancompare.evidence.importance.conditional import GivenHubs
 from stancompare.evidence.importance.mixture import Flexible, Mixture, Student, alone, effective_size, resampled
 from stancompare.evidence.importance.moves import moved
 from stancompare.evidence.importance.shape import Shape
+from stancompare.evidence.layers import Mix
 from stancompare.evidence.proposal import Fold, Proposal, choose_proposal
 from stancompare.evidence.proposal import Shape as Layers
 from stancompare.evidence.sobol import SobolNormals
@@ -20,6 +21,8 @@ from stancompare.evidence.target import in_rounding_noise
 MOST_ROUNDS = 10
 GOOD = 0.75
 """The effective share of the draws at which a proposal is left as it is."""
+FAIR = 0.5
+"""Among many coordinates this share will do, since a better fit would cost more than twice the draws."""
 WIDE = 0.06
 """The share of the draws that look beyond the fitted proposal."""
 FEW_COORDINATES = 20
@@ -73,17 +76,16 @@ def draw_pool(given: GivenHubs, proposal: Mixture, normals: Array, rng: np.rando
 
 
 def adapt(shape: Shape, hints: Hints, size: int, rng: np.random.Generator) -> tuple[Mixture, bool]:
-    """Return the best proposal, from rounds of `size` draws, and whether the first one was already good."""
+    """Return the best proposal, from rounds of `size` draws, and whether a plain t distribution was good enough."""
     given, cover, wide = shape.given, shape.cover, shape.wide
     stream, hubs = SobolNormals(len(given.hubs) + 2, 1, rng), len(given.hubs)
     some_hubs = min(256, size // 2)
     if len(given.rest):
-        typical = cover.draw(stream.next(size)[0])[:some_hubs]
-        given.remember(given.guess(typical))
-        given.learn_bends(typical, rng)
+        given.learn(cover.draw(stream.next(size)[0])[:some_hubs], rng)
     best = proposal = cover.beside(wide, WIDE)
     shares: list[float] = []
     pools: list[Pool] = []
+    enough, recentred = GOOD if shape.scanned or hubs <= FEW_COORDINATES else FAIR, False
     for rounds in range(MOST_ROUNDS):
         hints.progress("fitting the proposal")
         pools.append(pool := draw_pool(given, proposal, stream.next(size), rng))
@@ -91,13 +93,18 @@ def adapt(shape: Shape, hints: Hints, size: int, rng: np.random.Generator) -> tu
             best = proposal
         shares.append(share)
         stalled = rounds > 1 and max(shares[-2:]) < 1.15 * max(shares[:-2])
-        if share > GOOD or (stalled and (max(shares) > 0.2 or rounds > 4)) or np.isfinite(pool.log_weights).sum() < 50:
+        if not rounds and share <= GOOD and hubs > FEW_HUBS and (centred := _recentred(shape, rng)):
+            cover, recentred = alone(centred), True
+            proposal = cover.beside(wide, WIDE)
+            continue
+        settled = share > enough or (stalled and (max(shares) > 0.2 or rounds > 4))
+        if settled or np.isfinite(pool.log_weights).sum() < 50:
             break
         points, weights = pool.points[0][:, given.hubs], _tempered(pool.log_weights[0], size / 10)
         typical = points[resampled(weights, max(2048, 4 * hubs), rng)]
         if not shape.scanned and (share < 0.25 or hubs > FEW_COORDINATES):
             some = typical[:: 2 if hubs <= 256 else 1]
-            typical = np.concatenate(moved(given.target, some, metric(typical, cover), 4, rng)[-2:])
+            typical = moved(given.target, some, metric(typical, cover), 4, rng).draws[-2 * len(some) :]
             points, weights = typical, np.ones(len(typical))
         for _ in range(2 if len(cover.parts) > 1 else 1):
             cover = cover.refitted(points, weights)
@@ -113,13 +120,32 @@ def adapt(shape: Shape, hints: Hints, size: int, rng: np.random.Generator) -> tu
         proposal = proposal.beside(wide, WIDE)
         if len(given.rest) and rounds < 3:
             given.pairs = max(given.pairs, given.layout.gradients) if share < 0.3 and rounds else given.pairs
-            some = points[resampled(weights, some_hubs, rng)]
-            given.remember(given.guess(some))
-            given.learn_bends(some, rng)
-    plain = len(shares) == 1 and shares[0] > GOOD and not hints.tangled
+            given.learn(points[resampled(weights, some_hubs, rng)], rng)
+    plain = len(shares) == 1 + recentred and shares[-1] > GOOD and not hints.tangled
     if not shape.scanned and hubs <= FEW_COORDINATES and (size > 1024 or not plain) and pools[-1].effective > 10:
         best = _patched(best, pools, given, 2 if plain else 6, rng)
     return best, plain
+
+
+def _recentred(shape: Shape, rng: np.random.Generator) -> Student | None:
+    """Move a lone t distribution from the mode to the mass, if the gradients at its draws lead to a better fit.
+
+    Among many coordinates the two lie apart: with each coefficient, a regression's mode has a smaller residual scale.
+    """
+    first, *others = shape.cover.parts
+    if others or not isinstance(first, Student):
+        return None
+    part, best, least = first, first, np.inf
+    for _ in range(3):
+        z = rng.standard_normal((32 + 2 * len(part.centre), len(part.centre)))
+        z = np.vstack([z, -z])
+        values, gradients = shape.given.target.value_and_gradient(part.centre + z @ part.root.T)
+        if not (misfit := np.var(values + np.vecdot(z, z) / 2)) < least:
+            break
+        best, least, normal = part, misfit, Mix(z, gradients @ part.root, np.ones((len(z), 1)))
+        axes = normal.matrix @ part.root.T
+        part = Student.around(part.centre + normal.shift[0] @ axes, axes)
+    return None if best is first else best
 
 
 def _patched(proposal: Mixture, pools: list[Pool], given: GivenHubs, rounds: int, rng: np.random.Generator) -> Mixture:
@@ -131,10 +157,11 @@ def _patched(proposal: Mixture, pools: list[Pool], given: GivenHubs, rounds: int
     last = max(pools, key=lambda pool: pool.effective)
     walkers = last.points[0][resampled(last.weights, len(last.weights) // 16, rng)]
     seen, root = np.vstack([pool.points[0][np.argsort(-pool.weights)[:4]] for pool in pools]), metric(walkers, proposal)
+    values, log_q = given.target.log_density(seen) - log_value, proposal.log_density(seen)
     for _ in range(rounds):
-        states = moved(given.target, walkers, root, 8, rng)
-        seen, before = np.vstack([seen, *states]), len(proposal.parts)
-        values, log_q = given.target.log_density(seen) - log_value, proposal.log_density(seen)
+        states, before = moved(given.target, walkers, root, 8, rng), len(proposal.parts)
+        seen, values = np.vstack([seen, states.draws]), np.append(values, states.values - log_value)
+        log_q = np.append(log_q, proposal.log_density(states.draws))
         for _ in range(4):
             if (shortfall := np.nan_to_num(values - log_q, nan=-np.inf)).max() < np.log(HOLE):
                 break
@@ -145,7 +172,7 @@ def _patched(proposal: Mixture, pools: list[Pool], given: GivenHubs, rounds: int
             break
         # Some chains go on from the worst places, and so follow an arm to its end.
         worst = np.argsort(-np.nan_to_num(values - log_q, nan=-np.inf))[: len(walkers) // 4]
-        walkers = np.vstack([states[-1][len(worst) :], seen[worst]])
+        walkers = np.vstack([states.draws[len(worst) - len(walkers) :], seen[worst]])
     return proposal
 
 

@@ -5,13 +5,16 @@ are. This is the construction of INLA (Rue, Martino and Chopin 2009), but used a
 remove its error. It follows the density alone, so a centred program and a non-centred one get the same proposal.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 import numpy as np
 from scipy import special
 
 from stancompare.arrays import Array
 from stancompare.evidence.importance.banded import Roots, factored, layout_of
+from stancompare.evidence.importance.neighbours import Lender, nearest_rows
 from stancompare.evidence.target import Target
 
 SETTLED = 0.01
@@ -38,6 +41,9 @@ class Completed:
     """Whether the conditional mode was found."""
 
 
+Batch = TypeVar("Batch", Completed, Roots)
+
+
 class GivenHubs:
     """A density whose coordinates other than `hubs` are integrated out. `start` is any point with a density."""
 
@@ -56,6 +62,7 @@ class GivenHubs:
         self.layout = layout_of(meets | meets.T)
         self.rest = rest[self.layout.order]
         self.known, self.known_steps = start[None], 1e-4 * sizes[None, self.layout.order]
+        self.lender: Lender | None = None
         offsets = np.geomspace(0.1, 5, 5)[:, None] * rng.choice([-1, 1], (5, len(rest)))
         self.escapes = np.stack([offsets, -offsets], axis=1).reshape(10, len(rest))
         """Moves to try from a start that has no density."""
@@ -86,7 +93,9 @@ class GivenHubs:
 
     def remember(self, starts: Array) -> Completed:
         """Return the conditional modes above these points, and make later guesses from them."""
-        solved = [self._modes(block, 3 * MOST_STEPS) for block in self._blocks(starts)]
+        return self._remember([self._modes(block, 3 * MOST_STEPS) for block in self._blocks(starts)])
+
+    def _remember(self, solved: list[tuple[Completed, Roots]]) -> Completed:
         modes = _joined([modes for modes, _ in solved])
         if (usable := np.isfinite(modes.log_marginal)).any():
             self.known = modes.points[usable]
@@ -102,7 +111,7 @@ class GivenHubs:
             return Completed(points, values := self.target.log_density(points), values, np.ones(len(hubs), bool))
         parts = []
         for block in self._blocks(hubs):
-            modes, roots = self._modes(self.guess(block))
+            modes, roots = self._modes(self.guess(block), lender=self.lender)
             z, log_q = self._whitened_draws(len(block), rng)
             points, slopes, _ = self._placed(modes, roots, z)
             log_q -= np.log(slopes).sum(axis=1)
@@ -115,21 +124,23 @@ class GivenHubs:
             parts.append(Completed(points[rows, kept], values[rows, kept], mean, modes.settled))
         return _joined(parts)
 
-    def learn_bends(self, hubs: Array, rng: np.random.Generator) -> None:
-        """Fit each coordinate's departure from normality to the gradients at draws, for these typical hub values.
+    def learn(self, hubs: Array, rng: np.random.Generator) -> None:
+        """Remember the modes at these typical hub values, and fit each coordinate's departure from normality there.
 
-        It needs no weights, so it works where hundreds of slightly skewed effects would make them useless.
+        That fit is to gradients and needs no weights, which hundreds of slightly skewed effects would make useless.
         """
         self.centre, self.scale = hubs.mean(axis=0), hubs.std(axis=0) + 1e-12
-        solved = [(block, *self._modes(self.guess(block))) for block in self._blocks(hubs, 8)]
-        self.bends[:] = 0
+        blocks = self._blocks(hubs, 8)
+        self._remember(solved := [self._modes(self.guess(block), 3 * MOST_STEPS) for block in blocks])
+        found, factors = (_joined(parts) for parts in zip(*solved, strict=True))
+        self.bends[:], self.lender = 0, Lender.of(hubs, factors, found.settled & np.isfinite(found.log_marginal))
         for _ in range(3):
             size = self.bends[0].size
             squares, products = (
                 np.zeros((len(self.rest), size, size)) + 4 * np.eye(size),
                 np.zeros((len(self.rest), size)),
             )
-            for block, modes, roots in solved:
+            for block, (modes, roots) in zip(blocks, solved, strict=True):
                 z = rng.standard_normal((len(block), len(self.rest), 2))
                 z = np.concatenate([z, -z], axis=2)
                 points, slopes, curves = self._placed(modes, roots, z)
@@ -184,7 +195,9 @@ class GivenHubs:
         points[:, self.hubs], points[:, self.rest] = hubs, rest
         return points
 
-    def _modes(self, starts: Array, most_steps: int = MOST_STEPS) -> tuple[Completed, Roots]:
+    def _modes(
+        self, starts: Array, most_steps: int = MOST_STEPS, lender: Lender | None = None
+    ) -> tuple[Completed, Roots]:
         """Run Newton's method from every start at once."""
         hubs, x = starts[:, self.hubs], starts[:, self.rest]
         steps = np.maximum(self.known_steps[nearest_rows(hubs, self.known[:, self.hubs])], 16 * np.spacing(np.abs(x)))
@@ -195,7 +208,9 @@ class GivenHubs:
             values[lost], slopes[lost] = self._at(hubs[lost], x[lost] + escape)
             x[freed := lost[np.isfinite(values[lost])]] += escape
             self.walled |= bool(len(freed))
-        roots = self._roots(hubs, x, slopes, steps)
+        roots, far = lender.lend(hubs) if lender else (self._roots(hubs, x, slopes, steps), np.empty(0, int))
+        if len(far):
+            roots.put(far, self._roots(hubs[far], x[far], slopes[far], steps[far]))
         rows, latest, settled = np.arange(len(hubs)), roots, ~np.isfinite(values)
         for count in range(most_steps if len(self.rest) else 0):
             if count:
@@ -233,18 +248,9 @@ class GivenHubs:
         return factored(self.layout, lambda move: slopes - self._at(hubs, x + move)[1], (x + steps) - x)
 
 
-def nearest_rows(points: Array, others: Array) -> Array:
-    """Return the row of `others` that is nearest to each point, in units of their spread."""
-    centre, spread = others.mean(axis=0), others.std(axis=0) + 1e-300
-    if len(others) == 1:
-        return np.zeros(len(points), int)
-    points, others = (points - centre) / spread, (others - centre) / spread
-    return np.argmax(points @ others.T - np.sum(others**2, axis=1) / 2, axis=1)
-
-
 def _steps(diagonal: Array, x: Array) -> Array:
     return np.clip(0.01 / np.sqrt(diagonal + 1e-300), 16 * np.spacing(np.abs(x)), 1 + np.abs(x))
 
 
-def _joined(parts: list[Completed]) -> Completed:
-    return Completed(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
+def _joined(parts: Sequence[Batch]) -> Batch:
+    return type(parts[0])(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))

@@ -6,13 +6,14 @@ The moved points only shape the proposal and test it. No estimate averages over 
 import numpy as np
 
 from stancompare.arrays import Array
+from stancompare.evidence.proposal import Fold
 from stancompare.evidence.target import Target
 
 MOST_STEPS = 12
 
 
-def moved(target: Target, points: Array, root: Array, transitions: int, rng: np.random.Generator) -> Array:
-    """Return the points (n, k) after each transition: (transitions, n, k). Their covariance is about root root'."""
+def moved(target: Target, points: Array, root: Array, transitions: int, rng: np.random.Generator) -> Fold:
+    """Return the n points after one transition, then after the next, and so on. Their covariance is near root root'."""
     values, gradients = target.value_and_gradient(points)
     size, states = points.shape[1] ** -0.25, []
     for _ in range(transitions):
@@ -29,5 +30,5 @@ def moved(target: Target, points: Array, root: Array, transitions: int, rng: np.
         points, values = np.where(accepted[:, None], ends, points), np.where(accepted, end_values, values)
         gradients = np.where(accepted[:, None], end_gradients, gradients)
         size *= np.exp(2 * (accepted.mean() - 0.75))
-        states.append(points)
-    return np.array(states)
+        states.append((points, values, gradients))
+    return Fold(*map(np.concatenate, zip(*states, strict=True)))

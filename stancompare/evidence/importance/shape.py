@@ -8,13 +8,15 @@ import numpy as np
 from scipy import special
 
 from stancompare.arrays import Array
+from stancompare.evidence.climbs import climb
 from stancompare.evidence.hints import FEW_HUBS, Hints
 from stancompare.evidence.importance.conditional import GivenHubs
 from stancompare.evidence.importance.mixture import Copula, Histogram, Mixture, Part, Student, alone
 from stancompare.evidence.importance.reach import shares_beyond_reach
 from stancompare.evidence.importance.scan import Scan, scan
 from stancompare.evidence.importance.tilted import Tilted
-from stancompare.evidence.modes import WEIGHTY, Modes, climb, first_mode, search
+from stancompare.evidence.laplace import Mode
+from stancompare.evidence.modes import WEIGHTY, Modes, first_mode, search
 from stancompare.evidence.target import Cut, Forgiving, Target
 
 MOST_SWEEPS = 6
@@ -45,6 +47,7 @@ class Shape:
 def around_modes(target: Target, hints: Hints, rng: np.random.Generator, draws: Array | None = None) -> Shape | None:
     """Put a t distribution on each mode, and on the `draws` (chain, draw, k) of chains if there are any."""
     hints.progress("looking for modes")
+    known: list[Mode] = []
     if (near := draws) is None:
         starts = _first_points(hints)
         sample = starts if hints.prior is None else hints.prior
@@ -53,7 +56,8 @@ def around_modes(target: Target, hints: Hints, rng: np.random.Generator, draws: 
         if (mode := first_mode(target, starts, np.where(spread > 0, np.minimum(spread, 1), 1), hints)) is None:
             return None
         near = mode.point + rng.standard_normal((2, 64 + 2 * len(spread), len(spread))) @ mode.axes()
-    modes = search(near, target, hints, rng)
+        known = [mode]
+    modes = search(near, target, hints, rng, known=known)
     parts = [Student.around(mode.point, mode.axes()) for mode in modes.maxima]
     shares = list(special.softmax(modes.log_masses)) if parts else []
     if draws is not None:

@@ -12,10 +12,11 @@ import numpy as np
 
 from stancompare.arrays import Array
 from stancompare.evidence.hints import FEW_HUBS, Hints
-from stancompare.evidence.importance.adaptation import Pool, adapt, draw_pool, mended, metric
-from stancompare.evidence.importance.conditional import GivenHubs, nearest_rows
+from stancompare.evidence.importance.adaptation import FEW_COORDINATES, Pool, adapt, draw_pool, mended, metric
+from stancompare.evidence.importance.conditional import GivenHubs
 from stancompare.evidence.importance.mixture import Mixture, resampled
 from stancompare.evidence.importance.moves import moved
+from stancompare.evidence.importance.neighbours import nearest_rows
 from stancompare.evidence.importance.shape import Shape, along_hubs, around_modes, with_hubs
 from stancompare.evidence.importance.variances import WithVariances
 from stancompare.evidence.integral import LARGEST_DOUBT, LARGEST_MCSE, Problem
@@ -151,7 +152,8 @@ def _weighed(
             message = "Ever more starts keep finding new modes, so not all of them can be counted."
         return Weighed(problems=[Problem(Code.UNCOVERED_MODE, message)], modes=shape.modes)
     cheap, least_effective = np.clip(CHEAP / _work(given, hints), 2048, 8192), LEAST_EFFECTIVE * lean
-    pilot = _power_of_2(max(lean * cheap / 4, 16 * len(shape.cover.parts), min(4096, 64 * hubs)), 256, 8192)
+    by_weights = min(hubs, 64 if shape.scanned else FEW_COORDINATES)  # more coordinates are fitted to gradients
+    pilot = _power_of_2(max(lean * cheap / 4, 16 * len(shape.cover.parts), 64 * by_weights), 256, 8192)
     proposal, plain = adapt(shape, hints, pilot, rng)
     most = _power_of_2(min(limit / _work(given, hints), MOST_NUMBERS / given.dimension, 2**19 * lean**2), 8192, 2**19)
     stream, first, mends = SobolNormals(hubs + 2, COPIES, rng), _power_of_2(effort * cheap, 512, most), 0
@@ -225,8 +227,8 @@ def _unsettled_share(pool: Pool, given: GivenHubs) -> float:
 def _share_in_holes(result: Weighed, given: GivenHubs, proposal: Mixture, rng: np.random.Generator) -> float:
     """Let short chains wander from the draws, and return their share of time where the proposal seldom goes."""
     starts = result.points[resampled(result.weights, 128, rng)]
-    visited = np.concatenate(moved(given.target, starts, metric(result.points, proposal), 8, rng))
+    visited = moved(given.target, starts, metric(result.points, proposal), 8, rng)
     log_value = result.log_value - (result.modes.labels.log_copies if result.modes.labels else 0)
-    log_weights = given.target.log_density(visited) - proposal.log_density(visited) - log_value
+    log_weights = visited.values - proposal.log_density(visited.draws) - log_value
     # A region of share s and weight w expects s n / w of the n draws. The chains can see an s of about 1 in 1000.
     return float(np.mean(log_weights > np.log(len(result.weights) / 50)))

@@ -56,8 +56,7 @@ def _peaks(target: Target, mode: Mode, covariance: Array, along: int, nodes: int
     at = 1 + np.flatnonzero(inner - 1e-6 * (1 + np.abs(inner)) > np.maximum(values[:-2], values[2:]))
     # A spike on a slope need not rise above the nodes beside it.
     zero = np.searchsorted(line, 0.0)
-    beside = np.tile(points[zero], (2, 1))
-    beside[:, along] = np.sqrt(variance) * np.array([-0.1, 0.1])
+    beside = points[zero] + np.outer([-0.1, 0.1], covariance[along] / np.sqrt(variance))
     if values[zero] > target.log_density(beside).max():
         at = np.union1d(at, [zero])
     at = at[np.abs(line[at] - centre) > 1e-3 * np.sqrt(variance)]

@@ -1,4 +1,4 @@
-"""Search for modes by L-BFGS (Nocedal and Wright 2006, algorithm 7.4) from many starts at once.
+"""Search for modes by climbing from many starts.
 
 Draws from one mode give that mode's mass, and nothing in them shows that there is another. So climbs start from
 the draws, from points far from them, from the prior, and from the peaks on lines through each weighty mode.
@@ -13,20 +13,18 @@ import numpy as np
 from scipy import special
 
 from stancompare.arrays import Array
+from stancompare.evidence.climbs import Climbed, climb
 from stancompare.evidence.hints import Hints
 from stancompare.evidence.labels import Labels, find_labels
 from stancompare.evidence.laplace import Mode, find_mode, log_volume
-from stancompare.evidence.lines import other_peaks
-from stancompare.evidence.radii import AwayFromZero
-from stancompare.evidence.target import Forgiving, Target, ValueAndGradient, difference_hessian, in_rounding_noise
+from stancompare.evidence.modes.lines import other_peaks
+from stancompare.evidence.modes.radii import AwayFromZero
+from stancompare.evidence.target import Forgiving, Target, difference_hessian, in_rounding_noise
 
 MOST_SUMMITS = 128
 MOST_ROUNDS = 6
 NEGLIGIBLE = 1e-6
 """A mode with a smaller share of the mass is dropped."""
-FLAT = 0.02
-"""The gradient's length at a summit, in units of the draws' spread."""
-MEMORY = 6
 MOST_SCANS, WEIGHTY = 8, 1e-3
 """How many modes are scanned from, and the least mass that one needs beside the heaviest."""
 MOST_STRAYS = 8
@@ -65,7 +63,7 @@ def log_mass(mode: Mode) -> float:
 
 def squared_distance(mode: Mode, points: Array) -> Array:
     offsets = points - mode.point
-    return np.sum(offsets @ mode.precision * offsets, axis=-1)
+    return np.vecdot(offsets @ mode.precision, offsets)
 
 
 def nearest(modes: Sequence[Mode], points: Array) -> Array:
@@ -95,7 +93,7 @@ def search(
     """Find the modes, given draws (chain, draw, k) that show the posterior's size near at least one of them."""
     chains, length, dimension = draws.shape
     points, axes = np.concatenate(draws), _axes(draws)
-    searcher = _Searcher(target, np.linalg.norm(axes, axis=0), hints, labels)
+    searcher = _Searcher(target, np.linalg.norm(axes, axis=0), hints, labels, known)
     count = 4 if dimension > 20 or hints.cost > 3000 else 16 if hints.cost < 300 else 8
     from_draws = draws[:, np.linspace(0, length - 1, max(2, 8 // chains)).astype(int)].reshape(-1, dimension)
     given = [*(mode.point for mode in known), *hints.summits, *(() if hints.starts is None else hints.starts[:64])]
@@ -105,9 +103,7 @@ def search(
     for rounds in range(MOST_ROUNDS):
         before = len(searcher.maxima)
         starts = np.vstack([starts, _dispersed(points, count, hints, rng)])
-        ends = np.vstack(
-            [ends, searcher.examine(*climb(searcher.target.value_and_gradient, starts, axes), len(from_draws))]
-        )
+        ends = np.vstack([ends, searcher.examine(*searcher.climb(starts, axes), len(from_draws))])
         # Parameters can be exchangeable around a single mode, and then folding would only cut it up.
         if searcher.wants_labels and hints.program and (labels := find_labels(hints.program, points)):
             folded = labels.fold(points).reshape(draws.shape)
@@ -141,6 +137,8 @@ class _Searcher:
     spread: Array
     hints: Hints
     labels: Labels | None = None
+    known: Sequence[Mode] = ()
+    """These modes have been confirmed before."""
     maxima: list[Mode] = field(default_factory=list)
     scanned: list[float] = field(default_factory=list)
     examined: int = 0
@@ -155,8 +153,18 @@ class _Searcher:
     def wants_labels(self) -> bool:
         return self.may_have_labels and self.labels is None and len(self.maxima) > 1
 
+    def climb(self, starts: Array, axes: Array) -> Climbed:
+        if not self.known:
+            return climb(self.target.value_and_gradient, starts, axes)
+        mode = self.known[0]
+        ends, values, flat = climb(self.target.value_and_gradient, starts, axes, arrived=partial(_on_slope_of, mode))
+        arrived = _on_slope_of(mode, ends, values)
+        ends[arrived], values[arrived] = mode.point, mode.value
+        return Climbed(ends, values, flat)
+
     def confirm(self, point: Array, max_steps: int = 20) -> Mode | None:
-        return find_mode(self.target.value_and_gradient, self.hessian, point, max_steps=max_steps)
+        same = next((mode for mode in self.known if squared_distance(mode, point) < 0.1), None)
+        return same or find_mode(self.target.value_and_gradient, self.hessian, point, max_steps=max_steps)
 
     def fold(self, points: Array) -> Array:
         return self.labels.fold(points) if self.labels and len(points) else points
@@ -218,6 +226,12 @@ class _Searcher:
         return _summits_on_lines(self.target, mode, self.hints.cost)
 
 
+def _on_slope_of(mode: Mode, points: Array, values: Array) -> Array:
+    """Mark the points within three standard deviations of a mode, at which the density is as its Hessian says."""
+    distances = squared_distance(mode, points)
+    return (distances < 9) & (np.abs(mode.value - values - distances / 2) < 0.01 + distances / 10)
+
+
 def _summits_on_lines(target: Target, mode: Mode, cost: int) -> tuple[Array, Array]:
     peaks, heights = other_peaks(target, mode, cost)
     if not len(peaks):
@@ -226,45 +240,6 @@ def _summits_on_lines(target: Target, mode: Mode, cost: int) -> tuple[Array, Arr
     # A climb can step over a spike, where Newton's method stays on it.
     spikes = (peaks == 0).any(axis=1)
     return np.vstack([ends[flat], peaks[spikes]]), np.append(values[flat], heights[spikes])
-
-
-def climb(evaluate: ValueAndGradient, starts: Array, axes: Array, steps: int = 80) -> tuple[Array, Array, Array]:
-    """Return each climb's end (n, k), its value, and whether it is a summit. The rows of `axes` are unit steps."""
-    points = starts.copy()
-    values, slopes = evaluate(points)
-    slopes = slopes @ axes.T
-    history: list[tuple[Array, Array, Array]] = []
-    with np.errstate(all="ignore"):
-        scale, length = 1 / np.maximum(1, np.linalg.norm(slopes, axis=1)), np.ones(len(points))
-        for _ in range(steps):
-            active = np.isfinite(values) & (np.linalg.norm(slopes, axis=1) > FLAT) & (length > 1e-12)
-            if not active.any():
-                break
-            move = length[:, None] * _direction(slopes, history, scale)
-            trial, new_values, new_slopes = points + move @ axes, values.copy(), slopes.copy()
-            new_values[active], gradients = evaluate(trial[active])
-            new_slopes[active] = gradients @ axes.T
-            gained = active & (new_values > values + 1e-4 * np.vecdot(move, slopes))
-            change = slopes - new_slopes
-            curvature = np.vecdot(move, change)
-            curved = gained & (curvature > 0) & np.isfinite(curvature)
-            pair = np.where(curved[:, None], [move, change], 0)
-            history = [*history[1 - MEMORY :], (pair[0], pair[1], np.where(curved, 1 / curvature, 0))]
-            scale = np.where(curved, curvature / np.vecdot(change, change), np.where(gained, 4 * scale, scale))
-            length = np.where(gained, 1, length / 5)
-            points[gained], values[gained], slopes[gained] = trial[gained], new_values[gained], new_slopes[gained]
-        return points, values, np.isfinite(values) & (np.linalg.norm(slopes, axis=1) <= FLAT)
-
-
-def _direction(slopes: Array, history: list[tuple[Array, Array, Array]], scale: Array) -> Array:
-    direction, weights = slopes.copy(), []
-    for move, change, inverse in reversed(history):
-        weights.append(inverse * np.vecdot(move, direction))
-        direction -= weights[-1][:, None] * change
-    direction *= scale[:, None]
-    for (move, change, inverse), weight in zip(history, reversed(weights), strict=True):
-        direction += (weight - inverse * np.vecdot(change, direction))[:, None] * move
-    return direction
 
 
 def _axes(draws: Array) -> Array:
