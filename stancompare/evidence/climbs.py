@@ -12,6 +12,8 @@ from stancompare.arrays import Array
 from stancompare.evidence.target import ValueAndGradient
 
 MEMORY = 6
+STEEP = 30
+"""A move that starts with a smaller slope is close enough to the top of any wall."""
 
 
 class Climbed(NamedTuple):
@@ -29,19 +31,21 @@ def climb(
     steps: int = 80,
     *,
     flat: float = 0.02,
+    margin: float = np.inf,
     box: Array | None = None,
     arrived: Callable[[Array, Array], Array] | None = None,
 ) -> Climbed:
     """Climb from each start (n, k) until the slope is `flat`. The rows of `axes` are unit steps.
 
+    A climb is given up once it is `margin` below a summit that another has reached.
     `box` (2, n, k) holds the lower and upper limits of each climb, and needs the identity for `axes`.
     `arrived` marks the points, given with their values, from which there is no need to go on.
     """
     ends, rows, size = starts.copy(), np.arange(len(starts)), starts.shape[1]
     heights, gradients = evaluate(ends)
     points, values, slopes, summits = ends, heights, gradients @ axes.T, np.zeros(len(rows), bool)
-    scale, length = 1 / np.maximum(1, np.linalg.norm(slopes, axis=1, keepdims=True)), np.ones((len(rows), 1))
-    history = np.empty((0, 2, len(rows), size))
+    scale, length = 1 / np.maximum(1, _lengths(slopes)), np.ones((len(rows), 1))
+    history, floor = np.empty((0, 2, len(rows), size)), -np.inf
     for step in range(steps + 1):
         free = True if box is None else points != np.where(slopes > 0, box[1, rows], box[0, rows])
         uphill = slopes * free
@@ -51,11 +55,12 @@ def climb(
         move = length * _direction(uphill, history, scale) * free
         # A gain that is lost in the value's rounding could not be told from a loss.
         promised = np.vecdot(move, uphill)
-        going = ~level & (promised > np.spacing(np.abs(values))) & (length[:, 0] > 1e-12) & (step < steps)
-        if not going.all():
+        going = ~level & (promised > np.spacing(np.abs(values))) & (length[:, 0] > 1e-12) & (values > floor)
+        if step == steps or not going.all() or not len(rows):
             ends[rows], heights[rows], summits[rows] = points, values, level & np.isfinite(values)
-            if not going.any():
+            if step == steps or not going.any():
                 break
+            floor = heights.max(where=summits, initial=-np.inf) - margin
             state = rows, points, values, slopes, move, scale, length
             rows, points, values, slopes, move, scale, length = (part[going] for part in state)
             history = history[:, :, going]
@@ -64,17 +69,38 @@ def climb(
             trial = np.clip(trial, *box[:, rows])
             move = trial - points
         new_values, gradients = evaluate(trial)
-        gained = (new_values > values + 1e-4 * np.abs(np.vecdot(move, slopes)))[:, None]
-        new_slopes = gradients @ axes.T
+        new_slopes, gain = gradients @ axes.T, (new_values - values)[:, None]
+        before, after = np.vecdot(move, slopes)[:, None], np.vecdot(move, new_slopes)[:, None]
+        gained = gain > 1e-4 * np.abs(before)
         change = (slopes - new_slopes) * (box is None or move != 0)
-        curvature = np.vecdot(move, change)[:, None]
+        curvature = before - after
         curved = gained & (curvature > 0) & (curvature < np.inf)
         pair = np.where(curved, np.array([move, change]) / np.sqrt(curvature), 0)
         history = np.concatenate([pair[None], history[: MEMORY - 1]])
         scale = np.where(curved, curvature / np.vecdot(change, change)[:, None], np.where(gained, 4 * scale, scale))
+        if before.max() > STEEP and (on_wall := gained & _is_wall(before, after, gain)).any():
+            history[:, :, on_wall[:, 0]] = 0
+            scale = np.where(on_wall, _stride(move, before, after, gain) / _lengths(new_slopes), scale)
         length, values = np.where(gained, 1, length / 5), np.where(gained[:, 0], new_values, values)
         points, slopes = np.where(gained, trial, points), np.where(gained, new_slopes, slopes)
     return Climbed(ends, heights, summits)
+
+
+def _is_wall(before: Array, after: Array, gain: Array) -> Array:
+    """Mark the moves up an exponential wall, as below a scale's mode. Each step of L-BFGS would only halve its slope.
+
+    `before` and `after` are the slopes along a move. On a parabola, their mean would be the `gain`.
+    """
+    return (before > STEEP) & (after > -gain) & (gain < 0.49 * (before + after))
+
+
+def _stride(move: Array, before: Array, after: Array, gain: Array) -> Array:
+    """Return about how far such a wall goes on, up to six times the last move."""
+    return np.asarray(np.minimum(np.log(np.maximum(after / 10, np.e)) * gain / before, 6) * _lengths(move))
+
+
+def _lengths(rows: Array) -> Array:
+    return np.asarray(np.linalg.norm(rows, axis=1, keepdims=True))
 
 
 def _direction(slopes: Array, history: Array, scale: Array) -> Array:

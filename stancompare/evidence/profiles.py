@@ -4,6 +4,7 @@ All the ends of all the intervals are sought together, so that they share each c
 """
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -16,6 +17,8 @@ DROP = 7.568352613
 FAR = 1e4
 """An interval that is still open this many units from the maximum is taken to have no end."""
 MOST_STEPS = 1000
+FLAT = 1e-4
+"""Below this slope, what a climb could still gain is near the rounding of the log likelihood."""
 
 
 @dataclass(frozen=True)
@@ -41,53 +44,55 @@ class Profiler:
         best = heights.reshape(starts.shape[:2]).argmax(axis=0) * len(values) + np.arange(len(values))
         return heights[best], ends[best]
 
-    @np.errstate(all="ignore")
     def intervals(self, coordinates: Array, maxima: tuple[Array, Array], drop: float = DROP) -> Array:
         """Return the coordinates' intervals (n, 2). An end that the likelihood does not close is the box's limit."""
         top, at, side = maxima[0].max(), np.repeat(coordinates, 2), np.tile([-1, 1], len(coordinates))
-        rows, level, limit = np.arange(len(at)), top - drop, side * self.box[at, (side + 1) // 2]
-        high = maxima[1][maxima[0] > level]
-        first = high[np.argmax(side * high[:, at], axis=0)]
-        # Positions count outwards. The profile is above the level at `inner`, and below it at `outer`.
-        inside, origin, outer = first.copy(), side * first[rows, at], np.full(len(at), np.inf)
-        inner, aim, miss, step = origin.copy(), np.full(len(at), np.nan), outer.copy(), np.full(len(at), 0.25)
-        ends = limit.copy()
-        while len(rows := rows[(inner[rows] < limit[rows]) & (step[rows] < FAR)]):
-            furthest = np.where(np.isfinite(outer), (inner + outer) / 2, np.minimum(inner + step, limit))
-            aimed = (inner < aim) & (aim < np.where(np.isfinite(outer), outer, furthest))
-            closed = outer - inner < self.tolerance / 100
-            tried = np.where(closed, outer, np.where(aimed, aim, furthest))
-            step[np.isinf(outer) & ~aimed] *= 2
-            ahead = inside + (inside - first) * np.nan_to_num((tried - inner) / (inner - origin), posinf=0)[:, None]
-            starts, values = np.array([inside, ahead])[:, rows], (side * tried)[rows]
-            heights, reached = self.heights(at[rows], values, starts)
-
+        high, rows = maxima[1][maxima[0] > top - drop], np.arange(len(at))
+        points, ends = high[np.argmax(side * high[:, at], axis=0)], self.box[at, (side + 1) // 2].astype(float)
+        while len(rows):
+            crossings, points[rows] = self._crossings(at[rows], side[rows], points[rows], top, drop)
+            rows, crossings = rows[closed := np.isfinite(crossings)], crossings[closed]
             # Following one ridge is cheap. Another may be higher where this one ends, or a long step has left it.
-            if (found := closed[rows] | (np.abs(heights - level) < self.tolerance)).any():
-                others = np.repeat(self.starts[:, None], found.sum(), axis=1)
-                starts = np.concatenate([reached[None, found], others])
-                heights[found], reached[found] = self.heights(at[rows[found]], values[found], starts)
-                outer[rows[found]] = np.inf
-                found &= heights < level + self.tolerance
-                ends[rows[found]] = tried[rows[found]]
-            rows, heights, reached = rows[~found], heights[~found], reached[~found]
-            above, below = rows[heights > level], rows[heights <= level]
-            inside[above], inner[above], outer[below] = reached[heights > level], tried[above], tried[below]
+            starts = np.concatenate([points[None, rows], np.repeat(self.starts[:, None], len(rows), axis=1)])
+            heights, points[rows] = self.heights(at[rows], crossings, starts)
+            found = heights < top - drop + self.tolerance
+            ends[rows[found]], rows = crossings[found], rows[~found]
+        return ends.reshape(-1, 2)
 
+    @np.errstate(all="ignore")
+    def _crossings(self, at: Array, side: Array, first: Array, top: float, drop: float) -> tuple[Array, Array]:
+        """Follow a ridge from each point towards its `side`. Return where it has dropped, or inf, and a point there."""
+        rows, limit, inside = np.arange(len(at)), side * self.box[at, (side + 1) // 2], first.copy()
+        # Positions count outwards. The ridge is above the level at `inner`, and below it at `outer`.
+        origin, (outer, miss, aim, crossings) = side * first[rows, at], np.full((4, len(at)), np.inf)
+        inner, step = origin.copy(), np.full(len(at), 0.25)
+        while len(rows := rows[(inner[rows] < limit[rows]) & (step[rows] < FAR)]):
+            bracketed, furthest = np.isfinite(outer), np.minimum(inner + step, limit)
+            aimed = (inner < aim) & (aim < np.where(bracketed, outer, furthest))
+            tried = np.where(aimed, aim, np.where(bracketed, (inner + outer) / 2, furthest))
+            step[~bracketed & ~aimed] *= 2
+            ahead = inside + (inside - first) * np.nan_to_num((tried - inner) / (inner - origin), posinf=0)[:, None]
+            heights, reached = self.heights(at[rows], (side * tried)[rows], np.array([inside, ahead])[:, rows])
+            above = heights > top - drop - self.tolerance
+            inside[rows[above]], inner[rows[above]] = reached[above], tried[rows[above]]
+            outer[rows[~above]] = tried[rows[~above]]
             # The root of the drop is nearly a straight line, so Newton's method is quick wherever it gains at all.
             root, slopes = np.sqrt(top - heights), side[rows] * self._evaluate(reached)[1][range(len(rows)), at[rows]]
-            gains = np.abs(root - np.sqrt(drop)) < miss[rows] / 2
-            aim[rows] = np.where(gains, tried[rows] + 2 * root * (root - np.sqrt(drop)) / slopes, np.nan)
-            miss[rows] = np.where(gains | ~aimed[rows], np.abs(root - np.sqrt(drop)), miss[rows])
-        return (side * ends).reshape(-1, 2)
+            excess = root - np.sqrt(drop)
+            aim[rows] = np.where(np.abs(excess) < miss[rows] / 2, tried[rows] + 2 * root * excess / slopes, np.inf)
+            miss[rows] = np.abs(excess)
+            level, cliff = np.abs(heights - top + drop) < self.tolerance, (outer - inner)[rows] < self.tolerance / 100
+            crossings[rows] = np.where(level, tried[rows], np.where(cliff, outer[rows], np.inf))
+            rows = rows[~(level | cliff)]
+        return side * crossings, inside
 
     def _climbed(self, starts: Array, held: Array) -> tuple[Array, Array]:
         starts = np.clip(starts, *self.box.T)
         box, axes = np.where(held, starts, self.box.T[:, None]), np.eye(len(self.box))
-        ends, values, flat = climb(self._evaluate, starts, axes, MOST_STEPS, flat=self.tolerance, box=box)
+        climbed = partial(climb, self._evaluate, axes=axes, steps=MOST_STEPS, flat=max(self.tolerance, FLAT))
+        ends, values, flat = climbed(starts, box=box)
         if (stuck := ~flat).any():  # what a climb has learnt of the curvature can stop it short
-            again = climb(self._evaluate, ends[stuck], axes, MOST_STEPS, flat=self.tolerance, box=box[:, stuck])
-            ends[stuck], values[stuck] = again.ends, again.values
+            ends[stuck], values[stuck], _ = climbed(ends[stuck], box=box[:, stuck])
         return values, ends
 
     def _evaluate(self, points: Array) -> tuple[Array, Array]:

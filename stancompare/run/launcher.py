@@ -110,6 +110,7 @@ def _launch(descriptor: int) -> NoReturn:
 
     job.load_ahead()
     gc.freeze()
+    gc.set_threshold(20_000)
     gc.enable()
     signal.signal(signal.SIGCHLD, _reap)
     with socket.socket(fileno=descriptor) as parent:

@@ -25,9 +25,16 @@ class Build:
     library: Path
 
 
+_checked: dict[Path, Build] = {}
+"""This worker has found these builds whole, and need not read them again for each group of a table."""
+
+
 def build(code: str, toolchain: Toolchain, progress: Callable[[str], None] = lambda _: None) -> Build:
     """Compile `code`, which has no `#include`, unless the cache holds it."""
-    adapter, name = prepare(toolchain, progress), _name(code, toolchain)
+    folder = cache_dir() / "builds" / (name := _name(code, toolchain))
+    if folder in _checked:
+        return _checked[folder]
+    adapter = prepare(toolchain, progress)
 
     def compile_in(folder: Path) -> None:
         import cmdstanpy  # it takes half a second, which a cached build need not wait for
@@ -45,8 +52,8 @@ def build(code: str, toolchain: Toolchain, progress: Callable[[str], None] = lam
         _make(toolchain, adapter, "stancompare-link", f"MODEL={folder / name}", f"SOLVERS={solvers}")
         compiled.unlink()
 
-    folder = make_once(cache_dir() / "builds" / name, compile_in, [name, f"{name}.so"])
-    return Build(folder / name, folder / f"{name}.so")
+    make_once(folder, compile_in, [name, f"{name}.so"])
+    return _checked.setdefault(folder, Build(folder / name, folder / f"{name}.so"))
 
 
 def is_built(code: str, toolchain: Toolchain) -> bool:

@@ -39,7 +39,7 @@ class Toolchain:
     def key(self) -> str:
         """Return a digest that changes whenever the same program could compile to other machine code."""
         local = self.cmdstan / "make" / "local"
-        flags = [(os.environ | self.environment).get(name, "") for name in ("CXXFLAGS", "CPPFLAGS", "LDFLAGS")]
+        flags = [self.environment.get(name, os.getenv(name, "")) for name in ("CXXFLAGS", "CPPFLAGS", "LDFLAGS")]
         options = local.read_text() if local.exists() else ""
         return digest(str(self.cmdstan), self.version, self.compiler, options, *flags)
 

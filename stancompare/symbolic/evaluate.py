@@ -25,7 +25,7 @@ from stancompare.symbolic.graph import (
     varies,
     walk,
 )
-from stancompare.symbolic.views import Environment, View, cases, followable, spread, writes
+from stancompare.symbolic.views import MOST_RECALLED, Environment, View, cases, followable, spread, writes
 
 _SERIALS = count(1)
 MANY_DRAWS = 16
@@ -137,7 +137,11 @@ def evaluate(view: View) -> Array:
         for rows, source in cases(view, lambda expr: isinstance(expr, Local) and expr.stored):
             try:
                 compute = _smoothed if env.guess and _piecewise(source.expr) else _computed
-                out[rows] = source.recalled(env.memory, compute)
+                values = source.recalled(env.memory, compute)
+                is_whole = values.size > MOST_RECALLED and (values.shape, values.dtype) == (out.shape, out.dtype)
+                if is_whole and np.array_equal(rows, np.arange(view.n)):
+                    return values  # which nothing else holds, so it needs no copy
+                out[rows] = values
             except Unknown:
                 # A parameter whose values are given fails only at an index that is out of range.
                 opaque = varies(source.expr) and source.expr not in env.parameters
@@ -172,7 +176,7 @@ def _computed(view: View) -> Array:
         case Carried():
             return _running_total(view, expr)
         case s.Call(user=False) if elementwise(expr):
-            operands = [view.operand(arg).values() for arg in expr.args]
+            operands = [view.operand(arg).compact_values() for arg in expr.args]
             return UNARY[expr.name].apply(*operands) if len(operands) == 1 else BINARY[expr.name](*operands)
         case s.Call(user=False):
             few, which = view.distinct()
@@ -233,7 +237,8 @@ def _called(view: View, expr: s.Call) -> Array:
                 return totals(factors * right.values(), rows, view.n)
             # A design matrix times many draws of its coefficients is far cheaper without the single products.
             few, which = right.distinct()
-            return scipy.sparse.csr_array((factors[:, 0], (rows, which)), shape=(view.n, few.n)) @ few.values()
+            matrix = scipy.sparse.csr_array((factors[:, 0], (rows, which)), shape=(view.n, few.n))
+            return (matrix.toarray() if matrix.nnz == view.n * few.n else matrix) @ few.values()
     raise Unknown(f"the function `{expr.name}`")
 
 

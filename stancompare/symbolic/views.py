@@ -107,17 +107,23 @@ class View:
         return self.of(expr, self.at[: expr.type.rank])
 
     def within(self, env: Environment) -> View:
-        return replace(self, env=env)
+        return View(env, self.expr, self.n, self.at, self.counters)
 
     def values(self) -> Array:
         """Evaluate the rows: (n, width), or (n, 1) where no parameter enters."""
         return self.env.evaluate(self)
+
+    def compact_values(self) -> Array:
+        """Do as `values`, but give one row for all where they are the same element, as a scalar operand's are."""
+        return (self if self.at or self.n < 2 or free_loops(self.expr) else self.take(np.zeros(1, int))).values()
 
     def constants(self) -> Array:
         """Evaluate a value that no parameter enters: (n,)."""
         return self.within(self.env.at({}, 1)).values()[:, 0]
 
     def integers(self, expr: s.Expr, at: Sequence[Array] = ()) -> Array:
+        if isinstance(expr, s.Literal) and expr.type == s.INT:  # as most indices and sizes are
+            return np.full(self.n, int(expr.text))
         values = self.of(expr, at).constants()
         if not np.isfinite(values).all():
             raise Unknown("an index or a size that is not a finite number")

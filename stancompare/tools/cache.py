@@ -5,7 +5,6 @@ import os
 import shutil
 import zlib
 from collections.abc import Callable, Sequence
-from functools import cache
 from pathlib import Path
 
 import platformdirs
@@ -34,14 +33,7 @@ def is_whole(folder: Path) -> bool:
 
 
 def _line_for(folder: Path, product: str) -> str:
-    status = (folder / product).stat()
-    return f"{_checksum(folder / product, status.st_size, status.st_ctime_ns)} {product}"
-
-
-@cache
-def _checksum(path: Path, *_unchanged: int) -> int:
-    """Read a product once in a process, and again only if its size or its time of change is new."""
-    return zlib.crc32(path.read_bytes())
+    return f"{zlib.crc32((folder / product).read_bytes())} {product}"
 
 
 def make_once(folder: Path, make: Callable[[Path], object], products: Sequence[str] = ()) -> Path:

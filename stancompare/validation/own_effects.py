@@ -90,7 +90,8 @@ def own_effects(analysis: Analysis, compiled: Compiled, units: Pointwise, points
     prior = compiled.open(weights=-compiled.pointwise.matrix(compiled.slots).sum(axis=0))
     owner = owners(compiled, units, points[:: max(1, len(points) // 6)])
     coordinates = np.flatnonzero((owner >= 0) & (scales > 0))
-    batches = _batches(coordinates, owner[coordinates], _coupled(posterior, points[0], scales, coordinates))
+    pairs = _coupled(posterior, points[0], scales, coordinates)
+    batches = _batches(coordinates, owner[coordinates], pairs) if len(coordinates) else []
     return OwnEffects(posterior, prior, owner, batches, scales, any(term.is_mixture for term in analysis.rest or ()))
 
 

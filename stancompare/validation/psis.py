@@ -7,6 +7,7 @@ three sums of the rest, and the matrix of draws by observations is never whole. 
 time, which is ten times slower. The tests hold these results to ArviZ's.
 """
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
@@ -222,8 +223,12 @@ def _smoothed(tail: Array) -> tuple[Array, Array]:
     threshold = np.exp(tail[:, :1] - top)
     excess = np.exp(tail[:, 1:] - top) - threshold
     size = 30 + int(np.sqrt(count))
-    grid = 1 / excess[:, -1:] + (1 - np.sqrt(size / np.arange(0.5, size))) / (3 * excess[:, [int(count / 4 + 0.5) - 1]])
-    shapes = np.log(1 - grid[:, :, None] * excess[:, None]).mean(axis=2)
+    quartile = excess[:, [int(count / 4 + 0.5) - 1]]
+    quartile = np.maximum(quartile, 1e-70 * np.sign(quartile))  # so that no product below overflows
+    grid = 1 / excess[:, -1:] + (1 - np.sqrt(size / np.arange(0.5, size))) / (3 * quartile)
+    # The logs take most of the time, so each is of a product of four terms.
+    quarters = np.split(np.pad(excess, [(0, 0), (0, -count % 4)]), 4, axis=1)
+    shapes = np.log(math.prod(1 - grid[:, :, None] * quarter[:, None] for quarter in quarters)).sum(axis=2) / count
     rate = np.sum(grid * softmax(count * (np.log(-grid / shapes) - shapes - 1), axis=1), axis=1, keepdims=True)
     shape = np.log1p(-rate * excess).mean(axis=1, keepdims=True)
     pareto_k = (count * shape + 5) / (count + 10)

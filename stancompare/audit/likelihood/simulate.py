@@ -172,7 +172,7 @@ def _drawn(
         x = 1.0 + (rng.random(shape)[:, None] > _cumulative(applied)).sum(axis=1)
         return _untransformed(x, component, env), np.zeros(shape), None
 
-    arguments = [view.values() for view in applied.arguments]
+    arguments = [view.compact_values() for view in applied.arguments]
     whole = rule.law(*arguments)
     valid = reduce(np.logical_and, map(np.isfinite, arguments), np.ones(shape, bool) & ~np.isnan(whole.support()[0]))
     if rule.discrete:

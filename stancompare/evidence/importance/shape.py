@@ -56,7 +56,9 @@ def around_modes(target: Target, hints: Hints, rng: np.random.Generator, draws: 
         if (mode := first_mode(target, starts, np.where(spread > 0, np.minimum(spread, 1), 1), hints)) is None:
             return None
         near = mode.point + rng.standard_normal((2, 64 + 2 * len(spread), len(spread))) @ mode.axes()
-        known = [mode]
+        # Climbs that had not finished by then start again with the others.
+        starts = starts if hints.starts is None else np.vstack([hints.starts[:56], starts])
+        known, hints = [mode], replace(hints, starts=starts)
     modes = search(near, target, hints, rng, known=known)
     parts = [Student.around(mode.point, mode.axes()) for mode in modes.maxima]
     shares = list(special.softmax(modes.log_masses)) if parts else []

@@ -74,11 +74,14 @@ def nearest(modes: Sequence[Mode], points: Array) -> Array:
 def first_mode(target: Target, starts: Array, spread: Array, hints: Hints) -> Mode | None:
     """Return a high mode above these starts, whose coordinates have about this spread, if a smooth one is found."""
     searcher = _Searcher(target, spread, hints)
-    ends, values, _ = climb(
-        searcher.target.value_and_gradient, starts, np.diag(spread), steps=30 + starts.shape[1] // 2
-    )
-    highest = (ends[at] for at in np.argsort(-values)[:2] if np.isfinite(values[at]))
-    return next(filter(None, (searcher.confirm(end, 60) for end in highest)), None)
+    steps, axes = 30 + starts.shape[1] // 2, np.diag(spread)
+    # The first summit that tops all the climbs will do, unless it is a saddle or a plateau.
+    for margin in (0, np.inf)[: len(starts)]:
+        ends, values, _ = climb(searcher.target.value_and_gradient, starts, axes, steps, margin=margin)
+        for at in np.argsort(-values)[: 2 if margin else 1]:
+            if np.isfinite(values[at]) and (mode := searcher.confirm(ends[at], 60)):
+                return mode
+    return None
 
 
 def search(
