@@ -20,6 +20,7 @@ CPU seconds include all child processes. A time with > is that of a baseline tha
 import argparse
 import compileall
 import contextlib
+import ctypes
 import json
 import os
 import shutil
@@ -40,10 +41,12 @@ from speed_cases import CASES, PROGRAMS, write_case
 import stancompare
 from stancompare.fitting import compile_model, fit_model, full_audit
 from stancompare.request import make_request
-from stancompare.run.workers import Task, run_tasks
+from stancompare.run.tasks import run_tasks
+from stancompare.run.worker import Task
 from stancompare.stan.toolchain import toolchain
 
 STANCOMPARE = [sys.executable, "-m", "stancompare"]
+PR_SET_CHILD_SUBREAPER = 36
 PATIENCE = 30.0
 """The bare script is stopped after so many seconds, or after 3.5 times our own time if that is longer."""
 
@@ -71,13 +74,12 @@ THREADED = 'extern "C" const char* bs_model_info(const void*) { return "STAN_THR
 REPEAT = """
 import time, psutil, stancompare
 def cpu():
-    return sum(sum(process.cpu_times()[:4]) for process in (psutil.Process(), *psutil.Process().children()))
+    family = psutil.Process(), *psutil.Process().children(recursive=True)
+    return sum(sum(process.cpu_times()[:4]) for process in family)
 for seed in range(11):
     wall, used = time.perf_counter(), cpu()
     stancompare.compare(example="nb10", effort="quick", seed=seed, progress=False)
-    wall = time.perf_counter() - wall
-    time.sleep(0.1)  # the ended workers' time reaches their launcher
-    print(wall, cpu() - used)
+    print(time.perf_counter() - wall, cpu() - used)
 """
 BRIDGE = """
 import sys, numpy, stancompare
@@ -106,6 +108,7 @@ def timed(
     command: list[Any], environment: dict[str, str] | None = None, *, limit: float = np.inf, memory: bool = False
 ) -> Timing:
     """Time a command, whose output goes to last.log. Memory is the peak of the sum over all its processes."""
+    others = psutil.Process().children()
     start, used, peak = time.perf_counter(), sum(os.times()[2:4]), 0
     with Path("last.log").open("w") as log:
         process = subprocess.Popen(map(str, command), env=os.environ | (environment or {}), stdout=log, stderr=log)
@@ -122,17 +125,20 @@ def timed(
                     with contextlib.suppress(psutil.Error):
                         member.kill()
                 process.wait()
+                psutil.wait_procs(family[1:])
                 return Timing(wall, cpu, stopped=True)
         time.sleep(0.2 if memory else 0.01)
     if process.wait():
         raise SystemExit(f"{command} failed:\n{Path('last.log').read_text()}")
-    return Timing(time.perf_counter() - start, sum(os.times()[2:4]) - used, peak / 2**30)
+    wall = time.perf_counter() - start
+    psutil.wait_procs([child for child in psutil.Process().children() if child not in others])
+    return Timing(wall, sum(os.times()[2:4]) - used, peak / 2**30)
 
 
 def typical(measure: Callable[[], Timing]) -> Timing:
     """Return the median of three timings of something quick, or else the only one."""
     first = measure()
-    return first if first.wall > 4 else sorted([first, measure(), measure()])[1]
+    return first if first.wall > 15 else sorted([first, measure(), measure()])[1]
 
 
 def run(*arguments: Any, **keywords: Any) -> Timing:
@@ -323,6 +329,8 @@ def main() -> None:
         parser.error(f"The parts are {', '.join(PARTS)}, not {', '.join(unknown)}.")
     options.work.mkdir(parents=True, exist_ok=True)
     os.chdir(options.work)
+    if sys.platform == "linux":  # adopt the workers that end with their parent, so that their CPU time counts
+        ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1)
     sys.stdout.reconfigure(line_buffering=True)
     print(f"{psutil.cpu_count()} cores")
     for part in options.parts:

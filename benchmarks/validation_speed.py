@@ -21,7 +21,7 @@ from pathlib import Path
 import numpy as np
 
 from stancompare.request.request import make_request
-from stancompare.run.workers import Worker
+from stancompare.run.worker import Worker
 from stancompare.stan.toolchain import toolchain
 from stancompare.tools.cache import cache_dir, make_once
 

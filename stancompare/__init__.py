@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from stancompare.errors import InputError, NotSaved, StancompareError, Withheld
 
 __all__ = [
-    "Grouped", "InputError", "NotSaved", "Result", "StancompareError", "Withheld",
+    "Findings", "Grouped", "InputError", "NotSaved", "Result", "StancompareError", "Withheld",
     "bridge", "check", "compare", "convert", "doctor", "load", "render", "write_example", "write_formula",
 ]  # fmt: skip
 
@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from stancompare.api import check, compare, load, write_formula
     from stancompare.evidence.bridge import bridge
     from stancompare.examples import write_example
-    from stancompare.result import Grouped, Result
+    from stancompare.result import Findings, Grouped, Result
     from stancompare.run.doctor import doctor
     from stancompare.stan.convert import convert
     from stancompare.tools.quarto import render
@@ -23,7 +23,7 @@ else:
     _MODULES = {
         "Result": "result", "bridge": "evidence.bridge", "check": "api", "compare": "api", "doctor": "run.doctor",
         "load": "api", "Grouped": "result", "write_example": "examples", "render": "tools.quarto",
-        "convert": "stan.convert", "write_formula": "api",
+        "convert": "stan.convert", "write_formula": "api", "Findings": "result",
     }  # fmt: skip
 
     def __getattr__(name: str) -> Any:

@@ -17,9 +17,10 @@ def main() -> None:
         # Where Dask is installed, xarray would import it unasked, which takes a good part of a second.
         sys.modules.update(dict.fromkeys({"dask", "distributed"} - sys.modules.keys()))  # type: ignore[arg-type]
         if sys.argv[1:2] == ["run"] and "--help" not in sys.argv:
-            from stancompare.run.launcher import warm_up
+            from stancompare.run.launcher import defer_numpy_tools, warm_up
 
             warm_up()
+            defer_numpy_tools()
     from stancompare.cli import app
 
     try:

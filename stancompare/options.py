@@ -16,6 +16,7 @@ FORMULAS = "Formulas"
 DATA, PRIORS, OVERRIDES, COMPUTING, OUTPUT = "Data", "Priors", "Overrides", "Computing", "Output"
 VALIDATION = "Cross-validation"
 Scheme = Literal["observation", "group", "folds", "future"]
+Models = str | Path | Sequence[str | Path] | None
 Names = str | Sequence[str]
 ModelPrior = str | Mapping[str, float]
 Sampler = Literal["auto", "nuts"]

@@ -13,7 +13,7 @@ from stancompare.audit.run import audit
 from stancompare.examples import EXAMPLES
 from stancompare.language.reader import read_program
 from stancompare.language.source import read_source
-from stancompare.run.workers import Worker
+from stancompare.run.worker import Worker
 from stancompare.stan.stanc import syntax_tree
 from stancompare.stan.toolchain import toolchain
 

@@ -7,7 +7,8 @@ import pytest
 
 import stancompare
 from stancompare.output.progress import Progress
-from stancompare.run.workers import Task, run_tasks
+from stancompare.run.tasks import run_tasks
+from stancompare.run.worker import Task
 
 STEERING = "\x1b]0;title\x07\x9b2J\x7f\u202e"
 CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202e]")

@@ -83,7 +83,7 @@ def coverage_problems(survey: Survey) -> list[Problem]:
 
 def _integrate(survey: Survey, rng: np.random.Generator, target_mcse: float, cost: int) -> BridgeIntegral | None:
     problems, cheap = coverage_problems(survey), min(CHEAP_POINTS, CHEAP_WORK / (cost + 50))
-    bridges = [Bridge(survey.points[region.rows], survey.within(region), rng) for region in survey.regions]
+    bridges = [Bridge(survey.points[region.rows], survey.within(region), rng, cost) for region in survey.regions]
     solutions = [bridge.solve() for bridge in bridges]
     shares = special.softmax([solution.log_integral for solution in solutions])
     if not np.isfinite(shares).all():

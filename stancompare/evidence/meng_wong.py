@@ -25,6 +25,8 @@ COPIES = 16
 """Independent shifts of the Sobol sequence for each half."""
 BLOCK = 2**16
 """The most numbers in one block of proposal draws."""
+FIRST_WORK, FEWEST_GRADIENTS = 2 * 10**8, 400
+"""The work of the first proposal draws, and the fewest draws of a half to which a proposal is fitted."""
 SOBOL_WORTH = 6
 """About how many posterior draws one Sobol point is worth."""
 NARROWING = 3
@@ -49,22 +51,27 @@ class Solution:
 
 
 class Bridge:
-    """This holds log p - log q at posterior draws (chain, draw, k), and at a growing set of proposal draws."""
+    """This holds log p - log q at posterior draws (chain, draw, k), and at a growing set of proposal draws.
 
-    def __init__(self, draws: Array, target: Target, rng: np.random.Generator) -> None:
+    `cost` is as in `Hints`. On large data, fewer draws get a gradient, and the proposal draws start from fewer.
+    """
+
+    def __init__(self, draws: Array, target: Target, rng: np.random.Generator, cost: int = 100) -> None:
         chains, length, dimension = draws.shape
-        halves = (half.reshape(-1, dimension) for half in (draws[:, : length // 2], draws[:, -(length // 2) :]))
-        first, second = (Fold(half, *target.value_and_gradient(half)) for half in halves)
-        if not (np.isfinite(first.values).all() and np.isfinite(second.values).all()):
+        halves = [half.reshape(-1, dimension) for half in (draws[:, : length // 2], draws[:, -(length // 2) :])]
+        stride = max(1, len(halves[0]) // max(FEWEST_GRADIENTS, 20 * dimension, FIRST_WORK // 8 // cost))
+        first, second = (Fold(half[::stride], *target.value_and_gradient(half[::stride])) for half in halves)
+        values = [first.values, second.values] if stride == 1 else list(map(target.log_density, halves))
+        if not np.isfinite(values).all():
             raise ForeignDraws
         self.target = target
         self.fold = first
         self.proposals = [chosen := choose_proposal(first, second), Proposal(second, chosen.shape)]
         self.streams = [SobolNormals(dimension, COPIES, rng) for _ in self.proposals]
-        pairs = zip(self.proposals, (second, first), strict=True)
-        self.at_posterior = np.reshape([fold.values - q.log_density(fold.draws) for q, fold in pairs], (2, chains, -1))
+        crossed = zip(self.proposals, halves[::-1], values[::-1], strict=True)
+        self.at_posterior = np.reshape([log_p - q.log_density(half) for q, half, log_p in crossed], (2, chains, -1))
         self.at_proposal = np.empty((2, COPIES, 0))
-        self.extend(2**15 if dimension <= 4 else 2**14)
+        self.extend(2 ** int(np.clip(np.log2(FIRST_WORK / cost), 11, 15 if dimension <= 4 else 14)))
 
     @property
     def points(self) -> int:

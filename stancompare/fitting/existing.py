@@ -50,7 +50,8 @@ def adopt(fit: ExistingFit, density: Density, analysis: Analysis | None, unit_ve
     if np.isneginf(log_density).mean() > MOST_ON_A_BOUND:
         raise _foreign(fit, "the program gives its draws no density")
     shaken = {name: x + last_place(x, digits) * rng.uniform(-0.5, 0.5, x.shape) for name, x in given.items()}
-    noise = _spread(density.log_density(np.concatenate(points_of(shaken, check=False))) - log_density)
+    some = slice(None, None, 1 + len(log_density) // 500)
+    noise = _spread(density.log_density(np.concatenate(points_of(shaken, check=False))[some]) - log_density[some])
     if noise > MOST_ROUNDING:
         raise InputError(f"{fit.description} has {digits} digits, too few for its parameters. Sample with sig_figs=17.")
 

@@ -17,7 +17,7 @@ from stancompare.errors import InputError
 from stancompare.findings import Code
 from stancompare.output.netcdf import netcdf_bytes
 from stancompare.records import FORMAT, Comparison, Groups, ModelResult
-from stancompare.tools.paths import check_writable, user_path
+from stancompare.tools.paths import check_writable, stamp, user_path
 
 RESULTS, TABLE, GROUPS = "results.json", "groups.csv", "finished-groups"
 MARK = b"stancompare report"
@@ -112,14 +112,10 @@ def _write_draws(folder: Path, model: ModelResult) -> None:
     if model.draws_file is None:
         return
     path = folder / model.draws_file
-    if (path.is_file() and _stamp(path) in _written) or finished(folder, _DRAWS.sub(r"\1", model.draws_file)):
+    if (path.is_file() and stamp(path) in _written) or finished(folder, _DRAWS.sub(r"\1", model.draws_file)):
         return
     _write(path, netcdf_bytes(model.posterior))
-    _written.add(_stamp(path))
-
-
-def _stamp(path: Path) -> tuple[Path, int, int]:
-    return path, path.stat().st_size, path.stat().st_ctime_ns
+    _written.add(stamp(path))
 
 
 def save(result: Comparison, folder: Path) -> None:

@@ -9,7 +9,6 @@ from stancompare.request.limits import MOST_GROUPS, check_limits
 from stancompare.request.model import Model, Observations, Shown
 from stancompare.request.prepare import names_in
 from stancompare.request.request import (
-    Models,
     Request,
     make_request,
     parse_fit,
@@ -26,7 +25,6 @@ __all__ = [
     "Condition",
     "Hypothesis",
     "Model",
-    "Models",
     "Observations",
     "Quadrature",
     "Request",

@@ -16,7 +16,7 @@ from stancompare.errors import InputError
 from stancompare.examples import find_example
 from stancompare.inputs.data import Data, load_data
 from stancompare.inputs.fits import read_fit
-from stancompare.options import OPTIONS, Affects, Options, Settings
+from stancompare.options import OPTIONS, Affects, Models, Options, Settings
 from stancompare.records import Run
 from stancompare.request.comparison_file import read_comparison
 from stancompare.request.formulas.families import EFFECT_SCALE
@@ -34,7 +34,6 @@ from stancompare.tools.paths import user_path
 from stancompare.wording import listed, suggestion
 
 MOST_VARIED = 50
-Models = str | Path | Sequence[str | Path] | None
 
 
 @dataclass(frozen=True)

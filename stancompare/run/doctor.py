@@ -4,7 +4,8 @@ from importlib import metadata
 
 from stancompare.output.progress import Progress
 from stancompare.request import make_request
-from stancompare.run.workers import Task, compile_job, run_tasks
+from stancompare.run.tasks import compile_job, run_tasks
+from stancompare.run.worker import Task
 from stancompare.stan.toolchain import find_toolchain, toolchain
 from stancompare.tools.cache import WHOLE, cache_dir
 from stancompare.tools.quarto import find_quarto, quarto

@@ -18,7 +18,7 @@ from stancompare.request import MOST_GROUPS, Model, Request
 from stancompare.result import Grouped
 from stancompare.run.schedule import comparison_of, fingerprint, job, record_of, run_jobs, run_record, sources_of
 from stancompare.run.screening import is_screened, shortcut, with_fits
-from stancompare.run.workers import JobResult
+from stancompare.run.tasks import JobResult
 from stancompare.tools.cache import digest
 
 

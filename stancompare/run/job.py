@@ -40,7 +40,7 @@ from stancompare.hypotheses import weigh_hypotheses
 from stancompare.options import Settings
 from stancompare.records import Estimate, Evidence
 from stancompare.request import Model
-from stancompare.run.workers import JobResult
+from stancompare.run.tasks import JobResult
 from stancompare.stan.build import adapter_texts
 from stancompare.stan.density import StanError
 from stancompare.stan.nuts import SamplingFailed

@@ -1,13 +1,14 @@
 """The launcher: one warm process that imports the jobs' libraries once, and forks a worker whenever it is asked.
 
-A worker is therefore ready in milliseconds. The launcher itself never runs a job, so every worker starts clean, and
-nothing of one comparison reaches the next. This module imports no scientific library, so that the launcher can be
-started first, and do its imports while the parent does its own.
+A worker is therefore ready in milliseconds. The launcher itself never runs a job, so every worker starts clean.
+This module imports no scientific library, so that the launcher can be started first, and do its imports while the
+parent does its own.
 """
 
 import atexit
 import contextlib
 import gc
+import importlib.util
 import os
 import signal
 import socket
@@ -15,7 +16,7 @@ import subprocess
 import sys
 import threading
 from multiprocessing import Pipe
-from multiprocessing.connection import Connection
+from multiprocessing.connection import Connection, wait
 from typing import NoReturn
 
 from stancompare.errors import StancompareError
@@ -73,6 +74,11 @@ def warm_up() -> None:
             _current.append(Launcher(worker_environment(tools)))
 
 
+def is_starting() -> bool:
+    """Tell whether a worker would still have to wait for the launcher's imports."""
+    return any(not wait([launcher.socket], 0) for launcher in _current)
+
+
 def fork_worker(environment: dict[str, str]) -> Connection:
     """Return the connection to a new worker, which ends when that connection is closed."""
     ours, theirs = Pipe()
@@ -103,9 +109,21 @@ if sys.platform != "win32":
     os.register_at_fork(after_in_child=_disown)
 
 
+def defer_numpy_tools() -> None:
+    """Load NumPy's Fortran and testing tools only when they are used. Importing SciPy merely names them."""
+    import numpy as np
+
+    for name in ("f2py", "testing"):
+        if (spec := importlib.util.find_spec(f"numpy.{name}")) and spec.loader and spec.name not in sys.modules:
+            spec.loader = importlib.util.LazyLoader(spec.loader)
+            sys.modules[spec.name] = vars(np)[name] = importlib.util.module_from_spec(spec)
+            spec.loader.exec_module(sys.modules[spec.name])
+
+
 def _launch(descriptor: int) -> NoReturn:
     """Fork a worker for each connection that arrives, until the parent's end of the socket is closed."""
     gc.disable()  # the imports make no garbage, and a collection would copy every page into every worker
+    defer_numpy_tools()
     from stancompare.run import job, serve
 
     job.load_ahead()
@@ -113,7 +131,8 @@ def _launch(descriptor: int) -> NoReturn:
     gc.set_threshold(20_000)
     gc.enable()
     signal.signal(signal.SIGCHLD, _reap)
-    with socket.socket(fileno=descriptor) as parent:
+    with socket.socket(fileno=descriptor) as parent, contextlib.suppress(ConnectionError):
+        parent.send(b"ready")
         while connections := socket.recv_fds(parent, 1, 1)[1]:
             if os.fork() == 0:
                 parent.close()

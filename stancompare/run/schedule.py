@@ -18,7 +18,9 @@ from stancompare.inputs.data import Data
 from stancompare.options import OPTIONS, Affects
 from stancompare.records import Comparison, Failure, ModelResult, Run
 from stancompare.request import Model, Request, names_in
-from stancompare.run.workers import JobResult, Key, Task, run_elsewhere, run_job, run_tasks
+from stancompare.run.launcher import is_starting, warm_up
+from stancompare.run.tasks import JobResult, Key, run_elsewhere, run_job, run_tasks
+from stancompare.run.worker import Task
 from stancompare.stan.toolchain import Toolchain
 from stancompare.tools.cache import digest
 
@@ -41,9 +43,10 @@ def run_jobs(
     """Run the tasks of these models, here or through the executor."""
     if executor:
         return run_elsewhere(tasks, executor, show)
-    # The results will need these, and until the launcher has done its own imports this process would only wait.
-    for module in ("xarray", "h5py") if request.out else ("xarray",):
-        import_module(module)
+    warm_up()
+    for module in ("pandas", "xarray", "h5py")[: 3 if request.out else 2]:
+        if is_starting():  # the results will need these, and this process would only wait
+            import_module(module)
     cores = request.given.get("cores") or loky.cpu_count()
     rows = max([1, *(n for model in models for values in model.data.values() for n in getattr(values, "shape", ()))])
     return run_tasks(tasks, min(len(models), cores * ROWS_PER_CORE // rows), tools, cores, show)

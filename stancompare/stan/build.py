@@ -1,5 +1,6 @@
 """Compile a program once, for both CmdStan and BridgeStan, and cache it. This runs in a worker process."""
 
+import contextlib
 import logging
 import os
 import subprocess
@@ -12,6 +13,7 @@ from pathlib import Path
 from stancompare.errors import StancompareError
 from stancompare.stan.toolchain import Toolchain
 from stancompare.tools.cache import WHOLE, cache_dir, digest, make_once
+from stancompare.tools.paths import stamp
 
 # cmdstanpy logs healthy warm-up as errors. Real failures reach us as exceptions.
 logging.getLogger("cmdstanpy").disabled = True
@@ -25,15 +27,17 @@ class Build:
     library: Path
 
 
-_checked: dict[Path, Build] = {}
-"""This worker has found these builds whole, and need not read them again for each group of a table."""
+_whole: set[tuple[Path, int, int]] = set()
+"""This worker has read these files, of this size and time of change, and need not do so again for each job."""
 
 
 def build(code: str, toolchain: Toolchain, progress: Callable[[str], None] = lambda _: None) -> Build:
     """Compile `code`, which has no `#include`, unless the cache holds it."""
     folder = cache_dir() / "builds" / (name := _name(code, toolchain))
-    if folder in _checked:
-        return _checked[folder]
+    built = Build(folder / name, folder / f"{name}.so")
+    with contextlib.suppress(OSError):
+        if _whole.issuperset(map(stamp, vars(built).values())):
+            return built
     adapter = prepare(toolchain, progress)
 
     def compile_in(folder: Path) -> None:
@@ -53,7 +57,8 @@ def build(code: str, toolchain: Toolchain, progress: Callable[[str], None] = lam
         compiled.unlink()
 
     make_once(folder, compile_in, [name, f"{name}.so"])
-    return _checked.setdefault(folder, Build(folder / name, folder / f"{name}.so"))
+    _whole.update(map(stamp, vars(built).values()))
+    return built
 
 
 def is_built(code: str, toolchain: Toolchain) -> bool:

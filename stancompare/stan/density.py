@@ -102,8 +102,11 @@ class Density:
         width = max(1, self.model.param_num(include_tp=transformed, include_gq=True))
         rows = max(1, SMALL_BLOCK // width, min(64, LARGEST_BLOCK // width))
         for first in range(0, len(points), rows):
-            block, stream = points[first : first + rows], first if random else None
-            yield self.constrain(block, transformed=transformed, generated=True, first=stream)[:, parameters:]
+            block = points[first : first + rows]
+            # A draw that was resampled twice, or at which a chain stood still, is computed once.
+            new = np.r_[True, random | (block[1:] != block[:-1]).any(axis=1)]
+            out = self.constrain(block[new], transformed=transformed, generated=True, first=first if random else None)
+            yield out[:, parameters:] if new.all() else out[np.cumsum(new) - 1, parameters:]
 
     def unconstrain(self, values: Array) -> Array:
         """Map (n, columns) to (n, k), NaN in a row that breaks a constraint."""

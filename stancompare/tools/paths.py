@@ -22,3 +22,9 @@ def check_writable(folder: Path) -> None:
     except OSError as error:
         problem = f"writing to {nearest} fails ({error.strerror})"
         raise InputError(f"Nothing can be saved in {folder}: {problem}. Choose another folder.") from None
+
+
+def stamp(path: Path) -> tuple[Path, int, int]:
+    """Return what changes whenever the file does, without reading it."""
+    status = path.stat()
+    return path, status.st_size, status.st_ctime_ns

@@ -157,8 +157,10 @@ def _reweighting_error(loo: PointwiseLoo, plain: Array, fitted: Fitted, whole: A
     polish = light.any() and fitted.settings.effort != "quick"
     controls = stein_controls(fitted.fit.draws, fitted.density) if polish else None
     steady, total = None if controls is None else controlled(controls), np.zeros(len(whole))
-    for units in np.array_split(np.flatnonzero(light), 1 + light.sum() // COLUMNS):
-        weights = np.exp(loo.elpd[units] - whole.take(units, axis=1))
+    for first in range(0, len(light), COLUMNS):
+        units = first + np.flatnonzero(chosen := light[first : first + COLUMNS])
+        part = whole[:, first : first + COLUMNS]
+        weights = np.exp(loo.elpd[units] - (part if chosen.all() else part[:, chosen]))
         if steady:
             steadier = steady(weights)
             helps = steadier.var(axis=0) < weights.var(axis=0)

@@ -14,6 +14,7 @@ import stancompare
 from stancompare.findings import Code, finding
 from stancompare.output import saved
 from stancompare.records import FORMAT
+from stancompare.run import calls
 
 COMMAND = [
     sys.executable,
@@ -88,9 +89,11 @@ DAMAGED_FILES = [(pattern, how) for pattern in ("draws-*.nc", "model-*.json", "r
 def test_a_damaged_file_is_named_on_loading_and_made_again_by_a_run(tmp_path, monkeypatch, speeds, pattern, how):
     stored = stancompare.load(Path(__file__).parent / "saved" / "format-1").models["normal"]
     # The stored record stands in for sampling.
-    monkeypatch.setattr("stancompare.api.run_jobs", lambda tasks, *_: tasks)
+    monkeypatch.setattr(calls, "run_jobs", lambda tasks, *_: tasks)
     monkeypatch.setattr(
-        "stancompare.api.record_of", lambda _, __, key: stored.model_copy(update={"draws_file": f"draws-{key}.nc"})
+        calls,
+        "record_of",
+        lambda _, __, key: stored.model_copy(update={"draws_file": f"draws-{key}.nc"}),
     )
     first = stancompare.compare("normal", speeds, out=tmp_path, progress=False)
     (path,) = tmp_path.glob(pattern)

@@ -11,7 +11,8 @@ import pandas as pd
 import pytest
 
 import stancompare
-from stancompare.run.workers import Task, run_tasks
+from stancompare.run.tasks import run_tasks
+from stancompare.run.worker import Task
 
 
 @pytest.fixture(scope="module")

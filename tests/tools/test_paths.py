@@ -5,9 +5,9 @@ from pathlib import Path
 import pytest
 
 import stancompare
-from stancompare import api
 from stancompare.inputs.fits import read_fit
 from stancompare.request.request import make_request
+from stancompare.run import calls
 from stancompare.tools.cache import cache_dir
 
 STORED = Path(__file__).parents[1] / "output" / "saved" / "format-1"
@@ -50,7 +50,7 @@ def test_programs_comparison_files_and_the_cache_in_the_home_folder(home, monkey
     "out", ["file/results", "broken-link", "x" * 300, f"new/{'x' * 300}"], ids=lambda out: out[:12]
 )
 def test_a_folder_that_cannot_be_made_is_found_before_sampling(tmp_path, monkeypatch, out):
-    monkeypatch.setattr(api, "run_jobs", lambda *_: pytest.fail("sampling began"))
+    monkeypatch.setattr(calls, "run_jobs", lambda *_: pytest.fail("sampling began"))
     (tmp_path / "file").touch()
     (tmp_path / "broken-link").symlink_to(tmp_path / "unmounted" / "disk")
     with pytest.raises(stancompare.InputError, match="Nothing can be saved in"):

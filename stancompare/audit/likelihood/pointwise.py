@@ -93,7 +93,8 @@ class Pointwise:
     def of_units(self, terms: Array) -> Array:
         """Map recorded numbers (draw, slot) to the log likelihood (draw, unit), without `log_jacobian`."""
         if np.array_equal(self.units, np.arange(len(self.cells))):  # as is usual, and much faster
-            return terms.take(self.slots, axis=1) * self.weights
+            in_order = np.array_equal(self.slots, np.arange(terms.shape[1]))
+            return (terms if in_order else terms.take(self.slots, axis=1)) * self.weights
         return (self.matrix(terms.shape[1]) @ terms.T).T
 
     def grouped(self, groups: Array) -> "Pointwise":

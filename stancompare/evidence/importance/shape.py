@@ -235,13 +235,19 @@ def _other_summits(
         )
         return values[0], np.nan_to_num((values[1:] - values[0]).T / 0.02, posinf=0, neginf=0)
 
-    ends, heights, _ = climb(value_and_gradient, given.known[:, given.hubs], np.eye(len(given.hubs)), steps=12)
     found: list[tuple[Array, list[Scan]]] = [(anchor, scans)]
 
     def log_weight(hubs: Array, height: float) -> float:
         return height - max(_copula(lines).log_density(hubs[None])[0] for _, lines in found)
 
-    usual = log_weight(anchor[given.hubs], top := scans[-1].values.max())
+    usual, cover = log_weight(anchor[given.hubs], top := scans[-1].values.max()), _copula(scans)
+
+    def beside_anchor(hubs: Array, heights: Array) -> Array:
+        """Mark the climbs that would from here on only follow the anchor's own."""
+        return (cover.log_density(hubs) > top - usual - 2) & (heights < top - 0.1)
+
+    starts, axes = given.known[:, given.hubs], np.eye(len(given.hubs))
+    ends, heights, _ = climb(value_and_gradient, starts, axes, steps=12, arrived=beside_anchor)
     for at in np.argsort(-heights):
         if len(found) <= MOST_SUMMITS and heights[at] > top - 12 and log_weight(ends[at], heights[at]) > usual + 3:
             summit, lines = _swept(given, given.guess(ends[[at]])[0], prior, hints)

@@ -138,7 +138,7 @@ def _work(given: GivenHubs, hints: Hints) -> float:
     """Return the work of one draw, in observations."""
     border = len(given.rest) - given.layout.banded
     newton = 4 * (given.layout.gradients + 2) if len(given.rest) else 1
-    return (hints.cost + 50) * (newton + 2 * given.pairs) + border**2 * len(given.rest) / 10
+    return (hints.cost + 50) * (newton + 2 * given.pairs) + border**2 * len(given.rest) / 10 + len(given.hubs) ** 2 / 20
 
 
 def _weighed(
