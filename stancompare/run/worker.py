@@ -114,7 +114,8 @@ def ready_worker(tools: Toolchain) -> Worker:
         while True:
             worker = _resting.pop()
             is_current = (worker.tools, worker.surroundings) == (tools, _surroundings(tools)) and worker.freed.exists()
-            if is_current and not isinstance(worker.outcome(), Exception):
+            # After its last answer, all that could be read from a worker is the end of its life.
+            if is_current and not isinstance(worker.outcome(), Exception) and not worker.connection.poll():
                 return worker
             worker.close()
     return Worker(tools)
