@@ -100,3 +100,31 @@ class Mixture(Exact):
     def gradient(self, points):
         shares = special.softmax(self._terms(points), axis=0)
         return np.einsum("mn,mnk->nk", shares, np.array([part.gradient(points) for part in self.parts]))
+
+
+class Regression(Exact):
+    """Coefficients whose scale is the last coordinate's root. Their joint mode lies far below the mass."""
+
+    def __init__(self, dimension, shape):
+        self.dimension, self.shape = dimension, shape
+
+    def log_density(self, points):
+        x, v = points[:, :-1], points[:, -1]
+        of_variance = self.shape * (np.log(self.shape) - v - np.exp(-v)) - special.gammaln(self.shape)
+        return of_variance - np.vecdot(x, x) * np.exp(-v) / 2 - x.shape[1] * (v / 2 + LOG_ROOT)
+
+    def gradient(self, points):
+        x, v = points[:, :-1], points[:, -1:]
+        along_v = (self.shape + np.vecdot(x, x)[:, None] / 2) * np.exp(-v) - self.shape - x.shape[1] / 2
+        return np.hstack([-x * np.exp(-v), along_v])
+
+
+class Counted:
+    """A target that counts the points at which its gradient is taken."""
+
+    def __init__(self, target):
+        self.target, self.log_density, self.gradients = target, target.log_density, 0
+
+    def value_and_gradient(self, points):
+        self.gradients += len(points)
+        return self.target.value_and_gradient(points)

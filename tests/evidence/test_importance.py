@@ -2,13 +2,13 @@
 
 import numpy as np
 import pytest
-from evidence.targets import Funnel, LogGamma, Mixture, Normal, Student
+from evidence.targets import Counted, Funnel, LogGamma, Mixture, Normal, Regression, Student
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import special, stats
 
 from stancompare.evidence.hints import Hints
-from stancompare.evidence.importance import weigh
+from stancompare.evidence.importance import neighbours, weigh
 from stancompare.evidence.importance.mixture import resampled
 from stancompare.evidence.routes import settle
 from stancompare.evidence.survey import survey_draws
@@ -30,12 +30,31 @@ def test_known_integrals(target):
     assert_right(weighed(target, target.dimension))
 
 
-@pytest.mark.parametrize(("target", "funnels"), [(LogGamma(2), []), (Funnel(8), [7])])
+@pytest.mark.parametrize(("target", "funnels"), [(LogGamma(2), []), (Funnel(8), [7]), (Regression(24, 40), [])])
 def test_errors_can_be_taken_at_face_value(target, funnels):
     results = [weighed(target, target.dimension, seed, funnels=funnels) for seed in range(40)]
     scores = np.array([result.log_value / result.mcse for result in results])
     assert stats.chi2.ppf(0.001, 40) < scores @ scores < stats.chi2.ppf(0.999, 40)
     assert abs(scores.mean()) < 0.55
+
+
+def test_many_coefficients_need_no_chains_to_lead_the_proposal_away_from_the_mode():
+    target = Counted(Regression(60, 300))
+    assert_right(weighed(target, 60))
+    assert target.gradients < 15_000  # one round of short chains alone takes over 20,000
+
+
+def test_borrowed_hessians_save_gradients_and_keep_the_draws_effective(monkeypatch):
+    def outcome():
+        target = Counted(Normal(12))
+        result = weighed(target, 12, funnels=[0])
+        assert_right(result)
+        return target.gradients, result.effective / len(result.weights)
+
+    gradients, share = outcome()
+    monkeypatch.setattr(neighbours, "MISMATCH", 0)
+    without = outcome()
+    assert gradients < without[0] / 2 and share > 0.95 * without[1]
 
 
 @settings(max_examples=8)

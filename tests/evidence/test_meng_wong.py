@@ -1,6 +1,6 @@
 import numpy as np
 import pytest
-from evidence.targets import Funnel
+from evidence.targets import Counted, Funnel, LogGamma
 from scipy import special
 
 from stancompare.evidence import meng_wong
@@ -39,6 +39,15 @@ def test_blocks_do_not_change_the_result(monkeypatch):
     whole = Bridge(draws, target, np.random.default_rng(2))
     monkeypatch.setattr(meng_wong, "BLOCK", 1)
     assert Bridge(draws, target, np.random.default_rng(2)).at_proposal == pytest.approx(whole.at_proposal, abs=1e-9)
+
+
+def test_on_large_data_fewer_evaluations_still_give_an_honest_error():
+    scores = []
+    for rng in map(np.random.default_rng, range(30)):
+        bridge = Bridge(LogGamma(5).chains(rng), target := Counted(LogGamma(5)), rng, cost=100_000)
+        assert (bridge.points, target.gradients) == (2048, 800)
+        scores.append(bridge.solve().log_integral / bridge.solve().mcse)
+    assert 0.5 < np.sqrt(np.mean(np.square(scores))) < 1.4
 
 
 def test_every_sobol_copy_is_evenly_spread_and_they_differ():

@@ -1,9 +1,13 @@
 import numpy as np
 import pytest
-from evidence.targets import LogGamma, Normal
+from evidence.targets import Counted, LogGamma, Normal
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy import optimize
 
 from stancompare.evidence.climbs import climb
+from stancompare.evidence.hints import Hints
+from stancompare.evidence.modes import first_mode
 from stancompare.evidence.target import Forgiving, Functions
 
 
@@ -21,6 +25,29 @@ def test_a_climb_does_not_depend_on_the_others():
     assert together == pytest.approx(
         np.vstack([climb(LogGamma(4).value_and_gradient, x[None], np.eye(4))[0] for x in starts])
     )
+
+
+@given(st.integers(0, 10**6))
+def test_climbs_in_a_box_end_where_scipy_does(seed):
+    rng, target = np.random.default_rng(seed), Normal(4)
+    box = np.sort(2 * rng.normal(size=(2, 3, 4)), axis=0)
+    box[1, :, 0] = box[0, :, 0]  # one coordinate is held
+    ends = climb(target.value_and_gradient, box.mean(axis=0), np.eye(4), 500, flat=1e-6, box=box).ends
+    for end, limits in zip(ends, box.swapaxes(0, 1), strict=True):
+        best = optimize.minimize(lambda x: -target.log_density(x[None])[0], end * 0, bounds=limits.T, tol=1e-12)
+        assert end == pytest.approx(best.x, abs=1e-3)
+
+
+def test_a_climb_strides_up_an_exponential_wall():
+    target = Counted(LogGamma(2))
+    ends, _, flat = climb(target.value_and_gradient, np.array([[150.0, 0]]), np.eye(2))
+    assert flat.all() and ends[0] == pytest.approx([np.log(3)] * 2, abs=0.02)
+    assert target.gradients < 50  # halving the slope at each step would take 216
+
+
+def test_a_start_on_a_saddle_does_not_hide_the_mode():
+    target = Functions(lambda u: -((u[:, 0] ** 2 - 1) ** 2), lambda u: -4 * u * (u**2 - 1), None)
+    assert first_mode(target, np.array([[0.0], [3.0]]), np.ones(1), Hints()).point == pytest.approx([1])
 
 
 def test_a_point_that_throws_does_not_lose_the_others():

@@ -4,26 +4,23 @@ This is the bridge sampling estimate too: with the weighted draws as the posteri
 the equation of Meng and Wong. Mass that may have been missed enters the error at its full size.
 """
 
-import contextlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from stancompare.arrays import Array
-from stancompare.evidence.hints import FEW_HUBS, Hints
+from stancompare.evidence.hints import Hints
 from stancompare.evidence.importance.adaptation import FEW_COORDINATES, Pool, adapt, draw_pool, mended, metric
 from stancompare.evidence.importance.conditional import GivenHubs
 from stancompare.evidence.importance.mixture import Mixture, resampled
 from stancompare.evidence.importance.moves import moved
 from stancompare.evidence.importance.neighbours import nearest_rows
-from stancompare.evidence.importance.shape import Shape, along_hubs, around_modes, with_hubs
-from stancompare.evidence.importance.variances import WithVariances
+from stancompare.evidence.importance.shape import Shape
 from stancompare.evidence.integral import LARGEST_DOUBT, LARGEST_MCSE, Problem
 from stancompare.evidence.modes import Modes
 from stancompare.evidence.ratio import MOST_K, tail_shape
 from stancompare.evidence.sobol import SobolNormals, widening
-from stancompare.evidence.target import Target
 from stancompare.findings import Code
 
 COPIES = 32
@@ -32,12 +29,10 @@ SKEWED = 1.15
 LEAST_EFFECTIVE = 1200
 LEAN, AMPLE = 0.25, 4.0
 """The efforts for one of many integrals whose draws are not kept, and for one that stands in for chains."""
-CHEAP, DEAR, HOPELESS = 1e7, 2e9, 3e10
-"""Work that is spent without need, work beyond which chains are tried first, and work that is never spent."""
+CHEAP = 1e7
+"""This much work is spent even if the target error does not need it."""
 MOST_NUMBERS = 2**25
 MOST_MENDS = 3
-MOST_COORDINATES = 1000
-"""Without hubs, a larger posterior is left to the chains."""
 
 
 @dataclass(frozen=True)
@@ -78,72 +73,17 @@ class Weighed:
         return points.reshape(chains, length, -1), self.values[rows].reshape(chains, length)
 
 
-def weigh(
-    target: Target,
-    hints: Hints,
-    rng: np.random.Generator,
-    target_mcse: float,
-    draws: Array | None = None,
-    effort: float = 1.0,
-) -> Weighed:
-    """Integrate the target. `hints` must hold `starts` or `prior`.
-
-    `draws` (chain, draw, k) are from chains that may have gone astray. They only suggest where to look, and since
-    nothing else is then left to try, more work is allowed. `effort` scales the draws that the target does not need.
-    """
-    guided, limit = draws is not None, DEAR if draws is None else HOPELESS
-    if draws is not None:
-        some = rng.permutation(np.concatenate(draws))[:256]
-        hints = replace(hints, starts=some[:16])
-        if hints.prior is None and not hints.rough:
-            hints = replace(hints, prior=some + 3 * (some - np.median(some, axis=0)))
-
-    def from_shape(shape: Shape | None, hints: Hints) -> Weighed | None:
-        return _weighed(shape, hints, rng, min(target_mcse, LARGEST_MCSE), limit, effort) if shape else None
-
-    def scanned(target: Target = target, hints: Hints = hints) -> Weighed | None:
-        given = with_hubs(target, hints, rng) if hints.can_scan or (guided and hints.has_few_hubs) else None
-        # With a narrow layout a draw costs less than one of a chain, however many observations there are.
-        affordable = given and (given.layout.gradients < 16 or 8000 * _work(given, hints) < limit)
-        result = from_shape(along_hubs(given, hints, rng), hints) if given and affordable else None
-        partial = [] if hints.can_scan else [Problem(Code.POOR_OVERLAP, "The scan may have missed other modes.")]
-        return result and replace(result, problems=[*result.problems, *partial])
-
-    def with_variances() -> Weighed | None:
-        if hints.heavy is None or hints.rough or not hints.funnels:
-            return None
-        wider = WithVariances(target, hints.heavy)
-        if (result := scanned(wider, wider.extended(hints, rng))) is None or not len(result.points):
-            return result
-        values = result.values - wider.of_variances(result.points)
-        return replace(result, points=wider.without(result.points), values=values, hubs=hints.hubs)
-
-    def searched() -> Weighed | None:
-        # Modes say nothing of a funnel's neck, or of a slab beside a spike. Labels alone can keep a scan from starting.
-        may_cover = not hints.funnels and (hints.has_few_hubs or not hints.rough)
-        small = hints.dimension <= MOST_COORDINATES
-        return from_shape(around_modes(target, hints, rng, draws), hints) if may_cover and small else None
-
-    # Many more hubs are hard to fit, and draws that leap far out then serve better.
-    many = hints.heavy is not None and len(hints.heavy.columns) > FEW_HUBS
-    for attempt in (scanned, with_variances, searched) if many else (with_variances, scanned, searched):
-        # Far from the mass, values overflow and matrices turn singular. The weights' checks judge what comes of it.
-        with np.errstate(all="ignore"), contextlib.suppress(np.linalg.LinAlgError):
-            if result := attempt():
-                return replace(result, guided=guided)
-    return Weighed(problems=[Problem(Code.POOR_OVERLAP, "No proposal could be fitted to the posterior's shape.")])
-
-
-def _work(given: GivenHubs, hints: Hints) -> float:
+def work_of_draw(given: GivenHubs, hints: Hints) -> float:
     """Return the work of one draw, in observations."""
     border = len(given.rest) - given.layout.banded
     newton = 4 * (given.layout.gradients + 2) if len(given.rest) else 1
     return (hints.cost + 50) * (newton + 2 * given.pairs) + border**2 * len(given.rest) / 10 + len(given.hubs) ** 2 / 20
 
 
-def _weighed(
+def weighed_from(
     shape: Shape, hints: Hints, rng: np.random.Generator, target_mcse: float, limit: float, effort: float
 ) -> Weighed:
+    """Fit a proposal to the shape, and draw from it until the target error is reached or `limit` work is spent."""
     given, hubs, lean = shape.given, len(shape.given.hubs), min(effort, 1)
     if shape.unseen > LARGEST_DOUBT:
         if shape.scanned:
@@ -151,11 +91,13 @@ def _weighed(
         else:
             message = "Ever more starts keep finding new modes, so not all of them can be counted."
         return Weighed(problems=[Problem(Code.UNCOVERED_MODE, message)], modes=shape.modes)
-    cheap, least_effective = np.clip(CHEAP / _work(given, hints), 2048, 8192), LEAST_EFFECTIVE * lean
+    cheap, least_effective = np.clip(CHEAP / work_of_draw(given, hints), 2048, 8192), LEAST_EFFECTIVE * lean
     by_weights = min(hubs, 64 if shape.scanned else FEW_COORDINATES)  # more coordinates are fitted to gradients
     pilot = _power_of_2(max(lean * cheap / 4, 16 * len(shape.cover.parts), 64 * by_weights), 256, 8192)
     proposal, plain = adapt(shape, hints, pilot, rng)
-    most = _power_of_2(min(limit / _work(given, hints), MOST_NUMBERS / given.dimension, 2**19 * lean**2), 8192, 2**19)
+    most = _power_of_2(
+        min(limit / work_of_draw(given, hints), MOST_NUMBERS / given.dimension, 2**19 * lean**2), 8192, 2**19
+    )
     stream, first, mends = SobolNormals(hubs + 2, COPIES, rng), _power_of_2(effort * cheap, 512, most), 0
     pool = draw_pool(given, proposal, stream.next(first // COPIES), rng)
     while True:
