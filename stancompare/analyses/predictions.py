@@ -76,7 +76,7 @@ def predict(fitted: Fitted, log_lik: LogLik | None, arrays: Arrays) -> Predictiv
         return Predictive(note="Some replicated values are not finite.")
 
     label = column.sample.name if column else name
-    arrays.draws["posterior_predictive"] = {label: first.values.reshape(*thinned.shape[:2], -1)}
+    arrays.draws["posterior_predictive"] = {label: _to_keep(first.values).reshape(*thinned.shape[:2], -1)}
     arrays.observed = {label: observed}
     moments = first.moments or _moments(first.values, simulate(points, 1).values)
     arrays.tables["predictive"] = {"observed": observed, **moments}
@@ -99,7 +99,7 @@ def predict(fitted: Fitted, log_lik: LogLik | None, arrays: Arrays) -> Predictiv
     if isinstance(prior, Unavailable):
         notes.append(prior.reason)
     else:
-        arrays.draws["prior_predictive"] = {label: prior[None]}
+        arrays.draws["prior_predictive"] = {label: _to_keep(prior)[None]}
     checked = first.values[:: _stride(first.values)]
     return Predictive(
         source="y_rep" if given else "derived",
@@ -108,6 +108,15 @@ def predict(fitted: Fitted, log_lik: LogLik | None, arrays: Arrays) -> Predictiv
         centred=first.moments is not None,
         note=" ".join(notes) or None,
     )
+
+
+def _to_keep(replicates: Array) -> Array:
+    """Halve a large array by single precision, if its rounding is under a ten-thousandth of each column's spread."""
+    if replicates.size <= BLOCK:
+        return replicates
+    single, some = replicates.astype(np.float32), slice(None, None, 1 + len(replicates) // 100)
+    is_close = np.abs(single[some] - replicates[some]) <= 1e-4 * replicates[some].std(axis=0)
+    return single if is_close.all() and np.isfinite(single).all() else replicates
 
 
 def _stride(replicates: Array) -> int:
@@ -224,9 +233,9 @@ def _statistics(observed: Array) -> dict[str, Callable[..., Array]]:
 
 def _standard_moment(order: int, values: Array, axis: int | None = None) -> Array:
     centred = values - values.mean(axis=axis, keepdims=True)
-    standard = centred / centred.std(axis=axis, keepdims=True)
+    standard = centred / np.sqrt(np.vecdot(centred, centred) / centred.shape[-1])[..., None]
     squares = standard * standard  # NumPy's general power is twenty times slower
-    return np.nan_to_num(np.mean(squares * (standard if order == 3 else squares), axis=axis))
+    return np.nan_to_num(np.vecdot(squares, standard if order == 3 else squares) / centred.shape[-1])
 
 
 def _check(

@@ -13,6 +13,8 @@ from scipy import special
 from stancompare.arrays import Array
 
 Mapped = tuple[Array, Array | float]
+FAR_GROWTH = 0.8
+"""From 3 to 4.5 standard deviations out, a marginal's log slope grows by this much for each."""
 
 
 class Mix:
@@ -122,6 +124,8 @@ class Marginal:
         # A steep edge to the draws may be chance or a sampler's limit, so the proposal looks beyond it.
         outside = np.abs(_midpoints(self.GRID)) > z[-1]
         self.log_slopes[outside] = np.maximum(self.log_slopes[outside], quartic[-1])
+        # Under a flat prior between bounds, the tails turn exponential only further out than any draws can show.
+        self.log_slopes += FAR_GROWTH * np.clip(np.abs(_midpoints(self.GRID)) - 3, 0, 1.5)
         self.knots = np.r_[0, np.cumsum(np.exp(self.log_slopes) * np.diff(self.GRID))]
         self.knots += np.mean((quantiles - np.interp(z, self.GRID, self.knots))[5:-5])
 

@@ -6,6 +6,7 @@ import pytest
 from scipy import stats
 
 import stancompare
+from stancompare.analyses.predictions import _to_keep
 from stancompare.output import trust
 
 NORMAL = stats.norm.ppf((np.arange(200) + 0.5) / 200)
@@ -42,3 +43,15 @@ def test_calibrated_predictions_leave_the_band_one_time_in_twenty():
 
     samples = np.random.default_rng(5).random((2000, 80))
     assert 0.03 < np.mean([not is_calibrated(sample) for sample in samples]) < 0.07
+
+
+@pytest.mark.parametrize(
+    ("rows", "centre", "spread", "kind"),
+    [(4000, 400, 6, "float32"), (100, 400, 6, "float64"), (4000, 1e9, 1e-3, "float64"), (4000, 0, 1e40, "float64")],
+)
+@np.errstate(over="ignore")
+def test_only_large_replicates_that_lose_nothing_by_it_are_kept_in_single_precision(rows, centre, spread, kind):
+    replicates = np.random.default_rng(1).normal(size=(rows, 200))
+    replicates[:, 7] = centre + spread * replicates[:, 7]  # one such observation is enough
+    kept = _to_keep(replicates)
+    assert kept.dtype == kind and (np.abs(kept - replicates) <= 2e-4 * replicates.std(axis=0)).all()

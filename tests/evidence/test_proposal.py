@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from evidence.targets import Funnel, LogGamma, Normal
+from scipy import stats
 
 from stancompare.evidence.proposal import Fold, Proposal, Shape, choose_proposal
 
@@ -41,3 +42,12 @@ def test_the_shape_follows_the_target():
     assert chosen(Normal(20)) == Shape()
     assert chosen(Funnel(20)).hubs[0] == 19
     assert chosen(LogGamma(20)).skewed
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_proposal_outlasts_the_exponential_tails_of_a_flat_prior_between_bounds(seed):
+    law, u = stats.truncnorm(-3.9, 3.9), np.linspace(-12, 12, 2401)[:, None]
+    draws = 2 * np.arctanh(law.rvs((2000, 1), random_state=seed) / 3.9)
+    proposal = Proposal(Fold(draws, draws[:, 0], draws), Shape((0,)))
+    log_p = (law.logpdf(3.9 * np.tanh(u / 2)) + np.log(1.95 / np.cosh(u / 2) ** 2))[:, 0]
+    assert 0.01 * np.exp(log_p)[log_p - proposal.log_density(u) > np.log(4)].sum() < 1e-5
