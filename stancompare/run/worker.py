@@ -44,7 +44,7 @@ class Worker:
     """A worker is one process, which runs one call at a time. It never outlives its parent."""
 
     def __init__(self, tools: Toolchain) -> None:
-        self.tools, self.surroundings = tools, _surroundings(tools)
+        self.tools, self.surroundings, self.is_resting = tools, _surroundings(tools), False
         self.connection = fork_worker(self.surroundings[0])
         try:
             self.pid: int = self.connection.recv()
@@ -64,6 +64,7 @@ class Worker:
 
     def submit(self, task: Task, threads: int) -> None:
         self.status.write_text("starting")
+        self.is_resting = False
         os.truncate(self.freed, 0)
         machine = Machine(self.tools, task.seed, threads, self.status.write_text, partial(os.path.getsize, self.freed))
         self.start(partial(task.function, *task.arguments, machine))
@@ -92,13 +93,16 @@ class Worker:
     def rest(self) -> None:
         """Keep the worker for a later call, since a new one spends a fifth of a small job on touching its memory."""
         self.start(gc.collect)
+        self.is_resting = True
         _resting.append(self)
 
     def close(self) -> None:
         if self.connection.closed:
             return
-        with contextlib.suppress(OSError):  # it may be dead already
-            os.killpg(self.pid, signal.SIGKILL)
+        # A resting worker ends by itself. If it died long ago, its number may now be another program's.
+        if not self.is_resting:
+            with contextlib.suppress(OSError):  # it may be dead already
+                os.killpg(self.pid, signal.SIGKILL)
         self.connection.close()
         self.relay_output()
         self.output.close()

@@ -1,14 +1,16 @@
+from functools import partial
+
 import numpy as np
 import pytest
-from evidence.targets import Counted, LogGamma, Normal
+from evidence.targets import Counted, LogGamma, Mixture, Normal
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import optimize
 
 from stancompare.evidence.climbs import climb
 from stancompare.evidence.hints import Hints
-from stancompare.evidence.modes import first_mode
-from stancompare.evidence.target import Forgiving, Functions
+from stancompare.evidence.modes import first_mode, search
+from stancompare.evidence.target import Forgiving, Functions, difference_hessian
 
 
 def test_climbs_end_where_scipy_does():
@@ -48,6 +50,14 @@ def test_a_climb_strides_up_an_exponential_wall():
 def test_a_start_on_a_saddle_does_not_hide_the_mode():
     target = Functions(lambda u: -((u[:, 0] ** 2 - 1) ** 2), lambda u: -4 * u * (u**2 - 1), None)
     assert first_mode(target, np.array([[0.0], [3.0]]), np.ones(1), Hints()).point == pytest.approx([1])
+
+
+def test_a_known_mode_does_not_stand_in_for_a_spike_beside_it():
+    target, rng = Mixture([0.7, 0.3], [Normal(1), Normal(1, 0.01, centre=0.2)]), np.random.default_rng(1)
+    hints = Hints(starts=np.array([[0.2]]), hessian=partial(difference_hessian, target, np.array([1e-5])))
+    broad = first_mode(target, np.array([[-0.05]]), np.array([0.01]), hints)
+    found = search(target.parts[0].chains(rng, 100), target, hints, rng, known=[broad])
+    assert np.exp(found.log_masses) == pytest.approx([0.7, 0.3], abs=0.02)
 
 
 def test_a_point_that_throws_does_not_lose_the_others():

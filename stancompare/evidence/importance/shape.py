@@ -57,7 +57,7 @@ def around_modes(target: Target, hints: Hints, rng: np.random.Generator, draws: 
             return None
         near = mode.point + rng.standard_normal((2, 64 + 2 * len(spread), len(spread))) @ mode.axes()
         # Climbs that had not finished by then start again with the others.
-        starts = starts if hints.starts is None else np.vstack([hints.starts[:56], starts])
+        starts = starts if hints.starts is None else np.vstack([hints.starts, starts])
         known, hints = [mode], replace(hints, starts=starts)
     modes = search(near, target, hints, rng, known=known)
     parts = [Student.around(mode.point, mode.axes()) for mode in modes.maxima]

@@ -166,7 +166,7 @@ class _Searcher:
         return Climbed(ends, values, flat)
 
     def confirm(self, point: Array, max_steps: int = 20) -> Mode | None:
-        same = next((mode for mode in self.known if squared_distance(mode, point) < 0.1), None)
+        same = next((mode for mode in self.known if np.array_equal(mode.point, point)), None)
         return same or find_mode(self.target.value_and_gradient, self.hessian, point, max_steps=max_steps)
 
     def fold(self, points: Array) -> Array:
