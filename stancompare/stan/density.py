@@ -60,7 +60,8 @@ class Density:
         )
         threads = self._threads_for(("sc_log_density", False), self.dimension / 10)
         try:
-            with ThreadPoolExecutor(threads) as pool:
+            # A thread needs Stan's tape before it solves an ODE, and gets that from its first gradient.
+            with ThreadPoolExecutor(threads, initializer=self.gradient, initargs=(np.array([point]),)) as pool:
                 columns = (pool.map if threads > 1 else map)(along, np.eye(self.dimension))
                 hessian = np.reshape([column for _, column in columns], (self.dimension, self.dimension))
             return (hessian + hessian.T) / 2
