@@ -24,7 +24,6 @@ import ctypes
 import json
 import os
 import shutil
-import statistics
 import subprocess
 import sys
 import time
@@ -76,7 +75,7 @@ import time, psutil, stancompare
 def cpu():
     family = psutil.Process(), *psutil.Process().children(recursive=True)
     return sum(sum(process.cpu_times()[:4]) for process in family)
-for seed in range(11):
+for seed in range(2):
     wall, used = time.perf_counter(), cpu()
     stancompare.compare(example="nb10", effort="quick", seed=seed, progress=False)
     print(time.perf_counter() - wall, cpu() - used)
@@ -135,10 +134,12 @@ def timed(
     return Timing(wall, sum(os.times()[2:4]) - used, peak / 2**30)
 
 
-def typical(measure: Callable[[], Timing]) -> Timing:
-    """Return the median of three timings of something quick, or else the only one."""
-    first = measure()
-    return first if first.wall > 15 else sorted([first, measure(), measure()])[1]
+def in_turns(ours: Callable[[], Timing], baseline: Callable[[Timing], Timing]) -> tuple[Timing, Timing]:
+    """Time both sides in turn, since a shared machine's speed drifts. Of three quick pairs, return the median one."""
+    pairs = [(first := ours(), baseline(first))]
+    while len(pairs) < 3 and not pairs[0][1].stopped:
+        pairs.append((again := ours(), baseline(again)))
+    return sorted(pairs, key=lambda pair: pair[0].wall / pair[1].wall)[len(pairs) // 2]
 
 
 def run(*arguments: Any, **keywords: Any) -> Timing:
@@ -156,10 +157,10 @@ def comparison(case: str) -> Path:
     return files_of(case)[1].with_name("comparison.toml")
 
 
-def bare_script(case: str, limit: float = np.inf) -> Timing:
+def bare_script(case: str, ours: Timing) -> Timing:
     Path("tmp").mkdir(exist_ok=True)
     environment = toolchain().environment | {"TMPDIR": str(Path("tmp").resolve())}
-    timing = typical(partial(timed, [sys.executable, "-c", BARE, *files_of(case)], environment, limit=limit))
+    timing = timed([sys.executable, "-c", BARE, *files_of(case)], environment, limit=max(PATIENCE, 3.5 * ours.wall))
     shutil.rmtree("tmp")
     return timing
 
@@ -222,8 +223,7 @@ def compile_all(options: argparse.Namespace) -> None:
 def whole(options: argparse.Namespace) -> None:
     pairs = {}
     for case in options.cases:
-        ours = typical(partial(run, comparison(case)))
-        bare = bare_script(case, max(PATIENCE, 3.5 * ours.wall))
+        ours, bare = in_turns(partial(run, comparison(case)), partial(bare_script, case))
         models = json.loads(Path("out/results.json").read_text())["models"].values()
         statuses = " ".join(f"{model['evidence']['status']}/{model['loo']['status']}" for model in models)
         print(f"{case:19}{max(model['dimension'] for model in models):4} parameters{ours.against(bare)}  {statuses}")
@@ -251,11 +251,12 @@ def fit(options: argparse.Namespace) -> None:
 
 
 def repeat(options: argparse.Namespace) -> None:
-    bare = bare_script("nb10")
-    timed([sys.executable, "-c", REPEAT])
-    calls = np.loadtxt("last.log")
-    print(f"The second call:   {Timing(*calls[1]).against(bare)}")
-    print(f"The median of ten: {Timing(*map(statistics.median, calls[1:].T)).against(bare)}")
+    def second_call() -> Timing:
+        timed([sys.executable, "-c", REPEAT])
+        return Timing(*np.loadtxt("last.log")[1])
+
+    ours, bare = in_turns(second_call, partial(bare_script, "nb10"))
+    print(f"The second call: {ours.against(bare)}")
 
 
 def commands(options: argparse.Namespace) -> None:

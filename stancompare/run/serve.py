@@ -1,6 +1,7 @@
 """The life of a worker process: take on the parent's surroundings, and then run one task after another."""
 
 import contextlib
+import gc
 import os
 import pickle
 import queue
@@ -32,6 +33,7 @@ def serve(parent: Connection) -> NoReturn:
             # A stream is read straight into its arrays, several times as fast as a message of that size.
             with open(parent.fileno(), "wb", closefd=False) as stream:
                 pickle.dump(_answer(calls.get()), stream, protocol=5)
+            gc.collect()  # what a job leaves in cycles can be as large as its data
     finally:
         os._exit(1)
 

@@ -6,7 +6,6 @@ C++ must not reach the user's notebook or the other models.
 
 import atexit
 import contextlib
-import gc
 import os
 import pickle
 import shutil
@@ -92,7 +91,6 @@ class Worker:
 
     def rest(self) -> None:
         """Keep the worker for a later call, since a new one spends a fifth of a small job on touching its memory."""
-        self.start(gc.collect)
         self.is_resting = True
         _resting.append(self)
 
@@ -118,8 +116,7 @@ def ready_worker(tools: Toolchain) -> Worker:
         while True:
             worker = _resting.pop()
             is_current = (worker.tools, worker.surroundings) == (tools, _surroundings(tools)) and worker.freed.exists()
-            # After its last answer, all that could be read from a worker is the end of its life.
-            if is_current and not isinstance(worker.outcome(), Exception) and not worker.connection.poll():
+            if is_current and not worker.connection.poll():  # all that could be read is the end of its life
                 return worker
             worker.close()
     return Worker(tools)

@@ -14,6 +14,7 @@ from stancompare.arrays import Array
 
 SMALL_BLOCK, LARGEST_BLOCK = 2**18, 2**22
 """A block of constrained values should fit in the processor's cache, but have enough rows for many threads."""
+FEW_COLUMNS = 20
 WORTH_A_THREAD = 2e-4
 """A call of fewer seconds is over before a second thread has started."""
 
@@ -58,7 +59,10 @@ class Density:
         along = partial(
             self.model.log_density_hessian_vector_product, np.array(point), propto=False, jacobian=self.jacobian
         )
-        threads = self._threads_for(("sc_log_density", False), self.dimension / 10)
+        # Each thread keeps memory in proportion to the data, which a few columns would not repay.
+        threads = (
+            self._threads_for(("sc_log_density", False), self.dimension / 10) if self.dimension > FEW_COLUMNS else 1
+        )
         try:
             # A thread needs Stan's tape before it solves an ODE, and gets that from its first gradient.
             with ThreadPoolExecutor(threads, initializer=self.gradient, initargs=(np.array([point]),)) as pool:

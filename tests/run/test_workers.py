@@ -58,7 +58,6 @@ def test_a_worker_serves_the_next_call_unless_it_has_lost_its_life_or_its_folder
     close_resting()
     first = in_a_worker(tools, identity)
     assert in_a_worker(tools, identity) == first
-    time.sleep(0.5)  # so that it dies at rest, with its last answer sent
     os.kill(first[0], signal.SIGKILL)
     assert has_ended(first[0])
     second = in_a_worker(tools, identity)

@@ -1,5 +1,7 @@
 """Stan's stiff solvers are in libraries of their own, which the sampler and the density must both link."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 from scipy import integrate, stats
@@ -26,7 +28,8 @@ def test_a_model_with_a_stiff_solver_gets_the_evidence_of_its_closed_form(stan_f
 
 def hessians(tools, model):
     machines = (Machine(tools, 1, threads) for threads in (1, 2))
-    return [compile_model(model, full_audit(model, each), each).open().hessian(np.zeros(1)) for each in machines]
+    with mock.patch("stancompare.stan.density.FEW_COLUMNS", 0):
+        return [compile_model(model, full_audit(model, each), each).open().hessian(np.zeros(1)) for each in machines]
 
 
 @pytest.mark.compiles
