@@ -3,6 +3,7 @@
 On a small model, one call of the density costs as much as a hundred points in it. So all the climbs share each call.
 """
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -96,7 +97,7 @@ def _is_wall(before: Array, after: Array, gain: Array) -> Array:
 
 def _stride(move: Array, before: Array, after: Array, gain: Array) -> Array:
     """Return about how far such a wall goes on, up to six times the last move."""
-    return np.asarray(np.minimum(np.log(np.maximum(after / 10, np.e)) * gain / before, 6) * _lengths(move))
+    return np.asarray(np.minimum(np.log(np.maximum(after / 10, math.e)) * gain / before, 6) * _lengths(move))
 
 
 def _lengths(rows: Array) -> Array:
