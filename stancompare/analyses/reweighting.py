@@ -42,10 +42,7 @@ class Reweighter:
 
     @cached_property
     def at_some(self) -> Array:
-        """Return the fitted density at those draws. Weighted draws bring it with them."""
-        fitted = self.fitted
-        known = fitted.fit.sampling and fitted.fit.sampling.weighted_draws
-        return fitted.log_density.ravel()[self.some] if known else fitted.density.log_density(fitted.points[self.some])
+        return self.fitted.log_density_of(self.some)
 
     @cached_property
     def from_prior(self) -> Array:

@@ -51,9 +51,13 @@ class Fitted:
     @cached_property
     def log_density(self) -> Array:
         """Return the log density at each draw: (chain, draw)."""
+        return self.log_density_of(slice(None)).reshape(self.fit.draws.shape[:2])
+
+    def log_density_of(self, rows: slice) -> Array:
+        """Return the log density at these rows of `points`. Weighted draws bring it with them."""
         if self.fit.sampling and self.fit.sampling.weighted_draws:
-            return self.fit.stats["lp"]
-        return self.density.log_density(self.points).reshape(self.fit.draws.shape[:2])
+            return self.fit.stats["lp"].ravel()[rows]
+        return self.density.log_density(self.points[rows])
 
     @property
     def converged(self) -> bool:

@@ -18,7 +18,7 @@ from stancompare.inputs.data import Data
 from stancompare.options import OPTIONS, Affects
 from stancompare.records import Comparison, Failure, ModelResult, Run
 from stancompare.request import Model, Request, names_in
-from stancompare.run.launcher import is_starting, warm_up
+from stancompare.run.launcher import is_starting
 from stancompare.run.tasks import JobResult, Key, run_elsewhere, run_job, run_tasks
 from stancompare.run.worker import Task
 from stancompare.stan.toolchain import Toolchain
@@ -43,7 +43,6 @@ def run_jobs(
     """Run the tasks of these models, here or through the executor."""
     if executor:
         return run_elsewhere(tasks, executor, show)
-    warm_up()
     for module in ("pandas", "xarray", "h5py")[: 3 if request.out else 2]:
         if is_starting():  # the results will need these, and this process would only wait
             import_module(module)

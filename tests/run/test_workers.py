@@ -123,14 +123,14 @@ time.sleep(600)
 """
 
 
-@pytest.mark.parametrize("script", [BUSY, RESTING], ids=["busy", "resting"])
+@pytest.mark.parametrize(("script", "processes"), [(BUSY, 3), (RESTING, 2)], ids=["busy", "resting"])
 @pytest.mark.parametrize("ending", [signal.SIGKILL, signal.SIGINT])
-def test_nothing_outlives_the_parent(ending, script):
+def test_nothing_outlives_the_parent(ending, script, processes):
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
     listening = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"  # a background job ignores it
     with subprocess.Popen([sys.executable, "-c", listening + script], text=True, **pipes) as parent:
         folder, *descendants = parent.stdout.readline().split()
         parent.send_signal(ending)
         parent.wait(timeout=20)
-    assert len(descendants) >= 2 and all(map(has_ended, descendants))
+    assert [has_ended(pid) for pid in descendants] == [True] * processes
     assert not Path(folder).exists()
