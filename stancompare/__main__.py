@@ -13,14 +13,11 @@ def main() -> None:
     # Importing the scientific libraries, and unloading them at the end, would otherwise set off many long collections.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
-    if not any(argument.startswith("--scheduler") for argument in sys.argv):
-        # Where Dask is installed, xarray would import it unasked, which takes a good part of a second.
-        sys.modules.update(dict.fromkeys({"dask", "distributed"} - sys.modules.keys()))  # type: ignore[arg-type]
-        if sys.argv[1:2] == ["run"] and "--help" not in sys.argv:
-            from stancompare.run.launcher import defer_numpy_tools, warm_up
+    on_cluster = any(argument.startswith("--scheduler") for argument in sys.argv)
+    if sys.argv[1:2] == ["run"] and "--help" not in sys.argv and not on_cluster:
+        from stancompare.run.launcher import warm_up
 
-            warm_up()
-            defer_numpy_tools()
+        warm_up()
     from stancompare.cli import app
 
     try:

@@ -8,7 +8,6 @@ parent does its own.
 import atexit
 import contextlib
 import gc
-import importlib.util
 import os
 import signal
 import socket
@@ -109,21 +108,9 @@ if sys.platform != "win32":
     os.register_at_fork(after_in_child=_disown)
 
 
-def defer_numpy_tools() -> None:
-    """Load NumPy's Fortran and testing tools only when they are used. Importing SciPy merely names them."""
-    import numpy as np
-
-    for name in ("f2py", "testing"):
-        if (spec := importlib.util.find_spec(f"numpy.{name}")) and spec.loader and spec.name not in sys.modules:
-            spec.loader = importlib.util.LazyLoader(spec.loader)
-            sys.modules[spec.name] = vars(np)[name] = importlib.util.module_from_spec(spec)
-            spec.loader.exec_module(sys.modules[spec.name])
-
-
 def _launch(descriptor: int) -> NoReturn:
     """Fork a worker for each connection that arrives, until the parent's end of the socket is closed."""
     gc.disable()  # the imports make no garbage, and a collection would copy every page into every worker
-    defer_numpy_tools()
     from stancompare.run import job, serve
 
     job.load_ahead()
