@@ -60,6 +60,18 @@ struct Model {
     return value.val();
   }
 
+  // The number of values that a gradient records. An equation solver's inner steps are not among them.
+  long tape_size(const double* point) const {
+    static thread_local stan::math::ChainableStack owner;
+    const auto& tape = *stan::math::ChainableStack::instance_;
+    stan::math::nested_rev_autodiff scope;
+    const auto size = [&] { return tape.var_stack_.size() + tape.var_nochain_stack_.size(); };
+    const auto before = size();
+    Eigen::Matrix<stan::math::var, -1, 1> variables = In(point, dimension());
+    evaluate(false, true, variables);
+    return size() - before;
+  }
+
   double density(bool propto, bool jacobian, const double* point) const {
     Vector copy = In(point, dimension());
     // With plain doubles, Stan would count every term as a constant and drop it.
@@ -284,6 +296,12 @@ int sc_constrain(const Model* model, bool transformed, bool generated, unsigned 
         model->constrain(transformed, generated, points + row * k, out + row * width, rng);
       },
       [&](long row) { Out(out + row * width, width).setConstant(REJECTED); });
+}
+
+int sc_tape_size(const Model* model, long rows, int threads, const double* points, double* sizes, char** error) {
+  return for_rows(
+      rows, threads, error, [&](long row) { sizes[row] = model->tape_size(points + row * model->dimension()); },
+      [&](long row) { sizes[row] = REJECTED; });
 }
 
 int sc_unconstrain(const Model* model, long rows, int threads, const double* values, double* out, char** error) {

@@ -80,6 +80,12 @@ class Density:
             return str(error)
         return "the log density is nan" if np.isnan(value) else None
 
+    def tape_sizes(self, points: Array) -> Array:
+        """Count the values that Stan records for a gradient at each point (n, k), with NaN where it rejects one."""
+        sizes = np.empty(len(points))
+        self._call("sc_tape_size", [], self._rows(points, self.dimension), sizes)
+        return sizes
+
     def names(self, *, transformed: bool = False, generated: bool = False) -> list[str]:
         """Return the columns of `constrain`, such as `theta.2.1`. The first index runs fastest."""
         return [name for name in self.model.param_names(include_tp=transformed, include_gq=generated) if name]
