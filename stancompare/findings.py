@@ -108,6 +108,7 @@ class Code(StrEnum):
     TARGET_MISSED = "target-missed"
     DRAWS_REPAIRED = "draws-repaired"
     FIT_UNCHECKED = "fit-unchecked"
+    QUANTITIES_FAILED = "quantities-failed"
     ANALYSIS_FAILED = "analysis-failed"
     ANALYSIS_INTERRUPTED = "analysis-interrupted"
 

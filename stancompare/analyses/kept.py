@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import logsumexp
 
 from stancompare.arrays import MOST_KEPT, Array, Arrays
+from stancompare.findings import Code, Finding, finding
 from stancompare.fitting import Fitted, Unavailable
 from stancompare.records import Inputs, Summary
 from stancompare.request import Observations
@@ -27,12 +28,24 @@ def posterior_arrays(fitted: Fitted) -> Arrays:
     return Arrays(draws, constants=dict(data), inputs=inputs.model_dump_json())
 
 
+def lost_quantities(fitted: Fitted, arrays: Arrays) -> list[Finding]:
+    """Say why generated quantities have no summary, if that is because one of them throws."""
+    has_gaps = any(np.isnan(values).any() for values in arrays.draws["posterior"].values())
+    if not (has_gaps and (cause := fitted.compiled.why_lost(fitted.points))):
+        return []
+    message = (
+        f"The block {cause}. Stan then gives none of that draw's generated quantities, so they are not summarised. "
+        "The marginal likelihood does not depend on them."
+    )
+    return [finding(Code.QUANTITIES_FAILED, message, level="note")]
+
+
 def keep_prior(fitted: Fitted, prior_points: Array | Unavailable, log_lik: LogLik | None, arrays: Arrays) -> None:
     """Add the prior's draws, and its log density at the posterior's, under the names that ArviZ looks for."""
     if not fitted.density.dimension:
         return
     if not isinstance(prior_points, Unavailable) and (finite := np.isfinite(prior_points).all(axis=1)).mean() > 0.9:
-        # Generated quantities may fail far from the posterior, which must not cost the predictive checks.
+        # Transformed parameters may fail far from the posterior, which must not cost the predictive checks.
         with contextlib.suppress(StanError):
             arrays.draws["prior"] = _variables(fitted, prior_points[None, finite])
     if fitted.compiled.pointwise is not None and "log_likelihood" in arrays.draws:

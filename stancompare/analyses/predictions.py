@@ -28,6 +28,8 @@ STAND_INS = 500
 """How many evenly spaced observations stand for a data set that is too large to replicate whole."""
 FEWEST_FOR_SHAPE = 5
 FEWEST_FOR_WEIGHTS = 100
+NOTICEABLE = 0.005
+"""Leaving out this share of the draws can change a p-value's second decimal, which is the last that is shown."""
 BLOCK = 500_000
 """So many numbers at a time bound the memory, and stay within the processor's cache."""
 
@@ -67,18 +69,24 @@ def predict(fitted: Fitted, log_lik: LogLik | None, arrays: Arrays) -> Predictiv
     thinned = fitted.fit.draws[:, ::step]
     points = np.concatenate(thinned)
     given = _given(fitted, name, chosen, len(every))
+    pair = [given(points, which) for which in (0, 1)] if given else []
+    # The draws at which `y_rep` is not lost are no fair sample, so then the model block makes the replicates.
+    cause = fitted.compiled.why_lost(points) if any(np.isnan(each.values).any() for each in pair) else None
+    if not all(np.isfinite(each.values).all() for each in pair):
+        given, pair = None, []
     try:
         simulate = given or _derived(fitted, cells)
-        first = simulate(points, 0)
+        first = pair[0] if pair else simulate(points, 0)
     except Unknown as unknown:
-        return Predictive(note=f"New data cannot be derived for {unknown}. Add `y_rep` to `generated quantities`.")
+        advice = f"The block {cause}." if cause else "Add `y_rep` to `generated quantities`."
+        return Predictive(note=f"New data cannot be derived for {unknown}. {advice}")
     if not np.isfinite(first.values).all():
         return Predictive(note="Some replicated values are not finite.")
 
     label = column.sample.name if column else name
     arrays.draws["posterior_predictive"] = {label: _to_keep(first.values).reshape(*thinned.shape[:2], -1)}
     arrays.observed = {label: observed}
-    moments = first.moments or _moments(first.values, simulate(points, 1).values)
+    moments = first.moments or _moments(first.values, (pair[1] if pair else simulate(points, 1)).values)
     arrays.tables["predictive"] = {"observed": observed, **moments}
     if log_lik and len(log_lik.labels) == len(every):
         stride = _stride(first.values)
@@ -100,6 +108,8 @@ def predict(fitted: Fitted, log_lik: LogLik | None, arrays: Arrays) -> Predictiv
         notes.append(prior.reason)
     else:
         arrays.draws["prior_predictive"] = {label: _to_keep(prior)[None]}
+        if not isinstance(prior_points, Unavailable) and (dropped := 1 - len(prior) / len(prior_points)) >= NOTICEABLE:
+            notes.append(f"{dropped:.1%} of the prior predictive draws overflow or throw an error, and are left out.")
     checked = first.values[:: _stride(first.values)]
     return Predictive(
         source="y_rep" if given else "derived",
@@ -214,7 +224,9 @@ def _from_prior(fitted: Fitted, points: Array | Unavailable, simulate: Simulate)
         return Unavailable(f"The prior predictive would need {unknown}.")
     finite = np.isfinite(values).all(axis=1)
     if finite.mean() < 0.9:
-        return Unavailable(f"There is no prior predictive, since {1 - finite.mean():.0%} of its draws overflow.")
+        return Unavailable(
+            f"There is no prior predictive, since {1 - finite.mean():.0%} of its draws overflow or fail."
+        )
     return values[finite]
 
 

@@ -85,16 +85,24 @@ class Compiled:
 
     def terms(self, points: Array) -> Iterator[Array]:
         """Yield the recorded terms at each point (n, k), in blocks (rows, slots)."""
-        return self.open(record=True).generate(points, random=False)
+        return self.open(record=True).generate(points)
 
     def quantities(self, points: Array) -> Iterator[dict[str, Array]]:
         """Yield the user's transformed parameters and generated quantities at each point, in blocks of rows."""
         density = self.open(quantities=True)
         names = density.names(transformed=True, generated=True)[len(density.names()) :]
-        for block in density.generate(points, transformed=True):
+        for block, _ in density.derive(points):
             # The rewriter gives each generated quantity an outer array of one.
             arrays = by_variable(names, block).items()
             yield {name.removeprefix(OUTPUT): rows[:, 0] if name.startswith(OUTPUT) else rows for name, rows in arrays}
+
+    def why_lost(self, points: Array) -> str | None:
+        """Give a clause with Stan's own message, if the generated quantities throw at any of the points."""
+        density = self.open(quantities=True)
+        if not (lost := np.concatenate([lost for _, lost in density.derive(points)])).any():
+            return None
+        complaint = self.source.explain(density.complaint_of_quantities(points[lost]) or "it did not happen again")
+        return f"`generated quantities` throws an error at {lost.sum():,} of {len(lost):,} draws tried: {complaint}"
 
 
 @dataclass(frozen=True)

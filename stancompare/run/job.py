@@ -14,6 +14,7 @@ from stancompare.analyses import (
     estimates_at,
     fitted_density,
     likelihood_by_name,
+    lost_quantities,
     maximum_likelihood,
     not_varied,
     posterior_arrays,
@@ -89,7 +90,7 @@ def _results(fitted: Fitted, vary: Mapping[str, Sequence[float]]) -> JobResult:
     progress("cross-validation")
     arrays = posterior_arrays(fitted)
     loo, about_loo = cross_validate(log_lik, fitted, arrays)
-    findings = fitted.audit.findings + fitted.fit.findings + findings + about_loo
+    findings = fitted.audit.findings + fitted.fit.findings + findings + lost_quantities(fitted, arrays) + about_loo
     if column := model.observations:
         if column.grid:
             arrays.tables["fitted"] = fitted_density(fitted, column)

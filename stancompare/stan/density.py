@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from itertools import cycle, islice
 from pathlib import Path
 
 import bridgestan
@@ -17,6 +18,8 @@ SMALL_BLOCK, LARGEST_BLOCK = 2**18, 2**22
 FEW_COLUMNS = 20
 WORTH_A_THREAD = 2e-4
 """A call of fewer seconds is over before a second thread has started."""
+MOST_REPEATS = 40_000
+"""So many tries are all but sure to repeat a random failure that struck once in 4,000 draws."""
 
 
 class StanError(RuntimeError):
@@ -107,17 +110,49 @@ class Density:
         self._call("sc_constrain", [*flags, *streams], self._rows(points, self.dimension), out)
         return out
 
-    def generate(self, points: Array, *, transformed: bool = False, random: bool = True) -> Iterator[Array]:
-        """Yield the generated quantities at each point, in blocks of rows that bound the memory."""
-        parameters = self.model.param_num()
+    def generate(self, points: Array) -> Iterator[Array]:
+        """Yield generated quantities that are not random at each point, in blocks of rows."""
+        for _, block in self._blocks(points, transformed=False):
+            # A draw that was resampled twice, or at which a chain stood still, is computed once.
+            new = np.r_[True, (block[1:] != block[:-1]).any(axis=1)]
+            out = self.constrain(block[new], generated=True, first=None)[:, self.model.param_num() :]
+            yield out if new.all() else out[np.cumsum(new) - 1]
+
+    def derive(self, points: Array) -> Iterator[tuple[Array, Array]]:
+        """Yield blocks of the transformed parameters and generated quantities, and mark the rows that were lost.
+
+        If one generated quantity throws, Stan gives none of that row's, and they are NaN.
+        """
+
+        def rows(block: Array, first: int) -> Array:
+            try:
+                return self.constrain(block, transformed=True, generated=True, first=first)
+            except StanError:  # such as an index out of range, which ends the whole call
+                if len(block) == 1:
+                    return np.full((1, self.model.param_num(include_tp=True, include_gq=True)), np.nan)
+                return np.vstack([rows(point[None], first + at) for at, point in enumerate(block)])
+
+        for first, block in self._blocks(points, transformed=True):
+            out = rows(block, first)
+            if (lost := np.isnan(out).all(axis=1) & bool(out.size)).any():
+                out[lost, : self.model.param_num(include_tp=True)] = self.constrain(block[lost], transformed=True)
+            yield out[:, self.model.param_num() :], lost
+
+    def complaint_of_quantities(self, points: Array) -> str | None:
+        """Return Stan's message when the generated quantities throw at one of these points, perhaps only by chance."""
+        rng = self.model.new_rng(self.seed)
+        try:
+            for point in islice(cycle(np.array(points)), MOST_REPEATS):
+                self.model.param_constrain(point, include_tp=True, include_gq=True, rng=rng)
+        except RuntimeError as error:
+            return str(error)
+        return None
+
+    def _blocks(self, points: Array, *, transformed: bool) -> Iterator[tuple[int, Array]]:
+        """Split the points so that their output bounds the memory. Each block comes with its first row's number."""
         width = max(1, self.model.param_num(include_tp=transformed, include_gq=True))
         rows = max(1, SMALL_BLOCK // width, min(64, LARGEST_BLOCK // width))
-        for first in range(0, len(points), rows):
-            block = points[first : first + rows]
-            # A draw that was resampled twice, or at which a chain stood still, is computed once.
-            new = np.r_[True, random | (block[1:] != block[:-1]).any(axis=1)]
-            out = self.constrain(block[new], transformed=transformed, generated=True, first=first if random else None)
-            yield out[:, parameters:] if new.all() else out[np.cumsum(new) - 1, parameters:]
+        return ((first, points[first : first + rows]) for first in range(0, len(points), rows))
 
     def unconstrain(self, values: Array) -> Array:
         """Map (n, columns) to (n, k), NaN in a row that breaks a constraint."""

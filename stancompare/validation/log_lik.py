@@ -63,11 +63,18 @@ def find_log_lik(
     given = None
     if (place is not None or audit.analysis is None) and "log_lik" in next(compiled.quantities(points), {}):
         given = np.vstack(list(user_blocks(points)))
+    cause = compiled.why_lost(points) if given is not None and np.isnan(given).any() else None
+    if given is not None and cause:
+        # The rows that are left still say how a derived likelihood is to be grouped.
+        left = ~np.isnan(given).all(axis=1)
+        given, points = (given[left], points[left]) if compiled.pointwise and left.any() else (None, points)
     if audit.analysis and compiled.pointwise:
         return _derived(audit.analysis, compiled, compiled.pointwise, points, given, place, regroup=not finest)
     recognised = audit.analysis if audit.analysis and audit.analysis.whole_likelihood else None
     if given is None and recognised and (by_rows := _asked(recognised)):
         return by_rows
+    if cause:
+        return None, [finding(Code.LOO_UNAVAILABLE, f"Cross-validation is withheld, because {cause}.", level="note")]
     if given is None:
         message = "LOO needs a `log_lik`, which cannot be derived from this model. Add it to `generated quantities`."
         instead = "vector[N] log_lik;  // the log density of each observation"

@@ -45,6 +45,9 @@ def cross_validate(log_lik: LogLik | None, fitted: Fitted, arrays: Arrays) -> tu
         terms = predict_future(units, fitted)
     else:
         terms = leave_out_each(units, fitted, whole if units is log_lik else _at_draws(units, fitted))
+    is_finite = terms is not None and np.isfinite(terms.elpd).all()
+    if not is_finite and log_lik.pointwise is None and (cause := fitted.compiled.why_lost(fitted.points)):
+        return withheld(f"{cause}.")
     if terms is None:
         return withheld(
             f"the model could not be fitted reliably to the first {settings.history:,} rows, or to all of them. "
