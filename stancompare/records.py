@@ -3,12 +3,16 @@
 import math
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from stancompare.findings import Code, Finding, Status
 from stancompare.options import Scheme, Settings
 
 FORMAT = 1
+
+Estimator = Literal["importance", "bridge", "quadrature", "exact"]
+DrawsSource = Literal["nuts", "existing", "importance"]
+ParagraphKind = Literal["hypotheses", "inclusion", "best", "best-with-caveat", "reference", "left-out", "estimates"]
 
 
 class Record(BaseModel):
@@ -24,10 +28,14 @@ class Estimate(Record):
     """This says why there is no number, or what to know about it."""
     ess: float | None = None
     """For `prior_mc`, this is the effective number of prior draws."""
+    estimator: Estimator | None = None
+    """This is None for an approximation, and in results that were saved without it."""
 
 
 class Sampling(Record):
     ok: bool
+    source: DrawsSource
+    """This made the draws that were kept. Chains that ran before importance sampling were set aside."""
     attempts: int
     """How many times NUTS ran. It is 0 if importance sampling needed no chains, and 1 for an existing fit."""
     chains: int
@@ -47,6 +55,17 @@ class Sampling(Record):
     """If this is given, the draws were resampled from so many weighted ones, and have no R-hat."""
     pareto_k: float | None = None
     """This is the shape of the tail of their weights."""
+    pooled: bool = False
+    """This is true if the chains of several modes were resampled together, in proportion to the modes' masses."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_source(cls, fields: Any) -> Any:
+        """Work out the source for results that were saved without it."""
+        if not isinstance(fields, dict) or "source" in fields:
+            return fields
+        of_chains = "nuts" if fields.get("warmup") else "existing"
+        return fields | {"source": "importance" if fields.get("weighted_draws") else of_chains}
 
 
 class Evidence(Record):
@@ -341,6 +360,11 @@ class Design(Record):
     least_squares: LeastSquares | None = None
 
     @property
+    def auxiliary(self) -> int:
+        """Count the program's parameters that only serve to write a prior: `mixing`, beside varying terms."""
+        return int(bool(self.names and self.varying))
+
+    @property
     def coefficients(self) -> dict[str, Linear]:
         """Return the intercept and each coefficient, on the predictors' own scale, as a map of the parameters."""
         is_scaled = "scale" in self.constants
@@ -622,6 +646,8 @@ class Run(Record):
 class Comparison(Record):
     format: int = FORMAT
     verdict: list[str]
+    verdict_kinds: list[ParagraphKind] = []
+    """This says what each paragraph is about. It is empty in results that were saved without it."""
     models: dict[str, ModelResult]
     bayes_factors: list[BayesFactor]
     loo_differences: list[LooDifference]

@@ -110,13 +110,11 @@ def _terms(fitted: Fitted, maximum: Mode) -> LaplaceTerms | None:
 def _simple(fitted: Fitted) -> dict[str, Variable]:
     """Return the parameters each of whose values is a fixed function of one unconstrained coordinate."""
     assert fitted.audit.analysis is not None
-    program = fitted.model.program()
-    shifted = {node.name for node in (program.declared("parameters") if program else ()) if "offset" in node.place.text}
     simple = {}
     for variable in fitted.audit.analysis.traced.parameters:
         declared = variable.declared
         moving = any(map(varies, filter(None, (declared.lower, declared.upper, declared.multiplier))))
-        if not (declared.constraint or variable.name in shifted or moving):
+        if not (declared.constraint or declared.has_offset or moving):
             simple[variable.name] = variable
     return simple
 

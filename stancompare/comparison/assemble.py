@@ -15,7 +15,7 @@ from stancompare.comparison.inclusion import inclusion, on_inclusion
 from stancompare.comparison.model_prior import decision, log_model_prior
 from stancompare.comparison.reference import listed_factors, on_reference, over
 from stancompare.comparison.sensitivity import sensitivity
-from stancompare.comparison.verdict import verdict
+from stancompare.comparison.verdict import Paragraph, verdict
 from stancompare.findings import Code, Finding, finding, status_of
 from stancompare.options import ModelPrior
 from stancompare.records import Comparison, ModelResult, Run
@@ -66,16 +66,17 @@ def assemble(
     paragraphs = verdict(models, factors, differences, influential, variations, averaging, run.settings)
     included, about_inclusion = inclusion(models, log_priors)
     if reference:
-        paragraphs.insert(1, on_reference(factors, reference))
+        paragraphs.insert(1, Paragraph("reference", on_reference(factors, reference)))
     if included and len(log_priors) > 2:  # of two models, it is their Bayes factor over again
-        paragraphs.insert(0, on_inclusion(included))
+        paragraphs.insert(0, Paragraph("inclusion", on_inclusion(included)))
     if tests := gathered(models, run.options.get("hypothesis", []), probabilities or {}):
-        paragraphs.insert(0, on_hypotheses(tests, models))
+        paragraphs.insert(0, Paragraph("hypotheses", on_hypotheses(tests, models)))
     weights = formula_weights(models, log_priors)
     if len(weights) == 2 and (size := on_difference(models)):
-        paragraphs.append(size)
+        paragraphs.append(Paragraph("estimates", size))
     return Comparison(
-        verdict=paragraphs,
+        verdict=[paragraph.text for paragraph in paragraphs],
+        verdict_kinds=[paragraph.kind for paragraph in paragraphs],
         models=models,
         bayes_factors=[over(factor, reference) for factor in factors],
         loo_differences=differences,

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from stancompare.comparison.pairs import Models
 from stancompare.comparison.verdict import strength
 from stancompare.records import HypothesisTest, ModelResult
-from stancompare.request import WITH_SIGMA
+from stancompare.request import WITH_SIGMA, named_in, read_hypothesis
 from stancompare.rounding import ratio
 from stancompare.wording import listed
 
@@ -20,7 +20,12 @@ def gathered(models: Models, statements: Sequence[str], probabilities: Mapping[s
 
 def reweights_sigma(test: HypothesisTest, model: ModelResult) -> bool:
     """Say whether a point is in the outcome's units, so that conditioning on it changes the prior of the scale."""
-    return test.is_point and test.log_bf is not None and model.family in WITH_SIGMA and "sigma" not in test.hypothesis
+    if test.log_bf is None or model.family not in WITH_SIGMA:
+        return False
+    hypothesis, coefficients = read_hypothesis(test.hypothesis), named_in(model.design).keys()
+    equalities = (hypothesis.names_in(condition) for condition in hypothesis.conditions if condition.is_point)
+    # A predictor may be called `sigma`, and then that name is its coefficient.
+    return any(names & coefficients and "sigma" not in names - coefficients for names in equalities)
 
 
 def on_hypotheses(tests: Sequence[HypothesisTest], models: Models) -> str:

@@ -117,16 +117,17 @@ def _is_fragile(row: Inclusion) -> bool:
 
 
 def _on_terms(terms: list[Inclusion]) -> Iterator[str]:
-    subject = "The data"
+    subject, legend = "The data", "inclusion Bayes factor "
     for side, verb in ((1, "including"), (-1, "leaving out")):
         clauses = []
         for _, word in STRENGTHS:
-            rows = [row for row in terms if _side(row) == side and strength(row.log_bf) == word]
-            named = (f"`{row.term}` ({ratio(row.log_bf, row.mcse)})" for row in rows)
-            clauses += [f"{word} favour {verb} {joined(named, MOST_NAMED)}"] if rows else []
+            named = []
+            for row in (row for row in terms if _side(row) == side and strength(row.log_bf) == word):
+                named.append(f"`{row.term}` ({legend}{ratio(row.log_bf, row.mcse)})")
+                legend = ""
+            clauses += [f"{word} favour {verb} {joined(named, MOST_NAMED)}"] if named else []
         if clauses:
-            text = f"{subject} {', '.join(clauses[:-1])}{', and ' if clauses[1:] else ''}{clauses[-1]}."
-            yield text.replace("` (", "` (inclusion Bayes factor ", 1) if subject == "The data" else text
+            yield f"{subject} {', '.join(clauses[:-1])}{', and ' if clauses[1:] else ''}{clauses[-1]}."
             subject = "They"
     if undecided := [row.term for row in terms if not _side(row)]:
         yield f"{subject} cannot tell whether to include {listed(undecided, MOST_NAMED)}."

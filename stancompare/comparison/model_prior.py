@@ -9,7 +9,7 @@ from stancompare.arrays import Array
 from stancompare.comparison.pairs import Models
 from stancompare.errors import InputError
 from stancompare.options import ModelPrior
-from stancompare.records import BayesFactor, Decision
+from stancompare.records import BayesFactor, Decision, ModelResult
 from stancompare.rounding import ratio
 from stancompare.wording import listed
 
@@ -36,8 +36,12 @@ def log_model_prior(prior: ModelPrior, models: Models, group: list[str]) -> Arra
     """Return the group's log prior probabilities, (models,). `occam` halves one with each parameter."""
     if isinstance(prior, str):
         cost = math.log(2) if prior == "occam" else 0.0
-        return log_softmax([-cost * (models[name].dimension or 0) for name in group])
+        return log_softmax([-cost * _parameters(models[name]) for name in group])
     return log_softmax(np.log([prior[name] for name in group]))
+
+
+def _parameters(model: ModelResult) -> int:
+    return (model.dimension or 0) - (model.design.auxiliary if model.design else 0)
 
 
 def decision(group: list[str], log_prior: Array, shares: Array, top: BayesFactor) -> Decision:

@@ -114,11 +114,10 @@ def _span(curves: list[Curve], group: list[str]) -> str:
 def _on_priors(curves: list[Curve], fitted: Point, group: list[str], changing: list[Curve], incomplete: bool) -> str:
     if not curves:
         return "No prior could be varied."
-    text = f"When each prior in turn is made half and twice as wide, {_span(curves, group)}."
-    most = curves[0]
-    if [curve.name for curve in curves] == [EFFECTS]:
-        text = text.replace("each prior in turn", "the prior of the effects")
-    elif np.ptp(_known(most)) > 4 * max(point.mcse or 0 for point in most.points):
+    of_effects, most = [curve.name for curve in curves] == [EFFECTS], curves[0]
+    which = "the prior of the effects" if of_effects else "each prior in turn"
+    text = f"When {which} is made half and twice as wide, {_span(curves, group)}."
+    if not of_effects and np.ptp(_known(most)) > 4 * max(point.mcse or 0 for point in most.points):
         where = f" in {listed(most.models)}" if len(most.models) < min(len(group), 3) else ""
         text += f" The prior of `{most.name}`{where} matters most."
     if names := [curve.name for curve in curves if curve in changing]:

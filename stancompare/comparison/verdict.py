@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from stancompare.comparison.pairs import Models
 from stancompare.comparison.question import Question, other_questions, question
 from stancompare.options import Settings
-from stancompare.records import Averaging, BayesFactor, Influence, LooDifference, Sensitivity
+from stancompare.records import Averaging, BayesFactor, Influence, LooDifference, ParagraphKind, Sensitivity
 from stancompare.rounding import elpd, fixed, measured, ratio, with_error
 from stancompare.wording import joined, listed
 
@@ -17,6 +18,11 @@ _WITHHELD = {
     "unverified": "the prior or the likelihood was not shown to integrate to 1",
     "unreliable": "the computation failed its checks",
 }
+
+
+class Paragraph(NamedTuple):
+    kind: ParagraphKind
+    text: str
 
 
 def strength(log_bf: float) -> str | None:
@@ -32,17 +38,41 @@ def verdict(
     sensitivity: Sensitivity | None = None,
     averaging: Averaging | None = None,
     settings: Settings | None = None,
-) -> list[str]:
+) -> list[Paragraph]:
     """Return the verdict's paragraphs. The first factor is of the best model against the next."""
     by_evidence, left_out = _on_evidence(models, factors, sensitivity), _left_out(models, factors)
     asked = question(settings or Settings(), models[differences[0].reference] if differences else None)
     by_loo = " ".join(_on_validation(models, asked, factors[0] if factors else None, differences))
     # Without a Bayes factor, the reason is the news.
-    parts = [[by_evidence, by_loo], [left_out]] if factors else [[by_evidence, left_out, by_loo]]
+    parts: dict[ParagraphKind, list[str]] = {"best-with-caveat": [by_evidence, left_out, by_loo]}
+    if factors:
+        kind: ParagraphKind = "best-with-caveat" if _has_caveat(models, factors[0], differences) else "best"
+        parts = {kind: [by_evidence, by_loo], "left-out": [left_out]}
     if averaging and averaging.shared:
         estimates = [_on_quantity(models, factors[0], quantity) for quantity in averaging.shared]
-        parts.append([*estimates, _on_rows(differences, influential)])
-    return [" ".join(filter(None, sentences)) for sentences in parts if any(sentences)]
+        parts["estimates"] = [*estimates, _on_rows(differences, influential, asked)]
+    return [Paragraph(kind, " ".join(filter(None, sentences))) for kind, sentences in parts.items() if any(sentences)]
+
+
+def _has_caveat(models: Models, top: BayesFactor, differences: list[LooDifference]) -> bool:
+    """Tell whether cross-validation contradicts the best model or failed, or the Bayes factor rests on an override."""
+    gap = _gap_of(top, differences) if differences else None
+    disagrees = gap is not None and gap.model == top.numerator and _is_clear(gap) and bool(strength(top.log_bf))
+    return disagrees or _is_overridden(models, top) or any(m.loo.status == "approximate" for m in models.values())
+
+
+def _is_overridden(models: Models, top: BayesFactor) -> bool:
+    pair = models[top.numerator].evidence, models[top.denominator].evidence
+    return any(one.trusted or one.status == "relative" for one in pair) and not models[top.numerator].design
+
+
+def _gap_of(top: BayesFactor | None, differences: list[LooDifference]) -> LooDifference:
+    return next((gap for gap in differences if top and top.numerator in (gap.model, gap.reference)), differences[0])
+
+
+def _is_clear(gap: LooDifference) -> bool:
+    # Differences under 4 are small whatever their standard error (Sivula, Magnusson, Matamoros and Vehtari 2020).
+    return -gap.elpd_diff > max(2 * math.hypot(gap.se, gap.mcse or 0), 4)
 
 
 def _on_evidence(models: Models, factors: list[BayesFactor], sensitivity: Sensitivity | None) -> str:
@@ -70,8 +100,7 @@ def _on_evidence(models: Models, factors: list[BayesFactor], sensitivity: Sensit
         )
     if sensitivity and sensitivity.verdict_changes:
         text += f" {_overturned(sensitivity, top.numerator if word else None)}"
-    pair = models[top.numerator].evidence, models[top.denominator].evidence
-    if any(evidence.trusted or evidence.status == "relative" for evidence in pair) and not models[top.numerator].design:
+    if _is_overridden(models, top):
         text += " That rests on an override that you gave: see the findings."
     return text
 
@@ -109,10 +138,8 @@ def _on_validation(
 def _on_difference(loo: str, top: BayesFactor | None, differences: list[LooDifference]) -> str:
     if not differences:
         return f"{loo} cannot compare {'them' if top else 'the models either'}."
-    gap = next((gap for gap in differences if top and top.numerator in (gap.model, gap.reference)), differences[0])
-    size = elpd(-gap.elpd_diff, gap.se)
-    # Differences under 4 are small whatever their standard error (Sivula, Magnusson, Matamoros and Vehtari 2020).
-    clear = -gap.elpd_diff > max(2 * math.hypot(gap.se, gap.mcse or 0), 4)
+    gap = _gap_of(top, differences)
+    size, clear = elpd(-gap.elpd_diff, gap.se), _is_clear(gap)
     lead = "predicts better than" if clear else "is ahead of"
     ahead = f"`{gap.reference}` {lead} `{gap.model}` by {size} in expected log predictive density (elpd)"
     if gap.se_is_bound:
@@ -150,11 +177,12 @@ def _on_quantity(models: Models, top: BayesFactor, quantity: str) -> str:
     return f"The posterior mean of `{quantity}` is {', and '.join(parts)}." if parts else ""
 
 
-def _on_rows(differences: list[LooDifference], influential: list[Influence]) -> str:
+def _on_rows(differences: list[LooDifference], influential: list[Influence], asked: Question) -> str:
     rows = [row for row in influential[:3] if row.elpd_diff >= influential[0].elpd_diff / 5 > 0]
     if not rows or -differences[0].elpd_diff < 1:
         return ""
     named = [row.label if row.value is None else f"{row.label} (value {row.value:.12g})" for row in rows]
     gain, total = fixed(sum(row.elpd_diff for row in rows), 1), fixed(-differences[0].elpd_diff, 1)
-    of_file = " of the file" if rows[0].label.startswith("row ") else ""  # whose header is row 1
+    is_row = asked.unit == "observation" and rows[0].label.startswith("row ")
+    of_file = " of the file" if is_row else ""  # whose header is row 1
     return f"Of the elpd difference of {total}, {gain} comes from {joined(named)}{of_file}."

@@ -64,7 +64,8 @@ def fit_existing(chains: Chains, density: Density, hints: Hints, settings: Setti
     default_stats = {"diverging": np.zeros(shape, bool), "tree_depth": np.zeros(shape, int)}
     chains = Chains(chains.draws, default_stats | chains.stats)
     plan = Plan(shape[0], 0, shape[1], 0.0, settings.max_treedepth)
-    return from_chains(_attempt(plan, chains, density, hints, settings, rng), hints, settings, began, rng)
+    attempt = replace(_attempt(plan, chains, density, hints, settings, rng), is_existing=True)
+    return from_chains(attempt, hints, settings, began, rng)
 
 
 def _attempt(

@@ -16,7 +16,7 @@ from stancompare.evidence.routes import Settled
 from stancompare.evidence.survey import Survey
 from stancompare.findings import Code, Finding, finding, status_of
 from stancompare.options import Settings
-from stancompare.records import Estimate, Sampling
+from stancompare.records import Estimate, Estimator, Sampling
 from stancompare.stan.density import Density
 from stancompare.stan.nuts import Chains, Plan, SamplingFailed
 from stancompare.wording import listed
@@ -77,6 +77,7 @@ class Attempt:
     chains: Chains
     settled: Settled
     number: int = 1
+    is_existing: bool = False
 
 
 def without_parameters(density: Density, settings: Settings) -> Fit:
@@ -84,7 +85,8 @@ def without_parameters(density: Density, settings: Settings) -> Fit:
     if not np.isfinite(value):
         reason = density.complaint(np.empty(0)) or f"its log density is {value}"
         raise SamplingFailed(f"The program has no parameters and gives these data no probability: {reason}")
-    exact = Estimate(log_evidence=value, mcse=0, note="The value is exact, because the program has no parameters.")
+    note = "The value is exact, because the program has no parameters."
+    exact = Estimate(log_evidence=value, mcse=0, note=note, estimator="exact")
     return Fit(np.empty((settings.chains, settings.draws, 0)), {}, None, exact, exact, [])
 
 
@@ -93,6 +95,7 @@ def from_weights(weighed: Weighed, settings: Settings, began: float, rng: np.ran
     effective, seconds = weighed.effective_among(draws[..., 0].size), time.perf_counter() - began
     sampling = Sampling(
         ok=True,
+        source="importance",
         attempts=0,
         chains=settings.chains,
         warmup=0,
@@ -109,7 +112,7 @@ def from_weights(weighed: Weighed, settings: Settings, began: float, rng: np.ran
         pareto_k=_finite(weighed.pareto_k),
     )
     work = f"importance sampling with {len(weighed.weights):,} draws from a fitted proposal"
-    estimate = _estimate(weighed.log_value, weighed.mcse, work, settings, seconds)
+    estimate = _estimate(weighed.log_value, weighed.mcse, "importance", work, settings, seconds)
     shares = (
         np.bincount(nearest(modes.maxima, weighed.points), weighed.weights) if len(modes.maxima) > 1 else np.ones(1)
     )
@@ -148,6 +151,8 @@ def from_chains(attempt: Attempt, hints: Hints, settings: Settings, began: float
     about_estimator = (Code.POOR_OVERLAP, Code.HEAVY_TAILS, Code.DRAWS_MISMATCH)
     sampling = Sampling(
         ok=all(problem.code in about_estimator for problem in settled.problems),
+        source="existing" if attempt.is_existing else "nuts",
+        pooled=len(survey.regions) > 1,
         chains=plan.chains,
         draws=plan.draws,
         max_rhat=_finite(np.max([check.rhat for check in checks])),
@@ -158,9 +163,11 @@ def from_chains(attempt: Attempt, hints: Hints, settings: Settings, began: float
         **of_chains,  # type: ignore[arg-type]
     )
     work = f"bridge sampling with {len(survey.points):,} posterior and {settled.bridged.points:,} proposal draws"
+    estimator: Estimator = "bridge"
     if settled.weighed and settled.log_value == settled.weighed.log_value:
+        estimator = "importance"
         work = f"importance sampling with {len(settled.weighed.weights):,} draws, and bridge sampling agrees"
-    estimate = _estimate(settled.log_value, settled.mcse, work, settings, seconds)
+    estimate = _estimate(settled.log_value, settled.mcse, estimator, work, settings, seconds)
     findings = [
         finding(problem.code, f"{problem.message} {_advice(problem.code, hints)}") for problem in settled.problems
     ]
@@ -189,12 +196,14 @@ def _advice(code: Code, hints: Hints) -> str:
     return ADVICE[code] + (TO_NON_CENTRE.format(hints.centred[0]) if in_funnel else "")
 
 
-def _estimate(log_value: float, mcse: float, work: str, settings: Settings, seconds: float) -> Estimate:
+def _estimate(
+    log_value: float, mcse: float, estimator: Estimator, work: str, settings: Settings, seconds: float
+) -> Estimate:
     if not np.isfinite(log_value + mcse):
         return Estimate(seconds=seconds, note="No proposal distribution could be fitted to the draws.")
     verb = "reached" if mcse <= settings.target_mcse else "missed"
     note = f"The target error of {settings.target_mcse:g} was {verb} by {work}."
-    return Estimate(log_evidence=log_value, mcse=mcse, seconds=seconds, note=note)
+    return Estimate(log_evidence=log_value, mcse=mcse, seconds=seconds, note=note, estimator=estimator)
 
 
 def _laplace(modes: Modes, simulated: Estimate) -> Estimate:

@@ -161,16 +161,20 @@ def _statement(node: Node, places: Iterator[s.Place]) -> list[s.Statement]:
 def _declarations(fields: dict[str, Node], place: s.Place) -> list[s.Statement]:
     limits: dict[str, Any] = {}
     match fields["transformation"]:
-        case "Identity" | ["Offset", _]:
+        case "Identity":
             pass
+        case ["Offset", _]:
+            limits = {"has_offset": True}
         case ["Lower", lower]:
             limits = {"lower": _expr(lower)}
         case ["Upper", upper]:
             limits = {"upper": _expr(upper)}
         case ["LowerUpper", lower, upper]:
             limits = {"lower": _expr(lower), "upper": _expr(upper)}
-        case ["Multiplier", multiplier] | ["OffsetMultiplier", _, multiplier]:
+        case ["Multiplier", multiplier]:
             limits = {"multiplier": _expr(multiplier)}
+        case ["OffsetMultiplier", _, multiplier]:
+            limits = {"multiplier": _expr(multiplier), "has_offset": True}
         case other:
             limits = {"constraint": _CONSTRAINTS[_tag(other)]}
     sized = _sized(fields["decl_type"])

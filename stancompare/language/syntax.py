@@ -129,6 +129,7 @@ class Declare(Statement):
     lower: Expr | None = None
     upper: Expr | None = None
     multiplier: Expr | None = None
+    has_offset: bool = False
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,7 +7,7 @@ from stancompare.output.leading import analysed, ranked
 from stancompare.output.tables import evidence, formulas, predictive, priors, questions
 from stancompare.output.tables.table import ResultTable
 from stancompare.records import Comparison
-from stancompare.rounding import measured
+from stancompare.rounding import counted, measured
 from stancompare.wording import joined, listed
 
 BEST_FEW = 4
@@ -21,7 +21,8 @@ Section = tuple[str, list[str]]
 
 def about(result: Comparison) -> str:
     """Name the data, and the outcome if there is just one."""
-    outcomes = {model.outcome.description.split(", as")[0] for model in result.models.values() if model.outcome}
+    known = (model.outcome for model in result.models.values() if model.outcome and model.outcome.names)
+    outcomes = {f"{counted(outcome.size, 'value')} of {listed(outcome.names)}" for outcome in known}
     return result.run.data + (f": {outcomes.pop()}" if len(outcomes) == 1 and ":" not in result.run.data else "")
 
 
@@ -33,12 +34,9 @@ def is_long(result: Comparison) -> bool:
 def short_verdict(result: Comparison) -> list[str]:
     """Leave out the paragraph on the best formulas, if the terms are the answer and their table says the rest."""
     others = any(not model.design for model in result.models.values())
-    if others or not result.inclusion or len(result.models) <= 2 or result.run.settings.scheme != "observation":
+    if others or "inclusion" not in result.verdict_kinds or result.run.settings.scheme != "observation":
         return result.verdict
-    on_best = result.verdict[1]
-    return (
-        result.verdict if " disagrees" in on_best or "findings" in on_best else result.verdict[:1] + result.verdict[2:]
-    )
+    return [text for kind, text in zip(result.verdict_kinds, result.verdict, strict=True) if kind != "best"]
 
 
 def answers(result: Comparison) -> list[ResultTable | Section]:
@@ -50,7 +48,7 @@ def answers(result: Comparison) -> list[ResultTable | Section]:
         formulas.inclusion(result, MOST_TERMS) if len(result.models) > 2 or len(result.inclusion) == 1 else None,
         formulas.coefficients(result, MOST_COEFFICIENTS),
         priors.vary(result),
-        _section("Fit", predictive.misfits(analysed(result)).get(best, "")),
+        _section("Fit", *(line for name, line in _misfits(analysed(result)).items() if name == best)),
     ]
     return [part for part in every if part]
 
@@ -66,7 +64,7 @@ def parts(result: Comparison) -> list[ResultTable | Section]:
         _section("Priors", *(f"{name}: {model.prior}" for name, model in leading.models.items() if model.prior)),
         _section("Sensitivity to the priors", variations.summary(result), *variations.left_out(result)),
         priors.vary(result),
-        _section("Prediction", *predictive.misfits(leading).values(), *_averaged(result)),
+        _section("Prediction", *_misfits(leading).values(), *_averaged(result)),
         _section("Sampling", trust.on_sampling(result)) if passed else evidence.sampling(result),
     ]
     return [part for part in every if part]
@@ -98,6 +96,10 @@ def question(result: Comparison) -> str:
 
 def _section(title: str, *lines: str) -> Section | None:
     return (title, [line for line in lines if line]) if any(lines) else None
+
+
+def _misfits(result: Comparison) -> dict[str, str]:
+    return {name: f"`{name}` {misfit.predicate()}." for name, misfit in predictive.misfits(result).items()}
 
 
 def _averaged(result: Comparison) -> Iterator[str]:

@@ -7,9 +7,9 @@ from stancompare.findings import Code
 from stancompare.output.findings import some_of
 from stancompare.output.leading import MOST_SHOWN
 from stancompare.output.tables.formulas import fullest_priors
-from stancompare.records import Comparison, ModelResult, Run
+from stancompare.records import Comparison, DrawsSource, Estimate, Estimator, ModelResult, Run
 from stancompare.request import EFFECTS, LINKS, SPREADS
-from stancompare.rounding import counted, with_error
+from stancompare.rounding import counted, decimals, fixed
 from stancompare.wording import joined, listed
 
 Models = list[tuple[str, ModelResult]]
@@ -27,6 +27,13 @@ REFERENCES = {
     "Vehtari, Gelman and Gabry 2017": "Practical Bayesian model evaluation using leave-one-out cross-validation and "
     "WAIC. Statistics and Computing 27, 1413-1432.",
     "Yao et al. 2018": "Using stacking to average Bayesian predictive distributions. Bayesian Analysis 13, 917-1007.",
+}
+ESTIMATORS: dict[Estimator | None, str] = {
+    "quadrature": "computed by quadrature",
+    "importance": "estimated by importance sampling, as the mean weight of draws from a fitted proposal",
+    "bridge": "estimated by bridge sampling (Meng and Wong 1996) on the unconstrained scale, with a proposal fitted to "
+    "one half of each chain and evaluated on the other, and vice versa",
+    None: "estimated by bridge sampling (Meng and Wong 1996) or by importance sampling",
 }
 
 
@@ -93,24 +100,28 @@ def _formulas(results: Sequence[Comparison], models: Models) -> Iterator[str]:
         )
 
 
+def _drawn_by(models: Models, *sources: DrawsSource) -> Models:
+    return [(name, model) for name, model in models if model.sampling and model.sampling.source in sources]
+
+
 def _sampling(models: Models) -> Iterator[str]:
-    sampled = [(name, model) for name, model in models if model.sampling and model.sampling.warmup]
+    sampled = _drawn_by(models, "nuts")
     if runs := [model.sampling for _, model in sampled if model.sampling]:
         yield (
             f"Posterior draws{_of(sampled, models)} came from Stan's No-U-Turn sampler (Hoffman and Gelman 2014), in "
             f"{_span([run.chains for run in runs])} chains of {_span([run.draws for run in runs])} draws after "
             f"{_span([run.warmup for run in runs])} warm-up iterations."
         )
-    if given := [name for name, model in models if (run := model.sampling) and run.attempts and not run.warmup]:
+    if given := _names(_drawn_by(models, "existing")):
         yield f"The draws of {listed(given)} came from an existing fit."
-    if any(model.sampling and not model.sampling.weighted_draws for _, model in models):
+    if _drawn_by(models, "nuts", "existing"):
         yield (
             "Chains were accepted only with a rank-normalised split R-hat of at most 1.01, bulk and tail effective "
             "sample sizes of at least 400, and no divergent transition unless importance sampling confirmed them."
         )
     if corrected := [name for name, model in models if model.has(Code.CORRECTED_DRAWS)]:
         yield f"The chains of {listed(corrected, 3)} failed their checks, and were set aside."
-    if weighted := [(name, model) for name, model in models if model.sampling and model.sampling.weighted_draws]:
+    if weighted := _drawn_by(models, "importance"):
         yield (
             f"Posterior draws{_of(weighted, models)} were made by importance resampling, from a proposal fitted to the "
             "modes of the posterior or to Laplace approximations given its scale parameters. They were accepted only "
@@ -118,28 +129,31 @@ def _sampling(models: Models) -> Iterator[str]:
         )
 
 
+def _estimator(model: ModelResult) -> Estimator | None:
+    """Return what gave the marginal likelihood. Results that were saved without it may leave that open."""
+    if "quadrature" in model.evidence.estimates:
+        return "quadrature"
+    if model.sampling and model.sampling.source == "importance":
+        return "importance"
+    return model.evidence.estimates.get("bridge", Estimate()).estimator if model.dimension else "exact"
+
+
 def _evidence(models: Models) -> Iterator[str]:
     vouched = [(name, model) for name, model in models if model.evidence.is_given]
-    exact = {name for name, model in vouched if "quadrature" in model.evidence.estimates}
-    if integrated := [(name, model) for name, model in vouched if name in exact]:
-        yield f"The marginal likelihood{_of(integrated, models)} was computed by quadrature."
-    simulated = [(name, model) for name, model in vouched if model.dimension and name not in exact]
-    if weighted := [(name, model) for name, model in simulated if model.sampling and model.sampling.weighted_draws]:
-        yield f"The marginal likelihood{_of(weighted, models)} was estimated as the mean of those importance weights."
-    if bridged := [(name, model) for name, model in simulated if name not in dict(weighted)]:
-        yield (
-            f"The marginal likelihood{_of(bridged, models)} was estimated by bridge sampling (Meng and Wong 1996) on "
-            "the unconstrained scale, with a proposal fitted to one half of each chain and evaluated on the other, "
-            "and vice versa."
-        )
-    if simulated:
+    for estimator, how in ESTIMATORS.items():
+        if some := [(name, model) for name, model in vouched if _estimator(model) == estimator]:
+            names = set(_names(some))
+            where = " in some groups" if sum(name in names for name, _ in vouched) > len(some) else ""
+            yield f"The marginal likelihood{_of(some, models)} was{where} {how}."
+    if simulated := [(name, model) for name, model in vouched if _estimator(model) not in ("quadrature", "exact")]:
         worst = max(model.evidence.mcse or 0 for _, model in simulated)
+        places = decimals(worst)
         yield (
             "Proposal draws were made by randomised quasi-Monte Carlo. The largest Monte Carlo standard error of a "
-            f"log marginal likelihood was {with_error(0, worst).split(' ')[-1]}."
+            f"log marginal likelihood was {fixed(max(worst, 10.0**-places), places)}."
         )
-    if fixed := [name for name, model in vouched if not model.dimension]:
-        yield f"With no parameters, the marginal likelihood of {listed(fixed)} is its likelihood."
+    if exact := [name for name, model in vouched if not model.dimension]:
+        yield f"With no parameters, the marginal likelihood of {listed(exact)} is its likelihood."
     if corrected := [name for name, model in vouched if model.is_corrected]:
         yield f"The marginal likelihood of {listed(corrected, 3)} was corrected for constants that the program omits."
     transformed = [(name, same_as.formula) for name, model in models if (same_as := model.same_as) and same_as.formula]

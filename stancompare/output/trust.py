@@ -1,13 +1,11 @@
 """Say how far the verdict can be trusted, with one short answer to each doubt that a reader should have."""
 
-import re
-
 from stancompare.comparison import loo_probabilities, top_factor
 from stancompare.findings import Code
 from stancompare.output import variations
 from stancompare.output.findings import some_of
 from stancompare.output.leading import analysed
-from stancompare.output.tables.predictive import misfits
+from stancompare.output.tables.predictive import Misfit, misfits
 from stancompare.records import Comparison, ModelResult
 from stancompare.rounding import fixed, with_error
 from stancompare.wording import joined, listed
@@ -79,17 +77,15 @@ def _on_priors(result: Comparison) -> str:
 def _on_fit(result: Comparison) -> str:
     checked = [name for name, model in result.models.items() if model.predictive and model.predictive.checks]
     failing = misfits(result)
-    alike: dict[str, list[str]] = {}
-    for name, sentence in failing.items():
-        alike.setdefault(sentence.removeprefix(f"`{name}`"), []).append(name)
+    alike: dict[Misfit, list[str]] = {}
+    for name, misfit in failing.items():
+        alike.setdefault(misfit, []).append(name)
 
-    def subject(names: list[str]) -> str:
-        return f"the {len(names)} models that were checked" if 2 < len(names) == len(checked) else listed(names, 4)
+    def subject(names: list[str], the: str = "the") -> str:
+        return f"{the} {len(names)} models that were checked" if 2 < len(names) == len(checked) else listed(names, 4)
 
     sentences = [
-        re.sub("^the", "The", subject(names))
-        + (fault.replace(" does ", " do ").replace(" makes ", " make ") if names[1:] else fault)
-        for fault, names in alike.items()
+        f"{subject(names, 'The')} {misfit.predicate(plural=len(names) > 1)}." for misfit, names in alike.items()
     ]
     passed: dict[str, list[str]] = {}
     for name in checked:

@@ -5,6 +5,7 @@ from stancompare.request.formulas.design import new_rows_data
 from stancompare.request.formulas.families import EFFECTS, LINKS, SPREADS, WITH_SIGMA
 from stancompare.request.formulas.models import editable_files, shown_positions
 from stancompare.request.formulas.quadrature import Quadrature
+from stancompare.request.hypotheses import read_hypothesis
 from stancompare.request.limits import MOST_GROUPS, check_limits
 from stancompare.request.model import Model, Observations, Shown
 from stancompare.request.prepare import names_in
@@ -39,6 +40,7 @@ __all__ = [
     "new_rows_data",
     "parse_fit",
     "parse_varied",
+    "read_hypothesis",
     "shown_positions",
     "summarised",
     "symbol",

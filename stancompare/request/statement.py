@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
+from stancompare.language.arithmetic import read_formula
 from stancompare.records import Design, HypothesisTest, Linear
 
 
@@ -28,6 +29,10 @@ class Hypothesis:
     text: str
     names: tuple[str, ...]
     conditions: tuple[Condition, ...]
+
+    def names_in(self, condition: Condition) -> set[str]:
+        symbols = read_formula(condition.expression).variables
+        return {name for position, name in enumerate(self.names) if symbol(position) in symbols}
 
     def record(self, model: str, **numbers: Any) -> HypothesisTest:
         return HypothesisTest(model=model, hypothesis=self.text, is_point=self.conditions[0].is_point, **numbers)

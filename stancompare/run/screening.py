@@ -107,7 +107,8 @@ def _integrated(audited: ModelResult, quadrature: Quadrature, rng: np.random.Gen
 
     design, (value, error) = quadrature.design, quadrature.evidence()
     field = "log_evidence" if audited.evidence.status == "ok" else "relative_log_evidence"
-    evidence = {field: value, "mcse": error, "estimates": {"quadrature": Estimate(log_evidence=value, mcse=error)}}
+    estimate = Estimate(log_evidence=value, mcse=error, estimator="quadrature")
+    evidence = {field: value, "mcse": error, "estimates": {"quadrature": estimate}}
     coefficients, parameters = summarised(design, quadrature.draws(4000, rng))
     prior = PriorVariants(parameter=EFFECTS, key=EFFECTS, variants=[variant(0.5), variant(2)])
     update = {"evidence": audited.evidence.model_copy(update=evidence), "priors": [prior] if design.names else []}

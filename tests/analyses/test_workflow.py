@@ -280,3 +280,13 @@ def test_calibration_of_many_rows_is_exact_though_few_draws_weigh_it(known_sigma
     errors = table["loo_pit"] - stats.norm(y.mean(), 5).cdf(table["observed"])
     # That is the error of 4,000 replicates. The 250 draws at which the weights are known would give 0.026.
     assert np.sqrt(np.mean(errors**2)) < 0.008
+
+
+@pytest.mark.compiles
+def test_only_a_declared_offset_keeps_a_parameter_from_being_profiled(stan_file):
+    text = """data { vector[2] y, z; }
+parameters { real offset_mm; real<offset=offset_mm> b; }
+model { offset_mm ~ normal(0, 10); b ~ normal(0, 10); y ~ normal(offset_mm, 1); z ~ normal(b, 1); }"""
+    parameters = compare(stan_file(text), {"y": [1, 2], "z": [3, 5]}).models["model"].likelihood.parameters
+    assert parameters["offset_mm"].interval_95 == pytest.approx(stats.norm(1.5, 0.5**0.5).interval(0.95), abs=1e-4)
+    assert parameters["b"].interval_95 is None

@@ -13,6 +13,7 @@ from stancompare import Result, load
 from stancompare.output import report
 from stancompare.output.brief import short_verdict
 from stancompare.output.tables.formulas import models as models_table
+from stancompare.records import HypothesisTest
 from stancompare.request import Quadrature, coefficient_values, make_request
 from stancompare.run.schedule import comparison_of, run_record
 from stancompare.run.screening import _by_quadrature
@@ -111,7 +112,45 @@ def test_many_models_take_about_a_screen_and_little_disk(tmp_path):
 def test_the_terminal_keeps_the_verdict_of_a_cross_validation_that_was_asked_for(many):
     run = many.run.model_copy(update={"settings": many.run.settings.model_copy(update={"folds": 5})})
     assert short_verdict(many.model_copy(update={"run": run})) == many.verdict
-    assert short_verdict(many) == [many.verdict[0], *many.verdict[2:]]
+    (dropped,) = set(many.verdict) - set(short_verdict(many))
+    assert "against the next best" in dropped or "cannot tell" in dropped
+
+
+def with_test(statement):
+    def change(records):
+        name = list(records)[-1]
+        test = HypothesisTest(model=name, hypothesis=statement, is_point="=" in statement, log_bf=1, mcse=0.01)
+        return records | {name: records[name].model_copy(update={"hypotheses": [test]})}
+
+    return change
+
+
+def test_the_terminal_keeps_the_answer_on_the_terms_beside_a_hypothesis():
+    result = compared("y ~ x + w", change=with_test("x > 0"), subsets=True, hypothesis="x > 0")
+    on_hypothesis, on_terms = short_verdict(result)
+    assert "`x > 0`" in on_hypothesis and "inclusion Bayes factor" in on_terms
+
+
+def test_a_name_does_not_decide_what_the_terminal_shows():
+    result = compared("y ~ findings + w", table().rename(columns={"x": "findings"}), subsets=True)
+    assert len(short_verdict(result)) == 1
+
+
+@pytest.mark.parametrize(
+    ("column", "statement", "is_warned"),
+    [
+        ("sigma_x", "sigma_x = 0", True),
+        ("sigma", "sigma = 0", True),
+        ("x", "x = 0 and sigma > 1", True),
+        ("x", "x / sigma = 0", False),
+        ("x", "sigma = 1", False),
+        ("x", "x > 0", False),
+    ],
+)
+def test_an_equality_in_the_outcomes_units_is_warned_of(column, statement, is_warned):
+    data = table().rename(columns={"x": column})
+    result = compared(f"y ~ {column}", data, with_test(statement), hypothesis=statement)
+    assert ("also tests the prior of `sigma`" in result.verdict[0]) == is_warned
 
 
 def test_the_report_opens_with_the_question_and_states_the_priors(many, tmp_path):

@@ -1,5 +1,6 @@
 """The verdict, the answers on trust and the methods say what is true of the run."""
 
+import json
 import math
 import shlex
 
@@ -7,16 +8,16 @@ import pytest
 from output import variants
 from typer.main import get_command
 
-from stancompare import cli
+from stancompare import Result, cli, compare
 from stancompare.comparison.verdict import verdict
-from stancompare.output import methods, repeat, trust
+from stancompare.output import brief, methods, repeat, trust
 from stancompare.records import BayesFactor, LooDifference
 from stancompare.request.request import make_request
 
 
 def first_paragraph(result, factor, gap=None):
     factors = [BayesFactor(numerator="student_t", denominator="normal", log_bf=math.log(factor), mcse=0.001)]
-    return verdict(result.models, factors, [gap] if gap else [], [])[0]
+    return verdict(result.models, factors, [gap] if gap else [], [])[0].text
 
 
 @pytest.mark.parametrize(
@@ -88,7 +89,9 @@ def test_the_methods_follow_the_run(nb10_result):
 
     def plain(model):
         loo = model.loo.model_copy(update={"moment_matched": 0, "refitted": 0, "status": "approximate"})
-        sampling = model.sampling.model_copy(update={"attempts": 1, "weighted_draws": None})
+        sampling = model.sampling.model_copy(update={"source": "existing", "attempts": 1, "weighted_draws": None})
+        bridge = model.evidence.estimates["bridge"].model_copy(update={"estimator": "bridge"})
+        model = variants.with_evidence(model, estimates={"bridge": bridge})
         return model.model_copy(update={"sampling": sampling, "loo": loo, "priors": []})
 
     models = {name: plain(model) for name, model in nb10_result.models.items()}
@@ -99,6 +102,60 @@ def test_the_methods_follow_the_run(nb10_result):
     for words in ("No-U-Turn", "importance resampling", "equal prior", "twice as wide"):
         assert words not in other
     assert ["Meng" in " ".join(methods.references(text)) for text in (usual, other)] == [False, True]
+
+
+def without(result, *keys):
+    """The result as it would be read from a file that lacks these keys."""
+    fields = json.loads(result.to_json(), object_hook=lambda part: {k: v for k, v in part.items() if k not in keys})
+    return Result.model_validate(fields)
+
+
+def with_sampling(result, **update):
+    models = {
+        name: model.model_copy(update={"sampling": model.sampling.model_copy(update=update)})
+        for name, model in result.models.items()
+    }
+    return variants.of(result, models)
+
+
+def test_the_methods_name_the_estimator_that_was_chosen_beside_chains(nb10_result):
+    chained = with_sampling(nb10_result, source="nuts", attempts=1, warmup=1000, weighted_draws=None)
+    text = methods.paragraph(chained.run, [chained])
+    assert "No-U-Turn" in text and "estimated by importance sampling" in text and "bridge" not in text
+    text = methods.paragraph(chained.run, [without(chained, "source", "estimator")])
+    assert "No-U-Turn" in text and "bridge sampling (Meng and Wong 1996) or by importance sampling" in text
+
+
+@pytest.mark.compiles
+def test_a_fit_by_chains_records_its_source_and_estimator(speeds):
+    model = compare("normal", speeds, sampler="nuts", effort="quick", progress=False).models["normal"]
+    estimate = model.evidence.estimates["bridge"]
+    assert model.sampling.source == "nuts" and f"by {estimate.estimator} sampling" in estimate.note
+    assert model.posterior["posterior"].sizes["chain"] == 4
+
+
+@pytest.mark.parametrize("unsaved", [(), ("source", "estimator")])
+def test_chains_that_were_set_aside_are_not_the_source_of_the_draws(nb10_result, unsaved):
+    corrected = without(with_sampling(nb10_result, attempts=1, warmup=1000), *unsaved)
+    text = methods.paragraph(corrected.run, [corrected])
+    assert "importance resampling" in text and "No-U-Turn" not in text and "bridge" not in text
+
+
+def test_an_outcome_is_named_whole_whatever_its_name(nb10_result):
+    model, name = nb10_result.models["normal"], "weight, as read"
+    outcome = model.outcome.model_copy(
+        update={"names": (name,), "description": f"100 values of `{name}`, as a density"}
+    )
+    result = variants.of(nb10_result, {"normal": model.model_copy(update={"outcome": outcome})})
+    result = result.model_copy(update={"run": result.run.model_copy(update={"data": "w.csv"})})
+    assert brief.about(result) == f"w.csv: 100 values of `{name}`"
+
+
+def test_models_with_one_misfit_share_a_sentence(nb10_result):
+    result = variants.of(nb10_result, dict.fromkeys(["a", "b"], nb10_result.models["normal"]))
+    assert trust.answers(result)["Fit"].startswith(
+        "`a` and `b` do not reproduce the data's minimum, maximum and kurtosis, and make poorly calibrated"
+    )
 
 
 def test_the_command_that_repeats_a_run_asks_for_the_same(nb10_result):

@@ -196,3 +196,9 @@ def test_all_formulas_of_a_family_are_rewritten_to_one_program(family):
     with mock.patch("stancompare.fitting.compiled.build"):
         texts = {compile_model(model, model.audit(), Machine(tools, 1)).source.text for model in models}
     assert len(texts) == 1
+
+
+def test_occam_halves_the_prior_with_a_slope_beside_a_varying_term():
+    formulas = ["y ~ (1 | site)", "y ~ x + (1 | site)"]
+    result = stancompare.compare(formulas, DATA, effort="quick", model_prior="occam", progress=False)
+    assert [result.decision.model_prior[name] for name in result.models] == pytest.approx([2 / 3, 1 / 3])

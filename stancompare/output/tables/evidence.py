@@ -218,6 +218,8 @@ def sampling(result: Comparison) -> ResultTable | None:
     rows: list[Row] = []
     for name, run in runs.items():
         draws = Cell(f"{run.chains} x {run.draws}", (run.chains, run.draws))
+        if run.source == "importance":
+            draws = Cell(f"{run.chains * run.draws}", (1, run.chains * run.draws))
         row: Row = [name, "passed" if run.ok else "failed", draws]
         row += [number(run.min_ess_bulk, 0), number(run.min_ess_tail, 0)]
         row += [number(run.max_rhat, 3), number(run.divergences if run.attempts else None, 0)] * chained

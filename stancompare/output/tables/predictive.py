@@ -1,6 +1,7 @@
 """Build the tables of predictive checks and of model averaging. Each is None where it does not apply."""
 
 import math
+from typing import NamedTuple
 
 from stancompare.comparison import is_calibrated, loo_probabilities
 from stancompare.output.tables.evidence import SUMMARY, Row, ranked, summarised
@@ -32,19 +33,25 @@ def checks(result: Comparison) -> ResultTable | None:
     return ResultTable("Predictive checks", columns, rows, [note], labels=2) if rows else None
 
 
-def misfits(result: Comparison) -> dict[str, str]:
-    """Give a sentence for each model whose predictions are unlike the data."""
-    sentences = {}
+class Misfit(NamedTuple):
+    statistics: tuple[str, ...]
+    """The model's replicates miss these."""
+    is_miscalibrated: bool
+
+    def predicate(self, *, plural: bool = False) -> str:
+        does, makes = ("do", "make") if plural else ("does", "makes")
+        faults = [f"{does} not reproduce the data's {joined(self.statistics)}"] if self.statistics else []
+        return ", and ".join(faults + [f"{makes} poorly calibrated LOO predictions"] * self.is_miscalibrated)
+
+
+def misfits(result: Comparison) -> dict[str, Misfit]:
+    """Say what is amiss with each model whose predictions are unlike the data."""
+    every = {}
     for name, model in ranked(result).items():
-        checks = model.predictive.checks if model.predictive else []
-        faults = []
-        if missed := [check.statistic for check in checks if _extreme(check.posterior)]:
-            faults.append(f"does not reproduce the data's {joined(missed)}")
-        if (probabilities := loo_probabilities(model)) is not None and not is_calibrated(probabilities):
-            faults.append("makes poorly calibrated LOO predictions")
-        if faults:
-            sentences[name] = f"`{name}` {', and '.join(faults)}."
-    return sentences
+        checks, probabilities = model.predictive.checks if model.predictive else [], loo_probabilities(model)
+        missed = tuple(check.statistic for check in checks if _extreme(check.posterior))
+        every[name] = Misfit(missed, probabilities is not None and not is_calibrated(probabilities))
+    return {name: misfit for name, misfit in every.items() if any(misfit)}
 
 
 def _extreme(value: float | None) -> bool:
