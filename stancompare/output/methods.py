@@ -142,8 +142,8 @@ def _evidence(models: Models) -> Iterator[str]:
     vouched = [(name, model) for name, model in models if model.evidence.is_given]
     for estimator, how in ESTIMATORS.items():
         if some := [(name, model) for name, model in vouched if _estimator(model) == estimator]:
-            names = set(_names(some))
-            where = " in some groups" if sum(name in names for name, _ in vouched) > len(some) else ""
+            these = set(_names(some))
+            where = " in some groups" if sum(name in these for name, _ in vouched) > len(some) else ""
             yield f"The marginal likelihood{_of(some, models)} was{where} {how}."
     if simulated := [(name, model) for name, model in vouched if _estimator(model) not in ("quadrature", "exact")]:
         worst = max(model.evidence.mcse or 0 for _, model in simulated)

@@ -134,7 +134,7 @@ class Density:
 
         for first, block in self._blocks(points, transformed=True):
             out = rows(block, first)
-            if (lost := np.isnan(out).all(axis=1) & bool(out.size)).any():
+            if (lost := np.asarray(np.isnan(out).all(axis=1) & bool(out.size))).any():
                 out[lost, : self.model.param_num(include_tp=True)] = self.constrain(block[lost], transformed=True)
             yield out[:, self.model.param_num() :], lost
 
