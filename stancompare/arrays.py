@@ -12,6 +12,8 @@ Array = NDArray[Any]
 
 MOST_KEPT = 5_000_000
 """The most numbers that are kept of one derived variable, such as `log_lik`. Parameters are always kept."""
+MOST_KEPT_OF_FORMULA = 200_000
+"""A formula keeps about so many of an array of draws by observations, since a run may have thousands of formulas."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +49,13 @@ class Arrays:
     """The program's data, which new rows are added to for a prediction."""
     inputs: str = ""
     """How those data were read, as the JSON of a `records.Inputs`."""
+    origin: str = ""
+    """Where the posterior's draws came from, in words."""
+
+    def join_chains(self) -> None:
+        """Make one chain of draws that are no Markov chains, so that nobody computes an R-hat from them."""
+        for variables in self.draws.values():
+            variables |= {name: x.reshape(1, x.shape[0] * x.shape[1], *x.shape[2:]) for name, x in variables.items()}
 
     def tree(self) -> Any:
         import xarray as xr
@@ -61,6 +70,8 @@ class Arrays:
         for group, variables in self.draws.items():
             named = {_safe(name): of_draws(_safe(name), values) for name, values in variables.items()}
             groups[group] = numbered(xr.Dataset(named))
+        if self.origin:
+            groups["posterior"].attrs["origin"] = self.origin
         for group, table in self.tables.items():
             groups[group] = xr.Dataset({name: ("row", values) for name, values in table.items()})
         if self.observed:

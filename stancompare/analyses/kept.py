@@ -9,7 +9,7 @@ from scipy.special import logsumexp
 from stancompare.arrays import MOST_KEPT, Array, Arrays
 from stancompare.findings import Code, Finding, finding
 from stancompare.fitting import Fitted, Unavailable
-from stancompare.records import Inputs, Summary
+from stancompare.records import Inputs, Sampling, Summary
 from stancompare.request import Observations
 from stancompare.stan.columns import by_variable
 from stancompare.stan.density import StanError
@@ -26,6 +26,22 @@ def posterior_arrays(fitted: Fitted) -> Arrays:
     model = fitted.model
     inputs = Inputs(source=model.source.text, outcome=sorted(model.overrides.outcome), columns=dict(model.columns))
     return Arrays(draws, constants=dict(data), inputs=inputs.model_dump_json())
+
+
+def mark_origin(sampling: Sampling | None, arrays: Arrays) -> None:
+    """Say where the draws came from. Only those that are still the sampler's chains keep the shape of chains."""
+    if sampling is None:
+        arrays.origin = "Independent draws of the generated quantities of a program with no parameters."
+    elif sampling.source == "importance":
+        arrays.origin = f"Resampled from {sampling.weighted_draws} weighted draws of importance sampling."
+    else:
+        arrays.origin = (
+            "Chains of Stan's No-U-Turn sampler" if sampling.source == "nuts" else "Chains of an existing fit"
+        )
+        arrays.origin += ", resampled together in proportion to the masses of their modes." if sampling.pooled else "."
+    if sampling is None or sampling.source == "importance" or sampling.pooled:
+        arrays.origin += " They are no Markov chain, so R-hat and other diagnostics of chains say nothing about them."
+        arrays.join_chains()
 
 
 def lost_quantities(fitted: Fitted, arrays: Arrays) -> list[Finding]:

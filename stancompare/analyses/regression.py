@@ -10,7 +10,7 @@ import scipy
 from stancompare.analyses.likelihood import analyse_likelihood
 from stancompare.analyses.sensitivity import vary_constants
 from stancompare.analyses.stretch import FACTORS
-from stancompare.arrays import Array, Arrays
+from stancompare.arrays import MOST_KEPT_OF_FORMULA, Array, Arrays
 from stancompare.evidence.laplace import Mode
 from stancompare.evidence.ratio import reweighted
 from stancompare.findings import Code, Finding, finding
@@ -20,8 +20,6 @@ from stancompare.request import EFFECTS, LINKS, SPREADS, WITH_SIGMA, Model, coef
 from stancompare.stan.columns import by_variable
 
 MOST_ERROR = 0.03
-MOST_PER_OBSERVATION = 200_000
-"""A formula's results keep about this many numbers of each array that has one for every draw and observation."""
 FEWEST_REPLICATES = 50
 
 
@@ -132,8 +130,8 @@ def _keep_few_replicates(arrays: Arrays) -> None:
     """Thin the arrays that grow with the data, so that the results of many formulas stay small."""
     for group in ("posterior_predictive", "prior_predictive"):
         for name, values in arrays.draws.get(group, {}).items():
-            most = max(MOST_PER_OBSERVATION // values.shape[-1], FEWEST_REPLICATES)
+            most = max(MOST_KEPT_OF_FORMULA // values.shape[-1], FEWEST_REPLICATES)
             arrays.draws[group][name] = values[:, :: -(-values[..., 0].size // most)].copy()
     # ArviZ needs the log likelihood at every draw, so that is kept whole or not at all.
-    if any(values.size > MOST_PER_OBSERVATION for values in arrays.draws.get("log_likelihood", {}).values()):
+    if any(values.size > MOST_KEPT_OF_FORMULA for values in arrays.draws.get("log_likelihood", {}).values()):
         del arrays.draws["log_likelihood"]

@@ -15,6 +15,7 @@ from stancompare.analyses import (
     fitted_density,
     likelihood_by_name,
     lost_quantities,
+    mark_origin,
     maximum_likelihood,
     not_varied,
     posterior_arrays,
@@ -141,6 +142,7 @@ def _results(fitted: Fitted, vary: Mapping[str, Sequence[float]]) -> JobResult:
     }
     if model.design:
         update |= by_name(fitted, arrays, update.get("priors", []))
+    mark_origin(fitted.fit.sampling, arrays)
     return JobResult(model.record(fitted.audit).model_copy(update=update), arrays)
 
 

@@ -58,3 +58,11 @@ def test_the_plots(nb10_result, name, title):
     figure = plot.viz["figure"].item()
     assert title in [axes.get_title() for axes in figure.axes if axes.has_data()]
     plt.close(figure)
+
+
+def test_resampled_draws_have_no_rhat(nb10_result, tmp_path):
+    nb10_result.save(tmp_path)
+    tree = stancompare.load(tmp_path).models["student_t"].posterior
+    assert {node.sizes["chain"] for node in tree.children.values() if "chain" in node.sizes} == {1}
+    assert np.isnan(arviz_stats.rhat(tree)["nu"]) and np.isnan(float(arviz_stats.summary(tree).loc["nu", "r_hat"]))
+    assert "importance sampling" in tree["posterior"].attrs["origin"]
