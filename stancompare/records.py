@@ -88,6 +88,19 @@ class Evidence(Record):
         return self.status in ("ok", "relative")
 
 
+class ArvizLoo(Record):
+    """ArviZ's own `loo` on the same draws. It mends no term, so it can be wrong, and it enters no comparison."""
+
+    elpd: float
+    se: float | None
+    max_pareto_k: float | None
+    high_pareto_k: int
+    """So many terms have a Pareto k over `threshold`."""
+    threshold: float
+    excess: dict[str, float]
+    """ArviZ's terms less those of the score, summed by the method that gave the latter."""
+
+
 class Loo(Record):
     status: Literal["ok", "approximate", "unavailable"]
     """An `approximate` score failed its checks, so it is compared with no other."""
@@ -118,6 +131,7 @@ class Loo(Record):
     """Terms with the same number here are of rows that cannot be told apart, which `order` pairs arbitrarily."""
     log_jacobian: list[float] | None = None
     """If the outcome is a transform of another model's, `elpd` includes these. They and `ties` follow `order`."""
+    arviz: ArvizLoo | None = None
 
 
 class OutcomePart(Record):

@@ -155,10 +155,15 @@ def _converted_loo(model: ModelResult, outcome: Outcome, matched: Match, error: 
     if matched.map.formula:
         update["log_jacobian"] = log_slopes.tolist()
     loo = loo.model_copy(update=update)
-    terms = pointwise(model.model_copy(update={"loo": loo}))
-    se = float(np.sqrt(len(terms) * terms.var(ddof=1))) if len(terms) > 1 else None
+
+    def total(column: str) -> dict[str, float | None]:
+        terms = pointwise(model.model_copy(update={"loo": loo}), column)
+        se = float(np.sqrt(len(terms) * terms.var(ddof=1))) if len(terms) > 1 else None
+        return {"elpd": float(terms.sum()), "se": se}
+
     mcse = None if loo.mcse is None else math.hypot(loo.mcse, error)
-    return loo.model_copy(update={"elpd": float(terms.sum()), "se": se, "mcse": mcse}), []
+    arviz = loo.arviz and loo.arviz.model_copy(update=total("arviz_elpd"))
+    return loo.model_copy(update={**total("elpd"), "mcse": mcse, "arviz": arviz}), []
 
 
 def _explained(outcome: Outcome, observed: Observed, same_as: SameAs, log_jacobian: float) -> Finding:

@@ -73,7 +73,7 @@ def pointwise(model: ModelResult, column: str = "elpd") -> Array:
     """Return a column of the model's LOO terms, in the order and on the scale in which the models are compared."""
     values, loo = model.posterior["loo"][column].to_numpy(), model.loo
     values = values[loo.order] if loo.order else values
-    return values + np.array(loo.log_jacobian) if column == "elpd" and loo.log_jacobian else values
+    return values + np.array(loo.log_jacobian) if column in ("elpd", "arviz_elpd") and loo.log_jacobian else values
 
 
 def leaves_out_groups(model: ModelResult) -> bool:

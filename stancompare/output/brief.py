@@ -12,7 +12,7 @@ from stancompare.wording import joined, listed
 
 BEST_FEW = 4
 MOST_TERMS, MOST_COEFFICIENTS = 12, 13
-MOST_TESTED = 2
+MOST_TESTED = MOST_CHECKED = 2
 MORE = "For all the models and diagnostics, add --full (in Python, `result.details()`)."
 
 Section = tuple[str, list[str]]
@@ -45,6 +45,7 @@ def answers(result: Comparison) -> list[ResultTable | Section]:
     every: list[ResultTable | Section | None] = [
         questions.hypotheses(result, MOST_TESTED),
         evidence.comparison(result, BEST_FEW),
+        evidence.arviz(result, MOST_CHECKED),
         formulas.inclusion(result, MOST_TERMS) if len(result.models) > 2 or len(result.inclusion) == 1 else None,
         formulas.coefficients(result, MOST_COEFFICIENTS),
         priors.vary(result),
@@ -58,7 +59,9 @@ def parts(result: Comparison) -> list[ResultTable | Section]:
     passed = all(model.sampling.ok for model in result.models.values() if model.sampling)
     every: list[ResultTable | Section | None] = [
         questions.hypotheses(result, len(result.models)),
-        *(table(result) for table in (evidence.comparison, formulas.inclusion, formulas.coefficients)),
+        evidence.comparison(result),
+        evidence.arviz(leading),
+        *(table(result) for table in (formulas.inclusion, formulas.coefficients)),
         *(table(leading) for table in (evidence.weights, evidence.evidence, evidence.loo)),
         evidence.parameters(leading) if result.coefficients else None,
         _section("Priors", *(f"{name}: {model.prior}" for name, model in leading.models.items() if model.prior)),

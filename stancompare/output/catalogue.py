@@ -28,6 +28,7 @@ TABLES: dict[str, Callable[..., ResultTable | None]] = {
     "likelihood": priors.likelihood,
     "laplace_terms": priors.laplace_terms,
     "loo": evidence.loo,
+    "arviz": evidence.arviz,
     "influential": evidence.influential,
     "checks": predictive.checks,
     "prediction": predictive.prediction,
@@ -47,6 +48,7 @@ _NEEDS = {
     "likelihood profiles": "It needs a likelihood with a single regular maximum.",
     "laplace_terms": "It needs a model with a marginal likelihood, whose likelihood has a single regular maximum.",
     "loo pareto_k": "It needs a model with parameters and a LOO score.",
+    "arviz": "It needs a score by plain LOO, of a model with parameters whose pointwise log likelihood is kept.",
     "influential loo_differences": "It needs two models that LOO can compare, and whose predictions differ.",
     "checks prior_predictive posterior_predictive": "It needs a model with predictive draws.",
     "loo_pit": "It needs predictive draws, and a LOO score from at least five single observations.",
@@ -85,7 +87,7 @@ def table(result: Comparison, name: str) -> ResultTable:
 
 
 def why_not(result: Comparison, name: str) -> str:
-    if result.run.settings.effort == "quick" and name in ("sensitivity", *_LIKELIHOOD, *_PREDICTIVE):
+    if result.run.settings.effort == "quick" and name in ("sensitivity", "arviz", *_LIKELIHOOD, *_PREDICTIVE):
         return "`--effort quick` leaves it out."
     need = next(text for names, text in _NEEDS.items() if name in names.split())
     if name in ("sensitivity", "vary"):

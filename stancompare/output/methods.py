@@ -227,6 +227,9 @@ def _loo(results: Sequence[Comparison], models: Models) -> Iterator[str]:
     }
     if used := [f"{counted(count, 'term')} by {way}" for way, count in ways.items() if count]:
         yield f"We recomputed {joined(used)}."
+    if checked := [(name, model) for name, model in scored if model.loo.arviz]:
+        version = results[0].run.versions["arviz-stats"]
+        yield f"The score{_of(checked, scored)} was cross-checked with ArviZ's `loo` (arviz-stats {version})."
     if rough := [name for name, model in scored if model.loo.status == "approximate"]:
         yield f"The score of {listed(rough, 5)} failed its checks{_somewhere(models)}, and was not used."
     if len(results) == 1 and results[0].stacking:

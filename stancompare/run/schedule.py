@@ -3,6 +3,7 @@
 import hashlib
 import platform
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing
 from functools import cache
 from importlib import import_module, metadata
 from pathlib import Path
@@ -18,6 +19,7 @@ from stancompare.inputs.data import Data
 from stancompare.options import OPTIONS, Affects
 from stancompare.records import Comparison, Failure, ModelResult, Run
 from stancompare.request import Model, Request, names_in
+from stancompare.run import cross_check
 from stancompare.run.launcher import is_starting
 from stancompare.run.tasks import JobResult, Key, run_elsewhere, run_job, run_tasks
 from stancompare.run.worker import Task
@@ -40,15 +42,24 @@ def run_jobs(
     executor: Any,
     show: Callable[[Key, str], None],
 ) -> Iterator[tuple[Key, Any]]:
-    """Run the tasks of these models, here or through the executor."""
+    """Run the tasks of these models, here or through the executor, and cross-check their scores with ArviZ."""
+    is_checked = cross_check.is_wanted(request.settings)
+    terms = cross_check.expected_terms(models, request.settings) if is_checked else 0
+    # This process only waits for a small run, so it can import ArviZ and call it while the workers fit.
+    if terms > cross_check.WORTH_AN_IMPORT:
+        tasks, is_checked, terms = ((key, cross_check.in_worker(task)) for key, task in tasks), False, 0
     if executor:
-        return run_elsewhere(tasks, executor, show)
-    for module in ("pandas", "xarray", "h5py")[: 3 if request.out else 2]:
-        if is_starting():  # the results will need these, and this process would only wait
-            import_module(module)
-    cores = request.given.get("cores") or loky.cpu_count()
-    rows = max([1, *(n for model in models for values in model.data.values() for n in getattr(values, "shape", ()))])
-    return run_tasks(tasks, min(len(models), cores * ROWS_PER_CORE // rows), tools, cores, show)
+        results = run_elsewhere(tasks, executor, show)
+    else:
+        for module in ("pandas", "xarray", "h5py")[: 3 if request.out else 2]:
+            if is_starting():  # the results will need these, and this process would only wait
+                import_module(module)
+        cores = request.given.get("cores") or loky.cpu_count()
+        count = min(len(models), cores * ROWS_PER_CORE // max(map(cross_check.most_rows, models), default=1))
+        results = run_tasks(tasks, count, tools, cores, show, cross_check.load_arviz if terms else lambda: None)
+    with closing(results):
+        for key, done in results:
+            yield key, cross_check.cross_checked(done) if is_checked and isinstance(done, JobResult) else done
 
 
 def fingerprint(model: Model, request: Request, tools: Toolchain, kept_draws: int | None = None) -> str:

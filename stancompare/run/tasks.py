@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Hashable, Iterable, Mapping, Sequence
 from concurrent import futures
 from dataclasses import dataclass
 from multiprocessing.connection import wait
@@ -26,10 +26,11 @@ def run_tasks(
     tools: Toolchain,
     cores: int | None,
     show: Callable[[Key, str], None],
-) -> Iterator[tuple[Key, Any]]:
+    meanwhile: Callable[[], None] = lambda: None,
+) -> Generator[tuple[Key, Any], None, None]:
     """Yield each task's result or exception as it finishes. At most `count` tasks run at once, and share the cores.
 
-    `show` gets a task's key and what it is doing.
+    `show` gets a task's key and what it is doing. `meanwhile` is called once, when the first tasks have started.
     """
     cores = cores or loky.cpu_count()
     slots, waiting = max(1, min(count, cores)), iter(tasks)
@@ -49,6 +50,8 @@ def run_tasks(
     try:
         for _ in range(slots):
             start_next()
+        if running:
+            meanwhile()
         while running:
             # An answer ends the wait at once. The timeout only refreshes what is shown.
             answered = wait([worker.connection for worker in running], timeout=0.1)
@@ -67,7 +70,7 @@ def run_tasks(
 
 def run_elsewhere(
     tasks: Iterable[tuple[Key, Task]], executor: Any, show: Callable[[Key, str], None]
-) -> Iterator[tuple[Key, Any]]:
+) -> Generator[tuple[Key, Any], None, None]:
     """Do as `run_tasks` does, through a Dask client or any `concurrent.futures` executor."""
     executor = executor.get_executor(pure=False) if hasattr(executor, "get_executor") else executor
     running: dict[futures.Future[Any], Key] = {}

@@ -14,7 +14,7 @@ from stancompare.comparison import (
 from stancompare.evidence.prior_mc import LEAST_ESS
 from stancompare.output.leading import ranked
 from stancompare.output.tables.table import EMPTY, Cell, ResultTable, estimate, number, same_keys
-from stancompare.records import Comparison, Estimate, Loo, LooDifference, Summary
+from stancompare.records import ArvizLoo, Comparison, Estimate, Loo, LooDifference, Summary
 from stancompare.rounding import NONE, counted, elpd, fixed, measured, probability, ratio, signed, with_error
 from stancompare.wording import joined, listed
 
@@ -22,6 +22,8 @@ METHODS = {"laplace": "Laplace", "laplace_mle": "Laplace MLE", "bic": "BIC", "pr
 APPROXIMATE = "* This is approximate: a high Pareto k or a large Monte Carlo error remains."
 ERRORS = "Each ± is one standard error: over its terms for an elpd, and from Monte Carlo otherwise."
 SUMMARY = {"mean": "mean", "sd": "sd", "2.5%": "lower", "97.5%": "upper"}
+SMALLEST_GAP = 0.1
+"""An elpd is shown to a tenth, so a smaller difference from ArviZ's needs no explanation."""
 
 Row = list[Cell | str]
 
@@ -196,6 +198,37 @@ def _loo_cells(score: Loo) -> Iterator[Cell]:
     yield from (number(score.p_loo, 1), number(score.max_pareto_k, 2))
     recomputed = score.moment_matched + score.refitted
     yield Cell(counted(recomputed, "term") if recomputed else NONE, (score.moment_matched, score.refitted))
+
+
+def arviz(result: Comparison, most: int | None = None) -> ResultTable | None:
+    """Set ArviZ's own LOO beside each score, or beside those of the `most` best models."""
+    scored = {name: model.loo for name, model in ranked(result).items() if model.loo.status == "ok"}
+    checked = [(name, score, score.arviz) for name, score in scored.items() if score.arviz][:most]
+    rows: list[Row] = []
+    for name, score, theirs in checked:
+        scores = (Cell(elpd(each.elpd, each.se), (each.elpd, each.se)) for each in (score, theirs))
+        rows.append([name, *scores, number(theirs.max_pareto_k, 2), number(theirs.high_pareto_k, 0)])
+    limits = joined(dict.fromkeys(f"{theirs.threshold:.2g}" for _, _, theirs in checked))
+    notes = [f"ArviZ's elpd enters no verdict, and can be wrong where a term's Pareto k is high (over {limits})."]
+    notes += filter(None, (_why_arviz_differs(*each) for each in checked))
+    columns = {"model": "model", "elpd": "elpd se", "ArviZ elpd": "arviz_elpd arviz_se"}
+    columns |= {"largest k": "max_pareto_k", "terms with high k": "high_pareto_k"}
+    return ResultTable("Cross-check by ArviZ's LOO", columns, rows, notes) if rows else None
+
+
+def _why_arviz_differs(name: str, score: Loo, theirs: ArvizLoo) -> str | None:
+    gap = sum(theirs.excess.values())
+    if abs(gap) <= max(SMALLEST_GAP, 3 * (score.mcse or 0)):
+        return None
+    places = {
+        "refit": f"{counted(score.refitted, 'term')} that stancompare refitted",
+        "integrated": f"{counted(score.integrated, 'term')} whose latent values stancompare integrated out",
+        "psis": "reweighted terms, whose Monte Carlo error stancompare lowers by control variates",
+    }
+    # A part under a fifth of the gap explains too little of it to be named.
+    parts = {method: part for method, part in theirs.excess.items() if part / gap >= 0.2}
+    where = joined(f"in {places.get(method, 'terms that stancompare did not reweight')}" for method in parts)
+    return f"For `{name}` it is {abs(gap):.2f} {'higher' if gap > 0 else 'lower'}, mainly {where}."
 
 
 def influential(result: Comparison) -> ResultTable | None:
