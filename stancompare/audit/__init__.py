@@ -1,6 +1,7 @@
 """The second stage: whether a program states a normalised prior and likelihood, and the correction if not."""
 
 from stancompare.audit.likelihood.asking import Ask
+from stancompare.audit.likelihood.forks import unforked
 from stancompare.audit.likelihood.pointwise import Ledger, Pointwise, pointwise
 from stancompare.audit.likelihood.simulate import Component, Replicates, infinite_variance, replicate, sources
 from stancompare.audit.prior.record import Factor, FactorKind

@@ -19,6 +19,7 @@ from stancompare.audit.likelihood.censoring import (
 )
 from stancompare.audit.likelihood.densities import DataDensities
 from stancompare.audit.likelihood.enumeration import tabulate
+from stancompare.audit.likelihood.forks import forks
 from stancompare.audit.likelihood.record import Likelihood
 from stancompare.audit.likelihood.windows import Match, Window, as_window, match
 from stancompare.audit.suggestions import truncation
@@ -71,7 +72,7 @@ class TermRoles:
 
 
 class Tested(Protocol):
-    """Hand-written statements that have been shown to add up to 1 over the values of some variables."""
+    """Statements that have been shown to add up to 1 over the values of some variables."""
 
     @property
     def effects(self) -> list[Effect]: ...
@@ -86,6 +87,15 @@ def classify(
     traced: Trace, env: Environment, trial: Environment, outcome: frozenset[str], tested: Sequence[Tested] = ()
 ) -> TermRoles:
     """Give the terms their roles. `outcome` holds the names that the user gave with --outcome."""
+
+    def read_arm(effects: list[Effect]) -> Likelihood:
+        arm = classify(replace(traced, increments=effects), env, trial, outcome)
+        if arm.doubts or arm.stated or arm.prior_mixtures or arm.kernels or arm.constants:
+            raise Unknown("a branch that depends on a parameter, and holds more than a likelihood")
+        return arm.likelihood
+
+    untested = [effect for effect in traced.increments if not any(effect in part.effects for part in tested)]
+    tested = [*tested, *forks(untested, env, read_arm, _observed(traced, outcome))]
     classifier = _Classifier(traced, env, trial, outcome, tested)
     roles = classifier.run()
     tables = tabulate(classifier.increments, roles.unknown + roles.kernels, trial, outcome)

@@ -54,7 +54,8 @@ class Compiled:
         return {}
 
     def _switches_json(self, **mode: Any) -> str:
-        return stanio.dump_stan_json(switches(self.ledger.ends if self.ledger else [0], **mode))
+        ends, passes = (self.ledger.ends, self.ledger.passes) if self.ledger else ([0], {})
+        return stanio.dump_stan_json(switches(ends, passes, **mode))
 
     def json(self, **mode: Any) -> str:
         """Return the data as JSON, with the switches of `rewrite.switches`."""

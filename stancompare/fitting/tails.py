@@ -13,7 +13,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from stancompare.arrays import Array
-from stancompare.audit import Analysis, Audit, prior_draws
+from stancompare.audit import Analysis, Audit, prior_draws, unforked
 from stancompare.findings import Code, Finding, finding
 from stancompare.fitting.compiled import Compiled
 from stancompare.fitting.confirm import env_at, withheld
@@ -21,8 +21,9 @@ from stancompare.language import syntax as s
 from stancompare.stan.density import Density
 from stancompare.symbolic.canonical import Unknown
 from stancompare.symbolic.distributions import ERRATIC_DENSITIES, ERRATIC_TAILS, Use, recognise
-from stancompare.symbolic.graph import varies, walk
+from stancompare.symbolic.graph import Guard, varies, walk
 from stancompare.symbolic.terms import Splitter, Term
+from stancompare.symbolic.trace import Effect
 from stancompare.wording import listed
 
 MOST_AFFECTED = 0.01
@@ -50,12 +51,12 @@ def check_tails(audit: Audit, compiled: Compiled, density: Density, draws: Array
     analysis = audit.analysis
     if analysis is None or analysis.rest is None:
         return audit, 0.0
-    effects = [effect for effect in analysis.traced.increments if not effect.jacobian]
-    terms = Splitter().target(analysis.env, effects) if _tails(*(effect.value for effect in effects)) else []
+    effects = unforked([effect for effect in analysis.traced.increments if not effect.jacobian])
+    terms = Splitter().target(analysis.env, list(effects)) if _tails(*(effect.value for effect in effects)) else []
     if not _tails(*(term.view.expr for term in terms)):
         return audit, 0.0
     compiled.machine.progress("checking Stan's tail probabilities")
-    exact = _Exact(analysis, compiled, compiled.open(jacobian=False), terms)
+    exact = _Exact(analysis, compiled, compiled.open(jacobian=False), terms, effects)
     try:
         share, worst = _affected(exact, density, draws)
     except Unknown:
@@ -84,6 +85,8 @@ class _Exact:
     stan: Density
     """The density as Stan computes it. Like the terms, it has no Jacobian."""
     terms: list[Term]
+    forks: dict[Effect, list[Guard]]
+    """For each statement, the branches that the parameters must choose for it to run."""
 
     def recorded(self, term: Term, points: Array) -> Array:
         """Return Stan's value of each row of a term, from one call for each: (rows, points)."""
@@ -106,7 +109,10 @@ class _Exact:
             try:
                 if term.trouble:
                     raise term.trouble
-                total += term.values(env).sum(axis=0)
+                values = term.values(env)
+                for fork in self.forks[term.effect] if term.effect else ():
+                    values = np.where((term.view.of(fork.condition).within(env).values() != 0) == fork.holds, values, 0)
+                total += values.sum(axis=0)
             except Unknown:
                 values = self.recorded(term, points)
                 total += term.coefficient @ values

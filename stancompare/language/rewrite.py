@@ -7,7 +7,7 @@ takes an observation out. The user's own generated quantities are computed only 
 """
 
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -34,17 +34,20 @@ class Probe:
     call: s.Call
     vectorised: tuple[bool, ...]
     """For a distribution, the operands along which to take it apart."""
+    loops_of_fork: int | None = None
+    """How many loops are around it, if the parameters decide which passes reach it. The others leave their slots 0."""
 
 
 def switches(
     ends: Sequence[int],
+    passes: Mapping[int, Array],
     *,
     keep: bool = True,
     quantities: bool = False,
     record: bool = False,
     weights: Array | None = None,
 ) -> dict[str, Any]:
-    """Return the data for a rewritten program whose probes' slots end at `ends`.
+    """Return the data for a rewritten program whose probes' slots end at `ends`, and belong to `passes` in forks.
 
     `keep` keeps the user's own density, `weights` adds the recorded terms to it, `record` puts them out, and
     `quantities` puts out the user's generated quantities.
@@ -53,17 +56,21 @@ def switches(
         "keep": int(keep), "quantities": int(quantities), "record": int(record), "weigh": int(weights is not None),
         "probes": len(ends) - 1, "ends": list(ends), "weights": np.zeros(0) if weights is None else weights,
     }  # fmt: skip
+    values |= {f"passes_{number}": counters for number, counters in passes.items()}
     return {PREFIX + name: value for name, value in values.items()}
 
 
 def rewrite(source: Source, program: s.Program, flat: s.Body, probes: Sequence[Probe]) -> Source:
+    forked = {at: probe.loops_of_fork for at, probe in enumerate(probes, 1) if probe.loops_of_fork is not None}
+
     def recorded(use: Callable[[str, str], str]) -> list[Line]:
         if not probes:
             return []
         lines = [f"array[{PREFIX}probes + 1] int {PREFIX}at = {PREFIX}ends;", *FlatText(probes, use).body(flat)]
         # The audit counted the slots. If Stan counts otherwise, the audit has misread the program.
         check = f'if ({PREFIX}at[{{0}}] != {PREFIX}ends[{{0}} + 1]) fatal_error("a term was miscounted");'
-        return [Line(text) for text in (*lines, *(check.format(number + 1) for number in range(len(probes))))]
+        checks = (check.format(number) for number in range(1, len(probes) + 1) if number not in forked)
+        return [Line(text) for text in (*lines, *checks)]
 
     weighed = recorded(
         lambda slot, value: f"if ({PREFIX}weights[{slot}] != 0) target += {PREFIX}weights[{slot}] * ({value});"
@@ -71,12 +78,16 @@ def rewrite(source: Source, program: s.Program, flat: s.Body, probes: Sequence[P
     outputs = [node for node in program.declared("generated quantities") if node.sized.type.plain]
     blocks = {title: inside(source, title) for title in _BEFORE_MODEL}
     blocks["data"].append(Line(_SWITCHES.replace("\n", " ")))
+    for number, loops in forked.items():
+        slots = f"{PREFIX}ends[{number + 1}] - {PREFIX}ends[{number}]"
+        blocks["data"].append(Line(f"array[{slots}, {loops + 1}] int {PREFIX}passes_{number};"))
+    slots = f"{PREFIX}record * {PREFIX}ends[{PREFIX}probes + 1]"
     blocks["model"] = [
         Line(f"if ({PREFIX}keep) {{"), *inside(source, "model"), Line("} else target += -target();"),
         Line(f"if ({PREFIX}weigh) {{"), *weighed, Line("}"),
     ]  # fmt: skip
     blocks["generated quantities"] = [
-        Line(f"vector[{PREFIX}record * {PREFIX}ends[{PREFIX}probes + 1]] {PREFIX}terms;"),
+        Line(f"vector[{slots}] {PREFIX}terms{f' = zeros_vector({slots})' if forked else ''};"),
         *(Line(f"{show_type(_optional(node.sized))} {OUTPUT}{node.name};") for node in outputs),
         Line(f"if ({PREFIX}record) {{"), *recorded(lambda slot, value: f"{PREFIX}terms[{slot}] = {value};"), Line("}"),
         Line(f"if ({PREFIX}quantities) {{"), *_as_locals(source, program),
@@ -132,12 +143,14 @@ class FlatText:
 
     probes: Sequence[Probe] = ()
     use: Callable[[str, str], str] = "{} {}".format
+    counters: tuple[str, ...] = ()
+    """Those of the loops around the statement that is being printed."""
 
     def body(self, body: s.Body) -> Iterator[str]:
         for node in body:
             for number, probe in enumerate(self.probes, 1):
                 if probe.statement is node:
-                    yield self.probe(probe, f"{PREFIX}at[{number}]")
+                    yield self.probe(probe, number)
             yield from self.statement(node)
 
     def statement(self, node: s.Statement) -> Iterator[str]:
@@ -155,11 +168,13 @@ class FlatText:
                 yield from ("} else {", *self.body(node.otherwise), "}")
             case s.For():
                 yield f"for ({node.name} in ({show(node.first)}):({show(node.last)})) {{"
+                outer, self.counters = self.counters, (*self.counters, node.name)
                 yield from (*self.body(node.body), "}")
+                self.counters = outer
             case s.While():
                 yield from (f"while ({show(node.condition)}) {{", *self.body(node.body), "}")
 
-    def probe(self, probe: Probe, slot: str) -> str:
+    def probe(self, probe: Probe, number: int) -> str:
         call, limits = (probe.call.args[0], probe.call.args[1:]) if probe.call.name == "T[]" else (probe.call, ())
         assert isinstance(call, s.Call)
         setup, args, length, element = [], list(call.args), "1", s.Name(s.INT, f"{PREFIX}element")
@@ -172,7 +187,16 @@ class FlatText:
                 length = f"{'rows' if args[at].type == s.MATRIX else 'size'}({show(args[at])})"
                 args[at] = s.Index(s.REAL, args[at], (element,))
         value = show(replace(call, args=tuple(args))) + (_truncation(call.name, args[1:], *limits) if limits else "")
-        return f"{{ {' '.join(setup)} for ({element.name} in 1:{length}) {{ {slot} += 1; {self.use(slot, value)} }} }}"
+        return f"{{ {' '.join(setup)} {self.each_slot(probe, number, length, value)} }}"
+
+    def each_slot(self, probe: Probe, number: int, length: str, value: str) -> str:
+        slot = f"{PREFIX}at[{number}]"
+        advance = f"{slot} += 1;"
+        if probe.loops_of_fork:
+            row = f"{PREFIX}passes_{number}[{slot} - {PREFIX}ends[{number}]"
+            skipped = " || ".join(f"{row}, {at}] != {counter}" for at, counter in enumerate(self.counters, 2))
+            advance += f" while ({skipped}) {advance}"
+        return f"for ({PREFIX}element in 1:{length}) {{ {advance} {self.use(slot, value)} }}"
 
 
 def _truncation(density: str, arguments: list[s.Expr], low: s.Expr, high: s.Expr) -> str:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from typing import TypeGuard
 
 from stancompare.language import syntax as s
 
@@ -205,6 +206,15 @@ def reads(expr: s.Expr) -> frozenset[Variable]:
 def varies(expr: s.Expr) -> bool:
     """Say whether a value may depend on a parameter."""
     return any(variable.parameter for variable in reads(expr))
+
+
+def is_fork(frame: Loop | Guard) -> TypeGuard[Guard]:
+    """Say whether a frame is a branch that the parameters choose."""
+    return isinstance(frame, Guard) and varies(frame.condition)
+
+
+def without_forks(scope: Scope) -> Scope:
+    return tuple(frame for frame in scope if not is_fork(frame))
 
 
 def calls_of(expr: s.Expr, names: set[str]) -> list[s.Call]:

@@ -13,7 +13,7 @@ from stancompare.language.rewrite import Probe
 from stancompare.symbolic.canonical import Unknown
 from stancompare.symbolic.distributions import Use, recognise
 from stancompare.symbolic.evaluate import apply
-from stancompare.symbolic.graph import Loop, Origin, reads, unwrapped, varies
+from stancompare.symbolic.graph import Loop, Origin, is_fork, reads, unwrapped, varies, without_forks
 from stancompare.symbolic.terms import Term
 from stancompare.symbolic.views import Environment, join
 
@@ -27,6 +27,8 @@ class Ledger:
         self.env = env
         self.probes: list[Probe] = []
         self.ends = [0]
+        self.passes: dict[int, Array] = {}
+        """For each probe in a fork, by its number from 1: a zero and the loops' counters for each of its slots."""
         self._sites: dict[Origin, tuple[list[Array], Array]] = {}
 
     def records(self, term: Term) -> bool:
@@ -66,12 +68,16 @@ class Ledger:
         written, loops = recognise(origin.written), [frame for frame in origin.scope if isinstance(frame, Loop)]
         if origin.written.type.rank or (use and not written and any(use.vectorised)):
             raise Unknown(_UNRECORDABLE)
-        _, passes = self.env.view(call).enter(origin.scope)
+        _, passes = self.env.view(call).enter(without_forks(origin.scope))
         counts = np.bincount(apply(use, passes)[0], minlength=passes.n) if use else np.ones(passes.n, int)
         first = self.ends[-1] + np.cumsum(counts) - counts
-        self.probes.append(Probe(origin.statement, origin.written, tuple(written.vectorised) if written else ()))
+        counters = [np.zeros(passes.n, int), *(passes.counters[loop] for loop in loops)]
+        if forked := any(map(is_fork, origin.scope)):
+            self.passes[len(self.probes) + 1] = np.repeat(np.column_stack(counters), counts, axis=0)
+        vectorised = tuple(written.vectorised) if written else ()
+        self.probes.append(Probe(origin.statement, origin.written, vectorised, len(loops) if forked else None))
         self.ends.append(self.ends[-1] + int(counts.sum()))
-        return [np.zeros(passes.n, int), *(passes.counters[loop] for loop in loops)], first
+        return counters, first
 
 
 @dataclass(frozen=True)

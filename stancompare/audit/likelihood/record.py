@@ -75,6 +75,8 @@ class Likelihood:
     """For observations whose value is branched on: the terms that each range of values would take."""
     mixes: bool = False
     """Whether a mixture has several densities, so that its maximum is not regular."""
+    forked: bool = False
+    """Whether the parameters choose among the terms, so that a row of a share may add nothing."""
     standardised: Place | None = None
     """Where the outcome is scaled by its own summaries, if it is."""
     asked: list[AskedLikelihood] = field(default_factory=list)

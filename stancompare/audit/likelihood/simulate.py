@@ -55,6 +55,8 @@ def sources(likelihood: Likelihood, cells: Array, chooser: Chooser) -> list[Comp
     claims = [claim for claim in likelihood.claims if len(claim.ids)]
     if likelihood.repeated or any(claim.derived or claim.measure not in ("real", "count") for claim in claims):
         raise Unknown("censored, summarised or compositional outcomes")
+    if likelihood.forked:
+        raise Unknown("a branch whose condition depends on a parameter")
     components: list[Component] = []
     branched = [term.asked for _, terms in likelihood.regions for term in terms]
     plain = np.setdiff1d(cells, np.concatenate([cells[:0], *branched]))
