@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any, Unpack, overload
 
 import stancompare
-from stancompare.examples import write_new
 from stancompare.options import OPTIONS, CheckKeywords, CompareKeywords, Models, spell_out
 from stancompare.run.launcher import warm_up
+from stancompare.tools.files import write_new
 from stancompare.tools.paths import user_path
 
 

@@ -1,5 +1,7 @@
 """The failures that reach users as a message, with no traceback."""
 
+import errno
+
 from stancompare.wording import printable
 
 
@@ -16,6 +18,14 @@ class InputError(StancompareError, ValueError):
 
 class Withheld(StancompareError, LookupError):
     """The number that was asked for cannot be vouched for. The message says why."""
+
+
+class NotWritten(StancompareError, OSError):
+    """A file could not be written. The arguments are the error's number, its words and the path."""
+
+    def __str__(self) -> str:
+        advice = "Make room" if self.errno in (errno.ENOSPC, errno.EDQUOT) else "Choose another place"
+        return printable(f"{self.filename} could not be written: {self.strerror}. {advice}, and try again.")
 
 
 class NotSaved(StancompareError):

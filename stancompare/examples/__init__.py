@@ -6,7 +6,7 @@ from importlib import resources
 from pathlib import Path
 
 from stancompare.errors import InputError
-from stancompare.tools.paths import user_path
+from stancompare.tools.files import write_new
 from stancompare.wording import joined
 
 
@@ -59,14 +59,3 @@ def write_example(name: str, folder: str | Path) -> list[Path]:
         values = [float(line) for line in example.data.read_text().split()[1:]]
         files["data.json"] = json.dumps({"N": len(values), "y": values}) + "\n"
     return write_new(files, folder)
-
-
-def write_new(files: dict[str, str], folder: str | Path) -> list[Path]:
-    """Write texts into a folder under their names, without replacing any file."""
-    paths = {user_path(folder) / name: text for name, text in files.items()}
-    if taken := [str(path) for path in paths if path.exists()]:
-        raise InputError(f"This would replace {', '.join(taken)}. Name another folder.")
-    user_path(folder).mkdir(parents=True, exist_ok=True)
-    for path, text in paths.items():
-        path.write_text(text, "utf-8")
-    return list(paths)

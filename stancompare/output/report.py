@@ -1,6 +1,5 @@
 """Fill in a template from quarto/, and render the report in a folder of its own."""
 
-import shutil
 import tempfile
 import warnings
 from collections.abc import Mapping
@@ -18,6 +17,7 @@ from stancompare.output.figures import data
 from stancompare.output.leading import analysed, ranked
 from stancompare.output.tables import questions
 from stancompare.records import Comparison, Groups, ModelResult
+from stancompare.tools.files import write_whole
 from stancompare.tools.paths import check_writable, user_path
 from stancompare.tools.quarto import quarto
 
@@ -39,8 +39,7 @@ def render(result: Comparison | Groups, path: Path) -> Path:
             (folder / f"style-{style}").write_bytes((FILES / style).read_bytes())
         (folder / "report.qmd").write_text(document(result, folder), "utf-8")
         renderer.render(folder / "report.qmd", path.suffix[1:])
-        path.parent.mkdir(parents=True, exist_ok=True)
-        saved.write_whole(path, lambda draft: shutil.copyfile(folder / f"report{path.suffix}", draft))
+        write_whole(path.parent, {path.name: (folder / f"report{path.suffix}").read_bytes()})
     return path
 
 

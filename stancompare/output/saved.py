@@ -7,16 +7,14 @@ step, so the earlier result stays whole until the new one is.
 
 import contextlib
 import json
-import os
 import re
-import tempfile
-from collections.abc import Callable
 from pathlib import Path
 
 from stancompare.errors import InputError
 from stancompare.findings import Code
 from stancompare.output.netcdf import netcdf_bytes
 from stancompare.records import FORMAT, Comparison, Groups, ModelResult
+from stancompare.tools.files import write_whole
 from stancompare.tools.paths import check_writable, stamp, user_path
 
 RESULTS, TABLE, GROUPS = "results.json", "groups.csv", "finished-groups"
@@ -27,15 +25,6 @@ _RESULTS_START = re.compile(rb'\{\s*"format": ?\d+,\s*"(verdict|by)":')
 _DRAWS = re.compile(r"draws-([0-9a-f]{20})\.nc")
 _written: set[tuple[Path, int, int]] = set()
 """These are the files of draws that this process has written, each with its size and its time of change."""
-
-
-def write_whole(path: Path, write: Callable[[Path], object]) -> None:
-    """Put a file in place only once all of it is on the disk."""
-    with tempfile.TemporaryDirectory(prefix=".stancompare-", dir=path.parent) as folder:
-        write(draft := Path(folder, path.name))
-        with draft.open("rb") as file:
-            os.fsync(file.fileno())
-        draft.replace(path)
 
 
 def is_ours(path: Path) -> bool:
@@ -71,9 +60,8 @@ def keep(folder: Path, key: str, model: ModelResult) -> None:
     if model.draws_file and _settled(model):
         # A full disk must not stop the other models. The final save reports it.
         with contextlib.suppress(OSError):
-            folder.mkdir(parents=True, exist_ok=True)
             _write_draws(folder, model)
-            _write(folder / f"model-{key}.json", model.model_dump_json().encode())
+            write_whole(folder, {f"model-{key}.json": model.model_dump_json().encode()})
 
 
 def finished(folder: Path, key: str) -> ModelResult | None:
@@ -87,8 +75,7 @@ def finished(folder: Path, key: str) -> ModelResult | None:
 def keep_group(folder: Path, key: str, group: Comparison) -> None:
     if all(map(_settled, group.models.values())):
         with contextlib.suppress(OSError):
-            (folder / GROUPS).mkdir(parents=True, exist_ok=True)
-            _write(folder / GROUPS / f"{key}.json", group.model_dump_json().encode())
+            write_whole(folder / GROUPS, {f"{key}.json": group.model_dump_json().encode()})
 
 
 def finished_group(folder: Path, key: str) -> Comparison | None:
@@ -104,43 +91,36 @@ def _settled(model: ModelResult) -> bool:
     return not any(finding.code in passing for finding in model.findings)
 
 
-def _write(path: Path, content: bytes | memoryview) -> None:
-    write_whole(path, lambda draft: draft.write_bytes(content))
-
-
 def _write_draws(folder: Path, model: ModelResult) -> None:
     if model.draws_file is None:
         return
     path = folder / model.draws_file
     if (path.is_file() and stamp(path) in _written) or finished(folder, _DRAWS.sub(r"\1", model.draws_file)):
         return
-    _write(path, netcdf_bytes(model.posterior))
+    write_whole(folder, {path.name: netcdf_bytes(model.posterior)})
     _written.add(stamp(path))
 
 
 def save(result: Comparison, folder: Path) -> None:
     folder = user_path(folder)
     check_folder(folder, [])
-    folder.mkdir(parents=True, exist_ok=True)
     for model in result.models.values():
         _write_draws(folder, model)
-    _replace_results(folder, result)
+    _replace_results(folder, result, {})
 
 
 def save_groups(result: Groups, folder: Path, table: bytes) -> None:
     folder = user_path(folder)
     check_folder(folder, [folder / TABLE])
-    folder.mkdir(parents=True, exist_ok=True)
-    _replace_results(folder, result)
-    _write(folder / TABLE, table)
+    _replace_results(folder, result, {TABLE: table})
 
 
-def _replace_results(folder: Path, result: Comparison | Groups) -> None:
+def _replace_results(folder: Path, result: Comparison | Groups, beside: dict[str, bytes]) -> None:
     text = result.model_dump_json(indent=2) + "\n"
     before = (folder / RESULTS).read_text("utf-8", "replace") if (folder / RESULTS).exists() else ""
-    made = [folder / name for name in ("report.html", "report.pdf", TABLE)]
+    made = [folder / name for name in ("report.html", "report.pdf", TABLE) if name not in beside]
     stale = [path for path in made if text != before and path.is_file() and is_ours(path)]
-    _write(folder / RESULTS, text.encode())
+    write_whole(folder, beside | {RESULTS: text.encode()})
     # A run that failed has not taken the earlier draws' place, and an existing fit may be those very draws.
     failed = isinstance(result, Comparison) and not all(map(_settled, result.models.values()))
     if not failed and not result.run.options.get("fits"):

@@ -1,4 +1,5 @@
 import sys
+import venv
 from importlib import resources
 
 import pypdf
@@ -44,3 +45,14 @@ def test_a_document_that_cannot_be_rendered_says_why(tmp_path):
     with pytest.raises(stancompare.StancompareError, match=r"absent\.qmd") as raised:
         stancompare.render(tmp_path / "paper.qmd")
     assert "001b" not in str(raised.value)
+
+
+@pytest.mark.compiles
+def test_python_code_without_jupyter_is_told_what_to_install(tmp_path, monkeypatch):
+    venv.create(tmp_path / "bare")
+    monkeypatch.setenv("QUARTO_PYTHON", str(tmp_path / "bare" / "bin" / "python"))
+    (tmp_path / "paper.qmd").write_text("```{python}\nprint(1)\n```\n")
+    with pytest.raises(stancompare.StancompareError, match="`jupyter` extra") as raised:
+        stancompare.render(tmp_path / "paper.qmd")
+    assert "Traceback" not in str(raised.value) and str(tmp_path / "bare") in str(raised.value)
+    assert {path.name for path in tmp_path.iterdir()} == {"bare", "paper.qmd"}

@@ -99,7 +99,7 @@ def test_an_unusable_cmdstan_is_passed_over_with_the_reason(tools, monkeypatch, 
 
 
 @pytest.mark.parametrize(
-    ("body", "used"), [("echo 1.10.2", True), ("echo 1.6.0", True), ("echo 1.3.450", False), ("exit 1", False)]
+    ("body", "used"), [("echo 1.10.2", True), ("echo 1.7.30", True), ("echo 1.6.43", False), ("exit 1", False)]
 )
 def test_a_quarto_on_the_path_must_be_new_enough(monkeypatch, tmp_path, capsys, body, used):
     script(tmp_path / "quarto", body)
