@@ -3,8 +3,6 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from stancompare.errors import InputError, NotSaved, StancompareError, Withheld
-
 __all__ = [
     "Findings", "Grouped", "InputError", "NotSaved", "Result", "StancompareError", "Withheld",
     "bridge", "check", "compare", "convert", "doctor", "load", "render", "write_example", "write_formula",
@@ -12,6 +10,7 @@ __all__ = [
 
 if TYPE_CHECKING:
     from stancompare.api import check, compare, load, write_formula
+    from stancompare.errors import InputError, NotSaved, StancompareError, Withheld
     from stancompare.evidence.bridge import bridge
     from stancompare.examples import write_example
     from stancompare.result import Findings, Grouped, Result
@@ -24,6 +23,7 @@ else:
         "Result": "result", "bridge": "evidence.bridge", "check": "api", "compare": "api", "doctor": "run.doctor",
         "load": "api", "Grouped": "result", "write_example": "examples", "render": "tools.quarto",
         "convert": "stan.convert", "write_formula": "api", "Findings": "result",
+        "InputError": "errors", "NotSaved": "errors", "StancompareError": "errors", "Withheld": "errors",
     }  # fmt: skip
 
     def __getattr__(name: str) -> Any:

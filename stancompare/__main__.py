@@ -1,15 +1,52 @@
-"""Start the command line. This imports little, so that the workers' launcher can begin its own imports at once."""
+"""Start the command line. This imports little, so that Ctrl-C is handled and the workers' launcher starts at once."""
 
 import atexit
 import gc
+import signal
 import sys
-import traceback
 
-from stancompare.errors import InputError, StancompareError
-from stancompare.wording import say
+INTERRUPTED = 128 + signal.SIGINT
+"""Shells give this status to a command that Ctrl-C ended."""
 
 
 def main() -> None:
+    interrupts = _note_interrupts()
+    try:
+        _run()
+    except BaseException as error:
+        # A compiled library that is being imported turns the interrupt into an error of its own.
+        if interrupts:
+            signal.signal(signal.SIGINT, signal.SIG_IGN)  # so that a second Ctrl-C does not stop the clearing up
+            sys.stderr.write("Interrupted.\n")
+            sys.exit(INTERRUPTED)
+        if not isinstance(error, Exception):
+            raise
+        sys.exit(_report(error))
+
+
+def _note_interrupts() -> list[int]:
+    """Return a list that gains an entry at each Ctrl-C, which raises `KeyboardInterrupt` as usual."""
+    interrupts: list[int] = []
+
+    def interrupt(number: int, _: object) -> None:
+        interrupts.append(number)
+        raise KeyboardInterrupt
+
+    def repeat_if_lost(unraisable: "sys.UnraisableHookArgs") -> None:
+        """Python drops an exception in a finaliser, and every import runs one."""
+        if unraisable.exc_type is KeyboardInterrupt and sys.platform != "win32":
+            signal.signal(signal.SIGALRM, interrupt)
+            signal.setitimer(signal.ITIMER_REAL, 0.01)  # by then the finaliser has returned
+        else:
+            sys.__unraisablehook__(unraisable)
+
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:  # a shell's background jobs ignore Ctrl-C
+        signal.signal(signal.SIGINT, interrupt)
+        sys.unraisablehook = repeat_if_lost
+    return interrupts
+
+
+def _run() -> None:
     # Importing the scientific libraries, and unloading them at the end, would otherwise set off many long collections.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
@@ -20,14 +57,19 @@ def main() -> None:
         warm_up()
     from stancompare.cli import app
 
-    try:
-        app()
-    except (StancompareError, OSError) as error:
-        say(f"Error: {error}")
-        sys.exit(2 if isinstance(error, InputError) else 1)
-    except Exception:
-        say(traceback.format_exc())
-        sys.exit(1)
+    app()
+
+
+def _report(error: Exception) -> int:
+    """Print a failure, and return the exit status."""
+    import traceback
+
+    from stancompare.errors import InputError, StancompareError
+    from stancompare.wording import say
+
+    is_expected = isinstance(error, StancompareError | OSError)
+    say(f"Error: {error}" if is_expected else "".join(traceback.format_exception(error)))
+    return 2 if isinstance(error, InputError) else 1
 
 
 if __name__ == "__main__":
