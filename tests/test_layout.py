@@ -4,7 +4,10 @@ import ast
 import subprocess
 import sys
 import tomllib
+from itertools import chain
 from pathlib import Path
+
+from packaging.requirements import Requirement
 
 import stancompare
 
@@ -16,6 +19,8 @@ ORDER = [
     *("output", "result", "run", "api", "cli", "__main__", "__init__"),
 ]
 STAGES = {"request", "audit", "fitting", "validation", "hypotheses", "analyses", "comparison", "prediction"}
+DOCUMENTED = {"os._exit", "sys.unraisablehook", "tempfile.tempdir", "logging.getLogger('cmdstanpy').disabled"}
+"""These look like tricks, but Python's manual offers them."""
 
 
 def imports():
@@ -64,3 +69,34 @@ def test_a_worker_starts_without_the_libraries_for_tables_plots_and_cmdstan():
     slow = ("pandas", "xarray", "matplotlib", "arviz_stats", "cmdstanpy", "rich")
     script = f"import sys, stancompare.run.job; print([name for name in {slow} if name in sys.modules])"
     assert subprocess.run([sys.executable, "-c", script], capture_output=True, text=True).stdout == "[]\n"
+
+
+def is_private(name):
+    return name.startswith("_") and not name.endswith("__")
+
+
+def test_no_library_is_reached_by_a_private_name_or_changed():
+    """What a library does not promise changes between its versions."""
+    found = []
+    for path in PACKAGE.rglob("*.py"):
+        nodes = list(ast.walk(ast.parse(path.read_text())))
+        outside = {
+            alias.asname or alias.name.split(".")[0]: f"{getattr(node, 'module', '')}.{alias.name}".strip(".")
+            for node in nodes
+            if isinstance(node, ast.Import | ast.ImportFrom)
+            for alias in node.names
+        }
+        outside = {name: full for name, full in outside.items() if not full.startswith("stancompare")}
+        found += [(path.name, full) for full in outside.values() if any(map(is_private, full.split(".")))]
+        for node in nodes:
+            if isinstance(node, ast.Attribute) and (text := ast.unparse(node)).split(".")[0] in outside:
+                is_trick = is_private(node.attr) or isinstance(node.ctx, ast.Store) or text == "sys.modules"
+                found += [(path.name, text)] if is_trick and text not in DOCUMENTED else []
+    assert found == []
+
+
+def test_every_dependency_has_a_floor():
+    project = tomllib.loads((PACKAGE.parent / "pyproject.toml").read_text())["project"]
+    needed = map(Requirement, chain(project["dependencies"], *project["optional-dependencies"].values()))
+    floorless = [each.name for each in needed if not {bound.operator for bound in each.specifier} & {">=", "~="}]
+    assert set(floorless) <= {"stancompare"}

@@ -31,6 +31,7 @@ class Density:
 
     def __init__(self, library: Path, data_json: str, *, seed: int, threads: int = 1, jacobian: bool = True) -> None:
         self.model = bridgestan.StanModel(library, data_json, seed=seed, capture_stan_prints=False, warn=False)
+        self.adapter = ctypes.CDLL(str(library))
         self.dimension: int = self.model.param_unc_num()
         self.seed = seed
         self.cores: Callable[[], int] = lambda: threads
@@ -181,10 +182,10 @@ class Density:
         arrays = [ctypes.c_void_p(None if array is None else array.ctypes.data) for array in (rows, *outputs)]
         kind = name, outputs[-1] is None
         threads = self._threads_for(kind, len(rows))
-        sizes, function = (ctypes.c_long(len(rows)), ctypes.c_int(threads)), getattr(self.model.stanlib, name)
+        sizes, function = (ctypes.c_long(len(rows)), ctypes.c_int(threads)), getattr(self.adapter, name)
         began = time.perf_counter()
         if function(ctypes.c_void_p(self.model.model), *options, *sizes, *arrays, ctypes.byref(error)):
             message = (error.value or b"").decode(errors="replace")
-            self.model.stanlib.bs_free_error_msg(error)
+            self.adapter.bs_free_error_msg(error)
             raise StanError(message)
         self._row_seconds[kind] = (time.perf_counter() - began) * min(threads / max(1, len(rows)), 1)

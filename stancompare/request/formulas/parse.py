@@ -73,7 +73,7 @@ class _Parser:
         return formula.model_copy(update={"terms": tuple({term.key: term for term in formula.terms}.values())})
 
     def words(self) -> Iterator[str]:
-        from formulaic.parser.algos.tokenize import tokenize
+        from formulaic.parser.algos import tokenize
 
         for token in tokenize(self.text):
             kind = token.kind and token.kind.name
