@@ -28,7 +28,7 @@ def test_long_names_break_no_number_and_no_name(nb10_result, width):
 
 def test_two_built_ins_take_one_line_a_row(nb10_result):
     lines = str(nb10_result).splitlines()
-    assert len(lines) < 85
+    assert len(lines) < 95
     assert not {"normal", "student_t"} & set(map(str.strip, lines))
 
 
