@@ -15,7 +15,7 @@ PACKAGE = Path(stancompare.__file__).parent
 ORDER = [
     *("arrays", "wording", "rounding", "errors", "language", "findings", "options", "records", "tools", "examples"),
     *("evidence", "stan", "symbolic", "inputs"),
-    *("audit", "request", "fitting", "validation", "hypotheses", "analyses", "comparison", "prediction"),
+    *("audit", "formulas", "request", "fitting", "validation", "hypotheses", "analyses", "comparison", "prediction"),
     *("output", "result", "run", "api", "cli", "__main__", "__init__"),
 ]
 STAGES = {"request", "audit", "fitting", "validation", "hypotheses", "analyses", "comparison", "prediction"}

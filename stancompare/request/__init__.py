@@ -1,10 +1,10 @@
 """The first stage: from what the user named to checked options, and models that are ready to run."""
 
-from stancompare.request.formulas.coefficients import coefficient_values, summarised
-from stancompare.request.formulas.design import new_rows_data
+from stancompare.formulas.coefficients import coefficient_values, summarised
+from stancompare.formulas.design import new_rows_data
+from stancompare.formulas.quadrature import Quadrature
 from stancompare.request.formulas.families import EFFECTS, LINKS, SPREADS, WITH_SIGMA
 from stancompare.request.formulas.models import editable_files, shown_positions
-from stancompare.request.formulas.quadrature import Quadrature
 from stancompare.request.hypotheses import read_hypothesis
 from stancompare.request.limits import MOST_GROUPS, check_limits
 from stancompare.request.model import Model, Observations, Shown

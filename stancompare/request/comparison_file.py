@@ -9,11 +9,11 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 
 from stancompare.errors import InputError
+from stancompare.formulas.parse import is_formula
 from stancompare.inputs.constants import check_constant
 from stancompare.inputs.nested import parse_nested
 from stancompare.inputs.text import read_text
 from stancompare.options import OPTIONS, NameList, Settings
-from stancompare.request.formulas.parse import is_formula
 from stancompare.request.model_options import ModelOptions
 from stancompare.request.prepare import split_name
 from stancompare.wording import listed, suggestion

@@ -13,6 +13,8 @@ from typing import Any
 
 from stancompare.audit import Overrides
 from stancompare.errors import InputError
+from stancompare.formulas.parse import is_formula
+from stancompare.formulas.subsets import MOST_FORMULAS
 from stancompare.inputs.columns import Column
 from stancompare.inputs.constants import check_constant
 from stancompare.inputs.data import Data
@@ -25,8 +27,6 @@ from stancompare.language.source import Source, read_source
 from stancompare.language.syntax import Program
 from stancompare.request.draper import LikelihoodIntervals
 from stancompare.request.formulas.models import Formulas, Regression, as_table
-from stancompare.request.formulas.parse import is_formula
-from stancompare.request.formulas.subsets import MOST_FORMULAS
 from stancompare.request.groups import with_groups
 from stancompare.request.location_scale import PARAMETERS, PRIORS, Builtin, builtin
 from stancompare.request.model import Model

@@ -14,6 +14,7 @@ import pydantic
 
 from stancompare.errors import InputError
 from stancompare.examples import find_example
+from stancompare.formulas.parse import is_formula
 from stancompare.inputs.data import Data, load_data
 from stancompare.inputs.fits import read_fit
 from stancompare.options import OPTIONS, Affects, Models, Options, Settings
@@ -21,7 +22,6 @@ from stancompare.records import Run
 from stancompare.request.comparison_file import read_comparison
 from stancompare.request.formulas.families import EFFECT_SCALE
 from stancompare.request.formulas.models import Formulas
-from stancompare.request.formulas.parse import is_formula
 from stancompare.request.groups import check_scheme, labelled_rows
 from stancompare.request.hypotheses import with_hypotheses
 from stancompare.request.limits import check_limits

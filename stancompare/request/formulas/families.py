@@ -11,12 +11,12 @@ import scipy
 from stancompare.arrays import Array
 from stancompare.errors import InputError
 from stancompare.findings import Code, Finding, finding
+from stancompare.formulas.design import whole_numbers
+from stancompare.formulas.predictors import Predictors
 from stancompare.inputs.columns import TRUTH
 from stancompare.inputs.data import Sample
 from stancompare.inputs.tables import Table
 from stancompare.records import Formula
-from stancompare.request.formulas.design import whole_numbers
-from stancompare.request.formulas.predictors import Predictors
 from stancompare.request.location_scale import builtin
 from stancompare.request.model import Shown
 

@@ -11,14 +11,14 @@ import stanio
 from stancompare.arrays import Array
 from stancompare.audit import Overrides
 from stancompare.errors import InputError
+from stancompare.formulas.design import check_row_by_row, make_design, residual_share
+from stancompare.formulas.parse import parse_formula
+from stancompare.formulas.predictors import Predictors, is_labels
+from stancompare.formulas.subsets import MOST_FORMULAS, subsets
 from stancompare.inputs.data import Data
 from stancompare.inputs.tables import Table, from_frame, look_alike_notes
 from stancompare.records import Design, Formula, LeastSquares, Term
-from stancompare.request.formulas.design import check_row_by_row, make_design, residual_share
 from stancompare.request.formulas.families import EFFECT_SCALE, LINKS, WITH_SIGMA, Response, response
-from stancompare.request.formulas.parse import parse_formula
-from stancompare.request.formulas.predictors import Predictors, is_labels
-from stancompare.request.formulas.subsets import MOST_FORMULAS, subsets
 from stancompare.request.location_scale import PARAMETERS
 from stancompare.request.model import Model, Observations
 from stancompare.wording import listed, printable, suggestion

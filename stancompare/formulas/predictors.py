@@ -11,10 +11,10 @@ import numpy as np
 
 from stancompare.arrays import Array
 from stancompare.errors import InputError
+from stancompare.formulas.parse import functions
 from stancompare.inputs.columns import Column
 from stancompare.inputs.tables import Table
 from stancompare.records import Coding, Expression, Term
-from stancompare.request.formulas.parse import functions
 from stancompare.wording import listed, rows_named
 
 if TYPE_CHECKING:

@@ -8,9 +8,9 @@ import scipy
 
 from stancompare.arrays import Array
 from stancompare.errors import InputError
+from stancompare.formulas.predictors import Matrix, Predictors
 from stancompare.inputs.tables import Table
 from stancompare.records import Coding, Design, Formula, Term, Varying
-from stancompare.request.formulas.predictors import Matrix, Predictors
 from stancompare.wording import listed
 
 
