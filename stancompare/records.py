@@ -298,6 +298,8 @@ class Formula(Record):
     trials: Expression | None = None
     offsets: tuple[Expression, ...] = ()
     terms: tuple[Term, ...] = ()
+    has_intercept: bool = True
+    """False for `y ~ 0`, which may have varying terms and offsets but no fixed term."""
 
     @property
     def fixed(self) -> list[Term]:
@@ -314,7 +316,7 @@ class Formula(Record):
         """This is for display, and is never parsed."""
         left = self.outcome.label + (f" | trials({self.trials.label})" if self.trials else "")
         right = [*(term.label for term in self.terms), *(f"offset({offset.label})" for offset in self.offsets)]
-        return f"{left} ~ {' + '.join(right) or 1}"
+        return f"{left} ~ {' + '.join(right if self.has_intercept else ['0', *right]) or 1}"
 
 
 class Coding(Record):

@@ -62,9 +62,17 @@ class _Parser:
         taken = {*reserved, *(name for expression in special for name in expression.columns)}
         taken |= {name for term in varying for name in term.group}
         has_intercept, terms = self.expanded(fixed, [name for name in self.table.names if name not in taken])
-        if not has_intercept:
-            raise self.refusal("the intercept is removed, but the default priors need one. Leave out the 0 or -1.")
-        formula = Formula(outcome=outcome, trials=trials, offsets=tuple(offsets), terms=(*terms, *varying))
+        if terms and not has_intercept:
+            raise self.refusal(
+                "the intercept is removed, but the priors of fixed terms need one. Leave out the 0 or -1."
+            )
+        formula = Formula(
+            outcome=outcome,
+            trials=trials,
+            offsets=tuple(offsets),
+            terms=(*terms, *varying),
+            has_intercept=has_intercept,
+        )
         for term in formula.terms:
             if (set(term.columns) - set(trials.columns if trials else ())) & set(outcome.columns):
                 raise self.refusal(f"the term `{term.label}` reads the outcome. A column cannot predict itself.")

@@ -7,6 +7,7 @@ from formulas import only, prepared, table
 
 from stancompare import InputError
 from stancompare.analyses import separation
+from stancompare.formulas.parse import parse_formula
 from stancompare.inputs.data import load_data
 from stancompare.records import Design
 from stancompare.request import coefficient_values, new_rows_data
@@ -185,3 +186,11 @@ def test_new_rows_are_coded_as_the_fitted_ones_were():
     for column, value, message in (("arm", "top", "`top`, but the fitted rows"), ("sick", 2, "cannot be worked out")):
         with pytest.raises(InputError, match=message):
             new_rows_data(design, load_data(rows.assign(**{column: value})).table)
+
+
+@pytest.mark.parametrize(
+    ("formula", "text"), [("y ~ 0", "y ~ 0"), ("y ~ -1", "y ~ 0"), ("y ~ (1 | site) - 1", "y ~ 0 + (1 | site)")]
+)
+def test_the_intercept_can_be_removed_where_there_is_no_fixed_term(formula, text):
+    parsed = parse_formula(formula, load_data(table()).table)
+    assert (parsed.has_intercept, parsed.text) == (False, text)
