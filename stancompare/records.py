@@ -1,6 +1,7 @@
 """Results as plain frozen records. `results.json` holds exactly these fields."""
 
 import math
+from collections import Counter
 from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, model_validator
@@ -374,6 +375,15 @@ class Design(Record):
     constants: dict[str, int | float] = {}
     """These are the program's data that set its priors."""
     least_squares: LeastSquares | None = None
+    shares_scale: bool = True
+    """Whether all the columns of Z have one Cauchy prior, as under `jzs` and in earlier versions."""
+    tests_intercept: bool = False
+    """Whether some formula of the run lacks an intercept, which then has a Cauchy prior about 0 in the others."""
+
+    @property
+    def widths(self) -> list[int]:
+        """The number of columns in each run of Z's columns that has a Cauchy prior of its own."""
+        return list(Counter(self.shares_scale or term for term in self.terms).values())
 
     @property
     def auxiliary(self) -> int:
