@@ -12,6 +12,7 @@ from stancompare.options import Scheme, Settings
 FORMAT = 1
 
 Estimator = Literal["importance", "bridge", "quadrature", "exact"]
+InterceptPrior = Literal["free", "tested", "absent"]
 DrawsSource = Literal["nuts", "existing", "importance"]
 ParagraphKind = Literal["hypotheses", "inclusion", "best", "best-with-caveat", "reference", "left-out", "estimates"]
 
@@ -350,6 +351,11 @@ class LeastSquares(Record):
     residual_squares: float
     log_jacobian: float
     """This turns a density of the standardised outcome into one of the outcome itself."""
+    term_of: list[int] | None = None
+    products: list[list[float]] | None = None
+    """The term of each column from 0, and Z'Z / n. Without them, all effects share one prior scale and Z'Z = n I."""
+    intercept: InterceptPrior = "free"
+    """A `tested` intercept has a Cauchy prior about 0, and an `absent` one is 0."""
 
 
 class Linear(Record):

@@ -1,35 +1,52 @@
 """The marginal likelihood and the posterior of a normal regression, from its sufficient statistics alone.
 
-The Cauchy prior is gamma ~ normal(0, g sigma^2) with g ~ inverse gamma(1/2, r^2 / 2). Given g and sigma, the
-coefficients integrate out (Liang, Paulo, Molina, Clyde and Berger 2008), and with S(g) = SSR + SSM / (1 + n g),
-
-    p(y | g, sigma) = (2 pi sigma^2)^(-(n - 1) / 2) n^(-1/2) (1 + n g)^(-K / 2) exp(-S(g) / (2 sigma^2)) h(sigma)
-
-where h(sigma) is the mean over the intercept's prior of normal(mean(y) | a, sigma / sqrt(n)). The Student-t prior of
-the intercept is normal(0, v) with v ~ inverse gamma(3/2, 3 2.5^2 / 2). The integrals over log g, log sigma and log v
-are smooth and fall away fast, so the trapezoidal rule gives them to many digits.
+Given the variances g of the terms' effects and sigma, the effects integrate out in closed form. `error_scale.py`
+integrates over sigma and the intercept, and `term_scales.py` over the g's. All is in the outcome's standard units.
 """
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from stancompare.arrays import Array
-from stancompare.records import Design, LeastSquares
+from stancompare.formulas.error_scale import error_scale
+from stancompare.formulas.term_scales import COPIES, FIRST_POINTS, MOST_VALUES, Nodes, TermScales
+from stancompare.records import Design, InterceptPrior, LeastSquares
 
-DEPTH = 40.0
-"""Each grid goes on until the log integrand has fallen by about this much."""
-MOST_NODES = 2_000_000
-LEAST_ERROR = 1e-6
-_V_STEP, _V_RATE = 0.5, 1.5 * 2.5**2
+TARGET_ERROR, LARGEST_ERROR = 0.003, 0.01
+"""Sampling aims at the first. An integral that misses the second, which is a fit's usual error, is left to a fit."""
+LEAST_ERROR, LARGEST_GRID_ERROR = 1e-6, 1e-4
+LARGEST_CONDITION = 1e8
+"""Where Z'Z is nearer to singular, its inverse has too few correct digits."""
+
+
+def least_squares(
+    columns: Array, terms: list[str], outcome: Array, log_jacobian: float, intercept: InterceptPrior = "free"
+) -> LeastSquares:
+    """Return the statistics of a standardised outcome on Z. Columns with the same entry in `terms` share one g."""
+    rows, numbers = len(outcome), {term: number for number, term in enumerate(dict.fromkeys(terms))}
+    centred, products = outcome - outcome.mean(), columns.T @ columns / rows
+    effects = np.linalg.lstsq(columns, centred)[0] if len(numbers) > 1 else centred @ columns / rows
+    residuals = centred - columns @ effects
+    return LeastSquares(
+        rows=rows,
+        mean=outcome.mean(),
+        effects=effects.tolist(),
+        residual_squares=residuals @ residuals,
+        log_jacobian=log_jacobian,
+        term_of=[numbers[term] for term in terms] if len(numbers) > 1 else None,
+        products=products.tolist() if len(numbers) > 1 else None,
+        intercept=intercept,
+    )
 
 
 @dataclass(frozen=True)
 class Quadrature:
-    """This is one normal regression on a grid of log g and log sigma, in the outcome's standard units."""
-
     design: Design
+    seed: int = 1
+    """The seed of the points at which several g's are tried."""
 
     @property
     def statistics(self) -> LeastSquares:
@@ -38,97 +55,67 @@ class Quadrature:
 
     @property
     def applies(self) -> bool:
-        """Tell whether the model has sufficient statistics, and the grid both fits in memory and holds the mass."""
-        if self.design.least_squares is None or len(self._log_g) * len(self._log_sigma) > MOST_NODES:
+        """Tell whether the model has sufficient statistics, and their integral passes its checks."""
+        if self.design.least_squares is None:
             return False
-        return self.evidence()[1] < 1e-4
+        products = self.statistics.products or []
+        if COPIES * FIRST_POINTS * len(products) ** 2 > MOST_VALUES:
+            return False
+        if products and np.linalg.cond(products) > LARGEST_CONDITION:
+            return False
+        return self.evidence() is not None
 
-    def evidence(self, factor: float = 1.0) -> tuple[float, float]:
-        """Return the log marginal likelihood with the effects' prior `factor` times as wide, and its error.
+    @property
+    def is_sampled(self) -> bool:
+        """Tell whether there are several g's, so that the integral has a Monte Carlo error."""
+        return len(self._scales.widths) > 1
 
-        The error is the change when every second node is left out, plus the share of the mass on the grid's edge.
+    def evidence(self, factor: float = 1.0) -> tuple[float, float] | None:
+        """Return the log marginal likelihood and its error, with the effects' prior `factor` times as wide.
+
+        There is none if the integral fails its checks.
         """
-        top, heights = self._heights
-        weights = self._g_weights(factor)
-        total = weights @ heights.sum(axis=1)
-        has_g = len(weights) > 1
-        coarse = (4 if has_g else 2) * weights[::2] @ heights[::2, ::2].sum(axis=1)
-        edge = weights @ (heights[:, 0] + heights[:, -1]) + (weights[-1] * heights[-1].sum() if has_g else 0)
-        error = max(float((abs(coarse - total) + edge) / total), LEAST_ERROR)
-        return float(top + np.log(total) + self.statistics.log_jacobian), error
+        nodes = self._nodes if factor == 1 else self._scales.integral(factor, LARGEST_ERROR / 2, self.seed)
+        error = max(nodes.error + self._scales.noise.error, LEAST_ERROR)
+        if not error <= (LARGEST_ERROR if self.is_sampled else LARGEST_GRID_ERROR):
+            return None
+        return nodes.log_value + self.statistics.log_jacobian, error
 
     def draws(self, count: int, rng: np.random.Generator) -> dict[str, Array]:
         """Draw the program's parameters, and `sigma`, from the posterior. Each array is (1, count, ...)."""
-        rows, mean, effects = self.statistics.rows, self.statistics.mean, np.array(self.statistics.effects)
-        mass = np.cumsum(self._g_weights(1.0)[:, None] * self._heights[1])
-        at_g, at_sigma = np.divmod(np.searchsorted(mass, rng.random(count) * mass[-1]), len(self._log_sigma))
-        step = self._log_sigma[1] - self._log_sigma[0]
-        sigma = np.exp(self._log_sigma[at_sigma] + step * rng.uniform(-0.5, 0.5, count))
-        kept = 1 / (1 + np.exp(-self._log_g[at_g]) / rows)
-        noise = rng.standard_normal((count, len(effects))) * (sigma * np.sqrt(kept / rows))[:, None]
-        kept_of_mean = np.ones(count)
-        if not self._is_jzs:
-            by_v = np.cumsum(self._mean_density, axis=1)[at_sigma]
-            at_v = np.sum(by_v < rng.random((count, 1)) * by_v[:, -1:], axis=1)
-            kept_of_mean = 1 / (1 + sigma**2 / rows / np.exp(self._log_v[at_v]))
-        a = kept_of_mean * mean + rng.standard_normal(count) * sigma * np.sqrt(kept_of_mean / rows)
-        variables = {"a_std": a, "gamma_std": kept[:, None] * effects + noise, "sigma_std": sigma}
+        cumulative = np.cumsum(self._nodes.shares)
+        at = np.searchsorted(cumulative, rng.random(count) * cumulative[-1])
+        sigma, a = self._scales.noise.draws(self._nodes.squares[at], rng)
+        gamma = self._scales.draws(self._nodes.g[at], sigma, rng)
+        if self.statistics.intercept == "tested":
+            a, gamma = gamma[:, -1], gamma[:, :-1]
+        variables = {"a_std": a, "gamma_std": gamma, "sigma_std": sigma}
         variables["sigma"] = self.design.constants["scale"] * sigma
         return {name: values[None] for name, values in variables.items() if values.size}
 
-    @property
-    def _is_jzs(self) -> bool:
-        return bool(self.design.constants.get("jzs"))
+    @cached_property
+    def _nodes(self) -> Nodes:
+        return self._scales.integral(1.0, TARGET_ERROR, self.seed)
 
     @cached_property
-    def _explained(self) -> float:
-        return self.statistics.rows * float(np.sum(np.square(self.statistics.effects)))
-
-    @cached_property
-    def _log_g(self) -> Array:
-        if not (count := len(self.statistics.effects)):
-            return np.zeros(1)
-        log_r2 = 2 * np.log(self.design.constants["effect_scale"])
-        peak = max(log_r2 + 2, np.log1p(self._explained / self.statistics.residual_squares))
-        step = 0.3 / np.sqrt(count + 1)
-        return np.arange(log_r2 - np.log(8 * (DEPTH + count)), peak + 2 + 2 * DEPTH / (count + 1), step)
-
-    @cached_property
-    def _log_sigma(self) -> Array:
-        freedom, least = self.statistics.rows - 1, self.statistics.residual_squares
-        low, high = np.log([least / freedom, (least + self._explained) / freedom]) / 2
-        spread = 1 / np.sqrt(2 * freedom)
-        margin = np.sqrt(2 * DEPTH) * spread
-        return np.arange(low - margin, high + margin + DEPTH / freedom, 0.25 * spread)
-
-    @cached_property
-    def _log_v(self) -> Array:
-        widest = max(np.log(_V_RATE + self.statistics.mean**2), 2 * self._log_sigma[-1])
-        return np.arange(-2, widest + DEPTH / 2, _V_STEP)
-
-    @cached_property
-    def _mean_density(self) -> Array:
-        """Return the terms of h, (sigma, v)."""
-        v = np.exp(self._log_v)
-        prior = _V_STEP * (_V_RATE / v) ** 1.5 * np.exp(-_V_RATE / v) / (np.sqrt(np.pi) / 2)
-        variance = np.exp(2 * self._log_sigma)[:, None] / self.statistics.rows + v
-        return prior * np.exp(-(self.statistics.mean**2) / (2 * variance)) / np.sqrt(2 * np.pi * variance)
-
-    def _g_weights(self, factor: float) -> Array:
-        if len(self._log_g) == 1:
-            return np.ones(1)
-        ratio = (factor * self.design.constants["effect_scale"]) ** 2 / 2 * np.exp(-self._log_g)
-        return (self._log_g[1] - self._log_g[0]) * np.sqrt(ratio / np.pi) * np.exp(-ratio)
-
-    @cached_property
-    def _heights(self) -> tuple[float, Array]:
-        """Return the integrand but for the prior of g, (g, sigma), as its largest log and its ratios to that."""
-        rows, count, log_sigma = self.statistics.rows, len(self.statistics.effects), self._log_sigma
-        by_sigma = np.log((log_sigma[1] - log_sigma[0]) / np.sqrt(rows)) - (rows - 1) * log_sigma
-        if not self._is_jzs:
-            by_sigma += np.log(self._mean_density.sum(axis=1)) - log_sigma**2 / 8 - np.log(8 * np.pi) / 2
-        inflation = 1 + rows * np.exp(self._log_g)[:, None]
-        squares = self.statistics.residual_squares + self._explained / inflation
-        logs = by_sigma - count / 2 * np.log(inflation) - squares / 2 * np.exp(-2 * log_sigma)
-        top = float(logs.max())
-        return top - (rows - 1) / 2 * np.log(2 * np.pi), np.exp(logs - top)
+    def _scales(self) -> TermScales:
+        given, width = self.statistics, self.design.constants["effect_scale"]
+        rows, effects, squares = given.rows, np.array(given.effects), given.residual_squares
+        term_of = np.array(given.term_of or [0] * len(effects), int)
+        widths = np.full(term_of.max(initial=-1) + 1, width)
+        products = np.array(given.products) if given.products else None
+        total = squares + rows * effects @ (effects if products is None else products @ effects)
+        if given.intercept != "free":
+            total += rows * given.mean**2
+        if given.intercept == "absent":
+            squares += rows * given.mean**2
+        elif given.intercept == "tested":  # it is then one more term, whose column of ones is orthogonal to Z
+            effects, term_of = np.append(effects, given.mean), np.append(term_of, len(widths))
+            widths = np.append(widths, 2 * width)
+            if products is not None:
+                products = np.pad(products, (0, 1))
+                products[-1, -1] = 1
+        covariance = np.ones(len(effects)) if products is None else np.linalg.inv(products)
+        mean, is_jzs = given.mean if given.intercept == "free" else None, bool(self.design.constants.get("jzs"))
+        noise = error_scale(rows, mean, is_jzs, math.floor(math.log(squares)), math.ceil(math.log(total)))
+        return TermScales(effects, covariance / rows, term_of, widths, squares, noise)

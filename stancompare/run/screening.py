@@ -90,7 +90,7 @@ def _by_quadrature(models: list[Model], seed: int) -> Records:
     records, rng = {}, np.random.default_rng(seed)
     for model in models:
         assert model.design is not None and model.observations is not None
-        if not (quadrature := Quadrature(model.design)).applies:
+        if not (quadrature := Quadrature(model.design, seed)).applies:
             continue
         # The formulas of one outcome and family are the same program, so one audit speaks for them all.
         if (outcome := id(model.observations.sample)) not in audited:
@@ -102,10 +102,13 @@ def _by_quadrature(models: list[Model], seed: int) -> Records:
 
 def _integrated(audited: ModelResult, quadrature: Quadrature, rng: np.random.Generator) -> ModelResult:
     def variant(factor: float) -> Variant:
-        value, error = quadrature.evidence(factor)
-        return Variant(at=factor, log_evidence=value, mcse=error, method="quadrature")
+        if (integral := quadrature.evidence(factor)) is None:
+            return Variant(at=factor, note="Its integral failed its checks. --effort thorough fits the model instead.")
+        return Variant(at=factor, log_evidence=integral[0], mcse=integral[1], method="quadrature")
 
-    design, (value, error) = quadrature.design, quadrature.evidence()
+    design, integral = quadrature.design, quadrature.evidence()
+    assert integral is not None
+    value, error = integral
     field = "log_evidence" if audited.evidence.status == "ok" else "relative_log_evidence"
     estimate = Estimate(log_evidence=value, mcse=error, estimator="quadrature")
     evidence = {field: value, "mcse": error, "estimates": {"quadrature": estimate}}

@@ -14,10 +14,11 @@ from stancompare.errors import InputError
 from stancompare.formulas.design import check_row_by_row, make_design, residual_share
 from stancompare.formulas.parse import parse_formula
 from stancompare.formulas.predictors import Predictors, is_labels
+from stancompare.formulas.quadrature import least_squares
 from stancompare.formulas.subsets import MOST_FORMULAS, subsets
 from stancompare.inputs.data import Data
 from stancompare.inputs.tables import Table, from_frame, look_alike_notes
-from stancompare.records import Design, Formula, LeastSquares, Term
+from stancompare.records import Design, Formula, Term
 from stancompare.request.formulas.families import EFFECT_SCALE, LINKS, WITH_SIGMA, Response, response
 from stancompare.request.location_scale import PARAMETERS
 from stancompare.request.model import Model, Observations
@@ -200,18 +201,13 @@ def _with_least_squares(design: Design, data: dict[str, Any]) -> Design:
             )
     logs = np.log(data["y"]) if design.family == "lognormal" else None
     standard = ((data["y"] if logs is None else logs) - data["offsets"] - data["centre"]) / data["scale"]
-    if (unexplained := residual_share(data, standard)) < 1e-20 or _groups_fit_exactly(data, standard):
+    if residual_share(data, standard) < 1e-20 or _groups_fit_exactly(data, standard):
         raise InputError(
             f"`{formula.text}` fits every row exactly, so there is no noise to model. Leave out any predictor that "
             "was computed from the outcome, and any grouping within which the outcome is constant, or use more rows."
         )
     if design.varying or design.family == "student_t":
         return design
-    statistics = LeastSquares(
-        rows=rows,
-        mean=standard.mean(),
-        effects=((standard - standard.mean()) @ data["Z"] / rows).tolist(),
-        residual_squares=unexplained * rows * standard.var(),
-        log_jacobian=-rows * np.log(data["scale"]) - (0 if logs is None else logs.sum()),
-    )
+    log_jacobian = -rows * np.log(data["scale"]) - (0 if logs is None else logs.sum())
+    statistics = least_squares(data["Z"], [""] * len(design.terms), standard, log_jacobian)
     return design.model_copy(update={"least_squares": statistics})
