@@ -26,7 +26,11 @@ def _outermost(draws: Array, observations: int) -> Array:
 
 
 def cut_off_sum(
-    analysis: Analysis, draws: Array, env_at: Callable[[Array], Environment], outcome: frozenset[str]
+    analysis: Analysis,
+    draws: Array,
+    env_at: Callable[[Array], Environment],
+    outcome: frozenset[str],
+    progress: Callable[[str], object],
 ) -> Finding | None:
     """Give a finding if the likelihood does not add up to 1 at the outermost of these unconstrained draws."""
     likelihood = analysis.likelihood
@@ -34,6 +38,7 @@ def cut_off_sum(
     has_sums = any(calls_of(term.view.expr, {"log_sum_exp", "sum"}) for term in by_hand)
     if not (analysis.whole_likelihood and (has_sums or analysis.answered)):
         return None
+    progress("testing that the likelihood adds up to 1 over the posterior")
     points = _outermost(draws, likelihood.size)
     places = [part.effects[-1].place for part in analysis.answered if not part.asked.holds_at(points[:8])]
     if has_sums:

@@ -100,12 +100,12 @@ def env_at(analysis: Analysis, density: Density, points: Array) -> Environment:
     return analysis.env.at(parameters, len(points))
 
 
-def check_sums(audit: Audit, density: Density, draws: Array, outcome: frozenset[str]) -> Audit:
+def check_sums(audit: Audit, compiled: Compiled, density: Density, draws: Array, outcome: frozenset[str]) -> Audit:
     """Withhold the marginal likelihood if a sum in the likelihood stops short of where these posterior draws reach."""
     analysis = audit.analysis
     if analysis is None or audit.trusted or not density.dimension:
         return audit
-    reason = cut_off_sum(analysis, draws, partial(env_at, analysis, density), outcome)
+    reason = cut_off_sum(analysis, draws, partial(env_at, analysis, density), outcome, compiled.machine.progress)
     return withheld(audit, reason) if reason else audit
 
 

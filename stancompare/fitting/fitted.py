@@ -159,7 +159,7 @@ def fit_model(model: Model, audit: Audit, compiled: Compiled, settings: Settings
         allowance = float(np.hypot(allowance, adopted.allowance))
     points = np.concatenate(result.draws)
     audit, from_tails = check_tails(audit, compiled, density, points)
-    audit = check_sums(audit, density, points, model.overrides.outcome)
+    audit = check_sums(audit, compiled, density, points, model.overrides.outcome)
     return Fitted(model, audit, compiled, density, hints, result, settings, float(np.hypot(allowance, from_tails)))
 
 

@@ -50,3 +50,30 @@ def test_the_sum_over_the_words_of_a_topic_model_ends_with_the_vocabulary(audite
     few, more = (calls_in(audited, text, {"V": size, "N": 40, "word": np.arange(40) % size + 1}) for size in (2, 20))
     # A sum that ran past the vocabulary would cost nearly the same for both.
     assert 3 * few < more < 12 * few
+
+
+SUMMED_OUT = """data { int K; %s y; }
+parameters { real<lower=0> lambda; real<lower=0, upper=1> p; }
+model {
+  int least = %s;
+  vector[K - least + 1] lp;
+  lambda ~ gamma(2, 1);
+  for (N in least:K) lp[N - least + 1] = %s;
+  target += log_sum_exp(lp);
+}"""
+BY_STAN = "poisson_lpmf(N | lambda) + binomial_lpmf(y | N, p)"
+BY_HAND = "N * log(lambda) - lambda - lgamma(N + 1) + lchoose(N, y) + y * log(p) + (N - y) * log1m(p)"
+
+
+@pytest.mark.parametrize(
+    ("declared", "least", "term", "y", "status"),
+    [
+        ("int", "y", BY_STAN, 25, "ok"),
+        ("int", "y", BY_HAND, 25, "ok"),
+        ("array[3] int", "max(y)", BY_STAN, [25, 21, 28], "unverified"),  # until Stan is asked
+    ],
+)
+def test_the_limit_of_a_sum_is_not_tried_as_the_outcome(audited, declared, least, term, y, status):
+    few, many = (audited(SUMMED_OUT % (declared, least, term), {"K": limit, "y": y}) for limit in (40, 80))
+    assert few.status == many.status == status
+    assert few.analysis.env.steps == many.analysis.env.steps

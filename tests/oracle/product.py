@@ -149,7 +149,9 @@ def claim_of(text, toolchain):
         density, draws = opened(), posterior.quantiles(POSTERIOR_DRAWS)
         checked, from_rejections = try_hazards(result, compiled)
         checked, from_tails = check_tails(checked, compiled, density, draws)
-        claim = _claim(check_sums(checked, density, draws, overrides.outcome), error=from_rejections + from_tails)
+        claim = _claim(
+            check_sums(checked, compiled, density, draws, overrides.outcome), error=from_rejections + from_tails
+        )
         if claim.status == "ok" and unrecorded:
             return Claim("undecided", reason="the check of the tails wants a term from the compiled program")
         return claim

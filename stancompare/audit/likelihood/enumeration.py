@@ -17,9 +17,10 @@ from stancompare.audit.likelihood.totals import Totals, are_zero, constant_total
 from stancompare.language import syntax as s
 from stancompare.symbolic.canonical import ONE, Unknown
 from stancompare.symbolic.dependence import ids, latest
+from stancompare.symbolic.distributions import recognise
 from stancompare.symbolic.evaluate import totals
 from stancompare.symbolic.functions import INF, STEPS
-from stancompare.symbolic.graph import Local, Loop, Scope, Variable, carries, reads, scope_operands, walk
+from stancompare.symbolic.graph import Local, Loop, Scope, Update, Variable, carries, reads, scope_operands, walk
 from stancompare.symbolic.ordering import Dependency
 from stancompare.symbolic.random_points import bounds, random_env
 from stancompare.symbolic.terms import Splitter, Term
@@ -93,10 +94,10 @@ def _table(
     read = frozenset[Variable]().union(*map(reads, parts)).difference(*map(reads, scope_operands(scope)))
     # A size is no observation, and a sum over its values would be a long one.
     read = read.difference(*(reads(dim) for variable in trial.variables for dim in variable.declared.sized.dims))
-    for variable in sorted(read, key=trial.offsets.__getitem__):
+    data = {variable for variable in read if not variable.parameter and (not outcome or variable.name in outcome)}
+    candidates = _possible_counts(data, parts) | {v for v in data if v.type.base != "int" and v.name in real}
+    for variable in sorted(candidates, key=trial.offsets.__getitem__):
         counts = variable.type.base == "int"
-        if variable.parameter or (outcome and variable.name not in outcome) or not (counts or variable.name in real):
-            continue
         with suppress(Unknown):
             passes = _adding(effects, len(scope), trial.view(ONE).enter(scope)[1], variable)
             views = [passes.of(part) for part in parts]
@@ -105,6 +106,18 @@ def _table(
                 if any(logs is not None and are_zero(logs) for logs in (loop.sums() if counts else loop.areas())):
                     return Tabulated(effects, passes, cells, views, variable)
     return None
+
+
+def _possible_counts(data: set[Variable], parts: list[s.Expr]) -> set[Variable]:
+    """Choose the integers that may be the outcome: those that a density is of, or else those that end no sum.
+
+    The sum over the values of a sum's upper limit never settles, and each value costs more than the last.
+    """
+    nodes, integers = list(walk(parts)), {variable for variable in data if variable.type.base == "int"}
+    variates = (use.call.args[0] for use in map(recognise, nodes) if use and use.function == "density")
+    loops = (frame for node in nodes if isinstance(node, Update) for frame in node.write.scope)
+    ends = {v for loop in loops if isinstance(loop, Loop) for v in reads(loop.last) if not v.type.rank}
+    return integers.intersection(frozenset[Variable]().union(*map(carries, variates))) or integers - ends or integers
 
 
 def _adding(effects: list[Effect], depth: int, passes: View, variable: Variable) -> View:
