@@ -65,7 +65,7 @@ def keep_prior(fitted: Fitted, prior_points: Array | Unavailable, log_lik: LogLi
         with contextlib.suppress(StanError):
             arrays.draws["prior"] = _variables(fitted, prior_points[None, finite])
     if fitted.compiled.pointwise is not None and "log_likelihood" in arrays.draws:
-        if log_lik and log_lik.pointwise and log_lik.members.min() >= 0:
+        if log_lik and log_lik.pointwise and not log_lik.conditional and log_lik.members.min() >= 0:
             of_units = arrays.draws["log_likelihood"]["log_lik"]
             likelihood = of_units.sum(axis=2).ravel() - log_lik.pointwise.log_jacobian.sum()
         else:

@@ -88,7 +88,8 @@ def predict(fitted: Fitted, log_lik: LogLik | None, arrays: Arrays) -> Predictiv
     arrays.observed = {label: observed}
     moments = first.moments or _moments(first.values, (pair[1] if pair else simulate(points, 1)).values)
     arrays.tables["predictive"] = {"observed": observed, **moments}
-    if log_lik and len(log_lik.labels) == len(every):
+    # LOO-PIT would need replicates given the other values. Those of a multivariate density are drawn all at once.
+    if log_lik and len(log_lik.labels) == len(every) and not log_lik.conditional:
         stride = _stride(first.values)
         if kept := arrays.draws.get("log_likelihood"):
             values = kept["log_lik"].reshape(len(points), -1)[::stride, chosen]

@@ -11,7 +11,7 @@ import numpy as np
 import stanio
 
 from stancompare.arrays import Array
-from stancompare.audit import Analysis, Audit, Ledger, Pointwise, pointwise
+from stancompare.audit import Analysis, Audit, Ledger, Pointwise, conditionals, pointwise
 from stancompare.errors import InputError
 from stancompare.language.rewrite import OUTPUT, rewrite, storing, switches
 from stancompare.language.rows import COUNT, RowProgram, write_row_program
@@ -39,6 +39,10 @@ class Compiled:
     ledger: Ledger | None = None
     pointwise: Pointwise | None = None
     """How the recorded terms add up to each observation's log likelihood, if they are all of the likelihood."""
+    conditionals: Pointwise | None = None
+    """The same with each value of a multivariate normal or t given the others, if there is such a density."""
+    tables: Mapping[int, Array] = field(default_factory=dict)
+    """The data from `Ledger.tables`, which say among other things what each conditional term is given."""
 
     @property
     def slots(self) -> int:
@@ -54,8 +58,7 @@ class Compiled:
         return {}
 
     def _switches_json(self, **mode: Any) -> str:
-        ends, passes = (self.ledger.ends, self.ledger.passes) if self.ledger else ([0], {})
-        return stanio.dump_stan_json(switches(ends, passes, **mode))
+        return stanio.dump_stan_json(switches(self.ledger.ends if self.ledger else [0], self.tables, **mode))
 
     def json(self, **mode: Any) -> str:
         """Return the data as JSON, with the switches of `rewrite.switches`."""
@@ -161,16 +164,18 @@ def full_audit(model: Model, machine: Machine) -> Audit:
 
 def compile_model(model: Model, audit: Audit, machine: Machine) -> Compiled:
     program, analysis = model.program(), audit.analysis
-    ledger, derived = _recorded(analysis) if analysis else (None, None)
+    ledger, derived, given_others = _recorded(analysis) if analysis else (None, None, None)
     source = model.source
     if program is not None:
         statements = analysis.flat.model if analysis else ()
         source = rewrite(model.source, program, statements, ledger.probes if ledger else ())
         if not _is_valid(source, machine):
             # Stan forbids some calls outside their own block, so not every program can be copied.
-            source, ledger, derived = rewrite(model.source, program, (), ()), None, None
+            source, ledger, derived, given_others = rewrite(model.source, program, (), ()), None, None, None
     built = build(source.text, machine.toolchain, machine.progress)
-    return Compiled(built, source, model.data, machine, ledger, derived)
+    return Compiled(
+        built, source, model.data, machine, ledger, derived, given_others, ledger.tables() if ledger else {}
+    )
 
 
 def _is_valid(source: Source, machine: Machine) -> bool:
@@ -181,14 +186,16 @@ def _is_valid(source: Source, machine: Machine) -> bool:
         return False
 
 
-def _recorded(analysis: Analysis) -> tuple[Ledger, Pointwise | None]:
+def _recorded(analysis: Analysis) -> tuple[Ledger, Pointwise | None, Pointwise | None]:
     """Record the likelihood, and any other term whose value the audit cannot work out."""
-    ledger, derived = Ledger(analysis.env), None
+    ledger, derived, given_others = Ledger(analysis.env), None, None
     if analysis.whole_likelihood:
         for increment in analysis.traced.increments:
             ledger.reserve(increment.value)
         with contextlib.suppress(Unknown):
             derived = pointwise(analysis.likelihood, ledger)
+            if analysis.likelihood.joint:
+                given_others = conditionals(analysis.likelihood, ledger, derived)
     trial = random_env(analysis.env, analysis.traced.parameters)
     for term in analysis.rest or ():
         try:
@@ -196,4 +203,4 @@ def _recorded(analysis: Analysis) -> tuple[Ledger, Pointwise | None]:
         except Unknown:
             with contextlib.suppress(Unknown):
                 ledger.slots(term)
-    return ledger, derived
+    return ledger, derived, given_others

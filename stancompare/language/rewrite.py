@@ -15,6 +15,7 @@ import numpy as np
 
 from stancompare.arrays import Array
 from stancompare.language import syntax as s
+from stancompare.language.conditionals import FUNCTION, conditionals_of
 from stancompare.language.flatten import PREFIX, like
 from stancompare.language.printer import show, show_type
 from stancompare.language.source import Line, Source
@@ -36,18 +37,22 @@ class Probe:
     """For a distribution, the operands along which to take it apart."""
     loops_of_fork: int | None = None
     """How many loops are around it, if the parameters decide which passes reach it. The others leave their slots 0."""
+    conditional: bool = False
+    """Whether to record for each value of a multivariate density its log density given the others."""
 
 
 def switches(
     ends: Sequence[int],
-    passes: Mapping[int, Array],
+    tables: Mapping[int, Array],
     *,
     keep: bool = True,
     quantities: bool = False,
     record: bool = False,
     weights: Array | None = None,
 ) -> dict[str, Any]:
-    """Return the data for a rewritten program whose probes' slots end at `ends`, and belong to `passes` in forks.
+    """Return the data for a rewritten program whose probes' slots end at `ends`.
+
+    `tables` has a row for each slot of a probe that is in a fork or is conditional, by the probe's number.
 
     `keep` keeps the user's own density, `weights` adds the recorded terms to it, `record` puts them out, and
     `quantities` puts out the user's generated quantities.
@@ -56,31 +61,36 @@ def switches(
         "keep": int(keep), "quantities": int(quantities), "record": int(record), "weigh": int(weights is not None),
         "probes": len(ends) - 1, "ends": list(ends), "weights": np.zeros(0) if weights is None else weights,
     }  # fmt: skip
-    values |= {f"passes_{number}": counters for number, counters in passes.items()}
+    values |= {f"table_{number}": table for number, table in tables.items()}
     return {PREFIX + name: value for name, value in values.items()}
 
 
 def rewrite(source: Source, program: s.Program, flat: s.Body, probes: Sequence[Probe]) -> Source:
     forked = {at: probe.loops_of_fork for at, probe in enumerate(probes, 1) if probe.loops_of_fork is not None}
 
-    def recorded(use: Callable[[str, str], str]) -> list[Line]:
+    def recorded(use: Callable[[str, str], str], *, weighed: bool = False) -> list[Line]:
         if not probes:
             return []
-        lines = [f"array[{PREFIX}probes + 1] int {PREFIX}at = {PREFIX}ends;", *FlatText(probes, use).body(flat)]
+        lines = [f"array[{PREFIX}probes + 1] int {PREFIX}at = {PREFIX}ends;"]
+        lines += FlatText(probes, use, weighed).body(flat)
         # The audit counted the slots. If Stan counts otherwise, the audit has misread the program.
         check = f'if ({PREFIX}at[{{0}}] != {PREFIX}ends[{{0}} + 1]) fatal_error("a term was miscounted");'
         checks = (check.format(number) for number in range(1, len(probes) + 1) if number not in forked)
         return [Line(text) for text in (*lines, *checks)]
 
     weighed = recorded(
-        lambda slot, value: f"if ({PREFIX}weights[{slot}] != 0) target += {PREFIX}weights[{slot}] * ({value});"
+        lambda slot, value: f"if ({PREFIX}weights[{slot}] != 0) target += {PREFIX}weights[{slot}] * ({value});",
+        weighed=True,
     )
     outputs = [node for node in program.declared("generated quantities") if node.sized.type.plain]
     blocks = {title: inside(source, title) for title in _BEFORE_MODEL}
     blocks["data"].append(Line(_SWITCHES.replace("\n", " ")))
-    for number, loops in forked.items():
+    widths = {number: loops + 1 for number, loops in forked.items()}
+    if conditional := {number: 2 for number, probe in enumerate(probes, 1) if probe.conditional}:
+        blocks["functions"] += map(Line, FUNCTION.splitlines())
+    for number, width in (widths | conditional).items():
         slots = f"{PREFIX}ends[{number + 1}] - {PREFIX}ends[{number}]"
-        blocks["data"].append(Line(f"array[{slots}, {loops + 1}] int {PREFIX}passes_{number};"))
+        blocks["data"].append(Line(f"array[{slots}, {width}] int {PREFIX}table_{number};"))
     slots = f"{PREFIX}record * {PREFIX}ends[{PREFIX}probes + 1]"
     blocks["model"] = [
         Line(f"if ({PREFIX}keep) {{"), *inside(source, "model"), Line("} else target += -target();"),
@@ -143,6 +153,8 @@ class FlatText:
 
     probes: Sequence[Probe] = ()
     use: Callable[[str, str], str] = "{} {}".format
+    weighed: bool = False
+    """Whether only the slots that have a weight are used."""
     counters: tuple[str, ...] = ()
     """Those of the loops around the statement that is being printed."""
 
@@ -150,7 +162,7 @@ class FlatText:
         for node in body:
             for number, probe in enumerate(self.probes, 1):
                 if probe.statement is node:
-                    yield self.probe(probe, number)
+                    yield (self.conditionals if probe.conditional else self.probe)(probe, number)
             yield from self.statement(node)
 
     def statement(self, node: s.Statement) -> Iterator[str]:
@@ -189,11 +201,23 @@ class FlatText:
         value = show(replace(call, args=tuple(args))) + (_truncation(call.name, args[1:], *limits) if limits else "")
         return f"{{ {' '.join(setup)} {self.each_slot(probe, number, length, value)} }}"
 
+    def conditionals(self, probe: Probe, number: int) -> str:
+        size, wanted, given = (PREFIX + name for name in ("size", "wanted", "given"))
+        before = f"{PREFIX}at[{number}]"
+        weights = f"segment({PREFIX}weights, {before} + 1, {size})" if self.weighed else f"ones_vector({size})"
+        plan = f"segment({PREFIX}table_{number}, {before} - {PREFIX}ends[{number}] + 1, {size})"
+        return (
+            f"{{ int {size} = num_elements({show(probe.call.args[0])}); if ({size}) {{ "
+            f"vector[{size}] {wanted} = {weights}; vector[{size}] {given}; "
+            f"if (dot_self({wanted}) > 0) {given} = {conditionals_of(probe.call, plan, wanted)}; "
+            f"{self.each_slot(probe, number, size, f'{given}[{PREFIX}element]')} }} }}"
+        )
+
     def each_slot(self, probe: Probe, number: int, length: str, value: str) -> str:
         slot = f"{PREFIX}at[{number}]"
         advance = f"{slot} += 1;"
         if probe.loops_of_fork:
-            row = f"{PREFIX}passes_{number}[{slot} - {PREFIX}ends[{number}]"
+            row = f"{PREFIX}table_{number}[{slot} - {PREFIX}ends[{number}]"
             skipped = " || ".join(f"{row}, {at}] != {counter}" for at, counter in enumerate(self.counters, 2))
             advance += f" while ({skipped}) {advance}"
         return f"for ({PREFIX}element in 1:{length}) {{ {advance} {self.use(slot, value)} }}"

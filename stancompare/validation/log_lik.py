@@ -6,11 +6,13 @@ A unit is what LOO leaves out at a time: one observation, or a group of them.
 import hashlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice
 
 import numpy as np
 
 from stancompare.arrays import Array
-from stancompare.audit import Analysis, Audit, Pointwise
+from stancompare.audit import Analysis, Audit, Pointwise, units_of_observations
 from stancompare.findings import Code, Finding, finding
 from stancompare.fitting import Compiled, likelihood_by_difference
 from stancompare.language.syntax import Place
@@ -47,6 +49,11 @@ class LogLik:
     pointwise: Pointwise | None = None
     confirms: bool = False
     """Whether the user's `log_lik` agrees that the recognised terms are all of the likelihood."""
+
+    @property
+    def conditional(self) -> bool:
+        """Say whether a term is given the values that it shares a density with, so that the terms do not add up."""
+        return self.pointwise is not None and self.pointwise.conditional
 
 
 def find_log_lik(
@@ -95,7 +102,7 @@ def find_log_lik(
 
     # A few entries short of the data is a series that conditions on its first values.
     rows = Rows(used, given.shape[1]) if audit.outcome is None or len(audit.outcome.names) == 1 else None
-    if audit.outcome is not None and audit.outcome.size >= 2 * len(used):
+    if audit.outcome is not None and audit.outcome.size >= 2 * len(used) > 2:
         notes, rows = [*notes, _by_groups(audit.outcome.size, len(used), place)], None
     whole = audit.outcome is not None and audit.outcome.size == len(used)
     transformed = audit.analysis is not None and audit.analysis.likelihood.log_jacobian != 0
@@ -138,7 +145,10 @@ def _derived(
     terms = np.vstack(list(compiled.terms(points)))
 
     def candidates() -> Iterator[Pointwise]:
-        return (finest.grouped(groups) for groups in _groupings(analysis.env, finest.cells))
+        if split := compiled.conditionals:
+            # The first two groupings never join values that share a density, whose terms would not add up.
+            yield from map(split.grouped, islice(_groupings(analysis.env, split.cells), 2))
+        yield from map(finest.grouped, _groupings(analysis.env, finest.cells))
 
     # A `log_lik` that holds only the total says nothing of the units.
     total = finest.grouped(np.zeros(len(finest.cells), int))
@@ -152,14 +162,15 @@ def _derived(
     if chosen is None:
         return None, [_disagrees(place)]
     chosen = chosen if regroup else next(candidates())
-
-    def at(points: Array) -> Iterator[Array]:
-        return (chosen.of_units(block) + chosen.log_jacobian for block in compiled.terms(points))
-
-    units = _units_of_observations(analysis, finest, chosen)
-    log_lik, notes = _labelled(analysis, at, chosen.cells, units, place)
+    units = _members(analysis, (chosen.conditional and compiled.conditionals) or finest, chosen)
+    log_lik, notes = _labelled(analysis, partial(recorded, compiled, chosen), chosen.cells, units, place)
     notes = notes if regroup else []  # they are about what plain LOO leaves out
     return replace(log_lik, pointwise=chosen, confirms=given is not None), notes
+
+
+def recorded(compiled: Compiled, units: Pointwise, points: Array) -> Iterator[Array]:
+    """Yield the log likelihood of the units at the points (n, k), in blocks (rows, units)."""
+    return (units.of_units(block) + units.log_jacobian for block in compiled.terms(points))
 
 
 def _asked(analysis: Analysis) -> tuple[LogLik, list[Finding]] | None:
@@ -193,7 +204,7 @@ def _labelled(
     sizes = np.bincount(units[units >= 0], minlength=len(labels))
     for unit in np.flatnonzero(sizes > 1):
         labels[unit], values[unit] = f"group {unit + 1} ({labels[unit]} and {sizes[unit] - 1} more)", np.nan
-    notes = [_by_groups(int(sizes.sum()), len(labels), place)] if (sizes > 1).any() else []
+    notes = [_by_groups(int(sizes.sum()), len(labels), place)] if (sizes > 1).any() and len(labels) > 1 else []
     return LogLik(at, labels, values, _partition(analysis, units, len(labels)), units, _rows(analysis)), notes
 
 
@@ -211,7 +222,7 @@ def _is_integral(
     analysis: Analysis, compiled: Compiled, candidate: Pointwise, points: Array, terms: Array, given: Array
 ) -> bool:
     """Say whether `given` is the log likelihood of these units, in any order, with their own effects integrated out."""
-    if given.shape[1] != len(candidate.cells):
+    if not 1 < given.shape[1] == len(candidate.cells):
         return False
     effects = own_effects(analysis, compiled, candidate, points)
     if not len(effects.units):
@@ -253,14 +264,13 @@ def _groupings(env: Environment, cells: Array) -> Iterator[Array]:
             yield labels[leading] - labels.min()
 
 
-def _units_of_observations(analysis: Analysis, finest: Pointwise, chosen: Pointwise) -> Array:
+def _members(analysis: Analysis, finest: Pointwise, chosen: Pointwise) -> Array:
     """Give the unit that holds each observation, in the data's order, or -1 if it is never left out."""
     likelihood = analysis.likelihood
     unit_of_slot = dict(zip(chosen.slots.tolist(), chosen.units.tolist(), strict=True))
     unit = np.full(len(finest.cells), -1)
     unit[finest.units] = [unit_of_slot.get(slot, -1) for slot in finest.slots.tolist()]
-    cells = np.concatenate([finest.cells[:0], *(claim.unit for claim in likelihood.claims)])
-    return unit[np.searchsorted(finest.cells, cells)][np.argsort(likelihood.ids)]
+    return unit[units_of_observations(likelihood, finest.cells)][np.argsort(likelihood.ids)]
 
 
 def _partition(analysis: Analysis, units: Array, count: int) -> str:

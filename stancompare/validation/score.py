@@ -12,7 +12,13 @@ from stancompare.validation.future import predict_future
 from stancompare.validation.log_lik import LogLik
 from stancompare.validation.loo import leave_out_each
 from stancompare.validation.terms import INTEGRATED, REFITTED, Terms
-from stancompare.validation.units import CannotSplit, grouping_with_effects, reads_later_units, units_to_leave_out
+from stancompare.validation.units import (
+    CannotSplit,
+    conditioned_outside,
+    grouping_with_effects,
+    reads_later_units,
+    units_to_leave_out,
+)
 from stancompare.wording import few, listed
 
 
@@ -38,7 +44,13 @@ def cross_validate(log_lik: LogLik | None, fitted: Fitted, arrays: Arrays) -> tu
         units = units_to_leave_out(log_lik, fitted)
     except CannotSplit as reason:
         return withheld(reason)
+    if len(units.labels) == 1 and settings.scheme != "future":
+        return withheld(
+            "the likelihood is a single term, so there is nothing to cross-validate. With that term left out, only the "
+            "prior would predict it, and that score is the marginal likelihood."
+        )
     if units is not log_lik:
+        units, fitted = conditioned_outside(units, fitted)
         values = log_lik.values[log_lik.members]
         arrays.tables["observations"] = {"value": values, "term": units.members}
     if settings.scheme == "future":

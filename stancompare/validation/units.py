@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import scipy
@@ -11,7 +12,7 @@ from stancompare.audit import Analysis
 from stancompare.fitting import Fitted
 from stancompare.rounding import counted
 from stancompare.symbolic.dependence import NONE, latest
-from stancompare.validation.log_lik import LogLik, checksum
+from stancompare.validation.log_lik import LogLik, checksum, recorded
 from stancompare.validation.own_effects import owners
 
 
@@ -38,6 +39,15 @@ def units_to_leave_out(log_lik: LogLik, fitted: Fitted) -> LogLik:
         raise CannotSplit(f"`{settings.leave_out}` has {len(labels):,} values, and the outcome {log_lik.rows.count:,}.")
     groups, names = _by_first_appearance(_of_each_term(log_lik, labels, f"groups of `{settings.leave_out}`"))
     return _merged(log_lik, groups, [f"{settings.leave_out} {name}" for name in names])
+
+
+def conditioned_outside(units: LogLik, fitted: Fitted) -> tuple[LogLik, Fitted]:
+    """Take each conditional term given only what its unit is predicted from, so that a unit's terms add up."""
+    ledger, pointwise = fitted.compiled.ledger, units.pointwise
+    if not (ledger and pointwise and pointwise.conditional):
+        return units, fitted
+    compiled = replace(fitted.compiled, tables=ledger.tables(pointwise, in_order=fitted.settings.scheme == "future"))
+    return replace(units, at=partial(recorded, compiled, pointwise)), replace(fitted, compiled=compiled)
 
 
 def _by_first_appearance(labels: Array) -> tuple[Array, Array]:

@@ -8,8 +8,9 @@ from stancompare.arrays import Array
 from stancompare.audit.doubts import Doubt
 from stancompare.audit.likelihood.mixtures import weigh, weighted
 from stancompare.audit.likelihood.outcome_maps import beyond_one_period, check_angles, check_standardised, fits_one_turn
-from stancompare.audit.likelihood.record import Likelihood, LikelihoodRows, ObservedCells, observed_cells
+from stancompare.audit.likelihood.record import JointCells, Likelihood, LikelihoodRows, ObservedCells, observed_cells
 from stancompare.findings import Code
+from stancompare.language.conditionals import FAMILIES
 from stancompare.symbolic.canonical import Unknown
 from stancompare.symbolic.dependence import ids as cell_ids
 from stancompare.symbolic.dependence import latest
@@ -39,6 +40,10 @@ class DataDensities:
         """Add a density whose variate leads along these paths to cells of data."""
         covered = [self._covered(term, row_of_element, path, self.likelihood.needs) for path in paths]
         self._add(term, covered, [row_of_element[path.rows] for path in paths])
+        if _holds_separate_observations(term, paths):
+            elements, ids = (np.concatenate([getattr(path, part) for path in paths]) for part in ("rows", "ids"))
+            rows = row_of_element[elements]
+            self.likelihood.joint.append(JointCells(term, rows, elements - np.searchsorted(row_of_element, rows), ids))
 
     def add_statistic(self, term: Term, rows: Array, statistic: View) -> None:
         """Add the density of a statistic of the data, such as a sum. It stands in for the last cell that it reads."""
@@ -129,6 +134,16 @@ class DataDensities:
             raise weighted(term)
         self.likelihood.shares.append(LikelihoodRows(term, used, unit[used], np.ones(len(used))))
         self.units[term.take(used)] = unit[used]
+
+
+def _holds_separate_observations(term: Term, paths: list[Path]) -> bool:
+    """Tell a multivariate normal or t of a whole sample or series from one of each row's several measurements."""
+    if term.call.use.family not in FAMILIES or any(term.call.use.vectorised):
+        return False
+    first, *others = variables = {path.variable for path in paths}
+    if term.view.counters:
+        return not others and first.type.rank == 1
+    return not any(variable.type.arrays and variable.type.base.endswith("vector") for variable in variables)
 
 
 def _measure(term: Term) -> str:

@@ -1,7 +1,7 @@
 """Plan where the compiled program records each term, and how those numbers add up to the pointwise log likelihood."""
 
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy
@@ -10,12 +10,12 @@ from stancompare.arrays import Array
 from stancompare.audit.likelihood.record import Likelihood
 from stancompare.language import syntax as s
 from stancompare.language.rewrite import Probe
-from stancompare.symbolic.canonical import Unknown
+from stancompare.symbolic.canonical import Unknown, sizes
 from stancompare.symbolic.distributions import Use, recognise
 from stancompare.symbolic.evaluate import apply
 from stancompare.symbolic.graph import Loop, Origin, is_fork, reads, unwrapped, varies, without_forks
 from stancompare.symbolic.terms import Term
-from stancompare.symbolic.views import Environment, join
+from stancompare.symbolic.views import Environment, join, keys
 
 _UNRECORDABLE = "a term whose value cannot be recorded separately for each observation"
 
@@ -27,8 +27,9 @@ class Ledger:
         self.env = env
         self.probes: list[Probe] = []
         self.ends = [0]
-        self.passes: dict[int, Array] = {}
-        """For each probe in a fork, by its number from 1: a zero and the loops' counters for each of its slots."""
+        self._passes: dict[int, Array] = {}
+        """For each forked or conditional probe, by its number: a zero and the loops' counters at each slot."""
+        self._conditional_sites: dict[Origin, tuple[list[Array], Array]] = {}
         self._sites: dict[Origin, tuple[list[Array], Array]] = {}
 
     def records(self, term: Term) -> bool:
@@ -50,32 +51,54 @@ class Ledger:
                 if (reads(variate) and not varies(variate)) or (use.rule.law is None and origin.scope):
                     self._sites[origin] = self._open(origin, call, use)
 
-    def slots(self, term: Term) -> Array:
-        """Return the slot of each row of a term, and record the term from now on."""
-        origin = term.origin
+    def tables(self, units: "Pointwise | None" = None, *, in_order: bool = False) -> dict[int, Array]:
+        """Return the data that the probes need. Conditional terms are given all observations outside their unit.
+
+        Each observation is a unit unless `units` are given. With `in_order`, only the earlier units are given.
+        """
+        tables, unit = dict(self._passes), np.arange(self.ends[-1])
+        if units is not None:
+            unit[:], unit[units.slots] = -1, units.units
+        for number, passes in self._passes.items():
+            if self.probes[number - 1].conditional:
+                calls, within = keys(list(passes.T), len(passes)), unit[self.ends[number - 1] : self.ends[number]]
+                order = np.lexsort([-within, calls])
+                positions = order - np.searchsorted(calls, calls) + 1
+                tables[number] = np.column_stack([positions, within[order] * (not in_order)])
+        return tables
+
+    def slots(self, term: Term, *, conditional: bool = False) -> Array:
+        """Return the slot of each row of a term, or the first of its `conditional` ones. Record them from now on."""
+        origin, sites = term.origin, self._conditional_sites if conditional else self._sites
         if origin is None or term.trouble:
             raise Unknown(_UNRECORDABLE)
         loops = [frame for frame in origin.scope if isinstance(frame, Loop)]
-        if origin not in self._sites:
-            self._sites[origin] = self._open(origin, term.view.expr, term.applied.use if term.applied else None)
-        passes, first = self._sites[origin]
+        if origin not in sites:
+            sites[origin] = self._open(origin, term.view.expr, term.applied.use if term.applied else None, conditional)
+        passes, first = sites[origin]
         rows, matching_pass = join([np.zeros(term.n, int), *(term.view.counters[loop] for loop in loops)], passes)
         if len(rows) != term.n:
             raise Unknown(_UNRECORDABLE)
         return first[matching_pass] + (term.applied.element if term.applied else 0)
 
-    def _open(self, origin: Origin, call: s.Expr, use: Use | None) -> tuple[list[Array], Array]:
+    def _open(
+        self, origin: Origin, call: s.Expr, use: Use | None, conditional: bool = False
+    ) -> tuple[list[Array], Array]:
         written, loops = recognise(origin.written), [frame for frame in origin.scope if isinstance(frame, Loop)]
-        if origin.written.type.rank or (use and not written and any(use.vectorised)):
+        if origin.written.type.rank or (use and not written and (conditional or any(use.vectorised))):
             raise Unknown(_UNRECORDABLE)
         _, passes = self.env.view(call).enter(without_forks(origin.scope))
         counts = np.bincount(apply(use, passes)[0], minlength=passes.n) if use else np.ones(passes.n, int)
+        if use and conditional:
+            counts = passes.integers(sizes(use.call.args[0])[0])
         first = self.ends[-1] + np.cumsum(counts) - counts
         counters = [np.zeros(passes.n, int), *(passes.counters[loop] for loop in loops)]
-        if forked := any(map(is_fork, origin.scope)):
-            self.passes[len(self.probes) + 1] = np.repeat(np.column_stack(counters), counts, axis=0)
+        if (forked := any(map(is_fork, origin.scope))) or conditional:
+            self._passes[len(self.probes) + 1] = np.repeat(np.column_stack(counters), counts, axis=0)
         vectorised = tuple(written.vectorised) if written else ()
-        self.probes.append(Probe(origin.statement, origin.written, vectorised, len(loops) if forked else None))
+        self.probes.append(
+            Probe(origin.statement, origin.written, vectorised, len(loops) if forked else None, conditional)
+        )
         self.ends.append(self.ends[-1] + int(counts.sum()))
         return counters, first
 
@@ -92,6 +115,8 @@ class Pointwise:
     """For each unit: from the scale that the program models to the data's own."""
     cells: Array
     """Each unit's first cell."""
+    conditional: bool = False
+    """Whether some terms are given the other observations, so that the units' terms do not add up to the likelihood."""
 
     def matrix(self, size: int) -> "scipy.sparse.csr_array":
         return scipy.sparse.csr_array((self.weights, (self.units, self.slots)), shape=(len(self.cells), size))
@@ -111,14 +136,35 @@ class Pointwise:
         number[kept] = np.argsort(np.argsort(first))[group_of]
         rows, cells = kept[self.units], self.cells[kept][np.sort(first)]
         log_jacobian = np.bincount(number[kept], self.log_jacobian[kept])
-        return Pointwise(number[self.units[rows]], self.slots[rows], self.weights[rows], log_jacobian, cells)
+        units = number[self.units[rows]]
+        return Pointwise(units, self.slots[rows], self.weights[rows], log_jacobian, cells, self.conditional)
 
 
 def pointwise(likelihood: Likelihood, ledger: Ledger) -> Pointwise:
     """Split the log likelihood into the smallest units that the program's terms allow."""
     slots = np.concatenate([ledger.slots(share.term)[share.rows] for share in likelihood.shares])
-    cells, units = np.unique(np.concatenate([share.unit for share in likelihood.shares]), return_inverse=True)
-    log_jacobian = np.zeros(len(cells))
-    for claim in likelihood.claims:
-        np.add.at(log_jacobian, np.searchsorted(cells, claim.unit), claim.log_jacobian)
-    return Pointwise(units, slots, np.concatenate([share.weight for share in likelihood.shares]), log_jacobian, cells)
+    first_cells = np.concatenate([share.unit for share in likelihood.shares])
+    return _by_cell(likelihood, first_cells, slots, np.concatenate([share.weight for share in likelihood.shares]))
+
+
+def conditionals(likelihood: Likelihood, ledger: Ledger, factors: Pointwise) -> Pointwise:
+    """Replace each multivariate normal or t among the `factors` by the density of each of its values given the rest."""
+    ids = np.concatenate([joint.ids for joint in likelihood.joint])
+    slots = [ledger.slots(joint.term, conditional=True)[joint.rows] + joint.positions for joint in likelihood.joint]
+    kept = ~np.isin(first_cells := factors.cells[factors.units], ids)
+    weights = np.append(factors.weights[kept], np.ones(len(ids)))
+    split = _by_cell(likelihood, np.append(first_cells[kept], ids), np.hstack([factors.slots[kept], *slots]), weights)
+    return replace(split, conditional=True)
+
+
+def units_of_observations(likelihood: Likelihood, cells: Array) -> Array:
+    """Give the unit that holds each of `likelihood.ids`, from the sorted first `cells` of the finest units."""
+    ids, together = likelihood.ids, np.concatenate([cells[:0], *(claim.unit for claim in likelihood.claims)])
+    return np.searchsorted(cells, np.where(np.isin(ids, cells), ids, together))
+
+
+def _by_cell(likelihood: Likelihood, first_cells: Array, slots: Array, weights: Array) -> Pointwise:
+    cells, units = np.unique(first_cells, return_inverse=True)
+    of_cells = np.concatenate([np.zeros(0), *(claim.log_jacobian for claim in likelihood.claims)])
+    log_jacobian = np.bincount(units_of_observations(likelihood, cells), of_cells, len(cells))
+    return Pointwise(units, slots, weights, log_jacobian, cells)

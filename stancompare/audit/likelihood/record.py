@@ -50,6 +50,16 @@ class LikelihoodRows:
 
 
 @dataclass(frozen=True)
+class JointCells:
+    """Each of these observations is at some position in the vector that a row of a multivariate normal or t models."""
+
+    term: Term
+    rows: Array
+    positions: Array
+    ids: Array
+
+
+@dataclass(frozen=True)
 class ValueRange:
     """A range of values is (low, high] among the integers, and an open interval or a point among the reals."""
 
@@ -67,6 +77,8 @@ class Likelihood:
     claims: list[ObservedCells] = field(default_factory=list)
     shares: list[LikelihoodRows] = field(default_factory=list)
     needs: list[Dependency] = field(default_factory=list)
+    joint: list[JointCells] = field(default_factory=list)
+    """The observations that share a density, and that cross-validation should still leave out one by one."""
     repeated: list[tuple[str, float, int]] = field(default_factory=list)
     """Censored observations that share one limit: the kind of censoring, the limit and their number."""
     windows: list[tuple[Array, Array, Array]] = field(default_factory=list)
