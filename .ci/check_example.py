@@ -16,6 +16,7 @@ factor = result.bayes_factor("student_t", "normal")
 assert abs(factor.log_bf - EXACT) < 4 * factor.mcse < 0.05, factor
 failed = [found for model in result.models.values() for found in model.findings if "failed" in found.code]
 assert not failed, failed
+assert all(model.loo.arviz for model in result.models.values()), "ArviZ gave no LOO"
 
 page = (folder / "report.html").read_text("utf-8")
 words = re.sub(r"<(script|style)\b.*?</\1>|<[^>]*>", "", page, flags=re.DOTALL)
