@@ -71,6 +71,7 @@ class Code(StrEnum):
     NOT_CONVERGED = "not-converged", "unreliable"
     FEW_DRAWS = "few-draws", "unreliable"
     ROUNDING_NOISE = "rounding-noise", "unreliable"
+    OVERFLOW = "overflow", "unreliable"
     UNCOVERED_MODE = "uncovered-mode", "unreliable"
     POOR_OVERLAP = "poor-overlap", "unreliable"
     HEAVY_TAILS = "heavy-tails", "unreliable"

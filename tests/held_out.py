@@ -42,6 +42,20 @@ model { theta ~ lognormal(1, 1); y ~ uniform(0, theta); }"""
 LOCATION = """data { int N; vector[N] y; real scale; }
 parameters { real mu; }
 model { mu ~ normal(0, 10); y ~ student_t(3, mu, scale); }"""
+STEP = """data { int N; vector[N] t; vector[N] y; real latent; }
+parameters { real<lower=0, upper=30> change; real early; real late; vector[latent > 0 ? N : 0] truth; }
+model {
+  vector[N] level;
+  for (n in 1:N) level[n] = t[n] < change ? early : late;
+  early ~ normal(0, 10); late ~ normal(0, 10);
+  if (latent > 0) { truth ~ normal(level, latent); y ~ normal(truth, 1); } else y ~ normal(level, 1);
+}"""
+STEEP = """data { int N; vector[N] t; vector[N] y; }
+parameters { real<lower=0, upper=30> change; real early; real late; }
+model {
+  early ~ normal(0, 10); late ~ normal(0, 10);
+  y ~ normal(early + (late - early) * inv_logit((t - change) / 0.01), 1);
+}"""
 
 
 @dataclass(frozen=True)
@@ -90,6 +104,24 @@ def hierarchy(rng, effect, *, se=0.0, centred=0, slopes=0, walk=0):
     switches = {"has_noise": int(not se), "centred": centred, "slopes": slopes, "walk": walk}
     data = {"N": n, "y": y, "x": x, "se": errors, "J": int(effect.max()), "effect": effect, **switches}
     return Case(HIERARCHY, data, log_evidence)
+
+
+def step(rng, *, latent=0.0, steep=False):
+    """A level that jumps by twelve standard deviations, between two of 20 uneven times."""
+    t = (np.arange(20) * 1.5 + rng.uniform(0.3, 1.2, 20)).round(2)
+    y = (12.0 * (t > 14) + np.hypot(1, latent) * rng.normal(size=20)).round(2)
+    changes = (np.arange(6000) + 0.5) / 200
+    late = special.expit((t - changes[:, None]) / 0.01) if steep else (t >= changes[:, None]) * 1.0
+    noise = np.hypot(1, latent)
+
+    def log_evidence(rows):
+        x, z = 10 / noise * np.stack([1 - late[:, rows], late[:, rows]], axis=2), y[rows] / noise
+        precision, fitted = x.mT @ x + np.eye(2), z @ x
+        misfit = z @ z - np.vecdot(fitted, np.linalg.solve(precision, fitted[..., None])[..., 0])
+        values = -(misfit + np.linalg.slogdet(precision)[1] + len(z) * np.log(2 * np.pi * noise**2)) / 2
+        return special.logsumexp(values) - np.log(len(changes))
+
+    return Case(STEEP if steep else STEP, {"N": 20, "t": t, "y": y, "latent": latent}, log_evidence)
 
 
 def log_grid(distribution, low, high, step):

@@ -67,7 +67,9 @@ class Reweighter:
         weights = log_product(log_factors(fitted.points))
         rejected = sum(self.rejected(term, factor) for term in terms)
         some, base = fitted.points[self.some], fitted.corrected(fitted.fit.bridge)
-        if rejected > MOST_REJECTED or base.log_evidence is None:
+        # A prior's density cannot be told from a value that has been rounded to its bound.
+        rounded = fitted.density.is_beyond(fitted.points).any(axis=1).mean()
+        if max(rejected, rounded) > MOST_REJECTED or base.log_evidence is None:
             return None
         ratio = reweighted(weights.reshape(fitted.fit.draws.shape[:2]))
         elsewhere = distant_mass(some, self.at_some, weights[self.some], self.log_density, log_q, scouts)

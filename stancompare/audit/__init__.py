@@ -7,5 +7,6 @@ from stancompare.audit.likelihood.simulate import Component, Replicates, infinit
 from stancompare.audit.prior.record import Factor, FactorKind
 from stancompare.audit.prior.simulate import as_stan_values, prior_draws, prior_values, with_stand_ins
 from stancompare.audit.record import Analysis, Audit, Overrides
+from stancompare.audit.rejections import calls_solver
 from stancompare.audit.retest import cut_off_sum
 from stancompare.audit.run import audit, unread

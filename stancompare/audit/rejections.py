@@ -39,6 +39,7 @@ _IN_WORDS = {
 }  # fmt: skip
 _MATRIX_KINDS = {"cov_matrix": "covariance", "cholesky_factor_cov": "cholesky"}
 _SOLVERS = ("ode_", "integrate_ode", "dae", "solve_", "algebra_solver", "integrate_1d")
+_IN_DENSITY = ("transformed parameters", "model")
 
 
 @dataclass(frozen=True)
@@ -95,6 +96,14 @@ def hazards(traced: Trace, prior: Prior, env: Environment, functions: tuple[s.Fu
                 for check, value, may_bound in _unproved(node, ranges, rejecting):
                     note(effect.place, check, value, may_bound=may_bound, may_give_nan=not recognise(node))
     return unproved
+
+
+def calls_solver(program: s.Program) -> bool:
+    """Say whether the density may solve an equation or an integral numerically."""
+    bodies = [*(function.body for function in program.functions), *map(program.block, _IN_DENSITY)]
+    exprs = (expr for body in bodies for node in s.statements(body) for expr in s.expressions(node))
+    parts = (part for expr in exprs for part in s.subexpressions(expr))
+    return any(isinstance(part, s.Call) and not part.user and part.name.startswith(_SOLVERS) for part in parts)
 
 
 def _rejecting(functions: tuple[s.Function, ...]) -> frozenset[str]:

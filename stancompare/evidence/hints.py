@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from stancompare.arrays import Array
 from stancompare.evidence.labels import Program
 
@@ -28,7 +30,8 @@ class Hints:
     prior: Array | None = None
     """Draws (n, k) from the prior, which show the range to search."""
     rough: Sequence[int] = ()
-    """The coordinates that pass through a periodic, kinked or branching function, or that have a mixture prior."""
+    """The coordinates that pass through a periodic, kinked or branching function, or that have a mixture prior or a
+    very long tail."""
     funnels: Sequence[int] = ()
     """The coordinates that set the scale or the correlation of others."""
     noise: Sequence[int] = ()
@@ -43,6 +46,12 @@ class Hints:
     mirrors: Sequence[Callable[[Array], Array]] = ()
     """Maps of points (n, k) that may leave the density almost unchanged, such as swapping `mu1` with `mu2`."""
     unit_vectors: Sequence[slice] = ()
+    ordered: Sequence[tuple[slice, bool]] = ()
+    """The coordinates of each ordered vector, and whether it is positive too."""
+    constrained: Sequence[int] = ()
+    """The coordinates that Stan maps to a bounded range or to a constrained type."""
+    is_surveyed: bool = False
+    """Whether the `summits` come from a search of nearly the same density, so that no other modes need be sought."""
     program: Program | None = None
     """The density with its names, which allows a search for exchangeable labels."""
     hessian: Callable[[Array], Array] | None = None
@@ -54,6 +63,12 @@ class Hints:
     @property
     def dimension(self) -> int:
         return int(next(points for points in (self.starts, self.prior) if points is not None).shape[1])
+
+    @property
+    def first_points(self) -> Array:
+        """Return two of the starts, the origin, and the middles of the starts and of the prior."""
+        middles = [np.median(points, axis=0) for points in (self.starts, self.prior) if points is not None]
+        return np.array([*([] if self.starts is None else self.starts[:2]), np.zeros(self.dimension), *middles])
 
     @property
     def hubs(self) -> list[int]:

@@ -36,7 +36,7 @@ def reweighted(log_weights: Array) -> Ratio:
     if not np.isfinite(log_weights.max()) or np.isnan(log_weights).any():
         return Ratio(-np.inf, np.inf, np.inf)
     log_mean = float(logsumexp(log_weights) - np.log(log_weights.size))
-    weights = np.exp(log_weights - log_mean)
+    weights = softmax(log_weights) * log_weights.size  # beside a log weight of -1e20, the log of their number is lost
     if np.ptp(weights) < 1e-9:
         return Ratio(log_mean, 0.0, 0.0)
     effective = min(float(ess(weights)), weights.size)

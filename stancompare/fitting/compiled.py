@@ -13,8 +13,11 @@ import stanio
 from stancompare.arrays import Array
 from stancompare.audit import Analysis, Audit, Ledger, Pointwise, conditionals, pointwise
 from stancompare.errors import InputError
+from stancompare.fitting.edges import limits_by_name, runs_out_of_steps
+from stancompare.fitting.hubs import prior_points
 from stancompare.language.rewrite import OUTPUT, rewrite, storing, switches
 from stancompare.language.rows import COUNT, RowProgram, write_row_program
+from stancompare.language.solvers import with_step_limit
 from stancompare.language.source import Source
 from stancompare.request import Model, check_limits
 from stancompare.stan.build import Build, build, is_built
@@ -27,6 +30,8 @@ from stancompare.symbolic.random_points import random_env
 from stancompare.tools.cache import digest
 
 MOST_OPEN = 4
+PROBES, MOSTLY = 32, 0.75
+"""If this share of so many prior draws runs out of steps, the limit is too low for the equation itself."""
 
 
 @dataclass(frozen=True)
@@ -43,6 +48,9 @@ class Compiled:
     """The same with each value of a multivariate normal or t given the others, if there is such a density."""
     tables: Mapping[int, Array] = field(default_factory=dict)
     """The data from `Ledger.tables`, which say among other things what each conditional term is given."""
+    limits: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    """For each bounded parameter, the unconstrained values between which it keeps its digits."""
+    has_step_limit: bool = False
 
     @property
     def slots(self) -> int:
@@ -77,9 +85,13 @@ class Compiled:
 
     def _read(self, data_json: str) -> Density:
         try:
-            return Density(self.build.library, data_json, seed=self.machine.seed)
+            density = Density(self.build.library, data_json, seed=self.machine.seed)
         except RuntimeError as error:
             raise InputError(f"Stan refuses the data: {self.source.explain(str(error))}") from error
+        names = np.array([name.partition(".")[0] for name in density.unconstrained_names()])
+        for name, limits in self.limits.items():
+            density.limits.T[names == name] = limits
+        return density
 
     def likelihood(self) -> Density:
         """Open the log likelihood alone, on the scale that the program models."""
@@ -162,7 +174,8 @@ def full_audit(model: Model, machine: Machine) -> Audit:
     return model.audit(stored, ask)
 
 
-def compile_model(model: Model, audit: Audit, machine: Machine) -> Compiled:
+def compile_model(model: Model, audit: Audit, machine: Machine, *, limit_steps: bool = True) -> Compiled:
+    """Compile the rewritten program. Its solvers' steps are limited, unless most of the prior needs more."""
     program, analysis = model.program(), audit.analysis
     ledger, derived, given_others = _recorded(analysis) if analysis else (None, None, None)
     source = model.source
@@ -172,10 +185,21 @@ def compile_model(model: Model, audit: Audit, machine: Machine) -> Compiled:
         if not _is_valid(source, machine):
             # Stan forbids some calls outside their own block, so not every program can be copied.
             source, ledger, derived, given_others = rewrite(model.source, program, (), ()), None, None, None
-    built = build(source.text, machine.toolchain, machine.progress)
-    return Compiled(
-        built, source, model.data, machine, ledger, derived, given_others, ledger.tables() if ledger else {}
-    )
+    tables, limits = ledger.tables() if ledger else {}, limits_by_name(analysis) if analysis else {}
+
+    def compiled(source: Source, has_step_limit: bool) -> Compiled:
+        built = build(source.text, machine.toolchain, machine.progress)
+        return Compiled(
+            built, source, model.data, machine, ledger, derived, given_others, tables, limits, has_step_limit
+        )
+
+    if analysis and limit_steps and (limited := with_step_limit(source)) != source and _is_valid(limited, machine):
+        with contextlib.suppress(InputError):  # the transformed data may need more steps too
+            density = (result := compiled(limited, True)).open()
+            prior = prior_points(density, analysis, np.random.default_rng(0))
+            if prior is None or runs_out_of_steps(density, prior[:PROBES]).mean() < MOSTLY:
+                return result
+    return compiled(source, False)
 
 
 def _is_valid(source: Source, machine: Machine) -> bool:

@@ -15,12 +15,23 @@ from stancompare.evidence.target import Target
 from stancompare.findings import Code, Status, status_of
 from stancompare.fitting.compiled import Compiled, compile_model, full_audit
 from stancompare.fitting.confirm import check_sums, env_at, try_hazards
+from stancompare.fitting.cost import cost_of
+from stancompare.fitting.edges import (
+    checked_at_edges,
+    doubted,
+    edge_problems,
+    nears_step_limit,
+    share_past_edges,
+    with_long_tails,
+)
 from stancompare.fitting.existing import adopt
 from stancompare.fitting.fit import fit, fit_existing
 from stancompare.fitting.hubs import hints_for
 from stancompare.fitting.record import Fit
 from stancompare.fitting.tails import check_tails
+from stancompare.fitting.ties import check_ties
 from stancompare.fitting.unavailable import Unavailable
+from stancompare.language.solvers import TOO_MANY_STEPS
 from stancompare.options import Settings
 from stancompare.records import Estimate
 from stancompare.request import Model
@@ -29,6 +40,10 @@ from stancompare.stan.nuts import SamplingFailed
 from stancompare.symbolic.views import Environment
 
 EVALUATIONS = 20_000
+"""A lean integral evaluates the density about so many times."""
+CHEAP_SEARCH = 300
+"""Up to this cost a refit searches the whole prior again. That is quick, and among few data one can hide a mode."""
+EDGE_DRAWS = 2000
 
 
 @dataclass(frozen=True)
@@ -62,8 +77,11 @@ class Fitted:
     @property
     def converged(self) -> bool:
         """Say whether the draws can stand for the posterior."""
-        foreign = any(reported.code is Code.DRAWS_MISMATCH for reported in self.fit.findings)
-        return self.fit.sampling is None or (self.fit.sampling.ok and not foreign)
+        astray = self._found(Code.DRAWS_MISMATCH, Code.OVERFLOW, Code.TIED_VALUES)
+        return self.fit.sampling is None or (self.fit.sampling.ok and not astray)
+
+    def _found(self, *codes: Code) -> bool:
+        return any(reported.code in codes for reported in self.fit.findings)
 
     @property
     def status(self) -> Status:
@@ -108,14 +126,45 @@ class Fitted:
         """Fit the same build and data again, with these switches set."""
         density = self.compiled.open(**mode)
         hints = self._hints_for(density, None)
-        return fit(self.compiled.build, partial(self.compiled.json, **mode), density, hints, self.settings)
+        result = fit(self.compiled.build, partial(self.compiled.json, **mode), density, hints, self.settings)
+        if self.compiled.has_step_limit and nears_step_limit(density, np.concatenate(result.draws)):
+            raise SamplingFailed("A solver runs out of steps close to the draws.")
+        return checked_at_edges(result, density, hints)
 
     def integral(
-        self, target: Target, near: Array | None = None, target_mcse: float | None = None, effort: float = 1.0
+        self,
+        target: Target,
+        near: Array | None = None,
+        target_mcse: float | None = None,
+        effort: float = 1.0,
+        *,
+        is_similar: bool = False,
     ) -> Weighed:
-        """Integrate another density of the same parameters, with no chains. `near` are points (n, k) in its mass."""
+        """Integrate another density of the same parameters, with no chains. `near` are points (n, k) in its mass.
+
+        If it `is_similar` to the fitted one, it starts from the fit's modes, and searches afresh only if that fails.
+        """
         hints, target_mcse = self._hints_for(target, near), target_mcse or self.settings.target_mcse
-        return weigh(target, hints, self.rng, target_mcse, effort=effort)
+        from_modes = is_similar and self._needs_no_search(hints)
+        weighed = weigh(target, replace(hints, is_surveyed=from_modes), self.rng, target_mcse, effort=effort)
+        if from_modes and not weighed.sound:
+            weighed = weigh(target, hints, self.rng, target_mcse, effort=effort)
+        if not weighed.sound:
+            return weighed
+        lost = self._share_cut_off(target, weighed.draws(1, EDGE_DRAWS, np.random.default_rng(0))[0])
+        return replace(weighed, mcse=float(np.hypot(weighed.mcse, lost)), problems=edge_problems(lost))
+
+    def _needs_no_search(self, hints: Hints) -> bool:
+        if hints.tangled or self._found(Code.EXCHANGEABLE_LABELS):
+            return False  # a mixture's components regroup when one observation goes
+        if hints.rough:
+            return hints.has_few_hubs  # which are scanned over their whole prior in any case
+        return bool(self.fit.modes) and not hints.hubs and hints.cost > CHEAP_SEARCH
+
+    def _share_cut_off(self, target: Target, draws: Array) -> float:
+        if self.compiled.has_step_limit and nears_step_limit(self.density, draws):
+            return 1.0
+        return share_past_edges(target, draws, self.hints.constrained)
 
     def _hints_for(self, target: Target, near: Array | None) -> Hints:
         some = self.points[:: max(1, len(self.points) // 8)]
@@ -123,9 +172,8 @@ class Fitted:
         starts = some if near is None else np.vstack([near[:: max(1, len(near) // 16)], some])
         program = target if isinstance(target, Density) else None
         hessian = program.hessian if program else None
-        return replace(
-            self.hints, starts=starts, summits=modes, program=program, hessian=hessian, progress=lambda _: None
-        )
+        hints = replace(self.hints, starts=starts, summits=modes, program=program, hessian=hessian)
+        return with_long_tails(replace(hints, progress=lambda _: None), target, self.density.limits)
 
     def refit(self, model: Model, what: str) -> "Fitted | Unavailable":
         """Fit a changed model, or say why its marginal likelihood cannot be compared with this model's."""
@@ -146,9 +194,21 @@ class Fitted:
 
 
 def fit_model(model: Model, audit: Audit, compiled: Compiled, settings: Settings) -> Fitted:
+    """Fit the model, and again with no limit on its solvers' steps if that limit could have mattered."""
+    fitted = _fit_once(model, audit, compiled, settings)
+    if not compiled.has_step_limit:
+        return fitted
+    lost = compiled.why_lost(fitted.points[:: max(1, len(fitted.points) // 32)])
+    if not (nears_step_limit(fitted.density, fitted.points) or TOO_MANY_STEPS.search(lost or "")):
+        return fitted
+    return _fit_once(model, audit, compile_model(model, audit, compiled.machine, limit_steps=False), settings)
+
+
+def _fit_once(model: Model, audit: Audit, compiled: Compiled, settings: Settings) -> Fitted:
     audit, allowance = try_hazards(audit, compiled)
     density, progress = compiled.open(), compiled.machine.progress
-    hints = replace(hints_for(density, model.program(), audit.analysis, _cost(audit, density)), progress=progress)
+    hints = with_long_tails(hints_for(density, model.program(), audit.analysis), density, density.limits)
+    hints = replace(hints, cost=cost_of(density, model.program(), audit, hints.first_points), progress=progress)
     if model.existing is None:
         result = fit(compiled.build, compiled.json, density, hints, settings)
     else:
@@ -157,11 +217,9 @@ def fit_model(model: Model, audit: Audit, compiled: Compiled, settings: Settings
         result = fit_existing(adopted.chains, density, hints, settings)
         result = replace(result, findings=adopted.findings + result.findings)
         allowance = float(np.hypot(allowance, adopted.allowance))
-    points = np.concatenate(result.draws)
+    result, points = checked_at_edges(result, density, hints), np.concatenate(result.draws)
+    if audit.analysis and result.bridge.log_evidence is not None and density.dimension:
+        result = doubted(result, *check_ties(audit.analysis, density, points, result.bridge.log_evidence))
     audit, from_tails = check_tails(audit, compiled, density, points)
     audit = check_sums(audit, compiled, density, points, model.overrides.outcome)
     return Fitted(model, audit, compiled, density, hints, result, settings, float(np.hypot(allowance, from_tails)))
-
-
-def _cost(audit: Audit, density: Density) -> int:
-    return max(1, audit.outcome.size if audit.outcome else 1000, density.dimension)

@@ -11,17 +11,18 @@ import numpy as np
 
 from stancompare.arrays import Array
 from stancompare.audit import Analysis, prior_draws
-from stancompare.evidence.hints import Hints, StudentPriors
+from stancompare.evidence.hints import FEW_HUBS, Hints, StudentPriors
 from stancompare.language import syntax as s
 from stancompare.stan.density import Density
 from stancompare.symbolic.canonical import Unknown
 from stancompare.symbolic.distributions import recognise
 from stancompare.symbolic.functions import CORNERS, STEPS
-from stancompare.symbolic.graph import Variable, reads, scope_operands, selectors, walk
+from stancompare.symbolic.graph import Variable, reads, scope_operands, selectors, varies, walk
 
 ROUGH = {"sin", "cos", "tan", "fmod", "fabs", "fdim", *CORNERS, *STEPS} - {"?:"}
 MIXTURES = {"log_mix", "log_sum_exp", "hmm_marginal"}
 PRODUCTS = {"*", ".*", "/", "./", "diag_pre_multiply", "diag_post_multiply", "dot_product", "rows_dot_product"}
+POWERS = {"square", "pow", "^", ".^"}
 HEAVY_TAILED = {"cauchy", "student_t", "multi_student_t", "multi_student_t_cholesky"}
 MOST_MIRRORS = 24
 PRIOR_DRAWS = 256
@@ -39,14 +40,19 @@ class _Kinds:
     has_t_terms: bool
 
 
-def hints_for(density: Density, program: s.Program | None, analysis: Analysis | None, cost: int) -> Hints:
+def hints_for(density: Density, program: s.Program | None, analysis: Analysis | None) -> Hints:
     names = density.unconstrained_names()
     columns: dict[str, list[int]] = {}
     for column, name in enumerate(names):
         columns.setdefault(name.split(".")[0], []).append(column)
     mirrors = list(itertools.islice(_mirrors(columns, len(names)), MOST_MIRRORS))
-    vectors = _unit_vectors(program, density)
-    hints = Hints(mirrors=mirrors, unit_vectors=vectors, program=density, hessian=density.hessian, cost=cost)
+    declared = program.declared("parameters") if program else []
+    ordered = [(part, False) for part in _vectors("ordered", declared, names)]
+    ordered += [(part, True) for part in _vectors("positive_ordered", declared, names)]
+    hints = Hints(mirrors=mirrors, unit_vectors=_vectors("unit_vector", declared, names), ordered=ordered)
+    hints = replace(hints, program=density, hessian=density.hessian)
+    mapped = [node.name for node in declared if node.constraint or node.lower or node.upper]
+    hints = replace(hints, constrained=[column for name in mapped for column in columns.get(name, [])])
     rng = np.random.default_rng(density.seed)
     if analysis is None:
         return replace(hints, starts=rng.uniform(-2, 2, (4, len(names))))
@@ -58,18 +64,25 @@ def hints_for(density: Density, program: s.Program | None, analysis: Analysis | 
     hints = replace(hints, centred=sorted(variable.name for variable in kinds.centred), tangled=kinds.tangled)
     hints = replace(hints, rough=rough, funnels=funnels, noise=noise)
     hints = replace(hints, heavy=_student_priors(analysis, columns), has_t_terms=kinds.has_t_terms)
+    prior = prior_points(density, analysis, rng)
+    return replace(hints, prior=prior, starts=rng.uniform(-2, 2, (4, len(names))) if prior is None else None)
+
+
+def prior_points(density: Density, analysis: Analysis, rng: np.random.Generator) -> Array | None:
+    """Return unconstrained draws (n, k) that show the prior's range, if enough can be made."""
     with contextlib.suppress(Unknown):
         draws = prior_draws(analysis.prior, analysis.env, analysis.traced.parameters, PRIOR_DRAWS, rng)
-        points = density.unconstrain(draws)
+        points = np.clip(density.unconstrain(draws), *density.limits)
         if len(points := points[np.isfinite(points).all(axis=1)]) > PRIOR_DRAWS / 8:
-            return replace(hints, prior=points)
-    return replace(hints, starts=rng.uniform(-2, 2, (4, len(names))))
+            return points
+    return None
 
 
-def _unit_vectors(program: s.Program | None, density: Density) -> list[slice]:
-    names, slices = density.unconstrained_names(), []
-    for node in program.declared("parameters") if program else ():
-        if node.constraint == "unit_vector":
+def _vectors(constraint: str, declared: list[s.Declare], names: list[str]) -> list[slice]:
+    """Return the coordinates of each vector of a constrained type."""
+    slices = []
+    for node in declared:
+        if node.constraint == constraint:
             columns = [at for at, name in enumerate(names) if name.split(".")[0] == node.name]
             length = max(int(names[at].rsplit(".", 1)[1]) for at in columns) if columns else 1
             slices += [slice(first, first + length) for first in columns[::length]]
@@ -125,10 +138,25 @@ def _kinds(analysis: Analysis, columns: dict[str, list[int]]) -> _Kinds:
                 funnels |= scale
                 # Loadings change sign all together, which no scan of one of them shows.
                 tangled |= size(set(filter(_is_free, scale))) > 1
+    # With no funnel, the search for modes finds a peak's position. Beside one there is no such search, only the scan.
+    positions = parameters(_distances(calls, analysis.likelihood.variables)) - funnels
+    rough |= positions if funnels and size(positions) <= FEW_HUBS else set()
     # The data hold a scale of the likelihood away from 0, so it has no neck.
     noise = {variable for variable in noise if size({variable}) <= 4 or not _is_free(variable)}
     # The scale of a single coefficient is no funnel, but it is scanned with any, as the likelihood's scales are.
     return _Kinds(rough, funnels - noise, noise | (of_one - funnels), centred - noise, tangled, has_t_terms)
+
+
+def _distances(calls: list[s.Call], outcome: frozenset[Variable]) -> Iterator[s.Expr]:
+    """Yield the differences from a predictor that are squared, as in a peak of unknown position."""
+    squared = (call.args[0] for call in calls if call.name in POWERS or (call.name in PRODUCTS and _is_square(call)))
+    for node in walk(squared):
+        if isinstance(node, s.Call) and node.name in ("-", "+") and not reads(node) & outcome:
+            yield from [node] * any(reads(side) and not varies(side) for side in node.args)
+
+
+def _is_square(product: s.Call) -> bool:
+    return len(product.args) == 2 and reads(product.args[0]) == reads(product.args[1])
 
 
 def _student_priors(analysis: Analysis, columns: dict[str, list[int]]) -> StudentPriors | None:

@@ -152,7 +152,7 @@ def _confirmed(fitted: Fitted) -> tuple[Fitted, LogLik | None, list[Finding]]:
     if any(reported.code in (Code.INEXACT_TAIL, Code.CUT_OFF_SUM) for reported in audit.findings):
         # The draws are of another posterior than the one that was meant, so they give no LOO either.
         return replace(fitted, compiled=replace(compiled, pointwise=None)), None, []
-    few = fitted.points[np.linspace(0, len(fitted.points) - 1, 6).astype(int)]
+    few = np.clip(fitted.points[np.linspace(0, len(fitted.points) - 1, 6).astype(int)], *fitted.density.limits)
     if not (noisy := in_rounding_noise(few, fitted.density)).all():
         few = few[~noisy]
     if audit.analysis and (misread := unaccounted(audit.analysis, compiled, few)):

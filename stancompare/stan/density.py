@@ -12,6 +12,7 @@ import bridgestan
 import numpy as np
 
 from stancompare.arrays import Array
+from stancompare.evidence.far_tails import continued
 
 SMALL_BLOCK, LARGEST_BLOCK = 2**18, 2**22
 """A block of constrained values should fit in the processor's cache, but have enough rows for many threads."""
@@ -36,6 +37,8 @@ class Density:
         self.seed = seed
         self.cores: Callable[[], int] = lambda: threads
         self.jacobian = jacobian
+        self.limits = np.outer([-np.inf, np.inf], np.ones(self.dimension))
+        """Beyond these values (2, k) Stan's own density loses its digits, and a straight tail is continued instead."""
         self._row_seconds: dict[tuple[str, bool], float] = {}
         """What a row took last time, by kind of call. This decides the threads, on which no number depends."""
 
@@ -83,6 +86,10 @@ class Density:
         except RuntimeError as error:
             return str(error)
         return "the log density is nan" if np.isnan(value) else None
+
+    def is_beyond(self, points: Array) -> Array:
+        """Mark the coordinates (n, k) that lie beyond the limits."""
+        return (points < self.limits[0]) | (points > self.limits[1])
 
     def tape_sizes(self, points: Array) -> Array:
         """Count the values that Stan records for a gradient at each point (n, k), with NaN where it rejects one."""
@@ -162,9 +169,24 @@ class Density:
         return out
 
     def _evaluate(self, points: Array, gradients: Array | None) -> Array:
+        points = self._rows(points, self.dimension)
+        if not (self.jacobian and self.is_beyond(points).any()):
+            return self._by_stan(points, gradients)
+        values, slopes = continued(self._both_by_stan, points, self.limits)
+        if (others := np.isnan(values)).any() and gradients is None:
+            values[others] = self._by_stan(points[others], None)
+        elif gradients is not None:
+            values[others], slopes[others] = self._both_by_stan(points[others])
+            gradients[:] = slopes
+        return values
+
+    def _both_by_stan(self, points: Array) -> tuple[Array, Array]:
+        gradients = np.zeros((len(points), self.dimension))
+        return self._by_stan(points, gradients), gradients
+
+    def _by_stan(self, points: Array, gradients: Array | None) -> Array:
         values = np.empty(len(points))
-        rows = self._rows(points, self.dimension)
-        self._call("sc_log_density", [ctypes.c_bool(self.jacobian)], rows, values, gradients)
+        self._call("sc_log_density", [ctypes.c_bool(self.jacobian)], points, values, gradients)
         return np.fmax(values, -np.inf)
 
     @staticmethod

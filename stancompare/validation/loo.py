@@ -19,6 +19,7 @@ from stancompare.validation.log_lik import LogLik
 from stancompare.validation.own_effects import own_effects
 from stancompare.validation.psis import COLUMNS, PointwiseLoo, high_pareto_k, psis_loo, subset_loo
 from stancompare.validation.terms import INTEGRATED, REFITTED, REWEIGHTED, Terms
+from stancompare.validation.unreached import unreached_mass
 from stancompare.validation.walls import walled
 from stancompare.validation.without import LARGEST_ERROR, Refitter
 
@@ -43,8 +44,12 @@ def leave_out_each(units: LogLik, fitted: Fitted, whole: Array | None) -> Terms:
         return Terms(loo.elpd, loo.mcse, loo.pareto_k, method, ~np.isfinite(loo.elpd), 0.0, 0.0)
 
     raised, at_wall = _raised_modes(loo, units, fitted), walled(units, fitted)
-    integrated, integrated_weights = _integrate_own_effects(loo, units, fitted)
+    plain_elpd = loo.elpd.copy()
+    integrated, integrated_weights, integrated_out = _integrate_own_effects(loo, units, fitted)
     method[integrated] = INTEGRATED
+    unreached = unreached_mass(units, fitted, plain_elpd, integrated_out)
+    raised |= unreached > LARGEST_ERROR
+    np.maximum(loo.bias, np.log1p(unreached), out=loo.bias)
     failed = (loo.pareto_k > high_pareto_k(loo.draws)) | (loo.mcse > LARGEST_ERROR) | raised | at_wall
     pareto_k = np.nan_to_num(loo.pareto_k, nan=10, posinf=10)
     refitted, refit_error = _refit(loo, failed, at_wall, units, fitted)
@@ -84,9 +89,9 @@ def _raised_modes(loo: PointwiseLoo, units: LogLik, fitted: Fitted) -> Array:
     return ((raised > np.log(RAISED)) & (raised > log_shares[:, None] + 1))[log_shares < np.log(MINOR)].any(axis=0)
 
 
-def _integrate_own_effects(loo: PointwiseLoo, units: LogLik, fitted: Fitted) -> tuple[Array, Array]:
-    """Improve `loo` in place. Return the units that were integrated, and their weights (chain, draw, unit)."""
-    analysis, nothing = fitted.audit.analysis, (np.empty(0, int), np.empty((1, 1, 0)))
+def _integrate_own_effects(loo: PointwiseLoo, units: LogLik, fitted: Fitted) -> tuple[Array, Array, Array]:
+    """Improve `loo` in place. Return the units that were integrated, their weights (chain, draw, unit) and effects."""
+    analysis, nothing = fitted.audit.analysis, (np.empty(0, int), np.empty((1, 1, 0)), np.empty(0, int))
     if analysis is None or units.pointwise is None or not _worth_mending(loo).any():
         return nothing
     effects = own_effects(analysis, fitted.compiled, units.pointwise, fitted.points)
@@ -108,7 +113,8 @@ def _integrate_own_effects(loo: PointwiseLoo, units: LogLik, fitted: Fitted) -> 
     better = (improved.mcse < loo.mcse[effects.units[sound]]) | (loo.bias[effects.units[sound]] > 0)
     chosen = effects.units[sound][better]
     loo.overwrite(chosen, improved, better)
-    return chosen, np.exp(improved.elpd - terms[:, sound])[:, better].reshape(*draws.shape[:2], -1)
+    weights = np.exp(improved.elpd - terms[:, sound])[:, better].reshape(*draws.shape[:2], -1)
+    return chosen, weights, np.flatnonzero(np.isin(effects.owner, chosen))
 
 
 def _refit(loo: PointwiseLoo, failed: Array, at_wall: Array, units: LogLik, fitted: Fitted) -> tuple[list[int], float]:

@@ -70,6 +70,18 @@ class OwnEffects:
         fine, coarse = (self._changes(few, np.random.default_rng(seed), fineness) for fineness in (30, 1))
         return terms + self._changes(points, rng, 1) + np.ma.masked_invalid(fine - coarse).mean(axis=0).filled(0)
 
+    def prior_misfit(self, points: Array) -> Array:
+        """Return how far the log prior of the effects lies below its peak (draw, unit), taking it as normal."""
+        misfit, nudge = np.zeros((len(points), len(self.units))), 1e-3
+        for batch in self.batches:
+            blocks = Blocks(Forgiving(self.prior), points, batch, self.scales[batch])
+            slopes = blocks.at(np.zeros(1))[1]
+            falls = np.stack([slopes - blocks.at(shift)[1] for shift in nudge * np.eye(batch.shape[1])], axis=-1)
+            steps = np.linalg.pinv(np.nan_to_num(falls) / nudge) @ slopes[..., None]
+            gains = np.nan_to_num(np.vecdot(steps[..., 0], slopes) / 2)
+            np.add.at(misfit.T, np.searchsorted(self.units, self.owner[batch[:, 0]]), np.maximum(gains, 0).T)
+        return misfit
+
     def _changes(self, points: Array, rng: np.random.Generator, fineness: float) -> Array:
         changes, valleys = np.zeros((len(points), len(self.units))), self.has_mixture_prior
         for draws in np.array_split(np.arange(len(points)), 1 + points.size // MOST_AT_ONCE):

@@ -18,6 +18,8 @@ from stancompare.validation.walls import with_other_values
 LARGEST_TERM = 1e10
 """Subtracting a larger log likelihood leaves an error of over 1e-6 in the log density."""
 LARGEST_ERROR = 0.1
+SMALL_SHARE = 0.25
+"""Without more of the observations than this, the posterior may have modes that the whole one lacks."""
 
 
 @dataclass(frozen=True)
@@ -76,25 +78,31 @@ class Refitter:
         stage = f"cross-validation: refitting without {labels[units[0]]}{' onwards' if len(units) > 1 else ''}"
         machine = self.fitted.compiled.machine.during(stage)
         machine.progress("importance sampling")
+        share = float(np.isin(self.log_lik.members, units).mean())
         if pointwise is None:
-            return None if self.walled[units].any() else self._weighed(self._by_difference(units), near, target_mcse)
+            return (
+                None
+                if self.walled[units].any()
+                else self._weighed(self._by_difference(units), near, target_mcse, share)
+            )
         weights = -pointwise.matrix(self.fitted.compiled.slots)[units].sum(axis=0)
         try:
             subtractable = self._subtractable(weights, units)
             if subtractable is None:
                 return None
             remainder = Remainder(subtractable.open(weights=weights), subtractable.open())
-            integral = self._weighed(remainder, near, target_mcse)
+            integral = self._weighed(remainder, near, target_mcse, share)
             integral = integral or self._sampled(replace(subtractable, machine=machine), weights)
         except (InputError, SamplingFailed, StanError):
             return None
         return integral and replace(integral, log_value=integral.log_value - pointwise.log_jacobian[units].sum())
 
-    def _weighed(self, target: Target, near: Array | None, target_mcse: float) -> Integral | None:
+    def _weighed(self, target: Target, near: Array | None, target_mcse: float, share: float = 0.0) -> Integral | None:
+        """`share` is that of the observations which the target lacks."""
         fitted = self.fitted
         if not fitted.density.dimension:
             return Integral(float(target.log_density(fitted.points[:1])[0]), 0.0, fitted.fit.draws)
-        weighed = fitted.integral(target, near, target_mcse, self.effort)
+        weighed = fitted.integral(target, near, target_mcse, self.effort, is_similar=share <= SMALL_SHARE)
         if not weighed.sound or weighed.mcse > LARGEST_ERROR:
             return None
         chains, length, _ = fitted.fit.draws.shape

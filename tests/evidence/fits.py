@@ -40,7 +40,7 @@ def fitted(toolchain, problem, settings=None, hints=None, threads=2):
     """The fit, with no hints from the program's text, and the program's density at the origin."""
     settings = Settings(**{"seed": 1, "sampler": "nuts"} | (settings or {}))
     built, data, density = _open(toolchain, problem, settings.seed, threads)
-    hints = replace(hints_for(density, None, None, 10), **hints or {})
+    hints = replace(hints_for(density, None, None), cost=10, **hints or {})
     return fit(built, lambda: data, density, hints, settings), density.log_density(np.zeros((1, density.dimension)))[0]
 
 

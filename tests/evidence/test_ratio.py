@@ -27,6 +27,11 @@ def test_a_multiplied_target_has_its_exact_gradient_from_few_differences(seed, k
     assert len(target.groups) == 2
 
 
+def test_one_draw_that_carries_all_the_weight_is_noticed_however_low_the_weights_are():
+    log_weights = -1e290 * np.random.default_rng(1).uniform(1, 2, (1, 4000))
+    assert not reweighted(log_weights).sound(0.05)
+
+
 def test_reweighting_to_a_distant_density_is_not_sound():
     draws = np.random.default_rng(1).normal(size=(4, 1000, 1))
     assert not reweighted(normal(5, 1)(draws) - normal(0, 1)(draws)).sound(0.1)

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from held_out import HIERARCHY, ceiling, counts, formula, hierarchy, location, series
+from held_out import HIERARCHY, ceiling, counts, formula, hierarchy, location, series, step
 
 import stancompare
 from stancompare.output import methods
@@ -71,6 +71,17 @@ def test_whole_groups_are_left_out_by_an_array_that_the_program_does_not_declare
 def test_the_posterior_spreads_once_the_value_that_bounds_it_is_left_out(scored, options):
     case = ceiling(np.array([0.4, 1.9, 1.1, 2.2, 0.7, 3.4, 1.5]))
     assert_right(scored(case, effort="standard", **options), case.future(3) if options else case.terms(np.arange(7)))
+
+
+@pytest.mark.parametrize("form", [{}, {"latent": 0.2}, {"latent": 1.0}, {"steep": True}])
+def test_a_step_passes_the_observation_next_to_it_once_that_is_left_out(scored, rng, form):
+    case = step(rng, **form)
+    assert_right(scored(case), case.terms(np.arange(20)))
+
+
+def test_a_step_passes_a_whole_group(scored, rng):
+    case, groups = step(rng), np.arange(20) // 2
+    assert_right(scored(case, {"site": groups}, leave_out="site"), case.terms(groups))
 
 
 def test_folds(scored, rng):

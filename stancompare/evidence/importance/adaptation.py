@@ -104,7 +104,7 @@ def adapt(shape: Shape, hints: Hints, size: int, rng: np.random.Generator) -> tu
         typical = points[resampled(weights, max(2048, 4 * hubs), rng)]
         if not shape.scanned and (share < 0.25 or hubs > FEW_COORDINATES):
             some = typical[:: 2 if hubs <= 256 else 1]
-            typical = moved(given.target, some, metric(typical, cover), 4, rng).draws[-2 * len(some) :]
+            typical = moved(given.target, some, metric(typical, cover), 4, hints, rng).draws[-2 * len(some) :]
             points, weights = typical, np.ones(len(typical))
         for _ in range(2 if len(cover.parts) > 1 else 1):
             cover = cover.refitted(points, weights)
@@ -123,7 +123,7 @@ def adapt(shape: Shape, hints: Hints, size: int, rng: np.random.Generator) -> tu
             given.learn(points[resampled(weights, some_hubs, rng)], rng)
     plain = len(shares) == 1 + recentred and shares[-1] > GOOD and not hints.tangled
     if not shape.scanned and hubs <= FEW_COORDINATES and (size > 1024 or not plain) and pools[-1].effective > 10:
-        best = _patched(best, pools, given, 2 if plain else 6, rng)
+        best = _patched(best, pools, given, 2 if plain else 6, hints, rng)
     return best, plain
 
 
@@ -148,7 +148,9 @@ def _recentred(shape: Shape, rng: np.random.Generator) -> Student | None:
     return None if best is first else best
 
 
-def _patched(proposal: Mixture, pools: list[Pool], given: GivenHubs, rounds: int, rng: np.random.Generator) -> Mixture:
+def _patched(
+    proposal: Mixture, pools: list[Pool], given: GivenHubs, rounds: int, hints: Hints, rng: np.random.Generator
+) -> Mixture:
     """Add a part wherever the proposal falls far short, at an earlier draw or where short chains wander.
 
     Chains enter a thin arm of the posterior in proportion to its mass, however seldom the proposal goes there.
@@ -159,7 +161,7 @@ def _patched(proposal: Mixture, pools: list[Pool], given: GivenHubs, rounds: int
     seen, root = np.vstack([pool.points[0][np.argsort(-pool.weights)[:4]] for pool in pools]), metric(walkers, proposal)
     values, log_q = given.target.log_density(seen) - log_value, proposal.log_density(seen)
     for _ in range(rounds):
-        states, before = moved(given.target, walkers, root, 8, rng), len(proposal.parts)
+        states, before = moved(given.target, walkers, root, 8, hints, rng), len(proposal.parts)
         seen, values = np.vstack([seen, states.draws]), np.append(values, states.values - log_value)
         log_q = np.append(log_q, proposal.log_density(states.draws))
         for _ in range(4):

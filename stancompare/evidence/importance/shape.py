@@ -49,10 +49,12 @@ def around_modes(target: Target, hints: Hints, rng: np.random.Generator, draws: 
     hints.progress("looking for modes")
     known: list[Mode] = []
     if (near := draws) is None:
-        starts = _first_points(hints)
+        starts = hints.first_points
         sample = starts if hints.prior is None else hints.prior
         spread = np.subtract(*np.quantile(sample, [0.75, 0.25], axis=0))
         starts = np.vstack([starts, sample[:3], rng.uniform(-2, 2, (2, len(spread)))])
+        if hints.is_surveyed and hints.summits:
+            starts = np.array(hints.summits[:1])
         if (mode := first_mode(target, starts, np.where(spread > 0, np.minimum(spread, 1), 1), hints)) is None:
             return None
         near = mode.point + rng.standard_normal((2, 64 + 2 * len(spread), len(spread))) @ mode.axes()
@@ -80,14 +82,14 @@ def around_modes(target: Target, hints: Hints, rng: np.random.Generator, draws: 
 
 
 def with_hubs(target: Target, hints: Hints, rng: np.random.Generator) -> GivenHubs | None:
-    starts = _first_points(hints)
+    starts = hints.first_points
     starts = starts[np.isfinite(Forgiving(target).log_density(starts))]
     return GivenHubs(Forgiving(target), np.array(hints.hubs), starts[0], rng) if len(starts) else None
 
 
 def along_hubs(given: GivenHubs, hints: Hints, rng: np.random.Generator) -> Shape | None:
     """Scan each hub in turn, with the others at their best values so far. Return None unless the rest have one mode."""
-    first = given.remember(_first_points(hints))
+    first = given.remember(hints.first_points)
     if not np.isfinite(first.log_marginal).any():
         return None
     anchor, hubs = first.points[np.argmax(first.log_marginal - 1e3 * ~first.settled)], given.hubs
@@ -139,14 +141,6 @@ def along_hubs(given: GivenHubs, hints: Hints, rng: np.random.Generator) -> Shap
         np.sum(line.values[line.peaks] > line.values.max() - 8) < 2 for line in scans
     )
     return Shape(given, cover, wide, modes, float(unseen), single, scanned=True)
-
-
-def _first_points(hints: Hints) -> Array:
-    """Return the middle of the starts, the origin and the middle of the prior."""
-    starts, prior = (points if points is None else np.median(points, axis=0) for points in (hints.starts, hints.prior))
-    middles = [middle for middle in (starts, prior) if middle is not None]
-    some = [] if hints.starts is None else list(hints.starts[:2])
-    return np.array([*some, np.zeros(len(middles[0])), *middles])
 
 
 def _deviations(points: Array) -> Array:

@@ -123,7 +123,7 @@ def weighed_from(
         return replace(result, problems=[Problem(Code.POOR_OVERLAP, message)])
     doubt = shape.unseen + _unsettled_share(pool, given)
     if not (shape.scanned or plain):
-        doubt += _share_in_holes(result, given, proposal, rng)
+        doubt += _share_in_holes(result, given, proposal, hints, rng)
     result = replace(result, mcse=float(np.hypot(result.mcse, doubt)))
     message = f"Roughly {doubt / (1 + doubt):.0%} of the posterior lies where the proposal cannot follow it."
     return result if doubt <= LARGEST_DOUBT else replace(result, problems=[Problem(Code.UNEXPLORED_TAIL, message)])
@@ -166,10 +166,12 @@ def _unsettled_share(pool: Pool, given: GivenHubs) -> float:
     return float(weights[others[nearest_rows(ranks[some], ranks[others])]].mean() * np.sum(~settled) / weights.sum())
 
 
-def _share_in_holes(result: Weighed, given: GivenHubs, proposal: Mixture, rng: np.random.Generator) -> float:
+def _share_in_holes(
+    result: Weighed, given: GivenHubs, proposal: Mixture, hints: Hints, rng: np.random.Generator
+) -> float:
     """Let short chains wander from the draws, and return their share of time where the proposal seldom goes."""
     starts = result.points[resampled(result.weights, 128, rng)]
-    visited = moved(given.target, starts, metric(result.points, proposal), 8, rng)
+    visited = moved(given.target, starts, metric(result.points, proposal), 8, hints, rng)
     log_value = result.log_value - (result.modes.labels.log_copies if result.modes.labels else 0)
     log_weights = visited.values - proposal.log_density(visited.draws) - log_value
     # A region of share s and weight w expects s n / w of the n draws. The chains can see an s of about 1 in 1000.

@@ -15,15 +15,20 @@ MOST_COORDINATES = 200
 """A larger posterior is not scanned."""
 FIRST_NODES, MOST_NODES = 2**11, 2**17
 """The nodes on all lines together at first, and the most that refining may add."""
+MOST_WORK = 2e8
+"""Refining also stops at this work, of a few seconds. An oscillating ODE has new peaks on every finer grid."""
 MOST_PEAKS = 48
 REACH = 100
 """How many standard deviations from the mode a line runs, besides the range from which Stan's bounds map."""
 
 
-def other_peaks(target: Target, mode: Mode, cost: int) -> tuple[Array, Array]:
-    """Return the highest peaks (n, k) other than the mode on the lines through it, and their values."""
+def other_peaks(target: Target, mode: Mode, cost: int, share: float = 1.0) -> tuple[Array, Array]:
+    """Return the highest peaks (n, k) other than the mode on the lines through it, and their values.
+
+    Refining may take this `share` of its usual budget.
+    """
     dimension = len(mode.point)
-    peaks, heights, spare = [np.empty((0, dimension))], [np.empty(0)], MOST_NODES
+    peaks, heights, spare = [np.empty((0, dimension))], [np.empty(0)], share * min(MOST_NODES, MOST_WORK / cost)
     axes = mode.axes()
     covariance = axes.T @ axes
     for along in range(dimension if dimension <= MOST_COORDINATES else 0):

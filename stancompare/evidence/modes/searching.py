@@ -100,12 +100,12 @@ def search(
     count = 4 if dimension > 20 or hints.cost > 3000 else 16 if hints.cost < 300 else 8
     from_draws = draws[:, np.linspace(0, length - 1, max(2, 8 // chains)).astype(int)].reshape(-1, dimension)
     given = [*(mode.point for mode in known), *hints.summits, *(() if hints.starts is None else hints.starts[:64])]
-    if hints.prior is not None:
+    if hints.prior is not None and not hints.is_surveyed:
         given += list(hints.prior[: PRIOR_WORK // (hints.cost + 10 * dimension + 100)])
     starts, ends, unfound = np.vstack([from_draws, *given]), np.empty((0, dimension)), 0.0
     for rounds in range(MOST_ROUNDS):
         before = len(searcher.maxima)
-        starts = np.vstack([starts, _dispersed(points, count, hints, rng)])
+        starts = starts if hints.is_surveyed else np.vstack([starts, _dispersed(points, count, hints, rng)])
         ends = np.vstack([ends, searcher.examine(*searcher.climb(starts, axes), len(from_draws))])
         # Parameters can be exchangeable around a single mode, and then folding would only cut it up.
         if searcher.wants_labels and hints.program and (labels := find_labels(hints.program, points)):
@@ -116,6 +116,8 @@ def search(
             searcher.examine(*searcher.waiting, 0)
         shares = special.softmax([log_mass(mode) for mode in searcher.maxima] or [0.0])
         unfound = float(shares[before:].sum()) if len(shares) > 1 else 0.0
+        if hints.is_surveyed:
+            unfound = 0.0
         if unfound < WEIGHTY / 10 or searcher.examined > MOST_SUMMITS:
             break
         # Where there are two modes there are often more, so look harder, and around each.
@@ -223,10 +225,11 @@ class _Searcher:
         # A mode of the same height as a scanned one is its mirror image.
         is_new = not np.isclose(self.scanned, mode.value, rtol=0, atol=1e-5).any()
         weighty = log_mass(mode) > max(map(log_mass, self.maxima)) + np.log(WEIGHTY)
-        if not (is_new and weighty and len(self.scanned) < MOST_SCANS):
+        if self.hints.is_surveyed or not (is_new and weighty and len(self.scanned) < MOST_SCANS):
             return np.empty((0, len(mode.point))), np.empty(0)
         self.scanned.append(mode.value)
-        return _summits_on_lines(self.target, mode, self.hints.cost)
+        # The lines through later modes mostly cross the same peaks again, so all together get under twice the budget.
+        return _summits_on_lines(self.target, mode, self.hints.cost, 1 / len(self.scanned) ** 2)
 
 
 def _on_slope_of(mode: Mode, points: Array, values: Array) -> Array:
@@ -235,8 +238,8 @@ def _on_slope_of(mode: Mode, points: Array, values: Array) -> Array:
     return (distances < 9) & (np.abs(mode.value - values - distances / 2) < 0.01 + distances / 10)
 
 
-def _summits_on_lines(target: Target, mode: Mode, cost: int) -> tuple[Array, Array]:
-    peaks, heights = other_peaks(target, mode, cost)
+def _summits_on_lines(target: Target, mode: Mode, cost: int, share: float) -> tuple[Array, Array]:
+    peaks, heights = other_peaks(target, mode, cost, share)
     if not len(peaks):
         return peaks, heights
     ends, values, flat = climb(target.value_and_gradient, peaks, mode.axes())
