@@ -11,10 +11,13 @@ import numpy as np
 import stanio
 
 from stancompare.arrays import Array
-from stancompare.audit import Analysis, Audit, Ledger, Pointwise, pointwise
+from stancompare.audit import Analysis, Audit, Ledger, Pointwise, conditionals, pointwise
 from stancompare.errors import InputError
+from stancompare.fitting.edges import limits_by_name, runs_out_of_steps
+from stancompare.fitting.hubs import prior_points
 from stancompare.language.rewrite import OUTPUT, rewrite, storing, switches
 from stancompare.language.rows import COUNT, RowProgram, write_row_program
+from stancompare.language.solvers import with_step_limit
 from stancompare.language.source import Source
 from stancompare.request import Model, check_limits
 from stancompare.stan.build import Build, build, is_built
@@ -27,6 +30,8 @@ from stancompare.symbolic.random_points import random_env
 from stancompare.tools.cache import digest
 
 MOST_OPEN = 4
+PROBES, MOSTLY = 32, 0.75
+"""If this share of so many prior draws runs out of steps, the limit is too low for the equation itself."""
 
 
 @dataclass(frozen=True)
@@ -39,6 +44,13 @@ class Compiled:
     ledger: Ledger | None = None
     pointwise: Pointwise | None = None
     """How the recorded terms add up to each observation's log likelihood, if they are all of the likelihood."""
+    conditionals: Pointwise | None = None
+    """The same with each value of a multivariate normal or t given the others, if there is such a density."""
+    tables: Mapping[int, Array] = field(default_factory=dict)
+    """The data from `Ledger.tables`, which say among other things what each conditional term is given."""
+    limits: Mapping[str, tuple[float, float]] = field(default_factory=dict)
+    """For each bounded parameter, the unconstrained values between which it keeps its digits."""
+    has_step_limit: bool = False
 
     @property
     def slots(self) -> int:
@@ -54,8 +66,7 @@ class Compiled:
         return {}
 
     def _switches_json(self, **mode: Any) -> str:
-        ends, passes = (self.ledger.ends, self.ledger.passes) if self.ledger else ([0], {})
-        return stanio.dump_stan_json(switches(ends, passes, **mode))
+        return stanio.dump_stan_json(switches(self.ledger.ends if self.ledger else [0], self.tables, **mode))
 
     def json(self, **mode: Any) -> str:
         """Return the data as JSON, with the switches of `rewrite.switches`."""
@@ -74,9 +85,13 @@ class Compiled:
 
     def _read(self, data_json: str) -> Density:
         try:
-            return Density(self.build.library, data_json, seed=self.machine.seed)
+            density = Density(self.build.library, data_json, seed=self.machine.seed)
         except RuntimeError as error:
             raise InputError(f"Stan refuses the data: {self.source.explain(str(error))}") from error
+        names = np.array([name.partition(".")[0] for name in density.unconstrained_names()])
+        for name, limits in self.limits.items():
+            density.limits.T[names == name] = limits
+        return density
 
     def likelihood(self) -> Density:
         """Open the log likelihood alone, on the scale that the program models."""
@@ -159,18 +174,32 @@ def full_audit(model: Model, machine: Machine) -> Audit:
     return model.audit(stored, ask)
 
 
-def compile_model(model: Model, audit: Audit, machine: Machine) -> Compiled:
+def compile_model(model: Model, audit: Audit, machine: Machine, *, limit_steps: bool = True) -> Compiled:
+    """Compile the rewritten program. Its solvers' steps are limited, unless most of the prior needs more."""
     program, analysis = model.program(), audit.analysis
-    ledger, derived = _recorded(analysis) if analysis else (None, None)
+    ledger, derived, given_others = _recorded(analysis) if analysis else (None, None, None)
     source = model.source
     if program is not None:
         statements = analysis.flat.model if analysis else ()
         source = rewrite(model.source, program, statements, ledger.probes if ledger else ())
         if not _is_valid(source, machine):
             # Stan forbids some calls outside their own block, so not every program can be copied.
-            source, ledger, derived = rewrite(model.source, program, (), ()), None, None
-    built = build(source.text, machine.toolchain, machine.progress)
-    return Compiled(built, source, model.data, machine, ledger, derived)
+            source, ledger, derived, given_others = rewrite(model.source, program, (), ()), None, None, None
+    tables, limits = ledger.tables() if ledger else {}, limits_by_name(analysis) if analysis else {}
+
+    def compiled(source: Source, has_step_limit: bool) -> Compiled:
+        built = build(source.text, machine.toolchain, machine.progress)
+        return Compiled(
+            built, source, model.data, machine, ledger, derived, given_others, tables, limits, has_step_limit
+        )
+
+    if analysis and limit_steps and (limited := with_step_limit(source)) != source and _is_valid(limited, machine):
+        with contextlib.suppress(InputError):  # the transformed data may need more steps too
+            density = (result := compiled(limited, True)).open()
+            prior = prior_points(density, analysis, np.random.default_rng(0))
+            if prior is None or runs_out_of_steps(density, prior[:PROBES]).mean() < MOSTLY:
+                return result
+    return compiled(source, False)
 
 
 def _is_valid(source: Source, machine: Machine) -> bool:
@@ -181,14 +210,16 @@ def _is_valid(source: Source, machine: Machine) -> bool:
         return False
 
 
-def _recorded(analysis: Analysis) -> tuple[Ledger, Pointwise | None]:
+def _recorded(analysis: Analysis) -> tuple[Ledger, Pointwise | None, Pointwise | None]:
     """Record the likelihood, and any other term whose value the audit cannot work out."""
-    ledger, derived = Ledger(analysis.env), None
+    ledger, derived, given_others = Ledger(analysis.env), None, None
     if analysis.whole_likelihood:
         for increment in analysis.traced.increments:
             ledger.reserve(increment.value)
         with contextlib.suppress(Unknown):
             derived = pointwise(analysis.likelihood, ledger)
+            if analysis.likelihood.joint:
+                given_others = conditionals(analysis.likelihood, ledger, derived)
     trial = random_env(analysis.env, analysis.traced.parameters)
     for term in analysis.rest or ():
         try:
@@ -196,4 +227,4 @@ def _recorded(analysis: Analysis) -> tuple[Ledger, Pointwise | None]:
         except Unknown:
             with contextlib.suppress(Unknown):
                 ledger.slots(term)
-    return ledger, derived
+    return ledger, derived, given_others
