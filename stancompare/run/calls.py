@@ -3,17 +3,16 @@
 from collections.abc import Mapping
 from typing import Any
 
-from stancompare.comparison import across_models, parse_model_prior
-from stancompare.errors import InputError, NotSaved
+from stancompare.comparison import across_models
+from stancompare.errors import InputError, NotSaved, StancompareError
+from stancompare.inputs.data import Data, load_data
 from stancompare.options import Models
 from stancompare.output import saved
 from stancompare.output.progress import Progress
-from stancompare.records import ModelResult
-from stancompare.request import Model, Request, make_request
+from stancompare.request import MOST_GROUPS, Request, make_request
 from stancompare.result import Findings, Grouped, Result
-from stancompare.run.groups import compare_groups
-from stancompare.run.schedule import comparison_of, fingerprint, job, record_of, run_jobs, run_record, sources_of
-from stancompare.run.screening import is_screened, screened, thinned
+from stancompare.run.data_sets import DataSets
+from stancompare.run.schedule import record_of, run_record, sources_of
 from stancompare.run.tasks import check_job, run_tasks
 from stancompare.run.worker import Task
 
@@ -23,7 +22,7 @@ def compare(models: Models, keywords: Mapping[str, Any], executor: Any, progress
     out, by = request.out, request.given.get("by")
     if out:
         saved.check_folder(out, [out / saved.TABLE] if by else [])
-    result = compare_groups(request, by, executor, progress) if by else _compare(request, executor, progress)
+    result = _compared(request, by, executor, progress)
     if out and (isinstance(result, Grouped) or not result.failed):
         try:
             result.save(out)
@@ -36,37 +35,36 @@ def compare(models: Models, keywords: Mapping[str, Any], executor: Any, progress
     return result
 
 
-def _compare(request: Request, executor: Any, progress: bool) -> Result:
-    data, out = request.load(), request.out
-    prepared, tools, notes = request.prepare(data)
-    parse_model_prior(request.given.get("model_prior"), [model.name for model in prepared])
-    many = is_screened(prepared, request)
-    audited = {model.name: model.early_record() for model in prepared if not (many and model.design)}
-
-    def fit(chosen: list[Model], request: Request, draws: int | None = None) -> dict[str, ModelResult]:
-        """Fit the models that have no saved result. With `draws`, keep only so many, and show one line for them all."""
-        models = {model.name: model for model in chosen}
-        keys = {name: fingerprint(model, request, tools, draws) for name, model in models.items()}
-        records = {name: record for name, key in keys.items() if out and (record := saved.finished(out, key))}
-        waiting = [model for model in chosen if model.name not in records]
-        tasks = [(model.name, job(model, request)) for model in waiting]
-        for name in () if draws else records:
-            shown.say(f"{name}: finished earlier, in {out}")
-
-        def show_share(_: str, stage: str) -> None:
-            shown.update("models", stage if "compil" in stage else f"fitting {100 * len(records) // len(models)}%")
-
-        for name, done in run_jobs(tasks, waiting, tools, request, executor, show_share if draws else shown.update):
-            record = record_of(models[name], done, keys[name])
-            records[name] = thinned(record, draws) if draws else record
-            if out:
-                saved.keep(out, keys[name], records[name])
-        return records
-
+def _compared(request: Request, by: str | None, executor: Any, progress: bool) -> Result | Grouped:
+    if by and (request.given.get("fits") or any(options.data is not None for options in request.per_model.values())):
+        raise InputError("--by fits all models to one table, so it takes no existing fit and no model's own data.")
+    data = request.load()
+    parts: Mapping[str, Data | None] = _groups(request, data or load_data(None), by) if by else {"": data}
     with Progress(shown=progress) as shown:
-        shown.findings(across_models(audited, sources_of(prepared, request)), notes)
-        records = screened(prepared, request, fit) if many else fit(prepared, request)
-    return Result(**dict(comparison_of(prepared, records, request, run_record(request, data, tools), notes)))
+        sets = DataSets(request, parts, shown)
+        largest = sets.audit_largest()
+        sets.compare(run := run_record(request, data, sets.tools), executor)
+    if not by:
+        return Result(**dict(sets.done[""]))
+    return Grouped(
+        by=by,
+        labels=list(parts),
+        groups={label: sets.done[label] for label in parts if label in sets.done},
+        refused={label: _explained(sets.errors[label]) for label in parts if label in sets.errors},
+        programs={model.name: model.text for model in largest},
+        run=run,
+    )
+
+
+def _groups(request: Request, data: Data, by: str) -> dict[str, Data]:
+    parts = data.groups(by, drop_missing=request.given.get("drop_missing") or False)
+    if len(parts) > MOST_GROUPS:
+        raise InputError(f"`{by}` has {len(parts):,} groups, and the limit is {MOST_GROUPS:,}. Is it the right column?")
+    return parts
+
+
+def _explained(error: Exception) -> str:
+    return str(error) if isinstance(error, StancompareError) else f"{type(error).__name__}: {error}"
 
 
 def check(models: Models, keywords: Mapping[str, Any], progress: bool) -> Findings:

@@ -2,7 +2,7 @@
 
 import hashlib
 import platform
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Generator, Mapping
 from contextlib import closing
 from functools import cache
 from importlib import import_module, metadata
@@ -21,7 +21,8 @@ from stancompare.records import Comparison, Failure, ModelResult, Run
 from stancompare.request import Model, Request, names_in
 from stancompare.run import cross_check
 from stancompare.run.launcher import is_starting
-from stancompare.run.tasks import JobResult, Key, run_elsewhere, run_job, run_tasks
+from stancompare.run.rounds import Job, Key
+from stancompare.run.tasks import JobResult, run_elsewhere, run_job, run_tasks
 from stancompare.run.worker import Task
 from stancompare.stan.toolchain import Toolchain
 from stancompare.tools.cache import digest
@@ -30,24 +31,26 @@ ROWS_PER_CORE = 500_000
 """Larger models run fewer at a time, on more threads each, so that together they need no more memory."""
 
 
-def job(model: Model, request: Request) -> Task:
-    return Task(run_job, (model, request.settings, request.given.get("vary") or {}), request.settings.seed)
+def job_of(model: Model, request: Request, record: Callable[[Any], ModelResult]) -> Job:
+    task = Task(run_job, (model, request.settings, request.given.get("vary") or {}), request.settings.seed)
+    return Job(model, task, record, cross_check.is_wanted(request.settings))
 
 
 def run_jobs(
-    tasks: Iterable[tuple[Key, Task]],
-    models: Sequence[Model],
+    jobs: Mapping[Key, Job],
     tools: Toolchain,
     request: Request,
     executor: Any,
     show: Callable[[Key, str], None],
-) -> Iterator[tuple[Key, Any]]:
-    """Run the tasks of these models, here or through the executor, and cross-check their scores with ArviZ."""
-    is_checked = cross_check.is_wanted(request.settings)
-    terms = cross_check.expected_terms(models, request.settings) if is_checked else 0
+) -> Generator[tuple[Key, Any], None, None]:
+    """Run the jobs, here or through the executor, and cross-check their scores with ArviZ."""
+    tasks, models = [(key, job.task) for key, job in jobs.items()], [job.model for job in jobs.values()]
+    checked = {key for key, job in jobs.items() if job.is_cross_checked}
+    terms = cross_check.expected_terms([jobs[key].model for key in checked], request.settings)
     # This process only waits for a small run, so it can import ArviZ and call it while the workers fit.
     if terms > cross_check.WORTH_AN_IMPORT:
-        tasks, is_checked, terms = ((key, cross_check.in_worker(task)) for key, task in tasks), False, 0
+        tasks = [(key, cross_check.in_worker(task) if key in checked else task) for key, task in tasks]
+        checked, terms = set(), 0
     if executor:
         results = run_elsewhere(tasks, executor, show)
     else:
@@ -59,7 +62,7 @@ def run_jobs(
         results = run_tasks(tasks, count, tools, cores, show, cross_check.load_arviz if terms else lambda: None)
     with closing(results):
         for key, done in results:
-            yield key, cross_check.cross_checked(done) if is_checked and isinstance(done, JobResult) else done
+            yield key, cross_check.cross_checked(done) if key in checked and isinstance(done, JobResult) else done
 
 
 def fingerprint(model: Model, request: Request, tools: Toolchain, kept_draws: int | None = None) -> str:

@@ -3,68 +3,88 @@
 A normal regression needs no fit for those, since they follow from its sufficient statistics.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from stancompare.comparison import across_models, log_evidence
-from stancompare.findings import Code, finding
+from stancompare.findings import Code, finding, status_of
 from stancompare.options import OPTIONS, Affects
-from stancompare.records import Estimate, ModelResult, PriorVariants, Variant
+from stancompare.records import Estimate, Evidence, ModelResult, PriorVariants, Variant
 from stancompare.request import EFFECTS, Model, Quadrature, Request, summarised
+from stancompare.run.rounds import Records, Work
 from stancompare.run.schedule import sources_of
 
 MOST_IN_FULL = 8
 LEADING = 4
 DRAWS_IN_ALL, FEWEST_DRAWS = 100_000, 200
 """The models that are not analysed in full keep so many draws between them, but each keeps at least the second."""
+MOST_ERRORS_APART = 5
+"""A fit so many standard errors from the closed form contradicts it. Chance gives that once in a million."""
+LEAST_ERROR_OF_FIT = 0.002
+"""A smaller error counts as this, since a gap of a few of them would change no printed conclusion."""
 
-Records = dict[str, ModelResult]
-Fit = Callable[[list[Model], Request, int | None], Records]
-"""This fits models as a request asks. If a number of draws is given, each record is thinned to it."""
+Fit = Callable[[list[Model], Request, int | None], Work[Records]]
+"""Fits models as a request asks. If a number of draws is given, each record is thinned to it."""
 
 
 def is_screened(models: list[Model], request: Request) -> bool:
     return sum(model.design is not None for model in models) > MOST_IN_FULL and request.settings.effort != "thorough"
 
 
-def screened(models: list[Model], request: Request, fit: Fit) -> Records:
-    """Return the records of all the models, of which the users' programs and the leading formulas are in full."""
+def screened(models: list[Model], request: Request, fit: Fit, *, keeps_draws: bool) -> Work[Records]:
+    """Return the records of all the models. Of many formulas, only the leading ones are in full."""
+    if not is_screened(models, request):
+        return (yield from fit(models, request, None))
     formulas = [replace(model, hypotheses=()) for model in models if model.design and model.may_sample]
     exact = {} if _asks_for_draws(request) else _by_quadrature(formulas, request.settings.seed)
     quick = replace(request, settings=request.settings.model_copy(update={"effort": "quick"}))
     kept = max(DRAWS_IN_ALL // max(len(formulas), 1), FEWEST_DRAWS)
-    records = exact | fit([model for model in formulas if model.name not in exact], quick, kept)
+    records = exact | (yield from fit([model for model in formulas if model.name not in exact], quick, kept))
 
-    leading = _leading(records, models, request)
-    in_full = fit([model for model in models if model.name in leading or model.name not in records], request, None)
+    leading = _leading(records, exact, models, request)
+    if not keeps_draws and request.settings.effort == "quick":  # a second fit would only repeat the first
+        leading &= {*exact, *(model.name for model in models if model.hypotheses)}
+    chosen = [model for model in models if model.name in leading or model.name not in records]
+    in_full = yield from fit(chosen, request, None)
+    doubts = [doubt for name in exact if name in in_full and (doubt := _disagreement(name, exact[name], in_full[name]))]
     for name, record in in_full.items():
         records[name] = _joined(records[name], record, name in exact) if name in records else record
-    return records
+    return records | {name: _withheld(records[name], doubts[0]) for name in exact if doubts}
 
 
-def shortcut(models: list[Model], request: Request) -> tuple[Records, list[Model]]:
-    """Return the records that need no fit, and the models to fit at once: the others, and the best of those."""
-    if not is_screened(models, request) or _asks_for_draws(request):
-        return {}, models
-    exact = _by_quadrature([model for model in models if model.design and model.may_sample], request.settings.seed)
-    leading = _leading(exact, models, request)
-    return exact, [model for model in models if model.name in leading or model.name not in exact]
-
-
-def with_fits(exact: Records, fitted: Records) -> Records:
-    """Join the records of `shortcut` with those of its fits."""
-    return exact | {name: _joined(exact[name], own, True) if name in exact else own for name, own in fitted.items()}
-
-
-def _leading(records: Records, models: list[Model], request: Request) -> set[str | None]:
+def _leading(records: Records, exact: Records, models: list[Model], request: Request) -> set[str | None]:
     comparable = across_models(records, sources_of(models, request))
     values = {name: value for name, model in comparable.items() if (value := log_evidence(model)) is not None}
-    # A hypothesis about a term that the best models lack is weighed in the best model that has it.
     worst_first = sorted(models, key=lambda model: values.get(model.name, -np.inf))
+    # A hypothesis about a term that the best models lack is weighed in the best model that has it.
     tested = {asked.text: model.name for model in worst_first for asked in model.hypotheses}
-    return {*sorted(values, key=lambda name: -values[name])[:LEADING], *tested.values(), request.reference(models)}
+    # Stan's own density confirms the closed form of each program, also where another family leads.
+    confirming = {model.text: model.name for model in worst_first if model.name in exact}
+    best = sorted(values, key=lambda name: -values[name])[:LEADING]
+    return {*best, *tested.values(), *confirming.values(), request.reference(models)}
+
+
+def _disagreement(name: str, brief: ModelResult, full: ModelResult) -> str | None:
+    """Say how a model's fit contradicts its closed form, if it does."""
+    closed, fitted = log_evidence(brief), log_evidence(full)
+    if closed is None or fitted is None:
+        return None
+    error = max(math.hypot(brief.evidence.mcse or 0, full.evidence.mcse or 0), LEAST_ERROR_OF_FIT)
+    if abs(closed - fitted) <= MOST_ERRORS_APART * error:
+        return None
+    return (
+        f"The closed form gives `{name}` a log marginal likelihood of {closed:.3f}, but the fit of its Stan program "
+        f"gives {fitted:.3f}. So no formula's closed form is trusted. --effort thorough fits every formula instead."
+    )
+
+
+def _withheld(record: ModelResult, message: str) -> ModelResult:
+    findings = [finding(Code.ROUTES_DISAGREE, message), *record.findings]
+    evidence = Evidence(status=status_of(findings), log_prior_mass=record.evidence.log_prior_mass)
+    return record.model_copy(update={"evidence": evidence, "findings": findings, "priors": []})
 
 
 def thinned(record: ModelResult, draws: int) -> ModelResult:

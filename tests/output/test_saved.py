@@ -14,7 +14,7 @@ import stancompare
 from stancompare.findings import Code, finding
 from stancompare.output import saved
 from stancompare.records import FORMAT
-from stancompare.run import calls
+from stancompare.run import data_sets
 
 COMMAND = [
     sys.executable,
@@ -89,9 +89,9 @@ DAMAGED_FILES = [(pattern, how) for pattern in ("draws-*.nc", "model-*.json", "r
 def test_a_damaged_file_is_named_on_loading_and_made_again_by_a_run(tmp_path, monkeypatch, speeds, pattern, how):
     stored = stancompare.load(Path(__file__).parent / "saved" / "format-1").models["normal"]
     # The stored record stands in for sampling.
-    monkeypatch.setattr(calls, "run_jobs", lambda tasks, *_: tasks)
+    monkeypatch.setattr(data_sets, "run_jobs", lambda jobs, *_: (item for item in list(jobs.items())))
     monkeypatch.setattr(
-        calls,
+        data_sets,
         "record_of",
         lambda _, __, key: stored.model_copy(update={"draws_file": f"draws-{key}.nc"}),
     )
