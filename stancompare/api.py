@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any, Unpack, overload
 
 import stancompare
+from stancompare.errors import InputError
 from stancompare.options import OPTIONS, CheckKeywords, CompareKeywords, Models, spell_out
 from stancompare.run.launcher import warm_up
 from stancompare.tools.files import write_new
@@ -76,10 +77,14 @@ def load(folder: str | Path) -> "stancompare.Result | stancompare.Grouped":
 
 def write_formula(formula: str, folder: str | Path, data: Any = None, **options: Unpack[CheckKeywords]) -> list[Path]:
     """Write a formula's Stan program and its data into a folder, as `model.stan` and `data.json`, to edit."""
-    from stancompare.request import editable_files, make_request
+    from stancompare.formulas import editable_files
+    from stancompare.request import make_request
 
     request = make_request(formula, {"data": data, **options})
-    return write_new(editable_files(request.prepare(request.load())[0]), folder)
+    model, *others = request.prepare(request.load())[0]
+    if others or model.design is None:
+        raise InputError('Give one formula, such as "y ~ x", in one family and with the default or the jzs prior.')
+    return write_new(editable_files(model.design, model.data), folder)
 
 
 def _document(function: Callable[..., Any], keywords: Iterable[str]) -> None:

@@ -369,7 +369,7 @@ class Design(Record):
     """This is how a formula turns the rows of a table into its program's data."""
 
     formula: Formula
-    family: str = "normal"
+    family: str
     coding: Coding
     names: list[str]
     terms: list[str]
@@ -393,21 +393,8 @@ class Design(Record):
 
     @property
     def auxiliary(self) -> int:
-        """Count the program's parameters that only serve to write a prior: `mixing`, beside varying terms."""
-        return int(bool(self.names and self.varying))
-
-    @property
-    def coefficients(self) -> dict[str, Linear]:
-        """Return the intercept and each coefficient, on the predictors' own scale, as a map of the parameters."""
-        is_scaled = "scale" in self.constants
-        centre, scale = (self.constants["centre"], self.constants["scale"]) if is_scaled else (0, 1)
-        a, gamma = ("a_std", "gamma_std") if is_scaled else ("a", "gamma")
-        intercept, slopes = {a: float(scale)}, {}
-        for name, mean, row in zip(self.names, self.means, self.basis, strict=True):
-            weights = {f"{gamma}[{at}]": scale * weight for at, weight in enumerate(row, 1) if weight}
-            slopes[name] = Linear(constant=0, weights=weights)
-            intercept |= {element: intercept.get(element, 0) - mean * weight for element, weight in weights.items()}
-        return {"Intercept": Linear(constant=centre, weights=intercept), **slopes}
+        """Count the program's parameters that only serve to write the Cauchy priors, beside varying terms."""
+        return len(self.widths) + (self.tests_intercept and self.formula.has_intercept) if self.varying else 0
 
 
 class ColumnsRead(Record):

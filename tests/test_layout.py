@@ -1,6 +1,7 @@
 """Imports run one way, and each stage is used only through its own interface."""
 
 import ast
+import re
 import subprocess
 import sys
 import tomllib
@@ -10,6 +11,8 @@ from pathlib import Path
 from packaging.requirements import Requirement
 
 import stancompare
+from stancompare.formulas import FAMILIES
+from stancompare.formulas.program import program
 
 PACKAGE = Path(stancompare.__file__).parent
 ORDER = [
@@ -18,7 +21,7 @@ ORDER = [
     *("audit", "formulas", "request", "fitting", "validation", "hypotheses", "analyses", "comparison", "prediction"),
     *("output", "result", "run", "api", "cli", "__main__", "__init__"),
 ]
-STAGES = {"request", "audit", "fitting", "validation", "hypotheses", "analyses", "comparison", "prediction"}
+STAGES = {"formulas", "request", "audit", "fitting", "validation", "hypotheses", "analyses", "comparison", "prediction"}
 DOCUMENTED = {"os._exit", "sys.unraisablehook", "tempfile.tempdir", "logging.getLogger('cmdstanpy').disabled"}
 """These look like tricks, but Python's manual offers them."""
 
@@ -39,6 +42,40 @@ def test_each_part_imports_only_the_parts_before_it():
 
 def test_a_stage_is_imported_only_through_its_interface():
     assert [(file, module) for file, _, module in imports() if module[0] in STAGES and len(module) > 1] == []
+
+
+def words_outside_formulas(exempt):
+    """Each file outside `formulas/` with each name that it has as a string, alone or as in `gamma_std[{at}]`."""
+    for path in PACKAGE.rglob("*.py"):
+        if not (file := path.relative_to(PACKAGE).as_posix()).startswith(("formulas/", *exempt)):
+            nodes = (node for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.Constant))
+            yield from ((file, node.value.split("[")[0]) for node in nodes if isinstance(node.value, str))
+
+
+def test_only_formulas_name_a_family():
+    of_distributions = (
+        "language/",
+        "symbolic/",
+        "audit/",
+        "fitting/hubs.py",
+        "fitting/tails.py",
+        "analyses/stretch.py",
+    )
+    words = words_outside_formulas([*of_distributions, "request/location_scale.py"])
+    assert [(file, word) for file, word in words if word in FAMILIES] == []
+
+
+def test_only_formulas_name_a_variable_of_their_programs():
+    def declared(text):
+        lines = (re.split("//| = |;", line)[0] for line in text.splitlines())
+        return {line.split()[-1] for line in lines if re.match(r"  (int|real|vector|matrix|array)\b.*\w$", line)}
+
+    names = set().union(*(declared(program(family, tested)) for family in FAMILIES for tested in (False, True)))
+    assert {"Z", "gamma_std", "tau", "dispersion"} <= names
+    # The built-in programs have these too, and `effect_scale` is an option.
+    names -= declared((PACKAGE.parent / "stan_models" / "student_t.stan").read_text()) | {"effect_scale", "jzs"}
+    words = words_outside_formulas(["symbolic/", "audit/", "language/", "inputs/"])
+    assert [(file, word) for file, word in words if word in names] == []
 
 
 def test_the_estimators_know_nothing_of_stan_files_or_display():

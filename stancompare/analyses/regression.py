@@ -1,11 +1,9 @@
 """What is asked of the fitted model of a formula: its coefficients, and its evidence at other scales of the prior."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
-import scipy
 
 from stancompare.analyses.likelihood import analyse_likelihood
 from stancompare.analyses.sensitivity import vary_constants
@@ -15,8 +13,19 @@ from stancompare.evidence.laplace import Mode
 from stancompare.evidence.ratio import reweighted
 from stancompare.findings import Code, Finding, finding
 from stancompare.fitting import Fitted, Unavailable
-from stancompare.records import LikelihoodAnalysis, Mle, PriorVariants, Variant
-from stancompare.request import EFFECTS, LINKS, SPREADS, WITH_SIGMA, Model, coefficient_values, summarised
+from stancompare.formulas import (
+    EFFECTS,
+    coefficient_names,
+    coefficient_values,
+    is_separated,
+    log_prior_ratio,
+    others_to_vary,
+    parameter_names,
+    scales_to_vary,
+    summarised,
+)
+from stancompare.records import Design, LikelihoodAnalysis, Mle, PriorVariants, Variant
+from stancompare.request import Model
 from stancompare.stan.columns import by_variable
 
 MOST_ERROR = 0.03
@@ -27,10 +36,12 @@ def by_name(fitted: Fitted, arrays: Arrays, priors: list[PriorVariants] | None) 
     """Return the fields of a formula's record, and add the coefficients to its draws. `priors` are the program's."""
     design, posterior = fitted.model.design, arrays.draws["posterior"]
     assert design is not None
-    posterior["coefficients"] = coefficient_values(design, posterior)
+    if coefficient_names(design):
+        posterior["coefficients"] = coefficient_values(design, posterior)
     _keep_few_replicates(arrays)
     if fitted.usable and priors is not None:
-        priors = [*_vary_scales(fitted, posterior), *_named_priors(priors)]
+        scales = [_varied_scale(fitted, design, posterior, prior) for prior in scales_to_vary(design)]
+        priors = [*scales, *_named_priors(design, priors)]
     coefficients, parameters = summarised(design, posterior)
     return {"coefficients": coefficients, "parameters": parameters, "priors": priors}
 
@@ -43,22 +54,8 @@ def without_maximum(model: Model) -> Unavailable | None:
 
 
 def separation(model: Model) -> list[Finding]:
-    """Say so if the likelihood of a discrete outcome rises for ever along some combination of the predictors.
-
-    Such a combination is 0 in the rows whose outcome could be both larger and smaller, and in the others it has the
-    sign that makes their outcome certain. A linear program finds one (Konis 2007).
-    """
-    if model.design is None or model.design.family in WITH_SIGMA or not model.design.names:
-        return []
-    y, most = model.data["y"], model.data.get("trials", 1 if model.design.family == "bernoulli" else np.inf)
-    rows = np.column_stack([np.ones(len(y)), model.data["Z"]])
-    at_an_end = np.vstack([rows[(y == 0) & (y < most)], -rows[(y == most) & (y > 0)]])
-    between = rows[(y > 0) & (y < most)]
-    if len(between) and np.linalg.matrix_rank(between) == rows.shape[1]:
-        return []
-    zeros = np.zeros(len(at_an_end)), np.zeros(len(between))
-    best = scipy.optimize.linprog(at_an_end.sum(axis=0), at_an_end, zeros[0], between, zeros[1], bounds=(-1, 1))
-    if not best.success or best.fun > -1e-4:
+    """Say so if the likelihood of a discrete outcome rises for ever along some combination of the predictors."""
+    if model.design is None or not is_separated(model.design, model.data):
         return []
     message = (
         "The predictors separate the outcomes perfectly in some rows, so the data set no limit on the size of an "
@@ -67,43 +64,26 @@ def separation(model: Model) -> list[Finding]:
     return [finding(Code.SEPARATED, message, level="note")]
 
 
-def _vary_scales(fitted: Fitted, posterior: dict[str, Array]) -> Iterator[PriorVariants]:
-    """Yield the evidence with the Cauchy prior of the effects, and then that of every tau, half and twice as wide."""
-    design = fitted.model.design
-    assert design is not None
+def _varied_scale(fitted: Fitted, design: Design, posterior: dict[str, Array], prior: str) -> PriorVariants:
+    """Return the evidence with the Cauchy priors of the effects, or of every tau, half and twice as wide."""
     base = fitted.corrected(fitted.fit.bridge)
 
-    def in_units(name: str) -> Array:
-        if "sigma_std" in posterior:
-            return posterior[f"{name}_std"] / posterior["sigma_std"][..., None]
-        return posterior[name] / (np.pi / np.sqrt(3) if LINKS[design.family] == "logit" else 1)
+    def variant(factor: float) -> Variant:
+        ratio = reweighted(log_prior_ratio(design, posterior, prior, factor))
+        if base.log_evidence is not None and ratio.sound(MOST_ERROR):
+            error = float(np.hypot(base.mcse or 0, ratio.mcse))
+            return Variant(at=factor, log_evidence=base.log_evidence + ratio.log_value, mcse=error, method="reweighted")
+        if prior != EFFECTS:
+            return Variant(at=factor, note="The draws are too few to reweight.")
+        changed = {"effect_scale": [factor * design.constants["effect_scale"]]}
+        return vary_constants(fitted, changed)["effect_scale"][0].model_copy(update={"at": factor})
 
-    def variant(factor: float, squares: Array, size: int) -> Variant:
-        """`squares` are the squared lengths, (chain, draw, vectors), of standard Cauchy vectors of this size."""
-        change = np.log(factor) - (size + 1) / 2 * np.log((factor**2 + squares) / (1 + squares))
-        ratio = reweighted(change.sum(axis=-1))
-        if base.log_evidence is None or not ratio.sound(MOST_ERROR):
-            return Variant(at=factor, log_evidence=None, mcse=None, note="The draws are too few to reweight.")
-        error = float(np.hypot(base.mcse or 0, ratio.mcse))
-        return Variant(at=factor, log_evidence=base.log_evidence + ratio.log_value, mcse=error, method="reweighted")
-
-    if design.names:
-        scale = design.constants["effect_scale"]
-        squares = np.sum((in_units("gamma") / scale) ** 2, axis=-1, keepdims=True)
-        variants = [variant(factor, squares, len(design.names)) for factor in FACTORS]
-        for at, factor in enumerate(FACTORS):
-            if variants[at].log_evidence is None:
-                (refitted,) = vary_constants(fitted, {"effect_scale": [factor * scale]})["effect_scale"]
-                variants[at] = refitted.model_copy(update={"at": factor})
-        yield PriorVariants(parameter=EFFECTS, key=EFFECTS, variants=variants)
-    if design.varying:
-        variants = [variant(factor, in_units("tau") ** 2, 1) for factor in FACTORS]
-        yield PriorVariants(parameter=SPREADS, key=SPREADS, variants=variants)
+    return PriorVariants(parameter=prior, key=prior, variants=list(map(variant, FACTORS)))
 
 
-def _named_priors(priors: list[PriorVariants]) -> list[PriorVariants]:
+def _named_priors(design: Design, priors: list[PriorVariants]) -> list[PriorVariants]:
     """Keep the other priors of a regression program that the manual names, under those names."""
-    names = {"a": "a", "sigma": "sigma", "nu": "nu", "dispersion": "shape"}
+    names = others_to_vary(design)
     kept = [(names.get(prior.parameter.split("[")[0]), prior) for prior in priors]
     return [prior.model_copy(update={"parameter": name}) for name, prior in kept if name]
 
@@ -118,11 +98,12 @@ def likelihood_by_name(fitted: Fitted, maximum: Mode | Unavailable, arrays: Arra
     if isinstance(maximum, Unavailable):
         return analysis
     points = maximum.point + np.vstack([np.zeros(len(maximum.point)), maximum.axes()])
-    values = coefficient_values(design, by_variable(fitted.density.names(), fitted.density.constrain(points)))
+    declared = by_variable(fitted.density.names(), fitted.density.constrain(points))
+    values = coefficient_values(design, {name: each[None] for name, each in declared.items()})[0]
     errors = np.linalg.norm(values[1:] - values[0], axis=0)
-    named = zip(["Intercept", *design.names], values[0], errors, strict=True)
+    named = zip(coefficient_names(design), values[0], errors, strict=True)
     parameters = {name: Mle(estimate=estimate, se=error) for name, estimate, error in named}
-    parameters |= {name: analysis.parameters[name] for name in ("sigma", "nu") if name in analysis.parameters}
+    parameters |= {name: analysis.parameters[name] for name in parameter_names(design) if name in analysis.parameters}
     return LikelihoodAnalysis(parameters=parameters, terms=analysis.terms)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterator, Sequence
 import numpy as np
 
 from stancompare.comparison import pairs
-from stancompare.comparison.coefficients import averaged_coefficients, formula_weights, on_difference, scale_of
+from stancompare.comparison.coefficients import averaged_coefficients, formula_weights, on_difference
 from stancompare.comparison.combined import average, stack
 from stancompare.comparison.common_scale import Sources, on_common_scale
 from stancompare.comparison.effects import shown_rows
@@ -17,6 +17,7 @@ from stancompare.comparison.reference import listed_factors, on_reference, over
 from stancompare.comparison.sensitivity import sensitivity
 from stancompare.comparison.verdict import Paragraph, verdict
 from stancompare.findings import Code, Finding, finding, status_of
+from stancompare.formulas import scale_of
 from stancompare.options import ModelPrior
 from stancompare.records import Comparison, ModelResult, Run
 from stancompare.wording import listed

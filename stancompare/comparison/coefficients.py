@@ -7,8 +7,8 @@ from scipy.special import softmax
 
 from stancompare.arrays import Array
 from stancompare.comparison.pairs import Models, log_evidence
-from stancompare.records import Coefficient, Design, ModelResult, Summary
-from stancompare.request import LINKS, Quadrature, coefficient_values
+from stancompare.formulas import Quadrature, coefficient_values, scale_of
+from stancompare.records import Coefficient, ModelResult, Summary
 from stancompare.rounding import measured
 
 DRAWS = 20_000
@@ -16,17 +16,9 @@ DRAWS = 20_000
 FEWEST_DRAWS = 20
 
 
-def scale_of(design: Design) -> str:
-    """Name the quantity that a formula's coefficients add up to."""
-    outcome = design.formula.outcome.label
-    if design.family == "lognormal":
-        return f"log({outcome})"
-    return {"identity": "{}", "log": "log(mean {})", "logit": "log odds of {}"}[LINKS[design.family]].format(outcome)
-
-
 def formula_weights(models: Models, log_prior: Mapping[str, float]) -> dict[str, float]:
     """Return the probabilities, among themselves, of the formulas whose coefficients are on the best one's scale."""
-    formulas = {name: model.design for name, model in models.items() if model.design and model.coefficients}
+    formulas = {name: model.design for name, model in models.items() if model.design and _is_summarised(model)}
     weights = {name: log_prior[name] + (log_evidence(models[name]) or 0) for name in formulas if name in log_prior}
     if not weights:
         is_alone = len(formulas) == 1 and all((run := models[name].sampling) and run.ok for name in formulas)
@@ -34,6 +26,12 @@ def formula_weights(models: Models, log_prior: Mapping[str, float]) -> dict[str,
     best_first = sorted(weights, key=lambda name: -weights[name])
     alike = [name for name in best_first if scale_of(formulas[name]) == scale_of(formulas[best_first[0]])]
     return dict(zip(alike, softmax([weights[name] for name in alike]).tolist(), strict=True))
+
+
+def _is_summarised(model: ModelResult) -> bool:
+    """`y ~ 0` has no coefficients, but counts in the average as an intercept of 0."""
+    is_empty = model.design is not None and not model.design.formula.has_intercept
+    return model.evidence.is_given if is_empty else bool(model.coefficients)
 
 
 def averaged_coefficients(models: Models, weights: Mapping[str, float], seed: int) -> dict[str, Coefficient]:
@@ -61,7 +59,7 @@ def on_difference(models: Models) -> str:
         return ""
     smaller, larger = sorted(models, key=lambda name: len(models[name].coefficients))
     fewer, more = models[smaller].coefficients, models[larger].coefficients
-    if not fewer or len(more) != len(fewer) + 1 or not more.keys() > fewer.keys():
+    if not _is_summarised(models[smaller]) or len(more) != len(fewer) + 1 or not more.keys() > fewer.keys():
         return ""
     ((name, size),) = (pair for pair in more.items() if pair[0] not in fewer)
     mean, lower, upper = (measured(value, size.sd) for value in (size.mean, size.lower, size.upper))
@@ -71,6 +69,8 @@ def on_difference(models: Models) -> str:
 def coefficient_draws(model: ModelResult, count: int, rng: np.random.Generator) -> Array:
     """Return draws of a model's coefficients, (draws, coefficients): those that it has, or else `count` new ones."""
     assert model.design is not None
+    if not model.coefficients:
+        return np.empty((count, 0))
     if model.posterior is None:
         return coefficient_values(model.design, Quadrature(model.design).draws(count, rng))[0]
     return np.concatenate(model.posterior["posterior"]["coefficients"].to_numpy())

@@ -6,19 +6,17 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy.special import expit
 
 from stancompare.arrays import Array
 from stancompare.comparison.coefficients import coefficient_draws, formula_weights
 from stancompare.comparison.common_scale import Sources
 from stancompare.comparison.pairs import Models
+from stancompare.formulas import FAMILIES, comparable_outcome, fixed_part, shown_positions
 from stancompare.inputs.data import load_data
-from stancompare.records import Comparison, Design, ModelResult, ShownRows, Summary
-from stancompare.request import LINKS, new_rows_data, shown_positions
+from stancompare.records import Comparison, Design, ShownRows
 
 MOST_MODELS, DRAWS = 200, 2000
 MOST_PANELS, MOST_VALUES, MOST_CURVES = 9, 40, 5
-_INVERSE_LINKS: dict[str, Any] = {"identity": np.asarray, "log": np.exp, "logit": expit}
 
 
 @dataclass(frozen=True)
@@ -40,14 +38,7 @@ def shown_rows(models: Models, weights: Mapping[str, float], sources: Sources) -
     best = next(iter(weights), "")
     if best not in sources.data or (design := models[best].design) is None:
         return None
-    data, label = sources.data[best], design.formula.outcome.label
-    outcome = np.asarray(data["y"], float)
-    if design.formula.trials:
-        outcome, label = outcome / np.maximum(data["trials"], 1), f"share of {label}"
-    elif design.formula.offsets and LINKS[design.family] == "log":
-        outcome, label = outcome / np.exp(data["offsets"]), f"{label} per unit of exposure"
-    elif design.formula.offsets and LINKS[design.family] == "identity":
-        outcome, label = outcome - data["offsets"], f"{label} less the offset"
+    outcome, label = comparable_outcome(design, sources.data[best])
     outcome = outcome[shown_positions(len(outcome))]
     columns = {name: values for model in weights for name, values in sources.rows.get(model, {}).items()}
     if not columns or not np.isfinite(outcome).all() or any(len(values) != len(outcome) for values in columns.values()):
@@ -91,35 +82,18 @@ def fitted_effects(result: Comparison) -> list[Effect]:
     for (name, design), count in zip(designs.items(), counts * round(DRAWS / counts.sum()), strict=True):
         if count:
             draws = coefficient_draws(result.models[name], int(count), rng)
-            draws, data = draws[rng.integers(len(draws), size=int(count))], new_rows_data(design, table)
-            columns = np.linalg.solve(data["basis"].T, data["Z"].T).T + data["means"]
-            fitted.append(draws[:, :1] + draws[:, 1:] @ columns.T)
-    family = next(iter(designs.values())).family
-    quantiles, start = _INVERSE_LINKS[LINKS[family]](np.quantile(np.vstack(fitted), [0.025, 0.5, 0.975], axis=0)), 0
+            fitted.append(fixed_part(design, table, draws[rng.integers(len(draws), size=int(count))]))
+    family = FAMILIES[next(iter(designs.values())).family]
+    link, start = family.link, 0
+    quantiles = link.inverse(np.quantile(np.vstack(fitted), [0.025, 0.5, 0.975], axis=0))
     at_rows = quantiles[1, -len(rows.outcome) :]
     for panel in panels:
         for label in panel.bands:
             panel.bands[label] = quantiles[:, start : (start := start + len(panel.values))]
-        if family == "lognormal":
-            panel.outcome[:] *= _along(panel, rows) / at_rows
-        elif LINKS[family] == "identity":
-            panel.outcome[:] += _along(panel, rows) - at_rows
+        if family.is_continuous:
+            shift = link.apply(_along(panel, rows)) - link.apply(at_rows)
+            panel.outcome[:] = link.inverse(link.apply(panel.outcome) + shift)
     return panels
-
-
-def varying_effects(model: ModelResult) -> dict[str, dict[str, Summary]]:
-    """Return each varying term's effects by group. A slope is for one unit of its predictor."""
-    assert model.design is not None and model.posterior is not None
-    tau, z = (np.concatenate(model.posterior["posterior"][name].to_numpy()) for name in ("tau", "z"))
-    effects, start = {}, 0
-    for at, varying in enumerate(model.design.varying):
-        draws = tau[:, [at]] * z[:, start : (start := start + len(varying.groups))] / varying.scale
-        parts = draws.mean(axis=0), draws.std(axis=0, ddof=1), *np.quantile(draws, [0.025, 0.975], axis=0)
-        effects[varying.term.label] = {
-            ":".join(group): Summary(mean=mean, sd=sd, lower=lower, upper=upper)
-            for group, mean, sd, lower, upper in zip(varying.groups, *parts, strict=True)
-        }
-    return effects
 
 
 def _along(panel: Effect, rows: ShownRows) -> Array:

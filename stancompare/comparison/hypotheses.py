@@ -4,8 +4,9 @@ from collections.abc import Mapping, Sequence
 
 from stancompare.comparison.pairs import Models
 from stancompare.comparison.verdict import strength
+from stancompare.formulas import lacks_error_scale
 from stancompare.records import HypothesisTest, ModelResult
-from stancompare.request import WITH_SIGMA, named_in, read_hypothesis
+from stancompare.request import read_hypothesis
 from stancompare.rounding import ratio
 from stancompare.wording import listed
 
@@ -20,12 +21,11 @@ def gathered(models: Models, statements: Sequence[str], probabilities: Mapping[s
 
 def reweights_sigma(test: HypothesisTest, model: ModelResult) -> bool:
     """Say whether a point is in the outcome's units, so that conditioning on it changes the prior of the scale."""
-    if test.log_bf is None or model.family not in WITH_SIGMA:
+    if test.log_bf is None or model.design is None:
         return False
-    hypothesis, coefficients = read_hypothesis(test.hypothesis), named_in(model.design).keys()
+    hypothesis = read_hypothesis(test.hypothesis)
     equalities = (hypothesis.names_in(condition) for condition in hypothesis.conditions if condition.is_point)
-    # A predictor may be called `sigma`, and then that name is its coefficient.
-    return any(names & coefficients and "sigma" not in names - coefficients for names in equalities)
+    return any(lacks_error_scale(model.design, names) for names in equalities)
 
 
 def on_hypotheses(tests: Sequence[HypothesisTest], models: Models) -> str:

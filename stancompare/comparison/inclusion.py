@@ -13,8 +13,8 @@ from scipy.special import expit, logsumexp, softmax
 from stancompare.arrays import Array
 from stancompare.comparison.pairs import Models, log_evidence
 from stancompare.comparison.verdict import STRENGTHS, strength
+from stancompare.formulas import EFFECTS, SPREADS, scales_to_vary
 from stancompare.records import Inclusion, ModelResult, Point
-from stancompare.request import EFFECTS, SPREADS
 from stancompare.rounding import ratio
 from stancompare.wording import joined, listed
 
@@ -68,7 +68,7 @@ def _evidences(models: list[ModelResult], key: str, factor: float) -> tuple[Arra
     rows = []
     for model in models:
         row = log_evidence(model), model.evidence.mcse
-        if factor != 1 and model.design and (model.design.names if key == EFFECTS else model.design.varying):
+        if factor != 1 and model.design and key in scales_to_vary(model.design):
             variants = (variant for prior in model.priors or () if prior.key == key for variant in prior.variants)
             row = next(((each.log_evidence, each.mcse) for each in variants if each.at == factor), (None, None))
         rows.append(row)

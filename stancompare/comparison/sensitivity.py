@@ -8,8 +8,8 @@ import numpy as np
 from stancompare.arrays import linked
 from stancompare.comparison.pairs import Models, log_evidence
 from stancompare.comparison.verdict import strength
+from stancompare.formulas import EFFECTS
 from stancompare.records import Curve, Point, Sensitivity, Variant
-from stancompare.request import EFFECTS
 from stancompare.rounding import ratio
 from stancompare.wording import listed
 

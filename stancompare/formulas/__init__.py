@@ -1,1 +1,37 @@
-"""Regression formulas: from their text and a table to a Stan program, its data and its named quantities."""
+"""Regression formulas: from their text and a table to a Stan program, its data and its named quantities.
+
+Only this folder knows the families by name, or the variables of their programs.
+"""
+
+from stancompare.formulas.centring import centre_and_scale, far_values, in_digits, made_from_data, ties
+from stancompare.formulas.families import DEFAULT_FAMILY, FAMILIES
+from stancompare.formulas.fitted_values import NewRows, comparable_outcome, fixed_part
+from stancompare.formulas.parse import is_formula
+from stancompare.formulas.priors import (
+    EFFECT_SCALE,
+    EFFECTS,
+    SPREADS,
+    cannot_be_asked,
+    log_prior_ratio,
+    on_notation,
+    others_to_vary,
+    prior_in_words,
+    scales_to_vary,
+)
+from stancompare.formulas.program import editable_files
+from stancompare.formulas.quadrature import Quadrature
+from stancompare.formulas.quantities import (
+    INTERCEPT,
+    coefficient_names,
+    coefficient_values,
+    group_effects,
+    lacks_error_scale,
+    named_in,
+    parameter_names,
+    scale_of,
+    shown_parameters,
+    summarised,
+)
+from stancompare.formulas.regressions import Formulas, Regression, as_table, parameter_count, shown_positions
+from stancompare.formulas.separation import is_separated
+from stancompare.formulas.subsets import MOST_FORMULAS

@@ -1,6 +1,7 @@
 """Turn a formula and a table into the data of a regression program: for the fitted rows, and for new ones."""
 
 from collections.abc import Mapping
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -8,42 +9,51 @@ import scipy
 
 from stancompare.arrays import Array
 from stancompare.errors import InputError
+from stancompare.formulas.families import DEFAULT_FAMILY, check_counts
 from stancompare.formulas.predictors import Matrix, Predictors
+from stancompare.inputs.data import Sample
 from stancompare.inputs.tables import Table
 from stancompare.records import Coding, Design, Formula, Term, Varying
 from stancompare.wording import listed
 
 
-def make_design(formula: Formula, table: Table) -> tuple[Design, dict[str, Any]]:
+def make_design(formula: Formula, table: Table, *, shares_scale: bool = False) -> tuple[Design, dict[str, Any]]:
     """Return what the rows teach about the terms, and the program's data for those rows, but for the family's part."""
     predictors = Predictors(table)
     matrix = predictors.matrix(formula.fixed)
-    means, basis = _orthogonalised(matrix, formula)
+    means, basis = _orthogonalised(matrix, formula, shares_scale)
+    if not shares_scale:
+        _check_shared_parts(formula, predictors, matrix)
     varying = [_varying(term, predictors) for term in formula.terms if term.group]
-    _offsets(formula, predictors)  # so that the coding holds their transforms too
+    offsets_of(formula, predictors)  # so that the coding holds their transforms too
     design = Design(
         formula=formula,
+        family=DEFAULT_FAMILY,
         coding=predictors.coding,
         names=matrix.names,
         terms=[term.label for term in matrix.terms],
         means=means.tolist(),
         basis=basis.tolist(),
         varying=varying,
+        shares_scale=shares_scale,
     )
-    return design, _data(design, predictors, matrix)
+    count, widths = len(design.names), np.array(design.widths, int)
+    fixed = {"K": count, "Z": (matrix.values - means) @ basis, "F": len(widths)}
+    fixed |= {"first": 1 + np.cumsum(widths) - widths, "width": widths}
+    data = {"N": len(table), **fixed, **_beside_fixed(design, predictors)}
+    del data["term_of"]  # which only new groups need
+    return design, data
 
 
 def new_rows_data(design: Design, table: Table) -> dict[str, Any]:
-    """Return the program's data for new rows, with a stand-in for the outcome, which the table need not have.
+    """Return the design matrix `X` of new rows, with any intercept, and their offsets, trials and groups.
 
     The effects of groups that were not fitted come after all the others, so `z` is longer by those than it was in
-    the fit, and its first elements mean what they did.
+    the fit, and its first elements mean what they did. `term_of` gives each effect's term.
     """
-    predictors = Predictors(table, design.coding.model_copy(deep=True), is_new=True)
-    data = _data(design, predictors, predictors.matrix(design.formula.fixed))
-    if trials := design.formula.trials:
-        data["trials"] = whole_numbers(predictors.number(trials), trials.text, table)
-    return {**design.constants, **data, "y": np.full(len(table), 0 if trials else 1)}
+    formula, predictors = design.formula, Predictors(table, design.coding.model_copy(deep=True), is_new=True)
+    columns = np.hstack([np.ones((len(table), int(formula.has_intercept))), predictors.matrix(formula.fixed).values])
+    return {"X": columns, "trials": trials_of(formula, predictors), **_beside_fixed(design, predictors)}
 
 
 def check_row_by_row(formula: Formula, table: Table, coding: Coding) -> None:
@@ -65,19 +75,18 @@ def check_row_by_row(formula: Formula, table: Table, coding: Coding) -> None:
                 )
 
 
-def whole_numbers(values: Array, name: str, table: Table) -> Array:
-    if (bad := (values < 0) | (values % 1 != 0) | (values >= 2**31)).any():
-        row = int(bad.argmax())
-        raise InputError(
-            f"`{name}` must hold counts, which are whole numbers from 0 to two billion, but has {values[row]:.12g} in "
-            f"row {table.rows[row]}. Correct it, or choose another --family."
-        )
-    return values.astype(int)
+def trials_of(formula: Formula, predictors: Predictors) -> Array:
+    """Return each row's number of trials, which is 1 unless the formula gives it."""
+    if formula.trials is None:
+        return np.ones(len(predictors.table), int)
+    trials = predictors.number(formula.trials)
+    check_counts(Sample(formula.trials.text, trials, predictors.table.places()))
+    return trials.astype(int)
 
 
-def _data(design: Design, predictors: Predictors, matrix: Matrix) -> dict[str, Any]:
-    rows, count = len(predictors.table), len(design.names)
-    means, basis = np.array(design.means), np.array(design.basis).reshape(count, count)
+def _beside_fixed(design: Design, predictors: Predictors) -> dict[str, Any]:
+    """Return the program's data on the offsets and the varying terms."""
+    rows = len(predictors.table)
     # Each effect is that of a term, by its number, in one group.
     effects = [(number, group) for number, term in enumerate(design.varying, 1) for group in term.groups]
     positions = {effect: position for position, effect in enumerate(effects, 1)}
@@ -88,26 +97,25 @@ def _data(design: Design, predictors: Predictors, matrix: Matrix) -> dict[str, A
         if varying.term.factors:
             loadings[at] = (_slope(varying.term, predictors) - varying.centre) / varying.scale
     return {
-        "N": rows,
-        "K": count,
-        "Z": (matrix.values - means) @ basis,
-        "offsets": _offsets(design.formula, predictors),
+        "offsets": offsets_of(design.formula, predictors),
         "G": len(design.varying),
         "J": len(positions),
         "term_of": np.array([number for number, _ in positions], int),
         "effect_of": effect_of,
         "loading": loadings,
-        "means": means,
-        "basis": basis,
     }
 
 
-def _offsets(formula: Formula, predictors: Predictors) -> Array:
+def offsets_of(formula: Formula, predictors: Predictors) -> Array:
     return sum(map(predictors.number, formula.offsets), np.zeros(len(predictors.table)))
 
 
-def _orthogonalised(matrix: Matrix, formula: Formula) -> tuple[Array, Array]:
-    """Return the columns' means, (K,), and the basis, (K, K), for which Z = (X - means) basis has Z'Z = N I."""
+def _orthogonalised(matrix: Matrix, formula: Formula, shares_scale: bool) -> tuple[Array, Array]:
+    """Return the columns' means, (K,), and the basis, (K, K), of Z = (X - means) basis.
+
+    Each term's columns Z_t have Z_t'Z_t = N I, and are orthogonal to the terms that it is built on. If all terms
+    share one scale, Z'Z = N I.
+    """
     values, (rows, count) = matrix.values, matrix.values.shape
     for term in formula.fixed:
         if term not in matrix.terms:
@@ -138,8 +146,37 @@ def _orthogonalised(matrix: Matrix, formula: Formula) -> tuple[Array, Array]:
             f"`{formula.text}` does not have full rank: `{matrix.names[column]}` follows exactly from the other "
             f"columns of {listed(involved)}, so their effects cannot be told apart. Leave one of those terms out."
         )
-    upper *= np.sign(np.diag(upper))[:, None]
-    return means, np.triu(np.linalg.inv(upper)) / spreads[:, None]
+    basis = _whitening(upper) if shares_scale else _by_term(upper, matrix.terms)
+    return means, basis / spreads[:, None]
+
+
+def _by_term(columns: Array, terms: list[Term]) -> Array:
+    """Return the basis that whitens each term's columns, once its lower-order terms are projected out."""
+    basis, factors = np.zeros(columns.shape), [term.key[0] for term in terms]
+    for product in dict.fromkeys(factors):
+        own = [at for at, other in enumerate(factors) if other == product]
+        used = [at for at, other in enumerate(factors) if other < product] + own
+        basis[np.ix_(used, own)] = _whitening(np.linalg.qr(columns[:, used], mode="r"))[:, -len(own) :]
+    return basis
+
+
+def _whitening(upper: Array) -> Array:
+    """Invert the triangle of a QR decomposition, with the signs that keep each column's direction."""
+    return np.triu(np.linalg.inv(upper * np.sign(np.diag(upper))[:, None]))
+
+
+def _check_shared_parts(formula: Formula, predictors: Predictors, matrix: Matrix) -> None:
+    """Refuse two interactions that both span a term which is left out. Whichever came first would get its effect."""
+    present = {term.key[0] for term in formula.fixed}
+    for first, second in combinations((term for term in formula.fixed if len(term.factors) > 1), 2):
+        if (common := first.key[0] & second.key[0]) and common not in present:
+            by_itself = predictors.matrix([term for term in formula.fixed if term.key[0] <= second.key[0]])
+            if by_itself.terms.count(second) > matrix.terms.count(second):
+                part = Term(factors=tuple(factor for factor in first.factors if factor.text in common))
+                raise InputError(
+                    f"`{first.label}` and `{second.label}` both hold the effect of `{part.label}`, so its prior would "
+                    f"depend on their order. Add `{part.label}` to the formula, which spans the same model."
+                )
 
 
 def _is_constant(values: Array) -> Array:
@@ -170,11 +207,14 @@ def _varying(term: Term, predictors: Predictors) -> Varying:
         return Varying(term=term, groups=groups)
     if _is_constant(slope := _slope(term, predictors)):
         raise _constant(Term(factors=term.factors))
-    return Varying(term=term, groups=groups, centre=float(slope.mean()), scale=float(slope.std()))
+    # Centring a number would move the point at which the groups' lines meet. A factor's baseline must not matter.
+    is_factor = any(part.text in predictors.coding.labels | predictors.coding.levels for part in term.factors)
+    centre = float(slope.mean()) if is_factor else 0.0
+    return Varying(term=term, groups=groups, centre=centre, scale=float(np.sqrt(np.mean((slope - centre) ** 2))))
 
 
 def residual_share(data: Mapping[str, Any], outcome: Array) -> float:
     """Return the share of an outcome's sum of squares about its mean that least squares leaves unexplained."""
     centred = outcome - outcome.mean()
-    residuals = centred - data["Z"] @ (centred @ data["Z"]) / len(outcome)
+    residuals = centred - data["Z"] @ np.linalg.lstsq(data["Z"], centred)[0]
     return float(residuals @ residuals / (centred @ centred)) if centred.any() else 0.0

@@ -18,12 +18,13 @@ from stancompare.evidence.importance import Hints, Weighed, weigh
 from stancompare.evidence.target import Target
 from stancompare.findings import Code
 from stancompare.fitting import Fitted
+from stancompare.formulas import named_in
 from stancompare.hypotheses.lines import coordinates_read
 from stancompare.hypotheses.prior import LIMIT, MarginalPrior, StandardNormal, marginal_prior
 from stancompare.hypotheses.probability import LARGEST_ERROR, Distribution, Estimated, NoNumber, Share, share_of
 from stancompare.language.arithmetic import Formula, read_formula
 from stancompare.records import HypothesisTest, Linear
-from stancompare.request import Hypothesis, element_of, named_in, symbol
+from stancompare.request import Hypothesis, element_of, symbol
 from stancompare.stan.density import LARGEST_BLOCK
 from stancompare.wording import listed
 
@@ -49,6 +50,8 @@ def weigh_hypotheses(fitted: Fitted) -> list[HypothesisTest]:
 
 
 def _bayes_factors(fitted: Fitted, hypothesis: Hypothesis) -> dict[str, float | str]:
+    if hypothesis.refusal:
+        raise NoNumber(hypothesis.refusal)
     if not fitted.usable or fitted.audit.trusted or fitted.audit.analysis is None:
         raise NoNumber("the model has no marginal likelihood that was verified. See its findings")
     if any(reported.code is Code.EXCHANGEABLE_LABELS for reported in fitted.fit.findings):
@@ -165,10 +168,8 @@ def _prior_share(reader: _Reader, rng: np.random.Generator) -> Share:
     assert fitted.audit.analysis is not None
     prior = marginal_prior(fitted.audit.analysis, reader.variables, fitted.env(fitted.points[:1]).parameters)
     if prior.improper and not _is_invariant(prior, reader, rng):
-        names = [variable.name for variable in prior.improper]
-        design = fitted.model.design
-        hint = ". Compare a coefficient with 0 by < or >, or divide it by `sigma`" if design else ""
-        names = [name.removesuffix("_std") for name in names] if design else names
+        names = [fitted.model.shown_as(variable.name).name for variable in prior.improper]
+        hint = ". Compare a coefficient with 0 by < or >, or divide it by `sigma`" if fitted.model.design else ""
         raise NoNumber(f"it changes with {listed(names)}, whose prior is improper{hint}")
     wanted = 5000 if reader.hypothesis.conditions[0].is_point else PRIOR_DRAWS
     count = max(5000, min(wanted, MOST_PRIOR_VALUES // len(reader.columns)))

@@ -104,6 +104,16 @@ def read_source(path: Path) -> Source:
     return Source(tuple(_lines(path.parent, (path.name,))))
 
 
+def source_of(text: str, name: str) -> Source:
+    """Read a program that has no file and no includes. Messages call it `name`."""
+    numbered = enumerate(_without_comments(text).split("\n"), 1)
+    return Source(tuple(Line(line.rstrip(), name, number) for number, line in numbered if line.strip()))
+
+
+def _without_comments(text: str) -> str:
+    return _COMMENT.sub(lambda match: match[1] or " " + "\n" * match[0].count("\n"), text)
+
+
 def _lines(folder: Path, chain: tuple[str, ...]) -> list[Line]:
     """Return the lines of the last file of `chain`, each of which includes the next."""
     *includers, name = chain
@@ -112,8 +122,7 @@ def _lines(folder: Path, chain: tuple[str, ...]) -> list[Line]:
     if not (folder / name).is_file():
         wanted = f", which {includers[-1]} includes" if includers else ""
         raise InputError(f"There is no file {folder / name}{wanted}.")
-    text = (folder / name).read_text(encoding="utf-8-sig", errors="replace")
-    text = _COMMENT.sub(lambda match: match[1] or " " + "\n" * match[0].count("\n"), text)
+    text = _without_comments((folder / name).read_text(encoding="utf-8-sig", errors="replace"))
     lines = []
     for number, line in enumerate(text.split("\n"), 1):
         at = 0

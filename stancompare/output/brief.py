@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from stancompare.formulas import INTERCEPT
 from stancompare.output import trust, variations
 from stancompare.output.leading import analysed, ranked
 from stancompare.output.tables import evidence, formulas, predictive, priors, questions
@@ -88,6 +89,8 @@ def question(result: Comparison) -> str:
     intercepts = {each.term.label: each.term for design in designs for each in design.varying if not each.term.factors}
     if len(terms) == 1 and terms[0] in intercepts:
         questions.append(f"Does {outcome} differ between the groups of {listed(intercepts[terms[0]].group)}?")
+    elif terms == [INTERCEPT]:
+        questions.append(f"Does the intercept of {outcome} differ from 0?")
     elif len(terms) == 1:
         questions.append(f"Does {listed(terms)} help to explain {outcome}?")
     elif terms:

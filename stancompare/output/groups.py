@@ -4,6 +4,7 @@ from collections import Counter
 from typing import TYPE_CHECKING, Any
 
 from stancompare.comparison import bayes_factors, comparable_sets, question, strength, top_factor
+from stancompare.formulas import INTERCEPT
 from stancompare.output.leading import MOST_SHOWN
 from stancompare.output.tables.evidence import APPROXIMATE, loo_gap, probability_of
 from stancompare.output.tables.formulas import mean_and_interval
@@ -171,7 +172,7 @@ def coefficients(result: Groups, most: int) -> ResultTable | None:
         return None
     rows: list[list[Cell | str]] = [
         [name, label, *mean_and_interval(value.averaged, value.included.sd)]
-        for name in sorted(names, key=lambda name: (name == "Intercept", -names[name]))
+        for name in sorted(names, key=lambda name: (name == INTERCEPT, -names[name]))
         for label, group in result.groups.items()
         if (value := group.coefficients.get(name))
     ]

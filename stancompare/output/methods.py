@@ -4,11 +4,11 @@ from collections.abc import Iterator, Sequence
 
 from stancompare.comparison import how_computed, leaves_out_groups, question
 from stancompare.findings import Code
+from stancompare.formulas import EFFECTS, FAMILIES, SPREADS, on_notation
 from stancompare.output.findings import some_of
 from stancompare.output.leading import MOST_SHOWN
 from stancompare.output.tables.formulas import fullest_priors
 from stancompare.records import Comparison, DrawsSource, Estimate, Estimator, ModelResult, Run
-from stancompare.request import EFFECTS, LINKS, SPREADS
 from stancompare.rounding import counted, decimals, fixed
 from stancompare.wording import joined, listed
 
@@ -24,6 +24,7 @@ REFERENCES = {
     "Meng and Wong 1996": "Simulating ratios of normalizing constants via a simple identity. Statistica Sinica 6, "
     "831-860.",
     "Paananen et al. 2021": "Implicitly adaptive importance sampling. Statistics and Computing 31, 16.",
+    "Rouder et al. 2012": "Default Bayes factors for ANOVA designs. Journal of Mathematical Psychology 56, 356-374.",
     "Vehtari, Gelman and Gabry 2017": "Practical Bayesian model evaluation using leave-one-out cross-validation and "
     "WAIC. Statistics and Computing 27, 1413-1432.",
     "Yao et al. 2018": "Using stacking to average Bayesian predictive distributions. Bayesian Analysis 13, 917-1007.",
@@ -79,7 +80,7 @@ def _span(values: Sequence[int]) -> str:
 
 
 def _formulas(results: Sequence[Comparison], models: Models) -> Iterator[str]:
-    formulas = [model for _, model in models if model.design]
+    designs = [model.design for _, model in models if model.design]
     stated = fullest_priors(results[0].models)
     kinds = {words: results[0].models[name] for name, words in stated.items()}
     for words, model in kinds.items():
@@ -87,12 +88,12 @@ def _formulas(results: Sequence[Comparison], models: Models) -> Iterator[str]:
         is_one_of_several = sum(other.family == model.family for other in kinds.values()) > 1
         where = f" for `{model.design.formula.outcome.label}`" if is_one_of_several else ""
         where += ", in the first group," if len(results) > 1 else ""
-        yield f"The priors of the {model.family} family ({LINKS[model.design.family]} link){where} were: {words}."
-    if any(model.design and model.design.names for model in formulas):
-        yield (
-            "Here a is the linear predictor at the predictors' means, and the standardised effects are those of the "
-            "centred and orthonormalised predictors, which makes theirs the Zellner-Siow prior (Liang et al. 2008)."
-        )
+        link = FAMILIES[model.design.family].link.name
+        yield f"The priors of the {model.family} family ({link} link){where} were: {words}."
+    if any(design.names or design.tests_intercept for design in designs):
+        yield on_notation(designs)
+    if any(design.tests_intercept for design in designs):
+        yield "Since a formula had no intercept, the prior of a in the others was centred on 0, and not on the data."
     if any(result.inclusion for result in results):
         yield (
             "An inclusion Bayes factor is the posterior odds of the models with a term, or in a family, against the "

@@ -11,6 +11,7 @@ from stancompare.arrays import MOST_KEPT, Array
 from stancompare.audit import Overrides
 from stancompare.errors import InputError, Withheld
 from stancompare.findings import Code
+from stancompare.formulas import Quadrature
 from stancompare.inputs.data import Data, load_data
 from stancompare.inputs.tables import Table, from_frame
 from stancompare.language.reader import Unreadable, read_program
@@ -20,7 +21,6 @@ from stancompare.prediction.regression import formula_forecast
 from stancompare.prediction.rows import with_new_rows
 from stancompare.prediction.summary import BATCHES, DRAWS, FEWEST_DRAWS, resamples, summarise
 from stancompare.records import Comparison, Inputs, ModelResult, PredictedRow, Predictions
-from stancompare.request import Quadrature
 from stancompare.stan.stanc import syntax_tree
 from stancompare.stan.toolchain import toolchain
 from stancompare.symbolic.canonical import Unknown

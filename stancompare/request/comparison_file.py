@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 
 from stancompare.errors import InputError
-from stancompare.formulas.parse import is_formula
+from stancompare.formulas import is_formula
 from stancompare.inputs.constants import check_constant
 from stancompare.inputs.nested import parse_nested
 from stancompare.inputs.text import read_text

@@ -3,24 +3,24 @@
 import contextlib
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise, product
 
 import numpy as np
 
 from stancompare.errors import InputError
+from stancompare.formulas import cannot_be_asked, named_in, parameter_names
 from stancompare.language.arithmetic import FUNCTIONS, read_formula
 from stancompare.language.flatten import flatten
 from stancompare.request.model import Model
-from stancompare.request.statement import Condition, Hypothesis, element_of, named_in, symbol
+from stancompare.request.statement import Condition, Hypothesis, element_of, symbol
 from stancompare.symbolic.canonical import Unknown
 from stancompare.symbolic.evaluate import new_env
 from stancompare.symbolic.trace import trace
 from stancompare.wording import listed, suggestion
 
 MOST_HYPOTHESES = 50
-OF_FAMILIES = ("sigma", "nu", "shape")
 _PART = r"[^\W\d][\w.]*(?:\[[^\]]*\])?"
 # A number comes first, so that the `e` of 1e-3 is not taken for a name.
 _WORD = re.compile(rf"(?P<number>[\d.]+(?:[eE][-+]?\d+)?)|`(?P<quoted>[^`]+)`|{_PART}(?::{_PART})*(?P<call>\s*\()?")
@@ -95,29 +95,41 @@ def with_hypotheses(models: Sequence[Model], statements: str | Sequence[str]) ->
         if name.replace(" ", "") in re.sub(r"`[^`]*`|\s", "", text):
             raise InputError(f"In the hypothesis {text}, put {name} in backticks, as in '`{name}` > 0'.")
     hypotheses = [read_hypothesis(text) for text in texts]
-    # A formula without the term `sigma` must not answer for it with its own parameter of that name.
-    of_family = [name for name in OF_FAMILIES if name not in coefficients]
-    shapes = {model.name: _shapes(model, of_family) for model in models}
+    shapes = {model.name: _shapes(model, coefficients) for model in models}
     tested: dict[str, list[Hypothesis]] = {model.name: [] for model in models}
     for hypothesis in hypotheses:
         lacks = {model.name: _lack(hypothesis, model, shapes[model.name]) for model in models}
         if all(lacks.values()):
             reasons = " ".join(f"`{name}` {lack}" for name, lack in list(lacks.items())[-3:])
             raise InputError(f"No model has all that the hypothesis `{hypothesis.text}` names. {reasons}")
-        for name in (name for name, lack in lacks.items() if not lack):
-            tested[name].append(hypothesis)
+        for model in (model for model in models if not lacks[model.name]):
+            tested[model.name].append(replace(hypothesis, refusal=_refusal(hypothesis, model)))
     return [replace(model, hypotheses=tuple(tested[model.name])) for model in models]
 
 
-def _shapes(model: Model, of_family: Sequence[str]) -> dict[str, tuple[float, ...]]:
+def _refusal(hypothesis: Hypothesis, model: Model) -> str | None:
+    """Give the reason, if a condition would weigh the data against a prior that they placed themselves."""
+    for names in map(hypothesis.names_in, hypothesis.conditions):
+        if model.design and (reason := cannot_be_asked(model.design, names)):
+            return reason
+        if centred := sorted(names.intersection(model.centred_on_data)):
+            return (
+                f"the prior of {listed(centred)} is centred on these data. To test a mean, compare the formulas "
+                "`y ~ 0` and `y ~ 1`, whose `Intercept` is then centred on 0. Otherwise write a program with your prior"
+            )
+    return None
+
+
+def _shapes(model: Model, coefficients: Collection[str]) -> dict[str, tuple[float, ...]]:
     """Return the sizes of the parameters and transformed parameters, infinite where only Stan can work them out."""
+    if model.design:
+        # A formula without the term `sigma` must not answer for it with its own parameter of that name.
+        return {name: () for name in parameter_names(model.design) if name not in coefficients}
     program = model.program()
     if program is None:
         return {}
     declared = program.declared("parameters") + program.declared("transformed parameters")
     shapes = {node.name: (math.inf,) * node.sized.type.rank for node in declared if node.sized.type.plain}
-    if model.design:
-        return {name: () for name in of_family if name in shapes}
     with contextlib.suppress(Unknown):
         traced = trace(program, flatten(program))
         env = new_env(traced.variables, {name: np.asarray(value) for name, value in model.data.items()}, {})
@@ -128,8 +140,8 @@ def _shapes(model: Model, of_family: Sequence[str]) -> dict[str, tuple[float, ..
 
 def _lack(hypothesis: Hypothesis, model: Model, shapes: Mapping[str, tuple[float, ...]]) -> str | None:
     """End a sentence that says which of the hypothesis's names the model lacks, if it lacks any."""
-    program = model.program()
-    generated = [node.name for node in program.declared("generated quantities")] if program and not model.design else []
+    program = None if model.design else model.program()
+    generated = [node.name for node in program.declared("generated quantities")] if program else []
     coefficients = named_in(model.design)
     for name in (name for name in hypothesis.names if name not in coefficients):
         variable, index = element_of(name)

@@ -10,6 +10,7 @@ import numpy as np
 from stancompare.arrays import Array
 from stancompare.audit import Ask, Audit, Overrides, audit, unread
 from stancompare.findings import Finding, status_of
+from stancompare.formulas import INTERCEPT
 from stancompare.inputs.data import Sample
 from stancompare.inputs.fits import ExistingFit
 from stancompare.language.reader import Unreadable, read_program
@@ -92,6 +93,8 @@ class Model:
     prior_in_words: str | None = None
     averaged: tuple[str, ...] = ()
     """The quantities that are averaged over the models unasked, if every model lists them."""
+    centred_on_data: tuple[str, ...] = ()
+    """A built-in model's parameters whose priors the data placed, so that no hypothesis about them is weighed."""
     shown: Mapping[str, Shown] = field(default_factory=dict)
     """By declared parameter. If there are any, the results summarise these alone."""
     observations: Observations | None = None
@@ -102,7 +105,7 @@ class Model:
     groups: tuple[str, ...] = ()
     """The label of each row, where cross-validation leaves out whole groups."""
     design: Design | None = None
-    """For a formula, this gives its coefficients by name, and `new_rows_data` makes data for new rows from it."""
+    """For a formula, the functions of `formulas/` read its quantities and its priors from this."""
     rows: Mapping[str, list[Any]] = field(default_factory=dict)
     """For a formula, these are some rows of each column that it reads, at `shown_positions`."""
     columns: Mapping[str, ColumnsRead] = field(default_factory=dict)
@@ -172,7 +175,8 @@ class Model:
         """Put the model's formula, if it has one, into a record."""
         if (design := self.design) is None:
             return record
-        terms = [term.label for term in design.formula.terms]
+        terms = [INTERCEPT] if design.tests_intercept and design.formula.has_intercept else []
+        terms += [term.label for term in design.formula.terms]
         update = {"formula": design.formula.text, "family": design.family, "terms": terms, "design": design}
         return record.model_copy(update=update | {"prior": self.prior_in_words})
 

@@ -13,8 +13,15 @@ from typing import Any
 
 from stancompare.audit import Overrides
 from stancompare.errors import InputError
-from stancompare.formulas.parse import is_formula
-from stancompare.formulas.subsets import MOST_FORMULAS
+from stancompare.formulas import (
+    MOST_FORMULAS,
+    Formulas,
+    Regression,
+    as_table,
+    is_formula,
+    prior_in_words,
+    shown_parameters,
+)
 from stancompare.inputs.columns import Column
 from stancompare.inputs.constants import check_constant
 from stancompare.inputs.data import Data
@@ -23,13 +30,12 @@ from stancompare.inputs.missing import complete_rows
 from stancompare.inputs.stan_data import declared_data
 from stancompare.inputs.tables import Table
 from stancompare.language.reader import Unreadable, read_program
-from stancompare.language.source import Source, read_source
+from stancompare.language.source import Source, read_source, source_of
 from stancompare.language.syntax import Program
 from stancompare.request.draper import LikelihoodIntervals
-from stancompare.request.formulas.models import Formulas, Regression, as_table
 from stancompare.request.groups import with_groups
 from stancompare.request.location_scale import PARAMETERS, PRIORS, Builtin, builtin
-from stancompare.request.model import Model
+from stancompare.request.model import Model, Observations, Shown
 from stancompare.request.model_options import ModelOptions
 from stancompare.stan.stanc import OldSyntax, syntax_tree
 from stancompare.stan.toolchain import Toolchain, toolchain
@@ -64,6 +70,8 @@ class _Entry:
     source: Source
     regression: Regression | None = None
     """The formula and the family, if it was named by a formula."""
+    text: str | None = None
+    """The program, if it has no file."""
 
 
 @dataclass(frozen=True)
@@ -115,7 +123,7 @@ def prepare(
     _check_known("A model's own options name", per_model, targets, "model")
     shared = ModelOptions(constants=constants, prior=prior, fill=fill)
     entries = [
-        _entry(name, target, shared, per_model.get(name, ModelOptions()), data, drop_missing=drop_missing)
+        _entry(name, target, shared, per_model.get(name, ModelOptions()), data, formulas, drop_missing=drop_missing)
         for name, target in targets.items()
     ]
     # Without programs, bad data are refused before a toolchain is looked for, which may mean a download.
@@ -197,6 +205,7 @@ def _entry(
     shared: ModelOptions,
     options: ModelOptions,
     data: Data | None,
+    formulas: Formulas,
     *,
     drop_missing: bool,
 ) -> _Entry:
@@ -207,12 +216,15 @@ def _entry(
         check_constant(constant, value)
     data, fill = options.data_beside(data, drop_missing=drop_missing), {**shared.fill, **options.fill}
     if isinstance(target, Regression):
-        if prior == "likelihood-interval" and not target.is_built_in:
+        if prior != "likelihood-interval":
+            text, path = formulas.program(target), Path(f"{target.family}.stan")
+            return _Entry(name, path, target.family, prior, constants, fill, data, _source(text, path), target, text)
+        if not (target.is_constant and target.family in PARAMETERS):
             raise InputError(
                 f"--prior likelihood-interval is for `y ~ 1` in the normal and student_t families, which `{name}` is "
                 "not. Use the default prior."
             )
-        path, source = _shipped(target.family if prior == "likelihood-interval" else f"regression/{target.family}")
+        path, source = _shipped(target.family)
         return _Entry(name, path, target.family, prior, constants, fill, data, source, target)
     if target not in PARAMETERS:
         return _Entry(name, Path(target), None, prior, constants, fill, data, read_source(Path(target)))
@@ -220,6 +232,11 @@ def _entry(
         raise InputError(f'--prior jzs is for formulas. In place of `{target}`, write a formula such as "y ~ 1".')
     path, source = _shipped(target)
     return _Entry(name, path, target, prior, constants, fill, data, source)
+
+
+@cache
+def _source(text: str, path: Path) -> Source:
+    return source_of(text, path.name)
 
 
 @cache
@@ -303,7 +320,7 @@ def _builtin(entry: _Entry, family: str, rows: _Rows, matches: Mapping[str, Matc
 
 def _model(entry: _Entry, declared: Declared) -> Model:
     """Return the model of an entry's program, as yet without data."""
-    text = entry.path.read_text(encoding="utf-8-sig", errors="replace")
+    text = entry.text or entry.path.read_text(encoding="utf-8-sig", errors="replace")
     tree = syntax_tree(entry.source, _toolchain(_environment()))
     trusted = entry.name in declared.trust
     overrides = Overrides(frozenset(declared.outcome), frozenset(declared.shared_improper), trusted)
@@ -324,8 +341,21 @@ def _formula_model(
         return _builtin_model(entry, _builtin(entry, regression.family, rows, matches))
     outcome = regression.formula.outcome
     name = (outcome.is_column and _first_name(list(rows.columns[entry.name][:1]), matches)) or outcome.label
-    model = replace(bare, name=entry.name)
-    return formulas.described(model, regression, rows.tables[entry.name], entry.prior or "default", name)
+    made = formulas.described(entry.name, regression, rows.tables[entry.name], entry.prior or "default", name)
+    return replace(
+        bare,
+        name=entry.name,
+        data=made.data,
+        overrides=Overrides(frozenset([made.outcome]), made.improper),
+        internal_data=frozenset(made.data) - {"effect_scale"},
+        aliases={made.outcome: name},
+        findings=made.findings,
+        prior_in_words=prior_in_words(made.design),
+        shown={declared: Shown(*how) for declared, how in shown_parameters(made.design).items()},
+        observations=Observations(made.outcome, made.sample),
+        design=made.design,
+        rows=made.rows,
+    )
 
 
 def _aliases(name: str, matches: Mapping[str, Matches]) -> dict[str, str]:

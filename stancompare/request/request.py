@@ -14,14 +14,12 @@ import pydantic
 
 from stancompare.errors import InputError
 from stancompare.examples import find_example
-from stancompare.formulas.parse import is_formula
+from stancompare.formulas import DEFAULT_FAMILY, EFFECT_SCALE, Formulas, is_formula, parameter_count
 from stancompare.inputs.data import Data, load_data
 from stancompare.inputs.fits import read_fit
 from stancompare.options import OPTIONS, Affects, Models, Options, Settings
 from stancompare.records import Run
 from stancompare.request.comparison_file import read_comparison
-from stancompare.request.formulas.families import EFFECT_SCALE
-from stancompare.request.formulas.models import Formulas
 from stancompare.request.groups import check_scheme, labelled_rows
 from stancompare.request.hypotheses import with_hypotheses
 from stancompare.request.limits import check_limits
@@ -101,9 +99,7 @@ class Request:
             formulas=self._formulas(),
         )
         # There may be thousands of formulas, and if the largest is within the limits then all are.
-        by_size = sorted(
-            (model for model in models if model.design), key=lambda model: model.data["K"] + model.data["J"]
-        )
+        by_size = sorted((model for model in models if model.design), key=lambda model: parameter_count(model.data))
         for model in [*(model for model in models if not model.design), *by_size[-1:]]:
             check_limits(model, self.settings)
         for name, values in (given.get("vary") or {}).items():
@@ -124,7 +120,7 @@ class Request:
         flags = [OPTIONS[name].flag for name in ("family", "subsets", "effect_scale") if given.get(name)]
         if flags and not self.formulas:
             raise InputError(f'{flags[0]} is for formulas, and no model is one. Give a formula such as "y ~ x".')
-        families = names_in(given.get("family")) or ("normal",)
+        families = names_in(given.get("family")) or (DEFAULT_FAMILY,)
         return Formulas(families, bool(given.get("subsets")), given.get("effect_scale", EFFECT_SCALE))
 
     def options(self) -> dict[str, Any]:

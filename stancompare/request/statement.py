@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from stancompare.language.arithmetic import read_formula
-from stancompare.records import Design, HypothesisTest, Linear
+from stancompare.records import HypothesisTest
 
 
 @dataclass(frozen=True)
@@ -29,6 +29,8 @@ class Hypothesis:
     text: str
     names: tuple[str, ...]
     conditions: tuple[Condition, ...]
+    refusal: str | None = None
+    """Why the model that was given this hypothesis can have no Bayes factor for it."""
 
     def names_in(self, condition: Condition) -> set[str]:
         symbols = read_formula(condition.expression).variables
@@ -36,22 +38,6 @@ class Hypothesis:
 
     def record(self, model: str, **numbers: Any) -> HypothesisTest:
         return HypothesisTest(model=model, hypothesis=self.text, is_point=self.conditions[0].is_point, **numbers)
-
-
-def named_in(design: Design | None) -> dict[str, Linear]:
-    """Return a formula's coefficients and its varying terms' spreads by name. A baseline's coefficient is 0."""
-    if design is None:
-        return {}
-    spreads = {
-        f"sd{varying.term.label}": Linear(constant=0, weights={f"tau[{at}]": 1 / varying.scale})
-        for at, varying in enumerate(design.varying, 1)
-    }
-    named = design.coefficients
-    for factor, levels in (design.coding.labels | design.coding.levels).items():
-        names = [f"{factor}[{str(level).removesuffix('.0')}]" for level in levels]
-        if len(absent := [name for name in names if name not in named]) == 1:
-            named[absent[0]] = Linear(constant=0, weights={})
-    return named | spreads
 
 
 def symbol(position: int) -> str:

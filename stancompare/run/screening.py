@@ -11,9 +11,10 @@ import numpy as np
 
 from stancompare.comparison import across_models, log_evidence
 from stancompare.findings import Code, finding, status_of
+from stancompare.formulas import EFFECTS, Quadrature, scales_to_vary, summarised
 from stancompare.options import OPTIONS, Affects
 from stancompare.records import Estimate, Evidence, ModelResult, PriorVariants, Variant
-from stancompare.request import EFFECTS, Model, Quadrature, Request, summarised
+from stancompare.request import Model, Request
 from stancompare.run.rounds import Records, Work
 from stancompare.run.schedule import sources_of
 
@@ -134,8 +135,11 @@ def _integrated(audited: ModelResult, quadrature: Quadrature, rng: np.random.Gen
     evidence = {field: value, "mcse": error, "estimates": {"quadrature": estimate}}
     coefficients, parameters = summarised(design, quadrature.draws(4000, rng))
     prior = PriorVariants(parameter=EFFECTS, key=EFFECTS, variants=[variant(0.5), variant(2)])
-    update = {"evidence": audited.evidence.model_copy(update=evidence), "priors": [prior] if design.names else []}
-    update |= {"coefficients": coefficients, "parameters": parameters, "dimension": len(design.names) + 2}
+    update = {
+        "evidence": audited.evidence.model_copy(update=evidence),
+        "priors": [prior] if scales_to_vary(design) else [],
+    }
+    update |= {"coefficients": coefficients, "parameters": parameters, "dimension": len(coefficients) + len(parameters)}
     return audited.model_copy(update=update)
 
 

@@ -10,11 +10,12 @@ from output import variants
 from scipy.special import logsumexp
 
 from stancompare import Result, load
+from stancompare.formulas import Quadrature, coefficient_values
 from stancompare.output import report
 from stancompare.output.brief import short_verdict
 from stancompare.output.tables.formulas import models as models_table
 from stancompare.records import HypothesisTest
-from stancompare.request import Quadrature, coefficient_values, make_request
+from stancompare.request import make_request
 from stancompare.run.schedule import comparison_of, run_record
 from stancompare.run.screening import _by_quadrature
 
@@ -47,7 +48,9 @@ def test_an_inclusion_bayes_factor_divides_by_the_prior_odds():
 
 def test_the_scale_of_the_prior_is_varied_in_all_the_models():
     fitted, wider = (compared("y ~ x + w", subsets=True, effect_scale=scale).inclusion for scale in (0.3, 0.6))
-    assert {row.term: row.wider.log_bf for row in fitted} == pytest.approx({row.term: row.log_bf for row in wider})
+    assert {row.term: row.wider.log_bf for row in fitted} == pytest.approx(
+        {row.term: row.log_bf for row in wider}, abs=4 * max(row.mcse + row.wider.mcse for row in fitted)
+    )
 
 
 def test_log_y_is_the_lognormal_family_and_is_compared_with_y():

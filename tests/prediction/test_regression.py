@@ -10,12 +10,13 @@ from scipy import stats
 from stancompare import InputError, Result, compare
 from stancompare.audit import Overrides
 from stancompare.comparison import assemble
+from stancompare.formulas import Quadrature
 from stancompare.inputs.data import load_data
 from stancompare.options import Settings
 from stancompare.prediction.forecast import _replicated, analysed
 from stancompare.prediction.regression import formula_forecast
 from stancompare.records import Evidence, Run
-from stancompare.request import Quadrature, make_request
+from stancompare.request import make_request
 from stancompare.run.schedule import sources_of
 
 COUNT = 4000
@@ -42,7 +43,7 @@ def test_each_family_is_simulated_as_its_program_says(formula, family):
     draws = {variable.name: cells.T.reshape(COUNT, *env.shapes[variable]) for variable, cells in env.parameters.items()}
     scale = model.data.get("scale", 1)
     draws |= {name: scale * draws[f"{name}_std"] for name in ("sigma", "tau") if f"{name}_std" in draws}
-    draws["shape"] = draws.get("dispersion", 1.0) ** -2
+    draws["shape"] = draws.get("dispersion", np.ones(COUNT)) ** -2
 
     expected = _replicated(analysis, "y", rows, env, rng)
     made = formula_forecast(model.design, load_data(table()).table, draws, rng, undo_log=False).simulate(rows)

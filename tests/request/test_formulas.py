@@ -7,10 +7,11 @@ from formulas import only, prepared, table
 
 from stancompare import InputError
 from stancompare.analyses import separation
+from stancompare.formulas import coefficient_values, named_in
+from stancompare.formulas.design import new_rows_data
 from stancompare.formulas.parse import parse_formula
 from stancompare.inputs.data import load_data
 from stancompare.records import Design
-from stancompare.request import coefficient_values, new_rows_data
 
 
 @pytest.mark.parametrize(
@@ -29,7 +30,9 @@ from stancompare.request import coefficient_values, new_rows_data
 def test_a_formula_is_read(formula, name, coefficients):
     model = only(formula)
     assert (model.name, model.design.names) == (name, coefficients)
-    np.testing.assert_allclose(model.data["Z"].T @ model.data["Z"], 40 * np.eye(len(coefficients)), atol=1e-9)
+    for term in model.design.terms:
+        columns = model.data["Z"][:, np.array(model.design.terms) == term]
+        np.testing.assert_allclose(columns.T @ columns, 40 * np.eye(columns.shape[1]), atol=1e-9)
 
 
 @pytest.mark.parametrize(
@@ -126,7 +129,7 @@ def test_names_and_labels_are_never_run(tmp_path):
     data = table()[["y", "x", "w", "arm"]].rename(columns={"x": code, "w": f"a` + {{{code}}} + `b"})
     data["arm"] = data.arm.replace("mid", code)
     design = Design.model_validate_json(only("y ~ .", data).design.model_dump_json())
-    assert new_rows_data(design, load_data(data).table)["K"] == 4
+    assert new_rows_data(design, load_data(data).table)["X"].shape == (40, 5)
     assert not (tmp_path / "ran").exists()
 
 
@@ -160,13 +163,14 @@ def test_coefficients_are_those_of_least_squares():
     data = table()
     model = only("y ~ x + w", data)
     y, centre, scale = (model.data[name] for name in ("y", "centre", "scale"))
-    parameters = {"a_std": np.array((y.mean() - centre) / scale), "gamma_std": y @ model.data["Z"] / 40 / scale}
+    a, gamma = (y.mean() - centre) / scale, np.linalg.lstsq(model.data["Z"], y)[0] / scale
     exact = np.linalg.lstsq(np.column_stack([np.ones(40), data.x, data.w]), y)[0]
-    np.testing.assert_allclose(coefficient_values(model.design, parameters), exact)
-    elements = {"a_std": parameters["a_std"]} | {f"gamma_std[{k + 1}]": parameters["gamma_std"][k] for k in (0, 1)}
+    draws = {"a_std": np.array([[a]]), "gamma_std": np.array([[gamma]])}
+    np.testing.assert_allclose(coefficient_values(model.design, draws)[0, 0], exact)
+    elements = {"a_std": a, "gamma_std[1]": gamma[0], "gamma_std[2]": gamma[1]}
     by_map = [
         linear.constant + sum(weight * elements[element] for element, weight in linear.weights.items())
-        for linear in model.design.coefficients.values()
+        for linear in named_in(model.design).values()
     ]
     np.testing.assert_allclose(by_map, exact)
 
@@ -177,12 +181,11 @@ def test_new_rows_are_coded_as_the_fitted_ones_were():
     design = Design.model_validate_json(model.design.model_dump_json())
     rows = data.iloc[[7, 2]].drop(columns="y").assign(site=[float(data.site[7]), 99.0])
     new = new_rows_data(design, load_data(rows).table)
-    assert new.keys() == model.data.keys()
-    for name in ("Z", "offsets"):
-        np.testing.assert_allclose(new[name], model.data[name][[7, 2]], atol=1e-12)
+    np.testing.assert_allclose((new["X"][:, 1:] - design.means) @ design.basis, model.data["Z"][[7, 2]], atol=1e-12)
+    np.testing.assert_allclose(new["offsets"], model.data["offsets"][[7, 2]], atol=1e-12)
     np.testing.assert_allclose(new["loading"], model.data["loading"][:, [7, 2]])
     assert new["effect_of"].T.tolist() == [model.data["effect_of"][:, 7].tolist(), [11, 12]]
-    assert new["term_of"].tolist() == [*model.data["term_of"], 1, 2]
+    assert new["term_of"].tolist() == [*[1] * 5, *[2] * 5, 1, 2]
     for column, value, message in (("arm", "top", "`top`, but the fitted rows"), ("sick", 2, "cannot be worked out")):
         with pytest.raises(InputError, match=message):
             new_rows_data(design, load_data(rows.assign(**{column: value})).table)

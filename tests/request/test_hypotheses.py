@@ -6,8 +6,9 @@ import pytest
 from formulas import only, prepared, table
 
 from stancompare import InputError
+from stancompare.formulas import named_in
 from stancompare.records import Linear
-from stancompare.request import make_request, named_in
+from stancompare.request import make_request
 from stancompare.request.hypotheses import read_hypothesis
 
 PROGRAM = """data { int N; vector[N] y; }

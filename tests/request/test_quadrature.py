@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import integrate, stats
 
-from stancompare.request import Quadrature
+from stancompare.formulas import Quadrature
 
 
 def log_evidence(formula, data, factor=1.0, **options):
@@ -73,11 +73,16 @@ def test_every_family_gets_the_same_prior_on_its_linear_predictor(terms, seed):
     """The priors are spherical, so the data act on a marginal likelihood only through these products of rows."""
 
     def products(formula, data):
-        given = only(f"k ~ {formula} + (x || site)", data, family="poisson").data
+        model = only(f"k ~ {formula} + (w || site)", data, family="poisson")
+        given, design = model.data, model.design
+        by_term = [
+            given["Z"][:, np.array(design.terms) == term.label]
+            for term in sorted(design.formula.fixed, key=lambda term: sorted(term.columns))
+        ]
         order = np.argsort(data.index)
         varying = given["loading"][:, :, None] * given["loading"][:, None, :]
         varying *= given["effect_of"][:, :, None] == given["effect_of"][:, None, :]
-        return np.array([given["Z"] @ given["Z"].T, *varying])[:, order][:, :, order]
+        return np.array([*(columns @ columns.T for columns in by_term), *varying])[:, order][:, :, order]
 
     rng, data = np.random.default_rng(seed), table(seed=seed)
     after = products(rewritten(terms, rng), changed(data, rng))

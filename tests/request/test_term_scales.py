@@ -24,6 +24,7 @@ def study(rows, terms, effects, correlation, mean=0.3):
 def quadrature(columns, terms, outcome, intercept="free", seed=1, jzs=0):
     design = Design(
         formula=Formula(outcome=Expression(text="y", columns=("y",))),
+        family="normal",
         **{"coding": Coding(), "names": [], "terms": [], "means": [], "basis": []},
         constants={"effect_scale": WIDTH, "scale": 1, "jzs": jzs},
         least_squares=least_squares(columns, terms, outcome, 0.0, intercept),

@@ -11,9 +11,10 @@ from scipy import optimize, special, stats
 
 import stancompare
 from stancompare.fitting import compile_model
+from stancompare.formulas import Quadrature
 from stancompare.output import report
 from stancompare.output.figures.data import groups as groups_figure
-from stancompare.request import Quadrature, make_request
+from stancompare.request import make_request
 from stancompare.stan.toolchain import Machine
 
 pytestmark = pytest.mark.compiles
@@ -191,7 +192,7 @@ def test_formulas_that_need_a_fit_are_screened_and_resumed(tmp_path, capsys):
 def test_all_formulas_of_a_family_are_rewritten_to_one_program(family):
     rng = np.random.default_rng(1)
     data = pd.DataFrame({"y": rng.poisson(5, 30), "x": rng.normal(size=30), "g": np.arange(30) % 5})
-    request = make_request(["y ~ 1", "y ~ x", "y ~ x + (1 | g)"], {"data": data, "family": family})
+    request = make_request(["y ~ 1", "y ~ x", "y ~ x + C(g)", "y ~ x + (1 | g)"], {"data": data, "family": family})
     models, tools, _ = request.prepare(request.load())
     with mock.patch("stancompare.fitting.compiled.build"):
         texts = {compile_model(model, model.audit(), Machine(tools, 1)).source.text for model in models}

@@ -6,8 +6,9 @@ import pytest
 from formulas import table
 
 from stancompare.findings import Code
+from stancompare.formulas import Quadrature
 from stancompare.records import Evidence
-from stancompare.request import Quadrature, make_request
+from stancompare.request import make_request
 from stancompare.run import rounds
 from stancompare.run.screening import screened
 

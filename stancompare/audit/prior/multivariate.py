@@ -33,12 +33,15 @@ def multivariate_factors(term: Term, path: Path, stated: list[StatedPrior], tria
     for route in paths(elements):
         if not route.steps:
             ids[route.rows] = route.ids
-    if (ids < 0).any() or np.ptp(np.bincount(row)):
+    if (ids < 0).any():
         return [Factor(FactorKind.UNDRAWABLE, path.variable, path.ids[:, None], place=term.place)]
-    ids = ids.reshape(len(rows), -1)
-    leads = np.flatnonzero(np.isin(ids[:, 0], path.ids))
-    factors = [
-        Factor(FactorKind.DENSITY, path.variable, ids[leads], applied.take(leads), place=term.place),
-        Factor(FactorKind.PART, path.variable, np.setdiff1d(path.ids, ids[leads])[:, None], place=term.place),
-    ]
+    factors, lengths = [], np.bincount(row)
+    for length in np.unique(lengths):  # a factor's rows are of one length
+        alike, cells = np.flatnonzero(lengths == length), ids[lengths[row] == length].reshape(-1, length)
+        leads = np.isin(cells[:, 0], path.ids)
+        rest = np.intersect1d(path.ids, cells[~leads])
+        factors += [
+            Factor(FactorKind.DENSITY, path.variable, cells[leads], applied.take(alike[leads]), place=term.place),
+            Factor(FactorKind.PART, path.variable, rest[:, None], place=term.place),
+        ]
     return [factor for factor in factors if len(factor.ids)]

@@ -6,10 +6,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from stancompare.comparison import Effect, fitted_effects, varying_effects
+from stancompare.comparison import Effect, fitted_effects
 from stancompare.output.figures import style
 from stancompare.output.figures.style import COLOURS, GREY, INK, PALE, short, styled
-from stancompare.output.tables.formulas import best_varying
+from stancompare.output.tables.formulas import best_varying, varying_effects
 from stancompare.records import Comparison, ShownRows
 
 MOST_ROWS, MOST_TERMS = 30, 4

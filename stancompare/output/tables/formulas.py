@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from stancompare.comparison import varying_effects
+from stancompare.formulas import group_effects, on_notation
 from stancompare.output.leading import MOST_SHOWN, ranked
 from stancompare.output.tables.evidence import Row
 from stancompare.output.tables.table import EMPTY, Cell, ResultTable, estimate
@@ -55,13 +55,7 @@ def models(result: Comparison) -> ResultTable:
                 Cell(f"{share:.3g}", (share,)) if share else EMPTY,
             ]
         )
-    notes = []
-    if any(model.design for model in result.models.values()):
-        notes.append(
-            "Here a is the linear predictor at the "
-            "predictors' means. The standardised effects are those of the predictors made uncorrelated, with "
-            "variance 1, so the priors do not depend on units or coding."
-        )
+    notes = [on_notation(designs)] if (designs := _designs(result)) else []
     columns = {"model": "model", "priors of its parameters": "priors", "prior probability": "prior"}
     return ResultTable("The models and their priors", columns, rows, notes, labels=2)
 
@@ -164,6 +158,11 @@ def varying(result: Comparison, most: int | None = None) -> ResultTable | None:
         rows += [[term, group, *mean_and_interval(effects[group], effects[group].sd)] for group in ordered]
     columns = {"term": "term", "group": "group", "mean": "mean sd", "95% interval": "lower upper"}
     return ResultTable("Effects of the groups", columns, rows, [" ".join(notes)], labels=2)
+
+
+def varying_effects(model: ModelResult) -> dict[str, dict[str, Summary]]:
+    assert model.design is not None and model.posterior is not None
+    return group_effects(model.design, model.posterior["posterior"])
 
 
 def best_varying(result: Comparison) -> str | None:

@@ -1,33 +1,32 @@
-"""From the formulas that the user named to models of the built-in regression programs."""
+"""From the formulas that the user named to the programs, data and priors of their models."""
 
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-import stanio
 
 from stancompare.arrays import Array
-from stancompare.audit import Overrides
 from stancompare.errors import InputError
+from stancompare.findings import Finding
 from stancompare.formulas.design import check_row_by_row, make_design, residual_share
+from stancompare.formulas.families import DEFAULT_FAMILY, FAMILIES, LOG
 from stancompare.formulas.parse import parse_formula
 from stancompare.formulas.predictors import Predictors, is_labels
+from stancompare.formulas.priors import EFFECT_SCALE, on_tested_intercept
+from stancompare.formulas.program import program
 from stancompare.formulas.quadrature import least_squares
+from stancompare.formulas.response import Response, response
 from stancompare.formulas.subsets import MOST_FORMULAS, subsets
-from stancompare.inputs.data import Data
+from stancompare.inputs.data import Data, Sample
 from stancompare.inputs.tables import Table, from_frame, look_alike_notes
-from stancompare.records import Design, Formula, Term
-from stancompare.request.formulas.families import EFFECT_SCALE, LINKS, WITH_SIGMA, Response, response
-from stancompare.request.location_scale import PARAMETERS
-from stancompare.request.model import Model, Observations
-from stancompare.wording import listed, printable, suggestion
+from stancompare.records import Design, Formula, InterceptPrior, Term
+from stancompare.wording import listed, suggestion
 
 MOST_DESIGN_VALUES = 200_000_000
 """All the formulas' design matrices are in memory together."""
 MOST_SHOWN_ROWS = 500
-_ALSO_CALLED = {"gaussian": "normal", "student": "student_t", "t": "student_t", "logistic": "bernoulli"}
 
 
 @dataclass(frozen=True)
@@ -41,23 +40,42 @@ class Regression:
     def key(self) -> tuple[Any, ...]:
         """This is equal for two models that differ only in the order of their terms."""
         formula = self.formula
-        return self.family, formula.outcome, formula.trials, frozenset(formula.offsets), frozenset(formula.terms)
+        terms = formula.has_intercept, frozenset(formula.offsets), frozenset(formula.terms)
+        return self.family, formula.outcome, formula.trials, *terms
 
     @property
-    def is_built_in(self) -> bool:
-        """Tell whether this is the built-in `normal` or `student_t` model of a column."""
+    def is_constant(self) -> bool:
+        """Tell whether this is `y ~ 1` for a plain column."""
         formula = self.formula
-        return self.family in PARAMETERS and formula.outcome.is_column and not (formula.terms or formula.offsets)
+        return formula.outcome.is_column and formula.has_intercept and not (formula.terms or formula.offsets)
+
+
+@dataclass(frozen=True)
+class Described:
+    """One regression on the rows of one table."""
+
+    design: Design
+    data: dict[str, Any]
+    """The data of its program, of which the user may vary only `effect_scale`."""
+    sample: Sample
+    findings: tuple[Finding, ...]
+    improper: frozenset[str]
+    """The program's parameters whose improper prior all the formulas share."""
+    rows: dict[str, list[Any]]
+    """Each column that it reads, at `shown_positions`."""
+    outcome: str = "y"
+    """The program's name for the outcome."""
 
 
 @dataclass
 class Formulas:
     """This makes the models of one comparison's formulas, and works out once what several of them share."""
 
-    families: tuple[str, ...] = ("normal",)
+    families: tuple[str, ...] = (DEFAULT_FAMILY,)
     all_subsets: bool = False
     effect_scale: float = EFFECT_SCALE
     notes: list[str] = field(default_factory=list)
+    _tests_intercept: bool = False
     _spellings: dict[Any, Term] = field(default_factory=dict)
     _responses: dict[Any, Response] = field(default_factory=dict)
     _checked: set[Any] = field(default_factory=set)
@@ -65,13 +83,15 @@ class Formulas:
     _values: int = 0
 
     def __post_init__(self) -> None:
-        for family in (family for family in self.families if family not in LINKS):
-            hint = suggestion(_ALSO_CALLED.get(family, family), LINKS)
-            raise InputError(f"There is no family `{family}`. The families are {listed(LINKS)}.{hint}")
+        also_called = {other: family.name for family in FAMILIES.values() for other in family.also_called}
+        for family in (family for family in self.families if family not in FAMILIES):
+            hint = suggestion(also_called.get(family, family), FAMILIES)
+            raise InputError(f"There is no family `{family}`. The families are {listed(FAMILIES)}.{hint}")
 
     def named(self, name: str | None, text: str, data: Data) -> Iterator[tuple[str, Regression]]:
         """Yield each model that a formula stands for, with its name. The user's name goes to the whole formula."""
         whole = parse_formula(text, as_table(data), data.group[:1] if data.group else ())
+        self._tests_intercept |= not whole.has_intercept
         # `a:b` and `b:a` are one term, which must have one name in all the models.
         terms = tuple(self._spellings.setdefault(term.key, term) for term in whole.terms)
         whole = whole.model_copy(update={"terms": terms})
@@ -80,39 +100,34 @@ class Formulas:
             for family in self.families:
                 yield called if len(self.families) == 1 else f"{called} [{family}]", Regression(formula, family)
 
-    def described(self, model: Model, regression: Regression, table: Table, prior: str, outcome: str) -> Model:
-        """Give the model of a family's bare program its data, its priors and its names for display."""
-        formula, family = regression.formula, regression.family
-        if prior == "jzs" and (family != "normal" or len(formula.fixed) < len(formula.terms)):
-            raise InputError(
-                f"--prior jzs is for the normal family without varying terms, which `{model.name}` is not."
-            )
-        key = id(table.columns), formula.outcome, formula.trials, formula.offsets, family, prior
+    def program(self, regression: Regression) -> str:
+        """Return a regression's Stan program. All the comparison's formulas must have been `named` by now."""
+        return program(regression.family, self._tests_intercept)
+
+    def described(self, name: str, regression: Regression, table: Table, prior: str, outcome: str) -> Described:
+        """Work out the data and the priors of the model `name`, whose outcome is to be called `outcome`."""
+        formula, family = regression.formula, FAMILIES[regression.family]
+        is_jzs, is_tested = prior == "jzs", self._tests_intercept
+        if is_jzs and (not family.takes_jzs or len(formula.fixed) < len(formula.terms)):
+            raise InputError(f"--prior jzs is for the normal family without varying terms, which `{name}` is not.")
+        key = id(table.columns), formula.outcome, formula.trials, formula.offsets, family.name, prior
         if key not in self._responses:
-            self._responses[key] = response(formula, family, table, prior, outcome)
+            self._responses[key] = response(formula, family, table, outcome, is_jzs=is_jzs, tests_intercept=is_tested)
             self.notes += self._responses[key].notes
         given = self._responses[key]
-        design, data = make_design(formula, table)
+        design, data = make_design(formula, table, shares_scale=is_jzs)
         self._check(design, table, data["Z"].size)
         constants = {**given.constants, "effect_scale": self.effect_scale}
-        design = design.model_copy(update={"family": family, "constants": constants})
+        design = design.model_copy(update={"family": family.name, "constants": constants, "tests_intercept": is_tested})
         data |= {**given.data, **constants}
-        if family in WITH_SIGMA:
+        if family.is_continuous:
             design = _with_least_squares(design, data)
-        improper = frozenset(["a_std", "sigma_std"] if prior == "jzs" else [])
-        return replace(
-            model,
-            data=data,
-            overrides=Overrides(frozenset(["y"]), improper),
-            internal_data=frozenset(data) - {"effect_scale"},
-            aliases={"y": outcome},
-            findings=given.findings,
-            prior_in_words=self._prior_in_words(formula, given),
-            shown=given.shown,
-            observations=Observations("y", given.sample),
-            design=design,
-            rows={name: self._shown_cells(table, name) for name in formula.columns},
-        )
+        if is_tested:
+            data["A"] = int(formula.has_intercept)
+            self.notes += [on_tested_intercept(design)] if formula.has_intercept else []
+        improper = frozenset({"sigma_std"} | (set() if is_tested else {"a_std"}) if is_jzs else ())
+        rows = {column: self._shown_cells(table, column) for column in formula.columns}
+        return Described(design, data, given.sample, given.findings, improper, rows)
 
     def _shown_cells(self, table: Table, name: str) -> list[Any]:
         if (key := (id(table.columns), name)) not in self._cells:
@@ -137,26 +152,10 @@ class Formulas:
             for varying in design.varying:
                 self.notes += look_alike_notes(":".join(varying.term.group), map(":".join, varying.groups))
 
-    def _prior_in_words(self, formula: Formula, given: Response) -> str:
-        width = f"{self.effect_scale:.3g}" + ("" if given.unit == "1" else f" {given.unit}")
-        parts = [given.priors]
-        if formula.fixed:
-            parts.append(f"standardised effects ~ multivariate Cauchy(0, {width})")
-        if len(formula.fixed) < len(formula.terms):
-            parts.append(f"varying effects ~ normal(0, tau), tau ~ half-Cauchy(0, {given.unit})")
-        return ", ".join(parts)
 
-
-def editable_files(models: list[Model]) -> dict[str, str]:
-    """Return the program and the data of one formula's model, with a comment that says what their indices mean."""
-    if len(models) != 1 or (design := models[0].design) is None:
-        raise InputError('Give one formula, such as "y ~ x", in one family and with the default or the jzs prior.')
-    lines = [design.formula.text]
-    lines += [f"b[{at}] is the coefficient of {name}" for at, name in enumerate(design.names, 1)]
-    lines += [f"tau[{at}] is the spread of {varying.term.label}" for at, varying in enumerate(design.varying, 1)]
-    # A new line in a column's name would end the comment.
-    comment = "".join(f"// {printable(' '.join(line.split()))}\n" for line in lines)
-    return {"model.stan": comment + models[0].text, "data.json": stanio.dump_stan_json(models[0].data) + "\n"}
+def parameter_count(data: Mapping[str, Any]) -> int:
+    """Count the effects of a regression program, by which it is larger than another."""
+    return int(data["K"] + data["J"])
 
 
 def shown_positions(rows: int) -> Array:
@@ -199,15 +198,19 @@ def _with_least_squares(design: Design, data: dict[str, Any]) -> Design:
                 f"In `{varying.term.label}` every row is a group of its own, so its effects cannot be told from the "
                 "errors. Leave it out."
             )
-    logs = np.log(data["y"]) if design.family == "lognormal" else None
-    standard = ((data["y"] if logs is None else logs) - data["offsets"] - data["centre"]) / data["scale"]
+    family = FAMILIES[design.family]
+    logs = np.log(data["y"]) if family.link is LOG else None
+    standard = (family.link.apply(data["y"]) - data["offsets"] - data["centre"]) / data["scale"]
     if residual_share(data, standard) < 1e-20 or _groups_fit_exactly(data, standard):
         raise InputError(
             f"`{formula.text}` fits every row exactly, so there is no noise to model. Leave out any predictor that "
             "was computed from the outcome, and any grouping within which the outcome is constant, or use more rows."
         )
-    if design.varying or design.family == "student_t":
+    if design.varying or not family.has_normal_errors:
         return design
     log_jacobian = -rows * np.log(data["scale"]) - (0 if logs is None else logs.sum())
-    statistics = least_squares(data["Z"], [""] * len(design.terms), standard, log_jacobian)
+    intercept: InterceptPrior = "tested" if design.tests_intercept else "free"
+    intercept = intercept if formula.has_intercept else "absent"
+    terms = [""] * len(design.terms) if design.shares_scale else design.terms
+    statistics = least_squares(data["Z"], terms, standard, log_jacobian, intercept)
     return design.model_copy(update={"least_squares": statistics})

@@ -1,0 +1,78 @@
+"""Work out a formula's linear predictor at any rows, and the outcome to set beside it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from stancompare.arrays import Array
+from stancompare.formulas.design import new_rows_data
+from stancompare.formulas.families import FAMILIES, LOG, Simulated
+from stancompare.formulas.quantities import coefficient_values, parameter_names
+from stancompare.inputs.tables import Table
+from stancompare.records import Design
+
+
+def fixed_part(design: Design, table: Table, coefficients: Array) -> Array:
+    """Return the linear predictor without offsets or varying effects, (draw, row), from (draw, coefficient)."""
+    return coefficients @ new_rows_data(design, table)["X"].T
+
+
+@dataclass(frozen=True)
+class NewRows:
+    """A formula at new rows, and at one fixed set of posterior draws."""
+
+    design: Design
+    data: Mapping[str, Any]
+    coefficients: Array
+    effects: Array
+    """The draws (draw, effect) of the fitted groups' effects, and then of the new groups'."""
+    parameters: Mapping[str, Array]
+
+    @classmethod
+    def of(cls, design: Design, table: Table, draws: Mapping[str, Array], rng: np.random.Generator) -> "NewRows":
+        """Take the draws (draw, ...) of the program's variables. A new group's effects are drawn from their prior."""
+        data = new_rows_data(design, table)
+        coefficients = coefficient_values(design, {name: values[None] for name, values in draws.items()})[0]
+        effects = np.empty((len(coefficients), 0))
+        if design.varying:
+            z = np.hstack([draws["z"], rng.normal(size=(len(coefficients), data["J"] - draws["z"].shape[1]))])
+            effects = z * draws["tau"][:, data["term_of"] - 1]
+        return cls(
+            design, data, coefficients, effects, {name: draws[name][:, None] for name in parameter_names(design)}
+        )
+
+    @property
+    def in_new_group(self) -> Array:
+        """Whether each row's group is new, (varying term, row)."""
+        return self.data["effect_of"] > sum(len(varying.groups) for varying in self.design.varying)
+
+    @property
+    def without_mean(self) -> Array | None:
+        """The rows whose outcome has no mean, since a half-Cauchy spread leaves exp(effect) none in a new group."""
+        return self.in_new_group.any(axis=0) if FAMILIES[self.design.family].link is LOG else None
+
+    def linear_predictor(self, rows: Array) -> Array:
+        """Return (draw, row) at the positions `rows`."""
+        eta = self.coefficients @ self.data["X"][rows].T + self.data["offsets"][rows]
+        for effect_of, loading in zip(self.data["effect_of"], self.data["loading"], strict=True):
+            eta += self.effects[:, effect_of[rows] - 1] * loading[rows]
+        return eta
+
+    def simulate(self, rows: Array, rng: np.random.Generator) -> Simulated:
+        given = {**self.parameters, "trials": self.data["trials"][rows]}
+        return FAMILIES[self.design.family].simulate(self.linear_predictor(rows), given, rng)
+
+
+def comparable_outcome(design: Design, data: Mapping[str, Any]) -> tuple[Array, str]:
+    """Return the fitted outcome for each trial or without its offsets, and a name for that."""
+    family, formula = FAMILIES[design.family], design.formula
+    outcome, label = np.asarray(data["y"], float), formula.outcome.label
+    if formula.trials:
+        return outcome / np.maximum(data["trials"], 1), f"share of {label}"
+    if formula.offsets and family.link is LOG:
+        return outcome / np.exp(data["offsets"]), f"{label} per unit of exposure"
+    if formula.offsets and family.is_continuous:
+        return outcome - data["offsets"], f"{label} less the offset"
+    return outcome, label

@@ -1,0 +1,120 @@
+"""Give a formula's quantities under their own names and on the predictors' own scale, from its program's variables."""
+
+import math
+from collections.abc import Collection, Mapping
+
+import numpy as np
+
+from stancompare.arrays import Array
+from stancompare.formulas.families import FAMILIES
+from stancompare.records import Design, Linear, Summary, Varying
+
+Draws = Mapping[str, Array]
+"""Draws of a program's variables, each (chain, draw, ...)."""
+INTERCEPT = "Intercept"
+LEVELS = (0.025, 0.975)
+_PARTS = ("mean", "sd", "lower", "upper")
+
+
+def coefficient_names(design: Design) -> list[str]:
+    return [INTERCEPT, *design.names] if design.formula.has_intercept else []
+
+
+def parameter_names(design: Design) -> list[str]:
+    """Name the family's own parameters, which the program has under the same names."""
+    return [parameter.name for parameter in FAMILIES[design.family].parameters]
+
+
+def spread_name(varying: Varying) -> str:
+    return f"sd{varying.term.label}"
+
+
+def scale_of(design: Design) -> str:
+    """Name the quantity that a formula's coefficients add up to."""
+    return FAMILIES[design.family].adds_up_to.format(design.formula.outcome.label)
+
+
+def _coefficient_map(design: Design) -> tuple[Array, Array]:
+    """Return the constants (1 + K,) and the matrix (1 + K, 1 + K) that give the coefficients from `a` and `gamma`."""
+    count = len(design.names)
+    constants, matrix = np.zeros(1 + count), np.eye(1 + count)
+    matrix[1:, 1:] = np.reshape(design.basis, (count, count))
+    constants[0], matrix[0, 1:] = design.constants.get("centre", 0), -np.array(design.means) @ matrix[1:, 1:]
+    return constants, design.constants.get("scale", 1) * matrix
+
+
+def coefficient_values(design: Design, draws: Draws) -> Array:
+    """Return the draws of `coefficient_names`, (chain, draw, coefficient), which saved draws already hold."""
+    if "coefficients" in draws:
+        return draws["coefficients"]
+    shape = next(iter(draws.values())).shape[:2]
+    if not design.formula.has_intercept:
+        return np.empty((*shape, 0))
+    constants, matrix = _coefficient_map(design)
+    parts = [draws[name].reshape(*shape, -1) for name in ("a_std", "gamma_std") if name in draws]
+    return constants + np.concatenate(parts, axis=-1) @ matrix.T
+
+
+def named_in(design: Design | None) -> dict[str, Linear]:
+    """Return the coefficients and the varying terms' spreads as sums of the program's variables. A baseline is 0."""
+    if design is None:
+        return {}
+    elements = ["a_std[1]" if design.tests_intercept else "a_std"]
+    elements += [f"gamma_std[{at}]" for at in range(1, len(design.names) + 1)]
+    named = {
+        name: Linear(constant=constant, weights={elements[at]: row[at] for at in np.flatnonzero(row)})
+        for name, constant, row in zip(coefficient_names(design), *_coefficient_map(design), strict=False)
+    }
+    for factor, levels in (design.coding.labels | design.coding.levels).items():
+        names = [f"{factor}[{str(level).removesuffix('.0')}]" for level in levels]
+        if len(absent := [name for name in names if name not in named]) == 1:
+            named[absent[0]] = Linear(constant=0, weights={})
+    for at, varying in enumerate(design.varying, 1):
+        named[spread_name(varying)] = Linear(constant=0, weights={f"tau[{at}]": 1 / varying.scale})
+    return named
+
+
+def shown_parameters(design: Design) -> dict[str, tuple[str, float, float]]:
+    """For each declared parameter that is shown as `centre + scale * parameter`, give that name, centre and scale."""
+    centre, scale = design.constants["centre"], design.constants["scale"]
+    with_units = (each for each in FAMILIES[design.family].parameters if each.has_units)
+    return {"a_std": ("a", centre, scale)} | {each.declared: (each.name, 0.0, scale) for each in with_units}
+
+
+def lacks_error_scale(design: Design, names: Collection[str]) -> bool:
+    """Tell whether an expression in these names has a coefficient in the outcome's units, and not over `sigma`."""
+    coefficients = named_in(design).keys()
+    # A predictor may be called `sigma`, and then that name is its coefficient.
+    scales = {each.name for each in FAMILIES[design.family].parameters if each.has_units}
+    return bool(scales and coefficients & names) and not (scales - coefficients) & set(names)
+
+
+def summarised(design: Design, draws: Draws) -> tuple[dict[str, Summary], dict[str, Summary]]:
+    """Summarise the draws of the coefficients, and of the family's parameters and the varying terms' spreads."""
+    others = {name: draws[name] for name in parameter_names(design)}
+    others |= {spread_name(each): draws["tau"][..., at] / each.scale for at, each in enumerate(design.varying)}
+    coefficients = np.concatenate(coefficient_values(design, draws))
+    names, summaries = (
+        coefficient_names(design),
+        _summaries(np.vstack([coefficients.T, *map(np.ravel, others.values())])),
+    )
+    return dict(zip(names, summaries, strict=False)), dict(zip(others, summaries[len(names) :], strict=True))
+
+
+def group_effects(design: Design, draws: Draws) -> dict[str, dict[str, Summary]]:
+    """Summarise each varying term's effects by group. A slope is for one unit of its predictor."""
+    tau, z = (np.concatenate(np.asarray(draws[name])) for name in ("tau", "z"))
+    effects, start = {}, 0
+    for at, varying in enumerate(design.varying):
+        values = tau[:, [at]] * z[:, start : (start := start + len(varying.groups))] / varying.scale
+        effects[varying.term.label] = dict(zip(map(":".join, varying.groups), _summaries(values.T), strict=True))
+    return effects
+
+
+def _summaries(rows: Array) -> list[Summary]:
+    """Summarise each row of (quantity, draw)."""
+    parts = np.column_stack([rows.mean(axis=1), rows.std(axis=1, ddof=1), *np.quantile(rows, LEVELS, axis=1)])
+    return [
+        Summary(**{part: value if math.isfinite(value) else None for part, value in zip(_PARTS, row, strict=True)})
+        for row in parts.tolist()
+    ]

@@ -1,0 +1,116 @@
+"""Read a formula's outcome as one family models it, and set the priors that depend on it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from stancompare.arrays import Array
+from stancompare.errors import InputError
+from stancompare.findings import Code, Finding, finding
+from stancompare.formulas.centring import centre_and_scale, far_values, in_digits, made_from_data
+from stancompare.formulas.design import offsets_of, trials_of
+from stancompare.formulas.families import FAMILIES, Family
+from stancompare.formulas.predictors import Predictors
+from stancompare.inputs.columns import TRUTH
+from stancompare.inputs.data import Sample
+from stancompare.inputs.tables import Table
+from stancompare.records import Formula
+from stancompare.wording import joined
+
+
+@dataclass(frozen=True)
+class Response:
+    """What all the formulas of one outcome, family and prior share."""
+
+    sample: Sample
+    data: Mapping[str, Any]
+    """The outcome and the trials, as the program takes them."""
+    constants: Mapping[str, float]
+    findings: tuple[Finding, ...]
+    notes: list[str]
+
+
+def response(
+    formula: Formula, family: Family, table: Table, name: str, *, is_jzs: bool, tests_intercept: bool
+) -> Response:
+    """Check the outcome against the family, and set the priors from it. The outcome is to be called `name`."""
+    _check_trials(formula, family)
+    predictors = Predictors(table)
+    values, notes = _values(formula, family, predictors)
+    sample, offsets = Sample(name, values, table.places()), offsets_of(formula, predictors)
+    trials = trials_of(formula, predictors)
+    family.check(sample, trials)
+    data = {"y": values if family.is_continuous else values.astype(int)}
+    data |= {"trials": trials} if family.takes_trials else {}
+
+    modelled, scale = sample, 1.0
+    if family.is_continuous:
+        modelled = replace(sample, name=family.adds_up_to.format(name), values=family.link.apply(values))
+        median, scale = centre_and_scale(modelled, needs_deviation=not is_jzs)
+        notes += far_values(modelled, median, scale)
+    centred = None if tests_intercept else family.intercept.centre
+    constants = {"centre": float(centred(modelled.values, offsets)) if centred else 0.0, "scale": scale}
+    constants |= {"jzs": int(is_jzs)} if family.takes_jzs else {}
+    shifted = replace(modelled, name=f"{modelled.name} less the offset", values=modelled.values - offsets)
+    known = family.withholds(shifted if formula.offsets else modelled) or _on_priors(family, is_jzs, bool(centred))
+    return Response(sample, data, constants, (known,) if known else (), notes)
+
+
+def shared_priors(family: Family, constants: Mapping[str, float], *, with_intercept: bool) -> list[str]:
+    """State the priors of the family's own parameters, and the intercept's usual one."""
+    if constants.get("jzs"):
+        return [*(["a flat"] if with_intercept else []), "sigma with density 1 / sigma"]
+    centre, scale = constants["centre"], constants["scale"]
+    numbers = {"centre": in_digits(centre, centre, scale), "width": f"{2.5 * scale:.4g}", "scale": f"{scale:.4g}"}
+    statements = [f"a ~ {family.intercept.words}"] if with_intercept else []
+    return [words.format(**numbers) for words in (*statements, *(each.words for each in family.parameters))]
+
+
+def _check_trials(formula: Formula, family: Family) -> None:
+    if formula.trials and not family.takes_trials:
+        takers = joined(name for name, other in FAMILIES.items() if other.takes_trials)
+        raise InputError(f"`{formula.text}` has trials, which only --family {takers} takes.")
+    if family.takes_trials and not formula.trials:
+        raise InputError(
+            f"The {family.name} family needs the number of trials, as in `{formula.outcome.label} | trials(n) ~ x`. "
+            "For an outcome of zeros and ones, give --family bernoulli."
+        )
+
+
+def _values(formula: Formula, family: Family, predictors: Predictors) -> tuple[Array, list[str]]:
+    """Return the outcome's numbers. Of two labels, `yes` or `true` counts as 1, or else the later one does."""
+    name = formula.outcome.text
+    if not formula.outcome.is_column or (column := predictors.table.column(name)).numeric:
+        return predictors.number(formula.outcome), []
+    labels = predictors.table.labels(column)
+    if not column.logical and len(column.labels) != 2:
+        return predictors.number(formula.outcome), []
+    if family.largest != 1 or family.takes_trials:
+        raise InputError(
+            f"`{name}` holds two labels, which the {family.name} family cannot model. Give --family bernoulli."
+        )
+    if column.logical:
+        return np.array([TRUTH[label.lower()] for label in labels], float), []
+    success = column.labels[1]
+    return (labels == success).astype(float), [f"The models give the probability that `{name}` is `{success}`."]
+
+
+def _on_priors(family: Family, is_jzs: bool, is_centred: bool) -> Finding | None:
+    """Say which priors are improper, or made from the data."""
+    if is_jzs:
+        message = (
+            f"Under --prior jzs all the models share an improper prior of {'the intercept and ' if is_centred else ''}"
+            "`sigma`, so Bayes factors are given, but no marginal likelihood."
+        )
+        return finding(Code.SHARED_IMPROPER, message, level="note")
+    if family.is_continuous and is_centred:
+        return made_from_data()
+    if family.is_continuous:
+        prior = "`sigma` is centred on the median absolute deviation"
+    elif is_centred:
+        prior = f"the intercept is centred on the {family.intercept.centred_on}"
+    else:
+        return None
+    return finding(Code.MADE_FROM_DATA, f"The prior of {prior} of these data, so the data count twice.", level="note")

@@ -1,1 +1,0 @@
-"""Formulas: from their text and a table to the data of the built-in regression programs."""
