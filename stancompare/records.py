@@ -1,6 +1,7 @@
 """Results as plain frozen records. `results.json` holds exactly these fields."""
 
 import math
+import re
 from collections import Counter
 from typing import Any, Literal
 
@@ -253,10 +254,12 @@ class Predictive(Record):
 
 
 class Expression(Record):
-    """This is a column's name, or some Python that reads columns."""
+    """A column's name, or an expression that reads columns. It is parsed and evaluated, and never run as code."""
 
     text: str
     columns: tuple[str, ...]
+    grammar: Literal["R", "Python"] = "Python"
+    """The grammar of a text that is no column's name. Only earlier versions saved Python."""
 
     @property
     def is_column(self) -> bool:
@@ -264,7 +267,12 @@ class Expression(Record):
 
     @property
     def label(self) -> str:
-        return _as_shown(self.text) if self.is_column else self.text.replace("`", "")
+        if self.is_column:
+            return _as_shown(self.text)
+        if self.grammar == "Python":
+            return self.text.replace("`", "")
+        # Inside an expression, only a name that starts with a letter and has no signs can do without quotes.
+        return re.sub(r"`([^\W\d][\w .]*)`|`([^`]*)`", lambda name: name[1] or repr(name[2]), self.text)
 
 
 def _as_shown(column: str) -> str:
@@ -321,15 +329,51 @@ class Formula(Record):
         return f"{left} ~ {' + '.join(right if self.has_intercept else ['0', *right]) or 1}"
 
 
-class Coding(Record):
-    """This is what a formula's terms learnt from the fitted rows, and so need for new ones."""
+class Reading(Record):
+    """How a column of the fitted table was read, and so how that of new rows is."""
 
+    kind: Literal["numbers", "labels"]
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark, if the column showed one."""
+    has_thousands: bool = False
+    """Whether its numbers reach 1,000, so that `1.500` in new rows may be one of them."""
+    missing: tuple[tuple[float, float], ...] = ()
+    """The ranges of numbers that an SPSS file declared missing."""
+    codes: dict[str, str] = {}
+    """The label of each code of an SPSS or Stata file."""
+    labels: tuple[str, ...] = ()
+    """The fitted labels, if the column was a factor or a grouping."""
+    has_namesake: bool = False
+    """Whether another column had nearly its name, so that new rows must spell it exactly."""
+
+
+def as_label(level: object) -> str:
+    """Write a computed factor's level as R does."""
+    return (
+        str(level).upper()
+        if isinstance(level, bool)
+        else f"{level + 0:.15g}"
+        if isinstance(level, float)
+        else str(level)
+    )
+
+
+class Coding(Record):
+    """What a formula's terms learnt from the fitted rows, and so need for new ones."""
+
+    columns: dict[str, Reading] = {}
+    """Empty in results that were saved without it."""
     labels: dict[str, list[str]] = {}
-    """These are the labels of each text column. The first is the baseline."""
+    """The labels of each column that is a factor. The first is the baseline."""
     levels: dict[str, list[Any]] = {}
-    """These are the levels of each factor that is computed, such as `C(dose)`."""
+    """The same for each factor that is computed, such as `C(dose)`. Earlier versions saved numbers as numbers."""
     transforms: dict[str, Any] = {}
-    """This is the state of each transform, such as the knots of a spline."""
+    """The state of each transform, such as the knots of a spline."""
+
+    @property
+    def factors(self) -> dict[str, list[str]]:
+        """Return the labels of every factor, as they stand in the names of its coefficients."""
+        return self.labels | {text: list(map(as_label, levels)) for text, levels in self.levels.items()}
 
 
 class Varying(Record):
@@ -403,6 +447,7 @@ class ColumnsRead(Record):
     names: list[str]
     codes: dict[str, dict[str, int]] = {}
     """For each column of text, this is the number that stands for each label."""
+    readings: dict[str, Reading] = {}
 
 
 class Inputs(Record):

@@ -1,204 +1,234 @@
-"""Read the text of a formula. Formulaic expands the fixed terms, and this module adds varying terms and offsets.
+"""Read a formula as R and lme4 do: its outcome, its fixed and varying terms, and its offsets.
 
-Only what the user typed is ever parsed. A column that `.` brings in is looked up by its name, and is never code.
+Only what the user typed is ever parsed. A column that `.` brings in is looked up by its name.
 """
 
-import ast
-import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
-
-import numpy as np
 
 from stancompare.errors import InputError
+from stancompare.formulas.functions import CONSTANTS, arguments
+from stancompare.formulas.grammar import Node, Unparsable, parse
+from stancompare.formulas.values import OPERATORS, Unusable
 from stancompare.inputs.cells import no_such
 from stancompare.inputs.tables import Table
 from stancompare.records import Expression, Formula, Term
 
-_QUOTED = re.compile(r"`([^`]*)`")
-_NAME_OR_TEXT = re.compile(r"""`[^`]*`|"[^"]*"|'[^']*'|[^\W\d][\w.]*|\^""")
+MOST_TERMS, MOST_FACTORS, MOST_OPERATIONS = 5000, 10, 200
+"""Limits on a formula, an interaction and an expression. They stop `.^20` before it is expanded, and deep recursion."""
+
+Product = tuple[Expression, ...]
 
 
 def is_formula(model: str | Path) -> bool:
     return isinstance(model, str) and "~" in model and not model.endswith((".stan", ".toml"))
 
 
-def functions() -> dict[str, Any]:
-    """Return what a formula may call: formulaic's transforms, and a few more under the names that they have in R."""
-    from formulaic.transforms import TRANSFORMS
-
-    further = {name: getattr(np, name) for name in ("sqrt", "abs", "log1p", "sin", "cos", "pi")}
-    return {**TRANSFORMS, **further, "factor": TRANSFORMS["C"], "logit": lambda share: np.log(share / (1 - share))}
-
-
 def parse_formula(text: str, table: Table, reserved: Collection[str] = ()) -> Formula:
-    """Parse a formula of this table's columns. `.` stands for all that are neither `reserved` nor used otherwise."""
-    from formulaic.errors import FormulaicError
-
+    """Parse a formula of this table's columns. `.` stands for all that are neither `reserved` nor before the ~."""
     try:
-        return _Parser(text, table).formula(reserved)
-    except (FormulaicError, SyntaxError) as error:
-        reason = (error.msg if isinstance(error, SyntaxError) else str(error)).splitlines()[0].rstrip(".")
-        raise InputError(f"The formula `{text}` cannot be read: {reason}.") from None
+        if (
+            text.lstrip().startswith("~")
+            or not (tree := parse(text)).is_operator("~")
+            or tree.parts[0].is_operator("~")
+        ):
+            raise Unusable("there must be one ~, with the outcome before it and terms after it, as in y ~ x")
+        return _formula(*tree.parts, table, reserved)
+    except Unparsable as error:
+        raise InputError(f"The formula `{text}` cannot be read: {error}.") from None
+    except Unusable as error:
+        raise InputError(f"In `{text}`, {error}.") from None
+    except RecursionError:
+        raise InputError(f"The formula `{text}` cannot be read: it is nested too deeply.") from None
 
 
-class _Parser:
-    """A formula is handled as a list of words, each an operator, a bracket, a number, a `name` or some {code}."""
-
-    def __init__(self, text: str, table: Table) -> None:
-        self.text, self.table = text, table
-
-    def refusal(self, problem: str) -> InputError:
-        return InputError(f"In `{self.text}`, {problem}")
-
-    def formula(self, reserved: Collection[str]) -> Formula:
-        sides = _split(list(self.words()), "~")
-        if len(sides) != 2 or not all(sides):
-            raise self.refusal("there must be one ~, with the outcome before it and terms after it, as in y ~ x.")
-        outcome, trials = self.outcome(sides[0])
-        fixed, varying, offsets = self.parts(sides[1])
-        special = [outcome, *filter(None, [trials]), *offsets]
-        taken = {*reserved, *(name for expression in special for name in expression.columns)}
-        taken |= {name for term in varying for name in term.group}
-        has_intercept, terms = self.expanded(fixed, [name for name in self.table.names if name not in taken])
-        if terms and not has_intercept:
-            raise self.refusal(
-                "the intercept is removed, but the priors of fixed terms need one. Leave out the 0 or -1."
+def _formula(left: Node, right: Node, table: Table, reserved: Collection[str]) -> Formula:
+    outcome, trials = _outcome(left, table)
+    counted = trials.columns if trials else ()
+    side = _Side(table, [name for name in table.names if name not in (*reserved, *outcome.columns, *counted)])
+    fixed = side.terms(right, is_added=True)
+    if fixed and not side.has_intercept:
+        raise Unusable("the intercept is removed, but the priors of fixed terms need one. Leave out the 0 or -1")
+    terms = tuple({term.key: term for term in (*fixed, *side.varying)}.values())
+    for term in terms:
+        if (set(term.columns) - set(counted)) & set(outcome.columns):
+            raise Unusable(f"the term `{term.label}` reads the outcome. A column cannot predict itself")
+    if any(set(offset.columns) & set(outcome.columns) for offset in side.offsets):
+        raise Unusable("an offset reads the outcome. A column cannot predict itself")
+    special = [name for term in side.varying for name in term.group] + [x for o in side.offsets for x in o.columns]
+    for name in special if any(node == Node("name", ".") for node in right.walk()) else ():
+        if any(_column(name, table) in term.factors for term in fixed):
+            raise Unusable(
+                f"`.` makes `{name}` a fixed term too, as it does in R. Write . - {Node('name', name)} to leave it "
+                "out, or list the terms"
             )
-        formula = Formula(
-            outcome=outcome,
-            trials=trials,
-            offsets=tuple(offsets),
-            terms=(*terms, *varying),
-            has_intercept=has_intercept,
+    offsets = tuple(dict.fromkeys(side.offsets))
+    return Formula(outcome=outcome, trials=trials, offsets=offsets, terms=terms, has_intercept=side.has_intercept)
+
+
+def _outcome(node: Node, table: Table) -> tuple[Expression, Expression | None]:
+    """Return the outcome and the number of trials, from `y`, `y | trials(n)` or `cbind(successes, failures)`."""
+    trials = None
+    if node.is_operator("|", "||"):
+        if node.word != "|" or not node.parts[1].is_call("trials"):
+            raise Unusable("a bar before the ~ must give the number of trials, as in y | trials(n)")
+        node, trials = node.parts[0], _only_argument(node.parts[1])
+    elif node.is_call("cbind"):
+        if len(node.parts) != 2 or any(part.kind == "argument" for part in node.parts):
+            raise Unusable("cbind takes two counts, as in cbind(successes, failures)")
+        node, trials = node.parts[0], Node("operator", "+", tuple(map(_bracketed, node.parts)))
+    if not (outcome := _expression(_protected(node), table)).columns:
+        raise Unusable("the outcome reads no column")
+    return outcome, _expression(trials, table) if trials else None
+
+
+@dataclass
+class _Side:
+    """The terms after a ~, or on one side of a bar, by the rules of R's `terms.formula`."""
+
+    table: Table
+    dot: Sequence[str] = ()
+    has_intercept: bool = True
+    varying: list[Term] = field(default_factory=list)
+    offsets: list[Expression] = field(default_factory=list)
+
+    def terms(self, node: Node, *, is_added: bool = False) -> list[Term]:
+        """Return the fixed terms, with interactions last."""
+        return [Term(factors=product) for product in sorted(self.products(node, is_added), key=len)]
+
+    def products(self, node: Node, is_added: bool, is_removed: bool = False) -> list[Product]:
+        """Expand a node. `is_added` says that it stands by itself, as an offset or a varying term must."""
+        if node.is_operator("+", "-"):
+            return self.summed(node, is_added, is_removed)
+        if node.is_call("offset") or (node.is_operator("(") and node.parts[0].is_operator("|", "||")):
+            if not is_added:
+                raise Unusable("an offset or a varying term must be added by itself, as in y ~ x + (1 | group)")
+            if node.is_call("offset"):
+                self.offsets.append(_expression(_only_argument(node), self.table))
+            else:
+                self.varying += _varying(node.parts[0], self.table)
+            return []
+        if node.is_operator("|", "||"):
+            raise Unusable("a varying term must be in brackets, as in y ~ x + (1 | group)")
+        if node.is_operator("("):
+            return self.products(node.parts[0], is_added, is_removed)
+        if node.is_operator(":", "*", "/", "%in%", "^"):
+            return self.multiplied(node, is_removed)
+        if node.kind == "number" and float(node.word) in (0, 1):
+            self.has_intercept = bool(float(node.word)) != is_removed
+            return []
+        if node == Node("name", "."):
+            return [(_column(name, self.table),) for name in self.dot]
+        if not (expression := _expression(_protected(node), self.table)).columns:
+            raise Unusable(f"`{node}` reads no column. For arithmetic, write as in I(2 * x)")
+        return [(expression,)]
+
+    def summed(self, node: Node, is_added: bool, is_removed: bool) -> list[Product]:
+        # A loop, since a sum of a thousand columns is a tree of that depth.
+        summands = []
+        while node.is_operator("+", "-") and len(node.parts) == 2:
+            summands.append((node.word, node.parts[1]))
+            node = node.parts[0]
+        summands.append((node.word, node.parts[0]) if node.is_operator("+", "-") else ("+", node))
+        total: dict[frozenset[Expression], Product] = {}
+        for sign, summand in reversed(summands):
+            for product in self.products(summand, is_added and sign == "+", is_removed != (sign == "-")):
+                if sign == "+":
+                    total.setdefault(frozenset(product), product)
+                else:
+                    total.pop(frozenset(product), None)
+        return list(total.values())
+
+    def multiplied(self, node: Node, is_removed: bool) -> list[Product]:
+        left = self.products(node.parts[0], False, is_removed)
+        right = left if node.word == "^" else self.products(node.parts[1], False, is_removed)
+        if not left or not right:
+            raise Unusable(f"`{node}` lacks a term on one side. For arithmetic, write I({node})")
+        match node.word:
+            case ":":
+                return _crossed(left, right)
+            case "*":
+                return _distinct([*left, *right, *_crossed(left, right)])
+            case "/":
+                return _distinct([*left, *_crossed([sum(left, ())], right)])
+            case "%in%":
+                return _crossed(left, [sum(right, ())])
+        power = float(node.parts[1].word) if node.parts[1].kind == "number" else 0
+        if len(left) == 1 or power < 2 or power % 1:
+            raise Unusable(f"^ gives the interactions of a sum, as in (a + b + c)^2. For a power, write I({node})")
+        for _ in range(min(int(power), len(left)) - 1):
+            right = _crossed(left, right)
+        return right
+
+
+def _crossed(left: list[Product], right: list[Product]) -> list[Product]:
+    return _distinct(tuple(dict.fromkeys(first + second)) for first in left for second in right)
+
+
+def _distinct(products: Iterable[Product]) -> list[Product]:
+    found: dict[frozenset[Expression], Product] = {}
+    for product in products:
+        found.setdefault(frozenset(product), product)
+        if len(found) > MOST_TERMS or len(product) > MOST_FACTORS:
+            raise Unusable(f"there are over {MOST_TERMS:,} terms, or over {MOST_FACTORS} variables in one. Use fewer")
+    return list(found.values())
+
+
+def _varying(bar: Node, table: Table) -> list[Term]:
+    side = _Side(table)
+    slopes, groups = side.terms(bar.parts[0]), _Side(table).terms(bar.parts[1])
+    effects = [*([()] if side.has_intercept else []), *(slope.factors for slope in slopes)]
+    is_plain = all(part.is_column for group in groups for part in group.factors)
+    if not effects or not groups or not is_plain or any(node == Node("name", ".") for node in bar.walk()):
+        raise Unusable("a varying term needs an effect before the bar, and a column after it: (1 | group)")
+    if len(effects) > 1 and bar.word == "|":
+        raise Unusable(
+            "one bar asks for correlated effects, whose correlation has no default prior. Write || for "
+            "independent effects, as in (1 + x || group)"
         )
-        for term in formula.terms:
-            if (set(term.columns) - set(trials.columns if trials else ())) & set(outcome.columns):
-                raise self.refusal(f"the term `{term.label}` reads the outcome. A column cannot predict itself.")
-        if any(set(offset.columns) & set(outcome.columns) for offset in offsets):
-            raise self.refusal("an offset reads the outcome. A column cannot predict itself.")
-        return formula.model_copy(update={"terms": tuple({term.key: term for term in formula.terms}.values())})
-
-    def words(self) -> Iterator[str]:
-        from formulaic.parser.algos import tokenize
-
-        for token in tokenize(self.text):
-            kind = token.kind and token.kind.name
-            if kind == "OPERATOR":
-                yield from re.findall(r"\|\||\*\*|%in%|in|\S", token.token)
-            elif kind == "PYTHON":
-                yield f"{{{_NAME_OR_TEXT.sub(self.as_python, token.token)}}}"
-            else:
-                yield f"`{token.token}`" if kind == "NAME" else token.token
-
-    def as_python(self, word: re.Match[str]) -> str:
-        """Read a power, and a column's name with a point in it, as R does."""
-        if word[0] == "^":
-            return "**"
-        return f"`{word[0]}`" if "." in word[0] and word[0] in self.table.names else word[0]
-
-    def outcome(self, words: list[str]) -> tuple[Expression, Expression | None]:
-        """Return the outcome and the number of trials, from `y`, `y | trials(n)` or `cbind(successes, failures)`."""
-        trials = None
-        if len(words) == 3 and words[1] == "|" and (count := re.fullmatch(r"\{trials\((.+)\)\}", words[2])):
-            outcome, trials = self.word(words[0]), self.code(count[1])
-        elif len(words) != 1:
-            raise self.refusal("the outcome must be one column, a function of one such as log(y), or y | trials(n).")
-        elif pair := re.fullmatch(r"\{cbind\(([^,]+),(.+)\)\}", words[0]):
-            return self.code(pair[1]), self.code(f"{pair[1].strip()} + ({pair[2].strip()})")
-        else:
-            outcome = self.word(words[0])
-        if not outcome.columns:
-            raise self.refusal("the outcome reads no column.")
-        return outcome, trials
-
-    def parts(self, words: list[str]) -> tuple[list[str], list[Term], list[Expression]]:
-        """Take the varying terms and the offsets out of the right side, and return the words that are left first."""
-        summands, varying, offsets = [], [], []
-        for summand in _split(words, "+"):
-            first, *removed = _split(summand, "-")
-            if len(first) == 1 and (offset := re.fullmatch(r"\{offset\((.+)\)\}", first[0])):
-                offsets.append(self.code(offset[1]))
-            elif first[:1] == ["("] and first[-1] == ")" and {"|", "||"} & set(first):
-                varying += self.varying(first[1:-1])
-            else:
-                summands += ["+", *summand]
-                continue
-            summands += [word for part in removed for word in ("-", *part)]
-        if any(word in ("|", "||") or word.startswith("{offset(") for word in summands):
-            raise self.refusal("an offset or a varying term must be added by itself, as in y ~ x + (1 | group).")
-        return ["1", *summands], varying, offsets
-
-    def varying(self, words: list[str]) -> list[Term]:
-        bar = "||" if "||" in words else "|"
-        if len(sides := _split(words, bar)) != 2 or not all(sides):
-            raise self.refusal("a varying term must be like (1 | group) or (0 + x | group).")
-        has_intercept, slopes = self.expanded(sides[0])
-        effects = [*([()] if has_intercept else []), *(slope.factors for slope in slopes)]
-        groups = self.expanded(sides[1])[1]
-        if not effects or not groups or not all(part.is_column for group in groups for part in group.factors):
-            raise self.refusal("a varying term needs an effect before the bar, and a column after it: (1 | group).")
-        if len(effects) > 1 and bar == "|":
-            raise self.refusal(
-                "one bar asks for correlated effects, whose correlation has no default prior. Write || for "
-                "independent effects, as in (1 + x || group)."
-            )
-        return [Term(factors=factors, group=group.columns) for group in groups for factors in effects]
-
-    def expanded(self, words: list[str], dot: Sequence[str] = ()) -> tuple[bool, list[Term]]:
-        """Return whether some words have an intercept, and their other terms, with interactions last."""
-        import formulaic
-
-        if "." in words and "1" in dot:
-            raise self.refusal("the column `1` cannot be told from the intercept. Rename it.")
-        context = {"__formulaic_variables_available__": list(dot)}
-        parsed: Any = formulaic.Formula.from_spec(f"~ {' '.join(words)}", context=context)
-        terms = []
-        for term in parsed:
-            factors = [(factor.eval_method.name, factor.expr) for factor in term.factors]
-            if factors != [("LITERAL", "1")]:
-                parts = (self.column(text) if how == "LOOKUP" else self.code(text) for how, text in factors)
-                terms.append(Term(factors=tuple(parts)))
-        if constant := [part.text for term in terms for part in term.factors if not part.columns]:
-            raise self.refusal(f"`{constant[0]}` reads no column. For arithmetic, write as in I(2 * x).")
-        return len(terms) < len(parsed), terms
-
-    def word(self, word: str) -> Expression:
-        return self.code(word[1:-1] if word.startswith("{") else word)
-
-    def column(self, name: str) -> Expression:
-        if name not in self.table.names:
-            raise no_such(self.table.origin, "column", name, self.table.names)
-        return Expression(text=name, columns=(name,))
-
-    def code(self, text: str) -> Expression:
-        """Find the columns that some Python reads."""
-        text = text.strip()
-        if quoted := _QUOTED.fullmatch(text):
-            return self.column(quoted[1])
-        nodes = list(ast.walk(ast.parse(_QUOTED.sub("(0)", text), mode="eval")))
-        called = {node.func for node in nodes if isinstance(node, ast.Call)}
-        names, known = _QUOTED.findall(text), functions()
-        for node in (node for node in nodes if isinstance(node, ast.Name)):
-            if node in called and node.id not in known:
-                raise self.refusal(
-                    f"there is no function `{node.id}`. The usual ones are log, sqrt, poly, bs, C and I, and NumPy's "
-                    "are written as in np.tanh."
-                )
-            if node not in called and (node.id in self.table.names or node.id not in known):
-                names.append(node.id)
-        return Expression(text=text, columns=tuple(self.column(name).text for name in dict.fromkeys(names)))
+    return [Term(factors=factors, group=group.columns) for group in groups for factors in effects]
 
 
-def _split(words: list[str], operator: str) -> list[list[str]]:
-    """Split at an operator, wherever it is outside all brackets."""
-    parts: list[list[str]] = [[]]
-    depth = 0
-    for word in words:
-        depth += {"(": 1, ")": -1}.get(word, 0)
-        if word == operator and not depth:
-            parts.append([])
-        else:
-            parts[-1].append(word)
-    return parts
+def _only_argument(call: Node) -> Node:
+    if len(call.parts) != 1 or call.parts[0].kind == "argument":
+        raise Unusable(f"`{call}` must have one argument")
+    return call.parts[0]
+
+
+def _bracketed(node: Node) -> Node:
+    return Node("operator", "(", (node,)) if node.kind == "operator" else node
+
+
+def _protected(node: Node) -> Node:
+    """Put a bare operator in I(), so that the formula as it is shown reads the same."""
+    return Node("call", "I", (node,)) if node.kind == "operator" else node
+
+
+def _column(name: str, table: Table) -> Expression:
+    if name not in table.names:
+        raise no_such(table.origin, "column", name, table.names)
+    return Expression(text=name, columns=(name,))
+
+
+def _expression(tree: Node, table: Table) -> Expression:
+    names = [name for name in names_in(tree) if name in table.names or name not in CONSTANTS]
+    columns = [_column(name, table) for name in names]
+    if tree.kind == "name" and columns:
+        return columns[0]
+    if columns and str(tree) in table.names:
+        raise Unusable(f"{tree} is also the name of a column. Put it in backticks for that column, or rename it")
+    return Expression(text=str(tree), columns=tuple(names), grammar="R")
+
+
+def names_in(tree: Node) -> list[str]:
+    """Return the names that an expression reads, once it is known to hold only what the tables allow."""
+    nodes = list(tree.walk())
+    if sum(bool(node.parts) for node in nodes) > MOST_OPERATIONS:
+        raise Unusable(f"an expression has over {MOST_OPERATIONS} operations. Make it a column of the table")
+    for node in nodes:
+        if node.kind == "call":
+            arguments(node)
+        elif node.kind == "operator" and node.word not in OPERATORS:
+            raise Unusable(f"`{node.word}` cannot stand inside `{tree}`")
+    return list(dict.fromkeys(node.word for node in nodes if node.kind == "name"))

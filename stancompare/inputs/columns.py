@@ -1,10 +1,12 @@
 """Decide what the cells of a table's column mean. That is settled on all its rows, whichever of them are used."""
 
+import re
 import unicodedata
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 
@@ -13,12 +15,25 @@ from stancompare.errors import InputError
 from stancompare.inputs.cells import Cells
 from stancompare.inputs.layout import Layout
 from stancompare.inputs.nested import plain_values
-from stancompare.inputs.notation import NO_LABEL, NO_NUMBER, decimal_marks, is_number, is_quantity, is_two_way, number
+from stancompare.inputs.notation import (
+    NO_LABEL,
+    NO_NUMBER,
+    decimal_marks,
+    digits,
+    is_number,
+    is_quantity,
+    is_two_way,
+    number,
+)
+from stancompare.records import Reading
+from stancompare.wording import rows_named
 
 if TYPE_CHECKING:  # a worker imports this module, and would wait for pandas in vain
     import pandas as pd
 
 TRUTH = {"false": 0, "true": 1, "no": 0, "yes": 1}
+_MISSING_CODE = re.compile(r"-[1-9]|-?(9+|9+[78]|88+|77+)")
+"""Numbers that surveys use for a missing value."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +53,51 @@ class Column:
     """Indexed by the rows' numbers as the user knows them."""
     notation: FileNotation | None = None
     """None for a DataFrame, where a point is never a thousands mark."""
+    value_labels: Mapping[str, str] = field(default_factory=dict)
+    """The labels that an SPSS or Stata file gives to numbers."""
+    is_nominal: bool = False
+    """Whether those numbers are only codes."""
+    missing_ranges: tuple[tuple[float, float], ...] = ()
+    fitted: Reading | None = None
+    """For new rows, the reading of the fitted ones."""
+    _as_fitted: dict[object, "Column"] = field(default_factory=dict, init=False, repr=False)
+
+    def as_fitted(self, reading: Reading) -> "Column":
+        # Hundreds of formulas may ask for the same reading, and the cells are parsed once for all.
+        key = reading.decimal, reading.has_thousands, reading.missing
+        if key not in self._as_fitted:
+            self._as_fitted[key] = replace(self, fitted=reading, missing_ranges=self.missing_ranges + reading.missing)
+        return self._as_fitted[key]
+
+    @cached_property
+    def reading(self) -> Reading:
+        numbers = self.values[np.isfinite(self.values)]
+        has_mark = (numbers % 1).any() or (self.numeric and not self._stored and any(map(is_two_way, self._typed)))
+        return Reading(
+            kind=self.kind,
+            decimal=("." if self._stored else self._decimal) if has_mark else None,
+            has_thousands=bool((np.abs(numbers) >= 1000).any()),
+            missing=self.missing_ranges,
+            codes=self.codes,
+        )
+
+    @property
+    def kind(self) -> Literal["numbers", "labels"]:
+        return "labels" if not self.numeric or self.is_nominal or self.cells.dtype == "category" else "numbers"
+
+    @cached_property
+    def codes(self) -> dict[str, str]:
+        """Return the label of each code of a nominal variable. Two codes with one label stay apart."""
+        if not self.is_nominal:
+            return {}
+        named = {code: code for code in self.labels} | dict(self.value_labels)
+        counts = Counter(named.values())
+        return {code: label if counts[label] == 1 else f"{label} ({code})" for code, label in named.items()}
+
+    def digits(self, text: str) -> str | None:
+        """Return a cell's number as it was saved, but with a decimal point and no thousands marks."""
+        is_stored = self._stored or (self.notation and text in self.notation.stored)
+        return digits(text, "." if is_stored else self._decimal)
 
     @cached_property
     def _stored(self) -> bool:
@@ -74,17 +134,18 @@ class Column:
 
     @cached_property
     def missing(self) -> Array:
-        if self._stored:
-            return self.cells.isna().to_numpy()
-        return self._each((NO_NUMBER if self.numeric else NO_LABEL).__contains__, bool)
+        codes = NO_NUMBER if self.numeric else NO_LABEL
+        missing = self.cells.isna().to_numpy() if self._stored else self._each(codes.__contains__, bool)
+        for low, high in self.missing_ranges:
+            missing = missing | ((low <= self.values) & (self.values <= high))
+        return missing
 
     @cached_property
     def values(self) -> Array:
         """Return the numbers, with NaN where a cell is no number."""
         if self._stored:
             return self.cells.to_numpy(float, na_value=np.nan)
-        decimal, stored = self._decimal, self.notation.stored if self.notation else ()
-        return self._each(lambda text: number(text, "." if text in stored else decimal), float)
+        return self._each(lambda text: float(self.digits(text) or "nan"), float)
 
     @cached_property
     def labels(self) -> list[str]:
@@ -108,15 +169,34 @@ class Column:
 
     @cached_property
     def notes(self) -> list[str]:
-        """Say how a number that could be read in two ways was read."""
+        """Say how a number that could be read in two ways was read, and which numbers may be codes."""
+        notes = self._code_notes() if self.kind == "numbers" else []
         if self._stored:
-            return []
+            return notes
         thousands = "," if self._decimal == "." else "."
         marked = [text for text in self._typed if thousands in text and is_two_way(text)]
-        return [f"In `{self.name}`, `{text}` is read as {number(text, self._decimal):g}." for text in marked[:1]]
+        return [f"In `{self.name}`, `{x}` is read as {number(x, self._decimal):g}." for x in marked[:1]] + notes
+
+    def _code_notes(self) -> list[str]:
+        """Warn of a number such as -999 that lies far from all the others, or that its file gives a label."""
+        distinct = np.unique(self.values[np.isfinite(self.values)])
+        # Codes lie at the ends, a few at most. A 9 beside answers from 1 to 5 is one, but not beside 0 to 6.
+        codes = [value for value in {*distinct[:3], *distinct[-3:]} if _MISSING_CODE.fullmatch(f"{value:.15g}")]
+        others, notes = np.setdiff1d(distinct, codes), []
+        for code in sorted(codes) if len(others) else ():
+            gap = max(others[0] - code, code - others[-1])
+            is_far = gap >= np.ptp(others) * (1 if abs(code) < 10 else 0.5) and (len(others) >= 5 or abs(code) >= 99)
+            if gap > 0 and (is_far or f"{code:.15g}" in self.value_labels):
+                notes.append(
+                    f"Warning: `{self.name}` is {code:.15g} in {rows_named(self.cells.index[self.values == code])}, "
+                    "which looks like a code for a missing value, but is read as a number. If it is a code, write NA."
+                )
+        if self.value_labels:
+            notes.append(f"`{self.name}` is read as numbers, though its file has labels for some of them.")
+        return notes
 
     @cached_property
-    def _decimal(self) -> str:
+    def _decimal(self) -> Literal[".", ","]:
         texts, marks = self._typed, dict(self.marks)
         doubtful = [text for text in texts if is_two_way(text)]
         if not self.notation and (points := [text for text in doubtful if "." in text]):
@@ -127,14 +207,19 @@ class Column:
                 f"{self._place(marks[','])}. Write all its numbers the same way."
             )
         if marks:
-            return next(iter(marks))
+            return "." if "." in marks else ","
         if not doubtful:
             return "."
         elsewhere = self.notation.marks() if self.notation else set()
+        semicolons = bool(self.notation and self.notation.semicolons)
+        # The fit's notation holds for new rows, unless their own file speaks against it.
+        if self.fitted and self.fitted.decimal and (elsewhere or self.fitted.decimal == "," or not semicolons):
+            elsewhere = elsewhere | {self.fitted.decimal}
         if len(elsewhere) == 1:
-            return next(iter(elsewhere))
+            return "." if "." in elsewhere else ","
         commas = [text for text in doubtful if "," in text]
-        if not commas and self.notation and not self.notation.semicolons and not _hundreds(texts, doubtful):
+        may_be_thousands = _hundreds(texts, doubtful) or (self.fitted and (self.fitted.has_thousands or elsewhere))
+        if not commas and self.notation and not semicolons and not may_be_thousands:
             return "."
         text = (commas or doubtful)[0]
         small, large = sorted([number(text), number(text, ",")], key=abs)

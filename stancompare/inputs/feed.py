@@ -115,7 +115,8 @@ def columns_read(table: Table, matches: Matches, data: Mapping[str, Any]) -> dic
             for column, values in zip(columns, by_column, strict=True)
             if not column.numeric
         }
-        read[name] = ColumnsRead(names=[column.name for column in columns], codes=codes)
+        readings = {column.name: table.reading(column) for column in columns}
+        read[name] = ColumnsRead(names=[column.name for column in columns], codes=codes, readings=readings)
     return read
 
 

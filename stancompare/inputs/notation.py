@@ -4,9 +4,9 @@ import math
 import re
 from collections.abc import Iterable
 
-NO_LABEL = frozenset(["", "NA", "N/A", "n/a", "NaN", "nan", "#N/A", "<NA>"])
+NO_LABEL = frozenset(["", "NA", "N/A", "n/a", "NaN", "nan", "#N/A", "<NA>", ".", "?", "NULL", "#NULL!"])
 # These can be real labels, as in a treatment called `None`.
-NO_NUMBER = NO_LABEL | {"NAN", "null", "NULL", "None", "-", ".", "?"}
+NO_NUMBER = NO_LABEL | {"NAN", "null", "None", "-"}
 
 _PLAIN = re.compile(r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([, '])\d{3}(?:\1\d{3})*(?:\.\d*)?")
@@ -17,18 +17,30 @@ _START = re.compile(
     re.IGNORECASE,
 )
 _DATE = re.compile(r"\d{1,4}([-/. ])\w{1,9}\1\d{1,4}(?!\d)")
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?"
+_WORD_FIRST = re.compile(
+    rf"((mon|tue|wed|thu|fri|sat|sun)\w*,? (\d+ )?)?{_MONTH}[-./ ]+\d|(kr|Rs|Fr|zł|CAD|AUD|JPY|CNY|INR|SEK|%)\.? ?-?\d",
+    re.IGNORECASE,
+)
+# Bands and ranks start with a digit too, but are labels: `18-24`, `65+`, `<18`, `2nd`. `2024-01` is a month.
+_BAND = re.compile(r"[<>≤≥]|(?!\d{4}-\d\d$)\W?[\d.,]+\w? ?(\+|(-|\u2013|to) ?\W?[\d.,]+)[^-:/\d]*$|\d+(st|nd|rd|th)\b")
 
 
 def number(text: str, decimal: str = ".") -> float:
     """Return the number that the text is with this decimal mark, or NaN."""
+    return float(digits(text, decimal) or math.nan)
+
+
+def digits(text: str, decimal: str = ".") -> str | None:
+    """Return a number as it is written but with a decimal point and no thousands marks, or None for other text."""
     if decimal == ",":
         text = text.translate(_SWAPPED)
     if not text.isascii():
         text = text.translate(_TYPESET)
     if _PLAIN.fullmatch(text):
-        return float(text)
+        return text
     grouped = _GROUPED.fullmatch(text)
-    return float(text.replace(grouped[1], "")) if grouped else math.nan
+    return text.replace(grouped[1], "") if grouped else None
 
 
 def is_number(text: str) -> bool:
@@ -43,6 +55,11 @@ def is_value(text: str) -> bool:
 def is_quantity(text: str) -> bool:
     """Say whether the text is a number or stands for one, as `12.5%` does and a date does not."""
     return is_number(text) or (is_value(text) and not _DATE.match(text))
+
+
+def is_measure(text: str) -> bool:
+    """Say whether the text is an amount with a unit or a currency, a date or a time."""
+    return (is_value(text) and not _BAND.match(text)) or bool(_WORD_FIRST.match(text))
 
 
 def decimal_marks(texts: Iterable[str]) -> dict[str, str]:

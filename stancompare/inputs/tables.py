@@ -4,8 +4,9 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from stancompare.inputs.columns import Column, text_columns
 from stancompare.inputs.layout import find_layout
 from stancompare.inputs.limits import MOST_ROWS, check_shape
 from stancompare.inputs.notation import is_number
+from stancompare.records import Reading, as_label
 from stancompare.wording import few, listed, rows_named
 
 if TYPE_CHECKING:  # a worker imports this module, and would wait for pandas in vain
@@ -52,7 +54,7 @@ class Table:
         return replace(self, at=self.at[rows])
 
     def find(self, name: str) -> Column | None:
-        """Return the column of that name or else, letter case and punctuation aside, the only one like it."""
+        """Return the column of that name or else, letter case and separators aside, the only one like it."""
         matches = [column for column in self.columns if column.name == name]
         matches = matches or [column for column in self.columns if plain_name(column.name) == plain_name(name)]
         if len(matches) > 1:
@@ -64,6 +66,18 @@ class Table:
         if column := self.find(name):
             return column
         raise no_such(self.origin, "column", name, self.names)
+
+    def reading(self, column: Column) -> Reading:
+        """Return how a column is read, to be kept with a fit."""
+        if sum(_letters(name) == _letters(column.name) for name in self.names) == 1:
+            return column.reading
+        return column.reading.model_copy(update={"has_namesake": True})
+
+    def as_fitted(self, name: str, reading: Reading | None) -> Column:
+        """Return a column of new rows, read as the fit's was. Results of earlier versions have no reading."""
+        if reading and reading.has_namesake and name not in self.names:
+            raise no_such(self.origin, "column", name, self.names)
+        return self.column(name).as_fitted(reading) if reading else self.column(name)
 
     def numbers(self, column: Column) -> Array:
         values = column.values[self.at]
@@ -93,7 +107,15 @@ class Table:
 
 
 def plain_name(name: str) -> str:
-    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", name).casefold()) or name
+    """Drop letter case and what only separates words. Signs stay, since `fat %` is not `fat`, nor `CD4-` `CD4+`."""
+    return (
+        re.sub(r"""[\s_.,:;?!'"()\[\]]|(?<=\w)[-/](?=\w)""", "", unicodedata.normalize("NFKC", name).casefold()) or name
+    )
+
+
+@lru_cache(maxsize=4096)  # each of thousands of formulas compares the names again
+def _letters(name: str) -> str:
+    return re.sub(r"\W", "", plain_name(name))
 
 
 def look_alike_notes(column: str, labels: Iterable[str]) -> list[str]:
@@ -122,18 +144,31 @@ def from_frame(frame: "pd.DataFrame", origin: str) -> Table:
 
 
 def from_stata_or_spss(path: Path) -> Table:
-    """Read a file of Stata or SPSS. Coded values keep their codes, and those declared as missing are missing."""
+    """Read a file of Stata or SPSS. Values keep their codes beside their labels, unless declared missing."""
     import pyreadstat
 
     read = pyreadstat.read_dta if path.suffix.lower() == ".dta" else pyreadstat.read_sav
     try:
-        _, about = read(path, metadataonly=True)
+        _, about = read(path, metadataonly=True, user_missing=True)
         check_shape(path.name, about.number_rows or 0, about.number_columns or 0)
         frame, _ = read(path, row_limit=MOST_ROWS + 1)
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError, ValueError, OverflowError) as error:
         raise InputError(f"{path.name} cannot be read ({error}). Save it again, or as CSV.") from None
     # SPSS stores whole numbers as floats, which would make `1.0` a group's label.
-    return from_frame(frame.convert_dtypes().set_axis(range(1, len(frame) + 1)), path.name)
+    table = from_frame(frame.convert_dtypes().set_axis(range(1, len(frame) + 1)), path.name)
+    return replace(table, columns=tuple(_as_declared(column, about) for column in table.columns))
+
+
+def _as_declared(column: Column, about: Any) -> Column:
+    """Add what a file says of a column. It is nominal if it is declared so, or if each of its values has a label."""
+    if column.cells.dtype.kind not in "iuf":
+        return column
+    declared = about.variable_value_labels.get(column.name, {}).items()
+    labels = {as_label(code): label.strip() for code, label in declared if not isinstance(code, str) and label.strip()}
+    measure = about.variable_measure.get(column.name)
+    is_nominal = bool(labels) and (measure == "nominal" or (measure != "scale" and set(column.labels) <= set(labels)))
+    ends = np.nan_to_num([(each["lo"], each["hi"]) for each in about.missing_ranges.get(column.name, [])]).tolist()
+    return replace(column, value_labels=labels, is_nominal=is_nominal, missing_ranges=tuple(map(tuple, ends)))
 
 
 def from_parquet(path: Path) -> Table:

@@ -9,6 +9,7 @@ from stancompare.arrays import Array
 from stancompare.errors import InputError
 from stancompare.inputs.columns import Column
 from stancompare.inputs.feed import match_columns
+from stancompare.inputs.labels import respelt
 from stancompare.inputs.stan_data import declared_data
 from stancompare.inputs.tables import Table
 from stancompare.language.printer import declaration
@@ -84,8 +85,9 @@ def with_new_rows(
 
 
 def _columns(node: Declare, read: Mapping[str, ColumnsRead], table: Table) -> list[Column]:
-    chosen = {node.name: read[node.name].names} if node.name in read else {}
-    if columns := match_columns([node], table, {}, chosen, None).get(node.name):
+    if fitted := read.get(node.name):
+        return [table.as_fitted(name, fitted.readings.get(name)) for name in fitted.names]
+    if columns := match_columns([node], table, {}, {}, None).get(node.name):
         return columns
     wanted = f"columns `{node.name}1`, `{node.name}2`..." if node.sized.type.rank > 1 else f"column `{node.name}`"
     raise InputError(f"{table.origin} needs the {wanted}: {declaration(node)}. It has {listed(table.names)}.")
@@ -97,7 +99,8 @@ def _names(node: Declare, read: Mapping[str, ColumnsRead], columns: list[Column]
 
 def _coded(node: Declare, column: Column, table: Table, codes: dict[str, int]) -> Array:
     """Give labels the numbers that they had in the fit. A new label of a group is added to `codes`."""
-    labels = table.labels(column)
+    spelt = respelt(table.labels(column), codes)
+    labels = [spelt[text] for text in table.labels(column)]
     unseen = [label for label in dict.fromkeys(labels) if label not in codes]
     if unseen and not _count(node):
         known = few((f"`{label}`" for label in codes), 10)

@@ -19,8 +19,8 @@ from stancompare.records import Design
     [
         ("y~x+w", "y ~ x + w", ["x", "w"]),
         ("y ~ arm*x - x", "y ~ arm + arm:x", ["arm[low]", "arm[mid]", "arm[high]:x", "arm[low]:x", "arm[mid]:x"]),
-        ("log(y) ~ sqrt(w) + I(x^2)", "log(y) ~ sqrt(w) + I(x ** 2)", ["sqrt(w)", "I(x ** 2)"]),
-        ("y ~ . - n - k - sick - arm + (1|site)", "y ~ x + w + (1 | site)", ["x", "w"]),
+        ("log(y) ~ sqrt(w) + I(x^2)", "log(y) ~ sqrt(w) + I(x^2)", ["sqrt(w)", "I(x^2)"]),
+        ("y ~ . - n - k - sick - arm - site + (1|site)", "y ~ x + w + (1 | site)", ["x", "w"]),
         ("y ~ (x || site) + offset(w)", "y ~ (1 | site) + (0 + x | site) + offset(w)", []),
         ("y ~ (1 | site/arm)", "y ~ (1 | site) + (1 | site:arm)", []),
         ("y ~ factor(sick)", "y ~ factor(sick)", ["factor(sick)[1]"]),
@@ -96,7 +96,6 @@ def test_successes_and_failures_are_trials():
         ("y ~ C(x) + w", {}, "only 40 rows"),
         ("total ~ x + w", {}, "fits every row exactly"),
         ("y ~ log(w - 2)", {}, "not a finite number in rows"),
-        ("y ~ I(x - x.mean())", {}, "depends on the other rows"),
         ("y ~ gappy", {}, "--drop-missing"),
         ("sick ~ x", {}, "--family bernoulli"),
         ("arm ~ x", {}, "only numbers"),
@@ -136,7 +135,7 @@ def test_names_and_labels_are_never_run(tmp_path):
 def test_awkward_names_can_be_written():
     data = table().rename(columns={"x": "Sepal.Length", "w": "body mass"})
     model = only("y ~ I(Sepal.Length^2) + log(`body mass`) + `body mass`", data)
-    assert model.design.names == ["I(Sepal.Length ** 2)", "log(body mass)", "body mass"]
+    assert model.design.names == ["I(Sepal.Length^2)", "log(body mass)", "body mass"]
     assert model.name == f"y ~ {' + '.join(model.design.names)}"
 
 
@@ -186,7 +185,7 @@ def test_new_rows_are_coded_as_the_fitted_ones_were():
     np.testing.assert_allclose(new["loading"], model.data["loading"][:, [7, 2]])
     assert new["effect_of"].T.tolist() == [model.data["effect_of"][:, 7].tolist(), [11, 12]]
     assert new["term_of"].tolist() == [*[1] * 5, *[2] * 5, 1, 2]
-    for column, value, message in (("arm", "top", "`top`, but the fitted rows"), ("sick", 2, "cannot be worked out")):
+    for column, value, message in (("arm", "top", "`top`, but the fitted rows"), ("sick", 2, "`2`, but the fitted")):
         with pytest.raises(InputError, match=message):
             new_rows_data(design, load_data(rows.assign(**{column: value})).table)
 
