@@ -1,5 +1,6 @@
 """The type of all arrays, and the named arrays that a model's job sends back as a DataTree."""
 
+import math
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 
 Array = NDArray[Any]
 
+INTERVAL = (0.025, 0.975)
 MOST_KEPT = 5_000_000
 """The most numbers that are kept of one derived variable, such as `log_lik`. Parameters are always kept."""
 MOST_KEPT_OF_FORMULA = 200_000
@@ -96,6 +98,27 @@ def stacked(blocks: Iterable[Array], rows: int) -> Array:
         whole = whole if first else np.empty((rows, *block.shape[1:]), block.dtype)
         whole[first : (first := first + len(block))] = block
     return whole
+
+
+def summary_fields(draws: Array, weights: Array | None = None) -> list[dict[str, float | None]]:
+    """Return the fields of a `records.Summary` for each column of (draw, column). What is not finite is None."""
+    with np.errstate(all="ignore"):
+        if weights is None:
+            moments = draws.mean(axis=0), draws.std(axis=0, ddof=1)
+            ends = np.quantile(draws, INTERVAL, axis=0)
+        else:
+            mean = np.average(draws, axis=0, weights=weights)
+            moments = mean, np.sqrt(np.average((draws - mean) ** 2, axis=0, weights=weights))
+            ends = np.quantile(draws, INTERVAL, axis=0, weights=weights, method="inverted_cdf")
+    rows = np.column_stack([*moments, *ends]).tolist()
+    names = "mean", "sd", "lower", "upper"
+    return [{name: x if math.isfinite(x) else None for name, x in zip(names, row, strict=True)} for row in rows]
+
+
+def mixture_fields(samples: Sequence[Array], shares: Sequence[float] | Array) -> dict[str, float | None]:
+    """Return the fields of a `records.Summary` of a mixture, in which each sample of numbers counts for its share."""
+    sizes = [len(sample) for sample in samples]
+    return summary_fields(np.concatenate(samples)[:, None], np.repeat(np.divide(shares, sizes), sizes))[0]
 
 
 def linked(keys: Sequence[set[str]]) -> list[list[int]]:

@@ -89,7 +89,8 @@ class CheckKeywords(TypedDict, total=False):
     family: Annotated[Names | None, _input(
         FORMULAS, "NAME,...", "Fit each formula in these families: normal (the default), student_t, lognormal, "
         "bernoulli, binomial, poisson or negative_binomial.", _NAMES)]
-    subsets: Annotated[bool | None, _input(FORMULAS, "", "Fit every subset of each formula's terms.")]
+    subsets: Annotated[bool | None, _input(FORMULAS, "", "Fit every subset of each formula's fixed terms.")]
+    keep: Annotated[Names | None, _input(FORMULAS, "TERM", "With --subsets, put this term in every subset.", _NAMES)]
     effect_scale: Annotated[float | None, Option(
         FORMULAS, "R", "The scale of the Cauchy prior on standardised effects, if not 0.354.", Affects.MODEL,
         limits={"ge": 1e-3, "le": 1e3})]

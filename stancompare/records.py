@@ -15,7 +15,9 @@ FORMAT = 1
 Estimator = Literal["importance", "bridge", "quadrature", "exact"]
 InterceptPrior = Literal["free", "tested", "absent"]
 DrawsSource = Literal["nuts", "existing", "importance"]
-ParagraphKind = Literal["hypotheses", "inclusion", "best", "best-with-caveat", "reference", "left-out", "estimates"]
+ParagraphKind = Literal[
+    "hypotheses", "inclusion", "best", "best-with-caveat", "reference", "left-out", "estimates", "slopes"
+]
 
 
 class Record(BaseModel):
@@ -135,6 +137,8 @@ class Loo(Record):
     log_jacobian: list[float] | None = None
     """If the outcome is a transform of another model's, `elpd` includes these. They and `ties` follow `order`."""
     arviz: ArvizLoo | None = None
+    is_by_table_row: bool = False
+    """Whether the terms are labelled by the rows of a table."""
 
 
 class OutcomePart(Record):
@@ -571,6 +575,10 @@ class Curve(Record):
     """It changes in these models."""
     points: list[Point]
 
+    def known(self) -> list[tuple[float, float]]:
+        """Return each setting that has a number, with that number."""
+        return [(point.at, point.log_bf) for point in self.points if point.log_bf is not None]
+
 
 class Sensitivity(Record):
     numerator: str
@@ -599,6 +607,9 @@ class Inclusion(Record):
     """These hold `log_bf` with the prior of the effects, or of a varying term's tau, half and twice as wide."""
     matched: Point | None = None
     """This is `log_bf` among the pairs of models that differ in nothing else, if some models are in no such pair."""
+    strata: int | None = None
+    """The formulas fall into so many sets that agree in their other varying terms, offsets and outcome, and only
+    those of one set are compared. None in results that were saved when all were pooled."""
 
 
 class Coefficient(Record):
@@ -734,6 +745,10 @@ class Comparison(Record):
     rows: ShownRows | None = None
     coefficients_of: str | None = None
     """The coefficients add up to this quantity, such as `log(y)`. Formulas on another scale do not count in them."""
+    coefficients_at: dict[str, float | None] = {}
+    """The coefficients hold with these predictors at these values, or for None averaged over their labels or rows."""
+    coefficients_without: list[str] = []
+    """These formulas do not count in them, since theirs mean something else."""
 
 
 class Groups(Record):

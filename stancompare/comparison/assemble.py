@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterator, Sequence
 import numpy as np
 
 from stancompare.comparison import pairs
-from stancompare.comparison.coefficients import averaged_coefficients, formula_weights, on_difference
+from stancompare.comparison.coefficients import averaged_coefficients, common_values, formula_weights, on_difference
 from stancompare.comparison.combined import average, stack
 from stancompare.comparison.common_scale import Sources, on_common_scale
 from stancompare.comparison.effects import shown_rows
@@ -75,6 +75,8 @@ def assemble(
     weights = formula_weights(models, log_priors)
     if len(weights) == 2 and (size := on_difference(models)):
         paragraphs.append(Paragraph("estimates", size))
+    rows = shown_rows(models, weights, sources) if sources else None
+    common = common_values(models, weights, rows)
     return Comparison(
         verdict=[paragraph.text for paragraph in paragraphs],
         verdict_kinds=[paragraph.kind for paragraph in paragraphs],
@@ -93,8 +95,10 @@ def assemble(
         stacking=stack(models, by_loo[0], probabilities) if is_paired else None,
         reference=reference,
         inclusion=included,
-        rows=shown_rows(models, weights, sources) if sources else None,
-        coefficients=averaged_coefficients(models, weights, run.settings.seed),
+        rows=rows,
+        coefficients=averaged_coefficients(models, weights, common, run.settings.seed),
+        coefficients_at=common.held,
+        coefficients_without=[name for name in log_priors if models[name].design and name not in weights],
         coefficients_of=next((scale_of(design) for name in weights if (design := models[name].design)), None),
     )
 

@@ -1,30 +1,34 @@
 """Average each coefficient over the formulas, where it is 0 in any model that does not have it."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 from scipy.special import softmax
 
-from stancompare.arrays import Array
+from stancompare.arrays import Array, mixture_fields
 from stancompare.comparison.pairs import Models, log_evidence
-from stancompare.formulas import Quadrature, coefficient_values, scale_of
-from stancompare.records import Coefficient, ModelResult, Summary
+from stancompare.formulas import AtMeans, Quadrature, at_means, coded_alike, coefficient_values, scale_of
+from stancompare.records import Coefficient, ModelResult, ShownRows, Summary
 from stancompare.rounding import measured
 
 DRAWS = 20_000
 """Models that were integrated with no fit are drawn from about this often in all, each by its probability."""
 FEWEST_DRAWS = 20
+NEGLECTED = 1e-3
+"""Models that together have less than this share of any coefficient's weight are not drawn from."""
 
 
 def formula_weights(models: Models, log_prior: Mapping[str, float]) -> dict[str, float]:
-    """Return the probabilities, among themselves, of the formulas whose coefficients are on the best one's scale."""
+    """Return the probabilities, among themselves, of the formulas whose coefficients mean what the best one's do."""
     formulas = {name: model.design for name, model in models.items() if model.design and _is_summarised(model)}
     weights = {name: log_prior[name] + (log_evidence(models[name]) or 0) for name in formulas if name in log_prior}
     if not weights:
         is_alone = len(formulas) == 1 and all((run := models[name].sampling) and run.ok for name in formulas)
         return dict.fromkeys(formulas, 1.0) if is_alone else {}
     best_first = sorted(weights, key=lambda name: -weights[name])
-    alike = [name for name in best_first if scale_of(formulas[name]) == scale_of(formulas[best_first[0]])]
+    scale = scale_of(formulas[best_first[0]])
+    alike = list(coded_alike({name: formulas[name] for name in best_first if scale_of(formulas[name]) == scale}))
     return dict(zip(alike, softmax([weights[name] for name in alike]).tolist(), strict=True))
 
 
@@ -34,22 +38,45 @@ def _is_summarised(model: ModelResult) -> bool:
     return model.evidence.is_given if is_empty else bool(model.coefficients)
 
 
-def averaged_coefficients(models: Models, weights: Mapping[str, float], seed: int) -> dict[str, Coefficient]:
+def common_values(models: Models, weights: Mapping[str, float], rows: ShownRows | None) -> AtMeans:
+    """Return the values of the predictors at which the formulas' coefficients are of one quantity."""
+    columns: Mapping[str, list[Any]] = rows.columns if rows else {}
+    spreads = {name: float(np.std(cells)) for name, cells in columns.items() if not isinstance(cells[0], str)}
+    designs = [design for name in weights if (design := models[name].design)]
+    return at_means(designs, {name: spread for name, spread in spreads.items() if spread})
+
+
+def averaged_coefficients(
+    models: Models, weights: Mapping[str, float], common: AtMeans, seed: int
+) -> dict[str, Coefficient]:
     rng = np.random.default_rng([seed, 2])
-    parts: dict[str, list[tuple[float, Summary, Array]]] = {}
     # The fullest formula gives the order of the coefficients.
-    for name in sorted(weights, key=lambda name: -len(models[name].coefficients)):
-        weight = max(weights[name], 1e-300)
-        draws = coefficient_draws(models[name], max(round(weight * DRAWS), FEWEST_DRAWS), rng)
-        for (coefficient, summary), column in zip(models[name].coefficients.items(), draws.T, strict=True):
-            parts.setdefault(coefficient, []).append((weight, summary, column))
+    fullest_first = sorted(weights, key=lambda name: -len(models[name].coefficients))
+    maps = {name: common.applied(models[name].coefficients) for name in fullest_first}
+    having: dict[str, dict[str, float]] = {}
+    for name, (reached, _) in maps.items():
+        for coefficient in reached:
+            having.setdefault(coefficient, {})[name] = max(weights[name], 1e-300)
+    shares = {coefficient: sum(each.values()) for coefficient, each in having.items()}
+    draws: dict[str, dict[str, Array]] = {coefficient: {} for coefficient in having}
+    for name, (reached, matrix) in maps.items():
+        need = max((having[coefficient][name] / shares[coefficient] for coefficient in reached), default=0)
+        if need * len(weights) >= NEGLECTED:
+            values = coefficient_draws(models[name], max(round(need * DRAWS), FEWEST_DRAWS), rng) @ matrix
+            for coefficient, column in zip(reached, values.T, strict=True):
+                draws[coefficient][name] = column
     coefficients = {}
-    for name, having in parts.items():
-        share = min(sum(weight for weight, _, _ in having), 1.0) if len(having) < len(weights) else 1.0
-        absent = 1 - share, Summary(mean=0, sd=0, lower=0, upper=0), np.zeros(1)
-        included = having[0][1] if len(having) == 1 else _mixed(having)
-        averaged = _mixed([*having, absent]) if share < 1 else included
-        coefficients[name] = Coefficient(probability=share, averaged=averaged, included=included)
+    for coefficient, each in having.items():
+        share = min(shares[coefficient], 1.0) if len(each) < len(weights) else 1.0
+        samples, parts = list(draws[coefficient].values()), np.array([each[name] for name in draws[coefficient]])
+        parts /= parts.sum()
+        if len(each) == 1 and not common.held:
+            included = models[next(iter(each))].coefficients[coefficient]
+        else:
+            included = Summary(**mixture_fields(samples, parts))
+        with_zero = mixture_fields([*samples, np.zeros(1)], [*(share * parts), 1 - share]) if share < 1 else None
+        averaged = Summary(**with_zero) if with_zero else included
+        coefficients[coefficient] = Coefficient(probability=share, averaged=averaged, included=included)
     return coefficients
 
 
@@ -74,15 +101,3 @@ def coefficient_draws(model: ModelResult, count: int, rng: np.random.Generator) 
     if model.posterior is None:
         return coefficient_values(model.design, Quadrature(model.design).draws(count, rng))[0]
     return np.concatenate(model.posterior["posterior"]["coefficients"].to_numpy())
-
-
-def _mixed(parts: list[tuple[float, Summary, Array]]) -> Summary:
-    weights = np.array([weight for weight, _, _ in parts])
-    weights /= weights.sum()
-    means, spreads = np.array([(summary.mean, summary.sd) for _, summary, _ in parts], float).T
-    mean = weights @ means
-    sd = np.sqrt(weights @ (spreads**2 + (means - mean) ** 2))
-    sizes = [len(draws) for _, _, draws in parts]
-    every, by_draw = np.concatenate([draws for _, _, draws in parts]), np.repeat(weights / sizes, sizes)
-    lower, upper = np.quantile(every, [0.025, 0.975], weights=by_draw, method="inverted_cdf")
-    return Summary(mean=mean, sd=sd, lower=lower, upper=upper)

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from stancompare.arrays import Array
+from stancompare.arrays import Array, mixture_fields
 from stancompare.comparison.averaging import mixture_moments, mixture_quantiles, pooled
 from stancompare.comparison.pairs import Models, pointwise
 from stancompare.comparison.stacking import stacking_weights
@@ -55,7 +55,7 @@ def average(models: Models, probabilities: Mapping[str, float], shared: Sequence
         elif not all(np.isfinite(values).all() for values in draws.values()):
             notes.append(f"`{quantity}` is not averaged, since some of its draws are not finite.")
         else:
-            quantities[quantity] = _averaged([values.to_numpy().ravel() for values in draws.values()], shares)
+            quantities[quantity] = Summary(**mixture_fields([x.to_numpy().ravel() for x in draws.values()], shares))
     if not samples and not quantities:
         return None
     averaged = variance = None
@@ -74,13 +74,6 @@ def average(models: Models, probabilities: Mapping[str, float], shared: Sequence
 def _quantiles(pools: list[Array], shares: Array) -> dict[str, float]:
     values = mixture_quantiles(pools, shares, LEVELS)
     return {f"{level:g}": float(value) for level, value in zip(LEVELS, values, strict=True)}
-
-
-def _averaged(samples: list[Array], shares: Array) -> Summary:
-    means, variances = np.array([(sample.mean(), sample.var()) for sample in samples]).T
-    mean, within, between = mixture_moments(means, variances, shares)
-    lower, upper = mixture_quantiles(list(map(pooled, samples)), shares, (0.025, 0.975)).tolist()
-    return Summary(mean=float(mean), sd=float(np.sqrt(within + between)), lower=lower, upper=upper)
 
 
 def _split(models: list[ModelResult], shares: Array) -> VarianceSplit:

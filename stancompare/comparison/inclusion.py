@@ -1,11 +1,13 @@
 """Weigh the evidence for each term and each family, over all the formulas of a comparison.
 
 An inclusion Bayes factor is the posterior odds of the models that have a term against those that do not, divided by
-their prior odds.
+their prior odds. The evidence for a varying slope can dwarf that for its mean (van den Bergh, Wagenmakers and Aust
+2023), so only like is compared with like: the formulas are put into strata by their other varying terms, offsets and
+outcome, and each stratum has the same prior weight on both sides.
 """
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 
 import numpy as np
 from scipy.special import expit, logsumexp, softmax
@@ -32,35 +34,59 @@ def inclusion(models: Models, log_prior: Mapping[str, float]) -> tuple[list[Incl
     compared = [model for name, model in formulas.items() if name in log_prior]
     priors = np.array([log_prior[name] for name in formulas if name in log_prior])
     by_prior = {key: {at: _evidences(compared, key, at) for at in (0.5, 1.0, 2.0)} for key in (EFFECTS, SPREADS)}
-    varying = {each.term.label for model in compared if model.design for each in model.design.varying}
-    rows = []
+    varying = {term.label for model in compared if model.design for term in model.design.formula.terms if term.group}
+    frames, term_sets = list(map(_frame, compared)), [frozenset(model.terms or ()) for model in compared]
+    rows, confounded = [], []
     parts = {"term": [model.terms or [] for model in compared], "family": [[str(model.family)] for model in compared]}
     for kind, has in parts.items():
         for name in dict.fromkeys(name for names in has for name in names):
             if (is_in := np.array([name in names for names in has])).all():
                 continue
+            # A fixed term is weighed over all the other fixed terms, but a varying term must be the only difference.
+            others = (terms - {name} if name in varying else terms & varying for terms in term_sets)
+            strata = list(zip(frames, others, strict=True))
+            used, balanced = _balanced(priors, is_in, strata)
+            if not used.any():
+                confounded.append(name)
+                continue
             evidences = by_prior[SPREADS if name in varying else EFFECTS]
-            narrower, fitted, wider = (_point(at, priors, is_in, *evidence) for at, evidence in evidences.items())
+            narrower, fitted, wider = (_point(at, balanced, is_in, used, *each) for at, each in evidences.items())
             assert fitted.log_bf is not None and fitted.mcse is not None
-            log_odds = logsumexp(priors[is_in]) - logsumexp(priors[~is_in])
+            log_odds = logsumexp(priors[used & is_in]) - logsumexp(priors[used & ~is_in])
             probability = float(expit(log_odds + fitted.log_bf))
             row: dict[str, object] = {"term": name, "kind": kind, "log_bf": fitted.log_bf, "mcse": fitted.mcse}
-            row |= {"prior_probability": expit(log_odds), "probability": probability}
+            row |= {"prior_probability": expit(log_odds), "probability": probability, "strata": len(set(strata))}
             row |= {"probability_mcse": probability * (1 - probability) * fitted.mcse}
-            if kind == "term" and (paired := _paired(compared, name)).any() and not paired.all():
-                row["matched"] = _point(1, priors[paired], is_in[paired], *(part[paired] for part in evidences[1]))
+            if kind == "term" and (paired := _paired(compared, frames, name)).any() and (paired != used).any():
+                row["matched"] = _point(1, priors, is_in, paired, *evidences[1])
             rows.append(Inclusion.model_validate(row | {"narrower": narrower, "wider": wider}))
-    return sorted(rows, key=lambda row: (row.kind == "family", -row.log_bf)), []
+    note = (
+        f"There is no Bayes factor for {listed(confounded, MOST_NAMED)} alone, since it would carry the evidence for "
+        "another difference between the formulas. Add two formulas that differ in nothing else."
+    )
+    return sorted(rows, key=lambda row: (row.kind == "family", -row.log_bf)), [note] if confounded else []
 
 
-def _paired(models: list[ModelResult], term: str) -> Array:
+def _frame(model: ModelResult) -> Hashable:
+    """Return all that a formula has beside its terms."""
+    assert model.design is not None
+    formula = model.design.formula
+    return formula.outcome.text, frozenset(offset.text for offset in formula.offsets), formula.has_intercept
+
+
+def _balanced(log_priors: Array, is_in: Array, strata: Sequence[Hashable]) -> tuple[Array, Array]:
+    """Mark the models of the strata that have both sides, and give each stratum the same log weight on both."""
+    numbers = {stratum: number for number, stratum in enumerate(dict.fromkeys(strata))}
+    at, totals = np.array([numbers[stratum] for stratum in strata]), np.full((2, len(numbers)), -np.inf)
+    np.logaddexp.at(totals, (is_in.astype(int), at), log_priors)
+    return np.isfinite(totals).all(axis=0)[at], log_priors - totals[is_in.astype(int), at] + np.logaddexp(*totals)[at]
+
+
+def _paired(models: list[ModelResult], frames: list[Hashable], term: str) -> Array:
     """Mark the models for which another differs only in having, or lacking, this term."""
-    keys = [
-        (model.family, model.design and model.design.formula.outcome.text, frozenset(model.terms or ()))
-        for model in models
-    ]
+    keys = [(model.family, frame, frozenset(model.terms or ())) for model, frame in zip(models, frames, strict=True)]
     present = set(keys)
-    return np.array([(family, outcome, terms ^ {term}) in present for family, outcome, terms in keys])
+    return np.array([(family, frame, terms ^ {term}) in present for family, frame, terms in keys])
 
 
 def _evidences(models: list[ModelResult], key: str, factor: float) -> tuple[Array, Array]:
@@ -76,10 +102,10 @@ def _evidences(models: list[ModelResult], key: str, factor: float) -> tuple[Arra
     return values, errors
 
 
-def _point(at: float, log_priors: Array, is_in: Array, values: Array, errors: Array) -> Point:
-    if np.isnan(values).any():
+def _point(at: float, log_priors: Array, is_in: Array, used: Array, values: Array, errors: Array) -> Point:
+    if np.isnan(values[used]).any():
         return Point(at=at, log_bf=None, mcse=None)
-    sides = is_in, ~is_in
+    sides = used & is_in, used & ~is_in
     weights = log_priors + values
     with_it, without = (logsumexp(weights[side]) - logsumexp(log_priors[side]) for side in sides)
     # The models share a seed, so their errors are not taken to average out within a side.

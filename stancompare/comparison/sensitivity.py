@@ -88,7 +88,7 @@ def _points(curve: Curve) -> list[Point]:
 
 
 def _known(curve: Curve) -> list[float]:
-    return [point.log_bf or 0.0 for point in _points(curve)]
+    return [value for _, value in curve.known()]
 
 
 def _left_out(name: str, changes: Changes, *, prior: bool) -> list[str]:

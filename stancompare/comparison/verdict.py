@@ -50,7 +50,7 @@ def verdict(
         parts = {kind: [by_evidence, by_loo], "left-out": [left_out]}
     if averaging and averaging.shared:
         estimates = [_on_quantity(models, factors[0], quantity) for quantity in averaging.shared]
-        parts["estimates"] = [*estimates, _on_rows(differences, influential, asked)]
+        parts["estimates"] = [*estimates, _on_rows(models, differences, influential)]
     return [Paragraph(kind, " ".join(filter(None, sentences))) for kind, sentences in parts.items() if any(sentences)]
 
 
@@ -80,7 +80,7 @@ def _on_evidence(models: Models, factors: list[BayesFactor], sensitivity: Sensit
         ((name, model),) = models.items()
         if model.evidence.status == "ok":
             value = with_error(model.evidence.log_evidence, model.evidence.mcse)
-            hint = ": --subsets tests each term" if model.terms else ""
+            hint = ": --subsets tests each term" if model.design and model.design.formula.fixed else ""
             advice = "" if model.hypotheses else f" A Bayes factor needs a second model{hint}."
             return f"The log marginal likelihood of `{name}` is {value}.{advice}"
         return f"No marginal likelihood is given for `{name}`."
@@ -177,12 +177,11 @@ def _on_quantity(models: Models, top: BayesFactor, quantity: str) -> str:
     return f"The posterior mean of `{quantity}` is {', and '.join(parts)}." if parts else ""
 
 
-def _on_rows(differences: list[LooDifference], influential: list[Influence], asked: Question) -> str:
+def _on_rows(models: Models, differences: list[LooDifference], influential: list[Influence]) -> str:
     rows = [row for row in influential[:3] if row.elpd_diff >= influential[0].elpd_diff / 5 > 0]
     if not rows or -differences[0].elpd_diff < 1:
         return ""
     named = [row.label if row.value is None else f"{row.label} (value {row.value:.12g})" for row in rows]
     gain, total = fixed(sum(row.elpd_diff for row in rows), 1), fixed(-differences[0].elpd_diff, 1)
-    is_row = asked.unit == "observation" and rows[0].label.startswith("row ")
-    of_file = " of the file" if is_row else ""  # whose header is row 1
+    of_file = " of the file" if models[differences[0].reference].loo.is_by_table_row else ""  # whose header is row 1
     return f"Of the elpd difference of {total}, {gain} comes from {joined(named)}{of_file}."

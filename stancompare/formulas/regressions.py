@@ -1,7 +1,7 @@
 """From the formulas that the user named to the programs, data and priors of their models."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -18,7 +18,7 @@ from stancompare.formulas.priors import EFFECT_SCALE, on_tested_intercept
 from stancompare.formulas.program import program
 from stancompare.formulas.quadrature import least_squares
 from stancompare.formulas.response import Response, response
-from stancompare.formulas.subsets import MOST_FORMULAS, subsets
+from stancompare.formulas.subsets import MOST_FORMULAS, kept_terms, subsets
 from stancompare.inputs.data import Data, Sample
 from stancompare.inputs.tables import Table, from_frame, look_alike_notes
 from stancompare.records import Design, Formula, InterceptPrior, Term
@@ -74,8 +74,10 @@ class Formulas:
     families: tuple[str, ...] = (DEFAULT_FAMILY,)
     all_subsets: bool = False
     effect_scale: float = EFFECT_SCALE
+    keep: Sequence[str] = ()
     notes: list[str] = field(default_factory=list)
     _tests_intercept: bool = False
+    _kept: dict[Any, Term] = field(default_factory=dict)
     _spellings: dict[Any, Term] = field(default_factory=dict)
     _responses: dict[Any, Response] = field(default_factory=dict)
     _checked: set[Any] = field(default_factory=set)
@@ -95,10 +97,16 @@ class Formulas:
         # `a:b` and `b:a` are one term, which must have one name in all the models.
         terms = tuple(self._spellings.setdefault(term.key, term) for term in whole.terms)
         whole = whole.model_copy(update={"terms": terms})
-        for formula in subsets(whole, MOST_FORMULAS // len(self.families)) if self.all_subsets else [whole]:
+        self._kept |= {term.key: term for kept in self.keep for term in kept_terms(kept, text, as_table(data))}
+        most = MOST_FORMULAS // len(self.families)
+        for formula in subsets(whole, most, self._kept.values()) if self.all_subsets else [whole]:
             called = name if name and len(formula.terms) == len(terms) else formula.text
             for family in self.families:
                 yield called if len(self.families) == 1 else f"{called} [{family}]", Regression(formula, family)
+
+    def check_kept(self) -> None:
+        if unknown := [term.label for key, term in self._kept.items() if key not in self._spellings]:
+            raise InputError(f"--keep names {listed(unknown)}, but no formula has such a term.")
 
     def program(self, regression: Regression) -> str:
         """Return a regression's Stan program. All the comparison's formulas must have been `named` by now."""

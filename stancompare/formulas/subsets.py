@@ -1,28 +1,43 @@
-"""List the formulas that keep some of a formula's terms."""
+"""List the formulas that keep some of a formula's fixed terms."""
+
+from collections.abc import Collection
 
 from stancompare.errors import InputError
+from stancompare.formulas.parse import parse_formula
+from stancompare.inputs.tables import Table
 from stancompare.records import Formula, Term
 
 MOST_FORMULAS = 4096
 """This is the limit on the subsets times the families."""
 
 
-def subsets(formula: Formula, most: int = MOST_FORMULAS) -> list[Formula]:
-    """Return every subset in which each term comes with those that it is built on, from the smallest to the whole."""
-    chosen: list[set[Term]] = [set()]
-    for term in sorted(formula.terms, key=lambda term: len(term.factors) + len(term.group)):
-        needed = {other for other in formula.terms if _is_part_of(other, term)}
+def subsets(formula: Formula, most: int = MOST_FORMULAS, keep: Collection[Term] = ()) -> list[Formula]:
+    """Return every subset in which each term comes with those that it is built on, from the smallest to the whole.
+
+    All have the varying terms, lest a slope's evidence count for its mean, and those to `keep` with their parts.
+    """
+    kept = [term.key for term in keep if term.key in {own.key for own in formula.fixed}]
+    always = {term for term in formula.terms if term.group or any(term.key[0] <= factors for factors, _ in kept)}
+    chosen, free = [always], [term for term in formula.terms if term not in always]
+    for term in sorted(free, key=lambda term: len(term.factors)):
+        needed = {other for other in free if other.key[0] < term.key[0]}
         chosen += [{*subset, term} for subset in chosen if needed <= subset]
         if len(chosen) > most:
             raise InputError(
-                f"The {len(formula.terms)} terms of `{formula.text}` have more than {most:,} subsets. The limit is "
-                f"{MOST_FORMULAS:,} models in all families together, which is 12 terms in one. Leave some terms out."
+                f"The {len(free)} terms of `{formula.text}` have more than {most:,} subsets. The limit is "
+                f"{MOST_FORMULAS:,} models in all families together, which is 12 terms in one. Leave some terms out, "
+                "or put them in every subset with --keep."
             )
     in_order = (tuple(term for term in formula.terms if term in subset) for subset in sorted(chosen, key=len))
     return [formula.model_copy(update={"terms": terms}) for terms in in_order]
 
 
-def _is_part_of(smaller: Term, larger: Term) -> bool:
-    """Tell whether one term is built on another, as `a:b` is on `a`, and `(0 + x | g)` on `x` and `(1 | g)`."""
-    (factors, group), (all_factors, all_groups) = smaller.key, larger.key
-    return smaller.key != larger.key and factors <= all_factors and group <= all_groups
+def kept_terms(text: str, formula: str, table: Table) -> tuple[Term, ...]:
+    """Read what --keep names as if it were the right side of the formula, so that any spelling of a term will do."""
+    try:
+        terms = parse_formula(f"{formula.partition('~')[0]}~ {text}", table).terms
+    except InputError as error:
+        raise InputError(f"--keep names `{text}`, which is no term. {error}") from None
+    if not terms:
+        raise InputError(f"--keep names `{text}`, which is no term. Every subset has the intercept and any offset.")
+    return terms

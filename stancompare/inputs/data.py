@@ -34,6 +34,7 @@ class Sample:
     name: str
     values: Array
     rows: Sequence[str]
+    is_of_table: bool = True
     """What the user would call each value's place, such as `row 7`."""
 
 
@@ -94,7 +95,7 @@ class Data:
 
     def sample_of(self, table: Table, column: Column) -> Sample:
         places = table.places(f"{column.name}[", "]") if self.table is None else table.places()
-        return Sample(column.name, table.numbers(column), places)
+        return Sample(column.name, table.numbers(column), places, self.table is not None)
 
     def _variable_as_table(self, name: str | None) -> Table:
         import pandas as pd

@@ -46,7 +46,7 @@ def _values(name: str, value: Any) -> list[str]:
         return [f"{key}={','.join(entry)}" for key, entry in value.items()]
     if name == "transform":
         return [f"{key}={entry}" for key, entry in value.items()]
-    if name == "hypothesis":
+    if name in ("hypothesis", "keep"):
         return list(value)
     if name == "fits":
         return [f"{key}=FIT" for key in value]

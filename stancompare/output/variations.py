@@ -2,36 +2,16 @@
 
 from dataclasses import dataclass
 
-from stancompare.records import Comparison, Curve, ModelResult, Variant
+from stancompare.records import Comparison, Curve, ModelResult, Point, Variant
 from stancompare.rounding import fixed
 from stancompare.wording import listed
 
 
 @dataclass(frozen=True)
-class Step:
-    at: float
-    value: float | None
-    mcse: float | None
-    favoured: str | None = None
-
-
-@dataclass(frozen=True)
-class Sweep:
-    """A sweep is the values that result as one prior's width, or one constant, is changed."""
-
-    name: str
-    models: list[str]
-    steps: list[Step]
-
-    def known(self) -> list[tuple[float, float]]:
-        return [(step.at, step.value) for step in self.steps if step.value is not None]
-
-
-@dataclass(frozen=True)
 class Variations:
     pair: tuple[str, str] | None
-    """These are the models of the Bayes factor, or None if the values are log evidences."""
-    sweeps: list[Sweep]
+    """These are the models of the Bayes factor, or None if each `log_bf` stands for a log evidence."""
+    curves: list[Curve]
 
     @property
     def quantity(self) -> str:
@@ -45,20 +25,20 @@ def of_priors(result: Comparison) -> Variations | None:
         pair = sensitivity.numerator, sensitivity.denominator
         # A third model's prior cannot move this factor, and matters only if it changes which model is best.
         curves = [c for c in sensitivity.priors if set(c.models) & set(pair) or len({p.favoured for p in c.points}) > 1]
-        return _unless_empty(pair, list(map(_of_curve, curves)))
-    sweeps = [
+        return _unless_empty(pair, curves)
+    curves = [
         _of_variants(prior.parameter, name, [*prior.variants, _as_fitted(model)])
         for name, model in _vouched(result).items()
         for prior in model.priors or ()
         if any(variant.log_evidence is not None for variant in prior.variants)
     ]
-    return _unless_empty(None, sweeps)
+    return _unless_empty(None, curves)
 
 
 def of_constants(result: Comparison) -> Variations | None:
     if (sensitivity := result.sensitivity) and sensitivity.constants:
         pair = sensitivity.numerator, sensitivity.denominator
-        return _unless_empty(pair, list(map(_of_curve, sensitivity.constants)))
+        return _unless_empty(pair, sensitivity.constants)
     varied = [(name, *entry) for name, model in _vouched(result).items() for entry in model.varied.items()]
     return _unless_empty(None, [_of_variants(constant, name, variants) for name, constant, variants in varied])
 
@@ -66,14 +46,14 @@ def of_constants(result: Comparison) -> Variations | None:
 def summary(result: Comparison) -> str:
     if result.sensitivity:
         return result.sensitivity.summary
-    sweeps = varied.sweeps if (varied := of_priors(result)) else []
-    moves = [(abs(value - dict(sweep.known())[1]), sweep) for sweep in sweeps for _, value in sweep.known()]
+    curves = varied.curves if (varied := of_priors(result)) else []
+    moves = [(abs(value - dict(curve.known())[1]), curve) for curve in curves for _, value in curve.known()]
     if not moves:
         return ""
-    size, sweep = max(moves, key=lambda move: move[0])
+    size, curve = max(moves, key=lambda move: move[0])
     return (
         "When each prior in turn is made half and twice as wide, a log marginal likelihood moves by up to "
-        f"{fixed(size, 2)}, under the prior of `{sweep.name}` in {listed(sweep.models)}."
+        f"{fixed(size, 2)}, under the prior of `{curve.name}` in {listed(curve.models)}."
     )
 
 
@@ -107,14 +87,11 @@ def _as_fitted(model: ModelResult) -> Variant:
     return Variant(at=1, log_evidence=model.evidence.log_evidence, mcse=model.evidence.mcse)
 
 
-def _of_curve(curve: Curve) -> Sweep:
-    return Sweep(curve.name, curve.models, [Step(p.at, p.log_bf, p.mcse, p.favoured) for p in curve.points])
+def _of_variants(name: str, model: str, variants: list[Variant]) -> Curve:
+    points = [Point(at=variant.at, log_bf=variant.log_evidence, mcse=variant.mcse) for variant in variants]
+    return Curve(name=name, models=[model], points=sorted(points, key=lambda point: point.at))
 
 
-def _of_variants(name: str, model: str, variants: list[Variant]) -> Sweep:
-    return Sweep(name, [model], [Step(v.at, v.log_evidence, v.mcse) for v in sorted(variants, key=lambda v: v.at)])
-
-
-def _unless_empty(pair: tuple[str, str] | None, sweeps: list[Sweep]) -> Variations | None:
-    sweeps = [sweep for sweep in sweeps if sweep.known()]
-    return Variations(pair, sweeps) if sweeps else None
+def _unless_empty(pair: tuple[str, str] | None, curves: list[Curve]) -> Variations | None:
+    curves = [curve for curve in curves if curve.known()]
+    return Variations(pair, curves) if curves else None

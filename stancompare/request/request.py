@@ -96,8 +96,9 @@ class Request:
             fill=given.get("fill") or {},
             drop_missing=given.get("drop_missing") or False,
             per_model=self.per_model,
-            formulas=self._formulas(),
+            formulas=(formulas := self._formulas()),
         )
+        formulas.check_kept()
         # There may be thousands of formulas, and if the largest is within the limits then all are.
         by_size = sorted((model for model in models if model.design), key=lambda model: parameter_count(model.data))
         for model in [*(model for model in models if not model.design), *by_size[-1:]]:
@@ -120,8 +121,10 @@ class Request:
         flags = [OPTIONS[name].flag for name in ("family", "subsets", "effect_scale") if given.get(name)]
         if flags and not self.formulas:
             raise InputError(f'{flags[0]} is for formulas, and no model is one. Give a formula such as "y ~ x".')
+        if (keep := _as_texts(given.get("keep") or [])) and not given.get("subsets"):
+            raise InputError("--keep names the terms that are in every subset, so it needs --subsets.")
         families = names_in(given.get("family")) or (DEFAULT_FAMILY,)
-        return Formulas(families, bool(given.get("subsets")), given.get("effect_scale", EFFECT_SCALE))
+        return Formulas(families, bool(given.get("subsets")), given.get("effect_scale", EFFECT_SCALE), keep=keep)
 
     def options(self) -> dict[str, Any]:
         """Return, as plain values, the options that can change a result and have no field of their own in `Run`."""
@@ -131,7 +134,8 @@ class Request:
             "family": lambda names: list(names_in(names)),
             "fill": _as_lists,
             "fits": list,
-            "hypothesis": lambda texts: [texts] if isinstance(texts, str) else list(texts),
+            "hypothesis": _as_texts,
+            "keep": _as_texts,
             "per_model": lambda _: {name: _as_record(options) for name, options in self.per_model.items()},
             "transform": dict,
             "vary": lambda vary: {name: list(map(float, values)) for name, values in vary.items()},
@@ -149,13 +153,17 @@ def _as_record(options: ModelOptions) -> dict[str, Any]:
     return {"own_data": options.data is not None, "constants": constants, "fill": fill, "prior": options.prior}
 
 
+def _as_texts(texts: str | Sequence[str]) -> list[str]:
+    return [texts] if isinstance(texts, str) else list(texts)
+
+
 def _as_text(constants: Mapping[str, Any]) -> dict[str, Any]:
     """Write numbers as text, since a bound may be infinite and strict JSON has no infinity."""
     return {name: np.asarray(value).astype(str).tolist() for name, value in constants.items()}
 
 
 def _as_lists(fill: Mapping[str, str | Sequence[str]]) -> dict[str, list[str]]:
-    return {name: [columns] if isinstance(columns, str) else list(columns) for name, columns in fill.items()}
+    return {name: _as_texts(columns) for name, columns in fill.items()}
 
 
 def written_options(models: Models) -> dict[str, Any]:

@@ -97,6 +97,7 @@ def _results(fitted: Fitted, vary: Mapping[str, Sequence[float]]) -> JobResult:
             arrays.tables["fitted"] = fitted_density(fitted, column)
         if loo.scheme == "observation":
             arrays.tables.setdefault("loo", {}).update(label=np.array(column.sample.rows), value=column.sample.values)
+            loo = loo.model_copy(update={"is_by_table_row": column.sample.is_of_table})
 
     def optional(what: str, analysis: Callable[[], Any], otherwise: Any = None) -> Any:
         """Run an analysis whose failure must not cost the marginal likelihood, which may have taken hours."""

@@ -13,8 +13,9 @@ from stancompare import Result, load
 from stancompare.formulas import Quadrature, coefficient_values
 from stancompare.output import report
 from stancompare.output.brief import short_verdict
+from stancompare.output.tables.formulas import fullest_priors
 from stancompare.output.tables.formulas import models as models_table
-from stancompare.records import HypothesisTest
+from stancompare.records import Evidence, HypothesisTest
 from stancompare.request import make_request
 from stancompare.run.schedule import comparison_of, run_record
 from stancompare.run.screening import _by_quadrature
@@ -184,3 +185,85 @@ def test_the_fitted_effect_of_one_predictor_is_its_line_over_the_data():
     intercept, slope = (coefficient.averaged.mean for coefficient in result.coefficients.values())
     np.testing.assert_allclose(line.get_ydata(), intercept + slope * line.get_xdata(), atol=0.02)
     np.testing.assert_allclose(points.get_ydata(), table().y + table().x, atol=0.02)
+
+
+def with_evidences(values, **options):
+    """Compare formulas as if their fits had given these log marginal likelihoods."""
+    request = make_request(list(values), {"data": table(), **options})
+    models, tools, notes = request.prepare(request.load())
+    audited = models[0].record(models[0].audit())
+    records = {
+        model.name: model.with_formula(audited).model_copy(
+            update={"evidence": Evidence(status="ok", log_evidence=value, mcse=0.01)}
+        )
+        for model, value in zip(models, values.values(), strict=True)
+    }
+    return comparison_of(models, records, request, run_record(request, request.load(), tools), notes)
+
+
+def test_a_slope_s_evidence_does_not_count_for_its_mean():
+    result = with_evidences({"y ~ (1 | site)": 0, "y ~ x + (1 | site)": 1, "y ~ x + (1 + x || site)": 50})
+    assert {row.term: row.log_bf for row in result.inclusion} == pytest.approx({"x": 1, "(0 + x | site)": 49})
+
+
+def test_a_term_gains_nothing_by_being_commoner_beside_a_varying_term():
+    with_groups = {"y ~ (1 | site)": 50, "y ~ x + (1 | site)": 50, "y ~ x + w + (1 | site)": 50}
+    rows = {row.term: row for row in with_evidences({"y ~ 1": 0, "y ~ w": 0, "y ~ x": 0} | with_groups).inclusion}
+    assert (rows["x"].log_bf, rows["w"].log_bf) == pytest.approx((0, 0))
+
+
+@pytest.mark.parametrize("pair", [("y ~ (1 | site)", "y ~ x + (1 + x || site)"), ("y ~ offset(x)", "y ~ x")])
+def test_a_term_that_never_differs_alone_gets_no_bayes_factor(pair):
+    result = with_evidences(dict(zip(pair, (0, 50), strict=True)))
+    assert not result.inclusion and any("no Bayes factor for `x`" in note for note in result.notes)
+
+
+@pytest.fixture(scope="module")
+def far_from_zero():
+    rng = np.random.default_rng(3)
+    data = pd.DataFrame({"age": rng.normal(50, 10, 300), "dose": rng.normal(10, 2, 300)})
+    data["arm"] = rng.choice(["a", "b", "c"], 300, p=[0.5, 0.3, 0.2])
+    return data.assign(y=0.5 * data.dose + 0.05 * data.age + (data.arm == "b") + rng.normal(size=300))
+
+
+@pytest.mark.parametrize(
+    "formula", ["y ~ age * dose + arm", "y ~ age * arm + dose", "y ~ age + dose + I(dose^2) + arm"]
+)
+def test_an_averaged_effect_is_the_same_wherever_a_predictor_s_zero_lies(far_from_zero, formula):
+    formulas, data = [formula, "y ~ age + dose + arm"], far_from_zero
+    equal = {name: 1 / share for name, share in compared(formulas, data).probabilities.items()}
+    centred = data.assign(age=data.age - data.age.mean(), dose=data.dose - data.dose.mean())
+    result, twin = (compared(formulas, each, model_prior=equal) for each in (data, centred))
+    plain = result.models[formulas[1]].coefficients
+    for name in ("age", "dose", "arm[b]"):
+        averaged, size = result.coefficients[name].averaged, plain[name].sd
+        assert averaged.mean == pytest.approx(plain[name].mean, abs=size / 2) and averaged.sd < 1.2 * size
+        assert averaged.mean == pytest.approx(twin.coefficients[name].averaged.mean, abs=size / 5)
+    held = "dose" if "I(" in formula else "age"
+    assert f"`{held}` at its mean of {data[held].mean():.4g}" in " ".join(str(result).split())
+
+
+def test_an_effect_at_the_means_is_the_fitted_slope_there(far_from_zero):
+    data = far_from_zero.assign(y=lambda rows: rows.y + 0.1 * rows.age * (rows.arm == "c") + np.log(rows.dose) * 20)
+    result = compared(["full = y ~ age * arm + dose + log(dose)", "y ~ age + arm + dose"], data)
+    own = {name: summary.mean for name, summary in result.models["full"].coefficients.items()}
+    exact = {
+        "age": own["age"] + sum(own[f"age:arm[{label}]"] * np.mean(data.arm == label) for label in "bc"),
+        "arm[c]": own["arm[c]"] + own["age:arm[c]"] * data.age.mean(),
+        "dose": own["dose"] + own["log(dose)"] / data.dose.mean(),
+    }
+    assert {name: result.coefficients[name].averaged.mean for name in exact} == pytest.approx(exact, rel=0.01)
+
+
+@pytest.mark.parametrize("other", ["y ~ arm + x:arm", "y ~ arm + offset(x)"])
+def test_coefficients_that_mean_something_else_are_not_averaged(other):
+    result = compared(["y ~ x + arm", other])
+    best, rest = result.probabilities
+    assert {name: each.averaged for name, each in result.coefficients.items()} == result.models[best].coefficients
+    assert f"`{rest}` mean something else" in " ".join(str(result).split())
+
+
+def test_the_priors_are_grouped_whatever_their_words():
+    models = compared(["y ~ 1", "y ~ x"]).models
+    reworded = {name: model.model_copy(update={"prior": f"those of {name}"}) for name, model in models.items()}
+    assert set(fullest_priors(reworded).values()) == {"those of y ~ x"}

@@ -149,7 +149,32 @@ def test_subsets_keep_main_effects_with_their_interaction():
         *("y ~ 1", "y ~ x", "y ~ w", "y ~ x + w", "y ~ x + w + x:w", "y ~ n")
     ]
     assert len(prepared(["y ~ x * w", "y ~ w:x + x + w + n"], subsets=True, family="normal,student_t")) == 20
-    assert len(prepared("y ~ x + (x || site)", subsets=True)) == 5
+
+
+def test_every_subset_has_the_varying_terms():
+    assert list(prepared("y ~ x + (x || site)", subsets=True)) == [
+        "y ~ (1 | site) + (0 + x | site)",
+        "y ~ x + (1 | site) + (0 + x | site)",
+    ]
+
+
+def test_every_subset_has_the_terms_to_keep_and_their_parts():
+    kept = prepared(["y ~ x * w + poly(n, 2) + k", "y ~ x"], subsets=True, keep=["w : x", "poly(n,2)"])
+    assert list(kept) == ["y ~ x + w + poly(n, 2) + x:w", "y ~ x + w + poly(n, 2) + k + x:w", "y ~ 1", "y ~ x"]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"keep": "x"}, "needs --subsets"),
+        ({"keep": "n", "subsets": True}, "no formula has such a term"),
+        ({"keep": "weight", "subsets": True}, "--keep names `weight`, which is no term"),
+        ({"keep": "1", "subsets": True}, "which is no term"),
+    ],
+)
+def test_a_term_that_cannot_be_kept_is_refused(options, message):
+    with pytest.raises(InputError, match=message):
+        prepared("y ~ x + w", **options)
 
 
 def test_too_many_subsets_are_refused_at_once():

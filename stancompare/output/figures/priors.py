@@ -44,20 +44,20 @@ def _verdicts(result: Comparison, pair: tuple[str, str], axes: Axes, *, upright:
 def sensitivity(result: Comparison) -> Figure | None:
     if (varied := variations.of_priors(result)) is None:
         return None
-    sweeps = varied.sweeps[:MOST_PRIORS]
-    figure, (axes,) = style.panels(height=1.2 + 0.3 * len(sweeps))
+    curves = varied.curves[:MOST_PRIORS]
+    figure, (axes,) = style.panels(height=1.2 + 0.3 * len(curves))
     marks = {0.5: ("half as wide", "o", "white"), 1: ("as fitted", "|", INK), 2: ("twice as wide", "o", INK)}
     names = []
-    for row, sweep in enumerate(sweeps):
-        known = dict(sweep.known())
+    for row, curve in enumerate(curves):
+        known = dict(curve.known())
         axes.hlines(row, min(known.values()), max(known.values()), color=INK, linewidth=1)
         for factor in known:
             text, marker, face = marks[factor]
             axes.plot(known[factor], row, marker, color=INK, mfc=face, markersize=13 if factor == 1 else 6, label=text)
-        where = short(sweep.models[0], 22) if len(sweep.models) == 1 else f"{len(sweep.models)} models"
-        names.append(short(sweep.name, 20) + (f" in {where}" if len(result.models) > 1 else ""))
-    axes.set_yticks(range(len(sweeps)), names)
-    axes.set(ylim=(len(sweeps) - 0.4, -0.6), xlabel=_quantity(varied), ylabel="prior of")
+        where = short(curve.models[0], 22) if len(curve.models) == 1 else f"{len(curve.models)} models"
+        names.append(short(curve.name, 20) + (f" in {where}" if len(result.models) > 1 else ""))
+    axes.set_yticks(range(len(curves)), names)
+    axes.set(ylim=(len(curves) - 0.4, -0.6), xlabel=_quantity(varied), ylabel="prior of")
     axes.margins(x=0.15)
     if varied.pair:
         _verdicts(result, varied.pair, axes, upright=False)
@@ -69,21 +69,21 @@ def sensitivity(result: Comparison) -> Figure | None:
 def vary(result: Comparison) -> Figure | None:
     if (varied := variations.of_constants(result)) is None:
         return None
-    figure, every = style.panels(len(varied.sweeps))
-    for axes, sweep in zip(every, varied.sweeps, strict=True):
-        at, values = np.array(sweep.known()).T
-        shade = INK if varied.pair else style.colour(result.models, sweep.models[0])
+    figure, every = style.panels(len(varied.curves))
+    for axes, curve in zip(every, varied.curves, strict=True):
+        at, values = np.array(curve.known()).T
+        shade = INK if varied.pair else style.colour(result.models, curve.models[0])
         axes.plot(at, values, "o-", color=shade, markersize=4)
         if at.min() > 0 and at.max() >= 20 * at.min():
             axes.set_xscale("log")
             axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
             axes.xaxis.set_minor_formatter(NullFormatter())
-        axes.set(xlabel=short(sweep.name), ylabel=_quantity(varied, "\n"))
+        axes.set(xlabel=short(curve.name), ylabel=_quantity(varied, "\n"))
         axes.margins(y=0.12)
         if varied.pair:
             _verdicts(result, varied.pair, axes, upright=True)
         else:
-            axes.set_title(short(sweep.models[0]))
+            axes.set_title(short(curve.models[0]))
     if varied.pair:
         style.legend(figure, every)
     return figure

@@ -1,6 +1,6 @@
 """Build the tables of the models' priors, and of the terms and coefficients of formulas. Each may be None."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 
 from stancompare.formulas import group_effects, on_notation
 from stancompare.output.leading import MOST_SHOWN, ranked
@@ -8,19 +8,24 @@ from stancompare.output.tables.evidence import Row
 from stancompare.output.tables.table import EMPTY, Cell, ResultTable, estimate
 from stancompare.records import Comparison, Design, ModelResult, Point, Summary
 from stancompare.rounding import measured, probability, ratio
-from stancompare.wording import joined
+from stancompare.wording import joined, listed
 
 
 def fullest_priors(models: Mapping[str, ModelResult]) -> dict[str, str]:
-    """Give each formula the longest statement of priors that includes its own, so that few need be shown."""
-    own = {name: (model.family, model.prior or "") for name, model in models.items() if model.design}
-    kinds = sorted(set(own.values()), key=lambda kind: (-len(kind[1]), kind))
-
-    def includes(larger: tuple[str | None, str], smaller: tuple[str | None, str]) -> bool:
-        return larger[0] == smaller[0] and set(larger[1].split(", ")) >= set(smaller[1].split(", "))
-
-    fullest = {kind: next(other[1] for other in kinds if includes(other, kind)) for kind in kinds}
-    return {name: fullest[kind] for name, kind in own.items()}
+    """Give each formula the priors of the fullest formula that has all of its own, so that few need be shown."""
+    own = {}
+    for name, model in models.items():
+        if design := model.design:
+            formula = design.formula
+            has = {"intercept": formula.has_intercept, "fixed": formula.fixed, "varying": design.varying}
+            shared = model.family, formula.outcome, formula.trials, tuple(design.constants.items())
+            own[name] = shared, frozenset(part for part in has if has[part])
+    words = {kind: models[name].prior or "" for name, kind in own.items()}
+    largest_first = sorted(words, key=lambda kind: (-len(kind[1]), sorted(kind[1])))
+    fullest = {
+        kind: next(each for each in largest_first if each[0] == kind[0] and each[1] >= kind[1]) for kind in words
+    }
+    return {name: words[fullest[kind]] for name, kind in own.items()}
 
 
 def models(result: Comparison) -> ResultTable:
@@ -86,7 +91,10 @@ def inclusion(result: Comparison, most: int | None = None) -> ResultTable | None
     ]
     if most and (terms := sum(row.kind == "term" for row in result.inclusion)) > most:
         notes.append(f"Of {terms} terms, {most} are shown.")
-    if any(each.term.factors for design in _designs(result) for each in design.varying):
+    if any(row.strata and row.strata > 1 for row in shown):
+        notes.append("Each compares only formulas that agree in their other varying terms, offsets and outcome.")
+    has_slopes = any(each.term.factors for design in _designs(result) for each in design.varying)
+    if has_slopes and shown[0].strata is None:
         notes.append("A varying slope's evidence counts for its predictor and its intercepts too, and theirs for it.")
     if _has_interactions(result):
         notes.append("An interaction's evidence counts for its main effects too, and theirs for it.")
@@ -128,8 +136,7 @@ def coefficients(result: Comparison, most: int | None = None) -> ResultTable | N
     notes = [_on_best(result)]
     if is_averaged:
         notes.insert(0, "The mean counts a coefficient as 0 in the models that leave it out.")
-    if _has_interactions(result):
-        notes.append("Beside an interaction, a main effect is that where the other predictor is 0 or at its baseline.")
+    notes += _on_meaning(result)
     if len(shown) < len(result.coefficients):
         notes.append(f"Of {len(result.coefficients)} coefficients, {len(shown)} are shown.")
     formulas = sum(model.design is not None for model in result.models.values())
@@ -137,6 +144,24 @@ def coefficients(result: Comparison, most: int | None = None) -> ResultTable | N
     columns = {"coefficient": "coefficient", "mean": "mean sd", "95% interval": "lower upper"}
     columns |= {"if included": "included_mean included_sd", "its interval": "included_lower included_upper"}
     return ResultTable(title, columns, rows, [text] if (text := " ".join(filter(None, notes))) else [])
+
+
+def _on_meaning(result: Comparison) -> Iterator[str]:
+    """Say at which values of the predictors the coefficients hold, and which formulas do not count in them."""
+    held = result.coefficients_at
+    where = [f"`{name}` at its mean of {value:.4g}" for name, value in held.items() if value is not None]
+    where += [f"`{name}` averaged over the rows" for name, value in held.items() if value is None]
+    if where:
+        yield (
+            "So that they mean the same in every formula, the intercept and the lower-order effects are those with "
+            f"{joined(where)}."
+        )
+    terms = (term for design in _designs(result) for term in design.formula.fixed if term.factors[1:])
+    if any(held.keys().isdisjoint([part.label, *part.columns]) for term in terms for part in term.factors):
+        other = "any other" if held else "the other"
+        yield f"Beside an interaction, a main effect is that where {other} predictor is 0 or at its baseline."
+    if without := result.coefficients_without:
+        yield f"The coefficients of {listed(without, 3)} mean something else, and do not count."
 
 
 def mean_and_interval(summary: Summary, spread: float | None) -> list[Cell]:

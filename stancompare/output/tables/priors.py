@@ -3,7 +3,7 @@
 from stancompare.output import variations
 from stancompare.output.tables.evidence import Row, ranked
 from stancompare.output.tables.table import EMPTY, Cell, ResultTable, estimate, number, same_keys
-from stancompare.records import Comparison
+from stancompare.records import Comparison, Curve
 from stancompare.rounding import NONE, measured, ratio
 
 
@@ -11,31 +11,31 @@ def sensitivity(result: Comparison) -> ResultTable | None:
     if (varied := variations.of_priors(result)) is None:
         return None
     rows: list[Row] = []
-    for sweep in varied.sweeps:
-        steps = {step.at: estimate(step.value, step.mcse) for step in sweep.steps}
-        rows.append([sweep.name, _where(result, sweep), *(steps.get(factor, EMPTY) for factor in (0.5, 1, 2))])
+    for curve in varied.curves:
+        cells = {point.at: estimate(point.log_bf, point.mcse) for point in curve.points}
+        rows.append([curve.name, _where(result, curve), *(cells.get(factor, EMPTY) for factor in (0.5, 1, 2))])
     columns = {"prior of": "parameter", "in model": "models", "half as wide": "narrower narrower_mcse"}
     columns |= {"as fitted": "fitted fitted_mcse", "twice as wide": "wider wider_mcse"}
     return ResultTable("Narrower and wider priors", columns, rows, [f"Each entry is the {varied.quantity}."], labels=2)
 
 
-def _where(result: Comparison, sweep: variations.Sweep) -> Cell:
-    names, compared = ", ".join(sweep.models), len(result.probabilities or ())
-    if len(sweep.models) > 3 and len(sweep.models) != compared:
-        return Cell(f"{len(sweep.models):,} models", (names,))
-    return Cell(("both" if compared == 2 else "all") if len(sweep.models) == compared else names, (names,))
+def _where(result: Comparison, curve: Curve) -> Cell:
+    names, compared = ", ".join(curve.models), len(result.probabilities or ())
+    if len(curve.models) > 3 and len(curve.models) != compared:
+        return Cell(f"{len(curve.models):,} models", (names,))
+    return Cell(("both" if compared == 2 else "all") if len(curve.models) == compared else names, (names,))
 
 
 def vary(result: Comparison) -> ResultTable | None:
     if (varied := variations.of_constants(result)) is None:
         return None
     rows: list[Row] = []
-    for sweep in varied.sweeps:
-        name = sweep.name if varied.pair or len(result.models) == 1 else f"{sweep.name} in {sweep.models[0]}"
-        for step in sweep.steps:
-            rows.append([name, Cell(f"{step.at:g}", (step.at,)), estimate(step.value, step.mcse)])
-            if varied.pair and step.value is not None:
-                rows[-1] += [Cell(ratio(step.value, step.mcse or 0)), step.favoured or "cannot tell"]
+    for curve in varied.curves:
+        name = curve.name if varied.pair or len(result.models) == 1 else f"{curve.name} in {curve.models[0]}"
+        for point in curve.points:
+            rows.append([name, Cell(f"{point.at:g}", (point.at,)), estimate(point.log_bf, point.mcse)])
+            if varied.pair and point.log_bf is not None:
+                rows[-1] += [Cell(ratio(point.log_bf, point.mcse or 0)), point.favoured or "cannot tell"]
             elif varied.pair:
                 rows[-1] += [EMPTY, EMPTY]
     columns = {"constant": "constant", "value": "value"}
