@@ -464,6 +464,20 @@ class Inputs(Record):
     columns: dict[str, ColumnsRead] = {}
 
 
+class HypothesisVariant(Record):
+    """A hypothesis's Bayes factors with one prior stretched, or one constant changed."""
+
+    kind: Literal["prior", "constant"]
+    name: str
+    at: float
+    """The factor, or the constant's value."""
+    log_bf: float | None = None
+    mcse: float | None = None
+    log_bf_complement: float | None = None
+    mcse_complement: float | None = None
+    note: str | None = None
+
+
 class HypothesisTest(Record):
     """This weighs a model whose prior is conditioned on a statement against the same model as it was fitted."""
 
@@ -480,6 +494,17 @@ class HypothesisTest(Record):
     """This is an inequality's posterior probability within the model."""
     note: str | None = None
     """This says why a number is missing."""
+    variants: list[HypothesisVariant] = []
+
+    def quoted(self, variant: HypothesisVariant | None = None) -> tuple[float | None, float | None]:
+        """Return the log Bayes factor and its error against the negation, if that has one as fitted.
+
+        Against the unrestricted model, even a certain inequality can gain no more than its prior lacked.
+        """
+        own = variant or self
+        return (
+            (own.log_bf, own.mcse) if self.log_bf_complement is None else (own.log_bf_complement, own.mcse_complement)
+        )
 
 
 class ModelResult(Record):

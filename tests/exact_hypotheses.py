@@ -39,21 +39,22 @@ def of_counts(weight):
     }
 
 
-def given_tau(weight):
+def given_tau(weight, mu_factor=1, tau_factor=1):
     """Return the mass at each tau on a grid, those taus, and the mean and variance of mu, which is then normal."""
-    log_tau = np.linspace(-12, 14, 5201)
+    log_tau = np.linspace(-12, 14, 5201) * tau_factor
     tau = np.exp(log_tau)
     precisions = weight / (SE**2 + tau[:, None] ** 2)
-    variance = 1 / (1 / 25 + precisions.sum(axis=1))
+    variance = 1 / ((5 * mu_factor) ** -2 + precisions.sum(axis=1))
     mean = variance * (precisions @ Y)
-    log_mass = log_tau + stats.cauchy(0, 5).logpdf(tau)
+    unstretched = 5 * (tau / 5) ** (1 / tau_factor)  # about its median, on the log scale
+    log_mass = np.log(unstretched) + stats.cauchy(0, 5).logpdf(unstretched)
     if weight:
         log_mass += (np.log(precisions).sum(axis=1) + np.log(variance) - precisions @ Y**2 + mean**2 / variance) / 2
     return special.softmax(log_mass), tau, mean, variance
 
 
-def of_schools(weight):
-    mass, tau, mean, variance = given_tau(weight)
+def of_schools(weight, **factors):
+    mass, tau, mean, variance = given_tau(weight, **factors)
     pull = weight * tau**2 / (SE[0] ** 2 + tau**2)
     mu = stats.norm(mean, np.sqrt(variance))
     first = stats.norm(mean + pull * (Y[0] - mean), np.sqrt(tau**2 * (1 - pull) + (1 - pull) ** 2 * variance))
@@ -62,16 +63,17 @@ def of_schools(weight):
         "mu < -15": mass @ mu.cdf(-15),
         "tau = 1": mass[2400] / 0.005,
         "tau > 1": mass[2401:].sum() + mass[2400] / 2,
+        "theta[1] > 10": mass @ first.sf(10),
         "theta[1] = 0": mass @ first.pdf(0),
         "theta[1] > 100": mass @ first.sf(100),
     }
 
 
-def of_slope(weight):
+def of_slope(weight, factor=1):
     data = table(30)
     centre, spread = data.y.median(), stats.median_abs_deviation(data.y, scale="normal")
     x, residuals = data.x - data.x.mean(), data.y - data.y.mean()
-    width = np.sqrt(2) / 4 / x.std(ddof=0)
+    width = factor * np.sqrt(2) / 4 / x.std(ddof=0)
     # The intercept, which is orthogonal to the slope, is summed out first.
     sigma, slope = spread * np.exp(np.linspace(-2, 2, 401))[:, None], np.linspace(-1, 1, 8001)
     level = data.y.mean() + sigma / np.sqrt(30) * np.linspace(-7, 7, 71)

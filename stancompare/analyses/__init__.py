@@ -2,6 +2,7 @@
 
 from stancompare.analyses.at_maximum import estimates_at, maximum_likelihood
 from stancompare.analyses.from_prior import prior_mean
+from stancompare.analyses.hypotheses import VariedHypotheses
 from stancompare.analyses.kept import fitted_density, lost_quantities, mark_origin, posterior_arrays, summaries
 from stancompare.analyses.likelihood import analyse_likelihood
 from stancompare.analyses.predictions import predict

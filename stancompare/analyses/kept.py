@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 from scipy.special import logsumexp
 
-from stancompare.arrays import MOST_KEPT, Array, Arrays
+from stancompare.arrays import MOST_KEPT, Array, Arrays, summary_fields
 from stancompare.findings import Code, Finding, finding
 from stancompare.fitting import Fitted, Unavailable
 from stancompare.records import Inputs, Sampling, Summary
@@ -110,11 +110,8 @@ def summaries(variables: dict[str, Array]) -> dict[str, Summary]:
     totals = dict(zip(order, np.cumsum([sizes[name] for name in order]), strict=True))
     by_element = {}
     for name in (name for name in variables if totals[name] <= MOST_SUMMARISED):
-        for at in np.ndindex(variables[name].shape[2:]):
-            values = variables[name][(..., *at)]
-            with np.errstate(all="ignore"):
-                numbers = values.mean(), values.std(ddof=1), *np.quantile(values, [0.025, 0.975])
-            mean, sd, lower, upper = (float(number) if np.isfinite(number) else None for number in numbers)
-            label = f"{name}{[index + 1 for index in at]}" if at else name
-            by_element[label] = Summary(mean=mean, sd=sd, lower=lower, upper=upper)
+        chains, draws, *shape = variables[name].shape
+        every = summary_fields(variables[name].reshape(chains * draws, sizes[name]))
+        for at, fields in zip(np.ndindex(*shape), every, strict=True):
+            by_element[f"{name}{[index + 1 for index in at]}" if at else name] = Summary(**fields)
     return by_element

@@ -5,7 +5,7 @@ outside the old prior's support, so a prior whose support grows is always refitt
 """
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -36,7 +36,7 @@ def vary_priors(fitted: Fitted) -> list[PriorVariants]:
         return []
     analysis = fitted.audit.analysis
     trial = random_env(analysis.env, analysis.traced.parameters)
-    stretchable, others = _terms(fitted), prior_terms(analysis)[1]
+    stretchable, others = stretchable_terms(fitted), prior_terms(analysis)[1]
     stretcher = _Stretcher(fitted, Reweighter(fitted), trial, fitted.settings.budget.prior_refits)
     keys = [distributions(term.factor, analysis) for term in stretchable]
     priors = []
@@ -61,15 +61,27 @@ def vary_priors(fitted: Fitted) -> list[PriorVariants]:
     return priors
 
 
-def vary_constants(fitted: Fitted, vary: Mapping[str, Sequence[float]]) -> dict[str, list[Variant]]:
+def refit_at(fitted: Fitted, name: str, value: float) -> Fitted | Unavailable:
+    """Return the fit with one constant of the data at this value."""
+    if value == fitted.model.data[name]:
+        return fitted
+    if not fitted.model.may_sample:
+        return Unavailable(NEVER)
+    given = np.asarray(value).astype(np.asarray(fitted.model.data[name]).dtype)
+    return fitted.refit(replace(fitted.model, data={**fitted.model.data, name: given}), f"{name} = {value:g}")
+
+
+def vary_constants(
+    fitted: Fitted,
+    vary: Mapping[str, Sequence[float]],
+    also: Callable[[str, float, Fitted | Unavailable], None] = lambda *_: None,
+) -> dict[str, list[Variant]]:
+    """Return the evidence at each value of each constant. `also` gets each refit, which is then let go."""
+
     def variant(name: str, value: float) -> Variant:
-        if value == fitted.model.data[name]:
-            return _evidence_of(fitted, value).model_copy(update={"method": "as fitted"})
-        if not fitted.model.may_sample:
-            return Variant(at=value, note=NEVER)
-        given = np.asarray(value).astype(np.asarray(fitted.model.data[name]).dtype)
-        changed = replace(fitted.model, data={**fitted.model.data, name: given})
-        return _evidence_of(fitted.refit(changed, f"{name} = {value:g}"), value)
+        also(name, value, refitted := refit_at(fitted, name, value))
+        evidence = _evidence_of(refitted, value)
+        return evidence.model_copy(update={"method": "as fitted"}) if refitted is fitted else evidence
 
     return {
         name: [variant(name, float(value)) for value in vary[name]] for name in vary if name in fitted.model.constants
@@ -89,7 +101,7 @@ def _evidence_of(fitted: Fitted | Unavailable, at: float) -> Variant:
     return Variant(at=at, log_evidence=estimate.log_evidence, mcse=estimate.mcse, method="refitted")
 
 
-def _terms(fitted: Fitted) -> list[PriorTerm]:
+def stretchable_terms(fitted: Fitted) -> list[PriorTerm]:
     assert fitted.audit.analysis is not None
     stretchable, bounds = prior_terms(fitted.audit.analysis)[0], fitted.model.bounds
     return [
@@ -132,14 +144,18 @@ class _Stretcher:
 
     def by_bounds(self, stretched: PriorTerm, factor: float, grows: bool) -> Variant:
         """Refit with bounds, given as data, that cover the new prior, and reweight from there."""
-        factors = {term: factor if term.variable is stretched.variable else 1 for term in _terms(self.fitted)}
+        factors = {
+            term: factor if term.variable is stretched.variable else 1 for term in stretchable_terms(self.fitted)
+        }
         # One refit with every bound widened serves all the wider priors, unless it strays too far from one of them.
         for widths in [dict.fromkeys(factors, factor), factors] if grows else [factors]:
             cover = self.cover(widths)
             if isinstance(cover, Unavailable):
                 continue
 
-            def log_ratio(env: Environment, covering: Sequence[PriorTerm] = tuple(_terms(cover.fitted))) -> Array:
+            def log_ratio(
+                env: Environment, covering: Sequence[PriorTerm] = tuple(stretchable_terms(cover.fitted))
+            ) -> Array:
                 values = {variable.name: x for variable, x in env.parameters.items()}
                 new = (term.at(self.trial).log_density(values[term.variable.name], by) for term, by in factors.items())
                 return np.vstack([*new, *(-term.log_density(env) for term in covering)])

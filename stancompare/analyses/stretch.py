@@ -57,6 +57,14 @@ class Stretchable:
             middle = there(self.median)
             return back(middle + factor * (there(np.asarray(x, float)) - middle))
 
+    def carried(self, x: Array, factor: float) -> Array:
+        """Turn draws from the prior into draws from the stretched prior, which the allowed values may cut short."""
+        ends = [self.moved(end, 1 / factor) for end in self.support(factor)]
+        old, new = ([self.law.cdf(end) for end in pair] for pair in ((self.low, self.high), ends))
+        if not np.allclose(new[1] - new[0], old[1] - old[0], rtol=1e-9, atol=0):
+            x = self.law.ppf(new[0] + (self.law.cdf(x) - old[0]) * (new[1] - new[0]) / (old[1] - old[0]))
+        return self.moved(x, factor)
+
     def support(self, factor: float) -> tuple[Array, Array]:
         low, high = self.moved(self.low, factor), self.moved(self.high, factor)
         return np.maximum(low, self.allowed[0]), np.minimum(high, self.allowed[1])

@@ -15,6 +15,7 @@ from stancompare.comparison.inclusion import inclusion, on_inclusion
 from stancompare.comparison.model_prior import decision, log_model_prior
 from stancompare.comparison.reference import listed_factors, on_reference, over
 from stancompare.comparison.sensitivity import sensitivity
+from stancompare.comparison.slopes import on_missing_slopes
 from stancompare.comparison.verdict import Paragraph, verdict
 from stancompare.findings import Code, Finding, finding, status_of
 from stancompare.formulas import scale_of
@@ -72,6 +73,8 @@ def assemble(
         paragraphs.insert(0, Paragraph("inclusion", on_inclusion(included)))
     if tests := gathered(models, run.options.get("hypothesis", []), probabilities or {}):
         paragraphs.insert(0, Paragraph("hypotheses", on_hypotheses(tests, models)))
+    if sources and (warning := on_missing_slopes(models, sources, bool(run.options.get("subsets")))):
+        paragraphs.insert(1, Paragraph("slopes", warning))
     weights = formula_weights(models, log_priors)
     if len(weights) == 2 and (size := on_difference(models)):
         paragraphs.append(Paragraph("estimates", size))

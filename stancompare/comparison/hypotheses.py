@@ -3,12 +3,12 @@
 from collections.abc import Mapping, Sequence
 
 from stancompare.comparison.pairs import Models
-from stancompare.comparison.verdict import strength
+from stancompare.comparison.verdict import side, strength
 from stancompare.formulas import lacks_error_scale
 from stancompare.records import HypothesisTest, ModelResult
 from stancompare.request import read_hypothesis
 from stancompare.rounding import ratio
-from stancompare.wording import listed
+from stancompare.wording import joined, listed
 
 MOST_IN_WORDS = 4
 
@@ -38,6 +38,7 @@ def on_hypotheses(tests: Sequence[HypothesisTest], models: Models) -> str:
     for test in list(best.values())[:MOST_IN_WORDS]:
         opening = f"In `{test.model}`, the" if len(models) > 1 and test.model != model else "The"
         sentences.append(f"{opening} data {_on_test(test)}.")
+        sentences += filter(None, [_on_change(test)])
         model = test.model
     if any(reweights_sigma(test, models[test.model]) for test in best.values()):
         sentences.append("An equality in the outcome's units also tests the prior of `sigma`: see the table's note.")
@@ -48,11 +49,17 @@ def on_hypotheses(tests: Sequence[HypothesisTest], models: Models) -> str:
     return " ".join(sentences)
 
 
+def _on_change(test: HypothesisTest) -> str:
+    """Name the priors and constants under which the data would no longer be for, against or undecided."""
+    fitted = side(test.quoted()[0])
+    changing = [each for each in test.variants if (value := test.quoted(each)[0]) is not None and side(value) != fitted]
+    names = dict.fromkeys(f"{'the prior of ' if each.kind == 'prior' else ''}`{each.name}`" for each in changing)
+    return f"That changes with {joined(list(names))}." if names else ""
+
+
 def _on_test(test: HypothesisTest) -> str:
-    # Against the unrestricted model, even a certain inequality can gain no more than its prior lacked.
-    value, error, rival = test.log_bf_complement, test.mcse_complement, "its negation"
-    if value is None:
-        value, error, rival = test.log_bf, test.mcse, "the unrestricted model"
+    value, error = test.quoted()
+    rival = "the unrestricted model" if test.log_bf_complement is None else "its negation"
     assert value is not None
     statement, size = f"`{test.hypothesis}`", ratio(abs(value), error or 0)
     if not (word := strength(value)):

@@ -14,7 +14,7 @@ from scipy.special import expit, logsumexp, softmax
 
 from stancompare.arrays import Array
 from stancompare.comparison.pairs import Models, log_evidence
-from stancompare.comparison.verdict import STRENGTHS, strength
+from stancompare.comparison.verdict import STRENGTHS, side, strength
 from stancompare.formulas import EFFECTS, SPREADS, scales_to_vary
 from stancompare.records import Inclusion, ModelResult, Point
 from stancompare.rounding import ratio
@@ -107,9 +107,9 @@ def _point(at: float, log_priors: Array, is_in: Array, used: Array, values: Arra
         return Point(at=at, log_bf=None, mcse=None)
     sides = used & is_in, used & ~is_in
     weights = log_priors + values
-    with_it, without = (logsumexp(weights[side]) - logsumexp(log_priors[side]) for side in sides)
+    with_it, without = (logsumexp(weights[part]) - logsumexp(log_priors[part]) for part in sides)
     # The models share a seed, so their errors are not taken to average out within a side.
-    mcse = math.hypot(*(softmax(weights[side]) @ errors[side] for side in sides))
+    mcse = math.hypot(*(softmax(weights[part]) @ errors[part] for part in sides))
     return Point(at=at, log_bf=with_it - without, mcse=mcse)
 
 
@@ -117,9 +117,9 @@ def on_inclusion(rows: list[Inclusion]) -> str:
     """Say in words which terms matter, and which family fits."""
     terms = [row for row in rows if row.kind == "term"]
     sentences = list(_on_terms(terms))
-    if fragile := [row.term for row in terms if _side(row) and _is_fragile(row)]:
+    if fragile := [row.term for row in terms if side(row.log_bf) and _is_fragile(row)]:
         sentences.append(f"For {listed(fragile, MOST_NAMED)}, that depends on the scale of the prior.")
-    for row in [row for row in terms if row.matched and _side(row.matched) != _side(row)][:2]:
+    for row in [row for row in terms if row.matched and side(row.matched.log_bf) != side(row.log_bf)][:2]:
         assert row.matched is not None
         size = ratio(row.matched.log_bf or 0, row.matched.mcse or 0)
         sentences.append(f"But between models that differ in `{row.term}` alone, its Bayes factor is {size}.")
@@ -133,27 +133,24 @@ def on_inclusion(rows: list[Inclusion]) -> str:
     return " ".join(sentences)
 
 
-def _side(point: Inclusion | Point) -> int:
-    """Return 1 for evidence in favour, -1 for evidence against, and 0 where the data cannot tell."""
-    return int(np.sign(point.log_bf)) if point.log_bf and strength(point.log_bf) else 0
-
-
 def _is_fragile(row: Inclusion) -> bool:
-    return any(point.log_bf is not None and _side(point) != _side(row) for point in (row.narrower, row.wider))
+    return any(
+        point.log_bf is not None and side(point.log_bf) != side(row.log_bf) for point in (row.narrower, row.wider)
+    )
 
 
 def _on_terms(terms: list[Inclusion]) -> Iterator[str]:
     subject, legend = "The data", "inclusion Bayes factor "
-    for side, verb in ((1, "including"), (-1, "leaving out")):
+    for sign, verb in ((1, "including"), (-1, "leaving out")):
         clauses = []
         for _, word in STRENGTHS:
             named = []
-            for row in (row for row in terms if _side(row) == side and strength(row.log_bf) == word):
+            for row in (row for row in terms if side(row.log_bf) == sign and strength(row.log_bf) == word):
                 named.append(f"`{row.term}` ({legend}{ratio(row.log_bf, row.mcse)})")
                 legend = ""
             clauses += [f"{word} favour {verb} {joined(named, MOST_NAMED)}"] if named else []
         if clauses:
             yield f"{subject} {', '.join(clauses[:-1])}{', and ' if clauses[1:] else ''}{clauses[-1]}."
             subject = "They"
-    if undecided := [row.term for row in terms if not _side(row)]:
+    if undecided := [row.term for row in terms if not side(row.log_bf)]:
         yield f"{subject} cannot tell whether to include {listed(undecided, MOST_NAMED)}."

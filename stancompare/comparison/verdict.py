@@ -30,6 +30,11 @@ def strength(log_bf: float) -> str | None:
     return next((words for least, words in STRENGTHS if abs(log_bf) >= math.log(least)), None)
 
 
+def side(log_bf: float | None) -> int:
+    """Return 1 for evidence in favour, -1 for evidence against, and 0 where the data cannot tell."""
+    return int(math.copysign(1, log_bf)) if log_bf and strength(log_bf) else 0
+
+
 def verdict(
     models: Models,
     factors: list[BayesFactor],

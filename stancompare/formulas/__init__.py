@@ -7,6 +7,7 @@ from stancompare.formulas.at_means import AtMeans, at_means, coded_alike
 from stancompare.formulas.centring import centre_and_scale, far_values, in_digits, made_from_data, ties
 from stancompare.formulas.families import DEFAULT_FAMILY, FAMILIES
 from stancompare.formulas.fitted_values import NewRows, comparable_outcome, fixed_part
+from stancompare.formulas.missing_slopes import missing_slopes
 from stancompare.formulas.parse import is_formula
 from stancompare.formulas.priors import (
     EFFECT_SCALE,
@@ -17,6 +18,7 @@ from stancompare.formulas.priors import (
     on_notation,
     others_to_vary,
     prior_in_words,
+    priors_by_variable,
     scales_to_vary,
 )
 from stancompare.formulas.program import editable_files

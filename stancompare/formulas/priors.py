@@ -91,6 +91,12 @@ def others_to_vary(design: Design) -> dict[str, str]:
     return own if design.tests_intercept else {"a": "a"} | own
 
 
+def priors_by_variable(design: Design) -> dict[str, str]:
+    """By declared parameter, name each prior that can be stretched by itself. That of the effects cannot."""
+    own = {each.declared: each.name for each in FAMILIES[design.family].parameters}
+    return own | {"tau_std": SPREADS} | ({} if design.tests_intercept else {"a_std": "a"})
+
+
 def log_prior_ratio(design: Design, draws: Draws, prior: str, factor: float) -> Array:
     """Return the change in the log prior, (chain, draw), when one of `scales_to_vary` is `factor` times as wide."""
     unit = np.asarray(FAMILIES[design.family].unit.value(draws))[..., None]

@@ -1,19 +1,16 @@
 """Give a formula's quantities under their own names and on the predictors' own scale, from its program's variables."""
 
-import math
 from collections.abc import Collection, Mapping
 
 import numpy as np
 
-from stancompare.arrays import Array
+from stancompare.arrays import Array, summary_fields
 from stancompare.formulas.families import FAMILIES
 from stancompare.records import Design, Linear, Summary, Varying
 
 Draws = Mapping[str, Array]
 """Draws of a program's variables, each (chain, draw, ...)."""
 INTERCEPT = "Intercept"
-LEVELS = (0.025, 0.975)
-_PARTS = ("mean", "sd", "lower", "upper")
 
 
 def coefficient_names(design: Design) -> list[str]:
@@ -113,8 +110,4 @@ def group_effects(design: Design, draws: Draws) -> dict[str, dict[str, Summary]]
 
 def _summaries(rows: Array) -> list[Summary]:
     """Summarise each row of (quantity, draw)."""
-    parts = np.column_stack([rows.mean(axis=1), rows.std(axis=1, ddof=1), *np.quantile(rows, LEVELS, axis=1)])
-    return [
-        Summary(**{part: value if math.isfinite(value) else None for part, value in zip(_PARTS, row, strict=True)})
-        for row in parts.tolist()
-    ]
+    return [Summary(**fields) for fields in summary_fields(rows.T)]

@@ -20,12 +20,13 @@ from stancompare.findings import Code
 from stancompare.fitting import Fitted
 from stancompare.formulas import named_in
 from stancompare.hypotheses.lines import coordinates_read
-from stancompare.hypotheses.prior import LIMIT, MarginalPrior, StandardNormal, marginal_prior
+from stancompare.hypotheses.prior import LIMIT, MarginalPrior, StandardNormal, Stretched, marginal_prior
 from stancompare.hypotheses.probability import LARGEST_ERROR, Distribution, Estimated, NoNumber, Share, share_of
 from stancompare.language.arithmetic import Formula, read_formula
 from stancompare.records import HypothesisTest, Linear
 from stancompare.request import Hypothesis, element_of, symbol
 from stancompare.stan.density import LARGEST_BLOCK
+from stancompare.symbolic.graph import Variable
 from stancompare.wording import listed
 
 PRIOR_DRAWS = 200_000
@@ -34,13 +35,13 @@ MAP_COST = 4000
 """The work of mapping one point onto a hypothesis, in observations."""
 
 
-def weigh_hypotheses(fitted: Fitted) -> list[HypothesisTest]:
+def weigh_hypotheses(fitted: Fitted, stretched: Stretched | None = None) -> list[HypothesisTest]:
     """Return a record for each of the model's hypotheses, with its numbers or the reason why there are none."""
     tests, name = [], fitted.model.name
     for hypothesis in fitted.model.hypotheses:
         fitted.compiled.machine.progress("weighing the hypotheses")
         try:
-            tests.append(hypothesis.record(name, **_bayes_factors(fitted, hypothesis)))
+            tests.append(hypothesis.record(name, **_bayes_factors(fitted, hypothesis, stretched)))
         except NoNumber as reason:
             tests.append(hypothesis.record(name, note=f"There is no Bayes factor, since {reason}."))
         except Exception as error:  # one hypothesis must not cost the fit, which may have taken hours
@@ -49,7 +50,12 @@ def weigh_hypotheses(fitted: Fitted) -> list[HypothesisTest]:
     return tests
 
 
-def _bayes_factors(fitted: Fitted, hypothesis: Hypothesis) -> dict[str, float | str]:
+def rests_on(fitted: Fitted, hypothesis: Hypothesis) -> list[Variable]:
+    """Return the parameters that a hypothesis reads, and those on which their priors rest."""
+    return _Reader(fitted, hypothesis).prior.drawn
+
+
+def _bayes_factors(fitted: Fitted, hypothesis: Hypothesis, stretched: Stretched | None) -> dict[str, float | str]:
     if hypothesis.refusal:
         raise NoNumber(hypothesis.refusal)
     if not fitted.usable or fitted.audit.trusted or fitted.audit.analysis is None:
@@ -58,7 +64,7 @@ def _bayes_factors(fitted: Fitted, hypothesis: Hypothesis) -> dict[str, float | 
         raise NoNumber("the labels of the model's components can be exchanged. Put the components in order")
     # The numbers do not depend on which other hypotheses are asked.
     rng = np.random.default_rng([fitted.settings.seed, *hypothesis.text.encode()])
-    reader = _Reader(fitted, hypothesis)
+    reader = _Reader(fitted, hypothesis, stretched)
     with _under("prior"):
         prior = _prior_share(reader, rng)
     with _under("posterior"):
@@ -96,6 +102,14 @@ class _Reader:
 
     fitted: Fitted
     hypothesis: Hypothesis
+    stretched: Stretched | None = None
+
+    @cached_property
+    def prior(self) -> MarginalPrior:
+        fitted = self.fitted
+        assert fitted.audit.analysis is not None
+        prior = marginal_prior(fitted.audit.analysis, self.variables, fitted.env(fitted.points[:1]).parameters)
+        return replace(prior, stretched=self.stretched)
 
     @cached_property
     def sums(self) -> list[Linear]:
@@ -154,19 +168,22 @@ def _posterior_share(reader: _Reader, rng: np.random.Generator) -> Share:
     fitted, target_mcse = reader.fitted, reader.fitted.settings.target_mcse / 2
     fit = fitted.fit
     assert fit.bridge.log_evidence is not None
-    total = Estimated(fit.bridge.log_evidence, fit.bridge.mcse or 0.0)
+    density: Target = fitted.density
+    total, draws = Estimated(fit.bridge.log_evidence, fit.bridge.mcse or 0.0), fit.draws
+    if change := reader.stretched:
+        density, total, draws = change.density, Estimated(change.log_total, change.mcse), change.draws
+    points = np.concatenate(draws)
     # Given hubs, each draw needs many gradients of the map. The copy also has a random generator of its own.
     hints = replace(fitted.hints, cost=fitted.hints.cost + (MAP_COST if fitted.hints.hubs else 0))
     integral = partial(replace(fitted, hints=hints).integral, target_mcse=target_mcse)
-    posterior = Distribution(fitted.density, total, fitted.points, reader.at_points, rng, integral, fitted.hints.hubs)
-    values = reader.at_points(fitted.points).reshape(*fit.draws.shape[:2], -1)
+    posterior = Distribution(density, total, points, reader.at_points, rng, integral, fitted.hints.hubs)
+    values = reader.at_points(points).reshape(*draws.shape[:2], -1)
     return share_of(reader.hypothesis.conditions, values, lambda: posterior, target_mcse)
 
 
 def _prior_share(reader: _Reader, rng: np.random.Generator) -> Share:
     fitted, target_mcse = reader.fitted, reader.fitted.settings.target_mcse / 2
-    assert fitted.audit.analysis is not None
-    prior = marginal_prior(fitted.audit.analysis, reader.variables, fitted.env(fitted.points[:1]).parameters)
+    prior = reader.prior
     if prior.improper and not _is_invariant(prior, reader, rng):
         names = [fitted.model.shown_as(variable.name).name for variable in prior.improper]
         hint = ". Compare a coefficient with 0 by < or >, or divide it by `sigma`" if fitted.model.design else ""

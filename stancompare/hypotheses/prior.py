@@ -4,7 +4,7 @@ The audit draws from a prior by transforming random numbers. With those numbers 
 standard normal distribution, whatever its tails, constraints and funnels.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, cast
 
@@ -14,10 +14,12 @@ from scipy import special
 from stancompare.arrays import Array
 from stancompare.audit import Analysis, FactorKind, as_stan_values, prior_values
 from stancompare.evidence.bounds import within
+from stancompare.evidence.target import Target
 from stancompare.hypotheses.probability import NoNumber
 from stancompare.symbolic.canonical import Unknown
 from stancompare.symbolic.graph import Variable, reads
 from stancompare.symbolic.random_points import bounds
+from stancompare.symbolic.views import Environment
 
 NORMALS_PER_CELL = 3
 """No sampler needs more random numbers than this for each cell, unless it rejects some draws."""
@@ -75,6 +77,20 @@ class _Quantiles:
 
 
 @dataclass(frozen=True)
+class Stretched:
+    """A fitted model with one variable's prior made narrower or wider."""
+
+    density: Target
+    log_total: float
+    mcse: float
+    draws: Array
+    """The changed posterior's density, its log integral with the error, and its draws (chain, draw, k)."""
+    variable: Variable
+    moved: Callable[[Environment], Array]
+    """Turns draws from the prior as it was into the variable's values, (cells, draw), under the changed one."""
+
+
+@dataclass(frozen=True)
 class MarginalPrior:
     """This draws some parameters and all that their priors rest on. The others keep fixed, valid values."""
 
@@ -83,10 +99,16 @@ class MarginalPrior:
     """These are every parameter's values (cells, 1), and NaN for the cells that are drawn."""
     improper: Mapping[Variable, Array]
     """The drawn cells rest on the cells at these positions, which are fixed since their prior is improper."""
+    stretched: Stretched | None = None
 
     @property
     def dimension(self) -> int:
-        return NORMALS_PER_CELL * sum(int(np.isnan(cells).sum()) for cells in self.fixed.values())
+        passes = 2 if self.stretched else 1
+        return passes * NORMALS_PER_CELL * sum(int(np.isnan(cells).sum()) for cells in self.fixed.values())
+
+    @property
+    def drawn(self) -> list[Variable]:
+        return [variable for variable, cells in self.fixed.items() if np.isnan(cells).any()]
 
     def draws(self, count: int, rng: Any, scatter: np.random.Generator | None = None) -> Array:
         """Return rows of the parameters' values, as Stan lists them. `scatter` moves the improper cells widely."""
@@ -101,9 +123,20 @@ class MarginalPrior:
             )
         try:
             values = prior_values(self.analysis.prior, env, given, count, cast(np.random.Generator, rng))
+            if change := self.stretched:
+                # Whatever rests on the changed variable is drawn again, given its new values.
+                values[change.variable] = change.moved(env.at(values, count))
+                values |= {variable: given[variable] for variable in self._below(change.variable)}
+                values = prior_values(self.analysis.prior, env, values, count, cast(np.random.Generator, rng))
         except Unknown as unknown:
             raise NoNumber(f"that would need {unknown}") from None
         return as_stan_values(values, env, count)
+
+    def _below(self, variable: Variable) -> list[Variable]:
+        env, prior = self.analysis.env, self.analysis.prior
+        if any(variable in need.variables and variable in dict(env.variable_of(need.ids)) for need in prior.needs):
+            raise Unknown(f"a way to stretch some elements of `{variable.name}` on which others rest")
+        return [each for each in self.drawn if each is not variable and variable in prior.above(env, frozenset([each]))]
 
     def at(self, normals: Array) -> Array:
         return self.draws(len(normals), _Quantiles(normals))

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from stancompare.formulas import INTERCEPT
 from stancompare.output import trust, variations
 from stancompare.output.leading import analysed, ranked
-from stancompare.output.tables import evidence, formulas, predictive, priors, questions
+from stancompare.output.tables import evidence, formulas, hypotheses, predictive, priors, questions
 from stancompare.output.tables.table import ResultTable
 from stancompare.records import Comparison
 from stancompare.rounding import counted, measured
@@ -45,6 +45,7 @@ def answers(result: Comparison) -> list[ResultTable | Section]:
     best = next(iter(ranked(result)))
     every: list[ResultTable | Section | None] = [
         questions.hypotheses(result, MOST_TESTED),
+        *(table(result, 1) for table in (hypotheses.sensitivity, hypotheses.vary)),
         evidence.comparison(result, BEST_FEW),
         evidence.arviz(result, MOST_CHECKED),
         formulas.inclusion(result, MOST_TERMS) if len(result.models) > 2 or len(result.inclusion) == 1 else None,
@@ -59,7 +60,10 @@ def parts(result: Comparison) -> list[ResultTable | Section]:
     leading = analysed(result)
     passed = all(model.sampling.ok for model in result.models.values() if model.sampling)
     every: list[ResultTable | Section | None] = [
-        questions.hypotheses(result, len(result.models)),
+        *(
+            table(result, len(result.models))
+            for table in (questions.hypotheses, hypotheses.sensitivity, hypotheses.vary)
+        ),
         evidence.comparison(result),
         evidence.arviz(leading),
         *(table(result) for table in (formulas.inclusion, formulas.coefficients)),

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from stancompare.errors import InputError, Withheld
 from stancompare.output import variations
 from stancompare.output.leading import analysed
-from stancompare.output.tables import evidence, formulas, predictive, priors, questions
+from stancompare.output.tables import evidence, formulas, hypotheses, predictive, priors, questions
 from stancompare.output.tables.table import ResultTable
 from stancompare.records import Comparison
 from stancompare.wording import listed
@@ -23,6 +23,8 @@ TABLES: dict[str, Callable[..., ResultTable | None]] = {
     "varying": formulas.varying,
     "evidence": evidence.evidence,
     "hypotheses": questions.hypotheses,
+    "hypothesis_sensitivity": hypotheses.sensitivity,
+    "hypothesis_vary": hypotheses.vary,
     "sensitivity": priors.sensitivity,
     "vary": priors.vary,
     "likelihood": priors.likelihood,
@@ -44,6 +46,8 @@ _NEEDS = {
     "varying": "It needs a formula with a varying term, whose fit passed its checks.",
     "sensitivity": "It needs a model with a marginal likelihood, and a prior that could be varied.",
     "hypotheses": "It needs --hypothesis.",
+    "hypothesis_sensitivity": "It needs a hypothesis with a Bayes factor, and more effort than `quick`.",
+    "hypothesis_vary": "It needs a hypothesis with a Bayes factor, and --vary.",
     "vary": "It needs --vary, and a model with a marginal likelihood.",
     "likelihood profiles": "It needs a likelihood with a single regular maximum.",
     "laplace_terms": "It needs a model with a marginal likelihood, whose likelihood has a single regular maximum.",

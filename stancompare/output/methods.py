@@ -99,6 +99,8 @@ def _formulas(results: Sequence[Comparison], models: Models) -> Iterator[str]:
             "An inclusion Bayes factor is the posterior odds of the models with a term, or in a family, against the "
             "others, divided by their prior odds. Coefficients were averaged over the models by their probabilities."
         )
+    if any((row.strata or 0) > 1 for result in results for row in result.inclusion):
+        yield "It compared only formulas that agree in their other varying terms, offsets and outcome."
 
 
 def _drawn_by(models: Models, *sources: DrawsSource) -> Models:
@@ -139,6 +141,10 @@ def _estimator(model: ModelResult) -> Estimator | None:
     return model.evidence.estimates.get("bridge", Estimate()).estimator if model.dimension else "exact"
 
 
+def _has_several_scales(model: ModelResult) -> bool:
+    return model.design is not None and len(model.design.widths) + model.design.tests_intercept > 1
+
+
 def _evidence(models: Models) -> Iterator[str]:
     vouched = [(name, model) for name, model in models if model.evidence.is_given]
     for estimator, how in ESTIMATORS.items():
@@ -146,6 +152,13 @@ def _evidence(models: Models) -> Iterator[str]:
             these = set(_names(some))
             where = " in some groups" if sum(name in these for name, _ in vouched) > len(some) else ""
             yield f"The marginal likelihood{_of(some, models)} was{where} {how}."
+    if several := [
+        m.evidence.mcse or 0 for _, m in vouched if _estimator(m) == "quadrature" and _has_several_scales(m)
+    ]:
+        yield (
+            "Where the terms have several prior scales, its nodes were drawn by randomised quasi-Monte Carlo "
+            f"importance sampling, with a standard error of at most {max(several):.2g} in a log marginal likelihood."
+        )
     if simulated := [(name, model) for name, model in vouched if _estimator(model) not in ("quadrature", "exact")]:
         worst = max(model.evidence.mcse or 0 for _, model in simulated)
         places = decimals(worst)
@@ -208,6 +221,8 @@ def _weighing(results: Sequence[Comparison], models: Models) -> Iterator[str]:
             f"The Bayes factor of {listed(tested)} against the unrestricted model was the ratio of posterior to prior "
             "probability or, for an equality, of posterior to prior density (the Savage-Dickey ratio)."
         )
+    if any(each.kind == "prior" for result in results for test in result.hypotheses for each in test.variants):
+        yield "It was computed again with each prior that it rests on half and twice as wide, where that was possible."
     if any(result.averaging and result.averaging.averaged for result in results):
         yield "Predictions were averaged over the models by their posterior probabilities."
 

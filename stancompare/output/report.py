@@ -22,7 +22,10 @@ from stancompare.tools.paths import check_writable, user_path
 from stancompare.tools.quarto import quarto
 
 FILES = resources.files("stancompare.quarto")
-OF_ALL = ("models", "comparison", "inclusion", "coefficients", "varying", "hypotheses")
+OF_ALL = (
+    *("models", "comparison", "inclusion", "coefficients", "varying"),
+    *("hypotheses", "hypothesis_sensitivity", "hypothesis_vary"),
+)
 """These tables are of all the models. Of many formulas, the others are of the leading ones."""
 
 

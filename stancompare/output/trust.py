@@ -63,7 +63,12 @@ def _on_priors(result: Comparison) -> str:
     sentences = [variations.summary(result)]
     if not sentences[0] and result.bayes_factors and any(model.dimension for model in result.models.values()):
         sentences = ["A Bayes factor depends on the priors, and they were not varied."]
-    if result.hypotheses and variations.summary(result):
+    varied = [each for test in result.hypotheses for each in test.variants if each.kind == "prior"]
+    if names := [each.name for each in varied if each.log_bf is not None]:
+        sentences.append(
+            f"The hypotheses were weighed again with the prior of {listed(names, 4)} half and twice as wide."
+        )
+    elif result.hypotheses and variations.summary(result):
         sentences.append("The Bayes factors of the hypotheses were not recomputed under other priors.")
     elif result.hypotheses:
         sentences = ["A Bayes factor depends on the priors, and they were not varied."]

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import scipy
 
 from stancompare.analyses import (
     Unavailable,
+    VariedHypotheses,
     analyse_likelihood,
     by_name,
     estimates_at,
@@ -118,8 +120,10 @@ def _results(fitted: Fitted, vary: Mapping[str, Sequence[float]]) -> JobResult:
     if isinstance(maximum, Unavailable):
         findings += separation(model)
     update: dict[str, Any] = {}
+    hypotheses = VariedHypotheses(fitted, weigh_hypotheses(fitted))
     if vary and fitted.usable:
-        update["varied"] = optional("other constants", lambda: vary_constants(fitted, vary), not_varied(fitted, vary))
+        varied = partial(vary_constants, fitted, vary, hypotheses.at_constant)
+        update["varied"] = optional("other constants", varied, not_varied(fitted, vary))
     if fitted.settings.effort != "quick":
         update["predictive"] = optional("predictions", lambda: predict(fitted, log_lik, arrays))
         if fitted.density.dimension:
@@ -129,12 +133,14 @@ def _results(fitted: Fitted, vary: Mapping[str, Sequence[float]]) -> JobResult:
             estimates["prior_mc"] = optional("draws from the prior", lambda: prior_mean(fitted), Estimate(note=failed))
         if fitted.usable:
             update["priors"] = optional("other priors", lambda: vary_priors(fitted))
+        if hypotheses.weighed:
+            optional("the hypotheses under other priors", hypotheses.vary_priors)
 
     posterior, explain = arrays.draws["posterior"], fitted.compiled.source.explain
     update |= {
         "evidence": _evidence(fitted, estimates),
         "loo": loo,
-        "hypotheses": weigh_hypotheses(fitted),
+        "hypotheses": hypotheses.records,
         "sampling": fitted.fit.sampling,
         "findings": [reported.model_copy(update={"message": explain(reported.message)}) for reported in findings],
         "parameters": summaries({shown.name: posterior[shown.name] for shown in model.shown.values()} or posterior),
