@@ -37,11 +37,11 @@ def slope():
 
 @pytest.mark.compiles
 def test_a_formula_s_hypothesis_follows_the_scale_of_the_effects(slope):
+    units = {"effects": 1, "effect_scale": 2**0.5 / 4}
     for test in slope.hypotheses:
-        factors = {"effects": lambda at: at, "effect_scale": lambda at: at / (2**0.5 / 4)}
         assert [each.name for each in test.variants] == ["effect_scale"] * 2 + ["effects"] * 2 + ["sigma"] * 2
         for each in test.variants[:4]:
-            assert_exact(each, test.hypothesis, lambda weight, v=each: CASES["slope"][2](weight, factors[v.name](v.at)))
+            assert_exact(each, test.hypothesis, lambda weight, v=each: CASES["slope"][2](weight, v.at / units[v.name]))
 
 
 @pytest.mark.compiles
