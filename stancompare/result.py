@@ -110,7 +110,7 @@ class Predicted(_Printed, Predictions):
         import pandas as pd
 
         first, *others = (table.frame() for table in questions.of_predictions(self))
-        return pd.concat([first.droplevel("cells"), *others], axis=1)
+        return pd.concat([first.droplevel("cells"), *others], axis=1).assign(outcome=self.outcome)
 
     def report(self, path: str | Path = "predictions.html") -> Path:
         """Render the comparison's report with these predictions in it, as HTML or PDF."""

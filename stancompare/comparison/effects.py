@@ -58,7 +58,6 @@ def fitted_effects(result: Comparison) -> list[Effect]:
     log_prior = {name: np.log(share) for name, share in result.decision.model_prior.items()} if result.decision else {}
     weights = formula_weights(result.models, log_prior)
     designs = {name: design for name in weights if (design := result.models[name].design)}
-    # The commonest label, or the median of a number, is a value that every transform of the column can take.
     typical = {
         name: Counter(values).most_common(1)[0][0] if isinstance(values[0], str) else sorted(values)[len(values) // 2]
         for name, values in rows.columns.items()
@@ -93,7 +92,7 @@ def fitted_effects(result: Comparison) -> list[Effect]:
         if family.is_continuous:
             shift = link.apply(_along(panel, rows)) - link.apply(at_rows)
             panel.outcome[:] = link.inverse(link.apply(panel.outcome) + shift)
-    return panels
+    return [panel for panel in panels if np.isfinite(panel.outcome).any()]
 
 
 def _along(panel: Effect, rows: ShownRows) -> Array:
@@ -116,7 +115,9 @@ def _panels(designs: Mapping[str, Design], weights: Mapping[str, float], rows: S
             shares[column] = shares.get(column, 0) + weights[name]
         for term in design.formula.fixed:
             interactions.add(term.columns)
-            factors |= {column for part in term.factors if part.text in design.coding.levels for column in part.columns}
+            # A factor of two levels may be a test such as I(x > 2), which leaves x a number.
+            computed = [part for part in term.factors if len(design.coding.levels.get(part.text, ())) > 2]
+            factors |= {column for part in computed for column in part.columns}
     cells: dict[str, list[Any]] = dict(rows.columns)
     distinct = {column: sorted(set(cells[column])) for column in shares}
     factors |= {column for column, values in distinct.items() if isinstance(values[0], str) or len(values) <= 2}

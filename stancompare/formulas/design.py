@@ -13,7 +13,7 @@ from stancompare.formulas.families import DEFAULT_FAMILY, check_counts
 from stancompare.formulas.predictors import Matrix, Predictors
 from stancompare.inputs.data import Sample
 from stancompare.inputs.tables import Table
-from stancompare.records import Coding, Design, Formula, Term, Varying
+from stancompare.records import Design, Formula, Term, Varying
 from stancompare.wording import listed
 
 
@@ -25,7 +25,8 @@ def make_design(formula: Formula, table: Table, *, shares_scale: bool = False) -
     if not shares_scale:
         _check_shared_parts(formula, predictors, matrix)
     varying = [_varying(term, predictors) for term in formula.terms if term.group]
-    offsets_of(formula, predictors)  # so that the coding holds their transforms too
+    offsets_of(formula, predictors)  # so that the coding holds their columns and transforms too
+    trials_of(formula, predictors)
     design = Design(
         formula=formula,
         family=DEFAULT_FAMILY,
@@ -54,25 +55,6 @@ def new_rows_data(design: Design, table: Table) -> dict[str, Any]:
     formula, predictors = design.formula, Predictors(table, design.coding.model_copy(deep=True), is_new=True)
     columns = np.hstack([np.ones((len(table), int(formula.has_intercept))), predictors.matrix(formula.fixed).values])
     return {"X": columns, "trials": trials_of(formula, predictors), **_beside_fixed(design, predictors)}
-
-
-def check_row_by_row(formula: Formula, table: Table, coding: Coding) -> None:
-    """Refuse a term whose value in one row depends on the others in a way that new rows could not repeat."""
-    parts = [part for term in formula.terms for part in term.factors] + list(formula.offsets)
-    for part in (part for part in dict.fromkeys(parts) if not part.is_column and part.columns):
-        whole = Predictors(table, coding.model_copy(deep=True))
-        values = whole.matrix([Term(factors=(part,))]).values
-        for rows in ([0], [len(table) - 1], list(range(0, len(table), 2))):
-            some = Predictors(table.take(np.array(rows)), whole.coding, is_new=True)
-            try:
-                agrees = np.allclose(some.matrix([Term(factors=(part,))]).values, values[rows], 1e-9, 1e-12)
-            except ValueError:
-                agrees = False
-            if not agrees:
-                raise InputError(
-                    f"`{part.text}` depends on the other rows, so it would mean something else for new ones. Use "
-                    "center(x) or scale(x), which remember the fitted rows, or make it a column of the table."
-                )
 
 
 def trials_of(formula: Formula, predictors: Predictors) -> Array:
@@ -128,12 +110,6 @@ def _orthogonalised(matrix: Matrix, formula: Formula, shares_scale: bool) -> tup
         raise InputError(
             f"The term `{term.label}` cannot be estimated, since `{matrix.names[column]}` is the same in every row: "
             "some combination of labels has no rows. Merge labels, or leave the term out."
-        )
-    if count >= rows:
-        widest = max(formula.fixed, key=matrix.terms.count)
-        raise InputError(
-            f"`{formula.text}` has {count + 1:,} coefficients, but there are only {rows:,} rows. Leave some terms out: "
-            f"`{widest.label}` has {matrix.terms.count(widest):,} of the coefficients."
         )
     means, spreads = values.mean(axis=0), values.std(axis=0)
     upper = np.linalg.qr((values - means) / spreads, mode="r") / np.sqrt(rows)

@@ -9,14 +9,23 @@ import numpy as np
 from stancompare.arrays import Array
 from stancompare.formulas.design import new_rows_data
 from stancompare.formulas.families import FAMILIES, LOG, Simulated
+from stancompare.formulas.predictors import Predictors
 from stancompare.formulas.quantities import coefficient_values, parameter_names
 from stancompare.inputs.tables import Table
 from stancompare.records import Design
 
 
 def fixed_part(design: Design, table: Table, coefficients: Array) -> Array:
-    """Return the linear predictor without offsets or varying effects, (draw, row), from (draw, coefficient)."""
-    return coefficients @ new_rows_data(design, table)["X"].T
+    """Return the linear predictor without offsets or varying effects, (draw, row), from (draw, coefficient).
+
+    It is NaN where a term has no value, as log(end - start) has none in part of a grid over both columns.
+    """
+    formula = design.formula
+    is_defined = Predictors(table, design.coding, is_new=True).defined_rows(formula.fixed)
+    columns = np.ones((len(table), coefficients.shape[1]))
+    matrix = Predictors(table.take(is_defined), design.coding, is_new=True).matrix(formula.fixed)
+    columns[is_defined, int(formula.has_intercept) :], columns[~is_defined] = matrix.values, np.nan
+    return coefficients @ columns.T
 
 
 @dataclass(frozen=True)

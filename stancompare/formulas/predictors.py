@@ -1,7 +1,7 @@
 """Evaluate a formula's terms on the rows of a table, from their trees and the tables of operators and functions."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import product
 
@@ -15,9 +15,10 @@ from stancompare.formulas.grammar import Node, parse
 from stancompare.formulas.parse import names_in
 from stancompare.formulas.values import Labels, Logical, Unusable, Value
 from stancompare.inputs.columns import TRUTH, Column
-from stancompare.inputs.labels import check_labels, fitted_labels, new_labels, plain_label
+from stancompare.inputs.labels import check_labels, fitted_labels, label_notes, new_labels, plain_label
+from stancompare.inputs.notation import number
 from stancompare.inputs.tables import Table
-from stancompare.records import Coding, Expression, Term
+from stancompare.records import Coding, Expression, Reading, Term
 from stancompare.wording import listed, rows_named
 
 MOST_LABELS = 500
@@ -101,10 +102,11 @@ class Predictors:
     def labels(self, name: str) -> list[str]:
         return self._labels(name).cells.tolist()
 
-    def defined_rows(self, parts: Iterable[Expression]) -> Array:
-        """Mark the new rows at which all these variables are finite numbers or fitted labels."""
+    def defined_rows(self, terms: Sequence[Term]) -> Array:
+        """Mark the new rows at which the variables of all these terms are finite numbers or fitted labels."""
         is_defined = np.full(len(self.table), True)
-        for variable in (self._variable(part, allow_unknown=True) for part in dict.fromkeys(parts)):
+        for part in {part for term in terms for part in term.factors}:
+            variable = self._variable(part, allow_unknown=True)
             is_defined &= variable.cells >= 0 if variable.is_factor else np.isfinite(variable.cells).all(axis=1)
         return is_defined
 
@@ -116,7 +118,7 @@ class Predictors:
 
     def _check_size(self, widths: list[tuple[Term, int]]) -> None:
         rows, count = len(self.table), sum(width for _, width in widths)
-        is_too_wide = count >= max(rows, 2) and not self.is_new
+        is_too_wide = count >= rows and not self.is_new
         if is_too_wide or rows * count > MOST_DESIGN_VALUES:
             widest = max(widths, key=lambda pair: pair[1])[0]
             limit = f"there are only {rows:,} rows" if is_too_wide else f"a design holds {MOST_DESIGN_VALUES:,} numbers"
@@ -150,7 +152,7 @@ class Predictors:
         if (unknown := sorted(present.difference(known))) and not allow_unknown:
             raise InputError(f"`{name}` has {listed(unknown)}, but the fitted rows have only {listed(known)}.")
         positions = {label: at for at, label in enumerate(known)}
-        return _Variable([f"{name}[{label}]" for label in known], np.array([positions.get(x, -1) for x in cells]))
+        return _Variable([f"{name}[{label}]" for label in known], np.array([positions.get(x, -1) for x in cells], int))
 
     def _evaluated(self, part: Expression) -> Value:
         try:
@@ -235,5 +237,16 @@ class Predictors:
         return Labels(np.array([labels[text] for text in texts], object), [*dict.fromkeys([*known, *labels.values()])])
 
 
-def is_labels(column: Column) -> bool:
-    return column.kind == "labels"
+def notes_on_labels(coding: Coding) -> Iterator[str]:
+    """Say which predictors were taken as labels, and which labels may be spellings of one."""
+    for name, labels in coding.labels.items():
+        yield f"The predictor `{name}` is read as {len(labels)} labels: {listed(labels, 5)}."
+    for name, reading in coding.columns.items():
+        yield from label_notes(name, reading.labels)
+
+
+def is_shown_as_text(reading: Reading) -> bool:
+    """Tell whether a column's cells would not survive as numbers, as `3.10` beside `3.1` or a long id would not."""
+    numbers = [number(label) for label in reading.labels]
+    is_lossy = len(set(numbers)) < len(numbers) or not all(abs(each) < 2**53 for each in numbers)
+    return reading.kind == "labels" or is_lossy

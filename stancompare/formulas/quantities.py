@@ -62,8 +62,8 @@ def named_in(design: Design | None) -> dict[str, Linear]:
         name: Linear(constant=constant, weights={elements[at]: row[at] for at in np.flatnonzero(row)})
         for name, constant, row in zip(coefficient_names(design), *_coefficient_map(design), strict=False)
     }
-    for factor, levels in (design.coding.labels | design.coding.levels).items():
-        names = [f"{factor}[{str(level).removesuffix('.0')}]" for level in levels]
+    for factor, levels in design.coding.factors.items():
+        names = [f"{factor}[{level}]" for level in levels]
         if len(absent := [name for name in names if name not in named]) == 1:
             named[absent[0]] = Linear(constant=0, weights={})
     for at, varying in enumerate(design.varying, 1):

@@ -10,22 +10,20 @@ import numpy as np
 from stancompare.arrays import Array
 from stancompare.errors import InputError
 from stancompare.findings import Finding
-from stancompare.formulas.design import check_row_by_row, make_design, residual_share
+from stancompare.formulas.design import make_design, residual_share
 from stancompare.formulas.families import DEFAULT_FAMILY, FAMILIES, LOG
 from stancompare.formulas.parse import parse_formula
-from stancompare.formulas.predictors import Predictors, is_labels
+from stancompare.formulas.predictors import MOST_DESIGN_VALUES, Predictors, is_shown_as_text, notes_on_labels
 from stancompare.formulas.priors import EFFECT_SCALE, on_tested_intercept
 from stancompare.formulas.program import program
 from stancompare.formulas.quadrature import least_squares
 from stancompare.formulas.response import Response, response
 from stancompare.formulas.subsets import MOST_FORMULAS, kept_terms, subsets
 from stancompare.inputs.data import Data, Sample
-from stancompare.inputs.tables import Table, from_frame, look_alike_notes
-from stancompare.records import Design, Formula, InterceptPrior, Term
+from stancompare.inputs.tables import Table, from_frame
+from stancompare.records import Coding, Design, Formula, InterceptPrior, Term
 from stancompare.wording import listed, suggestion
 
-MOST_DESIGN_VALUES = 200_000_000
-"""All the formulas' design matrices are in memory together."""
 MOST_SHOWN_ROWS = 500
 
 
@@ -124,7 +122,7 @@ class Formulas:
             self.notes += self._responses[key].notes
         given = self._responses[key]
         design, data = make_design(formula, table, shares_scale=is_jzs)
-        self._check(design, table, data["Z"].size)
+        self._check(design, data["Z"].size)
         constants = {**given.constants, "effect_scale": self.effect_scale}
         design = design.model_copy(update={"family": family.name, "constants": constants, "tests_intercept": is_tested})
         data |= {**given.data, **constants}
@@ -134,17 +132,18 @@ class Formulas:
             data["A"] = int(formula.has_intercept)
             self.notes += [on_tested_intercept(design)] if formula.has_intercept else []
         improper = frozenset({"sigma_std"} | (set() if is_tested else {"a_std"}) if is_jzs else ())
-        rows = {column: self._shown_cells(table, column) for column in formula.columns}
+        rows = {column: self._shown_cells(table, column, design.coding) for column in formula.columns}
         return Described(design, data, given.sample, given.findings, improper, rows)
 
-    def _shown_cells(self, table: Table, name: str) -> list[Any]:
-        if (key := (id(table.columns), name)) not in self._cells:
-            column, some = table.column(name), table.take(shown_positions(len(table)))
-            is_text = is_labels(column) or np.isnan(column.values[table.at]).any()
+    def _shown_cells(self, table: Table, name: str, coding: Coding) -> list[Any]:
+        column = table.column(name)
+        is_text = is_shown_as_text(coding.columns.get(name, column.reading))
+        if (key := (id(table.columns), name, is_text)) not in self._cells:
+            some = table.take(shown_positions(len(table)))
             self._cells[key] = Predictors(some).labels(name) if is_text else some.numbers(column).tolist()
         return self._cells[key]
 
-    def _check(self, design: Design, table: Table, values: int) -> None:
+    def _check(self, design: Design, values: int) -> None:
         formula = design.formula
         self._values += values
         if self._values > MOST_DESIGN_VALUES:
@@ -153,12 +152,8 @@ class Formulas:
                 "Use fewer terms, or a sample of the rows."
             )
         if not self._checked.issuperset(parts := (*formula.terms, *formula.offsets)):
-            check_row_by_row(formula, table, design.coding)
             self._checked.update(parts)
-            for name, labels in design.coding.labels.items():
-                self.notes += look_alike_notes(name, labels)
-            for varying in design.varying:
-                self.notes += look_alike_notes(":".join(varying.term.group), map(":".join, varying.groups))
+            self.notes += notes_on_labels(design.coding)
 
 
 def parameter_count(data: Mapping[str, Any]) -> int:

@@ -87,11 +87,11 @@ class Column:
 
     @cached_property
     def codes(self) -> dict[str, str]:
-        """Return the label of each code of a nominal variable. Two codes with one label stay apart."""
+        """Return the label of each code of a nominal variable. One that is shared or reads as missing has both."""
         if not self.is_nominal:
             return {}
         named = {code: code for code in self.labels} | dict(self.value_labels)
-        counts = Counter(named.values())
+        counts = Counter([*named.values(), *NO_LABEL])
         return {code: label if counts[label] == 1 else f"{label} ({code})" for code, label in named.items()}
 
     def digits(self, text: str) -> str | None:
@@ -185,7 +185,7 @@ class Column:
         others, notes = np.setdiff1d(distinct, codes), []
         for code in sorted(codes) if len(others) else ():
             gap = max(others[0] - code, code - others[-1])
-            is_far = gap >= np.ptp(others) * (1 if abs(code) < 10 else 0.5) and (len(others) >= 5 or abs(code) >= 99)
+            is_far = gap >= np.ptp(others) * (1 if 0 < code < 10 else 0.5) and (len(others) >= 5 or abs(code) >= 99)
             if gap > 0 and (is_far or f"{code:.15g}" in self.value_labels):
                 notes.append(
                     f"Warning: `{self.name}` is {code:.15g} in {rows_named(self.cells.index[self.values == code])}, "

@@ -1,6 +1,6 @@
 """Choose the models that predict a table of new rows, and gather their average into one record."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -13,13 +13,14 @@ from stancompare.errors import InputError, Withheld
 from stancompare.findings import Code
 from stancompare.formulas import Quadrature
 from stancompare.inputs.data import Data, load_data
+from stancompare.inputs.labels import new_row_notes
 from stancompare.inputs.tables import Table, from_frame
 from stancompare.language.reader import Unreadable, read_program
 from stancompare.language.source import Line, Source
 from stancompare.prediction.forecast import Forecast, analysed, forecast, predictors_of
 from stancompare.prediction.regression import formula_forecast
 from stancompare.prediction.rows import with_new_rows
-from stancompare.prediction.summary import BATCHES, DRAWS, FEWEST_DRAWS, resamples, summarise
+from stancompare.prediction.summary import draw_count, resamples, summarise
 from stancompare.records import Comparison, Inputs, ModelResult, PredictedRow, Predictions
 from stancompare.stan.stanc import syntax_tree
 from stancompare.stan.toolchain import toolchain
@@ -27,8 +28,8 @@ from stancompare.symbolic.canonical import Unknown
 from stancompare.wording import listed
 
 MOST_ROWS = 10_000
-ROWS_IN_MEMORY, ROWS_AT_ONCE = 1000, 200
-"""The draws of new groups' effects are held for so many rows, and so many are simulated together."""
+ROWS_IN_MEMORY, ROWS_AT_ONCE = 1000, 40
+"""The draws of new groups' effects are held for so many rows, and so many are simulated together, in the cache."""
 SHOWN_COLUMNS = 3
 NEGLIGIBLE = 1e-4
 """The least probable models are left out, as long as their probabilities add up to less than this."""
@@ -41,9 +42,11 @@ def predict_rows(result: Comparison, new_rows: Any, model: str | None, sheet: st
     if not 0 < len(table) <= MOST_ROWS:
         raise InputError(f"{data.description} has {len(table):,} rows. Predict from 1 to {MOST_ROWS:,} at a time.")
     shares, notes = _shares(result, model)
-    logged = _logged_among_plain({name: result.models[name] for name in shares})
+    # The scale must not hang on whether a model of y was probable enough to be kept.
+    averaged = shares if model else result.probabilities or shares
+    logged = _logged_among_plain({name: result.models[name] for name in averaged}, shares)
     rng = np.random.default_rng([result.run.settings.seed, 2])
-    counts = {name: BATCHES * int(max(FEWEST_DRAWS, share * DRAWS) // BATCHES) for name, share in shares.items()}
+    counts = {name: draw_count(share) for name, share in shares.items()}
     draws = {name: _draws(name, result.models[name], count, rng) for name, count in counts.items()}
 
     def forecast_of(name: str, part: Table) -> Forecast:
@@ -65,14 +68,24 @@ def predict_rows(result: Comparison, new_rows: Any, model: str | None, sheet: st
     for part in map(table.take, _blocks(len(table), ROWS_IN_MEMORY)):
         forecasts = {name: forecast_of(name, part) for name in shares}
         remarks.add(forecasts)
+        places = part.rows
         for positions in _blocks(len(part), ROWS_AT_ONCE):
             for at, numbers in zip(positions, summarise(list(forecasts.values()), positions, weights), strict=True):
                 cells = {column.name: str(column.text[part.at[at]]) for column in shown[:SHOWN_COLUMNS]}
-                rows.append(PredictedRow(row=str(part.rows[at]), cells=cells, **numbers))
+                rows.append(PredictedRow(row=str(places[at]), cells=cells, **numbers))
 
-    outcome = result.models[next(name for name in shares if name not in logged)].outcome
-    name, notes = outcome.names[0] if outcome else "the outcome", notes + list(remarks.notes(rows))
+    outcome = result.models[next(iter(shares))].outcome
+    name = next(iter(logged.values()), outcome.names[0] if outcome else "the outcome")
+    notes += [*_on_reading(table, [result.models[name] for name in shares]), *remarks.notes(rows)]
     return Predictions(outcome=name, data=data.description, weights=shares, rows=rows, notes=notes)
+
+
+def _on_reading(table: Table, models: list[ModelResult]) -> Iterator[str]:
+    """Say what was left out of the new table, and which cells were not read to the letter."""
+    yield from table.notes
+    readings = {name: read for model in models if model.design for name, read in model.design.coding.columns.items()}
+    for name, reading in readings.items():
+        yield from new_row_notes(table.as_fitted(name, reading), reading)
 
 
 def _blocks(count: int, size: int) -> list[Array]:
@@ -141,19 +154,18 @@ def _shares(result: Comparison, model: str | None) -> tuple[dict[str, float], li
     return {name: probabilities[name] / total for name in kept}, notes
 
 
-def _logged_among_plain(models: Mapping[str, ModelResult]) -> set[str]:
-    """Return the formulas of log(y) that are to be averaged with models of y. Refuse any other mix of scales."""
+def _logged_among_plain(models: Mapping[str, ModelResult], kept: Collection[str]) -> dict[str, str]:
+    """Map each kept formula of log(y) that stands beside a model of y to `y`. Refuse any other mix of scales."""
     scales = {name: model.same_as and model.same_as.formula for name, model in models.items()}
-    if len(set(scales.values())) == 1:
-        return set()
     outcomes = {name: model.design.formula.outcome for name, model in models.items() if model.design}
-    plain = {name: outcome.label for name, outcome in outcomes.items() if outcome.is_column}
-    logged = {name for name, outcome in outcomes.items() if outcome.label in {f"log({y})" for y in plain.values()}}
-    if len({scale for name, scale in scales.items() if name not in logged}) > 1:
+    columns = {name: y.text for name, y in outcomes.items() if y.is_column}
+    plain = {text: name for name, y in columns.items() for text in (f"log({y})", f"log(`{y}`)")}
+    logged = {name: plain[y.text] for name, y in outcomes.items() if name in kept and y.text in plain}
+    if len({scales[logged.get(name, name)] for name in kept}) > 1:
         raise Withheld(
             "The models' outcomes are on different scales, so they have no average. Choose one with --model."
         )
-    return logged
+    return {name: outcomes[beside].label for name, beside in logged.items()}
 
 
 def _draws(name: str, model: ModelResult, count: int, rng: np.random.Generator) -> dict[str, Array]:

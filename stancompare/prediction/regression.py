@@ -1,6 +1,8 @@
 """Simulate a formula's outcome at new rows. This needs no audit, which would be too slow for hundreds of formulas."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -12,14 +14,34 @@ from stancompare.prediction.forecast import Forecast
 from stancompare.records import Design
 
 
+@dataclass(frozen=True)
+class _SharedNoise:
+    """A generator that gives all the rows one draw's errors. Each row is summarised alone, and errors are dear."""
+
+    rng: np.random.Generator
+
+    def normal(self, size: tuple[int, int]) -> Array:
+        return self.rng.normal(size=(size[0], 1))
+
+    def standard_t(self, df: Array, size: tuple[int, int]) -> Array:
+        return self.rng.standard_t(df, np.broadcast_shapes(np.shape(df), (size[0], 1)))
+
+    def gamma(self, shape: Array, size: tuple[int, int]) -> Array:
+        return self.rng.gamma(shape, size=np.broadcast_shapes(np.shape(shape), (size[0], 1)))
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self.rng, name)
+
+
 def formula_forecast(
     design: Design, table: Table, draws: Mapping[str, Array], rng: np.random.Generator, *, undo_log: bool
 ) -> Forecast:
     """Make a forecast from the draws (count, ...) of a regression program. `undo_log` predicts y from `log(y) ~ x`."""
     family, new = FAMILIES[design.family], NewRows.of(design, table, draws, rng)
+    noise: Any = _SharedNoise(rng)
 
     def simulate(rows: Array) -> Replicates:
-        values, mean, variance = new.simulate(rows, rng)
+        values, mean, variance = new.simulate(rows, noise)
         if undo_log:
             return Replicates(np.exp(values), np.exp(mean + variance / 2) if family.has_normal_outcome else None, None)
         return Replicates(values, mean, variance)

@@ -9,8 +9,8 @@ from scipy import stats
 
 from stancompare import InputError, Result, compare
 from stancompare.audit import Overrides
-from stancompare.comparison import assemble
-from stancompare.formulas import Quadrature
+from stancompare.comparison import assemble, fitted_effects
+from stancompare.formulas import Quadrature, summarised
 from stancompare.inputs.data import load_data
 from stancompare.options import Settings
 from stancompare.prediction.forecast import _replicated, analysed
@@ -67,7 +67,9 @@ def by_quadrature(formulas, data, **options):
     for name, model in models.items():
         value, error = Quadrature(model.design).evidence()
         evidence = Evidence(status="ok", log_evidence=value, mcse=error)
-        records[name] = model.record(model.audit()).model_copy(update={"evidence": evidence})
+        coefficients, _ = summarised(model.design, Quadrature(model.design).draws(100, np.random.default_rng(0)))
+        fields = {"evidence": evidence, "coefficients": coefficients}
+        records[name] = model.record(model.audit()).model_copy(update=fields)
     run = Run(data="the data", checksum="", settings=Settings(), versions={})
     sources = sources_of(list(models.values()), make_request(formulas, {}))
     return Result(**dict(assemble(records, run, [], "equal", (), sources)))
@@ -120,3 +122,32 @@ def test_rows_may_share_a_label_or_be_given_as_single_values():
     assert len(twice) == 2 and result.predict({"x": 2, "arm": "low"}).rows[0].mean.value == pytest.approx(
         twice["mean"].iloc[1]
     )
+
+
+def test_the_outcome_is_predicted_even_if_only_a_model_of_its_logarithm_is_probable():
+    data = table(200).assign(y=lambda rows: np.exp(rows.x) * rows.y)
+    predicted = by_quadrature(["y ~ x", "log(y) ~ x"], data).predict({"x": [5]})
+    (row,) = predicted.table().to_dict("records")
+    assert list(predicted.weights) == ["log(y) ~ x"] and "One new observation of y" in str(predicted)
+    assert row["outcome"] == "y" and row["25%"] < np.exp(5) < row["75%"]
+
+
+def test_new_rows_are_read_as_the_fitted_ones_were_and_the_notes_say_how(tmp_path):
+    data = table().assign(x=lambda rows: [f"{1000 * x:,.0f}".replace(",", ".") for x in rows.w])
+    data.to_csv(tmp_path / "fit.csv", sep=";", decimal=",", index=False)
+    (tmp_path / "new.csv").write_text("x\n1.500\n")
+    result = by_quadrature("y ~ x", tmp_path / "fit.csv")
+    predicted = result.predict(tmp_path / "new.csv")
+    assert predicted.rows[0].mean == result.predict({"x": [1500]}).rows[0].mean
+    assert predicted.notes == ["In `x`, `1.500` is read as 1500."]
+
+
+@pytest.mark.parametrize("terms", ["log(end - start)", "C(version)", "C(code)", "I(x > 5)"])
+def test_an_effect_is_drawn_wherever_its_term_has_a_value(terms):
+    data = table().assign(start=lambda rows: 10 * rows.x, end=lambda rows: 10 * rows.x + rows.w)
+    data = data.assign(version=["3.1", "3.10", "3.2", "3.20"] * 10, code=2**60 + np.arange(40) % 4)
+    result = by_quadrature(["y ~ 1", f"y ~ {terms}"], data)
+    assert result.figure("effects").axes
+    for effect in fitted_effects(result):
+        assert np.isfinite(effect.bands[None]).all(axis=0).sum() >= 4
+        assert effect.is_curve == (not terms.startswith("C"))

@@ -12,6 +12,7 @@ from stancompare.formulas.design import new_rows_data
 from stancompare.formulas.parse import parse_formula
 from stancompare.inputs.data import load_data
 from stancompare.records import Design
+from stancompare.request import make_request
 
 
 @pytest.mark.parametrize(
@@ -221,3 +222,16 @@ def test_new_rows_are_coded_as_the_fitted_ones_were():
 def test_the_intercept_can_be_removed_where_there_is_no_fixed_term(formula, text):
     parsed = parse_formula(formula, load_data(table()).table)
     assert (parsed.has_intercept, parsed.text) == (False, text)
+
+
+def test_the_notes_say_which_predictors_are_labels():
+    data = table().assign(version=["3.1", "3.10"] * 20)
+    request = make_request("y ~ x + arm + (1 | version)", {"data": data})
+    assert request.prepare(request.load())[2] == [
+        "The predictor `arm` is read as 3 labels: `high`, `low` and `mid`.",
+        "In `version`, `3.1` and `3.10` are one number, but each is a label of its own.",
+    ]
+
+
+def test_the_trials_of_new_rows_are_read_as_the_fitted_ones_were():
+    assert only("k | trials(n) ~ x", family="binomial").design.coding.columns.keys() == {"n", "x"}

@@ -210,11 +210,7 @@ def _on_best(result: Comparison) -> str:
         for name, summary in best.parameters.items()
     ]
     designs = _designs(result)
-    labels = {name: labels[0] for design in designs for name, labels in design.coding.labels.items()}
-    for design in designs:
-        labels |= {
-            name: str(levels[0]).removesuffix(".0") for name, levels in design.coding.levels.items() if "," not in name
-        }
+    labels = {name: labels[0] for design in designs for name, labels in design.coding.factors.items()}
     baselines = [
         f"`{name}` = {label}"
         for name, label in labels.items()

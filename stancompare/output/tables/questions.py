@@ -101,7 +101,8 @@ def of_predictions(predictions: Predictions, most: int | None = None) -> list[Re
     rows, notes = predictions.rows[:most], []
     if len(rows) < len(predictions.rows):
         notes.append(f"Of {len(predictions.rows):,} rows, {most} are shown. --csv (in Python, `table()`) gives all.")
-    tables = _means(rows, predictions.outcome, notes), _intervals(rows), _variances(rows, len(predictions.weights))
+    outcome = predictions.outcome
+    tables = _means(rows, outcome, notes), _intervals(rows, outcome), _variances(rows, len(predictions.weights))
     return [table for table in tables if table]
 
 
@@ -123,7 +124,7 @@ def _means(predicted: list[PredictedRow], outcome: str, notes: list[str]) -> Res
     return ResultTable(f"The mean of {outcome} at each row", columns, rows, [note, *notes], labels=2)
 
 
-def _intervals(predicted: list[PredictedRow]) -> ResultTable:
+def _intervals(predicted: list[PredictedRow], outcome: str) -> ResultTable:
     rows: list[Row] = [
         [row.row, *(_rounded(row.quantiles[level]) for level in _INTERVALS.values())] for row in predicted
     ]
@@ -131,7 +132,7 @@ def _intervals(predicted: list[PredictedRow]) -> ResultTable:
     numbers = (number for row in predicted for number in (*row.quantiles.values(), *row.expected.values()))
     worst = max((number.mcse for number in numbers if number), default=0)
     note = f"The Monte Carlo standard error of a quantile is at most {measured(worst, 10 * worst)}."
-    return ResultTable("One new observation at each row", columns, rows, [note])
+    return ResultTable(f"One new observation of {outcome} at each row", columns, rows, [note])
 
 
 def _variances(predicted: list[PredictedRow], models: int) -> ResultTable | None:
