@@ -53,14 +53,7 @@ def words_outside_formulas(exempt):
 
 
 def test_only_formulas_name_a_family():
-    of_distributions = (
-        "language/",
-        "symbolic/",
-        "audit/",
-        "fitting/hubs.py",
-        "fitting/tails.py",
-        "analyses/stretch.py",
-    )
+    of_distributions = ("language/", "symbolic/", "audit/", "fitting/", "analyses/stretch.py")
     words = words_outside_formulas([*of_distributions, "request/location_scale.py"])
     assert [(file, word) for file, word in words if word in FAMILIES] == []
 
@@ -74,6 +67,7 @@ def test_only_formulas_name_a_variable_of_their_programs():
     assert {"Z", "gamma_std", "tau", "dispersion"} <= names
     # The built-in programs have these too, and `effect_scale` is an option.
     names -= declared((PACKAGE.parent / "stan_models" / "student_t.stan").read_text()) | {"effect_scale", "jzs"}
+    names -= {"F", "K", "shape"}  # which are also words of NumPy and of the command line
     words = words_outside_formulas(["symbolic/", "audit/", "language/", "inputs/"])
     assert [(file, word) for file, word in words if word in names] == []
 

@@ -89,7 +89,7 @@ def fitted_effects(result: Comparison) -> list[Effect]:
     for panel in panels:
         for label in panel.bands:
             panel.bands[label] = quantiles[:, start : (start := start + len(panel.values))]
-        if family.is_continuous:
+        if family.has_errors:
             shift = link.apply(_along(panel, rows)) - link.apply(at_rows)
             panel.outcome[:] = link.inverse(link.apply(panel.outcome) + shift)
     return [panel for panel in panels if np.isfinite(panel.outcome).any()]

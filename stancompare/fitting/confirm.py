@@ -19,6 +19,8 @@ from stancompare.symbolic.views import Environment
 PRIOR_DRAWS = 4000
 MOST_REJECTED = 0.02
 """Up to this share of the prior, rejections are counted in the stated error."""
+MOST_ROUNDING = 0.005
+"""A larger gap between two log densities is never put down to rounding, since it would show in a Bayes factor."""
 
 # Overflow, underflow and a solver's limits strike far out in a wide prior, where the model itself is well defined.
 _NUMERICAL = re.compile(r"(?:is|=) (-?inf|-?0|1|-?[\d.]+e-(?:0[6-9]|[1-9]\d+)), but|Failed to integrate|CVode|IDASolve")
@@ -129,7 +131,18 @@ def likelihood_by_difference(analysis: Analysis, compiled: Compiled, points: Arr
         except Unknown:
             return None
         remainder, size = remainder - part.sum(axis=0), size + np.abs(part).sum(axis=0)
-    return remainder, 1e-5 + 1e-9 * size
+    return remainder, 1e-5 + 1e-9 * size + _rounding(density, points)
+
+
+def _rounding(density: Density, points: Array) -> float:
+    """Measure the density's rounding error, which is far above its last digit where large parts cancel within a term.
+
+    A count of 1e8 has parts of 1e9 in a Poisson term near -10. Third differences over tiny steps hold only that error.
+    """
+    steps = 1e-12 * (1 + np.abs(points)) * np.arange(4)[:, None, None]
+    values = density.log_density(np.concatenate(points + steps)).reshape(len(steps), -1)
+    with np.errstate(invalid="ignore"):
+        return min(2 * float(np.nan_to_num(np.abs(np.diff(values, 3, axis=0))).max()), MOST_ROUNDING)
 
 
 def unaccounted(analysis: Analysis, compiled: Compiled, points: Array) -> Finding | None:

@@ -4,8 +4,9 @@ Only this folder knows the families by name, or the variables of their programs.
 """
 
 from stancompare.formulas.at_means import AtMeans, at_means, coded_alike
-from stancompare.formulas.centring import centre_and_scale, far_values, in_digits, made_from_data, ties
 from stancompare.formulas.families import DEFAULT_FAMILY, FAMILIES
+from stancompare.formulas.families.centring import centre_and_scale, far_values, in_digits, made_from_data, ties
+from stancompare.formulas.families.separation import is_separated
 from stancompare.formulas.fitted_values import NewRows, comparable_outcome, fixed_part
 from stancompare.formulas.missing_slopes import missing_slopes
 from stancompare.formulas.parse import is_formula
@@ -36,5 +37,4 @@ from stancompare.formulas.quantities import (
     summarised,
 )
 from stancompare.formulas.regressions import Formulas, Regression, as_table, parameter_count, shown_positions
-from stancompare.formulas.separation import is_separated
 from stancompare.formulas.subsets import MOST_FORMULAS

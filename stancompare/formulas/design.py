@@ -184,7 +184,7 @@ def _varying(term: Term, predictors: Predictors) -> Varying:
     if _is_constant(slope := _slope(term, predictors)):
         raise _constant(Term(factors=term.factors))
     # Centring a number would move the point at which the groups' lines meet. A factor's baseline must not matter.
-    is_factor = any(part.text in predictors.coding.labels | predictors.coding.levels for part in term.factors)
+    is_factor = any(part.text in predictors.coding.factors for part in term.factors)
     centre = float(slope.mean()) if is_factor else 0.0
     return Varying(term=term, groups=groups, centre=centre, scale=float(np.sqrt(np.mean((slope - centre) ** 2))))
 

@@ -82,6 +82,6 @@ def comparable_outcome(design: Design, data: Mapping[str, Any]) -> tuple[Array, 
         return outcome / np.maximum(data["trials"], 1), f"share of {label}"
     if formula.offsets and family.link is LOG:
         return outcome / np.exp(data["offsets"]), f"{label} per unit of exposure"
-    if formula.offsets and family.is_continuous:
+    if formula.offsets and family.has_errors:
         return outcome - data["offsets"], f"{label} less the offset"
     return outcome, label

@@ -6,8 +6,8 @@ import numpy as np
 
 from stancompare.arrays import Array
 from stancompare.formulas.families import FAMILIES
+from stancompare.formulas.families.response import shared_priors
 from stancompare.formulas.quantities import INTERCEPT, Draws
-from stancompare.formulas.response import shared_priors
 from stancompare.records import Design
 
 EFFECT_SCALE = 2**0.5 / 4

@@ -12,12 +12,12 @@ from stancompare.errors import InputError
 from stancompare.findings import Finding
 from stancompare.formulas.design import make_design, residual_share
 from stancompare.formulas.families import DEFAULT_FAMILY, FAMILIES, LOG
+from stancompare.formulas.families.response import Response, response
 from stancompare.formulas.parse import parse_formula
 from stancompare.formulas.predictors import MOST_DESIGN_VALUES, Predictors, is_shown_as_text, notes_on_labels
 from stancompare.formulas.priors import EFFECT_SCALE, on_tested_intercept
 from stancompare.formulas.program import program
 from stancompare.formulas.quadrature import least_squares
-from stancompare.formulas.response import Response, response
 from stancompare.formulas.subsets import MOST_FORMULAS, kept_terms, subsets
 from stancompare.inputs.data import Data, Sample
 from stancompare.inputs.tables import Table, from_frame
@@ -126,7 +126,7 @@ class Formulas:
         constants = {**given.constants, "effect_scale": self.effect_scale}
         design = design.model_copy(update={"family": family.name, "constants": constants, "tests_intercept": is_tested})
         data |= {**given.data, **constants}
-        if family.is_continuous:
+        if family.has_errors:
             design = _with_least_squares(design, data)
         if is_tested:
             data["A"] = int(formula.has_intercept)

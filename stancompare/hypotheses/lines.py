@@ -43,6 +43,11 @@ class Lines:
         )
         return (above - below) / (2 * step)
 
+    def bend(self, points: Array) -> float:
+        """Return how far the quantity is from linear along these points' lines, which is 0 to rounding if it is."""
+        below, here, above = (self.quantity(points + step * self.direction) for step in (-1, 0, 1))
+        return float(np.nan_to_num(np.mean(np.abs((above + below - 2 * here) / (above - below))), nan=np.inf))
+
     def ends(self, points: Array) -> Array:
         """Return the positions (2, n) between which the condition holds on each point's line. They may be infinite."""
         bounds = np.array([self.condition.low, self.condition.high], float)

@@ -30,6 +30,11 @@ class NoNumber(Exception):
     """There is no number. The message is a clause that says why."""
 
 
+class _NotOneToOne(NoNumber):
+    def __str__(self) -> str:
+        return "no change of variables that is one to one was found for it"
+
+
 @dataclass(frozen=True)
 class Estimated:
     value: float
@@ -86,7 +91,6 @@ class Distribution:
             raise NoNumber(f"it depends on {len(self.read)} parameters, and must depend on 1 to {MOST_READ}")
         if not all(starmap(self.can_meet, enumerate(conditions))):
             raise NoNumber(NO_ROOM)
-        tangled = NoNumber("no change of variables that is one to one was found for it")
         scales, probes = self.draws[:, self.read].std(axis=0), self.draws[:: max(1, len(self.draws) // 256)]
 
         def merit(lines: dict[int, Lines]) -> float:
@@ -94,10 +98,23 @@ class Distribution:
             mapped = Region(self.density, quantities, conditions[: max(lines) + 1], lines, self.read, scales)
             return float(logsumexp((mapped.log_density(probes) - self.density.log_density(probes)) / 2))
 
-        lines = choose_lines(quantities, conditions, self.draws, self.read, merit, self.hubs)
+        def straightness(lines: dict[int, Lines]) -> float:
+            return -lines[max(lines)].bend(probes)
+
+        def along(best: Callable[[dict[int, Lines]], float]) -> Estimated:
+            lines = choose_lines(quantities, conditions, self.draws, self.read, best, self.hubs)
+            return self._integral_over(Region(self.density, quantities, conditions, lines, self.read, scales))
+
+        try:
+            return along(merit)
+        except _NotOneToOne:
+            # Far from the draws a ratio such as b / sigma turns back along most lines, but never where it is linear.
+            return along(straightness)
+
+    def _integral_over(self, region: Region) -> Estimated:
+        conditions, lines = region.conditions, region.lines
         if any(condition.is_point and number not in lines for number, condition in enumerate(conditions)):
-            raise tangled
-        region = Region(self.density, quantities, conditions, lines, self.read, scales)
+            raise _NotOneToOne
         # An inequality without lines may cut off all the draws, so there are wider points too.
         some, centre = self.draws[:: max(1, len(self.draws) // 1000)], self.draws.mean(axis=0)
         starts = np.vstack([some, *([centre + 4 * (some - centre)] if len(lines) < len(conditions) else [])])
@@ -111,7 +128,7 @@ class Distribution:
         if np.mean(np.abs(images).max(axis=1) > self.limit) > 0.002:
             raise NoNumber(f"it reaches further into the tail than can be followed{suspicion}")
         if not region.is_one_to_one(images, self.draws):
-            raise tangled
+            raise _NotOneToOne
         return Estimated(weighed.log_value - self.log_total.value, math.hypot(weighed.mcse, self.log_total.error))
 
     def ways_to_fail(self, conditions: Sequence[Condition]) -> list[list[Condition]]:

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from exact_hypotheses import CASES
 from formulas import table
-from scipy import special
+from scipy import integrate, special, stats
 
 import stancompare
 from stancompare.output import repeat
@@ -23,6 +23,32 @@ def assert_exact(result, exact):
             against = special.logit(after) - special.logit(before)
             assert abs(test.log_bf_complement - against) < 4 * test.mcse_complement + 2e-4, test
             assert abs(test.probability - after) < 4 * test.probability_mcse + 2e-4 * after, test
+
+
+def test_a_small_standardised_effect_is_weighed_far_from_the_posterior():
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=64)
+    y = -1.7 * x + rng.normal(size=64)
+    (test,) = run("y ~ x", {"x": x, "y": y}, ["-0.1 < x / sigma < 0.1"], prior="jzs").hypotheses
+    fit, prior = stats.linregress(x, y), stats.cauchy(0, 2**0.5 / 4 / x.std())
+
+    def density(size):
+        """Under Jeffreys's prior the data act through the t statistic alone, which is noncentral."""
+        t, shift = fit.slope / fit.stderr, size * x.std() * 8
+        return prior.pdf(size) * (stats.chi.pdf(roots, 62) * roots) @ stats.norm.pdf(t * roots / 62**0.5 - shift)
+
+    roots = np.linspace(0, 15, 1500)
+    inside, total = (integrate.quad(density, *ends, epsabs=0)[0] for ends in ((-0.1, 0.1), (-4, 0.1)))
+    exact = np.log(inside / total / (2 * prior.cdf(0.1) - 1))
+    assert test.log_bf == pytest.approx(exact, abs=4 * test.mcse)
+
+
+def test_an_intercept_is_weighed_only_under_a_prior_about_0():
+    (centred,) = run("y ~ 1", table(), ["Intercept / sigma = 0"]).hypotheses
+    assert centred.log_bf is None and "Add the formula `y ~ 0`" in centred.note
+    result = run(["y ~ 1", "y ~ 0"], table().assign(y=lambda rows: rows.y - 1), ["Intercept / sigma = 0"])
+    (test,), factor = result.hypotheses, result.bayes_factor("y ~ 0", "y ~ 1")
+    assert test.log_bf == pytest.approx(factor.log_bf, abs=4 * np.hypot(test.mcse, factor.mcse))
 
 
 def run(model, data, hypotheses, **options):

@@ -10,7 +10,7 @@ from scipy import stats
 from stancompare import InputError, Result, compare
 from stancompare.audit import Overrides
 from stancompare.comparison import assemble, fitted_effects
-from stancompare.formulas import Quadrature, summarised
+from stancompare.formulas import FAMILIES, Quadrature, summarised
 from stancompare.inputs.data import load_data
 from stancompare.options import Settings
 from stancompare.prediction.forecast import _replicated, analysed
@@ -22,17 +22,17 @@ from stancompare.run.schedule import sources_of
 COUNT = 4000
 
 
-@pytest.mark.parametrize(
-    ("formula", "family"),
-    [
-        *(("y ~ x + arm + offset(w) + (w || site)", family) for family in ("normal", "student_t", "lognormal")),
-        *(("k ~ x + offset(log(n)) + (1 | site)", family) for family in ("poisson", "negative_binomial")),
-        ("sick ~ x", "bernoulli"),
-        ("k | trials(n) ~ x + (1 | site)", "binomial"),
-    ],
-)
-def test_each_family_is_simulated_as_its_program_says(formula, family):
-    model, rng, rows = only(formula, family=family), np.random.default_rng(1), np.arange(3)
+FORMULAS = {
+    **dict.fromkeys(["normal", "student_t", "lognormal"], "y ~ x + arm + offset(w) + (w || site)"),
+    **dict.fromkeys(["poisson", "negative_binomial"], "k ~ x + offset(log(n)) + (1 | site)"),
+    "bernoulli": "sick ~ x",
+    "binomial": "k | trials(n) ~ x + (1 | site)",
+}
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_each_family_is_simulated_as_its_program_says(family):
+    model, rng, rows = only(FORMULAS[family], family=family), np.random.default_rng(1), np.arange(3)
     analysis, _ = analysed(
         model.program(), {name: np.asarray(value) for name, value in model.data.items()}, Overrides()
     )

@@ -109,23 +109,25 @@ def test_predictors_that_differ_only_between_a_few_groups_keep_their_priors_tail
     data = between.rename_axis("g").reset_index().loc[np.repeat(np.arange(groups), size)]
     y = data["y"] = data.level.to_numpy() + rng.normal(size=len(data))
     means, centre, spread = y.reshape(groups, size).mean(axis=1), np.median(y), 1.4826 * stats.median_abs_deviation(y)
-    axes = np.linalg.qr(np.column_stack([np.ones(groups), between[predictors]]), "complete")[0]
 
     def density(points):
-        """Given the scales, the groups' means are normal, and independent along these axes."""
-        a, (sigma, tau, mixing) = points[:, :1], np.exp(points[:, 1:].T[..., None])
-        variances = (
-            sigma**2 / size + tau**2 + np.isin(range(groups), range(1, 1 + count)) * groups * mixing * sigma**2 / 8
+        """Given the scales, the groups' means are normal."""
+        a, (sigma, tau, *mixing) = points[:, :1], np.exp(points[:, 1:].T[..., None])
+        covariance = (sigma**2 / size + tau**2)[..., None] * np.eye(groups)
+        for scale, column in zip(mixing, stats.zscore(between[predictors].to_numpy()).T, strict=True):
+            covariance = covariance + (scale * sigma**2 / 8)[..., None] * np.outer(column, column)
+        variances, axes = np.linalg.eigh(np.nan_to_num(covariance, posinf=1e100, neginf=-1e100))
+        total = stats.norm.logpdf(np.einsum("ng,ngk->nk", means - a, axes), 0, np.sqrt(variances)).sum(
+            axis=1, keepdims=True
         )
-        total = stats.norm.logpdf((means - a) @ axes, 0, np.sqrt(variances)).sum(axis=1, keepdims=True)
         total += stats.norm.logpdf(y, means.repeat(size), sigma).sum(axis=1, keepdims=True)
         total -= groups * stats.norm.logpdf(0, 0, sigma / size**0.5)
         total += stats.t.logpdf(a, 3, centre, 2.5 * spread) + stats.lognorm.logpdf(sigma, 2, scale=spread)
-        total += stats.halfcauchy.logpdf(tau, 0, sigma) + stats.invgamma.logpdf(mixing, 0.5, scale=0.5)
+        total += stats.halfcauchy.logpdf(tau, 0, sigma) + stats.invgamma.logpdf(mixing, 0.5, scale=0.5).sum(axis=0)
         return total[:, 0] + points[:, 1:].sum(axis=1)
 
     result = stancompare.compare(f"y ~ {' + '.join(predictors)} + (1 | g)", data, effort="quick", progress=False)
-    (model,), exact = result.models.values(), integrated(density, np.zeros(4))[0]
+    (model,), exact = result.models.values(), integrated(density, np.zeros(3 + count))[0]
     assert model.evidence.log_evidence == pytest.approx(exact, abs=3 * model.evidence.mcse + 0.002)
 
 
@@ -134,12 +136,61 @@ def test_each_group_has_its_own_effects():
     data = table(200).assign(x=lambda rows: 10 * rows.x)
     at = data.site - 1
     data["y"] = levels[at] + slopes[at] * (data.x - data.x.mean()) + np.random.default_rng(1).normal(size=200)
-    result = stancompare.compare("y ~ x + w + (1 + x || site)", data, effort="quick", progress=False)
+    result = stancompare.compare("y ~ x + w + (1 + center(x) || site)", data, effort="quick", progress=False)
     effects = result.table("varying")["mean"]
-    for term, exact, error in (("(1 | site)", levels, 0.5), ("(0 + x | site)", slopes, 0.03)):
+    for term, exact, error in (("(1 | site)", levels, 0.5), ("(0 + center(x) | site)", slopes, 0.03)):
         means = effects[term][list("12345")].to_numpy()
         np.testing.assert_allclose(means - means.mean(), exact, atol=error)
     assert [len(axes.get_yticklabels()) for axes in result.figure("varying").axes] == [5, 5]
+
+
+def test_lines_that_share_their_start_get_a_slope_with_no_varying_intercept():
+    rng, week, plant = np.random.default_rng(0), np.tile(np.arange(6), 8), np.repeat(np.arange(8), 6)
+    data = {"week": week, "plant": plant, "y": 5 + rng.normal(2, 0.6, 8)[plant] * week + rng.normal(0, 0.4, 48)}
+    formulas = ["y ~ week + (0 + week | plant)", "y ~ week + (0 + center(week) | plant)"]
+    result = stancompare.compare(formulas, data, effort="quick", progress=False)
+    assert result.bayes_factor(*formulas).log_bf > 20
+
+
+def test_several_terms_are_fitted_without_chains_and_agree_with_quadrature():
+    (model,) = stancompare.compare("y ~ x * arm + w + n", DATA, effort="quick", progress=False).models.values()
+    fitted, quadrature = model.evidence.estimates["bridge"], Quadrature(model.design)
+    variants = {1: fitted} | {variant.at: variant for variant in model.priors[0].variants}
+    for factor, estimate in variants.items():
+        exact, error = quadrature.evidence(factor)
+        assert estimate.log_evidence == pytest.approx(exact, abs=4 * np.hypot(estimate.mcse, error))
+    assert model.sampling.attempts == 0
+
+
+def test_huge_counts_get_their_marginal_likelihood():
+    rng = np.random.default_rng(0)
+    x = stats.zscore(rng.normal(size=30))
+    y = rng.poisson(2e8 * np.exp(0.1 * x))
+    result = stancompare.compare("y ~ x", {"x": x, "y": y}, family="poisson", effort="quick", progress=False)
+    # With such counts, Laplace's approximation is exact to many digits.
+    rows, best = np.column_stack([np.ones(30), x]), np.array([np.log(2e8), 0.1])
+    for _ in range(5):
+        information = rows.T * (rate := np.exp(rows @ best)) @ rows
+        best += np.linalg.solve(information, rows.T @ (y - rate))
+    exact = stats.poisson.logpmf(y, rate).sum() + np.log(2 * np.pi) - np.linalg.slogdet(information)[1] / 2
+    exact += stats.t.logpdf(best[0], 3, np.log(y.mean()), 2.5) + stats.cauchy.logpdf(best[1], 0, 2**0.5 / 4)
+    evidence = result.models["y ~ x"].evidence
+    assert evidence.log_evidence == pytest.approx(exact, abs=4 * evidence.mcse + 1e-3)
+
+
+def test_a_tested_intercept_is_fitted_averaged_predicted_and_reported(tmp_path):
+    data = DATA.assign(y=DATA.y - 1)
+    stancompare.compare(["y ~ 1", "y ~ 0"], data, out=tmp_path, progress=False)
+    result = stancompare.load(tmp_path)
+    for model in result.models.values():
+        estimate = model.evidence.estimates["bridge"]
+        assert estimate.log_evidence == pytest.approx(
+            Quadrature(model.design).evidence()[0], abs=4 * estimate.mcse + 1e-4
+        )
+    assert result.coefficients["Intercept"].probability == pytest.approx(result.probabilities["y ~ 1"])
+    assert result.predict(data[:1], model="y ~ 0").rows[0].mean.value == 0
+    assert "the intercept is tested" in " ".join(str(result).split())
+    assert "centred on 0, and not on the data" in report.document(result, tmp_path).replace("\\", "")
 
 
 def test_groups_get_the_evidence_for_terms_that_each_would_alone(tmp_path):

@@ -16,7 +16,7 @@ from stancompare.records import Design
 
 def is_separated(design: Design, data: Mapping[str, Any]) -> bool:
     family = FAMILIES[design.family]
-    if family.is_continuous or not design.names:
+    if not family.is_discrete or not design.names:
         return False
     y, most = data["y"], data.get("trials", family.largest)
     rows = np.column_stack([np.ones(len(y)), data["Z"]])

@@ -9,9 +9,9 @@ import numpy as np
 from stancompare.arrays import Array
 from stancompare.errors import InputError
 from stancompare.findings import Code, Finding, finding
-from stancompare.formulas.centring import centre_and_scale, far_values, in_digits, made_from_data
 from stancompare.formulas.design import offsets_of, trials_of
 from stancompare.formulas.families import FAMILIES, Family
+from stancompare.formulas.families.centring import centre_and_scale, far_values, in_digits, made_from_data
 from stancompare.formulas.predictors import Predictors
 from stancompare.inputs.columns import TRUTH
 from stancompare.inputs.data import Sample
@@ -42,11 +42,11 @@ def response(
     sample, offsets = Sample(name, values, table.places()), offsets_of(formula, predictors)
     trials = trials_of(formula, predictors)
     family.check(sample, trials)
-    data = {"y": values if family.is_continuous else values.astype(int)}
+    data = {"y": values.astype(int) if family.is_discrete else values}
     data |= {"trials": trials} if family.takes_trials else {}
 
     modelled, scale = sample, 1.0
-    if family.is_continuous:
+    if family.has_errors:
         modelled = replace(sample, name=family.adds_up_to.format(name), values=family.link.apply(values))
         median, scale = centre_and_scale(modelled, needs_deviation=not is_jzs)
         notes += far_values(modelled, median, scale)
@@ -105,9 +105,9 @@ def _on_priors(family: Family, is_jzs: bool, is_centred: bool) -> Finding | None
             "`sigma`, so Bayes factors are given, but no marginal likelihood."
         )
         return finding(Code.SHARED_IMPROPER, message, level="note")
-    if family.is_continuous and is_centred:
+    if family.has_errors and is_centred:
         return made_from_data()
-    if family.is_continuous:
+    if family.has_errors:
         prior = "`sigma` is centred on the median absolute deviation"
     elif is_centred:
         prior = f"the intercept is centred on the {family.intercept.centred_on}"

@@ -1,0 +1,6 @@
+"""The families of a formula, and what each makes of an outcome."""
+
+from stancompare.formulas.families.record import LOG, Family, Simulated
+from stancompare.formulas.families.table import DEFAULT_FAMILY, FAMILIES, check_counts
+
+__all__ = ["DEFAULT_FAMILY", "FAMILIES", "LOG", "Family", "Simulated", "check_counts"]

@@ -1,0 +1,132 @@
+"""What a family of formulas is: one record, from which its program, priors, checks and predictions all follow."""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import scipy
+
+from stancompare.arrays import Array
+from stancompare.findings import Finding
+from stancompare.inputs.data import Sample
+
+Simulated = tuple[Array, Array, Array]
+"""An observation, its mean and its variance, each (draw, row)."""
+Given = Mapping[str, Array]
+"""The family's parameters by name, each (draw, 1), and `trials`, (row,)."""
+
+
+@dataclass(frozen=True)
+class Link:
+    name: str
+    apply: Callable[[Array], Array]
+    inverse: Callable[[Array], Array]
+
+
+IDENTITY = Link("identity", np.asarray, np.asarray)
+LOG = Link("log", np.log, np.exp)
+LOGIT = Link("logit", lambda share: scipy.special.logit(share), lambda eta: scipy.special.expit(eta))
+
+
+@dataclass(frozen=True)
+class Unit:
+    """The unit u of the priors of the effects and of tau."""
+
+    words: str
+    stan: str
+    """An expression in the program, in units of `scale`."""
+    value: Callable[[Mapping[str, Array]], Array | float]
+    """The same, from draws of the program's parameters."""
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """A parameter of a family, which the output calls `name` and the program declares as `declared`."""
+
+    name: str
+    declared: str
+    lower: int
+    distribution: str
+    """The prior of `declared`, in Stan."""
+    words: str
+    """The prior of `name` for the reader, in which `{scale}` stands for the outcome's scale."""
+    expression: str = ""
+    """`name` from `declared`, in Stan, unless they are the same."""
+    has_units: bool = False
+    """Whether `name` is `scale` times `declared`, which centres its prior on the data's spread."""
+
+    @property
+    def declaration(self) -> str:
+        return f"real<lower={self.lower}> {self.declared};"
+
+    @property
+    def definition(self) -> str:
+        return self.expression and f"real {self.name} = {self.expression};"
+
+    @property
+    def prior(self) -> str:
+        return f"{self.declared} ~ {self.distribution};"
+
+
+@dataclass(frozen=True)
+class Intercept:
+    """The prior of a, the linear predictor at the predictors' means, unless that is tested."""
+
+    distribution: str
+    """The prior of (a - centre) / scale, in Stan."""
+    words: str
+    """The prior of a for the reader, in which `{centre}` and `{width}` stand for the centre and 2.5 scales."""
+    centre: Callable[[Array, Array], float] | None = None
+    """The centre, from the outcome and the offsets. Without it the centre is 0. An outcome with errors comes linked."""
+    centred_on: str = ""
+
+    @property
+    def prior(self) -> str:
+        return f"a_std ~ {self.distribution};"
+
+
+@dataclass(frozen=True)
+class Family:
+    name: str
+    title: str
+    link: Link
+    adds_up_to: str
+    """What the coefficients add up to, in which `{}` stands for the outcome."""
+    unit: Unit
+    intercept: Intercept
+    parameters: tuple[Parameter, ...]
+    outcome: str
+    likelihood: str
+    """The outcome's declaration, and its distribution given `eta`, in Stan."""
+    check: Callable[[Sample, Array], None]
+    """Refuses an outcome that the family cannot have, given each row's trials."""
+    simulate: Callable[[Array, Given, Any], Simulated]
+    """Simulates at each value of the linear predictor (draw, row), with a random generator."""
+    also_called: tuple[str, ...] = ()
+    largest: float = math.inf
+    """The largest outcome of one trial."""
+    takes_trials: bool = False
+    takes_jzs: bool = False
+    has_normal_errors: bool = False
+    """Whether the linked outcome is normal, so that least squares gives sufficient statistics."""
+    infinite_variance: str | None = None
+    """Why a new observation's variance is infinite, if it is."""
+    is_symmetric: bool = False
+    """Whether the linear predictor stands for a new observation's mean, even where that has none."""
+    withholds: Callable[[Sample], Finding | None] = lambda _: None
+    """Finds values of the outcome less its offsets for which the marginal likelihood would mean nothing."""
+
+    @property
+    def is_discrete(self) -> bool:
+        return " int" in self.outcome
+
+    @property
+    def has_errors(self) -> bool:
+        """Whether the linked outcome is the linear predictor plus an error, so that its own spread sets the priors."""
+        return any(parameter.has_units for parameter in self.parameters)
+
+    @property
+    def has_normal_outcome(self) -> bool:
+        return self.has_normal_errors and self.link is IDENTITY
