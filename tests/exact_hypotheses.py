@@ -55,9 +55,9 @@ def given_tau(weight, mu_factor=1, tau_factor=1):
 
 def of_schools(weight, **factors):
     mass, tau, mean, variance = given_tau(weight, **factors)
-    pull = weight * tau**2 / (SE[0] ** 2 + tau**2)
+    kept = SE[0] ** 2 / (SE[0] ** 2 + weight * tau**2)
     mu = stats.norm(mean, np.sqrt(variance))
-    first = stats.norm(mean + pull * (Y[0] - mean), np.sqrt(tau**2 * (1 - pull) + (1 - pull) ** 2 * variance))
+    first = stats.norm(Y[0] + kept * (mean - Y[0]), np.sqrt(tau**2 * kept + kept**2 * variance))
     return {
         "mu = 0": mass @ mu.pdf(0),
         "mu < -15": mass @ mu.cdf(-15),

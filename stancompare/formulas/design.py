@@ -132,7 +132,10 @@ def _by_term(columns: Array, terms: list[Term]) -> Array:
     for product in dict.fromkeys(factors):
         own = [at for at, other in enumerate(factors) if other == product]
         used = [at for at, other in enumerate(factors) if other < product] + own
-        basis[np.ix_(used, own)] = _whitening(np.linalg.qr(columns[:, used], mode="r"))[:, -len(own) :]
+        if len(used) == 1:  # the usual case, which thousands of subsets must not pay a decomposition for
+            basis[own[0], own[0]] = 1 / np.linalg.norm(columns[:, own[0]])
+        else:
+            basis[np.ix_(used, own)] = _whitening(np.linalg.qr(columns[:, used], mode="r"))[:, -len(own) :]
     return basis
 
 

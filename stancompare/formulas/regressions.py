@@ -10,6 +10,7 @@ import numpy as np
 from stancompare.arrays import Array
 from stancompare.errors import InputError
 from stancompare.findings import Finding
+from stancompare.formulas.closed_form.quadrature import least_squares
 from stancompare.formulas.design import make_design, residual_share
 from stancompare.formulas.families import DEFAULT_FAMILY, FAMILIES, LOG
 from stancompare.formulas.families.response import Response, response
@@ -17,7 +18,6 @@ from stancompare.formulas.parse import parse_formula
 from stancompare.formulas.predictors import MOST_DESIGN_VALUES, Predictors, is_shown_as_text, notes_on_labels
 from stancompare.formulas.priors import EFFECT_SCALE, on_tested_intercept
 from stancompare.formulas.program import program
-from stancompare.formulas.quadrature import least_squares
 from stancompare.formulas.subsets import MOST_FORMULAS, kept_terms, subsets
 from stancompare.inputs.data import Data, Sample
 from stancompare.inputs.tables import Table, from_frame

@@ -22,6 +22,8 @@ MOST_IN_FULL = 8
 LEADING = 4
 DRAWS_IN_ALL, FEWEST_DRAWS = 100_000, 200
 """The models that are not analysed in full keep so many draws between them, but each keeps at least the second."""
+SUMMARISED_IN_ALL, SUMMARISED = 400_000, (1000, 4000)
+"""The coefficients of the models with no fit are summarised from so many draws in all, within these limits for each."""
 MOST_ERRORS_APART = 5
 """A fit so many standard errors from the closed form contradicts it. Chance gives that once in a million."""
 LEAST_ERROR_OF_FIT = 0.002
@@ -109,6 +111,7 @@ def _by_quadrature(models: list[Model], seed: int) -> Records:
     """Return the record of each model whose integral needs no fit."""
     audited: dict[int, ModelResult] = {}
     records, rng = {}, np.random.default_rng(seed)
+    draws = int(np.clip(SUMMARISED_IN_ALL // max(len(models), 1), *SUMMARISED))
     for model in models:
         assert model.design is not None and model.observations is not None
         if not (quadrature := Quadrature(model.design, seed)).applies:
@@ -117,11 +120,11 @@ def _by_quadrature(models: list[Model], seed: int) -> Records:
         if (outcome := id(model.observations.sample)) not in audited:
             audited[outcome] = replace(model, hypotheses=()).record(model.audit())
         if audited[outcome].evidence.is_given:
-            records[model.name] = _integrated(model.with_formula(audited[outcome]), quadrature, rng)
+            records[model.name] = _integrated(model.with_formula(audited[outcome]), quadrature, draws, rng)
     return records
 
 
-def _integrated(audited: ModelResult, quadrature: Quadrature, rng: np.random.Generator) -> ModelResult:
+def _integrated(audited: ModelResult, quadrature: Quadrature, draws: int, rng: np.random.Generator) -> ModelResult:
     def variant(factor: float) -> Variant:
         if (integral := quadrature.evidence(factor)) is None:
             return Variant(at=factor, note="Its integral failed its checks. --effort thorough fits the model instead.")
@@ -133,7 +136,7 @@ def _integrated(audited: ModelResult, quadrature: Quadrature, rng: np.random.Gen
     field = "log_evidence" if audited.evidence.status == "ok" else "relative_log_evidence"
     estimate = Estimate(log_evidence=value, mcse=error, estimator="quadrature")
     evidence = {field: value, "mcse": error, "estimates": {"quadrature": estimate}}
-    coefficients, parameters = summarised(design, quadrature.draws(4000, rng))
+    coefficients, parameters = summarised(design, quadrature.draws(draws, rng))
     prior = PriorVariants(parameter=EFFECTS, key=EFFECTS, variants=[variant(0.5), variant(2)])
     update = {
         "evidence": audited.evidence.model_copy(update=evidence),

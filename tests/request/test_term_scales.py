@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import integrate, special, stats
 
-from stancompare.formulas.quadrature import Quadrature, least_squares
+from stancompare.formulas.closed_form.quadrature import Quadrature, least_squares
 from stancompare.records import Coding, Design, Expression, Formula
 
 WIDTH = 0.4

@@ -11,8 +11,8 @@ from functools import cached_property
 import numpy as np
 
 from stancompare.arrays import Array
-from stancompare.formulas.error_scale import error_scale
-from stancompare.formulas.term_scales import COPIES, FIRST_POINTS, MOST_VALUES, Nodes, TermScales
+from stancompare.formulas.closed_form.error_scale import error_scale
+from stancompare.formulas.closed_form.term_scales import COPIES, FIRST_POINTS, MOST_VALUES, Nodes, TermScales
 from stancompare.records import Design, InterceptPrior, LeastSquares
 
 TARGET_ERROR, LARGEST_ERROR = 0.003, 0.01

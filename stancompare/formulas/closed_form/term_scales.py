@@ -17,7 +17,7 @@ import numpy as np
 import scipy
 
 from stancompare.arrays import Array
-from stancompare.formulas.error_scale import DEPTH, ErrorScale, trapezoid_error
+from stancompare.formulas.closed_form.error_scale import DEPTH, ErrorScale, trapezoid_error
 
 COPIES, FIRST_POINTS, MOST_POINTS = 16, 32, 8192
 """So many copies of the points are drawn, each of a size that doubles from the second number up to the third."""

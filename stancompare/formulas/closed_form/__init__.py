@@ -1,0 +1,1 @@
+"""A normal regression from its sufficient statistics, with no fit. Start at `quadrature.py`."""
