@@ -542,6 +542,10 @@ class ModelResult(Record):
         return any(finding.code == code for finding in self.findings)
 
     @property
+    def is_formula(self) -> bool:
+        return self.design is not None
+
+    @property
     def same_as(self) -> SameAs | None:
         return self.outcome.same_as if self.outcome else None
 

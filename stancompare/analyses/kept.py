@@ -21,7 +21,7 @@ MOST_SUMMARISED = 200
 def posterior_arrays(fitted: Fitted) -> Arrays:
     draws = {"posterior": _variables(fitted, fitted.fit.draws), "sample_stats": fitted.fit.stats}
     data = fitted.audit.analysis.env.data if fitted.audit.analysis else {}
-    if fitted.model.design or sum(values.size for values in data.values()) > MOST_KEPT:
+    if fitted.model.is_formula or sum(values.size for values in data.values()) > MOST_KEPT:
         return Arrays(draws)
     model = fitted.model
     inputs = Inputs(source=model.source.text, outcome=sorted(model.overrides.outcome), columns=dict(model.columns))

@@ -135,7 +135,7 @@ def _by_term(columns: Array, terms: list[Term]) -> Array:
         if len(used) == 1:  # the usual case, which thousands of subsets must not pay a decomposition for
             basis[own[0], own[0]] = 1 / np.linalg.norm(columns[:, own[0]])
         else:
-            basis[np.ix_(used, own)] = _whitening(np.linalg.qr(columns[:, used], mode="r"))[:, -len(own) :]
+            basis[np.ix_(used, own)] = _whitening(np.asarray(np.linalg.qr(columns[:, used], mode="r")))[:, -len(own) :]
     return basis
 
 

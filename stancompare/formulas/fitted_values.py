@@ -60,7 +60,7 @@ class NewRows:
     @property
     def without_mean(self) -> Array | None:
         """The rows whose outcome has no mean, since a half-Cauchy spread leaves exp(effect) none in a new group."""
-        return self.in_new_group.any(axis=0) if FAMILIES[self.design.family].link is LOG else None
+        return np.asarray(self.in_new_group.any(axis=0)) if FAMILIES[self.design.family].link is LOG else None
 
     def linear_predictor(self, rows: Array) -> Array:
         """Return (draw, row) at the positions `rows`."""

@@ -17,7 +17,7 @@ def grouped_findings(models: Mapping[str, ModelResult], *, merged: bool = False)
     for name, model in models.items():
         for finding in model.findings:
             # Which priors are made from the data depends on the family, and is no detail.
-            is_merged = merged and model.design and finding.code is not Code.MADE_FROM_DATA
+            is_merged = merged and model.is_formula and finding.code is not Code.MADE_FROM_DATA
             key = (finding.code, finding.level, finding.size) if is_merged else finding
             groups.setdefault(key, ([], finding))[0].append(name)
     order = ["withheld", "corrected", "note"]

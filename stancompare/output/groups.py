@@ -50,7 +50,7 @@ def base_first(result: Groups) -> list[str]:
 
 
 def has_many_formulas(result: Groups) -> bool:
-    return sum(model.design is not None for model in next(iter(result.groups.values())).models.values()) > MOST_SHOWN
+    return sum(model.is_formula for model in next(iter(result.groups.values())).models.values()) > MOST_SHOWN
 
 
 def _is_one_fit(result: Groups) -> bool:
@@ -71,7 +71,7 @@ def frame(result: Groups) -> "pd.DataFrame":
 
     first, *others = base_first(result)
     if has_many_formulas(result):
-        others = [name for name in others if not next(iter(result.groups.values())).models[name].design]
+        others = [name for name in others if not next(iter(result.groups.values())).models[name].is_formula]
     rows = []
     for label in result.labels:
         row: dict[str, Any] = {"group": label}

@@ -22,13 +22,13 @@ def ranked(result: Comparison) -> dict[str, ModelResult]:
 
 def analysed(result: Comparison) -> Comparison:
     """Leave out the formulas that were only screened. What is left keeps its probabilities among all the models."""
-    if sum(model.design is not None for model in result.models.values()) <= MOST_SHOWN:
+    if sum(model.is_formula for model in result.models.values()) <= MOST_SHOWN:
         return result
     in_order = ranked(result)
-    formulas = [name for name, model in in_order.items() if model.design]
+    formulas = [name for name, model in in_order.items() if model.is_formula]
     in_full = [name for name in formulas if in_order[name].predictive or name == result.reference]
     kept = {*formulas[:2], *(in_full if len(in_full) > 1 else formulas[:4])[:MOST_SHOWN], result.reference}
-    models = {name: model for name, model in in_order.items() if name in kept or not model.design}
+    models = {name: model for name, model in in_order.items() if name in kept or not model.is_formula}
 
     def only(by_model: dict[str, Any] | None) -> dict[str, Any] | None:
         return by_model and {name: value for name, value in by_model.items() if name in models}

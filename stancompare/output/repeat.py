@@ -13,7 +13,7 @@ WIDTH = 88
 
 def command(run: Run, models: Mapping[str, ModelResult]) -> str:
     """Write the command, with DATA for the data file and FIT for existing draws, whose paths are not recorded."""
-    words = [shlex.quote(_argument(name, model)) for name, model in models.items() if not model.design]
+    words = [shlex.quote(_argument(name, model)) for name, model in models.items() if not model.is_formula]
     words = [*map(shlex.quote, run.formulas), *(word for word in words if " ~ " not in word)]
     if "example" not in run.options:
         words.append("--data DATA")

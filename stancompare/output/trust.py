@@ -47,7 +47,7 @@ def _on_programs(result: Comparison) -> str:
     for name, model in result.models.items():
         if not model.evidence.is_given:
             sentence = "The marginal likelihood of {} is withheld."
-        elif model.design and model.evidence.status == "relative":
+        elif model.is_formula and model.evidence.status == "relative":
             sentence = "The improper prior of {} is shared, and cancels in each Bayes factor."
         elif model.evidence.trusted or model.evidence.status == "relative":
             sentence = "The marginal likelihood of {} rests on an override that you gave."

@@ -123,6 +123,10 @@ class Model:
         return hashlib.sha256(repr(_contents(self)).encode()).hexdigest()
 
     @property
+    def is_formula(self) -> bool:
+        return self.design is not None
+
+    @property
     def may_sample(self) -> bool:
         return self.existing is None
 

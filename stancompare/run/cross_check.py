@@ -31,7 +31,7 @@ def is_wanted(settings: Settings) -> bool:
 def expected_terms(models: Sequence[Model], settings: Settings) -> int:
     """Guess from the data's rows how many terms ArviZ will get. No number depends on this."""
     draws = settings.chains * settings.draws
-    sizes = ((most_rows(model), MOST_KEPT_OF_FORMULA if model.design else MOST_KEPT) for model in models)
+    sizes = ((most_rows(model), MOST_KEPT_OF_FORMULA if model.is_formula else MOST_KEPT) for model in models)
     return sum(rows for rows, most in sizes if rows * draws <= most)
 
 

@@ -56,7 +56,7 @@ class DataSets:
             with self._isolated(label):
                 models = self.models[label]
                 many = is_screened(models, self.request)
-                audited = {model.name: model.early_record() for model in models if not (many and model.design)}
+                audited = {model.name: model.early_record() for model in models if not (many and model.is_formula)}
                 audited = across_models(audited, sources_of(models, self.request))
                 break
         else:

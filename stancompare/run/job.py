@@ -127,9 +127,9 @@ def _results(fitted: Fitted, vary: Mapping[str, Sequence[float]]) -> JobResult:
     if fitted.settings.effort != "quick":
         update["predictive"] = optional("predictions", lambda: predict(fitted, log_lik, arrays))
         if fitted.density.dimension:
-            analyse = likelihood_by_name if model.design else analyse_likelihood
+            analyse = likelihood_by_name if model.is_formula else analyse_likelihood
             update["likelihood"] = optional("the likelihood", lambda: analyse(fitted, maximum, arrays))
-        if fitted.density.dimension and not model.design:  # whose wide priors would defeat it
+        if fitted.density.dimension and not model.is_formula:  # whose wide priors would defeat it
             estimates["prior_mc"] = optional("draws from the prior", lambda: prior_mean(fitted), Estimate(note=failed))
         if fitted.usable:
             update["priors"] = optional("other priors", lambda: vary_priors(fitted))
@@ -147,7 +147,7 @@ def _results(fitted: Fitted, vary: Mapping[str, Sequence[float]]) -> JobResult:
         "prior": model.prior_in_words,
         "dimension": fitted.density.dimension,
     }
-    if model.design:
+    if model.is_formula:
         update |= by_name(fitted, arrays, update.get("priors", []))
     mark_origin(fitted.fit.sampling, arrays)
     return JobResult(model.record(fitted.audit).model_copy(update=update), arrays)

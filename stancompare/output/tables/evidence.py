@@ -77,7 +77,7 @@ def comparison(result: Comparison, most: int | None = None) -> ResultTable | Non
         columns = {"probability": "probability probability_mcse", "log BF": "log_bf mcse", "BF": "bf"}
         columns["elpd difference"] = "elpd_diff se"
         notes[0] = f"BF is the Bayes factor. {notes[0]}"
-        if any(result.models[name].design and not result.models[name].sampling and name in base for name in shown):
+        if any(result.models[name].is_formula and not result.models[name].sampling and name in base for name in shown):
             notes.append("A formula that was integrated with no fit has no elpd.")
     against = f" against {result.reference if result.reference in base else 'the best'}"
     title = f"Each model{against}"

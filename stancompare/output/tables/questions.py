@@ -61,7 +61,7 @@ def _of_hypotheses(
     ]
     if any(test.log_bf_complement is not None for _, test in tests):
         notes[0] += " An inequality also has a Bayes factor against its negation, and a posterior probability."
-    if any(models[test.model].design and test.is_point for _, test in tests):
+    if any(models[test.model].is_formula and test.is_point for _, test in tests):
         notes.append(
             "Setting a coefficient to 0 conditions the prior of the other parameters, so it is not the same as "
             "leaving the term out of the formula."
