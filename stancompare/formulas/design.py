@@ -24,7 +24,7 @@ def make_design(formula: Formula, table: Table, *, shares_scale: bool = False) -
     means, basis = _orthogonalised(matrix, formula, shares_scale)
     if not shares_scale:
         _check_shared_parts(formula, predictors, matrix)
-    varying = [_varying(term, predictors) for term in formula.terms if term.group]
+    varying = [_varying(term, formula, predictors) for term in formula.terms if term.group]
     offsets_of(formula, predictors)  # so that the coding holds their columns and transforms too
     trials_of(formula, predictors)
     design = Design(
@@ -178,7 +178,7 @@ def _slope(term: Term, predictors: Predictors) -> Array:
     return values[:, 0]
 
 
-def _varying(term: Term, predictors: Predictors) -> Varying:
+def _varying(term: Term, formula: Formula, predictors: Predictors) -> Varying:
     groups = sorted(set(predictors.groups(term.group)))
     if len(groups) < 2:
         raise InputError(f"`{term.label}` needs several groups, but all the rows are in one. Leave it out.")
@@ -188,6 +188,11 @@ def _varying(term: Term, predictors: Predictors) -> Varying:
         raise _constant(Term(factors=term.factors))
     # Centring a number would move the point at which the groups' lines meet. A factor's baseline must not matter.
     is_factor = any(part.text in predictors.coding.factors for part in term.factors)
+    if is_factor and (intercepts := Term(factors=(), group=term.group)).key not in {x.key for x in formula.terms}:
+        raise InputError(
+            f"In lme4, `{term.label}` gives each group an effect for each label, and not only their difference. "
+            f"Add `{intercepts.label}`."
+        )
     centre = float(slope.mean()) if is_factor else 0.0
     return Varying(term=term, groups=groups, centre=centre, scale=float(np.sqrt(np.mean((slope - centre) ** 2))))
 

@@ -185,7 +185,7 @@ class Column:
         others, notes = np.setdiff1d(distinct, codes), []
         for code in sorted(codes) if len(others) else ():
             gap = max(others[0] - code, code - others[-1])
-            is_far = gap >= np.ptp(others) * (1 if 0 < code < 10 else 0.5) and (len(others) >= 5 or abs(code) >= 99)
+            is_far = gap >= np.ptp(others) * (1 if 0 < code < 10 else 0.5) and (len(others) >= 5 or gap >= 50)
             if gap > 0 and (is_far or f"{code:.15g}" in self.value_labels):
                 notes.append(
                     f"Warning: `{self.name}` is {code:.15g} in {rows_named(self.cells.index[self.values == code])}, "
@@ -211,15 +211,15 @@ class Column:
         if not doubtful:
             return "."
         elsewhere = self.notation.marks() if self.notation else set()
-        semicolons = bool(self.notation and self.notation.semicolons)
-        # The fit's notation holds for new rows, unless their own file speaks against it.
-        if self.fitted and self.fitted.decimal and (elsewhere or self.fitted.decimal == "," or not semicolons):
-            elsewhere = elsewhere | {self.fitted.decimal}
+        # The fit's notation holds for new rows, unless their own file or the size of the fitted numbers is against it.
+        if (fitted := self.fitted) and fitted.decimal:
+            is_usual = all((fitted.decimal not in text) == fitted.has_thousands for text in doubtful)
+            elsewhere = elsewhere | ({fitted.decimal} if elsewhere or is_usual else {".", ","})
         if len(elsewhere) == 1:
             return "." if "." in elsewhere else ","
         commas = [text for text in doubtful if "," in text]
-        may_be_thousands = _hundreds(texts, doubtful) or (self.fitted and (self.fitted.has_thousands or elsewhere))
-        if not commas and self.notation and not semicolons and not may_be_thousands:
+        may_be_thousands = _hundreds(texts, doubtful) or (fitted and (fitted.has_thousands or elsewhere))
+        if not commas and self.notation and not self.notation.semicolons and not may_be_thousands:
             return "."
         text = (commas or doubtful)[0]
         small, large = sorted([number(text), number(text, ",")], key=abs)

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator
 from decimal import Decimal
 
 from stancompare.errors import InputError
-from stancompare.inputs.columns import TRUTH, Column
+from stancompare.inputs.columns import TRUTH, Column, alphabetical
 from stancompare.inputs.notation import digits, is_measure
 from stancompare.inputs.tables import look_alike_notes
 from stancompare.records import Reading
@@ -22,13 +22,15 @@ def plain_label(text: str) -> str:
 
 def fitted_labels(column: Column, texts: Collection[str]) -> dict[str, str]:
     """Map some cells to their labels, in the labels' order: a categorical's own, by number, or alphabetical."""
-    labels = {text: _written(column, text) for text in column.labels if text in texts}
+    is_ordered = column.cells.dtype == "category"
+    in_order = [text for text in column.labels if text in texts] if is_ordered else sorted(texts, key=alphabetical)
+    labels = {text: _written(column, text) for text in in_order}
     if rounded := [text for text, label in labels.items() if _ROUNDED_ID.fullmatch(label)]:
         raise InputError(
             f"`{column.name}` has `{rounded[0]}`, which looks like a long id that has lost its last digits, so several "
             "labels may have become one. Save the column as text."
         )
-    if column.cells.dtype != "category" and all(digits(label) for label in labels.values()):
+    if not is_ordered and all(digits(label) for label in labels.values()):
         labels = dict(sorted(labels.items(), key=lambda pair: Decimal(pair[1])))
     if column.logical:  # `TRUE` and `True` are one label
         spellings = {label.lower(): label for label in reversed(labels.values())}

@@ -76,7 +76,10 @@ class Table:
     def as_fitted(self, name: str, reading: Reading | None) -> Column:
         """Return a column of new rows, read as the fit's was. Results of earlier versions have no reading."""
         if reading and reading.has_namesake and name not in self.names:
-            raise no_such(self.origin, "column", name, self.names)
+            raise InputError(
+                f"{self.origin} has no column `{name}`. The fitted table had another with nearly that name, so the "
+                "name must be exact."
+            )
         return self.column(name).as_fitted(reading) if reading else self.column(name)
 
     def numbers(self, column: Column) -> Array:
