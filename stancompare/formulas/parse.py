@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from stancompare.errors import InputError
-from stancompare.formulas.functions import CONSTANTS, arguments
-from stancompare.formulas.grammar import Node, Unparsable, parse
-from stancompare.formulas.values import OPERATORS, Unusable
+from stancompare.formulas.expressions.functions import CONSTANTS, arguments
+from stancompare.formulas.expressions.grammar import Node, Unparsable, parse
+from stancompare.formulas.expressions.values import OPERATORS, Unusable
 from stancompare.inputs.cells import no_such
 from stancompare.inputs.tables import Table
 from stancompare.records import Expression, Formula, Term
@@ -34,7 +34,7 @@ def parse_formula(text: str, table: Table, reserved: Collection[str] = ()) -> Fo
             or tree.parts[0].is_operator("~")
         ):
             raise Unusable("there must be one ~, with the outcome before it and terms after it, as in y ~ x")
-        return _formula(*tree.parts, table, reserved)
+        return _formula(tree.parts[0], tree.parts[1], table, reserved)
     except Unparsable as error:
         raise InputError(f"The formula `{text}` cannot be read: {error}.") from None
     except Unusable as error:

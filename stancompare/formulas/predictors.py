@@ -9,11 +9,12 @@ import numpy as np
 
 from stancompare.arrays import Array
 from stancompare.errors import InputError
-from stancompare.formulas import contrasts, earlier, values
-from stancompare.formulas.functions import CONSTANTS, FACTORS, FUNCTIONS, REMEMBERING, State, arguments
-from stancompare.formulas.grammar import Node, parse
+from stancompare.formulas import contrasts
+from stancompare.formulas.expressions import earlier, values
+from stancompare.formulas.expressions.functions import CONSTANTS, FACTORS, FUNCTIONS, REMEMBERING, State, arguments
+from stancompare.formulas.expressions.grammar import Node, parse
+from stancompare.formulas.expressions.values import Labels, Logical, Unusable, Value
 from stancompare.formulas.parse import names_in
-from stancompare.formulas.values import Labels, Logical, Unusable, Value
 from stancompare.inputs.columns import TRUTH, Column
 from stancompare.inputs.labels import check_labels, fitted_labels, label_notes, new_labels, plain_label
 from stancompare.inputs.notation import number

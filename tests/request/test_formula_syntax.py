@@ -10,7 +10,7 @@ import pytest
 from formulas import table
 
 from stancompare import InputError
-from stancompare.formulas.grammar import Unparsable, parse
+from stancompare.formulas.expressions.grammar import Unparsable, parse
 from stancompare.formulas.parse import parse_formula
 from stancompare.formulas.predictors import Predictors
 from stancompare.inputs.data import load_data

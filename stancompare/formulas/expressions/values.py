@@ -85,7 +85,7 @@ def operate(operator: str, *operands: Value) -> Value:
     if operator == "(":
         return first
     if operator == "%in%":
-        if any(np.ndim(getattr(member, "cells", member)) for member in each(last)) or not each(last):
+        if not each(last) or any(np.ndim(labels(member).cells) for member in each(last)):
             raise Unusable("%in% needs a list after it, as in c('a', 'b')")
         return Logical(np.max([numbers(operate("==", first, member)) for member in each(last)], axis=0))
     if operator in _ARITHMETIC:

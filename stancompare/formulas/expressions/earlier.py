@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-from stancompare.formulas.grammar import COMPARISONS, Node, parse
-from stancompare.formulas.values import Unusable
+from stancompare.formulas.expressions.grammar import COMPARISONS, Node, parse
+from stancompare.formulas.expressions.values import Unusable
 
 
 def check_same_in_r(tree: Node) -> None:

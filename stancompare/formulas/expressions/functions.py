@@ -5,17 +5,18 @@ ones, so no term's value in a row ever depends on which other rows are predicted
 """
 
 import inspect
+import math
 from collections.abc import Callable
 from dataclasses import replace
-from functools import reduce
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 import scipy
 
 from stancompare.arrays import Array
-from stancompare.formulas.grammar import Node
-from stancompare.formulas.values import (
+from stancompare.formulas.expressions.grammar import Node
+from stancompare.formulas.expressions.values import (
     Labels,
     Logical,
     Unusable,
@@ -35,7 +36,7 @@ CONSTANTS: dict[str, Value] = {
     **dict.fromkeys(["TRUE", "T", "True"], _TRUE),
     **dict.fromkeys(["FALSE", "F", "False"], _FALSE),
     **dict.fromkeys(["pi", "np.pi"], np.array(np.pi)),
-    "np.e": np.array(np.e),
+    "np.e": np.array(math.e),
 }
 """A column of the same name comes first."""
 MOST_COLUMNS = 100
@@ -155,7 +156,7 @@ _OF_ONE = {
     "qlogis": scipy.special.logit, "plogis": scipy.special.expit, "qnorm": scipy.special.ndtri,
     "as.numeric": np.asarray,
 }  # fmt: skip
-_SUMMARIES = {"mean": np.mean, "median": np.median, "min": np.min, "max": np.max, "sd": lambda x: np.std(x, ddof=1)}
+_SUMMARIES = {name: getattr(np, name) for name in ("mean", "median", "min", "max")} | {"sd": partial(np.std, ddof=1)}
 FACTORS = ("factor", "as.factor", "C")
 FUNCTIONS: dict[str, Callable[..., Value]] = {
     **{name: _of_one(function) for name, function in _OF_ONE.items()},
