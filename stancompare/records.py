@@ -423,6 +423,8 @@ class Design(Record):
     terms: list[str]
     means: list[float]
     """`names`, `terms` and `means` are by column of the design matrix X, which has none for the intercept."""
+    spreads: list[float] = []
+    """The standard deviation of each column. Results that were saved without it have Z'Z = n I, which gives it."""
     basis: list[list[float]]
     """The program's predictors are Z = (X - means) basis."""
     varying: list[Varying] = []

@@ -34,6 +34,7 @@ def make_design(formula: Formula, table: Table, *, shares_scale: bool = False) -
         names=matrix.names,
         terms=[term.label for term in matrix.terms],
         means=means.tolist(),
+        spreads=matrix.values.std(axis=0).tolist(),
         basis=basis.tolist(),
         varying=varying,
         shares_scale=shares_scale,

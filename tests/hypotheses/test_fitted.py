@@ -92,7 +92,7 @@ def test_a_coefficient_of_a_formula():
     formula, data, exact = CASES["slope"]
     result = run(formula, data, exact(0))
     assert_exact(result, exact)
-    assert "not the same as leaving the term out" in " ".join(str(result).split())
+    assert "need not be the same as leaving the term out" in " ".join(str(result).split())
     assert "also tests the prior of `sigma`" in result.verdict[0]
 
 

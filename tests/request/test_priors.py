@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,7 @@ from stancompare import InputError
 from stancompare.audit import prior_draws
 from stancompare.formulas import EFFECTS, FAMILIES, NewRows, Quadrature, log_prior_ratio
 from stancompare.inputs.data import load_data
+from stancompare.output.figures.formulas import _units
 from stancompare.request import make_request
 
 SLEEP = pd.DataFrame({"gain": [1.2, 2.4, 1.3, 1.3, 0, 1, 1.8, 0.8, 4.6, 1.4]})
@@ -49,6 +51,13 @@ def test_a_term_is_orthogonal_to_its_lower_order_terms_alone():
     assert products[np.ix_(terms == "x:arm", np.isin(terms, ["x", "arm"]))].max() < 1e-9
     assert products[np.ix_(terms == "w", terms != "w")].min() > 1e-3
     np.testing.assert_allclose(columns[:, terms == "w"].ravel(), stats.zscore(table().w))
+
+
+def test_the_figure_shows_an_interaction_of_factors_for_one_label():
+    data = table().assign(side=["a", "b", "b", "b"] * 10)
+    models = {"one": SimpleNamespace(design=only("y ~ arm * side + x", data).design)}
+    units = _units(SimpleNamespace(models=models))
+    assert units.pop("x") == 2 and set(units.values()) == {1}
 
 
 def test_jzs_keeps_one_scale_for_all_terms():

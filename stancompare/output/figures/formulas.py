@@ -45,7 +45,7 @@ def _units(result: Comparison) -> dict[str, float]:
     units: dict[str, float] = {}
     for design in (model.design for model in result.models.values() if model.design):
         if not units.keys() >= set(design.names):
-            spreads = np.linalg.norm(np.linalg.inv(design.basis), axis=0)
+            spreads = design.spreads or np.linalg.norm(np.linalg.inv(design.basis), axis=0)
             for name, mean, spread in zip(design.names, design.means, spreads, strict=True):
                 is_label = math.isclose(spread**2, mean * (1 - mean), rel_tol=1e-6)
                 units.setdefault(name, 1.0 if is_label else float(f"{spread:.1g}"))

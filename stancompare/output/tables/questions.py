@@ -63,7 +63,7 @@ def _of_hypotheses(
         notes[0] += " An inequality also has a Bayes factor against its negation, and a posterior probability."
     if any(models[test.model].is_formula and test.is_point for _, test in tests):
         notes.append(
-            "Setting a coefficient to 0 conditions the prior of the other parameters, so it is not the same as "
+            "Setting a coefficient to 0 conditions the prior of the other parameters, so it need not be the same as "
             "leaving the term out of the formula."
         )
     if any(reweights_sigma(test, models[test.model]) for _, test in tests):
