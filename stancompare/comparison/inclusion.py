@@ -15,7 +15,7 @@ from scipy.special import expit, logsumexp, softmax
 from stancompare.arrays import Array
 from stancompare.comparison.pairs import Models, log_evidence
 from stancompare.comparison.verdict import STRENGTHS, side, strength
-from stancompare.formulas import EFFECTS, SPREADS, scales_to_vary
+from stancompare.formulas import EFFECTS, INTERCEPT, SPREADS, scales_to_vary
 from stancompare.records import Inclusion, ModelResult, Point
 from stancompare.rounding import ratio
 from stancompare.wording import joined, listed
@@ -35,6 +35,7 @@ def inclusion(models: Models, log_prior: Mapping[str, float]) -> tuple[list[Incl
     priors = np.array([log_prior[name] for name in formulas if name in log_prior])
     by_prior = {key: {at: _evidences(compared, key, at) for at in (0.5, 1.0, 2.0)} for key in (EFFECTS, SPREADS)}
     varying = {term.label for model in compared if model.design for term in model.design.formula.terms if term.group}
+    held = varying | {INTERCEPT}
     frames, term_sets = list(map(_frame, compared)), [frozenset(model.terms or ()) for model in compared]
     rows, confounded = [], []
     parts = {"term": [model.terms or [] for model in compared], "family": [[str(model.family)] for model in compared]}
@@ -42,8 +43,8 @@ def inclusion(models: Models, log_prior: Mapping[str, float]) -> tuple[list[Incl
         for name in dict.fromkeys(name for names in has for name in names):
             if (is_in := np.array([name in names for names in has])).all():
                 continue
-            # A fixed term is weighed over all the other fixed terms, but a varying term must be the only difference.
-            others = (terms - {name} if name in varying else terms & varying for terms in term_sets)
+            # A fixed term is weighed over all the other fixed terms, but any other must be the only difference.
+            others = (terms - {name} if name in held else terms & held for terms in term_sets)
             strata = list(zip(frames, others, strict=True))
             used, balanced = _balanced(priors, is_in, strata)
             if not used.any():
@@ -71,7 +72,7 @@ def _frame(model: ModelResult) -> Hashable:
     """Return all that a formula has beside its terms."""
     assert model.design is not None
     formula = model.design.formula
-    return formula.outcome.text, frozenset(offset.text for offset in formula.offsets), formula.has_intercept
+    return formula.outcome.text, frozenset(offset.text for offset in formula.offsets)
 
 
 def _balanced(log_priors: Array, is_in: Array, strata: Sequence[Hashable]) -> tuple[Array, Array]:

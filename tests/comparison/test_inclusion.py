@@ -37,6 +37,13 @@ def many():
     return compared("y ~ x * arm + w + n + k", subsets=True, reference="y~1")
 
 
+def test_a_tested_intercept_and_a_term_are_each_weighed_without_the_other():
+    result = compared(["y ~ 0", "y ~ 1", "y ~ x"])
+    zero, constant, sloped = log_evidences(result).values()
+    expected = {"Intercept": constant - zero, "x": sloped - constant}
+    assert {row.term: row.log_bf for row in result.inclusion} == pytest.approx(expected)
+
+
 def test_an_inclusion_bayes_factor_divides_by_the_prior_odds():
     result = compared("y ~ x * w", subsets=True)
     null, x, w, both, full = np.exp(list(log_evidences(result).values()))
