@@ -26,7 +26,8 @@ from stancompare.symbolic.views import Environment
 
 TARGET_MCSE = 0.06
 """Another prior needs its Bayes factor only to a few percent, for which counting draws is often enough."""
-DRAWS = 4000
+DRAWS = 16_000
+"""More than the effective size of the usual integral, so that resampling loses little of it."""
 
 
 @dataclass
@@ -127,4 +128,5 @@ def _stretched(fitted: Fitted, terms: list[PriorTerm], factor: float) -> Stretch
         return Unavailable(f"This prior depends on {unknown}: use --vary.")
     if not weighed.sound:
         return Unavailable(f"The integral under that prior did not settle. {USE_VARY}")
-    return Stretched(target, weighed.log_value, weighed.mcse, weighed.draws(1, DRAWS, fitted.rng), variable, moved)
+    draws = weighed.draws(1, DRAWS, fitted.rng)
+    return Stretched(target, weighed.log_value, weighed.mcse, draws, variable, factor, moved)

@@ -178,7 +178,14 @@ def _posterior_share(reader: _Reader, rng: np.random.Generator) -> Share:
     integral = partial(replace(fitted, hints=hints).integral, target_mcse=target_mcse)
     posterior = Distribution(density, total, points, reader.at_points, rng, integral, fitted.hints.hubs)
     values = reader.at_points(points).reshape(*draws.shape[:2], -1)
-    return share_of(reader.hypothesis.conditions, values, lambda: posterior, target_mcse)
+
+    def to_integrate() -> Distribution:
+        # A wider prior deepens a funnel's neck, where the map onto a hypothesis leaves a ridge too narrow to find.
+        if change and change.factor > 1 and change.variable.name in fitted.hints.centred:
+            raise NoNumber("it needs an integral over a deep funnel. Write the model in its non-centred form")
+        return posterior
+
+    return share_of(reader.hypothesis.conditions, values, to_integrate, target_mcse)
 
 
 def _prior_share(reader: _Reader, rng: np.random.Generator) -> Share:

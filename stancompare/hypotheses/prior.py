@@ -86,6 +86,7 @@ class Stretched:
     draws: Array
     """The changed posterior's density, its log integral with the error, and its draws (chain, draw, k)."""
     variable: Variable
+    factor: float
     moved: Callable[[Environment], Array]
     """Turns draws from the prior as it was into the variable's values, (cells, draw), under the changed one."""
 
