@@ -69,7 +69,7 @@ def of_schools(weight, **factors):
     }
 
 
-def of_slope(weight, factor=1):
+def of_slope(weight, factor=1, sigma_factor=1):
     data = table(30)
     centre, spread = data.y.median(), stats.median_abs_deviation(data.y, scale="normal")
     x, residuals = data.x - data.x.mean(), data.y - data.y.mean()
@@ -79,11 +79,11 @@ def of_slope(weight, factor=1):
     level = data.y.mean() + sigma / np.sqrt(30) * np.linspace(-7, 7, 71)
     of_level = stats.t(3, centre, 2.5 * spread).pdf(level) @ stats.norm.pdf(np.linspace(-7, 7, 71))
     squares = residuals @ residuals - 2 * slope * (x @ residuals) + slope**2 * (x @ x)
-    joint = -29 * np.log(sigma) - squares / (2 * sigma**2) - np.log(sigma / spread) ** 2 / 8
+    joint = -29 * np.log(sigma) - squares / (2 * sigma**2) - (np.log(sigma / spread) / sigma_factor) ** 2 / 8
     density = of_level @ (np.exp(joint) * stats.cauchy(0, width * sigma).pdf(slope))
     density /= np.trapezoid(density, slope)
     if not weight:
-        return {"x = 0": np.exp(2) / (np.pi * width * spread), "x < 0": 0.5}
+        return {"x = 0": np.exp(2 * sigma_factor**2) / (np.pi * width * spread), "x < 0": 0.5}
     return {"x = 0": density[4000], "x < 0": np.trapezoid(density[:4001], slope[:4001])}
 
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Literal
 
 import numpy as np
+import scipy
 
 from stancompare.analyses.reweighting import MOST_REJECTED, Reweighter
 from stancompare.analyses.sensitivity import USE_VARY, refit_at, stretchable_terms
@@ -25,7 +26,9 @@ from stancompare.symbolic.random_points import random_env
 from stancompare.symbolic.views import Environment
 
 TARGET_MCSE = 0.06
-"""Another prior needs its Bayes factor only to a few percent, for which counting draws is often enough."""
+"""Another prior needs its Bayes factor only roughly, for which counting draws is often enough."""
+EVEN_ENOUGH = 0.8
+"""Where reweighting keeps this share of the draws' effective size, they serve again in place of a new integral."""
 DRAWS = 16_000
 """More than the effective size of the usual integral, so that resampling loses little of it."""
 
@@ -92,7 +95,7 @@ class VariedHypotheses:
             target = max(base.settings.target_mcse, TARGET_MCSE if kind == "prior" else 0)
             settings = base.settings.model_copy(update={"target_mcse": target})
             model = replace(base.model, hypotheses=tuple(hypotheses))
-            tests = weigh_hypotheses(replace(base, model=model, settings=settings), stretched)
+            tests = weigh_hypotheses(replace(base, model=model, settings=settings), stretched, is_rough=kind == "prior")
         for test in tests:
             numbers = test.model_dump(include=set(HypothesisVariant.model_fields))
             variant = HypothesisVariant(kind=kind, name=name, at=at, **numbers)
@@ -104,9 +107,11 @@ def _stretched(fitted: Fitted, terms: list[PriorTerm], factor: float) -> Stretch
     analysis, variable, reweighter = fitted.audit.analysis, terms[0].variable, Reweighter(fitted)
     assert analysis is not None
 
+    def log_ratio(env: Environment) -> Array:
+        return np.vstack([term.log_density(env, factor) - term.log_density(env) for term in terms])
+
     def log_factors(points: Array) -> Array:
-        env = fitted.env(points)
-        return np.vstack([term.log_density(env, factor) - term.log_density(env) for term in terms]).T
+        return log_ratio(fitted.env(points)).T
 
     def moved(env: Environment) -> Array:
         values = env.parameters[variable].copy()
@@ -120,8 +125,16 @@ def _stretched(fitted: Fitted, terms: list[PriorTerm], factor: float) -> Stretch
             return Unavailable(f"A wider prior would reach beyond the parameter's bounds. {USE_VARY}")
         if sum(reweighter.rejected(term, factor) for term in terms) > MOST_REJECTED:
             return Unavailable(f"The program rejects some values of that prior. {USE_VARY}")
-        target, scouts = Multiplied(fitted.density, log_factors, fitted.points), reweighter.scouts(terms[0])
-        heaviest = fitted.points[np.argsort(-log_product(log_factors(fitted.points)))[:4]]
+        target = Multiplied(fitted.density, log_factors, fitted.points)
+        shares = scipy.special.softmax(log_product(log_factors(fitted.points)))
+        is_even = 1 / (shares @ shares) > EVEN_ENOUGH * len(shares)
+        variant = reweighter.evidence(terms, factor, log_ratio) if is_even else None
+        if variant and variant.method == "reweighted" and variant.log_evidence is not None:
+            # Systematic resampling keeps the draws in order, so that repeats count as a chain's do.
+            rows = np.searchsorted(np.cumsum(shares), (np.arange(len(shares)) + 0.5) / len(shares))
+            log_total, draws = variant.log_evidence - (fitted.audit.correction or 0), fitted.points[None, rows]
+            return Stretched(target, log_total, variant.mcse or 0, draws, variable, factor, moved)
+        scouts, heaviest = reweighter.scouts(terms[0]), fitted.points[np.argsort(-shares)[:4]]
         near = np.vstack([scouts[np.argsort(-target.log_density(scouts))[:4]], heaviest])
         weighed = fitted.integral(target, near, TARGET_MCSE / 6)
     except Unknown as unknown:

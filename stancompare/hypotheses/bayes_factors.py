@@ -35,13 +35,18 @@ MAP_COST = 4000
 """The work of mapping one point onto a hypothesis, in observations."""
 
 
-def weigh_hypotheses(fitted: Fitted, stretched: Stretched | None = None) -> list[HypothesisTest]:
-    """Return a record for each of the model's hypotheses, with its numbers or the reason why there are none."""
+def weigh_hypotheses(
+    fitted: Fitted, stretched: Stretched | None = None, *, is_rough: bool = False
+) -> list[HypothesisTest]:
+    """Return a record for each of the model's hypotheses, with its numbers or the reason why there are none.
+
+    If `is_rough`, the posterior's draws are counted wherever that gives a number at all, which saves an integral.
+    """
     tests, name = [], fitted.model.name
     for hypothesis in fitted.model.hypotheses:
         fitted.compiled.machine.progress("weighing the hypotheses")
         try:
-            tests.append(hypothesis.record(name, **_bayes_factors(fitted, hypothesis, stretched)))
+            tests.append(hypothesis.record(name, **_bayes_factors(_Reader(fitted, hypothesis, stretched), is_rough)))
         except NoNumber as reason:
             tests.append(hypothesis.record(name, note=f"There is no Bayes factor, since {reason}."))
         except Exception as error:  # one hypothesis must not cost the fit, which may have taken hours
@@ -55,7 +60,8 @@ def rests_on(fitted: Fitted, hypothesis: Hypothesis) -> list[Variable]:
     return _Reader(fitted, hypothesis).prior.drawn
 
 
-def _bayes_factors(fitted: Fitted, hypothesis: Hypothesis, stretched: Stretched | None) -> dict[str, float | str]:
+def _bayes_factors(reader: "_Reader", is_rough: bool) -> dict[str, float | str]:
+    fitted, hypothesis = reader.fitted, reader.hypothesis
     if hypothesis.refusal:
         raise NoNumber(hypothesis.refusal)
     if not fitted.usable or fitted.audit.trusted or fitted.audit.analysis is None:
@@ -64,11 +70,10 @@ def _bayes_factors(fitted: Fitted, hypothesis: Hypothesis, stretched: Stretched 
         raise NoNumber("the labels of the model's components can be exchanged. Put the components in order")
     # The numbers do not depend on which other hypotheses are asked.
     rng = np.random.default_rng([fitted.settings.seed, *hypothesis.text.encode()])
-    reader = _Reader(fitted, hypothesis, stretched)
     with _under("prior"):
         prior = _prior_share(reader, rng)
     with _under("posterior"):
-        posterior = _posterior_share(reader, rng)
+        posterior = _posterior_share(reader, rng, is_rough)
     factor = _difference(posterior.log_share, prior.log_share)
     if factor.error > LARGEST_ERROR:
         raise NoNumber(f"its Monte Carlo error would be {factor.error:.2g}. Lower --target-mcse")
@@ -164,7 +169,7 @@ class _Reader:
         return np.vstack(blocks)
 
 
-def _posterior_share(reader: _Reader, rng: np.random.Generator) -> Share:
+def _posterior_share(reader: _Reader, rng: np.random.Generator, is_rough: bool) -> Share:
     fitted, target_mcse = reader.fitted, reader.fitted.settings.target_mcse / 2
     fit = fitted.fit
     assert fit.bridge.log_evidence is not None
@@ -185,7 +190,9 @@ def _posterior_share(reader: _Reader, rng: np.random.Generator) -> Share:
             raise NoNumber("it needs an integral over a deep funnel. Write the model in its non-centred form")
         return posterior
 
-    return share_of(reader.hypothesis.conditions, values, to_integrate, target_mcse)
+    return share_of(
+        reader.hypothesis.conditions, values, to_integrate, 0.9 * LARGEST_ERROR if is_rough else target_mcse
+    )
 
 
 def _prior_share(reader: _Reader, rng: np.random.Generator) -> Share:

@@ -1,5 +1,7 @@
 """Bayes factors of hypotheses under narrower and wider priors, and with --vary, against exact values."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from exact_hypotheses import CASES
@@ -12,7 +14,7 @@ from stancompare.output.report import document
 
 def assert_exact(variant, statement, exact):
     before, after = exact(0)[statement], exact(1)[statement]
-    assert abs(variant.log_bf - np.log(after / before)) < 4 * variant.mcse and variant.mcse < 0.08, variant
+    assert abs(variant.log_bf - np.log(after / before)) < 4 * variant.mcse and variant.mcse < 0.1, variant
     if "=" not in statement:
         against = special.logit(after) - special.logit(before)
         assert abs(variant.log_bf_complement - against) < 4 * variant.mcse_complement, variant
@@ -25,7 +27,7 @@ def test_a_program_s_hypothesis_is_weighed_under_each_prior_that_it_rests_on(sta
     assert [sorted({each.name for each in test.variants}) for test in result.hypotheses] == [["mu"], ["mu", "tau"]]
     for test in result.hypotheses:
         for each in test.variants:
-            assert_exact(each, test.hypothesis, lambda weight, v=each: exact(weight, **{f"{v.name}_factor": v.at}))
+            assert_exact(each, test.hypothesis, partial(exact, **{f"{each.name}_factor": each.at}))
 
 
 @pytest.fixture(scope="module")
@@ -40,8 +42,9 @@ def test_a_formula_s_hypothesis_follows_the_scale_of_the_effects(slope):
     units = {"effects": 1, "effect_scale": 2**0.5 / 4}
     for test in slope.hypotheses:
         assert [each.name for each in test.variants] == ["effect_scale"] * 2 + ["effects"] * 2 + ["sigma"] * 2
-        for each in test.variants[:4]:
-            assert_exact(each, test.hypothesis, lambda weight, v=each: CASES["slope"][2](weight, v.at / units[v.name]))
+        for each in test.variants:
+            change = {"sigma_factor": each.at} if each.name == "sigma" else {"factor": each.at / units[each.name]}
+            assert_exact(each, test.hypothesis, partial(CASES["slope"][2], **change))
 
 
 @pytest.mark.compiles

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from itertools import groupby, islice
 
 from stancompare.output.tables.evidence import Row
+from stancompare.output.tables.questions import factor_with_error
 from stancompare.output.tables.table import EMPTY, Cell, ResultTable, same_keys
 from stancompare.records import Comparison, HypothesisTest, HypothesisVariant
-from stancompare.rounding import ratio
 from stancompare.wording import listed
 
 _Varied = tuple[list[str], HypothesisTest, list[HypothesisVariant]]
@@ -49,8 +49,8 @@ def _varied(result: Comparison, kind: str, most: int | None) -> Iterator[_Varied
 
 
 def _factor(test: HypothesisTest, variant: HypothesisVariant | None) -> Cell:
-    log_bf, mcse = test.quoted(variant)
-    return EMPTY if log_bf is None else Cell(ratio(log_bf, mcse or 0), (log_bf, mcse))
+    cell = factor_with_error(*test.quoted(variant))
+    return Cell(cell.text, cell.values[1:])
 
 
 def _table(

@@ -46,7 +46,10 @@ def _of_hypotheses(
     withheld: dict[tuple[str, str], list[str]] = {}
     for names, test in tests:
         chance = probability(test.probability, test.probability_mcse or 0, brief=True)
-        factors = _factor(test.log_bf, test.mcse), _factor(test.log_bf_complement, test.mcse_complement)
+        factors = (
+            factor_with_error(test.log_bf, test.mcse),
+            factor_with_error(test.log_bf_complement, test.mcse_complement),
+        )
         rows.append([*names, *factors, Cell(chance, (test.probability, test.probability_mcse))])
         if test.note:
             withheld.setdefault((test.hypothesis, test.note), []).append(test.model)
@@ -76,7 +79,7 @@ def _of_hypotheses(
     return ResultTable("Evidence for each hypothesis", columns, rows, notes + more, labels=len(labels))
 
 
-def _factor(log_bf: float | None, mcse: float | None) -> Cell:
+def factor_with_error(log_bf: float | None, mcse: float | None) -> Cell:
     if log_bf is None:
         return EMPTY
     relative = f" ± {fixed(100 * mcse, max(0, decimals(100 * mcse)))}%" if mcse else ""
