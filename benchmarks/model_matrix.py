@@ -21,6 +21,7 @@ from stancompare import InputError
 from stancompare.formulas.parse import parse_formula
 from stancompare.formulas.predictors import Predictors
 from stancompare.inputs.data import load_data
+from stancompare.inputs.tables import Table
 
 FITTED, NEW = 150, 20
 ONE_ARGUMENT = "abs sign floor ceiling round sqrt exp expm1 log log2 log10 log1p sin cos tanh atan asinh plogis"
@@ -61,11 +62,14 @@ def terms(rng: random.Random, depth: int) -> str:
     return rng.choice([joined] * 6 + [f"({joined})"] * 3 + rare)
 
 
-def ours(formula: str, folder: Path) -> np.ndarray:
-    fitted, new = (load_data(folder / name).table for name in ("fitted.csv", "new.csv"))
+def ours(formula: str, fitted: Table, new: Table) -> np.ndarray:
     parsed, predictors = parse_formula(formula, fitted), Predictors(fitted)
-    parts = [each.matrix(parsed.fixed).values for each in (predictors, Predictors(new, predictors.coding, is_new=True))]
-    return np.column_stack([np.full(FITTED + NEW, float(parsed.has_intercept)), np.vstack(parts)])
+    first, second = (x.matrix(parsed.fixed) for x in (predictors, Predictors(new, predictors.coding, is_new=True)))
+    if set(parsed.fixed) - set(first.terms):  # as `make_design` does
+        raise InputError("A term is the same in every row.")
+    return np.column_stack(
+        [np.full(FITTED + NEW, float(parsed.has_intercept)), np.vstack([first.values, second.values])]
+    )
 
 
 def spans(matrix: np.ndarray, other: np.ndarray) -> bool:
@@ -89,19 +93,17 @@ def main() -> int:
         table()[FITTED:].to_csv(folder / "new.csv", index=False)
         (folder / "formulas.txt").write_text("\n".join(formulas) + "\n", encoding="utf-8")
         subprocess.run([options.rscript, Path(__file__).with_suffix(".R").resolve()], cwd=folder, check=True)
+        tables = [load_data(folder / name).table for name in ("fitted.csv", "new.csv")]
         for at, formula in enumerate(formulas, 1):
             path = folder / f"{at}.bin"
             theirs = np.fromfile(path).reshape(-1, FITTED + NEW).T if path.exists() else None
             try:
-                matrix = ours(formula, folder)
+                matrix = ours(formula, *tables)
             except InputError as error:
                 reason = re.sub(r"`[^`]*`|I\(.*|rows? \d.*|\d+", "_", str(error).replace(formula, ""))[:75]
                 results["refused, and R has no finite matrix" if theirs is None else f"refused: {reason}"] += 1
                 continue
-            if theirs is None:  # such as for a factor of one label, which `make_design` would refuse
-                results["R has no finite matrix"] += 1
-                print("only ours:", formula)
-            elif spans(matrix, theirs) and spans(theirs, matrix):
+            if theirs is not None and spans(matrix, theirs) and spans(theirs, matrix):
                 results["the same"] += 1
             else:
                 results["DIFFERENT"] += 1

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import threadpool_limits
 
 from stancompare.arrays import MOST_KEPT, Array
 from stancompare.audit import Overrides
@@ -28,13 +29,14 @@ from stancompare.symbolic.canonical import Unknown
 from stancompare.wording import listed
 
 MOST_ROWS = 10_000
-ROWS_IN_MEMORY, ROWS_AT_ONCE = 1000, 40
+ROWS_IN_MEMORY, ROWS_AT_ONCE = 1000, 25
 """The draws of new groups' effects are held for so many rows, and so many are simulated together, in the cache."""
 SHOWN_COLUMNS = 3
 NEGLIGIBLE = 1e-4
 """The least probable models are left out, as long as their probabilities add up to less than this."""
 
 
+@threadpool_limits.wrap(limits=1)  # the products are small, and idle threads would spin between them
 def predict_rows(result: Comparison, new_rows: Any, model: str | None, sheet: str | None) -> Predictions:
     """Predict the outcome at each new row, by one model or by the average of all that have a probability."""
     data = load_data(new_rows, sheet=sheet)
@@ -65,6 +67,8 @@ def predict_rows(result: Comparison, new_rows: Any, model: str | None, sheet: st
     shown = [column for column in table.columns if column.name in read] or table.columns
     log_errors = np.array([result.models[name].evidence.mcse or 0.0 for name in shares])
     weights, rows, remarks = resamples(np.array(list(shares.values())), log_errors, rng), [], _Remarks()
+    # Once it has freed a block this large, glibc keeps smaller ones for reuse, which saves a third of the time.
+    np.empty(30_000_000, np.uint8)
     for part in map(table.take, _blocks(len(table), ROWS_IN_MEMORY)):
         forecasts = {name: forecast_of(name, part) for name in shares}
         remarks.add(forecasts)
