@@ -117,6 +117,16 @@ def _kept_as_text(text: str) -> str:
 
 
 def summary(result: Groups) -> str:
+    """Count the groups' conclusions, and repeat one group's warning of a missing slope."""
+    warned = {label: group for label, group in result.groups.items() if "slopes" in group.verdict_kinds}
+    if not warned:
+        return _conclusions(result)
+    label, group = next(iter(warned.items()))
+    warning = group.verdict[group.verdict_kinds.index("slopes")]
+    return f"{_conclusions(result)} A varying slope is missing in {listed(warned, 3)}. For `{label}`: {warning}"
+
+
+def _conclusions(result: Groups) -> str:
     if evidence := by_term(result):
         return _on_terms(result, evidence)
     counts = Counter(favoured(result.groups[label]) if label in result.groups else None for label in result.labels)
@@ -177,6 +187,8 @@ def coefficients(result: Groups, most: int) -> ResultTable | None:
         if (value := group.coefficients.get(name))
     ]
     notes = [f"Of {len(rows):,} rows, {most} are shown. groups.csv has them all."] if len(rows) > most else []
+    if held := [name for group in result.groups.values() for name in group.coefficients_at]:
+        notes.append(f"The intercept and the lower-order effects hold at each group's own means of {listed(held)}.")
     title = f"Coefficients for {scales.pop()}{', averaged over the models' if len(result.programs) > 1 else ''}"
     columns = dict.fromkeys(["coefficient", "group", "mean", "95% interval"], "")
     return ResultTable(title, columns, rows[:most], notes, labels=2)

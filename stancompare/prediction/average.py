@@ -174,7 +174,8 @@ def _logged_among_plain(models: Mapping[str, ModelResult], kept: Collection[str]
 
 def _draws(name: str, model: ModelResult, count: int, rng: np.random.Generator) -> dict[str, Array]:
     """Return `count` posterior draws of each variable in their order, by repeating or skipping some."""
-    if model.design and (quadrature := Quadrature(model.design)).applies:
+    is_integrated = "quadrature" in model.evidence.estimates  # which passed its checks at the run's own seed
+    if model.design and ((quadrature := Quadrature(model.design)).applies or is_integrated):
         return {variable: values[0] for variable, values in quadrature.draws(count, rng).items()}
     is_foreign = any(model.has(code) for code in (Code.DRAWS_MISMATCH, Code.INEXACT_TAIL, Code.UNACCOUNTED))
     if model.posterior is None or is_foreign or (model.sampling and not model.sampling.ok):

@@ -23,3 +23,9 @@ def test_the_summary_counts_every_group(nb10_result):
     text = " ".join(str(variants.grouped(nb10_result, list(map(str, range(50))), ["flat"])).split())
     assert "Of the 51 groups of `site`, the data favour `student_t` in 50. There is no Bayes factor for 1." in text
     assert "The first 40 of 51 groups are shown" in text
+
+
+def test_a_group_s_warning_of_a_missing_slope_is_shown(nb10_result):
+    warned = nb10_result.model_copy(update={"verdict": ["The effect of `x` varies."], "verdict_kinds": ["slopes"]})
+    text = " ".join(str(variants.grouped(warned, ["north", "south"])).split())
+    assert "missing in `north` and `south`. For `north`: The effect of `x` varies." in text

@@ -4,12 +4,14 @@ import json
 import math
 import shlex
 
+import pandas as pd
 import pytest
 from output import variants
 from typer.main import get_command
 
 from stancompare import Result, cli, compare
 from stancompare.comparison.verdict import verdict
+from stancompare.inputs.data import load_data
 from stancompare.output import brief, methods, repeat, trust
 from stancompare.records import BayesFactor, LooDifference
 from stancompare.request.request import make_request
@@ -200,3 +202,15 @@ def test_the_command_names_a_model_unless_its_file_does(nb10_result, name, file,
 def test_the_verdict_gives_shared_quantities_whatever_the_programs(nb10_result):
     models = {name: model.model_copy(update={"prior": None}) for name, model in nb10_result.models.items()}
     assert variants.of(nb10_result, models).verdict[1].startswith("The posterior mean of `mu` is 404.")
+
+
+def test_a_field_says_whether_the_influential_rows_are_those_of_a_file(nb10_result):
+    def estimates(is_by_table_row):
+        update = {"is_by_table_row": is_by_table_row}
+        models = nb10_result.models.items()
+        marked = {name: model.model_copy(update={"loo": model.loo.model_copy(update=update)}) for name, model in models}
+        return variants.of(nb10_result, marked).verdict[-1]
+
+    assert estimates(True) == estimates(False).removesuffix(".") + " of the file."
+    for data, expected in ((pd.DataFrame({"y": [1.0, 2, 4]}), True), ({"y": [1.0, 2, 4], "N": 3}, False)):
+        assert load_data(data).sample("y").is_of_table == expected
