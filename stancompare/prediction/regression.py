@@ -29,6 +29,9 @@ class _SharedNoise:
     def gamma(self, shape: Array, size: tuple[int, int]) -> Array:
         return self.rng.gamma(shape, size=np.broadcast_shapes(np.shape(shape), (size[0], 1)))
 
+    def binomial(self, trials: Array, chance: Array) -> Array:
+        return self.rng.random((len(chance), 1)) < chance if np.all(trials == 1) else self.rng.binomial(trials, chance)
+
     def __getattr__(self, name: str) -> Any:
         return getattr(self.rng, name)
 

@@ -212,6 +212,15 @@ def test_a_label_without_an_effect_is_refused(fitted):
         result.predict({"g": ["d"]})
 
 
+def test_a_program_reads_new_rows_as_it_read_the_fitted_ones(fitted, tmp_path):
+    text = """data { int N; vector[N] x; vector[N] t; vector[N] y; } parameters { real b; }
+    model { b ~ normal(0, 1); y ~ normal(b * x + t, 1); }"""
+    (tmp_path / "fit.csv").write_text("y;x;t\n1,5;1.200;TRUE\n2,5;2.400;FALSE\n0,5;3.100;TRUE\n")
+    (tmp_path / "new.csv").write_text("x;t\n1.500;True\n")
+    result = fitted((text, {"b": fixed(2.0)}), data=tmp_path / "fit.csv")
+    assert result.predict(tmp_path / "new.csv").rows[0].mean.value == pytest.approx(3001)
+
+
 def test_the_report_has_the_predictions(nb10_result, tmp_path):
     predicted = nb10_result.predict(pd.DataFrame({"unread": [1]}, index=["<b>next"]))
     assert predicted.table().loc["<b>next", "median"] == pytest.approx(404.3, abs=0.3)
