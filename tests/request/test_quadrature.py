@@ -50,7 +50,7 @@ def changed(data, rng):
 
 
 def rewritten(terms, rng):
-    coded = rng.choice(["arm", "C(arm, contr.sum)", "C(arm, contr.helmert)"])
+    coded = rng.choice(["arm", "relevel(factor(arm), ref='b')", "factor(arm, levels=c('c', 'b', 'a'))"])
     return " + ".join(":".join(rng.permutation(term.split(":"))) for term in rng.permutation(terms)).replace(
         "arm", coded
     )
