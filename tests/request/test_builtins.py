@@ -10,7 +10,7 @@ from scipy import special, stats
 import stancompare
 from stancompare.inputs.data import load_data
 from stancompare.request.location_scale import builtin
-from stancompare.run import groups as grouped
+from stancompare.run import data_sets
 
 EXACT = {
     ("nb10", "default"): (-334.3476, -317.2301),
@@ -154,8 +154,8 @@ model { mu ~ student_t(3, 0, width); sigma ~ lognormal(0, 2); y ~ normal(mu, sig
 @pytest.mark.parametrize("step", ["fingerprint", "comparison_of"])
 @pytest.mark.compiles
 def test_any_failure_of_one_group_leaves_the_others(monkeypatch, speeds, step):
-    real, calls = getattr(grouped, step), itertools.count()
-    monkeypatch.setattr(grouped, step, lambda *arguments: real(*arguments) if next(calls) else 1 / 0)
+    real, calls = getattr(data_sets, step), itertools.count()
+    monkeypatch.setattr(data_sets, step, lambda *arguments: real(*arguments) if next(calls) else 1 / 0)
     frame = pd.DataFrame({"site": np.repeat(["a", "b"], len(speeds)), "y": np.tile(speeds, 2)})
     result = compare(frame, models=["normal"], by="site", cores=1)
     assert result.refused == {"a": "ZeroDivisionError: division by zero"}
