@@ -153,11 +153,11 @@ model { mu ~ student_t(3, 0, width); sigma ~ lognormal(0, 2); y ~ normal(mu, sig
 
 @pytest.mark.parametrize("step", ["fingerprint", "comparison_of"])
 @pytest.mark.compiles
-def test_any_failure_of_one_group_leaves_the_others(monkeypatch, speeds, step):
+def test_any_failure_of_one_group_leaves_the_others(monkeypatch, speeds, step, tmp_path):
     real, calls = getattr(data_sets, step), itertools.count()
     monkeypatch.setattr(data_sets, step, lambda *arguments: real(*arguments) if next(calls) else 1 / 0)
     frame = pd.DataFrame({"site": np.repeat(["a", "b"], len(speeds)), "y": np.tile(speeds, 2)})
-    result = compare(frame, models=["normal"], by="site", cores=1)
+    result = compare(frame, models=["normal"], by="site", cores=1, out=tmp_path)
     assert result.refused == {"a": "ZeroDivisionError: division by zero"}
     evidence = result.groups["b"].models["normal"].evidence
     assert evidence.log_evidence == pytest.approx(EXACT["speeds", "default"][0], abs=4 * evidence.mcse + 0.0005)

@@ -118,7 +118,7 @@ def test_ties_are_looked_for_in_the_outcome_less_its_offset():
 
 def test_a_numeric_slope_is_not_centred_but_a_factor_s_is():
     data = table().assign(side=["a", "b", "b", "b"] * 10)
-    loadings = only("y ~ (0 + x + center(w) + side + C(sick) || site)", data).data["loading"]
+    loadings = only("y ~ (1 + x + center(w) + side + C(sick) || site)", data).data["loading"][1:]
     np.testing.assert_allclose(loadings[0], data.x / np.sqrt(np.mean(data.x**2)))
     np.testing.assert_allclose(loadings[1:], stats.zscore([data.w, data.side == "b", data.sick], axis=1))
 
