@@ -67,8 +67,8 @@ def sampled(folder, data, count=50):
     subsets = [terms for size in range(11) for terms in itertools.combinations(data.columns[:-1], size)]
     files = []
     for at in np.linspace(0, len(subsets) - 1, count).astype(int):
-        program, file = stancompare.write_formula(f"y ~ {' + '.join(subsets[at]) or 1}", folder / f"subset-{at}", data)
-        files.append(file)
+        files.append(stancompare.write_formula(f"y ~ {' + '.join(subsets[at]) or 1}", folder / f"subset-{at}", data)[1])
+    program = folder / "subset-0" / "model.stan"  # which names no coefficient, and so takes every subset's data
     environment = os.environ | toolchain().environment
     executable = timed("to compile", [sys.executable, "-c", BUILD, program], folder, environment)[1].strip()
     command = [sys.executable, "-c", SAMPLE, executable, *files]

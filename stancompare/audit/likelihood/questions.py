@@ -1,5 +1,6 @@
 """Choosing what to ask the compiled program about the terms that the audit could not account for."""
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -215,7 +216,7 @@ def _wrong_total(asked: AskedLikelihood, effects: list[Effect], logs: list[Array
         "parameters are. It lacks a constant, such as the initial probabilities of a forward algorithm."
     )
     instead = None
-    if last.place.text.startswith("target") and not (in_loop and np.ptp(by_row) > 1e-5):
+    if re.match(r"target\b", last.place.text) and not (in_loop and np.ptp(by_row) > 1e-5):
         constant = f"log({round(total)})" if whole_number else f"({log_total:.8g})"
         instead = f"{last.place.text.removesuffix(';')} - {constant};"
     return Doubted(finding(Code.NOT_NORMALISED, message, last.place, instead))
