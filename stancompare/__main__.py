@@ -1,4 +1,4 @@
-"""Start the command line. This imports little, so that Ctrl-C is handled and the workers' launcher starts at once."""
+"""Start the command line. This imports little, so that Ctrl-C is handled and a worker starts at once."""
 
 import atexit
 import gc
@@ -52,7 +52,7 @@ def _run() -> None:
     atexit.register(gc.freeze)
     on_cluster = any(argument.startswith("--scheduler") for argument in sys.argv)
     if sys.argv[1:2] == ["run"] and "--help" not in sys.argv and not on_cluster:
-        from stancompare.run.launcher import warm_up
+        from stancompare.run.worker import warm_up
 
         warm_up()
     from stancompare.cli import app

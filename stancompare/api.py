@@ -1,6 +1,6 @@
 """`compare`, `check` and `load`, which the command line and Python scripts both call.
 
-Each imports the scientific libraries only when it is called, so that the workers' launcher can start before that.
+Each imports the scientific libraries only when it is called, so that a worker can start before that.
 """
 
 from collections.abc import Callable, Iterable
@@ -11,7 +11,7 @@ from typing import Any, Unpack, overload
 import stancompare
 from stancompare.errors import InputError
 from stancompare.options import OPTIONS, CheckKeywords, CompareKeywords, Models, spell_out
-from stancompare.run.launcher import warm_up
+from stancompare.run.worker import warm_up
 from stancompare.tools.files import write_new
 from stancompare.tools.paths import user_path
 

@@ -30,10 +30,10 @@ def pytest_itemcollected(item):
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_protocol(item):
-    """Keeps the quick tests quick: only a worker compiles, and an unmarked test may not start one."""
+    """Keeps the quick tests quick: only a worker compiles, and an unmarked test may not give one a call."""
     with pytest.MonkeyPatch.context() as patch:
         if not item.get_closest_marker("compiles"):
-            patch.setattr(Worker, "__init__", lambda *_: pytest.fail("This test needs the mark `compiles`."))
+            patch.setattr(Worker, "start", lambda *_: pytest.fail("This test needs the mark `compiles`."))
         return (yield)
 
 

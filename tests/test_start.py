@@ -48,7 +48,7 @@ def start(script, *arguments, cwd):
     ("module", "how"),
     [
         ("stancompare.wording", "plainly"),
-        ("stancompare.run.launcher", "plainly"),
+        ("stancompare.run.worker", "plainly"),
         ("typer", "plainly"),
         ("numpy", "plainly"),
         ("numpy", "in_an_extension"),

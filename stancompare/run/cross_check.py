@@ -5,7 +5,6 @@ ArviZ smooths one observation at a time, in about a millisecond each, and its im
 
 import warnings
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import numpy as np
@@ -40,9 +39,7 @@ def most_rows(model: Model) -> int:
 
 
 def load_arviz() -> None:
-    """Import it in another thread. Ctrl-C strikes only the main one, and an import can swallow it."""
-    with ThreadPoolExecutor(1) as pool:
-        pool.submit(_terms, np.linspace(0, 1, 100)[:, None], 1)  # since xarray leaves some imports to its first use
+    _terms(np.linspace(0, 1, 100)[:, None], 1)  # a call, since xarray leaves some imports to its first use
 
 
 def in_worker(task: Task) -> Task:

@@ -5,7 +5,7 @@ import platform
 from collections.abc import Callable, Generator, Mapping
 from contextlib import closing
 from functools import cache
-from importlib import import_module, metadata
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +20,6 @@ from stancompare.options import OPTIONS, Affects
 from stancompare.records import Comparison, Failure, ModelResult, Run
 from stancompare.request import Model, Request, names_in
 from stancompare.run import cross_check
-from stancompare.run.launcher import is_starting
 from stancompare.run.rounds import Job, Key
 from stancompare.run.tasks import JobResult, run_elsewhere, run_job, run_tasks
 from stancompare.run.worker import Task
@@ -54,9 +53,6 @@ def run_jobs(
     if executor:
         results = run_elsewhere(tasks, executor, show)
     else:
-        for module in ("pandas", "xarray", "h5py")[: 3 if request.out else 2]:
-            if is_starting():  # the results will need these, and this process would only wait
-                import_module(module)
         cores = request.given.get("cores") or loky.cpu_count()
         count = min(len(models), cores * ROWS_PER_CORE // max(map(cross_check.most_rows, models), default=1))
         results = run_tasks(tasks, count, tools, cores, show, cross_check.load_arviz if terms else lambda: None)

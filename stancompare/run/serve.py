@@ -1,69 +1,89 @@
-"""The life of a worker process: take on the parent's surroundings, and then run one task after another."""
+"""The life of a worker process: import the jobs' libraries, and then answer one call after another.
 
-import contextlib
+A call and its answer are files in the worker's folder, and a byte down a pipe says that one is there. So neither
+side waits for the other to read, however large the arrays are.
+"""
+
 import gc
 import os
 import pickle
-import queue
-import shutil
-import signal
 import sys
-import tempfile
 import threading
 import traceback
-from multiprocessing.connection import Connection
+from collections.abc import Callable
+from contextlib import chdir
 from pathlib import Path
-from typing import NoReturn
 
 import cloudpickle
 
-OUTPUT = "output"
-"""This file in a worker's folder takes all that the worker prints."""
+from stancompare.run.family import found_family
+
+CALL, ANSWER = "call", "answer"
+SIGNAL = b"\0"
+"""No text that Python might print as it starts has this byte."""
 
 
-def serve(parent: Connection) -> NoReturn:
-    """Answer each pickled call with its result or its exception. The process ends when the connection is closed."""
-    os.setpgid(0, 0)  # so that one signal ends its compilers and chains too
-    calls: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+def temporary_in(folder: str) -> dict[str, str]:
+    return dict.fromkeys(("TMPDIR", "TMP", "TEMP"), folder)
+
+
+def serve(folder: str) -> None:
+    """Signal once when ready, and then after each answer. The process ends when the parent's pipe is closed."""
+    leave, calls = found_family(folder), threading.Semaphore(0)
     try:
-        parent.send(os.getpid())
-        folder = _settle(*parent.recv())
-        threading.Thread(target=_listen, args=(parent, calls, folder), daemon=True).start()
+        from_parent, to_parent = _take_pipes()
+        threading.Thread(target=_listen, args=(from_parent, calls, leave), daemon=True).start()
+        _load_jobs()
         while True:
-            # A stream is read straight into its arrays, several times as fast as a message of that size.
-            with open(parent.fileno(), "wb", closefd=False) as stream:
-                pickle.dump(_answer(calls.get()), stream, protocol=5)
+            os.write(to_parent, SIGNAL)
             gc.collect()  # what a job leaves in cycles can be as large as its data
+            calls.acquire()
+            _answer(folder)
+    except BaseException:
+        traceback.print_exc()
     finally:
-        os._exit(1)
+        leave()
 
 
-def _settle(environment: dict[str, str], working_directory: str, folder: str) -> str:
-    """Take on the parent's variables and working directory as they are now, not as the launcher got them."""
-    os.environ.clear()
-    os.environ.update(environment, TMPDIR=folder)
-    tempfile.tempdir = folder
-    os.chdir(working_directory)
-    with Path(folder, OUTPUT).open("ab") as output:  # C++ would write to the terminal unchecked
-        os.dup2(output.fileno(), 1)
-        os.dup2(output.fileno(), 2)
+def _take_pipes() -> tuple[int, int]:
+    """Move the parent's pipes to where no library or child process can read or write them."""
+    pipes = os.dup(0), os.dup(1)
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    return pipes
+
+
+def _listen(from_parent: int, calls: threading.Semaphore, leave: Callable[[], None]) -> None:
+    """Count the calls, and end the worker as soon as its parent is gone, even in the middle of a task."""
+    while os.read(from_parent, 1):
+        calls.release()
+    leave()
+
+
+def _load_jobs() -> None:
+    gc.disable()  # the imports make no garbage
+    from stancompare.run import job
+
+    job.load_ahead()
+    gc.freeze()
+    gc.set_threshold(20_000)
+    gc.enable()
     sys.setrecursionlimit(10_000)  # for the audit's graphs, which the analyses walk too
-    return folder
 
 
-def _listen(parent: Connection, calls: queue.SimpleQueue[bytes], folder: str) -> None:
-    """Pass on the calls, and end the worker as soon as its parent is gone, even in the middle of a task."""
-    with contextlib.suppress(EOFError, OSError):
-        while True:
-            calls.put(parent.recv_bytes())
-    shutil.rmtree(folder, ignore_errors=True)
-    os.killpg(0, signal.SIGKILL)
+def _answer(folder: str) -> None:
+    """Make the call with the parent's present variables and directory. Write its result, or else its exception."""
+    with Path(folder, CALL).open("rb") as asked, Path(folder, ANSWER).open("wb") as answer:
+        try:
+            environment, directory = pickle.load(asked)
+            os.environ.clear()
+            os.environ.update(environment | temporary_in(folder))
+            with chdir(directory):  # only for the call, since Windows lets no one remove a process's directory
+                cloudpickle.dump((pickle.load(asked)(), None), answer)
+        except Exception as error:
+            answer.seek(0)
+            cloudpickle.dump((error, traceback.format_exc()), answer)
 
 
-def _answer(call: bytes) -> tuple[bytes, list[pickle.PickleBuffer]]:
-    """Pickle the outcome of a call, paired with the traceback if it is an exception. Its arrays are not copied."""
-    arrays: list[pickle.PickleBuffer] = []
-    try:
-        return cloudpickle.dumps((pickle.loads(call)(), None), buffer_callback=arrays.append), arrays
-    except Exception as error:
-        return cloudpickle.dumps((error, traceback.format_exc())), []
+if __name__ == "__main__":
+    serve(sys.argv[1])

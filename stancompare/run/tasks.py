@@ -1,11 +1,10 @@
 """Run jobs in worker processes, on this machine or through an executor such as Dask's."""
 
-import contextlib
 import os
+from collections import deque
 from collections.abc import Callable, Generator, Hashable, Iterable, Mapping, Sequence
 from concurrent import futures
 from dataclasses import dataclass
-from multiprocessing.connection import wait
 from typing import Any, TypeVar
 
 import loky
@@ -14,7 +13,7 @@ from stancompare.arrays import Arrays
 from stancompare.options import Settings
 from stancompare.records import ModelResult
 from stancompare.request import Model
-from stancompare.run.worker import Task, Worker, ready_worker
+from stancompare.run.worker import Task, Worker, resting_worker
 from stancompare.stan.toolchain import Machine, Toolchain, toolchain
 
 Key = TypeVar("Key", bound=Hashable)
@@ -30,42 +29,55 @@ def run_tasks(
 ) -> Generator[tuple[Key, Any], None, None]:
     """Yield each task's result or exception as it finishes. At most `count` tasks run at once, and share the cores.
 
-    `show` gets a task's key and what it is doing. `meanwhile` is called once, when the first tasks have started.
+    `show` gets a task's key and what it is doing. `meanwhile` imports what the results will need. It runs in another
+    thread, since Ctrl-C strikes only the main one and an import can swallow it. Until it ends, it counts for a core.
+    A task goes to the first worker that is ready, so a small run may be over before a second worker is worth starting.
     """
     cores = cores or loky.cpu_count()
-    slots, waiting = max(1, min(count, cores)), iter(tasks)
+    slots, waiting = max(1, min(count, cores)), deque(tasks)
+    idle: list[Worker] = []
     running: dict[Worker, Key] = {}
+    finished: deque[tuple[Key, Any]] = deque()
 
-    def start_next(worker: Worker | None = None) -> None:
-        """Give the next task to this worker, or to another if it has died. Let it rest if no task is left."""
-        worker = None if worker is None or worker.connection.closed else worker
-        if item := next(waiting, None):
-            running[worker := worker or ready_worker(tools)] = item[0]
-            worker.submit(item[1], cores // slots)
-        elif worker:
-            worker.rest()
-            for place, other in enumerate(running):
-                os.truncate(other.freed, (cores + place) // len(running) - cores // slots)
+    def start_tasks(free_cores: int) -> None:
+        while (hired := len(idle) + len(running)) < min(slots, len(running) + len(waiting)):
+            if not (worker := resting_worker(tools)) and hired >= max(1, free_cores):
+                break
+            idle.append(worker or Worker(tools))
+        for worker in [worker for worker in idle if worker.is_ready()][: len(waiting)]:
+            idle.remove(worker)
+            running[worker], task = waiting.popleft()
+            worker.submit(task, cores // slots)
+        for place, worker in enumerate(() if waiting else running):
+            os.truncate(worker.freed, (cores + place) // len(running) - cores // slots)
 
-    try:
-        for _ in range(slots):
-            start_next()
-        if running:
-            meanwhile()
-        while running:
-            # An answer ends the wait at once. The timeout only refreshes what is shown.
-            answered = wait([worker.connection for worker in running], timeout=0.1)
-            for worker, key in running.items():
-                worker.relay_output()
-                show(key, worker.status.read_text())
-            for worker in [worker for worker in running if worker.connection in answered]:
-                outcome, key = worker.outcome(), running.pop(worker)
-                start_next(worker)
-                show(key, "failed" if isinstance(outcome, Exception) else "done")
-                yield key, outcome
-    finally:
-        for worker in running:
-            worker.close()
+    with futures.ThreadPoolExecutor(1) as thread:
+        aside = thread.submit(meanwhile if waiting else lambda: None)
+        try:
+            while waiting or running or finished:
+                is_aside = not aside.done()
+                start_tasks(cores - is_aside)
+                if not is_aside:  # two threads that import one library can see it half made
+                    aside.result()
+                    while finished:
+                        key, outcome = finished.popleft()
+                        show(key, "failed" if isinstance(outcome, Exception) else "done")
+                        yield key, outcome
+                    for worker, key in running.items():
+                        worker.relay_output()
+                        show(key, worker.stage())
+                # An answer ends the wait at once. The timeout only refreshes what is shown.
+                awaited = [worker.signalled for worker in (*running, *(idle if waiting else ()))]
+                futures.wait(awaited + [aside] * is_aside, 0.1, futures.FIRST_COMPLETED)
+                for worker in [worker for worker in running if worker.signalled.done()]:
+                    outcome = worker.outcome()
+                    finished.append((running.pop(worker), outcome))
+                    worker.rest()
+        finally:
+            for worker in running:
+                worker.close()
+            for worker in idle:
+                worker.rest()
 
 
 def run_elsewhere(
@@ -90,9 +102,7 @@ def run_elsewhere(
 
 def _run_remotely(task: Task) -> Any:
     """Run a task on the executor's machine, with that machine's toolchain and cache, and one core."""
-    with contextlib.closing(Worker(toolchain())) as worker:
-        worker.submit(task, 1)
-        outcome = worker.outcome()
+    ((_, outcome),) = run_tasks([("only", task)], 1, toolchain(), 1, lambda *_: None)
     if isinstance(outcome, Exception):
         raise outcome
     return outcome
