@@ -1,4 +1,4 @@
-"""The manual's examples run, and it covers every finding and every flag."""
+"""The manual's examples run and print what it shows, and it covers every finding and every flag."""
 
 import os
 import re
@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 import typer
+from shown import differences
 
 from stancompare.cli import app
 from stancompare.findings import Code
@@ -21,9 +22,7 @@ PAGES = [
     "formulas",
     "programs",
     "priors",
-    "existing-fits",
-    "many-datasets",
-    "evidence",
+    "reference",
     "predictions",
     "cross-validation",
     "hypotheses",
@@ -32,9 +31,10 @@ PAGES = [
 
 @pytest.mark.parametrize("page", PAGES)
 @pytest.mark.compiles
-def test_examples_run(page, tmp_path):
+def test_examples_run_and_print_what_is_shown(page, tmp_path):
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
-    ran = 0
+    environment["COLUMNS"] = "80"  # the width decides which headings of a table take two lines
+    done = None
     for name, language, text in BLOCK.findall((ROOT / "docs" / f"{page}.md").read_text()):
         if name:
             (tmp_path / name).write_text(text)
@@ -42,8 +42,41 @@ def test_examples_run(page, tmp_path):
             done = subprocess.run([*command, text], cwd=tmp_path, env=environment, capture_output=True, text=True)
             assert done.returncode == 0, done.stderr
             assert "withheld [" not in done.stdout
-            ran += 1
-    assert ran
+        elif language == "text":
+            assert differences(text, done.stdout) == [], done.stdout
+    assert done
+
+
+def test_the_readme_shows_what_its_example_prints(nb10_result):
+    (shown,) = [text for _, language, text in BLOCK.findall((ROOT / "README.md").read_text()) if language == "text"]
+    assert differences(shown, str(nb10_result)) == []
+
+
+def test_only_the_pages_that_are_run_show_output():
+    assert {page.stem for page in (ROOT / "docs").glob("*.md") if "```text" in page.read_text()} <= set(PAGES)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "is_same"),
+    [
+        (" is ", "\n  is  ", True),
+        ("0.276 ± 0.002", "0.281 ± 0.003", True),
+        ("0.276 ± 0.002", "0.276", True),
+        ("2,370", "2,380", True),
+        ("strongly", "moderately", False),
+        ("x1", "x2", False),
+        ("95%", "94%", False),
+        ("0.276", "0.296", False),
+        ("0.276", "-0.276", False),
+        ("0.002", "0.02", False),
+        ("2,370", "2,730", False),
+        ("21.3", "23.1", False),
+        ("5.18", "5.48", False),
+    ],
+)
+def test_shown_output_may_differ_only_by_monte_carlo_error(old, new, is_same):
+    shown = "`x1` is strongly favoured (2,370), at 95%: 0.276 ± 0.002, 5.18 ± 0.5% and 21.3 ± 9.6."
+    assert (differences(shown, f"Before. {shown.replace(old, new)} After.") == []) == is_same
 
 
 @pytest.mark.parametrize(("code", "before", "after"), PAIRS, ids=[code for code, _, _ in PAIRS])
@@ -66,7 +99,7 @@ def test_every_flag_is_in_the_reference():
 
 
 def test_links_lead_somewhere():
-    for page in (ROOT / "README.md", *(ROOT / "docs").glob("*.md")):
+    for page in (*ROOT.glob("*.md"), ROOT / "benchmarks" / "README.md", *(ROOT / "docs").glob("*.md")):
         for target, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", page.read_text()):
             path = page.parent / target if target else page
             assert path.exists(), f"{page.name}: {target}"
