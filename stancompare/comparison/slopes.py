@@ -1,4 +1,4 @@
-"""Warn where the data call for a varying slope that no formula has."""
+"""Warn where the data call for a varying slope that the formulas lack."""
 
 from functools import reduce
 
@@ -21,7 +21,8 @@ def on_missing_slopes(models: Models, sources: Sources, has_subsets: bool) -> st
         for slope in slopes
     ]
     formulas = {design.formula.text: design.formula for model in models.values() if (design := model.design)}
-    mended = [reduce(lambda formula, slope: slope.added_to(formula), slopes, each) for each in formulas.values()]
+    every = (reduce(lambda formula, slope: slope.added_to(formula), slopes, each) for each in formulas.values())
+    mended = list({(each.outcome, each.offsets, frozenset(each.terms)): each for each in every}.values())
     if has_subsets or len(mended) > MOST_SUGGESTED:
         fullest = max(mended, key=lambda formula: len(formula.terms)).text
         added = joined([f"`{slope.varying.label}`" for slope in slopes])
@@ -29,6 +30,6 @@ def on_missing_slopes(models: Models, sources: Sources, has_subsets: bool) -> st
     else:
         advice = f"{'compare' if mended[1:] else 'fit'} {joined([f'`{formula.text}`' for formula in mended])}"
     return (
-        f"The effect of {', and that of '.join(clauses)}. No formula allows for that, so the evidence for a mean "
-        f"effect may be much too strong, and its interval too narrow. To allow for it, {advice}."
+        f"The effect of {', and that of '.join(clauses)}. It is weighed in formulas that do not allow for that, so the "
+        f"evidence for a mean effect may be much too strong, and its interval too narrow. To allow for it, {advice}."
     )

@@ -22,6 +22,8 @@ MOST_WORK = 2e9
 """Rows times the squared number of other columns. A larger test would take over a second, and is left out."""
 STEPS, LARGEST_ETA = 8, 12.0
 """Fisher scoring takes so many steps. The bound holds a group whose outcomes are all at one end."""
+NUDGE = 1e-4
+"""The step of the central difference that gives the slope of the inverse link."""
 ROUNDING = 1e-9
 """A column that keeps less than this share of its sum of squares follows from the others."""
 
@@ -35,28 +37,41 @@ class MissingSlope:
     p_value: float
 
     def added_to(self, formula: Formula) -> Formula:
-        has_group = any(term.group == self.group for term in formula.terms)
-        return formula.model_copy(update={"terms": (*formula.terms, self.varying)}) if has_group else formula
+        is_lacking = any(term.group == self.group for term in formula.terms) and not _has(formula, self.varying)
+        return formula.model_copy(update={"terms": (*formula.terms, self.varying)}) if is_lacking else formula
 
 
 def missing_slopes(fits: Sequence[tuple[ModelResult, Mapping[str, Any]]]) -> list[MissingSlope]:
-    """Return the slopes that the data call for and that no formula has. Each formula comes with its program's data."""
+    """Return the slopes that the data call for and the formulas lack. Each formula comes with its program's data."""
+    formulas = [model.design.formula for model, _ in fits if model.design]
     designs = [(model.design, model, data) for model, data in fits if model.design and model.design.varying]
-    present = {each.term.key for design, _, _ in designs for each in design.varying}
     tests: dict[tuple[Term, tuple[str, ...]], MissingSlope | None] = {}
     for design, model, data in sorted(designs, key=lambda each: -len(each[0].formula.terms)):
         for term, at, ways in _candidates(design):
             group = design.varying[at].term.group
-            if (term, group) not in tests and present.isdisjoint(way.key for way in ways):
-                p_value = _p_value(design, model, data, term, at)
-                tests[term, group] = None if p_value is None else MissingSlope(term, group, ways[0], p_value)
+            if (term, group) in tests or any(_has(design.formula, way) for way in ways):
+                continue
+            tests[term, group] = None
+            is_allowed = any(_is_on_each_side(formulas, term, way) for way in ways)
+            if not is_allowed and (p_value := _p_value(design, model, data, term, at)) is not None:
+                way = max(ways, key=lambda way: sum(_has(formula, way) for formula in formulas))
+                tests[term, group] = MissingSlope(term, group, way, p_value)
     made = [test for test in tests.values() if test]
     return [test for test in made if test.p_value < LEVEL / len(made)]
 
 
+def _has(formula: Formula, term: Term) -> bool:
+    return any(own.key == term.key for own in formula.terms)
+
+
+def _is_on_each_side(formulas: list[Formula], term: Term, slope: Term) -> bool:
+    """A term is weighed only among formulas of the same varying terms, so a slope on one side of it does not count."""
+    return {_has(each, term) for each in formulas} == {_has(each, term) for each in formulas if _has(each, slope)}
+
+
 def _candidates(design: Design) -> Iterator[tuple[Term, int, list[Term]]]:
     """Yield each fixed term with each varying intercept's position, and the ways to let the one vary by the other."""
-    factors = {*design.coding.labels, *design.coding.levels}
+    factors = design.coding.factors
     for at, each in enumerate(design.varying):
         for term in design.formula.fixed if not each.term.factors else ():
             is_factor = [part.text in factors for part in term.factors]
@@ -105,7 +120,7 @@ def _working_response(
     eta = family.link.apply((y + 0.5) / (trials + 1))
     for _ in range(STEPS):
         _, mean, variance = family.simulate(eta, given, rng)
-        slope = trials * (family.link.inverse(eta + 1e-4) - family.link.inverse(eta - 1e-4)) / 2e-4
+        slope = trials * (family.link.inverse(eta + NUDGE) - family.link.inverse(eta - NUDGE)) / (2 * NUDGE)
         slope, variance = np.maximum(slope, ROUNDING), np.maximum(variance, ROUNDING)
         outcome, roots = eta - offsets + (y - mean) / slope, slope / np.sqrt(variance)
         left, _ = _residuals(outcome * roots, own * roots[:, None], shared * roots[:, None], groups)
