@@ -22,13 +22,18 @@ CASES = {
     "subsets": ["y ~ x0 + x1 + x2 + x3 + x4", "--subsets"],
     "groups": ["y ~ x0 + (1 | g)", "y ~ x0 + x1 + (1 | g)"],
     "poisson": ["k ~ x0", "k ~ x0 + x1", "--family", "poisson"],
+    "hundreds": ["many ~ x0", "many ~ x0 + x1", "--family", "poisson"],
+    "negative_binomial": ["k ~ x0", "k ~ x0 + x1", "--family", "negative_binomial"],
+    "binomial": ["hits | trials(n) ~ x0", "hits | trials(n) ~ x0 + x1", "--family", "binomial"],
 }
 
 
 def table(rows, rng):
     data = pd.DataFrame(rng.normal(size=(rows, 5))).add_prefix("x").assign(g=rng.integers(10, size=rows))
     signal = 0.5 * data.x0 + 0.15 * data.x1 + 0.3 * np.sin(data.g)
-    return data.assign(y=signal + rng.normal(size=rows), k=rng.poisson(np.exp(signal))).round(4)
+    data = data.assign(y=signal + rng.normal(size=rows), k=rng.poisson(np.exp(signal)), n=rng.integers(10, 30, rows))
+    hits = rng.binomial(data.n, 1 / (1 + np.exp(-signal)))
+    return data.assign(many=rng.poisson(200 * np.exp(signal)), hits=hits).round(4)
 
 
 def main(folder, cases):

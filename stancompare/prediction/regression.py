@@ -13,6 +13,9 @@ from stancompare.inputs.tables import Table
 from stancompare.prediction.forecast import Forecast
 from stancompare.records import Design
 
+MOST_EVENTS = 50
+"""Up to this many trials or expected events, to count them one by one for all the rows is faster than NumPy's draw."""
+
 
 @dataclass(frozen=True)
 class _SharedNoise:
@@ -30,10 +33,26 @@ class _SharedNoise:
         return self.rng.gamma(shape, size=np.broadcast_shapes(np.shape(shape), (size[0], 1)))
 
     def binomial(self, trials: Array, chance: Array) -> Array:
-        return self.rng.random((len(chance), 1)) < chance if np.all(trials == 1) else self.rng.binomial(trials, chance)
+        if trials.max() > MOST_EVENTS:
+            return self.rng.binomial(trials, chance)
+        by_row, counts = np.ascontiguousarray(chance.T), np.zeros(chance.T.shape, np.uint8)
+        for trial in range(trials.max()):
+            is_success = self.rng.random(len(chance)) < by_row
+            is_success[trials <= trial] = False
+            counts += is_success.view(np.uint8)
+        return counts.T
 
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self.rng, name)
+    def poisson(self, rate: Array) -> Array:
+        """Count the events of one Poisson process for each draw, up to the time that is each row's rate."""
+        by_row, counts = np.ascontiguousarray(rate.T, np.float32), np.zeros(rate.T.shape, np.uint8)
+        is_large = by_row.max(axis=0) > MOST_EVENTS
+        time = np.where(is_large, np.float32("inf"), self.rng.standard_exponential(len(rate), np.float32))
+        while (is_before := time < by_row).any():
+            counts += is_before.view(np.uint8)
+            time += self.rng.standard_exponential(len(rate), np.float32)
+        every = counts.T.astype(float)
+        every[is_large] = self.rng.poisson(rate[is_large])
+        return every
 
 
 def formula_forecast(
