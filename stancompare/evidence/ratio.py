@@ -11,6 +11,7 @@ from scipy.special import logsumexp, softmax
 
 from stancompare.arrays import Array
 from stancompare.evidence.convergence import ess
+from stancompare.evidence.pareto import first_quartile, fitted_tail
 from stancompare.evidence.target import Target
 
 LogDensity = Callable[[Array], Array]
@@ -47,18 +48,13 @@ def reweighted(log_weights: Array) -> Ratio:
 
 
 def tail_shape(weights: Array) -> float:
-    """Estimate Pareto k of the largest weights, by the estimator of Zhang and Stephens (2009)."""
+    """Estimate Pareto k of the largest weights."""
     top = np.sort(weights)[-int(min(len(weights) / 5, 3 * np.sqrt(len(weights)))) - 1 :]
-    excess, n = top[1:] - top[0], len(top) - 1
-    quartile = excess[int(n / 4 + 0.5) - 1]
-    if quartile <= 1e-12 * top[-1]:
+    excess = top[None, 1:] - top[0]
+    if first_quartile(excess).item() <= 1e-12 * top[-1]:
         # Most of the tail is tied: at a ceiling, which is harmless, or at zero, which is not.
         return 0.0 if top[0] > 0.1 * top[-1] else np.inf
-    m = 30 + int(np.sqrt(n))
-    thetas = 1 / excess[-1] + (1 - np.sqrt(m / (np.arange(m) + 0.5))) / (3 * quartile)
-    shapes = np.log1p(-thetas[:, None] * excess).mean(axis=1)
-    theta = softmax(n * (np.log(-thetas / shapes) - shapes - 1)) @ thetas
-    return float(np.log1p(-theta * excess).mean())
+    return float(fitted_tail(excess / top[-1])[0].item())
 
 
 def log_product(log_factors: Array) -> Array:

@@ -7,7 +7,6 @@ three sums of the rest, and the matrix of draws by observations is never whole. 
 time, which is ten times slower. The tests hold these results to ArviZ's.
 """
 
-import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
@@ -15,6 +14,7 @@ import numpy as np
 from scipy.special import softmax
 
 from stancompare.arrays import Array
+from stancompare.evidence.pareto import fitted_tail
 
 COLUMNS = 32
 """So many observations at a time stay within the processor's cache."""
@@ -215,22 +215,13 @@ def _estimates(sums: _Sums, part: slice, draws: int, efficiency: float) -> tuple
 def _smoothed(tail: Array) -> tuple[Array, Array]:
     """Replace ascending log weights (observation, draw) by quantiles of a Pareto tail above the first. Also give k.
 
-    The generalised Pareto distribution is fitted as by Zhang and Stephens (2009), with a weak prior on k at 1/2.
+    The fitted k is shrunk by a weak prior at 1/2.
     """
     count, top = tail.shape[1] - 1, tail[:, -1:]
     if count < 5:
         return tail, np.where(np.ptp(tail, axis=1) > 1e-9, np.inf, 0.0)
     threshold = np.exp(tail[:, :1] - top)
-    excess = np.exp(tail[:, 1:] - top) - threshold
-    size = 30 + int(np.sqrt(count))
-    quartile = excess[:, [int(count / 4 + 0.5) - 1]]
-    quartile = np.maximum(quartile, 1e-70 * np.sign(quartile))  # so that no product below overflows
-    grid = 1 / excess[:, -1:] + (1 - np.sqrt(size / np.arange(0.5, size))) / (3 * quartile)
-    # The logs take most of the time, so each is of a product of four terms.
-    quarters = np.split(np.pad(excess, [(0, 0), (0, -count % 4)]), 4, axis=1)
-    shapes = np.log(math.prod(1 - grid[:, :, None] * quarter[:, None] for quarter in quarters)).sum(axis=2) / count
-    rate = np.sum(grid * softmax(count * (np.log(-grid / shapes) - shapes - 1), axis=1), axis=1, keepdims=True)
-    shape = np.log1p(-rate * excess).mean(axis=1, keepdims=True)
+    shape, rate = fitted_tail(np.exp(tail[:, 1:] - top) - threshold)
     pareto_k = (count * shape + 5) / (count + 10)
     quantiles = -shape / rate * np.expm1(-pareto_k * np.log1p(-np.arange(0.5, count) / count)) / pareto_k
     smoothed = np.hstack([tail[:, :1], top + np.minimum(np.log(threshold + quantiles), 0)])

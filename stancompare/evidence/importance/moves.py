@@ -48,7 +48,7 @@ def _with_one_element_moved(
     The mean of a mixture's empty component roams over its prior. Stan writes an ordered vector as its first element and
     the logs of its gaps, in which that is a thin curved ridge. No fixed metric can follow it.
     """
-    columns, is_positive = hints.ordered[rng.integers(len(hints.ordered))]
+    columns, is_positive = hints.ordered[int(rng.integers(len(hints.ordered)))]
     logged = np.arange(columns.stop - columns.start) >= (0 if is_positive else 1)
 
     def elements(rows: Array) -> Array:
