@@ -1,10 +1,11 @@
 """A model's maximum likelihood estimate, and the estimates of the marginal likelihood that rest on it."""
 
 import numpy as np
-from scipy import optimize
 
 from stancompare.arrays import Array
+from stancompare.evidence.climbs import climb
 from stancompare.evidence.laplace import Mode, find_mode, log_volume
+from stancompare.evidence.target import Forgiving
 from stancompare.fitting import WIDE_GAP, Fitted, Unavailable
 from stancompare.records import Estimate
 from stancompare.stan.density import Density
@@ -13,6 +14,8 @@ from stancompare.wording import listed
 TERMS_FOR_START = 200_000
 """So many terms of the likelihood may be computed to choose the draw from which to climb."""
 FEW_PARAMETERS = 20
+MOST_STEPS, FLAT = 300, 1e-6
+"""A climb goes on to so small a slope that one along an endless rise ends far out, where it can be told."""
 
 
 def maximum_likelihood(fitted: Fitted) -> Mode | Unavailable:
@@ -32,9 +35,11 @@ def maximum_likelihood(fitted: Fitted) -> Mode | Unavailable:
         return Unavailable("There are more parameters than observations, so the likelihood has no single maximum.")
     start, spread = some[values.argmax()], points.std(axis=0)
     axes = fitted.fit.modes[0].axes() if len(fitted.fit.modes) == 1 else np.diag(spread)
-    best = _climb(likelihood, start, axes)
-    # A Hessian takes six gradients for each parameter, so with many a second climb is the cheaper way to find a ridge.
-    other = _climb(likelihood, some[values.argmin()], axes) if likelihood.dimension > FEW_PARAMETERS else best
+    # A Hessian takes six gradients for each parameter. So climbs by gradients alone spare Newton's method most of them,
+    # and with many parameters a second climb is the cheaper way to find a ridge.
+    origins = some[[values.argmax(), values.argmin()][: 1 + (likelihood.dimension > FEW_PARAMETERS)]]
+    ends = climb(Forgiving(likelihood).value_and_gradient, origins, axes, MOST_STEPS, flat=FLAT).ends
+    best, other = ends[0], ends[-1]
     maximum = None if _on_a_ridge(likelihood, best, other, spread) else _settle(likelihood, best, spread)
     if maximum is None:
         if edge := listed(names[_running_off(likelihood, start, best, spread)]):
@@ -46,20 +51,6 @@ def maximum_likelihood(fitted: Fitted) -> Mode | Unavailable:
     if not np.isfinite(fitted.compiled.open().log_density(maximum.point[None])[0]):
         return Unavailable("The prior is zero at the maximum of the likelihood.")
     return maximum
-
-
-def _climb(likelihood: Density, start: Array, axes: Array) -> Array:
-    """Climb by gradients alone, which spares Newton's method most Hessians. The rows of `axes` are unit steps."""
-
-    def falling(steps: Array) -> tuple[float, Array]:
-        (value,), (gradient,) = likelihood.value_and_gradient((start + steps @ axes)[None])
-        return -value if np.isfinite(value) else 1e300, -axes @ gradient
-
-    if not start.size:
-        return start
-    options = {"maxiter": 300, "ftol": 1e-13, "gtol": 1e-6}
-    steps: Array = optimize.minimize(falling, np.zeros(len(start)), jac=True, method="L-BFGS-B", options=options).x
-    return start + steps @ axes
 
 
 def _on_a_ridge(likelihood: Density, first: Array, second: Array, spread: Array) -> bool:
