@@ -45,7 +45,7 @@ def coded_alike(designs: Mapping[str, Design]) -> Iterator[str]:
     present, absorbed = set[frozenset[str]](), set[frozenset[str]]()
     offsets = None
     for name, design in designs.items():
-        terms, factors = {term.key[0] for term in design.formula.fixed}, _factors(design)
+        terms, factors = {term.key[0] for term in design.formula.fixed}, set(design.coding.factors)
         lacking = {term - {part} for term in terms if len(term) > 1 for part in term & factors} - terms
         offsets = set(design.formula.offsets) if offsets is None else offsets
         if set(design.formula.offsets) == offsets and not terms & absorbed and not lacking & present:
@@ -58,7 +58,7 @@ def at_means(designs: list[Design], spreads: Mapping[str, float]) -> AtMeans:
     counts = Counter(term.label for design in designs for term in design.formula.fixed)
     owners = {term.label: (term, design) for design in designs for term in design.formula.fixed}
     columns = {label: _columns(design, label) for label, (_, design) in owners.items()}
-    factors = {part for _, design in owners.values() for part in _factors(design)}
+    factors = {part for _, design in owners.values() for part in design.coding.factors}
     # The transforms, such as I(x^2), of a number that is a term itself.
     curves = {
         part.label: part.columns[0]
@@ -97,10 +97,6 @@ def at_means(designs: list[Design], spreads: Mapping[str, float]) -> AtMeans:
                 row = adds.setdefault(name, {})
                 row[lower] = row.get(lower, 0) + math.prod(weight for _, weight in chosen)
     return AtMeans({label: columns[label].get(label) for label in columns if label in held}, adds)
-
-
-def _factors(design: Design) -> set[str]:
-    return {*design.coding.labels, *design.coding.levels}
 
 
 def _columns(design: Design, term: str) -> dict[str, float]:

@@ -1,6 +1,5 @@
 """Turn a formula and a table into the data of a regression program: for the fitted rows, and for new ones."""
 
-from collections.abc import Mapping
 from itertools import combinations
 from typing import Any
 
@@ -15,6 +14,11 @@ from stancompare.inputs.data import Sample
 from stancompare.inputs.tables import Table
 from stancompare.records import Design, Formula, Term, Varying
 from stancompare.wording import listed
+
+ROUNDING = 1e-14
+"""Rounding may move a number by this share of its size, and a column that is computed by a hundred times as much."""
+LEAST_DIRECTION = 1e-8
+"""A standardised column that is this near to the others has lost half its digits, and counts as following from them."""
 
 
 def make_design(formula: Formula, table: Table, *, shares_scale: bool = False) -> tuple[Design, dict[str, Any]]:
@@ -115,10 +119,10 @@ def _orthogonalised(matrix: Matrix, formula: Formula, shares_scale: bool) -> tup
     means, spreads = values.mean(axis=0), values.std(axis=0)
     upper = np.linalg.qr((values - means) / spreads, mode="r") / np.sqrt(rows)
     # A column far from 0 has lost digits to rounding, which must not pass for a direction of its own.
-    least = max(1e-8, 1e-14 * float(np.max(np.abs(means) / spreads)))
+    least = max(LEAST_DIRECTION, ROUNDING * float(np.max(np.abs(means) / spreads)))
     for column in np.flatnonzero(np.abs(np.diag(upper)) < least):
         weights = scipy.linalg.solve_triangular(upper[:column, :column], upper[:column, column])
-        involved = [matrix.terms[at].label for at in (*np.flatnonzero(np.abs(weights) > 1e-6), column)]
+        involved = [matrix.terms[at].label for at in (*np.flatnonzero(np.abs(weights) > 100 * LEAST_DIRECTION), column)]
         raise InputError(
             f"`{formula.text}` does not have full rank: `{matrix.names[column]}` follows exactly from the other "
             f"columns of {listed(involved)}, so their effects cannot be told apart. Leave one of those terms out."
@@ -160,7 +164,7 @@ def _check_shared_parts(formula: Formula, predictors: Predictors, matrix: Matrix
 
 
 def _is_constant(values: Array) -> Array:
-    return np.ptp(values, axis=0) <= 1e-12 * np.abs(values).max(axis=0)
+    return np.ptp(values, axis=0) <= 100 * ROUNDING * np.abs(values).max(axis=0)
 
 
 def _constant(term: Term) -> InputError:
@@ -196,10 +200,3 @@ def _varying(term: Term, formula: Formula, predictors: Predictors) -> Varying:
         )
     centre = float(slope.mean()) if is_factor else 0.0
     return Varying(term=term, groups=groups, centre=centre, scale=float(np.sqrt(np.mean((slope - centre) ** 2))))
-
-
-def residual_share(data: Mapping[str, Any], outcome: Array) -> float:
-    """Return the share of an outcome's sum of squares about its mean that least squares leaves unexplained."""
-    centred = outcome - outcome.mean()
-    residuals = centred - data["Z"] @ np.linalg.lstsq(data["Z"], centred)[0]
-    return float(residuals @ residuals / (centred @ centred)) if centred.any() else 0.0

@@ -10,6 +10,7 @@ import numpy as np
 import stanio
 
 from stancompare.formulas.families import FAMILIES
+from stancompare.formulas.priors import OF_INTERCEPT
 from stancompare.formulas.quantities import spread_name
 from stancompare.records import Design
 from stancompare.wording import printable
@@ -54,4 +55,4 @@ def _rendered(family: str, tests_intercept: bool, **parts: Any) -> str:
 
     text = (resources.files("stancompare.stan_models") / "regression.stan.jinja").read_text("utf-8")
     template = jinja2.Template(text, trim_blocks=True, undefined=jinja2.StrictUndefined)
-    return template.render(family=FAMILIES[family], tests_intercept=tests_intercept, **parts)
+    return template.render(family=FAMILIES[family], tests_intercept=tests_intercept, of_intercept=OF_INTERCEPT, **parts)

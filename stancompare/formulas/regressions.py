@@ -11,7 +11,7 @@ from stancompare.arrays import Array
 from stancompare.errors import InputError
 from stancompare.findings import Finding
 from stancompare.formulas.closed_form.quadrature import least_squares
-from stancompare.formulas.design import make_design, residual_share
+from stancompare.formulas.design import make_design
 from stancompare.formulas.families import DEFAULT_FAMILY, FAMILIES, LOG
 from stancompare.formulas.families.response import Response, response
 from stancompare.formulas.parse import parse_formula
@@ -25,6 +25,10 @@ from stancompare.records import Coding, Design, Formula, InterceptPrior, Term
 from stancompare.wording import listed, suggestion
 
 MOST_SHOWN_ROWS = 500
+NO_NOISE = 1e-20
+"""Residuals with this share of the outcome's variance are in its tenth digit, and so are rounding errors."""
+MOST_WORK = 1e9
+"""Rows times squared columns. Least squares on more would take about a second, only to check the input."""
 
 
 @dataclass(frozen=True)
@@ -180,16 +184,22 @@ def as_table(data: Data) -> Table:
     return from_frame(pd.DataFrame(columns, pd.RangeIndex(1, rows + 1)), data.description)
 
 
-def _groups_fit_exactly(data: dict[str, Any], values: Array) -> bool:
-    """Tell whether the varying effects leave no noise although rows are to spare, where that is cheap to see."""
-    rows, columns = data["N"], 1 + data["K"] + data["J"]
-    if not data["G"] or rows * columns**2 > 1e9:
+def _fits_exactly(data: dict[str, Any], values: Array) -> bool:
+    """Tell whether least squares leaves no noise, without the varying effects or, if rows are to spare, with them."""
+    rows, centred = data["N"], values - values.mean()
+
+    def fit(columns: Array) -> tuple[bool, int]:
+        solution, _, rank, _ = np.linalg.lstsq(columns, centred)
+        return bool(np.mean((centred - columns @ solution) ** 2) <= NO_NOISE * values.var()), int(rank)
+
+    if fit(data["Z"])[0]:
+        return True
+    if not data["G"] or rows * (1 + data["K"] + data["J"]) ** 2 > MOST_WORK:
         return False
     effects = np.zeros((rows, data["J"]))
     effects[np.arange(rows), data["effect_of"] - 1] = data["loading"]
-    matrix = np.column_stack([np.ones(rows), data["Z"], effects])
-    solution, _, rank, _ = np.linalg.lstsq(matrix, values)
-    return bool(rank < rows and np.mean((values - matrix @ solution) ** 2) < 1e-20 * values.var())
+    is_exact, rank = fit(np.column_stack([np.ones(rows), data["Z"], effects]))
+    return is_exact and rank < rows
 
 
 def _with_least_squares(design: Design, data: dict[str, Any]) -> Design:
@@ -204,7 +214,7 @@ def _with_least_squares(design: Design, data: dict[str, Any]) -> Design:
     family = FAMILIES[design.family]
     logs = np.log(data["y"]) if family.link is LOG else None
     standard = (family.link.apply(data["y"]) - data["offsets"] - data["centre"]) / data["scale"]
-    if residual_share(data, standard) < 1e-20 or _groups_fit_exactly(data, standard):
+    if _fits_exactly(data, standard):
         raise InputError(
             f"`{formula.text}` fits every row exactly, so there is no noise to model. Leave out any predictor that "
             "was computed from the outcome, and any grouping within which the outcome is constant, or use more rows."

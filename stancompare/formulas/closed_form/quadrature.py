@@ -13,6 +13,7 @@ import numpy as np
 from stancompare.arrays import Array
 from stancompare.formulas.closed_form.error_scale import error_scale
 from stancompare.formulas.closed_form.term_scales import COPIES, FIRST_POINTS, MOST_VALUES, Nodes, TermScales
+from stancompare.formulas.priors import OF_INTERCEPT
 from stancompare.records import Design, InterceptPrior, LeastSquares
 
 TARGET_ERROR, LARGEST_ERROR = 0.003, 0.01
@@ -111,7 +112,7 @@ class Quadrature:
             squares += rows * given.mean**2
         elif given.intercept == "tested":  # it is then one more term, whose column of ones is orthogonal to Z
             effects, term_of = np.append(effects, given.mean), np.append(term_of, len(widths))
-            widths = np.append(widths, 2 * width)
+            widths = np.append(widths, OF_INTERCEPT * width)
             if products is not None:
                 products = np.pad(products, (0, 1))
                 products[-1, -1] = 1

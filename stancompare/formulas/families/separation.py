@@ -13,6 +13,9 @@ import scipy
 from stancompare.formulas.families import FAMILIES
 from stancompare.records import Design
 
+LEAST_GAIN = 1e-4
+"""A smaller optimum may be only the solver's tolerance, summed over the rows."""
+
 
 def is_separated(design: Design, data: Mapping[str, Any]) -> bool:
     family = FAMILIES[design.family]
@@ -26,4 +29,4 @@ def is_separated(design: Design, data: Mapping[str, Any]) -> bool:
         return False
     zeros = np.zeros(len(at_an_end)), np.zeros(len(between))
     best = scipy.optimize.linprog(at_an_end.sum(axis=0), at_an_end, zeros[0], between, zeros[1], bounds=(-1, 1))
-    return bool(best.success and best.fun <= -1e-4)
+    return bool(best.success and best.fun <= -LEAST_GAIN)
