@@ -11,5 +11,6 @@ from stancompare.comparison.model_prior import parse_model_prior
 from stancompare.comparison.pairs import bayes_factors, leaves_out_groups, log_evidence, outcome_of, pointwise
 from stancompare.comparison.question import how_computed, other_questions, question
 from stancompare.comparison.reference import comparable_sets, over, top_factor
+from stancompare.comparison.sensitivity import not_varied
 from stancompare.comparison.verdict import strength
 from stancompare.language.arithmetic import read_formula

@@ -33,8 +33,7 @@ def sensitivity(models: Models, group: list[str]) -> Sensitivity | None:
     by_prior = [_curve(models, group, name, changes, [fitted]) for name, changes in priors]
     by_prior = sorted((curve for curve in by_prior if len(_known(curve)) > 1), key=lambda curve: -np.ptp(_known(curve)))
     by_constant = [_curve(models, group, name, changes, []) for name, changes in constants.items()]
-    left_out = tangled + [line for name, changes in priors for line in _left_out(name, changes, prior=True)]
-    left_out += [line for name, changes in constants.items() for line in _left_out(name, changes, prior=False)]
+    left_out = tangled + not_varied({name: models[name] for name in group})
     changing = [curve for curve in by_prior + by_constant if any(p.favoured != fitted.favoured for p in _points(curve))]
     sentences = [_on_priors(by_prior, fitted, group, changing, bool(left_out)), *tangled] if priors or tangled else []
     sentences += [_on_constant(curve, group, curve in changing) for curve in by_constant if _known(curve)]
@@ -91,16 +90,24 @@ def _known(curve: Curve) -> list[float]:
     return [value for _, value in curve.known()]
 
 
-def _left_out(name: str, changes: Changes, *, prior: bool) -> list[str]:
-    reasons: dict[tuple[str, str], list[str]] = {}
-    for model, variants in changes.items():
-        for variant in variants:
-            if variant.log_evidence is None:
-                setting = ("wider" if variant.at > 1 else "narrower") if prior else f"{variant.at:g}"
-                reasons.setdefault((model, variant.note or ""), []).append(setting)
+def not_varied(models: Models) -> list[str]:
+    """Give each reason once, with the priors and values that it kept out."""
+    reasons: dict[str, dict[str, list[str]]] = {}
+    for name, model in models.items():
+        missed = []
+        for prior in model.priors or ():
+            lacking = [variant for variant in prior.variants if variant.log_evidence is None]
+            one_reason = len({variant.note for variant in lacking}) < len(lacking)
+            for variant in lacking:
+                way = "" if one_reason else "wider " if variant.at > 1 else "narrower "
+                missed.append((f"the {way}prior of `{prior.parameter}`", variant.note))
+        for constant, variants in model.varied.items():
+            missed += [(f"`{constant}` = {step.at:g}", step.note) for step in variants if step.log_evidence is None]
+        for what, note in missed:
+            reasons.setdefault(note or "", {}).setdefault(what, []).append(name)
     return [
-        f"{f'The prior of `{name}`' if prior else f'`{name}`'} in `{model}` ({', '.join(settings)}): {note}"
-        for (model, note), settings in reasons.items()
+        f"Left out: {'; '.join(f'{what} in {listed(names, 3)}' for what, names in where.items())}. {note}"
+        for note, where in reasons.items()
     ]
 
 

@@ -31,6 +31,8 @@ class Table:
     at: Array
     """The positions of its rows in the columns, which all groups of a table share."""
     notes: tuple[str, ...] = ()
+    may_drop: bool = True
+    """Whether --drop-missing applies, which it does not to rows that are to be predicted."""
 
     def __len__(self) -> int:
         return len(self.at)
@@ -105,7 +107,7 @@ class Table:
         if (missing := column.missing[self.at]).any():
             raise InputError(
                 f"`{column.name}` is missing in {rows_named(self.take(missing).rows)}. "
-                "Fill in the values, or leave those rows out with --drop-missing."
+                f"Fill in the values, or leave those rows out{' with --drop-missing' if self.may_drop else ''}."
             )
 
 

@@ -32,11 +32,12 @@ def subjects(names: list[str], total: int) -> list[str]:
     return [f"all {total:,} models"] if len(names) == total else [names[0], f"and {len(names) - 1:,} more"]
 
 
-def some_of(names: list[str], total: int) -> str:
-    """Name some of `total` models within a sentence."""
-    if len(set(names)) == total == 2 and all(" ~ " in name for name in names):  # formulas make long names
+def some_of(names: list[str], models: Mapping[str, ModelResult]) -> str:
+    """Name some of the models within a sentence."""
+    is_all = set(names) == models.keys()
+    if is_all and len(models) == 2 and all(model.is_formula for model in models.values()):  # which have long names
         return "each model"
-    return "every model" if 2 < len(set(names)) == total else listed(names, 3)
+    return "every model" if is_all and len(models) > 2 else listed(names, 3)
 
 
 def common_findings(groups: Sequence[Mapping[str, ModelResult]]) -> list[tuple[list[str], Finding]]:

@@ -177,10 +177,10 @@ def _evidence(models: Models) -> Iterator[str]:
     if trusted := [name for name, model in vouched if model.evidence.trusted]:
         yield f"The program of {listed(trusted)} was assumed, not shown, to be normalised."
     if relative := [name for name, model in vouched if model.evidence.status == "relative"]:
-        whose = some_of(relative, len(_names(models)))
+        whose = some_of(relative, dict(models))
         yield f"The improper prior of {whose} was taken as shared, so that its constant cancels."
     if made := [name for name, model in models if model.has(Code.MADE_FROM_DATA)]:
-        yield f"The priors of {some_of(made, len(_names(models)))} were derived from the data."
+        yield f"The priors of {some_of(made, dict(models))} were derived from the data."
     if not _somewhere(models):
         built_in = [(name, model.prior) for name, model in models if model.prior and not model.design]
         yield from (f"The priors of `{name}` were independent: {prior}." for name, prior in built_in)

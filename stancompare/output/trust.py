@@ -56,7 +56,7 @@ def _on_programs(result: Comparison) -> str:
         else:
             sentence = "The prior and likelihood of {} integrate to 1 as written."
         kinds.setdefault(sentence, []).append(name)
-    return " ".join(sentence.format(some_of(names, len(result.models))) for sentence, names in kinds.items())
+    return " ".join(sentence.format(some_of(names, result.models)) for sentence, names in kinds.items())
 
 
 def _on_priors(result: Comparison) -> str:
@@ -74,7 +74,7 @@ def _on_priors(result: Comparison) -> str:
         sentences = ["A Bayes factor depends on the priors, and they were not varied."]
     if made := [name for name, model in result.models.items() if model.has(Code.MADE_FROM_DATA)]:
         sentences.append(
-            f"In {some_of(made, len(result.models))}, the prior is derived from the same data that it is judged on."
+            f"In {some_of(made, result.models)}, the prior is derived from the same data that it is judged on."
         )
     return " ".join(sentences)
 

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from stancompare.comparison import not_varied
 from stancompare.records import Comparison, Curve, ModelResult, Point, Variant
 from stancompare.rounding import fixed
 from stancompare.wording import listed
@@ -58,25 +59,7 @@ def summary(result: Comparison) -> str:
 
 
 def left_out(result: Comparison) -> list[str]:
-    """Give each reason once, with the priors and values that it kept out."""
-    models = {name: result.models[name] for name in result.probabilities or _vouched(result)}
-    reasons: dict[str, dict[str, list[str]]] = {}
-    for name, model in models.items():
-        missed = []
-        for prior in model.priors or ():
-            lacking = [variant for variant in prior.variants if variant.log_evidence is None]
-            one_reason = len({variant.note for variant in lacking}) < len(lacking)
-            for variant in lacking:
-                way = "" if one_reason else "wider " if variant.at > 1 else "narrower "
-                missed.append((f"the {way}prior of `{prior.parameter}`", variant.note))
-        for constant, variants in model.varied.items():
-            missed += [(f"`{constant}` = {step.at:g}", step.note) for step in variants if step.log_evidence is None]
-        for what, note in missed:
-            reasons.setdefault(note or "", {}).setdefault(what, []).append(name)
-    return [
-        f"Left out: {'; '.join(f'{what} in {listed(names, 3)}' for what, names in where.items())}. {note}"
-        for note, where in reasons.items()
-    ]
+    return not_varied({name: result.models[name] for name in result.probabilities or _vouched(result)})
 
 
 def _vouched(result: Comparison) -> dict[str, ModelResult]:

@@ -31,6 +31,8 @@ from stancompare.wording import listed
 MOST_ROWS = 10_000
 ROWS_IN_MEMORY, ROWS_AT_ONCE = 1000, 25
 """The draws of new groups' effects are held for so many rows, and so many are simulated together, in the cache."""
+KEPT_BYTES = 30_000_000
+"""Once it has freed a block this large, glibc keeps smaller ones for reuse, which saves a third of the time."""
 SHOWN_COLUMNS = 3
 NEGLIGIBLE = 1e-4
 """The least probable models are left out, as long as their probabilities add up to less than this."""
@@ -40,7 +42,7 @@ NEGLIGIBLE = 1e-4
 def predict_rows(result: Comparison, new_rows: Any, model: str | None, sheet: str | None) -> Predictions:
     """Predict the outcome at each new row, by one model or by the average of all that have a probability."""
     data = load_data(new_rows, sheet=sheet)
-    table = _as_table(data) if data.table is None else data.table
+    table = replace(_as_table(data) if data.table is None else data.table, may_drop=False)
     if not 0 < len(table) <= MOST_ROWS:
         raise InputError(f"{data.description} has {len(table):,} rows. Predict from 1 to {MOST_ROWS:,} at a time.")
     shares, notes = _shares(result, model)
@@ -57,8 +59,6 @@ def predict_rows(result: Comparison, new_rows: Any, model: str | None, sheet: st
             if saved.design:
                 return formula_forecast(saved.design, part, draws[name], rng, undo_log=name in logged)
             return _program_forecast(name, saved, part, draws[name], counts[name], rng)
-        except InputError as error:  # every new row is predicted, so there is no such flag here
-            raise InputError(str(error).replace(" with --drop-missing", "")) from None
         except (Unknown, Unreadable) as unknown:
             advice = " Choose another model with --model." if len(result.models) > 1 else ""
             raise Withheld(f"`{name}` cannot predict new rows, since that would need {unknown}.{advice}") from None
@@ -67,8 +67,7 @@ def predict_rows(result: Comparison, new_rows: Any, model: str | None, sheet: st
     shown = [column for column in table.columns if column.name in read] or table.columns
     log_errors = np.array([result.models[name].evidence.mcse or 0.0 for name in shares])
     weights, rows, remarks = resamples(np.array(list(shares.values())), log_errors, rng), [], _Remarks()
-    # Once it has freed a block this large, glibc keeps smaller ones for reuse, which saves a third of the time.
-    np.empty(30_000_000, np.uint8)
+    np.empty(KEPT_BYTES, np.uint8)
     for part in map(table.take, _blocks(len(table), ROWS_IN_MEMORY)):
         forecasts = {name: forecast_of(name, part) for name in shares}
         remarks.add(forecasts)

@@ -13,6 +13,7 @@ from stancompare import Result, cli, compare
 from stancompare.comparison.verdict import verdict
 from stancompare.inputs.data import load_data
 from stancompare.output import brief, methods, repeat, trust
+from stancompare.output.findings import some_of
 from stancompare.records import BayesFactor, LooDifference
 from stancompare.request.request import make_request
 
@@ -214,3 +215,8 @@ def test_a_field_says_whether_the_influential_rows_are_those_of_a_file(nb10_resu
     assert estimates(True) == estimates(False).removesuffix(".") + " of the file."
     for data, expected in ((pd.DataFrame({"y": [1.0, 2, 4]}), True), ({"y": [1.0, 2, 4], "N": 3}, False)):
         assert load_data(data).sample("y").is_of_table == expected
+
+
+def test_a_name_does_not_make_a_program_a_formula(nb10_result):
+    models = dict(zip(["a ~ b", "c ~ d"], nb10_result.models.values(), strict=True))
+    assert some_of(list(models), models) == "`a ~ b` and `c ~ d`"

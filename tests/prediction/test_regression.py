@@ -14,7 +14,7 @@ from stancompare.formulas import FAMILIES, Quadrature, summarised
 from stancompare.inputs.data import load_data
 from stancompare.options import Settings
 from stancompare.prediction.forecast import _replicated, analysed
-from stancompare.prediction.regression import formula_forecast
+from stancompare.prediction.regression import _SharedNoise, formula_forecast
 from stancompare.records import Evidence, Run
 from stancompare.request import make_request
 from stancompare.run.schedule import sources_of
@@ -50,6 +50,23 @@ def test_each_family_is_simulated_as_its_program_says(family):
     assert stats.ks_2samp(made.values, expected.values, method="asymp").pvalue.min() > 1e-4
     if family != "student_t":
         np.testing.assert_allclose([made.mean, made.variance], [expected.mean, expected.variance])
+
+
+def assert_follows(counts, law):
+    """Hold each column to its law, by the Dvoretzky-Kiefer-Wolfowitz bound at a chance of 1e-6."""
+    for at in range(int(counts.max()) + 1):
+        assert np.abs((counts <= at).mean(axis=0) - law.cdf(at)).max() < np.sqrt(np.log(2e6) / 2 / len(counts))
+
+
+def test_counts_that_share_their_noise_each_have_their_own_law():
+    noise, rates, trials = _SharedNoise(np.random.default_rng(0)), np.array([0, 0.1, 3, 40]), np.array([0, 1, 7, 50])
+    last = np.resize([1, 1, 300], 60_000)  # which makes a third of the draws too large to count
+    counts = noise.poisson(np.column_stack([np.tile(rates, (60_000, 1)), last]))
+    assert_follows(counts[:, :-1], stats.poisson(rates))
+    assert_follows(counts[last == 300, -1:], stats.poisson(300))
+    for each in (trials, 8 * trials):
+        chances = np.array([0.5, 0.2, 0.6, 0.97])
+        assert_follows(noise.binomial(each, np.tile(chances, (60_000, 1))), stats.binom(each, chances))
 
 
 def test_a_new_group_has_the_spread_of_the_groups():
@@ -99,6 +116,11 @@ def test_a_model_of_the_logarithm_is_averaged_on_the_scale_of_the_outcome():
 def test_an_unknown_label_of_a_predictor_is_refused():
     with pytest.raises(InputError, match="`arm` has `top`"):
         by_quadrature("y ~ arm", table()).predict({"arm": ["top"]})
+
+
+def test_a_missing_value_in_a_new_row_is_refused_with_no_word_of_a_flag_that_predict_lacks():
+    with pytest.raises(InputError, match=r"`x` is missing in .* leave those rows out\.$"):
+        by_quadrature("y ~ x", table()).predict({"x": [1, None]})
 
 
 @pytest.mark.compiles
