@@ -130,8 +130,10 @@ def _is_unlikely_mean(column: list[str], at: int) -> bool:
     """Say whether a cell is the mean of those above, to more digits than they have or than chance would give."""
     if at < 3 or not _is(column, at, [np.mean]):
         return False
-    digit = _last_digit(column[at])
-    return digit < min(map(_last_digit, column[:at])) or 0 < 1e4 * digit < _numbers(column, at)[1].std()
+    digit, others = _last_digit(column[at]), _numbers(column, at)[1]
+    if not np.ptp(others):  # as where the label 3.10 follows rows of 3.1
+        return False
+    return digit < min(map(_last_digit, column[:at])) or 0 < 1e4 * digit < others.std()
 
 
 def _is_unlikely_sum(column: list[str]) -> bool:

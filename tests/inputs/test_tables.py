@@ -305,3 +305,8 @@ def test_any_text_gives_numbers_or_a_message(saved, text):
     except InputError:
         return
     assert np.isfinite(sample.values).all() and len(sample.values) == len(sample.rows)
+
+
+def test_a_number_that_repeats_those_above_with_more_digits_is_not_their_mean(tmp_path):
+    (path := tmp_path / "versions.csv").write_text("version,y\n3.1,5\n3.1,9\n3.1,2\n3.1,7\n3.10,4\n")
+    assert len(load_data(path).table) == 5
