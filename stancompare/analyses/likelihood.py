@@ -130,7 +130,8 @@ def _profiles(likelihood: Density, maximum: Mode, others: Array, simple: dict[st
     def declared(step: float, coordinate: int) -> Array:
         return likelihood.constrain((centre + step * unit * (np.arange(len(centre)) == coordinate))[None])[0]
 
-    columns = {at: int(np.abs(declared(0.1, at) - declared(0, at)).argmax()) for at in range(len(centre))}
+    # A coordinate's own value is the first that it moves. Later ones may follow, through their offsets or bounds.
+    columns = {at: int((declared(0.1, at) != declared(0, at)).argmax()) for at in range(len(centre))}
     names = {at: likelihood.names()[column] for at, column in columns.items()}
     variables = {at: simple.get(name.split(".")[0]) for at, name in names.items()}
     declarations = [variable and variable.declared for variable in variables.values()]
