@@ -57,7 +57,7 @@ def test_json_on_stdout_is_what_is_saved(cli, tmp_path, nb10_result):
     assert done.stdout == (tmp_path / "results.json").read_text()
     printed = json.loads(done.stdout, parse_constant=pytest.fail)
     assert printed["bayes_factors"] == [factor.model_dump() for factor in nb10_result.bayes_factors]
-    assert "sampling" in done.stderr
+    assert "student_t: done" in done.stderr
 
     (tmp_path / "report.html").unlink()
     assert cli("report", tmp_path).returncode == 0

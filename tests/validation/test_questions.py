@@ -55,16 +55,16 @@ def scored(status, elpd, findings=()):
 def test_a_score_that_failed_its_checks_is_compared_with_none():
     models = {"a": scored("ok", -20), "b": scored("approximate", -1), "c": scored("ok", -10)}
     assert loo_groups(models, any_name=False) == [["c", "a"]]
-    assert "The score of `b` failed its checks" in verdict(models, [], [], [])[0]
+    assert "The score of `b` failed its checks" in verdict(models, [], [], [])[0].text
 
 
 @pytest.mark.parametrize(("mcse", "words"), [(0.1, "predicts better than"), (3, "not decisive")])
 def test_monte_carlo_error_counts_against_a_difference(mcse, words):
     difference = LooDifference(model="b", reference="a", elpd_diff=-5, se=1, mcse=mcse)
-    assert words in verdict({"a": scored("ok", -10), "b": scored("ok", -15)}, [], [difference], [])[0]
+    assert words in verdict({"a": scored("ok", -10), "b": scored("ok", -15)}, [], [difference], [])[0].text
 
 
 def test_the_verdict_names_the_flag_for_forecasts():
     models = {"a": scored("ok", -10, [finding(Code.DEPENDENT_OBSERVATIONS, "", level="note")]), "b": scored("ok", -15)}
     difference = LooDifference(model="b", reference="a", elpd_diff=-5, se=1)
-    assert "--leave-out future --history L" in verdict(models, [], [difference], [])[0]
+    assert "--leave-out future --history L" in verdict(models, [], [difference], [])[0].text
