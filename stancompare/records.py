@@ -749,6 +749,19 @@ class Run(Record):
     """These are the formulas as they were given, before any subsets were taken."""
 
 
+class Change(Record):
+    """This is what an edit of a model has done, since the run that was saved before in the same folder."""
+
+    model: str
+    message: str
+    lines: list[str] = []
+    """These were removed (-) or added (+). There are none if only an included file was edited."""
+    before: float | None = None
+    after: float | None = None
+    """The log marginal likelihoods are given only if they can be compared, and `mcse` is that of their difference."""
+    mcse: float | None = None
+
+
 class Comparison(Record):
     format: int = FORMAT
     verdict: list[str]
@@ -769,6 +782,8 @@ class Comparison(Record):
     hypotheses: list[HypothesisTest] = []
     predictions: Predictions | None = Field(default=None, exclude=True)
     """These are added only for a report on new rows."""
+    changes: list[Change] = Field(default=[], exclude=True)
+    """These are not saved, so that a folder's files do not depend on what it held before."""
     reference: str | None = None
     """The user has asked for this model to be the denominator of its Bayes factors."""
     inclusion: list[Inclusion] = []

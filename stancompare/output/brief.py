@@ -14,6 +14,7 @@ from stancompare.wording import joined, listed
 BEST_FEW = 4
 MOST_TERMS, MOST_COEFFICIENTS = 12, 13
 MOST_TESTED = MOST_CHECKED = 2
+CHANGES = "Edited since the last run in this folder"
 MORE = "For all the models and diagnostics, add --full (in Python, `result.details()`)."
 
 Section = tuple[str, list[str]]

@@ -19,7 +19,9 @@ def comparison(result: Comparison) -> str:
     gathered = grouped_findings(ranked(result) if is_short else result.models, merged=is_short)
     items = [_finding(subjects(names, len(result.models)), finding) for names, finding in gathered]
     items += map(_prose, result.notes)
-    return "".join(parts) + (_section("Findings", items) if items else "")
+    changes = [_prose(f"{change.model}: {change.message}") for change in result.changes]
+    sections = {"Findings": items, brief.CHANGES: changes}
+    return "".join(parts) + "".join(_section(title, lines) for title, lines in sections.items() if lines)
 
 
 def _prose(text: str) -> str:

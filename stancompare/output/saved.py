@@ -149,6 +149,14 @@ def load(folder: Path) -> Comparison | Groups:
     return result.model_copy(update={"models": models})
 
 
+def earlier(folder: Path) -> Comparison | None:
+    """Give the comparison that a folder holds, without its draws, or None if it holds none that can be read."""
+    try:
+        return Comparison.model_validate_json((folder / RESULTS).read_bytes())
+    except (OSError, ValueError):
+        return None
+
+
 def _with_draws(model: ModelResult, folder: Path) -> ModelResult:
     import xarray as xr
 

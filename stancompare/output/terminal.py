@@ -14,13 +14,15 @@ from stancompare.output.findings import code_lines, grouped_findings, heading_of
 from stancompare.output.leading import ranked
 from stancompare.output.tables import questions
 from stancompare.output.tables.table import ResultTable
-from stancompare.records import Checked, Comparison, Groups, ModelResult, Predictions
-from stancompare.rounding import fixed
-from stancompare.wording import printable
+from stancompare.records import Change, Checked, Comparison, Groups, ModelResult, Predictions
+from stancompare.rounding import counted, fixed
+from stancompare.wording import displayable
 
 WIDEST = 100
 LONG_NAME = 30
 """For a name longer than this, narrower headings would not make enough room."""
+MOST_LINES = 8
+"""So many lines of an edit are enough to recognise it."""
 _COLOURS = {"withheld": "red", "corrected": "yellow", "note": "dim"}
 
 
@@ -43,6 +45,7 @@ def comparison(result: Comparison, *, full: bool = False) -> list[RenderableType
     for part in brief.answers(result) if is_short else brief.parts(result):
         parts += _table(part) if isinstance(part, ResultTable) else _section(*part)
     parts += findings(ranked(result) if is_short else result.models, result.notes, merged=is_short)
+    parts += _changes(result.changes)  # last, where a long output leaves the eye
     return [*parts, Text(), _prose(brief.MORE, "dim")] if is_short else parts
 
 
@@ -72,8 +75,8 @@ def findings(models: dict[str, ModelResult], notes: list[str], *, merged: bool =
     if gathered or notes:
         yield from (Text(), Text("Findings", "bold"))
     for names, finding in gathered:
-        heading = printable(heading_of(finding)), _COLOURS[finding.level]
-        yield _indented(Text.assemble(f"{printable(', '.join(subjects(names, len(models))))}: ", heading))
+        heading = displayable(heading_of(finding)), _COLOURS[finding.level]
+        yield _indented(Text.assemble(f"{displayable(', '.join(subjects(names, len(models))))}: ", heading))
         yield _indented(_prose(finding.message), 4)
         for line, colour in zip(code_lines(finding), ("cyan", "green"), strict=True):
             if line:
@@ -81,8 +84,19 @@ def findings(models: dict[str, ModelResult], notes: list[str], *, merged: bool =
     yield from (_indented(_prose(note)) for note in notes)
 
 
+def _changes(changes: list[Change]) -> Iterator[RenderableType]:
+    if changes:
+        yield from (Text(), Text(brief.CHANGES, "bold"))
+    for change in changes:
+        yield _indented(_prose(f"{change.model}: {change.message}"))
+        for line in change.lines[:MOST_LINES]:
+            yield _indented(_prose(line, "green" if line.startswith("+") else "red"), 4)
+        if more := len(change.lines[MOST_LINES:]):
+            yield _indented(_prose(f"and {counted(more, 'more line')}", "dim"), 4)
+
+
 def _prose(text: str, style: str = "") -> Text:
-    return Text(printable(text), style)
+    return Text(displayable(text), style)
 
 
 def _indented(part: RenderableType, by: int = 2) -> RenderableType:
@@ -105,7 +119,7 @@ class _Grid:
     table: ResultTable
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> Iterator[Text]:
-        rows = [[printable(cell).replace("\n", " ") for cell in row] for row in self.table.texts()]
+        rows = [[displayable(cell).replace("\n", " ") for cell in row] for row in self.table.texts()]
         headings = 1
         usual = [max(size for size in map(cell_len, column) if size <= LONG_NAME) for column in zip(*rows, strict=True)]
         if sum(usual) + 2 * len(usual) > options.max_width:
@@ -128,7 +142,7 @@ class _Grid:
                 start += width + 2
             yield Text(line, overflow="fold")
             if number == headings - 1:
-                yield Text("  " + "─" * (min(start - 2, options.max_width) - 2), "dim")
+                yield Text("  " + displayable("─") * (min(start - 2, options.max_width) - 2), "dim")
 
 
 def _stacked(heading: str, *cells: str) -> tuple[str, str]:

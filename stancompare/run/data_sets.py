@@ -15,6 +15,7 @@ from stancompare.output import saved
 from stancompare.output.progress import Progress
 from stancompare.records import Comparison, ModelResult, Run
 from stancompare.request import Model, Request
+from stancompare.run.changes import changes_since
 from stancompare.run.rounds import Job, Key, Records, Work, scheduled
 from stancompare.run.schedule import comparison_of, fingerprint, job_of, record_of, run_jobs, sources_of
 from stancompare.run.screening import is_screened, screened, thinned
@@ -104,6 +105,8 @@ class DataSets:
         comparison = _without_draws(comparison) if self.is_grouped else comparison
         if out:
             saved.keep_group(out, key, comparison)
+        elif request.out and (earlier := saved.earlier(request.out)):
+            comparison = comparison.model_copy(update={"changes": list(changes_since(earlier, comparison))})
         return comparison
 
     def _fitting(self, label: str, models: list[Model], request: Request, draws: int | None) -> Work[Records]:
