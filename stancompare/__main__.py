@@ -4,9 +4,12 @@ import atexit
 import gc
 import signal
 import sys
+import threading
 
 INTERRUPTED = 128 + signal.SIGINT
 """Shells give this status to a command that Ctrl-C ended."""
+FINALISER_SECONDS = 0.01
+"""By then a finaliser has returned, and an interrupt can be raised again."""
 
 
 def main() -> None:
@@ -34,9 +37,8 @@ def _note_interrupts() -> list[int]:
 
     def repeat_if_lost(unraisable: "sys.UnraisableHookArgs") -> None:
         """Python drops an exception in a finaliser, and every import runs one."""
-        if unraisable.exc_type is KeyboardInterrupt and sys.platform != "win32":
-            signal.signal(signal.SIGALRM, interrupt)
-            signal.setitimer(signal.ITIMER_REAL, 0.01)  # by then the finaliser has returned
+        if unraisable.exc_type is KeyboardInterrupt:
+            threading.Timer(FINALISER_SECONDS, signal.raise_signal, [signal.SIGINT]).start()
         else:
             sys.__unraisablehook__(unraisable)
 

@@ -13,7 +13,7 @@ from stancompare.errors import InputError, NotSaved
 from stancompare.examples import find_example
 from stancompare.options import COMPUTING, OPTIONS, OUTPUT, CheckKeywords, spell_out
 from stancompare.tools.paths import user_path
-from stancompare.wording import printable, say
+from stancompare.wording import ascii_json, printable, say
 
 if TYPE_CHECKING:
     from stancompare.records import ModelResult
@@ -98,7 +98,7 @@ def run(
 
     def show(result: Any) -> None:
         if json:
-            say(result.to_json(), stdout=True)
+            say(ascii_json(result.to_json()), stdout=True)
         elif isinstance(result, stancompare.Grouped):
             terminal.show(terminal.grouped(result))
         else:
@@ -128,7 +128,7 @@ def check(models: Models = None, *, json: Json = False, **flags: Any) -> None:
 
     findings = stancompare.check(models, **_options(flags))
     if json:
-        say(findings.to_json(), stdout=True)
+        say(ascii_json(findings.to_json()), stdout=True)
     else:
         terminal.show(terminal.checked(findings))
     _exit_on_failure(findings.models)
@@ -222,9 +222,9 @@ def predict(
         raise InputError(f"{folder} holds a run with --by, which keeps no draws. Run the group that you need alone.")
     predicted = result.predict(data, model=model, sheet=sheet)
     if json:
-        say(predicted.to_json(), stdout=True)
+        say(ascii_json(predicted.to_json()), stdout=True)
     elif csv:
-        say(predicted.table().to_csv(), stdout=True, end="")
+        say(predicted.table().to_csv(lineterminator="\n"), stdout=True, end="")
         for note in predicted.notes:
             say(note)
     else:

@@ -1,6 +1,5 @@
 """The start of the command line, which imports the libraries."""
 
-import signal
 import subprocess
 import sys
 
@@ -20,7 +19,8 @@ def in_an_extension():  # NumPy and h5py turn whatever stops their import into a
 
 def in_a_callback():  # Python cannot raise from here, and its import system has such callbacks
     weakref.finalize(lambda: None, plainly)
-    time.sleep(5)
+    for _ in range(500):
+        time.sleep(0.01)
 
 class Finder:
     def find_spec(self, name, *_):
@@ -28,6 +28,7 @@ class Finder:
             sys.meta_path.remove(self)
             {how}()
 
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background jobs ignore Ctrl-C
 sys.meta_path.insert(0, Finder())
 from stancompare.__main__ import main
 main()
@@ -40,7 +41,6 @@ def start(script, *arguments, cwd):
         cwd=cwd,
         capture_output=True,
         text=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a shell's background jobs ignore Ctrl-C
     )
 
 

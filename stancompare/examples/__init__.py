@@ -54,8 +54,8 @@ def find_example(name: str) -> Example:
 def write_example(name: str, folder: str | Path) -> list[Path]:
     """Copy an example's data, and any programs to edit, into a folder."""
     example = find_example(name)
-    files = {path.name: path.read_text() for path in sorted(example.folder.iterdir())}
+    files = {path.name: path.read_text("utf-8") for path in sorted(example.folder.iterdir())}
     if not example.formula:
-        values = [float(line) for line in example.data.read_text().split()[1:]]
+        values = [float(line) for line in example.data.read_text("utf-8").split()[1:]]
         files["data.json"] = json.dumps({"N": len(values), "y": values}) + "\n"
     return write_new(files, folder)

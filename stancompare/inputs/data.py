@@ -145,7 +145,7 @@ def load_data(data: Any, *, sheet: str | None = None) -> Data:
     frame = _frame(data)
     table = from_frame(frame, "the data")
     try:
-        return Data("the data", _checksum(frame.to_csv(index=False).encode()), {}, table)
+        return Data("the data", _checksum(frame.to_csv(index=False, lineterminator="\n").encode()), {}, table)
     except ValueError:  # Python refuses to write an integer of thousands of digits
         raise too_large("the data") from None
 

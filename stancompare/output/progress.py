@@ -18,7 +18,7 @@ class Progress:
         self.shown = shown
         self.console = Console(stderr=True, force_jupyter=False, quiet=not shown)
         text = progress.TextColumn("{task.description}", markup=False)
-        columns = progress.SpinnerColumn(), text, progress.TimeElapsedColumn()
+        columns = progress.SpinnerColumn("line"), text, progress.TimeElapsedColumn()
         in_log = not self.console.is_terminal
         self.live = progress.Progress(*columns, console=self.console, transient=True, disable=in_log)
         self.lines: dict[str, progress.TaskID] = {}

@@ -1,20 +1,20 @@
 """Write the command that repeats a run."""
 
 import json
-import shlex
 from collections.abc import Mapping
 from pathlib import PurePath
 from typing import Any
 
 from stancompare.records import ModelResult, Run
+from stancompare.wording import CONTINUED, quoted
 
 WIDTH = 88
 
 
 def command(run: Run, models: Mapping[str, ModelResult]) -> str:
     """Write the command, with DATA for the data file and FIT for existing draws, whose paths are not recorded."""
-    words = [shlex.quote(_argument(name, model)) for name, model in models.items() if not model.is_formula]
-    words = [*map(shlex.quote, run.formulas), *(word for word in words if " ~ " not in word)]
+    words = [quoted(_argument(name, model)) for name, model in models.items() if not model.is_formula]
+    words = [*map(quoted, run.formulas), *(word for word in words if " ~ " not in word)]
     if "example" not in run.options:
         words.append("--data DATA")
     overrides = {name: names for name in ("outcome", "shared_improper", "trust") if (names := getattr(run, name))}
@@ -22,13 +22,14 @@ def command(run: Run, models: Mapping[str, ModelResult]) -> str:
     per_model = options.pop("per_model", {})
     for name, value in (options | overrides | run.settings.model_dump(exclude_none=True)).items():
         flag = {"constants": "--set", "fits": "--fit"}.get(name, f"--{name.replace('_', '-')}")
-        words += [flag] if value is True else [f"{flag} {shlex.quote(text)}" for text in _values(name, value)]
+        words += [flag] if value is True else [f"{flag} {quoted(text)}" for text in _values(name, value)]
     lines = ["stancompare run"]
     for word in words:
         lines[-1:] = [f"{lines[-1]} {word}"] if len(lines[-1]) + len(word) < WIDTH else [lines[-1], f"    {word}"]
     # A model's own options have no flag.
     remark = "\n# {!r} also had, from a comparison file or Python: {}"
-    return " \\\n".join(lines) + "".join(remark.format(name, json.dumps(given)) for name, given in per_model.items())
+    text = f" {CONTINUED}\n".join(lines)
+    return text + "".join(remark.format(name, json.dumps(given)) for name, given in per_model.items())
 
 
 def _argument(name: str, model: ModelResult) -> str:

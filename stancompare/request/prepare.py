@@ -2,7 +2,6 @@
 
 import os
 import re
-import shlex
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, lru_cache
@@ -39,7 +38,7 @@ from stancompare.request.model import Model, Observations, Shown
 from stancompare.request.model_options import ModelOptions
 from stancompare.stan.stanc import OldSyntax, syntax_tree
 from stancompare.stan.toolchain import Toolchain, toolchain
-from stancompare.wording import listed, suggestion
+from stancompare.wording import listed, quoted, suggestion
 
 __all__ = ["Declared", "ModelOptions", "names_in", "prepare", "split_name"]
 
@@ -259,7 +258,7 @@ def _program(entry: _Entry) -> Program | None:
     try:
         return read_program(syntax_tree(entry.source, _toolchain(_environment())), entry.source)
     except OldSyntax as error:
-        command = f"stancompare convert {shlex.quote(str(entry.path))}"
+        command = f"stancompare convert {quoted(str(entry.path))}"
         raise InputError(f"{error} This command writes a converted copy of the whole program:\n  {command}") from None
     except Unreadable:
         return None

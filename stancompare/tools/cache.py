@@ -26,7 +26,7 @@ def digest(*parts: str) -> str:
 def is_whole(folder: Path) -> bool:
     """Tell whether the folder was finished, and its products are still as they were made."""
     try:
-        lines = (folder / WHOLE).read_text().splitlines()
+        lines = (folder / WHOLE).read_text("utf-8").splitlines()
         return all(line == _line_for(folder, line.partition(" ")[2]) for line in lines)
     except (OSError, ValueError):
         return False
@@ -51,5 +51,5 @@ def make_once(folder: Path, make: Callable[[Path], object], products: Sequence[s
             shutil.rmtree(folder, ignore_errors=True)
             folder.mkdir()
             make(folder)
-            (folder / WHOLE).write_text("\n".join(_line_for(folder, product) for product in products))
+            (folder / WHOLE).write_text("\n".join(_line_for(folder, product) for product in products), "utf-8")
     return folder

@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +14,7 @@ from stancompare.tools.cache import cache_dir, is_whole, make_once
 from stancompare.wording import say
 
 ACTIVATION = "activation.json"
+_PRINT_VARIABLES = '-I -c "import json, os; print(); print(json.dumps(dict(os.environ)))"'
 
 
 @dataclass(frozen=True)
@@ -34,8 +36,9 @@ class Package:
     def environment(self) -> dict[str, str]:
         """Return the variables that the package's programs need, and install it first if need be."""
         make_once(self.prefix, self._install, [ACTIVATION])
-        variables = json.loads((self.prefix / ACTIVATION).read_text())
-        return variables | {"PATH": f"{self.prefix / 'bin'}{os.pathsep}{os.environ.get('PATH', os.defpath)}"}
+        variables = json.loads((self.prefix / ACTIVATION).read_bytes())
+        own = variables.get("PATH", self.prefix / "bin")  # release 0.1 saved no PATH
+        return variables | {"PATH": f"{own}{os.pathsep}{os.environ.get('PATH', os.defpath)}"}
 
     def _install(self, prefix: Path) -> None:
         import asyncio  # which no run with its tools in place should wait for
@@ -50,7 +53,7 @@ class Package:
                 f"{self.title} could not be installed from conda-forge: {error}\n"
                 f"Check the network connection and the free space, then run {retry}."
             ) from error
-        (prefix / ACTIVATION).write_text(json.dumps(_activation(prefix)))
+        (prefix / ACTIVATION).write_text(json.dumps(activation(prefix)), "utf-8")
 
     async def _download(self, prefix: Path) -> None:
         import rattler
@@ -72,18 +75,34 @@ class Package:
 def version_line(program: str) -> str | None:
     """Give the first line of `program --version`, or None if the program is missing, broken or only a stub."""
     try:
-        done = subprocess.run([program, "--version"], capture_output=True, text=True, errors="replace", check=True)
+        done = subprocess.run([program, "--version"], capture_output=True, check=True)
     except (OSError, subprocess.CalledProcessError):
         return None
-    return done.stdout.partition("\n")[0] or None
+    return done.stdout.decode(errors="replace").partition("\n")[0].strip() or None
 
 
-def _activation(prefix: Path) -> dict[str, str]:
-    """Return what the prefix's activation scripts add to an empty environment."""
-    from rattler.shell import ActivationVariables, activate
+def activation(prefix: Path) -> dict[str, str]:
+    """Return what the prefix's activation scripts add to a bare environment. PATH has only their folders."""
+    from rattler.shell import ActivationVariables, Shell, activate
 
-    script = activate(prefix, ActivationVariables()).script
-    command = ["bash", "-c", f"{{\n{script}\n}} >&2; env -0"]
-    done = subprocess.run(command, env={"PATH": os.defpath}, capture_output=True, text=True, check=True)
-    variables = dict(entry.split("=", 1) for entry in done.stdout.split("\0") if entry)
-    return {name: value for name, value in variables.items() if name not in ("PATH", "PWD", "SHLVL", "_")}
+    if sys.platform == "win32":
+        shell, command, show = Shell.cmd_exe, ["cmd", "/d", "/c", "activate.bat"], f'"%PYTHON%" {_PRINT_VARIABLES}'
+        bare = {"SYSTEMROOT": os.environ["SYSTEMROOT"], "PATH": os.path.expandvars(r"%SYSTEMROOT%\System32")}
+    else:
+        shell, command, show = Shell.bash, ["bash", "activate.sh"], f'"$PYTHON" {_PRINT_VARIABLES}'
+        bare = {"PATH": os.defpath}
+        _allow_spaces(prefix)
+    folders = bare["PATH"].split(os.pathsep)
+    script = activate(prefix, ActivationVariables(current_path=folders), shell).script
+    (prefix / command[-1]).write_text("\n".join([show, *script.splitlines(), show, ""]), "utf-8")
+    done = subprocess.run(command, cwd=prefix, env=bare | {"PYTHON": sys.executable}, capture_output=True, check=True)
+    before, *_, after = (json.loads(line) for line in done.stdout.splitlines() if line.startswith(b'{"'))
+    added = [folder for folder in after["PATH"].split(os.pathsep) if folder and folder not in folders]
+    return dict(sorted(after.items() - before.items())) | {"PATH": os.pathsep.join(added)}
+
+
+def _allow_spaces(prefix: Path) -> None:
+    """Packages' scripts say `export X=/the/prefix/x` with no quotes. A variable in the prefix's place needs none."""
+    for script in prefix.glob("etc/conda/activate.d/*.sh"):
+        if os.fsencode(prefix) in (text := script.read_bytes()):
+            script.write_bytes(text.replace(os.fsencode(prefix), b"${CONDA_PREFIX}"))

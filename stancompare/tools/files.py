@@ -2,12 +2,11 @@
 
 import contextlib
 import os
-import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
 from stancompare.errors import InputError, NotWritten
-from stancompare.tools.paths import user_path
+from stancompare.tools.paths import scratch_in, user_path
 
 
 def write_whole(folder: Path, files: Mapping[str, bytes | memoryview]) -> None:
@@ -16,7 +15,7 @@ def write_whole(folder: Path, files: Mapping[str, bytes | memoryview]) -> None:
     name = next(iter(files), "")
     try:
         folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".stancompare-", dir=folder) as drafts:
+        with scratch_in(folder) as drafts:
             for name, content in files.items():
                 with Path(drafts, name).open("wb") as draft:
                     draft.write(content)

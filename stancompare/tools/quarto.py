@@ -109,4 +109,5 @@ def quarto() -> Quarto:
 
 
 def _managed() -> Quarto:
-    return Quarto(QUARTO.prefix / "bin" / "quarto", QUARTO.environment())
+    environment = QUARTO.environment()
+    return Quarto(Path(shutil.which("quarto", path=environment["PATH"]) or "quarto"), environment)

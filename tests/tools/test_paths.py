@@ -1,5 +1,6 @@
 """`~` is the home folder in every path, and a place that cannot be written is found before any work."""
 
+import os
 from pathlib import Path
 
 import pytest
@@ -7,7 +8,7 @@ import pytest
 import stancompare
 from stancompare.inputs.fits import read_fit
 from stancompare.request.request import make_request
-from stancompare.run import calls
+from stancompare.run import data_sets
 from stancompare.tools.cache import cache_dir
 
 STORED = Path(__file__).parents[1] / "output" / "saved" / "format-1"
@@ -18,7 +19,7 @@ def home(tmp_path, monkeypatch):
     monkeypatch.setenv("STANCOMPARE_CACHE", str(cache_dir()))
     for name in ("home", "work"):
         (tmp_path / name).mkdir()
-    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.setenv("USERPROFILE" if os.name == "nt" else "HOME", str(tmp_path / "home"))
     monkeypatch.chdir(tmp_path / "work")
     yield tmp_path / "home"
     assert list((tmp_path / "work").iterdir()) == []
@@ -50,7 +51,7 @@ def test_programs_comparison_files_and_the_cache_in_the_home_folder(home, monkey
     "out", ["file/results", "broken-link", "x" * 300, f"new/{'x' * 300}"], ids=lambda out: out[:12]
 )
 def test_a_folder_that_cannot_be_made_is_found_before_sampling(tmp_path, monkeypatch, out):
-    monkeypatch.setattr(calls, "run_jobs", lambda *_: pytest.fail("sampling began"))
+    monkeypatch.setattr(data_sets, "run_jobs", lambda *_: pytest.fail("sampling began"))
     (tmp_path / "file").touch()
     (tmp_path / "broken-link").symlink_to(tmp_path / "unmounted" / "disk")
     with pytest.raises(stancompare.InputError, match="Nothing can be saved in"):

@@ -1,0 +1,62 @@
+"""What differs between Linux, macOS and Windows: encodings, shells and paths."""
+
+import io
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import stancompare
+from stancompare.tools.conda_forge import activation
+from stancompare.wording import ascii_json, for_powershell, say
+
+STORED = Path(__file__).parent / "output" / "saved" / "format-1"
+
+
+@pytest.mark.parametrize(("encoding", "sign"), [("cp1252", "±"), ("ascii", "+/-")])
+def test_a_result_prints_in_any_encoding(monkeypatch, encoding, sign):
+    result = stancompare.load(STORED).model_copy(update={"notes": ["Σ ≥ 1"]})
+    monkeypatch.setattr(sys, "stdout", stream := io.TextIOWrapper(io.BytesIO(), encoding))
+    print(result)
+    say("π", stdout=True)
+    printed = stream.buffer.getvalue().decode(encoding)
+    assert all(part in printed for part in (f" {sign} ", "-----", r"\u03a3 >= 1", r"\u03c0"))
+
+
+def test_escaped_json_keeps_its_value():
+    value = {"é ± Σ": "\U0001f600"}
+    assert json.loads(ascii_json(json.dumps(value, ensure_ascii=False)).encode("ascii")) == value
+
+
+def test_the_command_prints_valid_json_through_cp1252(tmp_path):
+    (tmp_path / "modèle Σ.stan").write_text("parameters { real x; } model { x ~ std_normal(); }")
+    command = [sys.executable, "-m", "stancompare", "check", "modèle Σ.stan", "--example", "speeds", "--json"]
+    done = subprocess.run(command, cwd=tmp_path, env=os.environ | {"PYTHONIOENCODING": "cp1252"}, capture_output=True)
+    assert list(json.loads(done.stdout)["models"]) == ["modèle Σ"]
+
+
+@pytest.mark.parametrize(
+    ("word", "written"),
+    [
+        (r"C:\data\a.csv", r"C:\data\a.csv"),
+        ("y~`a b`+(1|$g)", "'y~`a b`+(1|$g)'"),
+        ("a=1,2", "'a=1,2'"),
+        ("it's\u2019", "'it''s\u2019\u2019'"),
+    ],
+)
+def test_words_for_powershell(word, written):
+    assert for_powershell(word) == written
+
+
+def test_a_package_is_activated_in_a_path_with_a_space(tmp_path):
+    prefix = tmp_path / "my caché"
+    (scripts := prefix / "etc" / "conda" / "activate.d").mkdir(parents=True)
+    (scripts / "tool.sh").write_text(f"echo activating\nexport TOOL={prefix / 'tool'}\n", "utf-8")
+    (scripts / "tool.bat").write_text(f"echo activating\nset TOOL={prefix / 'tool'}\n", "utf-8")
+    variables = activation(prefix)
+    assert variables["TOOL"] == str(prefix / "tool") and not {"PWD", "PYTHON"} & set(variables)
+    folders = set(map(Path, variables["PATH"].split(os.pathsep)))
+    assert prefix / "bin" in folders and all(folder.is_relative_to(prefix) for folder in folders)
