@@ -21,7 +21,8 @@ from accuracy_cases import Case, add_arguments, compiled_model, in_worker
 
 from stancompare.fitting.fit import fit_existing
 from stancompare.fitting.hubs import hints_for
-from stancompare.stan.nuts import Plan, sample
+from stancompare.stan.nuts import sample
+from stancompare.stan.plan import Plan
 from stancompare.tools.cache import cache_dir
 
 ROWS = [

@@ -16,7 +16,8 @@ from accuracy_cases import Case, add_arguments, compiled_model, cpu_seconds, in_
 from speed import for_nutpie
 
 from stancompare.evidence.convergence import convergence
-from stancompare.stan.nuts import Plan, sample
+from stancompare.stan.nuts import sample
+from stancompare.stan.plan import Plan
 
 MODELS = [
     "eight_schools/centred",

@@ -95,6 +95,7 @@ class Code(StrEnum):
     DEPENDENT_OBSERVATIONS = "dependent-observations"
 
     # Notes.
+    NO_COMPILER = "no-compiler"
     SAME_OUTCOME = "same-outcome"
     MADE_FROM_DATA = "made-from-data"
     INTERVAL_LIMIT = "interval-limit"

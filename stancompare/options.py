@@ -20,6 +20,7 @@ Models = str | Path | Sequence[str | Path] | None
 Names = str | Sequence[str]
 ModelPrior = str | Mapping[str, float]
 Sampler = Literal["auto", "nuts"]
+EngineChoice = Literal["auto", "stanli", "compiler"]
 Effort = Literal["quick", "standard", "thorough"]
 NameList = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 
@@ -138,6 +139,8 @@ class CompareKeywords(CheckKeywords, total=False):
         "X", "The Monte Carlo error to aim for in each log marginal likelihood.", 0.01, gt=0, allow_inf_nan=False)]
     sampler: Annotated[Sampler | None, _setting(
         "auto|nuts", "`auto` runs NUTS only if importance sampling fails. Any NUTS option implies `nuts`.", "auto")]
+    engine: Annotated[EngineChoice | None, _setting(
+        "auto|stanli|compiler", "What runs the programs. `auto` compiles only where that is needed or faster.", "auto")]
     chains: Annotated[int | None, _setting("N", "The number of chains for each model.", 4, ge=2, le=64)]
     warmup: Annotated[int | None, _setting("N", "The number of warm-up iterations in each chain.", 1000, ge=100)]
     draws: Annotated[int | None, _setting("N", "The number of draws in each chain.", 1000, ge=100)]
@@ -183,6 +186,7 @@ class Settings(BaseModel):
     seed: int = _declared("seed")
     sampler: Sampler = "nuts"
     """A request always sets this. The default is for results of format 1."""
+    engine: EngineChoice = _declared("engine")
     chains: int = _declared("chains")
     warmup: int = _declared("warmup")
     draws: int = _declared("draws")

@@ -509,12 +509,22 @@ class HypothesisTest(Record):
         )
 
 
+class EngineUsed(Record):
+    """This says what evaluated a model's density."""
+
+    name: Literal["stanli", "CmdStan"]
+    version: str
+    reason: str = ""
+    """A clause that says why it was not the default."""
+
+
 class ModelResult(Record):
     evidence: Evidence
     findings: list[Finding]
     loo: Loo = Loo(status="unavailable")
     outcome: Outcome | None = None
     sampling: Sampling | None = None
+    engine: EngineUsed | None = None
     parameters: dict[str, Summary] = {}
     dimension: int | None = None
     program: str = ""

@@ -15,7 +15,7 @@ from stancompare.language.reader import read_program
 from stancompare.language.source import read_source
 from stancompare.run.worker import Worker
 from stancompare.stan.stanc import syntax_tree
-from stancompare.stan.toolchain import toolchain
+from stancompare.stan.toolchain import toolchain, with_compiler
 
 settings.register_profile(
     "quick", derandomize=True, max_examples=30, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -39,7 +39,7 @@ def pytest_runtest_protocol(item):
 
 @pytest.fixture(scope="session")
 def tools():
-    return toolchain()
+    return with_compiler(toolchain())
 
 
 @pytest.fixture(scope="session")

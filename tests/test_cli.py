@@ -89,7 +89,7 @@ def test_findings_come_before_sampling_and_flags_override_the_file(cli, known_si
 
 
 def test_doctor_shows_what_is_in_use(cli, tools):
-    assert f"{tools.version}, in {tools.cmdstan}" in cli("doctor").stdout
+    assert f"{tools.version}, in {tools.compiler.cmdstan}" in cli("doctor").stdout
 
 
 def test_help_imports_no_scientific_library():

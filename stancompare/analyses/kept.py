@@ -12,7 +12,7 @@ from stancompare.fitting import Fitted, Unavailable
 from stancompare.records import Inputs, Sampling, Summary
 from stancompare.request import Observations
 from stancompare.stan.columns import by_variable
-from stancompare.stan.density import StanError
+from stancompare.stan.errors import StanError
 from stancompare.validation import LogLik
 
 MOST_SUMMARISED = 200

@@ -1,4 +1,4 @@
-"""Compile a model once, and open the densities that the switches of its rewritten program give."""
+"""Make a model ready on its engine, and open the densities that the switches of its rewritten program give."""
 
 import contextlib
 import copy
@@ -13,17 +13,18 @@ import stanio
 from stancompare.arrays import Array
 from stancompare.audit import Analysis, Audit, Ledger, Pointwise, conditionals, pointwise
 from stancompare.errors import InputError
+from stancompare.fitting import examination
 from stancompare.fitting.edges import limits_by_name, runs_out_of_steps
 from stancompare.fitting.hubs import prior_points
-from stancompare.language.rewrite import OUTPUT, rewrite, storing, switches
+from stancompare.language.rewrite import OUTPUT, parameters_alone, rewrite, storing, switches
 from stancompare.language.rows import COUNT, RowProgram, write_row_program
 from stancompare.language.solvers import with_step_limit
 from stancompare.language.source import Source
 from stancompare.request import Model, check_limits
-from stancompare.stan.build import Build, build, is_built
 from stancompare.stan.columns import by_variable
-from stancompare.stan.density import Density, StanError
-from stancompare.stan.stanc import syntax_tree
+from stancompare.stan.density import Density, Runnable
+from stancompare.stan.engines import insist_on_compiler, is_valid, load
+from stancompare.stan.errors import MustCompile, StanError
 from stancompare.stan.toolchain import Machine
 from stancompare.symbolic.canonical import Unknown
 from stancompare.symbolic.random_points import random_env
@@ -36,9 +37,9 @@ PROBES, MOSTLY = 32, 0.75
 
 @dataclass(frozen=True)
 class Compiled:
-    build: Build
+    program: Runnable
     source: Source
-    """The text that was compiled."""
+    """The text of that program."""
     data: Mapping[str, Any]
     machine: Machine
     ledger: Ledger | None = None
@@ -51,6 +52,8 @@ class Compiled:
     limits: Mapping[str, tuple[float, float]] = field(default_factory=dict)
     """For each bounded parameter, the unconstrained values between which it keeps its digits."""
     has_step_limit: bool = False
+    densities: int = 0
+    """How many densities of one value an evaluation takes, if the audit has counted them."""
 
     @property
     def slots(self) -> int:
@@ -75,7 +78,7 @@ class Compiled:
 
     def open(self, *, jacobian: bool = True, **mode: Any) -> Density:
         key = digest(self._switches_json(**mode))
-        shared = self._opened.pop(key, None) or self._read(self.json(**mode))
+        shared = self._opened.pop(key, None) or self._read(mode)
         self._opened[key] = shared
         if len(self._opened) > MOST_OPEN:
             del self._opened[next(iter(self._opened))]
@@ -83,15 +86,27 @@ class Compiled:
         density.jacobian, density.cores = jacobian, self.machine.cores
         return density
 
-    def _read(self, data_json: str) -> Density:
+    def _read(self, mode: Mapping[str, Any]) -> Density:
+        keep = mode.get("keep", True)
         try:
-            density = Density(self.build.library, data_json, seed=self.machine.seed)
+            density = Density(self.program.read(self.json(**mode), self.machine.seed, has_jacobian=keep))
         except RuntimeError as error:
             raise InputError(f"Stan refuses the data: {self.source.explain(str(error))}") from error
         names = np.array([name.partition(".")[0] for name in density.unconstrained_names()])
         for name, limits in self.limits.items():
             density.limits.T[names == name] = limits
+        if not self.program.is_trusted:
+            if mode.get("record") and len(density.names(generated=True)) != len(density.names()) + self.slots:
+                raise MustCompile("it drops the generated quantities")
+            if (weights := mode.get("weights")) is not None:
+                examination.examine_weights(density, self.open(), self.open(record=True), weights, keep)
         return density
+
+    def examine(self, analysis: Analysis | None, draws: Array) -> None:
+        """Raise `MustCompile` unless the engine is trusted, or is right at these posterior draws."""
+        if analysis and not self.program.is_trusted:
+            examination.examine_draws(analysis, self.ledger, self.open(jacobian=False), self.open(record=True), draws)
+            examination.examine_gradient(self.open(), draws)
 
     def likelihood(self) -> Density:
         """Open the log likelihood alone, on the scale that the program models."""
@@ -107,7 +122,7 @@ class Compiled:
         """Yield the user's transformed parameters and generated quantities at each point, in blocks of rows."""
         density = self.open(quantities=True)
         names = density.names(transformed=True, generated=True)[len(density.names()) :]
-        for block, _ in density.derive(points):
+        for block, _ in density.derive(points, self.open()):
             # The rewriter gives each generated quantity an outer array of one.
             arrays = by_variable(names, block).items()
             yield {name.removeprefix(OUTPUT): rows[:, 0] if name.startswith(OUTPUT) else rows for name, rows in arrays}
@@ -115,7 +130,7 @@ class Compiled:
     def why_lost(self, points: Array) -> str | None:
         """Give a clause with Stan's own message, if the generated quantities throw at any of the points."""
         density = self.open(quantities=True)
-        if not (lost := np.concatenate([lost for _, lost in density.derive(points)])).any():
+        if not (lost := np.concatenate([lost for _, lost in density.derive(points, self.open())])).any():
             return None
         complaint = self.source.explain(density.complaint_of_quantities(points[lost]) or "it did not happen again")
         return f"`generated quantities` throws an error at {lost.sum():,} of {len(lost):,} draws tried: {complaint}"
@@ -153,16 +168,19 @@ def full_audit(model: Model, machine: Machine) -> Audit:
         return result
 
     def compiled(source: Source) -> Compiled:
-        return Compiled(build(source.text, machine.toolchain, machine.progress), source, model.data, machine)
+        return Compiled(load(source, machine), source, model.data, machine)
 
     def ask(plan: RowProgram) -> _RowAnswers:
         source = write_row_program(model.source, program, plan)
-        if not _is_valid(source, machine):
+        if not is_valid(source, machine):
             raise Unknown("a likelihood that cannot be copied out of the model block")
         answers = _RowAnswers(compiled(source))
         machine.progress("testing that the likelihood adds up to 1")
         return answers
 
+    if result.needs_compile:
+        # No second evaluation could confirm these answers, or the points that Stan rejects.
+        insist_on_compiler(machine, "the audit needs answers from Stan itself")
     if result.has_questions:
         result = model.audit(ask=ask)
     if not result.wants_stored:
@@ -182,18 +200,19 @@ def compile_model(model: Model, audit: Audit, machine: Machine, *, limit_steps: 
     if program is not None:
         statements = analysis.flat.model if analysis else ()
         source = rewrite(model.source, program, statements, ledger.probes if ledger else ())
-        if not _is_valid(source, machine):
+        if not is_valid(source, machine):
             # Stan forbids some calls outside their own block, so not every program can be copied.
             source, ledger, derived, given_others = rewrite(model.source, program, (), ()), None, None, None
     tables, limits = ledger.tables() if ledger else {}, limits_by_name(analysis) if analysis else {}
 
     def compiled(source: Source, has_step_limit: bool) -> Compiled:
-        built = build(source.text, machine.toolchain, machine.progress)
-        return Compiled(
-            built, source, model.data, machine, ledger, derived, given_others, tables, limits, has_step_limit
+        ready = load(source, machine)
+        result = Compiled(
+            ready, source, model.data, machine, ledger, derived, given_others, tables, limits, has_step_limit
         )
+        return result if ready.is_trusted else _confirmable(result, model, audit)
 
-    if analysis and limit_steps and (limited := with_step_limit(source)) != source and _is_valid(limited, machine):
+    if analysis and limit_steps and (limited := with_step_limit(source)) != source and is_valid(limited, machine):
         with contextlib.suppress(InputError):  # the transformed data may need more steps too
             density = (result := compiled(limited, True)).open()
             prior = prior_points(density, analysis, np.random.default_rng(0))
@@ -202,12 +221,20 @@ def compile_model(model: Model, audit: Audit, machine: Machine, *, limit_steps: 
     return compiled(source, False)
 
 
-def _is_valid(source: Source, machine: Machine) -> bool:
-    """Tell whether Stan accepts a program. One that has been built before needs no call of stanc."""
-    try:
-        return is_built(source.text, machine.toolchain) or bool(syntax_tree(source, machine.toolchain))
-    except InputError:
-        return False
+def _confirmable(compiled: Compiled, model: Model, audit: Audit) -> Compiled:
+    """Raise `MustCompile` for all that shows before the fit. `Compiled.examine` does the rest."""
+    analysis, program = audit.analysis, model.program()
+    if analysis is None or program is None:
+        raise MustCompile("its density could not be confirmed: the audit cannot follow the program")
+    if compiled.conditionals:
+        raise MustCompile("the density of each value given the others could not be confirmed")
+    densities, machine = examination.count_densities(analysis, compiled.open()), compiled.machine
+    alone = load(parameters_alone(compiled.source), machine).read(compiled.json(), machine.seed)
+    examination.examine_jacobian(analysis, Density(alone))
+    outputs = compiled.open(quantities=True)
+    if program.declared("generated quantities") and outputs.names(generated=True) == outputs.names():
+        raise MustCompile("it drops the generated quantities")
+    return replace(compiled, densities=densities)
 
 
 def _recorded(analysis: Analysis) -> tuple[Ledger, Pointwise | None, Pointwise | None]:

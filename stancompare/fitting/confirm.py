@@ -10,17 +10,14 @@ from stancompare.arrays import Array
 from stancompare.audit import Analysis, Audit, cut_off_sum, prior_draws, with_stand_ins
 from stancompare.findings import Code, Finding, finding
 from stancompare.fitting.compiled import Compiled
-from stancompare.stan.columns import by_variable
+from stancompare.fitting.readings import env_at, tolerance
 from stancompare.stan.density import Density
 from stancompare.symbolic.canonical import Unknown
 from stancompare.symbolic.names import named
-from stancompare.symbolic.views import Environment
 
 PRIOR_DRAWS = 4000
 MOST_REJECTED = 0.02
 """Up to this share of the prior, rejections are counted in the stated error."""
-MOST_ROUNDING = 0.005
-"""A larger gap between two log densities is never put down to rounding, since it would show in a Bayes factor."""
 
 # Overflow, underflow and a solver's limits strike far out in a wide prior, where the model itself is well defined.
 _NUMERICAL = re.compile(r"(?:is|=) (-?inf|-?0|1|-?[\d.]+e-(?:0[6-9]|[1-9]\d+)), but|Failed to integrate|CVode|IDASolve")
@@ -91,17 +88,6 @@ def try_hazards(audit: Audit, compiled: Compiled) -> tuple[Audit, float]:
     return replace(audit, hazards=[], findings=[*audit.findings, note]), share
 
 
-def env_at(analysis: Analysis, density: Density, points: Array) -> Environment:
-    """Return the environment in which the audit evaluates expressions at these unconstrained points (n, k)."""
-    values = by_variable(density.names(), density.constrain(points))
-    parameters = {
-        variable: values[variable.name].reshape(len(points), -1).T
-        for variable in analysis.traced.parameters
-        if variable.name in values
-    }
-    return analysis.env.at(parameters, len(points))
-
-
 def check_sums(audit: Audit, compiled: Compiled, density: Density, draws: Array, outcome: frozenset[str]) -> Audit:
     """Withhold the marginal likelihood if a sum in the likelihood stops short of where these posterior draws reach."""
     analysis = audit.analysis
@@ -131,18 +117,7 @@ def likelihood_by_difference(analysis: Analysis, compiled: Compiled, points: Arr
         except Unknown:
             return None
         remainder, size = remainder - part.sum(axis=0), size + np.abs(part).sum(axis=0)
-    return remainder, 1e-5 + 1e-9 * size + _rounding(density, points)
-
-
-def _rounding(density: Density, points: Array) -> float:
-    """Measure the density's rounding error, which is far above its last digit where large parts cancel within a term.
-
-    A count of 1e8 has parts of 1e9 in a Poisson term near -10. Third differences over tiny steps hold only that error.
-    """
-    steps = 1e-12 * (1 + np.abs(points)) * np.arange(4)[:, None, None]
-    values = density.log_density(np.concatenate(points + steps)).reshape(len(steps), -1)
-    with np.errstate(invalid="ignore"):
-        return min(2 * float(np.nan_to_num(np.abs(np.diff(values, 3, axis=0))).max()), MOST_ROUNDING)
+    return remainder, tolerance(density, points, size)
 
 
 def unaccounted(analysis: Analysis, compiled: Compiled, points: Array) -> Finding | None:

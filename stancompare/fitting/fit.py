@@ -28,12 +28,13 @@ from stancompare.fitting.record import (
     without_parameters,
 )
 from stancompare.options import Settings
-from stancompare.stan.build import Build
 from stancompare.stan.density import Density
-from stancompare.stan.nuts import Chains, Plan, SamplingFailed, sample
+from stancompare.stan.errors import SamplingFailed
+from stancompare.stan.nuts import Chains, sample
+from stancompare.stan.plan import Plan
 
 
-def fit(build: Build, data_json: Callable[[], str], density: Density, hints: Hints, settings: Settings) -> Fit:
+def fit(density: Density, hints: Hints, settings: Settings) -> Fit:
     """Raise SamplingFailed if Stan cannot sample at all."""
     if not density.dimension:
         return without_parameters(density, settings)
@@ -46,7 +47,7 @@ def fit(build: Build, data_json: Callable[[], str], density: Density, hints: Hin
     def run(plan: Plan) -> Chains:
         plan = replace(plan, first_chain=next(chain_ids))
         show = hints.progress if plan.first_chain == 1 else lambda text: hints.progress(f"re{text}")
-        return sample(build, data_json(), density, plan, unit_vectors=hints.unit_vectors, progress=show)
+        return sample(density, plan, unit_vectors=hints.unit_vectors, progress=show)
 
     direct = weigh(density, hints, rng, settings.target_mcse) if settings.sampler == "auto" else Weighed()
     if direct.sound and (direct.mcse <= 2 * settings.target_mcse or direct.hubs):

@@ -1,7 +1,7 @@
 """Fit one audited and compiled model, and hold what every later analysis starts from."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ from stancompare.evidence.importance import Weighed, weigh
 from stancompare.evidence.target import Target
 from stancompare.findings import Code, Status, status_of
 from stancompare.fitting.compiled import Compiled, compile_model, full_audit
-from stancompare.fitting.confirm import check_sums, env_at, try_hazards
+from stancompare.fitting.confirm import check_sums, try_hazards
 from stancompare.fitting.cost import cost_of
 from stancompare.fitting.edges import (
     checked_at_edges,
@@ -27,6 +27,7 @@ from stancompare.fitting.edges import (
 from stancompare.fitting.existing import adopt
 from stancompare.fitting.fit import fit, fit_existing
 from stancompare.fitting.hubs import hints_for
+from stancompare.fitting.readings import env_at
 from stancompare.fitting.record import Fit
 from stancompare.fitting.tails import check_tails
 from stancompare.fitting.ties import check_ties
@@ -35,8 +36,8 @@ from stancompare.language.solvers import TOO_MANY_STEPS
 from stancompare.options import Settings
 from stancompare.records import Estimate
 from stancompare.request import Model
-from stancompare.stan.density import Density, StanError
-from stancompare.stan.nuts import SamplingFailed
+from stancompare.stan.density import Density
+from stancompare.stan.errors import SamplingFailed, StanError
 from stancompare.symbolic.views import Environment
 
 EVALUATIONS = 20_000
@@ -123,10 +124,10 @@ class Fitted:
         return np.random.default_rng([self.settings.seed, 1])
 
     def sample(self, **mode: Any) -> Fit:
-        """Fit the same build and data again, with these switches set."""
+        """Fit the same program and data again, with these switches set."""
         density = self.compiled.open(**mode)
         hints = self._hints_for(density, None)
-        result = fit(self.compiled.build, partial(self.compiled.json, **mode), density, hints, self.settings)
+        result = fit(density, hints, self.settings)
         if self.compiled.has_step_limit and nears_step_limit(density, np.concatenate(result.draws)):
             raise SamplingFailed("A solver runs out of steps close to the draws.")
         return checked_at_edges(result, density, hints)
@@ -208,9 +209,11 @@ def _fit_once(model: Model, audit: Audit, compiled: Compiled, settings: Settings
     audit, allowance = try_hazards(audit, compiled)
     density, progress = compiled.open(), compiled.machine.progress
     hints = with_long_tails(hints_for(density, model.program(), audit.analysis), density, density.limits)
-    hints = replace(hints, cost=cost_of(density, model.program(), audit, hints.first_points), progress=progress)
+    hints = replace(
+        hints, cost=cost_of(density, model.program(), audit, hints.first_points, compiled.densities), progress=progress
+    )
     if model.existing is None:
-        result = fit(compiled.build, compiled.json, density, hints, settings)
+        result = fit(density, hints, settings)
     else:
         progress("checking the existing fit")
         adopted = adopt(model.existing, density, audit.analysis, hints.unit_vectors)
@@ -218,6 +221,7 @@ def _fit_once(model: Model, audit: Audit, compiled: Compiled, settings: Settings
         result = replace(result, findings=adopted.findings + result.findings)
         allowance = float(np.hypot(allowance, adopted.allowance))
     result, points = checked_at_edges(result, density, hints), np.concatenate(result.draws)
+    compiled.examine(audit.analysis, points)
     if audit.analysis and result.bridge.log_evidence is not None and density.dimension:
         result = doubted(result, *check_ties(audit.analysis, density, points, result.bridge.log_evidence))
     audit, from_tails = check_tails(audit, compiled, density, points)

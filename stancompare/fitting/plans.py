@@ -12,7 +12,8 @@ from stancompare.evidence.survey import MINOR, Survey
 from stancompare.evidence.target import Forgiving, in_rounding_noise
 from stancompare.options import Settings
 from stancompare.stan.density import Density
-from stancompare.stan.nuts import Chains, Plan
+from stancompare.stan.nuts import Chains
+from stancompare.stan.plan import STEP_SIZE_WARMUP, Plan
 
 MOST_MODES = 8
 """How many modes can get chains of their own."""
@@ -30,7 +31,7 @@ def first_plan(settings: Settings, tried: Weighed, rng: np.random.Generator) -> 
     if tried.effective < 10 * plan.chains:
         return plan
     if not tried.hubs and len(tried.modes.maxima) == 1:
-        plan = replace(started_at(plan, tried.modes.maxima[0]), warmup=min(plan.warmup, SHORT_WARMUP))
+        plan = started_at(replace(plan, warmup=min(plan.warmup, SHORT_WARMUP)), tried.modes.maxima[0])
     return replace(plan, starts=tried.draws(plan.chains, 1, rng)[:, 0])
 
 
@@ -85,4 +86,5 @@ def started_at(plan: Plan, mode: Mode) -> Plan:
         starts=np.tile(mode.point, (plan.chains, 1)),
         covariance=(covariance + covariance.T) / 2 if dense else np.diag(covariance).copy(),
         keep_metric=keep,
+        warmup=min(plan.warmup, STEP_SIZE_WARMUP) if keep else plan.warmup,
     )

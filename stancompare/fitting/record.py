@@ -18,7 +18,9 @@ from stancompare.findings import Code, Finding, finding, status_of
 from stancompare.options import Settings
 from stancompare.records import Estimate, Estimator, Sampling
 from stancompare.stan.density import Density
-from stancompare.stan.nuts import Chains, Plan, SamplingFailed
+from stancompare.stan.errors import SamplingFailed
+from stancompare.stan.nuts import Chains
+from stancompare.stan.plan import Plan
 from stancompare.wording import listed
 
 WIDE_GAP = 0.5

@@ -110,7 +110,7 @@ class _Exact:
                 if term.trouble:
                     raise term.trouble
                 values = term.values(env)
-                for fork in self.forks[term.effect] if term.effect else ():
+                for fork in self.forks.get(term.effect, ()) if term.effect else ():
                     values = np.where((term.view.of(fork.condition).within(env).values() != 0) == fork.holds, values, 0)
                 total += values.sum(axis=0)
             except Unknown:

@@ -26,6 +26,7 @@ from stancompare.language.arithmetic import Formula, read_formula
 from stancompare.records import HypothesisTest, Linear
 from stancompare.request import Hypothesis, element_of, symbol
 from stancompare.stan.density import LARGEST_BLOCK
+from stancompare.stan.errors import MustCompile
 from stancompare.symbolic.graph import Variable
 from stancompare.wording import listed
 
@@ -49,6 +50,8 @@ def weigh_hypotheses(
             tests.append(hypothesis.record(name, **_bayes_factors(_Reader(fitted, hypothesis, stretched), is_rough)))
         except NoNumber as reason:
             tests.append(hypothesis.record(name, note=f"There is no Bayes factor, since {reason}."))
+        except MustCompile:
+            raise
         except Exception as error:  # one hypothesis must not cost the fit, which may have taken hours
             note = f"There is no Bayes factor, since its computation failed: {type(error).__name__}: {error}"
             tests.append(hypothesis.record(name, note=note))

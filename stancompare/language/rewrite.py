@@ -116,6 +116,11 @@ def storing(source: Source, program: s.Program) -> Source:
     return assembled(blocks)
 
 
+def parameters_alone(source: Source) -> Source:
+    """Return the program cut off after its parameters. Its log density is the Jacobian of their constraints."""
+    return assembled({title: inside(source, title) for title in _BEFORE_MODEL[:-1]} | {"model": [Line(";")]})
+
+
 def assembled(blocks: dict[str, list[Line]]) -> Source:
     braced = [(Line(f"{title} {{"), *lines, Line("}")) for title, lines in blocks.items() if lines]
     return Source(tuple(line for block in braced for line in block))

@@ -5,9 +5,8 @@ one evaluation of the density can then take minutes. Within the limit the soluti
 """
 
 import re
-from dataclasses import replace
 
-from stancompare.language.source import Source
+from stancompare.language.source import Source, argument_ends
 
 MOST_STEPS = 2000
 """An equation that suits its solver needs a few dozen between two output times, and a stiff one a few hundred."""
@@ -15,7 +14,6 @@ TOO_MANY_STEPS = re.compile(r"max_num_steps|mxstep")
 """Stan's message has one of these when a solver runs out of steps."""
 
 _CALL = re.compile(r'"[^"\n]*"|\b(integrate_)?ode_(rk45|ckrk|bdf|adams)(_tol)?(?=\s*\()')
-_PUNCTUATION = re.compile(r'"[^"\n]*"|[][(){},]')
 _STANS_TOLERANCES = {"rk45": "1e-6", "ckrk": "1e-6", "bdf": "1e-10", "adams": "1e-10"}
 
 
@@ -23,7 +21,7 @@ def with_step_limit(source: Source) -> Source:
     """Return the program with the limit in each call of a solver. Text is only inserted, so its lines stay in place."""
     insertions = []
     for call in (match for match in _CALL.finditer(source.text) if match[2]):
-        is_old, ends = bool(call[1]), _argument_ends(source.text, call.end())
+        is_old, ends = bool(call[1]), argument_ends(source.text, call.end())
         # The relative and absolute tolerances and the most steps follow so many arguments.
         before = 7 if is_old else 4
         if call[3] or (is_old and len(ends) > before):
@@ -32,19 +30,4 @@ def with_step_limit(source: Source) -> Source:
             tolerance = _STANS_TOLERANCES[call[2]]
             insertions += [(call.end(), "" if is_old else "_tol")]
             insertions += [(ends[before - 1], f", {tolerance}, {tolerance}, {MOST_STEPS}")]
-    text = source.text
-    for offset, inserted in sorted(insertions, reverse=True):
-        text = text[:offset] + inserted + text[offset:]
-    return Source(tuple(replace(line, text=new) for line, new in zip(source.lines, text.split("\n"), strict=False)))
-
-
-def _argument_ends(text: str, start: int) -> list[int]:
-    """Return the offset of the comma or the parenthesis after each argument of the call that opens at `start`."""
-    ends, depth = [], 0
-    for token in _PUNCTUATION.finditer(text, start):
-        depth += (token[0] in ("(", "[", "{")) - (token[0] in (")", "]", "}"))
-        if not depth or (depth, token[0]) == (1, ","):
-            ends.append(token.start())
-        if not depth:
-            break
-    return ends
+    return source.edited((offset, offset, inserted) for offset, inserted in insertions)

@@ -5,7 +5,8 @@ stanc's tree has no positions. Its simple statements come in the order of the se
 
 import re
 from bisect import bisect_right
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -15,6 +16,7 @@ from stancompare.language.syntax import Place
 _COMMENT = re.compile(r'("[^"\n]*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
 _INCLUDE = re.compile(r'"[^"\n]*"|#include\s*(?:"([^"\n]*)"|<([^>\n]*)>|(\S+))')
 _TOKEN = re.compile(r'"[^"\n]*"|\w+|\S')
+_PUNCTUATION = re.compile(r'"[^"\n]*"|[][(){},]')
 
 
 @dataclass(frozen=True)
@@ -89,6 +91,13 @@ class Source:
             at = closing + 1
         return blocks
 
+    def edited(self, edits: Iterable[tuple[int, int, str]]) -> "Source":
+        """Put one line of new text between each pair of offsets. Every other line keeps its place."""
+        text = self.text
+        for start, end, new in sorted(edits, key=lambda edit: edit[:2])[::-1]:
+            text = text[:start] + new + "\n" * text.count("\n", start, end) + text[end:]
+        return Source(tuple(replace(line, text=new) for line, new in zip(self.lines, text.split("\n"), strict=False)))
+
     def explain(self, message: str) -> str:
         """Reword a message of Stan's about this text, so that it points at the user's line."""
 
@@ -108,6 +117,18 @@ def source_of(text: str, name: str) -> Source:
     """Read a program that has no file and no includes. Messages call it `name`."""
     numbered = enumerate(_without_comments(text).split("\n"), 1)
     return Source(tuple(Line(line.rstrip(), name, number) for number, line in numbered if line.strip()))
+
+
+def argument_ends(text: str, start: int) -> list[int]:
+    """Return the offset of the comma or the parenthesis after each argument of the call that opens at `start`."""
+    ends, depth = [], 0
+    for token in _PUNCTUATION.finditer(text, start):
+        depth += (token[0] in ("(", "[", "{")) - (token[0] in (")", "]", "}"))
+        if not depth or (depth, token[0]) == (1, ","):
+            ends.append(token.start())
+        if not depth:
+            break
+    return ends
 
 
 def _without_comments(text: str) -> str:

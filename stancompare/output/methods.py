@@ -48,11 +48,14 @@ def paragraph(run: Run, results: Sequence[Comparison]) -> str:
         given = f"{'the subsets of the terms of ' if run.options.get('subsets') else ''}{listed(run.formulas, 8)}"
         programs = [name for name, model in models if not model.design]
         subject = f"compared {len(names):,} models ({given}{f', and {listed(programs)}' if programs else ''})"
-    opening = (
-        f"We {subject}{by} with "
-        f"stancompare {run.versions['stancompare']} and CmdStan {run.versions['CmdStan']} (seed {run.settings.seed})."
-    )
-    sentences = [*_sampling(models), *_evidence(models), *_weighing(results, models), *_loo(results, models)]
+    opening = f"We {subject}{by} with stancompare {run.versions['stancompare']} (seed {run.settings.seed})."
+    sentences = [
+        *_engines(run, models),
+        *_sampling(models),
+        *_evidence(models),
+        *_weighing(results, models),
+        *_loo(results, models),
+    ]
     return " ".join([opening, *_formulas(results, models), *sentences])
 
 
@@ -101,6 +104,21 @@ def _formulas(results: Sequence[Comparison], models: Models) -> Iterator[str]:
         )
     if any((row.strata or 0) > 1 for result in results for row in result.inclusion):
         yield "It compared only formulas that agree in their other varying terms, offsets and outcome."
+
+
+def _engines(run: Run, models: Models) -> Iterator[str]:
+    def run_by(engine: str) -> Models:
+        fitted = ((name, model) for name, model in models if model.sampling)
+        # Results that name no engine were all compiled.
+        return [(name, model) for name, model in fitted if (model.engine.name if model.engine else "CmdStan") == engine]
+
+    if compiled := run_by("CmdStan"):
+        yield f"The Stan programs{_of(compiled, models)} were compiled with CmdStan {run.versions['CmdStan']}."
+    if interpreted := run_by("stanli"):
+        yield (
+            f"The Stan programs{_of(interpreted, models)} were run by the interpreter stanli {run.versions['stanli']}, "
+            "whose density was confirmed against an independent evaluation."
+        )
 
 
 def _drawn_by(models: Models, *sources: DrawsSource) -> Models:

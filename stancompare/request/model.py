@@ -127,6 +127,10 @@ class Model:
         return self.design is not None
 
     @property
+    def is_built_in(self) -> bool:
+        return self.search is not None
+
+    @property
     def may_sample(self) -> bool:
         return self.existing is None
 

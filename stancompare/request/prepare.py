@@ -37,7 +37,7 @@ from stancompare.request.location_scale import PARAMETERS, PRIORS, Builtin, buil
 from stancompare.request.model import Model, Observations, Shown
 from stancompare.request.model_options import ModelOptions
 from stancompare.stan.stanc import OldSyntax, syntax_tree
-from stancompare.stan.toolchain import Toolchain, toolchain
+from stancompare.stan.toolchain import CMDSTAN, Toolchain, toolchain
 from stancompare.wording import listed, quoted, suggestion
 
 __all__ = ["Declared", "ModelOptions", "names_in", "prepare", "split_name"]
@@ -244,13 +244,14 @@ def _shipped(program: str) -> tuple[Path, Source]:
     return path, read_source(path)
 
 
-def _environment() -> tuple[str | None, ...]:
-    """Return the variables that choose the toolchain, as the key under which it is remembered."""
-    return tuple(map(os.environ.get, ("CMDSTAN", "STANCOMPARE_CACHE", "XDG_CACHE_HOME", "PATH", "CXX", "CXXFLAGS")))
+def _environment() -> tuple[object, ...]:
+    """Return what chooses the toolchain, as the key under which it is remembered."""
+    names = "CMDSTAN", "STANCOMPARE_CACHE", "XDG_CACHE_HOME", "PATH", "CXX", "CXXFLAGS"
+    return (*map(os.environ.get, names), CMDSTAN.installed)
 
 
 @lru_cache(maxsize=4)
-def _toolchain(environment: tuple[str | None, ...]) -> Toolchain:
+def _toolchain(environment: tuple[object, ...]) -> Toolchain:
     return toolchain()
 
 

@@ -44,10 +44,11 @@ from stancompare.hypotheses import weigh_hypotheses
 from stancompare.options import Settings
 from stancompare.records import Estimate, Evidence
 from stancompare.request import Model
+from stancompare.run.cross_check import most_rows
 from stancompare.run.tasks import JobResult
 from stancompare.stan.build import adapter_texts
-from stancompare.stan.density import StanError
-from stancompare.stan.nuts import SamplingFailed
+from stancompare.stan.engines import MOST_INTERPRETED_ROWS, on_an_engine
+from stancompare.stan.errors import MustCompile, SamplingFailed, StanError
 from stancompare.stan.toolchain import Machine
 from stancompare.validation import LogLik, cross_validate, find_log_lik
 
@@ -60,6 +61,10 @@ def load_ahead() -> None:
 
 def check_job(model: Model, machine: Machine) -> JobResult:
     """Run the audit, with the parts of it that need a compiled program."""
+    return on_an_engine(partial(_check, model), machine)[0]
+
+
+def _check(model: Model, machine: Machine) -> JobResult:
     audit = full_audit(model, machine)
     if audit.hazards:
         audit, _ = try_hazards(audit, compile_model(model, audit, machine))
@@ -67,11 +72,24 @@ def check_job(model: Model, machine: Machine) -> JobResult:
 
 
 def compile_job(model: Model, machine: Machine) -> None:
-    compile_model(model, full_audit(model, machine), machine)
+    on_an_engine(lambda machine: compile_model(model, full_audit(model, machine), machine), machine, "compiler")
+
+
+def run_job(model: Model, settings: Settings, vary: Mapping[str, Sequence[float]], machine: Machine) -> JobResult:
+    job = partial(_run, model, settings, vary)
+    done, engine, notes = on_an_engine(job, machine, settings.engine, _why_compile(model))
+    record = done.record.model_copy(update={"engine": engine, "findings": [*done.record.findings, *notes]})
+    return replace(done, record=record)
+
+
+def _why_compile(model: Model) -> str:
+    if model.is_built_in:
+        return "it is a built-in model"
+    return "its data are large" if most_rows(model) > MOST_INTERPRETED_ROWS else ""
 
 
 @np.errstate(all="ignore")  # wide priors overflow, and each step checks its own results
-def run_job(model: Model, settings: Settings, vary: Mapping[str, Sequence[float]], machine: Machine) -> JobResult:
+def _run(model: Model, settings: Settings, vary: Mapping[str, Sequence[float]], machine: Machine) -> JobResult:
     audit = full_audit(model, machine)
     if model.from_likelihood and status_of(model.findings) != "ok":
         return JobResult(model.record(audit))
@@ -106,6 +124,8 @@ def _results(fitted: Fitted, vary: Mapping[str, Sequence[float]]) -> JobResult:
         progress(what)
         try:
             return analysis()
+        except MustCompile:
+            raise
         except Exception as error:
             message = f"The analysis of {what} failed, and is left out: {type(error).__name__}: {error}"
             code = Code.ANALYSIS_INTERRUPTED if isinstance(error, OSError | MemoryError) else Code.ANALYSIS_FAILED

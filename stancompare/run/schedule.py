@@ -73,13 +73,13 @@ def fingerprint(model: Model, request: Request, tools: Toolchain, kept_draws: in
 @cache
 def _source_checksum() -> str:
     """Tell two installs from a repository apart, which a version number alone would not."""
-    files = sorted(path for path in Path(__file__).parents[1].rglob("*") if path.suffix in (".py", ".cpp"))
+    files = sorted(path for path in Path(__file__).parents[1].rglob("*") if path.suffix in (".py", ".cpp", ".hpp"))
     return hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()
 
 
 @cache
 def versions(cmdstan: str) -> dict[str, str]:
-    names = "stancompare", "cmdstanpy", "bridgestan", "arviz-stats", "numpy", "scipy"
+    names = "stancompare", "stanli", "cmdstanpy", "bridgestan", "arviz-stats", "numpy", "scipy"
     return {name: metadata.version(name) for name in names} | {"CmdStan": cmdstan, "Python": platform.python_version()}
 
 

@@ -14,7 +14,8 @@ from stancompare.options import Settings
 from stancompare.records import ModelResult
 from stancompare.request import Model
 from stancompare.run.worker import Task, Worker, resting_worker
-from stancompare.stan.toolchain import Machine, Toolchain, toolchain
+from stancompare.stan.errors import CompilerWanted
+from stancompare.stan.toolchain import Machine, Toolchain, toolchain, with_compiler
 
 Key = TypeVar("Key", bound=Hashable)
 
@@ -37,6 +38,7 @@ def run_tasks(
     slots, waiting = max(1, min(count, cores)), deque(tasks)
     idle: list[Worker] = []
     running: dict[Worker, Key] = {}
+    by_key = dict(waiting)
     finished: deque[tuple[Key, Any]] = deque()
 
     def start_tasks(free_cores: int) -> None:
@@ -70,9 +72,16 @@ def run_tasks(
                 awaited = [worker.signalled for worker in (*running, *(idle if waiting else ()))]
                 futures.wait(awaited + [aside] * is_aside, 0.1, futures.FIRST_COMPLETED)
                 for worker in [worker for worker in running if worker.signalled.done()]:
-                    outcome = worker.outcome()
-                    finished.append((running.pop(worker), outcome))
-                    worker.rest()
+                    outcome, key = worker.outcome(), running.pop(worker)
+                    if isinstance(outcome, CompilerWanted):
+                        tools = with_compiler(tools)
+                        waiting.appendleft((key, by_key[key]))
+                        for outdated in (worker, *idle):
+                            outdated.close()
+                        idle.clear()
+                    else:
+                        finished.append((key, outcome))
+                        worker.rest()
         finally:
             for worker in running:
                 worker.close()

@@ -1,5 +1,5 @@
 // The C interface that bridgestan.StanModel loads, on top of a model object that CmdStan compiled,
-// and the sc_* calls that evaluate a matrix of points at once.
+// and the sc_* calls that evaluate a matrix of points at once. Every constant is kept, whatever `propto` says.
 
 #include <stan/model/model_base.hpp>
 #include <stan/io/empty_var_context.hpp>
@@ -24,6 +24,8 @@ namespace {
 using Vector = Eigen::VectorXd;
 using In = Eigen::Map<const Vector>;
 using Out = Eigen::Map<Vector>;
+// This gives a thread a tape unless it has one. MinGW crashes in the destructor of a thread_local one.
+using Tape = stan::math::ChainableStack;
 constexpr double REJECTED = std::numeric_limits<double>::quiet_NaN();
 
 struct Names {
@@ -44,17 +46,15 @@ struct Model {
   int dimension() const { return unconstrained.count; }
 
   template <typename T>
-  T evaluate(bool propto, bool jacobian, Eigen::Matrix<T, -1, 1>& point) const {
-    if (propto)
-      return jacobian ? stan->log_prob_propto_jacobian(point, nullptr) : stan->log_prob_propto(point, nullptr);
+  T evaluate(bool jacobian, Eigen::Matrix<T, -1, 1>& point) const {
     return jacobian ? stan->log_prob_jacobian(point, nullptr) : stan->log_prob(point, nullptr);
   }
 
-  double gradient(bool propto, bool jacobian, const double* point, double* out) const {
-    static thread_local stan::math::ChainableStack tape;
+  double gradient(bool jacobian, const double* point, double* out) const {
+    Tape tape;
     stan::math::nested_rev_autodiff scope;
     Eigen::Matrix<stan::math::var, -1, 1> variables = In(point, dimension());
-    stan::math::var value = evaluate(propto, jacobian, variables);
+    stan::math::var value = evaluate(jacobian, variables);
     value.grad();
     for (int i = 0; i < dimension(); ++i) out[i] = variables[i].adj();
     return value.val();
@@ -62,32 +62,33 @@ struct Model {
 
   // The number of values that a gradient records. An equation solver's inner steps are not among them.
   long tape_size(const double* point) const {
-    static thread_local stan::math::ChainableStack owner;
+    Tape owner;
     const auto& tape = *stan::math::ChainableStack::instance_;
     stan::math::nested_rev_autodiff scope;
     const auto size = [&] { return tape.var_stack_.size() + tape.var_nochain_stack_.size(); };
     const auto before = size();
     Eigen::Matrix<stan::math::var, -1, 1> variables = In(point, dimension());
-    evaluate(false, true, variables);
+    evaluate(true, variables);
     return size() - before;
   }
 
-  double density(bool propto, bool jacobian, const double* point) const {
+  double density(bool jacobian, const double* point) const {
+    Tape tape;  // ODE solvers differentiate even for plain doubles
     Vector copy = In(point, dimension());
-    // With plain doubles, Stan would count every term as a constant and drop it.
-    return propto ? gradient(true, jacobian, point, copy.data()) : evaluate(false, jacobian, copy);
+    return evaluate(jacobian, copy);
   }
 
   // The derivative of the gradient along a direction, by a fourth-order central difference. The step is tuned to a
   // hundredth of the density's own width that way, so that neither the data's scale nor its offset matters.
-  Vector curvature(bool propto, bool jacobian, const Vector& point, const Vector& direction) const {
+  Vector curvature(bool jacobian, const Vector& point, const Vector& direction) const {
     auto difference = [&](double step) {
       Vector above = point + step * direction, below = point - step * direction;
-      gradient(propto, jacobian, above.data(), above.data());
-      gradient(propto, jacobian, below.data(), below.data());
+      gradient(jacobian, above.data(), above.data());
+      gradient(jacobian, below.data(), below.data());
       return Vector((above - below) / (2 * step));
     };
     if (direction.isZero(0)) return direction;
+    Tape tape;
     const double size = (1 + std::abs(point.dot(direction.normalized()))) / direction.norm();
     double step = 1e-6 * size;
     Vector near = difference(step);
@@ -100,6 +101,7 @@ struct Model {
   }
 
   void constrain(bool transformed, bool generated, const double* point, double* out, stan::rng_t& rng) const {
+    Tape tape;
     Vector copy = In(point, dimension()), values;
     stan->write_array(rng, copy, values, transformed, generated, nullptr);
     Out(out, values.size()) = values;
@@ -141,7 +143,7 @@ int for_rows(long rows, int threads, char** error, Work work, Reject reject) {
   std::exception_ptr failure;
   std::mutex lock;
   auto run = [&] {
-    static thread_local stan::math::ChainableStack tape;  // ODE solvers differentiate even for plain doubles
+    Tape tape;  // for all the rows, which would otherwise each make their own
     try {
       for (long first; (first = next.fetch_add(chunk)) < rows;)
         for (long row = first; row < std::min(rows, first + chunk); ++row) {
@@ -240,32 +242,32 @@ int bs_param_unconstrain_json(const Model* model, const char* json, double* out,
   });
 }
 
-int bs_log_density(const Model* model, bool propto, bool jacobian, const double* point, double* value, char** error) {
-  return guarded(error, [&] { *value = model->density(propto, jacobian, point); });
+int bs_log_density(const Model* model, bool, bool jacobian, const double* point, double* value, char** error) {
+  return guarded(error, [&] { *value = model->density(jacobian, point); });
 }
 
-int bs_log_density_gradient(const Model* model, bool propto, bool jacobian, const double* point, double* value,
+int bs_log_density_gradient(const Model* model, bool, bool jacobian, const double* point, double* value,
                             double* gradient, char** error) {
-  return guarded(error, [&] { *value = model->gradient(propto, jacobian, point, gradient); });
+  return guarded(error, [&] { *value = model->gradient(jacobian, point, gradient); });
 }
 
-int bs_log_density_hessian(const Model* model, bool propto, bool jacobian, const double* point, double* value,
+int bs_log_density_hessian(const Model* model, bool, bool jacobian, const double* point, double* value,
                            double* gradient, double* hessian, char** error) {
   return guarded(error, [&] {
     const int k = model->dimension();
-    *value = model->gradient(propto, jacobian, point, gradient);
+    *value = model->gradient(jacobian, point, gradient);
     Eigen::MatrixXd columns(k, k);
-    for (int i = 0; i < k; ++i) columns.col(i) = model->curvature(propto, jacobian, In(point, k), Vector::Unit(k, i));
+    for (int i = 0; i < k; ++i) columns.col(i) = model->curvature(jacobian, In(point, k), Vector::Unit(k, i));
     Eigen::Map<Eigen::MatrixXd>(hessian, k, k) = (columns + columns.transpose()) / 2;
   });
 }
 
-int bs_log_density_hessian_vector_product(const Model* model, bool propto, bool jacobian, const double* point,
+int bs_log_density_hessian_vector_product(const Model* model, bool, bool jacobian, const double* point,
                                           const double* direction, double* value, double* out, char** error) {
   return guarded(error, [&] {
     const int k = model->dimension();
-    *value = model->density(propto, jacobian, point);
-    Out(out, k) = model->curvature(propto, jacobian, In(point, k), In(direction, k));
+    *value = model->density(jacobian, point);
+    Out(out, k) = model->curvature(jacobian, In(point, k), In(direction, k));
   });
 }
 
@@ -277,8 +279,8 @@ int sc_log_density(const Model* model, bool jacobian, long rows, int threads, co
   return for_rows(
       rows, threads, error,
       [&](long row) {
-        values[row] = gradients ? model->gradient(false, jacobian, points + row * k, gradients + row * k)
-                                : model->density(false, jacobian, points + row * k);
+        values[row] = gradients ? model->gradient(jacobian, points + row * k, gradients + row * k)
+                                : model->density(jacobian, points + row * k);
       },
       [&](long row) { values[row] = REJECTED; });
 }

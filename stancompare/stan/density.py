@@ -1,18 +1,18 @@
-"""Evaluate a compiled program with its data, through BridgeStan. This only ever runs in a worker process."""
+"""Evaluate a program with its data, on either engine. This only ever runs in a worker process."""
 
-import ctypes
 import time
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from contextlib import contextmanager
 from itertools import cycle, islice
-from pathlib import Path
+from typing import Protocol
 
 import bridgestan
 import numpy as np
 
 from stancompare.arrays import Array
 from stancompare.evidence.far_tails import continued
+from stancompare.stan.errors import StanError
+from stancompare.stan.plan import Plan
 
 SMALL_BLOCK, LARGEST_BLOCK = 2**18, 2**22
 """A block of constrained values should fit in the processor's cache, but have enough rows for many threads."""
@@ -23,23 +23,58 @@ MOST_REPEATS = 40_000
 """So many tries are all but sure to repeat a random failure that struck once in 4,000 draws."""
 
 
-class StanError(RuntimeError):
-    """The program failed for another reason than a rejected point, such as an index out of range."""
+class Evaluator(Protocol):
+    """One program with its data, in an engine. Arrays have a row for each point, and NaN where Stan rejects it."""
+
+    model: bridgestan.StanModel
+    seed: int
+    least_threaded_row: float
+    """The seconds that a row must take for threads to be of use."""
+
+    def log_density(self, points: Array, gradients: Array | None, jacobian: bool, threads: int) -> Array:
+        """Return the values, with every constant, and fill in the gradients."""
+
+    def constrain(
+        self, points: Array, out: Array, transformed: bool, generated: bool, first: int | None, threads: int
+    ) -> None: ...
+
+    def unconstrain(self, values: Array, out: Array, threads: int) -> None: ...
+
+    def tape_sizes(self, points: Array) -> Array:
+        """Count the values that are recorded for a gradient, which are none for an engine that keeps no tape."""
+
+    def curvatures(self, point: Array, jacobian: bool, threads: int) -> Array:
+        """Return the gradient's derivative along each axis, or raise RuntimeError."""
+
+    def checked_log_density(self, point: Array, jacobian: bool) -> float:
+        """Raise RuntimeError with Stan's message if it rejects the point."""
+
+    def run_chains(self, plan: Plan, threads: int) -> tuple[Array, Array]:
+        """Return the sampler's `STATS`, and columns that start with the parameters: both (chain, draw, column)."""
+
+
+class Runnable(Protocol):
+    """A program that an engine has made ready."""
+
+    @property
+    def is_trusted(self) -> bool:
+        """Say whether its numbers may be used without being confirmed."""
+
+    def read(self, data_json: str, seed: int, *, has_jacobian: bool = True) -> Evaluator:
+        """`has_jacobian` is false if, with these data, the program takes the Jacobian out of its target itself."""
 
 
 class Density:
     """Points are rows on the unconstrained scale. Every constant of the density is kept."""
 
-    def __init__(self, library: Path, data_json: str, *, seed: int, threads: int = 1, jacobian: bool = True) -> None:
-        self.model = bridgestan.StanModel(library, data_json, seed=seed, capture_stan_prints=False, warn=False)
-        self.adapter = ctypes.CDLL(str(library))
+    def __init__(self, evaluator: Evaluator, *, threads: int = 1, jacobian: bool = True) -> None:
+        self.evaluator, self.model, self.seed = evaluator, evaluator.model, evaluator.seed
         self.dimension: int = self.model.param_unc_num()
-        self.seed = seed
         self.cores: Callable[[], int] = lambda: threads
         self.jacobian = jacobian
         self.limits = np.outer([-np.inf, np.inf], np.ones(self.dimension))
         """Beyond these values (2, k) Stan's own density loses its digits, and a straight tail is continued instead."""
-        self._row_seconds: dict[tuple[str, bool], float] = {}
+        self._row_seconds: dict[str, float] = {}
         """What a row took last time, by kind of call. This decides the threads, on which no number depends."""
 
     @property
@@ -63,18 +98,10 @@ class Density:
 
     def hessian(self, point: Array) -> Array:
         """Map (k,) to (k, k), all NaN where Stan rejects a point close by."""
-        along = partial(
-            self.model.log_density_hessian_vector_product, np.array(point), propto=False, jacobian=self.jacobian
-        )
         # Each thread keeps memory in proportion to the data, which a few columns would not repay.
-        threads = (
-            self._threads_for(("sc_log_density", False), self.dimension / 10) if self.dimension > FEW_COLUMNS else 1
-        )
+        threads = self._threads_for("gradient", self.dimension / 10) if self.dimension > FEW_COLUMNS else 1
         try:
-            # A thread needs Stan's tape before it solves an ODE, and gets that from its first gradient.
-            with ThreadPoolExecutor(threads, initializer=self.gradient, initargs=(np.array([point]),)) as pool:
-                columns = (pool.map if threads > 1 else map)(along, np.eye(self.dimension))
-                hessian = np.reshape([column for _, column in columns], (self.dimension, self.dimension))
+            hessian = self.evaluator.curvatures(np.array(point, float), self.jacobian, threads)
             return (hessian + hessian.T) / 2
         except RuntimeError:
             return np.full((self.dimension, self.dimension), np.nan)
@@ -82,7 +109,7 @@ class Density:
     def complaint(self, point: Array) -> str | None:
         """Return Stan's reason for rejecting a point, if it does."""
         try:
-            value = self.model.log_density(np.array(point), propto=False, jacobian=self.jacobian)
+            value = self.evaluator.checked_log_density(np.array(point), self.jacobian)
         except RuntimeError as error:
             return str(error)
         return "the log density is nan" if np.isnan(value) else None
@@ -93,9 +120,7 @@ class Density:
 
     def tape_sizes(self, points: Array) -> Array:
         """Count the values that Stan records for a gradient at each point (n, k), with NaN where it rejects one."""
-        sizes = np.empty(len(points))
-        self._call("sc_tape_size", [], self._rows(points, self.dimension), sizes)
-        return sizes
+        return self.evaluator.tape_sizes(self._rows(points, self.dimension))
 
     def names(self, *, transformed: bool = False, generated: bool = False) -> list[str]:
         """Return the columns of `constrain`, such as `theta.2.1`. The first index runs fastest."""
@@ -107,15 +132,13 @@ class Density:
     def constrain(
         self, points: Array, *, transformed: bool = False, generated: bool = False, first: int | None = 0
     ) -> Array:
-        """Map (n, k) to (n, columns), NaN in a rejected row. Row i uses the random stream `first` + i.
+        """Map (n, k) to (n, columns), NaN in a rejected row. Random numbers depend on `first`, the first row's number.
 
         Starting a stream takes longer than a small model does, so `first` should be None if nothing is random.
         """
         out = np.empty((len(points), self.model.param_num(include_tp=transformed, include_gq=generated)))
-        flags = ctypes.c_bool(transformed), ctypes.c_bool(generated)
-        # Stream 0 belongs to transformed data, and the low ones to the sampler's chains.
-        streams = ctypes.c_uint(self.seed), ctypes.c_uint(0 if first is None else 2**20 + first)
-        self._call("sc_constrain", [*flags, *streams], self._rows(points, self.dimension), out)
+        with self._timed("outputs" if transformed or generated else "constrain", len(points)) as threads:
+            self.evaluator.constrain(self._rows(points, self.dimension), out, transformed, generated, first, threads)
         return out
 
     def generate(self, points: Array) -> Iterator[Array]:
@@ -126,10 +149,11 @@ class Density:
             out = self.constrain(block[new], generated=True, first=None)[:, self.model.param_num() :]
             yield out if new.all() else out[np.cumsum(new) - 1]
 
-    def derive(self, points: Array) -> Iterator[tuple[Array, Array]]:
+    def derive(self, points: Array, plain: "Density") -> Iterator[tuple[Array, Array]]:
         """Yield blocks of the transformed parameters and generated quantities, and mark the rows that were lost.
 
-        If one generated quantity throws, Stan gives none of that row's, and they are NaN.
+        If one generated quantity throws, Stan gives none of that row's, and they are NaN. Its transformed parameters
+        then come from `plain`, which is the same program without generated quantities.
         """
 
         def rows(block: Array, first: int) -> Array:
@@ -143,7 +167,7 @@ class Density:
         for first, block in self._blocks(points, transformed=True):
             out = rows(block, first)
             if (lost := np.asarray(np.isnan(out).all(axis=1) & bool(out.size))).any():
-                out[lost, : self.model.param_num(include_tp=True)] = self.constrain(block[lost], transformed=True)
+                out[lost, : self.model.param_num(include_tp=True)] = plain.constrain(block[lost], transformed=True)
             yield out[:, self.model.param_num() :], lost
 
     def complaint_of_quantities(self, points: Array) -> str | None:
@@ -165,7 +189,8 @@ class Density:
     def unconstrain(self, values: Array) -> Array:
         """Map (n, columns) to (n, k), NaN in a row that breaks a constraint."""
         out = np.empty((len(values), self.dimension))
-        self._call("sc_unconstrain", [], self._rows(values, self.model.param_num()), out)
+        with self._timed("unconstrain", len(values)) as threads:
+            self.evaluator.unconstrain(self._rows(values, self.model.param_num()), out, threads)
         return out
 
     def _evaluate(self, points: Array, gradients: Array | None) -> Array:
@@ -185,9 +210,8 @@ class Density:
         return self._by_stan(points, gradients), gradients
 
     def _by_stan(self, points: Array, gradients: Array | None) -> Array:
-        values = np.empty(len(points))
-        self._call("sc_log_density", [ctypes.c_bool(self.jacobian)], points, values, gradients)
-        return np.fmax(values, -np.inf)
+        with self._timed("value" if gradients is None else "gradient", len(points)) as threads:
+            return np.fmax(self.evaluator.log_density(points, gradients, self.jacobian, threads), -np.inf)
 
     @staticmethod
     def _rows(rows: Array, width: int) -> Array:
@@ -196,18 +220,13 @@ class Density:
             raise ValueError(f"expected rows of length {width}, not an array of shape {rows.shape}")
         return rows
 
-    def _threads_for(self, kind: tuple[str, bool], rows: float) -> int:
-        return self.threads if rows * self._row_seconds.get(kind, 1) > WORTH_A_THREAD else 1
+    def _threads_for(self, kind: str, rows: float) -> int:
+        seconds = self._row_seconds.get(kind, 1)
+        return self.threads if rows * seconds > WORTH_A_THREAD and seconds > self.evaluator.least_threaded_row else 1
 
-    def _call(self, name: str, options: list[object], rows: Array, *outputs: Array | None) -> None:
-        error = ctypes.c_char_p()
-        arrays = [ctypes.c_void_p(None if array is None else array.ctypes.data) for array in (rows, *outputs)]
-        kind = name, outputs[-1] is None
-        threads = self._threads_for(kind, len(rows))
-        sizes, function = (ctypes.c_long(len(rows)), ctypes.c_int(threads)), getattr(self.adapter, name)
-        began = time.perf_counter()
-        if function(ctypes.c_void_p(self.model.model), *options, *sizes, *arrays, ctypes.byref(error)):
-            message = (error.value or b"").decode(errors="replace")
-            self.adapter.bs_free_error_msg(error)
-            raise StanError(message)
-        self._row_seconds[kind] = (time.perf_counter() - began) * min(threads / max(1, len(rows)), 1)
+    @contextmanager
+    def _timed(self, kind: str, rows: int) -> Iterator[int]:
+        """Give the threads for a call, and note what it took."""
+        threads, began = self._threads_for(kind, rows), time.perf_counter()
+        yield threads
+        self._row_seconds[kind] = (time.perf_counter() - began) * min(threads / max(1, rows), 1)

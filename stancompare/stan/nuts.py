@@ -1,45 +1,21 @@
-"""Run NUTS through CmdStan, and give the draws on the unconstrained scale. This runs in a worker process."""
+"""Run NUTS on either engine, and give the draws on the unconstrained scale. This runs in a worker process."""
 
 import contextlib
 import io
 import re
-import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
 
 import numpy as np
-import stanio
 
 from stancompare.arrays import Array
-from stancompare.errors import StancompareError
-from stancompare.stan.build import Build
 from stancompare.stan.columns import STATS
 from stancompare.stan.density import Density
+from stancompare.stan.errors import SamplingFailed
+from stancompare.stan.plan import Plan
 
 MOST_ON_A_BOUND = 0.001
 """The share of draws that may be replaced because rounding left them without an unconstrained value."""
-
-
-class SamplingFailed(StancompareError):
-    """CmdStan gave no usable draws."""
-
-
-@dataclass(frozen=True)
-class Plan:
-    chains: int
-    warmup: int
-    draws: int
-    adapt_delta: float
-    max_treedepth: int
-    first_chain: int = 1
-    """Chain ids pick the random streams. The seed cannot, since transformed data depends on it."""
-    starts: Array | None = None
-    """(chain, k), unconstrained. Without them Stan picks its own."""
-    covariance: Array | None = None
-    """(k,) or (k, k): the inverse metric to begin with."""
-    keep_metric: bool = False
 
 
 @dataclass(frozen=True)
@@ -51,46 +27,21 @@ class Chains:
 
 
 def sample(
-    build: Build,
-    data_json: str,
     density: Density,
     plan: Plan,
     *,
     unit_vectors: Sequence[slice] = (),
     progress: Callable[[str], None] = lambda _: None,
 ) -> Chains:
-    import cmdstanpy  # it takes half a second, and brings pandas and xarray
-
     console = _Console(plan.chains * (plan.warmup + plan.draws), progress)
-    with tempfile.TemporaryDirectory(prefix="stancompare-") as folder:
-        data = Path(folder) / "data.json"
-        data.write_text(data_json, encoding="utf-8")
-        try:
-            with contextlib.redirect_stdout(console):
-                fit = cmdstanpy.CmdStanModel(exe_file=build.executable).sample(
-                    data,
-                    chains=plan.chains,
-                    parallel_chains=min(density.threads, plan.chains),
-                    force_one_process_per_chain=True,
-                    seed=density.seed,
-                    chain_ids=plan.first_chain,
-                    iter_warmup=plan.warmup,
-                    iter_sampling=plan.draws,
-                    adapt_delta=plan.adapt_delta,
-                    max_treedepth=plan.max_treedepth,
-                    sig_figs=17,
-                    output_dir=folder,
-                    show_console=True,
-                    refresh=max(1, (plan.warmup + plan.draws) // 20),
-                    **_starting_options(plan, density),
-                )
-        except RuntimeError as error:
-            raise SamplingFailed(f"Stan could not sample. {console.reason() or error}") from error
-        table, columns = fit.draws().swapaxes(0, 1), fit.column_names
-    stats: dict[str, Array] = {name: table[..., columns.index(key)].astype(kind) for key, (name, kind) in STATS.items()}
-    values = table[..., len(STATS) : len(STATS) + len(density.names())]
+    try:
+        with contextlib.redirect_stdout(console):
+            of_sampler, columns = density.evaluator.run_chains(plan, min(density.threads, plan.chains))
+    except RuntimeError as error:
+        raise SamplingFailed(f"Stan could not sample. {console.reason() or error}") from error
+    stats: dict[str, Array] = {name: of_sampler[..., at].astype(kind) for at, (name, kind) in enumerate(STATS.values())}
     rng = np.random.default_rng([density.seed, plan.first_chain])
-    return Chains(unconstrain(values, density, unit_vectors, rng), stats)
+    return Chains(unconstrain(columns[..., : len(density.names())], density, unit_vectors, rng), stats)
 
 
 def unconstrain(values: Array, density: Density, unit_vectors: Sequence[slice], rng: np.random.Generator) -> Array:
@@ -109,24 +60,8 @@ def unconstrain(values: Array, density: Density, unit_vectors: Sequence[slice], 
     return points.reshape(*values.shape[:2], -1)
 
 
-def _starting_options(plan: Plan, density: Density) -> dict[str, Any]:
-    options: dict[str, Any] = {}
-    if plan.starts is not None:
-        variables = stanio.parse_header(",".join(density.names()))
-        options["inits"] = [
-            {name: variable.extract_reshape(values) for name, variable in variables.items()}
-            for values in density.constrain(plan.starts)
-        ]
-    if plan.covariance is not None:
-        options |= {"inv_metric": plan.covariance, "metric": "dense_e" if plan.covariance.ndim == 2 else "diag_e"}
-    if plan.keep_metric:
-        # A window of length 0 never closes, so only the step size adapts.
-        options |= {"adapt_init_phase": 0, "adapt_metric_window": 0}
-    return options
-
-
 class _Console(io.StringIO):
-    """This stands in for stdout, since cmdstanpy has no progress callback. Each call writes one line."""
+    """This stands in for stdout, since neither sampler has a progress callback. Each call writes one line."""
 
     def __init__(self, iterations: int, progress: Callable[[str], None]) -> None:
         super().__init__()

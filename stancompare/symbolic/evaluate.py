@@ -143,6 +143,9 @@ def evaluate(view: View) -> Array:
                     return values  # which nothing else holds, so it needs no copy
                 out[rows] = values
             except Unknown:
+                if env.further and (supplied := env.further(source)) is not None:
+                    out[rows] = supplied[:, : out.shape[1]]
+                    continue
                 # A parameter whose values are given fails only at an index that is out of range.
                 opaque = varies(source.expr) and source.expr not in env.parameters
                 if not (env.guess and opaque) or env.tried in reads(source.expr):
@@ -207,6 +210,7 @@ def _called(view: View, expr: s.Call) -> Array:
     args, at = expr.args, view.at
     if use := recognise(expr):
         rows, applied = apply(use, view)
+        view.env.densities[0] += len(rows)
         total = totals(applied.values(), rows, view.n)
         return np.exp(total) if use.function == "cdf" else total
     if reduction(expr):

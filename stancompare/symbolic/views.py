@@ -50,6 +50,10 @@ class Environment:
     spread: bool = False
     """Whether `parameters` holds `width` values of `tried`, and one point of the parameters."""
     steps: list[int] = field(default_factory=lambda: [0])
+    densities: list[int] = field(default_factory=lambda: [0])
+    """This counts the densities of one value that have been evaluated."""
+    further: Callable[[View], Array | None] | None = None
+    """This may supply a value that is otherwise unknown."""
     memory: Memory | None = None
     """The values that have been computed in the course of one evaluation."""
 

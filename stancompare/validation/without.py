@@ -10,8 +10,8 @@ from stancompare.arrays import Array
 from stancompare.errors import InputError
 from stancompare.evidence.target import Forgiving, Functions, Target
 from stancompare.fitting import Compiled, Fitted
-from stancompare.stan.density import Density, StanError
-from stancompare.stan.nuts import SamplingFailed
+from stancompare.stan.density import Density
+from stancompare.stan.errors import SamplingFailed, StanError
 from stancompare.validation.log_lik import LogLik
 from stancompare.validation.walls import with_other_values
 

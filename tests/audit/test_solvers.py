@@ -56,7 +56,7 @@ def tried(tools, path, most):
     source = read_source(path)
     model = Model("model", "", source, syntax_tree(source, tools), DATA | {"most": most}, Overrides())
     audit = model.audit()
-    return try_hazards(audit, compile_model(model, audit, Machine(tools, 1)))[0].status
+    return try_hazards(audit, compile_model(model, audit, Machine(tools, 1, engine="compiler")))[0].status
 
 
 @pytest.mark.parametrize(("most", "status"), [(50, "ok"), (1, "unverified")])

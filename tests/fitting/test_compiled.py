@@ -1,5 +1,7 @@
 """Other data never change the text that is compiled."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
@@ -33,7 +35,7 @@ model { target += normal_lpdf(mu | 0, 1) + normal_lpdf(z | mu, 2) + normal_lpdf(
     ],
 )
 def test_data_that_reach_other_statements_need_no_new_compile(stan_file, tools, monkeypatch, program, first, second):
-    monkeypatch.setattr(compiled, "build", lambda *_: None)
+    monkeypatch.setattr(compiled, "load", lambda *_: SimpleNamespace(is_trusted=True))
 
     def rewritten(data):
         request = make_request(stan_file(program), {"data": {"N": 3, "y": [0.3, 1.2, -0.4], **data}})

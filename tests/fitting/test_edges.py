@@ -84,7 +84,7 @@ def test_a_mixture_keeps_its_number_with_the_advised_bound_or_a_slight_spike(y, 
 
 
 def limited_and_not(tools, model, settings):
-    machine = Machine(tools, 1)
+    machine = Machine(tools, 1, engine="compiler")
     audit = full_audit(model, machine)
     limited, plain = (compile_model(model, audit, machine, limit_steps=flag) for flag in (True, False))
     result = fit_model(model, audit, limited, settings)

@@ -37,9 +37,9 @@ def sampled(tools, model, folder):
     from stancompare.fitting.compiled import compile_model
     from stancompare.stan.toolchain import Machine
 
-    compiled = compile_model(model, model.audit(), Machine(tools, 1))
+    compiled = compile_model(model, model.audit(), Machine(tools, 1, engine="compiler"))
     (folder / "data.json").write_text(compiled.json())
-    program = cmdstanpy.CmdStanModel(exe_file=compiled.build.executable)
+    program = cmdstanpy.CmdStanModel(exe_file=compiled.program.build.executable)
     common = {"data": folder / "data.json", "seed": 3, "show_progress": False, "adapt_delta": 0.95}
     program.sample(sig_figs=6, save_warmup=True, output_dir=folder / "6", **common)
     fit = program.sample(sig_figs=8, output_dir=folder / "8", **common)

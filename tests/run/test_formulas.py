@@ -245,7 +245,7 @@ def test_all_formulas_of_a_family_are_rewritten_to_one_program(family):
     data = pd.DataFrame({"y": rng.poisson(5, 30), "x": rng.normal(size=30), "g": np.arange(30) % 5})
     request = make_request(["y ~ 1", "y ~ x", "y ~ x + C(g)", "y ~ x + (1 | g)"], {"data": data, "family": family})
     models, tools, _ = request.prepare(request.load())
-    with mock.patch("stancompare.fitting.compiled.build"):
+    with mock.patch("stancompare.fitting.compiled.load"):
         texts = {compile_model(model, model.audit(), Machine(tools, 1)).source.text for model in models}
     assert len(texts) == 1
 

@@ -1,15 +1,17 @@
-"""The adapter and the rewriter, against closed forms and against a compile of the user's own text."""
-
-import json
+"""Both engines and the rewriter, against closed forms and against the user's own text."""
 
 import numpy as np
 import pytest
+from engines import opened
 from scipy import stats
 
 from stancompare.audit.record import Overrides
+from stancompare.fitting.compiled import compile_model
 from stancompare.language.source import read_source
 from stancompare.request.model import Model
+from stancompare.stan.errors import MustCompile, StanError
 from stancompare.stan.stanc import syntax_tree
+from stancompare.stan.toolchain import Machine
 
 PROGRAM = """
 functions {
@@ -20,7 +22,7 @@ parameters { real mu; real<lower=0> sigma; real<lower=0> rate; }
 transformed parameters { real twice = 2 * mu; }
 model {
   if (rate > 1e6) reject("far out");
-  if (rate > 1e4) target += y[at];
+  target += 0 * y[rate > 1e4 ? at : 1];
   mu ~ normal(centre, 10 * unit);
   sigma ~ exponential(1 / unit);
   rate ~ gamma(2, 1);
@@ -45,16 +47,18 @@ def exact(points):
     )
 
 
-def using(tools, text, data, work, threads):
-    from stancompare.stan.build import build
-    from stancompare.stan.density import Density
+def using(tools, engine, data, work, threads):
+    return work(opened(tools, PROGRAM, data, engine, threads=threads))
 
-    return work(Density(build(text, tools).library, json.dumps(data), seed=1, threads=threads))
+
+@pytest.fixture(scope="module", params=["stanli", "compiler"])
+def engine(request):
+    return request.param
 
 
 @pytest.fixture(scope="module")
-def density(in_worker):
-    return lambda work, threads=1, **data: in_worker(using, PROGRAM, DATA | data, work, threads)
+def density(in_worker, engine):
+    return lambda work, threads=1, **data: in_worker(using, engine, DATA | data, work, threads)
 
 
 def test_the_density_keeps_every_constant(density):
@@ -63,7 +67,7 @@ def test_the_density_keeps_every_constant(density):
 
 def test_a_batch_on_threads_equals_bridgestans_calls_one_by_one(density):
     values, gradients = density(lambda d: d.value_and_gradient(POINTS), threads=3)
-    single = density(lambda d: [d.model.log_density_gradient(point.copy(), propto=False) for point in POINTS])
+    single = density(lambda d: [d.model.log_density_gradient(point.copy()) for point in POINTS])
     np.testing.assert_array_equal(values, [value for value, _ in single])
     np.testing.assert_array_equal(gradients, [gradient for _, gradient in single])
     steps = 1e-6 * np.eye(3)
@@ -88,8 +92,8 @@ def test_a_rejected_point_has_no_density_and_a_reason(density):
     assert "far out" in reason
 
 
-def test_any_other_failure_is_an_error(density):
-    with pytest.raises(RuntimeError, match="out of range"):
+def test_any_other_failure_is_an_error(density, engine):
+    with pytest.raises(StanError if engine == "compiler" else MustCompile, match="out of range"):
         density(lambda d: d.log_density(np.array([[0, 0, 0], [0, 0, 10.0]])), threads=2)
 
 
@@ -99,21 +103,33 @@ def test_transforms_invert_each_other(density):
     np.testing.assert_allclose(back, POINTS, atol=1e-14)
 
 
-def rewritten(tools, model):
-    from stancompare.fitting.compiled import compile_model
-    from stancompare.stan.toolchain import Machine
-
-    def quantities(threads):
-        return next(compile_model(model, model.audit(), Machine(tools, 1, threads)).quantities(POINTS))
-
-    compiled = compile_model(model, model.audit(), Machine(tools, 1))
-    return compiled.open().log_density(POINTS), compiled.open().names(generated=True), quantities(1), quantities(2)
+def without_jacobian(density):
+    density.jacobian = False
+    return density.value_and_gradient(POINTS)
 
 
-def test_the_rewritten_program_has_the_users_density_and_quantities(density, in_worker, tools, stan_file):
-    source = read_source(stan_file(PROGRAM))
+def test_the_jacobian_can_be_left_out(density):
+    (values, gradients), whole = density(without_jacobian), density(lambda d: d.gradient(POINTS))
+    np.testing.assert_allclose(values, exact(POINTS) - POINTS[:, 1:].sum(axis=1), rtol=1e-12)
+    np.testing.assert_allclose(whole - gradients, np.tile([0, 1, 1], (len(POINTS), 1)), atol=1e-9)
+
+
+def rewritten(tools, model, engine):
+    def ready(threads):
+        return compile_model(model, model.audit(), Machine(tools, 1, threads, engine=engine))
+
+    density = ready(1).open()
+    return (
+        density.log_density(POINTS),
+        density.names(generated=True),
+        *(next(ready(n).quantities(POINTS)) for n in (1, 2)),
+    )
+
+
+def test_the_rewritten_program_has_the_users_density_and_quantities(density, engine, in_worker, tools, stan_file):
+    source = read_source(stan_file(PROGRAM.replace("rate > 1e4 ? at : 1", "1")))
     values, names, first, second = in_worker(
-        rewritten, Model("m", PROGRAM, source, syntax_tree(source, tools), DATA, Overrides())
+        rewritten, Model("m", PROGRAM, source, syntax_tree(source, tools), DATA, Overrides()), engine
     )
     np.testing.assert_array_equal(values, density(lambda d: d.log_density(POINTS)))
     assert names == ["mu", "sigma", "rate"]

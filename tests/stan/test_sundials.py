@@ -27,7 +27,7 @@ def test_a_model_with_a_stiff_solver_gets_the_evidence_of_its_closed_form(stan_f
 
 
 def hessians(tools, model):
-    machines = (Machine(tools, 1, threads) for threads in (1, 2))
+    machines = (Machine(tools, 1, threads, engine="compiler") for threads in (1, 2))
     with mock.patch("stancompare.stan.density.FEW_COLUMNS", 0):
         return [compile_model(model, full_audit(model, each), each).open().hessian(np.zeros(1)) for each in machines]
 

@@ -5,6 +5,7 @@ import re
 
 import numpy as np
 import pytest
+from engines import opened
 
 from stancompare.language.flatten import flatten
 from stancompare.symbolic.distributions import ERRATIC_DENSITIES, ERRATIC_TAILS, RULES, WITHOUT_TAILS, Argument
@@ -89,10 +90,7 @@ CALLS = [*FUNCTIONS, *(law_call(*part) for part in PARTS), *(law_call(*part, vec
 
 
 def from_stan(tools, text, rows):
-    from stancompare.stan.build import build
-    from stancompare.stan.density import Density
-
-    return Density(build(text, tools).library, "{}", seed=1).constrain(rows, generated=True)[:, -2:]
+    return opened(tools, text, engine="compiler").constrain(rows, generated=True)[:, -2:]
 
 
 @pytest.fixture(scope="module")

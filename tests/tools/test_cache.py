@@ -9,10 +9,11 @@ from importlib import metadata
 from pathlib import Path
 
 import pytest
+from engines import opened
 from packaging.requirements import Requirement
 
 from stancompare.errors import StancompareError
-from stancompare.stan.toolchain import find_toolchain, toolchain
+from stancompare.stan.toolchain import find_toolchain, toolchain, with_compiler
 from stancompare.tools.cache import is_whole, make_once
 from stancompare.tools.conda_forge import Package
 from stancompare.tools.quarto import find_quarto
@@ -59,8 +60,8 @@ def test_the_machines_own_cmdstan_is_used(tools, monkeypatch, tmp_path):
     for name in ("CMDSTAN", "CXX", "PATH"):
         monkeypatch.setenv(name, tools.environment.get(name, os.environ.get(name, "g++")))
     monkeypatch.setenv("STANCOMPARE_CACHE", str(tmp_path))
-    found = find_toolchain()
-    assert (found.cmdstan, found.managed) == (tools.cmdstan, False)
+    found = find_toolchain().compiler
+    assert (found.cmdstan, found.managed) == (tools.compiler.cmdstan, False)
 
 
 def script(path, body):
@@ -133,20 +134,21 @@ def density_after_damage(tools, cache):
     import numpy as np
 
     from stancompare.stan.build import build, prepare
-    from stancompare.stan.density import Density
 
-    adapter, code = prepare(tools).parent, "parameters { real x; } model { target += -x^2; }"
+    adapter, code = prepare(tools.compiler).parent, "parameters { real x; } model { target += -x^2; }"
     shutil.copytree(adapter, cache / "adapters" / adapter.name)
     with mock.patch.dict(os.environ, STANCOMPARE_CACHE=str(cache)):
-        build(code, tools).library.write_bytes(b"damaged")
-        return Density(build(code, tools).library, "{}", seed=1).log_density(np.array([[3.0]]))[0]
+        build(f"{code}\n", tools.compiler).library.write_bytes(b"damaged")
+        return opened(tools, code, engine="compiler").log_density(np.array([[3.0]]))[0]
 
 
 def test_a_damaged_build_is_compiled_again(in_worker, tmp_path):
     assert in_worker(density_after_damage, tmp_path) == -9
 
 
-def test_a_cache_path_that_make_cannot_take_is_refused(monkeypatch, tmp_path):
+def test_a_cache_path_that_make_cannot_take_leaves_stanc_but_no_compiler(tools, monkeypatch, tmp_path):
+    for name in ("CMDSTAN", "CXX", "PATH"):
+        monkeypatch.setenv(name, tools.environment.get(name, os.environ.get(name, "g++")))
     monkeypatch.setenv("STANCOMPARE_CACHE", str(tmp_path / "my cache"))
-    with pytest.raises(StancompareError, match="Set STANCOMPARE_CACHE"):
-        toolchain()
+    found = with_compiler(toolchain())
+    assert (found.stanc, found.compiler) == (tools.stanc, None) and "Set STANCOMPARE_CACHE" in found.obstacle
