@@ -26,7 +26,7 @@ LEGACY = {"env": os.environ | {"PYTHONIOENCODING": "cp1252"}, "encoding": "cp125
 def command(*arguments):
     start = time.monotonic()
     done = subprocess.run([COMMAND, *arguments], capture_output=True, **LEGACY)
-    print(f"{time.monotonic() - start:5.1f} s  stancompare {subprocess.list2cmdline(arguments)}", flush=True)
+    print(f"{time.monotonic() - start:5.1f} s  stancompare {arguments!a}", flush=True)
     assert done.returncode == 0, done.stdout + done.stderr
     return done
 

@@ -1,9 +1,13 @@
 """Stop processes and watch them end, in the same way on every system."""
 
 import contextlib
+import os
+import subprocess
+import sys
 import time
 
 import psutil
+import pytest
 
 INTERRUPTIBLE = """
 import os, signal, threading
@@ -27,3 +31,9 @@ def has_ended(pid, seconds=20):
                 return False
             time.sleep(0.05)
     return True
+
+
+def needs_a_small_disk():
+    is_required = sys.platform == "linux" and os.environ.get("CI")
+    if subprocess.run("unshare -rm true", shell=True, capture_output=True).returncode and not is_required:
+        pytest.skip("a small disk of its own needs Linux's user namespaces")

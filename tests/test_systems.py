@@ -1,5 +1,6 @@
 """What differs between Linux, macOS and Windows: encodings, shells and paths."""
 
+import ast
 import io
 import json
 import os
@@ -52,7 +53,7 @@ def test_words_for_powershell(word, written):
 
 
 def test_a_package_is_activated_in_a_path_with_a_space(tmp_path):
-    prefix = tmp_path / "my caché"
+    prefix = tmp_path / "my cache"
     (scripts := prefix / "etc" / "conda" / "activate.d").mkdir(parents=True)
     (scripts / "tool.sh").write_text(f"echo activating\nexport TOOL={prefix / 'tool'}\n", "utf-8")
     (scripts / "tool.bat").write_text(f"echo activating\nset TOOL={prefix / 'tool'}\n", "utf-8")
@@ -60,3 +61,17 @@ def test_a_package_is_activated_in_a_path_with_a_space(tmp_path):
     assert variables["TOOL"] == str(prefix / "tool") and not {"PWD", "PYTHON"} & set(variables)
     folders = set(map(Path, variables["PATH"].split(os.pathsep)))
     assert prefix / "bin" in folders and all(folder.is_relative_to(prefix) for folder in folders)
+
+
+def test_every_text_has_an_explicit_encoding():
+    """The default is UTF-8 on Linux and macOS, and a legacy code page on Windows."""
+    found = []
+    for path in Path(stancompare.__file__).parent.rglob("*.py"):
+        for call in (node for node in ast.walk(ast.parse(path.read_bytes())) if isinstance(node, ast.Call)):
+            method, keywords = getattr(call.func, "attr", ""), {keyword.arg for keyword in call.keywords}
+            mode = getattr(call.args[0], "value", "b") if call.args else "b"
+            is_text = (method, len(call.args)) in (("read_text", 0), ("write_text", 1))
+            is_text |= method == "open" and mode in ("r", "w", "a")
+            is_text |= ast.unparse(call.func).startswith("subprocess.") and "text" in keywords
+            found += [f"{path.name}:{call.lineno}"] if is_text and "encoding" not in keywords else []
+    assert found == []

@@ -72,17 +72,25 @@ def _load_jobs() -> None:
 
 
 def _answer(folder: str) -> None:
-    """Make the call with the parent's present variables and directory. Write its result, or else its exception."""
-    with Path(folder, CALL).open("rb") as asked, Path(folder, ANSWER).open("wb") as answer:
-        try:
-            environment, directory = pickle.load(asked)
-            os.environ.clear()
-            os.environ.update(environment | temporary_in(folder))
-            with chdir(directory):  # only for the call, since Windows lets no one remove a process's directory
-                cloudpickle.dump((pickle.load(asked)(), None), answer)
-        except Exception as error:
-            answer.seek(0)
-            cloudpickle.dump((error, traceback.format_exc()), answer)
+    """Make the call with the parent's present variables and directory, and write its result or its exception.
+
+    Windows removes no open file and no process's directory, so neither is held for longer than it is needed.
+    """
+    try:
+        with Path(folder, CALL).open("rb") as file:
+            environment, directory, call = pickle.load(file)
+        os.environ.clear()
+        os.environ.update(environment | temporary_in(folder))
+        with chdir(directory):
+            outcome = call()
+        _write(folder, (outcome, None))
+    except Exception as error:
+        _write(folder, (error, traceback.format_exc()))
+
+
+def _write(folder: str, answer: object) -> None:
+    with Path(folder, ANSWER).open("wb") as file:
+        cloudpickle.dump(answer, file)
 
 
 if __name__ == "__main__":

@@ -7,8 +7,6 @@ from concurrent import futures
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-import loky
-
 from stancompare.arrays import Arrays
 from stancompare.options import Settings
 from stancompare.records import ModelResult
@@ -34,6 +32,8 @@ def run_tasks(
     thread, since Ctrl-C strikes only the main one and an import can swallow it. Until it ends, it counts for a core.
     A task goes to the first worker that is ready, so a small run may be over before a second worker is worth starting.
     """
+    import loky  # which a worker, that imports this module for its jobs, does not need
+
     cores = cores or loky.cpu_count()
     slots, waiting = max(1, min(count, cores)), deque(tasks)
     idle: list[Worker] = []

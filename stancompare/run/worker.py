@@ -111,8 +111,7 @@ class Worker:
         while not self.is_ready():
             wait([self.signalled])
         with Path(self.folder, CALL).open("wb") as file:
-            pickle.dump((_environment(self.tools), os.getcwd()), file)
-            cloudpickle.dump(call, file)
+            cloudpickle.dump((_environment(self.tools), os.getcwd(), call), file)
         with contextlib.suppress(OSError):  # if the process has died, `outcome` says so
             self.process.stdin.write(SIGNAL)
 

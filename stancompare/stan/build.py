@@ -116,6 +116,8 @@ def _make(compiler: Compiler, adapter: Path, *arguments: str) -> None:
     options, stem = [f"{name}={value}" for name, value in OPTIONS.items()], adapter.as_posix()
     command = ["make", "-f", "makefile", "-f", f"{stem}.mk", f"ADAPTER={stem}", *options, *arguments]
     environment = os.environ | compiler.environment
-    done = subprocess.run(command, cwd=compiler.cmdstan, env=environment, capture_output=True, text=True)
+    done = subprocess.run(
+        command, cwd=compiler.cmdstan, env=environment, capture_output=True, encoding="utf-8", errors="replace"
+    )
     if done.returncode:
         raise StancompareError(f"make failed in {compiler.cmdstan}:\n{done.stderr[-2000:]}")

@@ -1,14 +1,13 @@
 """Nothing is lost: saving, loading, and going on after a kill or a full disk."""
 
 import json
-import os
-import signal
 import subprocess
 import sys
-import time
 from pathlib import Path
 
+import psutil
 import pytest
+from processes import INTERRUPTIBLE, has_ended, needs_a_small_disk
 
 import stancompare
 from stancompare.findings import Code, finding
@@ -146,49 +145,29 @@ def unbroken(tmp_path_factory):
     return folders
 
 
-def processes_marked(mark):
-    marked = []
-    for path in Path("/proc").glob("[0-9]*/environ"):
-        try:
-            if mark.encode() in path.read_bytes():
-                marked.append(path.parent.name)
-        except OSError:
-            continue
-    return marked
-
-
 @pytest.mark.parametrize(
     ("stage", "how", "kept"),
     [
-        ("normal: sampling", signal.SIGKILL, 0),
-        ("student_t: sampling", signal.SIGINT, 1),
-        ("student_t: sampling", signal.SIGKILL, 1),
-        ("student_t: done", signal.SIGTERM, 1),
+        ("normal: sampling", "kill", 0),
+        ("student_t: sampling", "interrupt", 1),
+        ("student_t: sampling", "kill", 1),
+        ("student_t: done", "terminate", 1),
     ],
 )
 @pytest.mark.compiles
 def test_a_stopped_run_goes_on_and_the_earlier_result_stays_whole(unbroken, tmp_path, stage, how, kept):
     stancompare.load(unbroken[0]).save(tmp_path)
-    command, mark = [*COMMAND, "--seed", "2", "--out", tmp_path], f"marked-{os.getpid()}"
-    run = subprocess.Popen(
-        command,
-        stderr=subprocess.PIPE,
-        stdout=subprocess.DEVNULL,
-        text=True,
-        env=os.environ | {"MARK": mark},
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a shell's background jobs ignore Ctrl-C
-    )
-    # A stage can pass between two looks at the worker, and then the next one serves.
-    model, word = stage.split(": ")
-    seen = next(line for line in run.stderr if line.startswith(model) and (word in line or word == "sampling"))
-    assert len(processes_marked(mark)) > 1 or sys.platform != "linux"
-    run.send_signal(how)
-    assert "Traceback" not in run.stderr.read()
-    run.wait()
-    deadline = time.monotonic() + 20
-    while processes_marked(mark) and time.monotonic() < deadline:
-        time.sleep(0.1)
-    assert processes_marked(mark) == []
+    command = [*COMMAND, "--seed", "2", "--out", tmp_path]
+    script = f"{INTERRUPTIBLE}from stancompare.__main__ import main; main()"
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", script, *command[3:]], text=True, **pipes) as run:
+        # A stage can pass between two looks at the worker, and then the next one serves.
+        model, word = stage.split(": ")
+        seen = next(line for line in run.stderr if line.startswith(model) and (word in line or word == "sampling"))
+        family = psutil.Process(run.pid).children(recursive=True)
+        run.stdin.close() if how == "interrupt" else getattr(run, how)()
+        assert "Traceback" not in run.stderr.read()
+    assert family and all(has_ended(process.pid) for process in family)
 
     assert numbers(tmp_path) in map(numbers, unbroken if "done" in seen else unbroken[:1])
     again = subprocess.run(command, capture_output=True, text=True, check=True)
@@ -198,8 +177,7 @@ def test_a_stopped_run_goes_on_and_the_earlier_result_stays_whole(unbroken, tmp_
 
 @pytest.mark.compiles
 def test_a_full_disk_loses_nothing(unbroken, tmp_path):
-    if subprocess.run("unshare -rm true", shell=True, capture_output=True).returncode and not os.environ.get("CI"):
-        pytest.skip("a small disk of its own needs Linux's user namespaces")
+    needs_a_small_disk()
     script = """set -e; whole=$1; shift
     mkdir disk; mount -t tmpfs -o size=8m tmpfs disk; cp -r "$whole" disk/out
     head -c 9000000 /dev/zero > disk/filler 2>/dev/null || true

@@ -2,12 +2,12 @@
 
 import importlib
 import os
-import signal
 import threading
 
 import conjugate
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
 
 import stancompare
@@ -77,7 +77,7 @@ def test_dask_gives_the_same_numbers_though_a_worker_is_killed(table, cli, tmp_p
             while not killed and not stop.wait(0.05):
                 killed.extend([address for address, keys in client.processing().items() if keys][:1])
             for address in killed:
-                os.kill(pids[address], signal.SIGKILL)
+                psutil.Process(pids[address]).kill()
 
         killer = threading.Thread(target=kill_a_busy_worker)
         killer.start()

@@ -6,8 +6,8 @@ import subprocess
 import sys
 import tempfile
 import time
-from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -42,7 +42,7 @@ def test_a_worker_starts_with_the_variables_of_its_tools(tools):
         return os.getpid(), psutil.Process().environ().get("FOR_THE_LOADER")
 
     first, _ = in_a_worker(tools, at_its_start)
-    other = replace(tools, environment=tools.environment | {"FOR_THE_LOADER": "yes"})
+    other = SimpleNamespace(environment=tools.environment | {"FOR_THE_LOADER": "yes"})
     second, value = in_a_worker(other, at_its_start)
     assert (value, second != first, has_ended(first)) == ("yes", True, True)
 

@@ -21,14 +21,14 @@ from stancompare.tools.quarto import find_quarto
 
 def test_a_killed_install_is_not_taken_for_a_whole_one(tmp_path):
     script = f"""
-import os, pathlib, signal
+import pathlib, psutil
 from stancompare.tools.cache import make_once
 def make(folder):
     (folder / "half").touch()
-    os.kill(os.getpid(), signal.SIGKILL)
+    psutil.Process().kill()
 make_once(pathlib.Path({str(tmp_path / "tool")!r}), make)
 """
-    assert subprocess.run([sys.executable, "-c", script]).returncode == -9
+    assert subprocess.run([sys.executable, "-c", script]).returncode != 0
     assert (tmp_path / "tool" / "half").exists()
     assert not is_whole(tmp_path / "tool")
     make_once(tmp_path / "tool", lambda folder: (folder / "all").touch())
@@ -57,6 +57,8 @@ def test_a_failed_install_says_what_to_do(tmp_path, monkeypatch):
 
 
 def test_the_machines_own_cmdstan_is_used(tools, monkeypatch, tmp_path):
+    if tools.obstacle:
+        pytest.skip(tools.obstacle)
     for name in ("CMDSTAN", "CXX", "PATH"):
         monkeypatch.setenv(name, tools.environment.get(name, os.environ.get(name, "g++")))
     monkeypatch.setenv("STANCOMPARE_CACHE", str(tmp_path))
@@ -65,6 +67,8 @@ def test_the_machines_own_cmdstan_is_used(tools, monkeypatch, tmp_path):
 
 
 def script(path, body):
+    if sys.platform == "win32":
+        pytest.skip("Windows runs no shell script as a program")
     path.write_text(f"#!/bin/sh\n{body}\n")
     path.chmod(0o755)
 
@@ -147,6 +151,8 @@ def test_a_damaged_build_is_compiled_again(in_worker, tmp_path):
 
 
 def test_a_cache_path_that_make_cannot_take_leaves_stanc_but_no_compiler(tools, monkeypatch, tmp_path):
+    if tools.obstacle:
+        pytest.skip(tools.obstacle)
     for name in ("CMDSTAN", "CXX", "PATH"):
         monkeypatch.setenv(name, tools.environment.get(name, os.environ.get(name, "g++")))
     monkeypatch.setenv("STANCOMPARE_CACHE", str(tmp_path / "my cache"))

@@ -6,6 +6,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from processes import needs_a_small_disk
 
 import stancompare
 from stancompare.tools.files import write_whole
@@ -38,8 +39,7 @@ def contents(folder):
 )
 @pytest.mark.compiles
 def test_a_full_disk_is_named_and_nothing_is_changed(tmp_path, arguments):
-    if subprocess.run("unshare -rm true", shell=True, capture_output=True).returncode and not os.environ.get("CI"):
-        pytest.skip("a small disk of its own needs Linux's user namespaces")
+    needs_a_small_disk()
     before = tmp_path / "before"
     stancompare.load(Path(__file__).parents[1] / "output" / "saved" / "format-1").save(before / "results")
     files = {"table.csv": TABLE, "old.stan": OLD, "paper.qmd": DOCUMENT, "paper.html": "an earlier version"}

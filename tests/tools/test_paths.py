@@ -53,7 +53,11 @@ def test_programs_comparison_files_and_the_cache_in_the_home_folder(home, monkey
 def test_a_folder_that_cannot_be_made_is_found_before_sampling(tmp_path, monkeypatch, out):
     monkeypatch.setattr(data_sets, "run_jobs", lambda *_: pytest.fail("sampling began"))
     (tmp_path / "file").touch()
-    (tmp_path / "broken-link").symlink_to(tmp_path / "unmounted" / "disk")
+    if out == "broken-link":
+        if os.name == "nt":
+            pytest.skip("Windows lets only privileged users make symbolic links")
+        (tmp_path / out).symlink_to(tmp_path / "unmounted" / "disk")
+    before = set(tmp_path.iterdir())
     with pytest.raises(stancompare.InputError, match="Nothing can be saved in"):
         stancompare.compare(example="speeds", out=tmp_path / out, progress=False)
-    assert {path.name for path in tmp_path.iterdir()} == {"file", "broken-link"}
+    assert set(tmp_path.iterdir()) == before
