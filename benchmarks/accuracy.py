@@ -51,7 +51,7 @@ def measure(toolchain, arguments, environment, name):
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=environment) as peer:
         for seed in range(1, arguments.runs + 1):
             model, audit, compiled, settings = compiled_model(toolchain, case.program, case.data, seed)
-            chains = sample(compiled.build, compiled.json(), density := compiled.open(), PLAN)
+            chains = sample(density := compiled.open(), PLAN)
             write_table(table, chains.draws, density)
             print(table, file=peer.stdin, flush=True)
             for method, answer in json.loads(peer.stdout.readline()).items():

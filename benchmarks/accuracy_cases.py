@@ -9,7 +9,7 @@ import numpy as np
 
 from stancompare.fitting import compile_model, fit_model, full_audit
 from stancompare.request import make_request
-from stancompare.stan.toolchain import Machine, toolchain
+from stancompare.stan.toolchain import Machine, toolchain, with_compiler
 
 
 class Case:
@@ -32,7 +32,7 @@ def add_arguments(parser, models, runs):
 
 
 def in_worker(function, *arguments):
-    tools = toolchain()
+    tools = with_compiler(toolchain())
     with loky.ProcessPoolExecutor(1, env=tools.environment | {"OPENBLAS_NUM_THREADS": "1"}) as pool:
         return pool.submit(function, tools, *arguments).result()
 

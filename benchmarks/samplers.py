@@ -46,11 +46,11 @@ def measure(toolchain, arguments, name):
     for seed in range(1, arguments.runs + 1):
         _, _, compiled, _ = compiled_model(toolchain, case.program, case.data, seed)
         began = cpu_seconds()
-        chains = sample(compiled.build, compiled.json(), compiled.open(), Plan(4, 1000, 1000, 0.8, 10))
+        chains = sample(compiled.open(), Plan(4, 1000, 1000, 0.8, 10))
         rows["cmdstan"].append((cpu_seconds() - began, chains.draws, chains.stats["diverging"]))
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
         Path("data.json").write_text(compiled.json())
-        command = [arguments.nutpie, "-W", "ignore", "-c", NUTPIE, for_nutpie(compiled.build.library)]
+        command = [arguments.nutpie, "-W", "ignore", "-c", NUTPIE, for_nutpie(compiled.program.build.library)]
         subprocess.run([*command, str(arguments.runs)], check=True)
         rows["nutpie"] = [tuple(np.load(path).values()) for path in Path().glob("?.npz")]
     return [

@@ -13,6 +13,9 @@ These slow parts run only when they are named:
 groups    200 groups with --by. FOLDER holds another release, from `pip install --no-deps --target FOLDER`.
 rows      Time and memory at 100,000 and a million rows.
 build     Compiling our rewritten program, against cmdstanpy compiling the user's own.
+edited    A run of an edited program, against an unchanged one and against cmdstanpy compiling and sampling it.
+earlier   Each whole run against the release in FOLDER.
+empty     The attitude example from an empty cache, against the release in FOLDER.
 
 CPU seconds include all child processes. A time with > is that of a baseline that was stopped.
 """
@@ -26,8 +29,10 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -42,7 +47,7 @@ from stancompare.fitting import compile_model, fit_model, full_audit
 from stancompare.request import make_request
 from stancompare.run.tasks import run_tasks
 from stancompare.run.worker import Task
-from stancompare.stan.toolchain import toolchain
+from stancompare.stan.toolchain import toolchain, with_compiler
 
 STANCOMPARE = [sys.executable, "-m", "stancompare"]
 PR_SET_CHILD_SUBREAPER = 36
@@ -177,8 +182,9 @@ def in_worker(function: Callable[..., Any], case: str) -> dict[str, Any]:
 
 
 def build_of(model: Any, settings: Any, machine: Any) -> tuple[Path, str]:
+    machine = replace(machine, engine="compiler")
     compiled = compile_model(model, full_audit(model, machine), machine)
-    return compiled.build.library, compiled.json()
+    return compiled.program.build.library, compiled.json()
 
 
 def fit_of(model: Any, settings: Any, machine: Any) -> tuple[float, float, float, str]:
@@ -209,8 +215,9 @@ def t_table(rows: int) -> list[str]:
 
 def compile_all(options: argparse.Namespace) -> None:
     compileall.compile_dir(stancompare.__path__[0], quiet=1)  # as pip does, except in an editable install
+    with_compiler(toolchain())
     for case in options.cases:
-        in_worker(build_of, case)
+        run(comparison(case))
     for program in (Path(f"{name}.stan") for name in PROGRAMS):
         if program.exists():
             timed([sys.executable, "-c", COMPILE, program], toolchain().environment)
@@ -284,11 +291,45 @@ def rows(options: argparse.Namespace) -> None:
     print(f"A million rows and 100,000: {large.against(small)}\nPeak memory: {large.gib:.2f} and {small.gib:.2f} GiB")
 
 
+def edit(program: Path) -> Path:
+    """Change a constant, which makes a program that neither side has compiled."""
+    (new := Path("new.stan")).write_text(program.read_text().replace("(0, 5)", f"(0, 5.{time.time_ns()})"))
+    assert new.read_text() != program.read_text()
+    return new
+
+
+def edited(options: argparse.Namespace) -> None:
+    for case in ("groups-8", "groups-50"):
+        program, data = files_of(case)[:2]
+        changed, same = in_turns(
+            lambda p=program, d=data: run(edit(p), "--data", d), lambda _, d=data: run("new.stan", "--data", d)
+        )
+        theirs = timed(
+            [sys.executable, "-c", COMPILE + ".sample(sys.argv[2])", edit(program), data], toolchain().environment
+        )
+        print(f"{case}\n  unchanged {changed.against(same)}\n  cmdstanpy {changed.against(theirs)}")
+
+
+def earlier(options: argparse.Namespace) -> None:
+    for case in options.cases:
+        old = partial(run, comparison(case), environment={"PYTHONPATH": str(options.earlier)})
+        old()  # which compiles
+        ours, theirs = in_turns(partial(run, comparison(case)), lambda _, old=old: old())
+        print(f"{case:19}{ours.against(theirs)}")
+
+
+def empty(options: argparse.Namespace) -> None:
+    def first_run(environment: dict[str, str]) -> Timing:
+        with tempfile.TemporaryDirectory() as cache:
+            return run("--example", "attitude", environment=environment | {"STANCOMPARE_CACHE": cache})
+
+    print(f"attitude: {first_run({}).against(first_run({'PYTHONPATH': str(options.earlier)}))}")
+
+
 def build(options: argparse.Namespace) -> None:
     program, data = files_of("groups-8")[:2]
-    # A new constant makes a program that neither side has compiled.
-    (new := Path("new.stan")).write_text(program.read_text().replace("(0, 5)", f"(0, 5.{time.time_ns()})"))
-    first, again = (run(new, "--data", data) for _ in range(2))
+    new = edit(program)
+    first, again = (run(new, "--data", data, "--engine", "compiler") for _ in range(2))
     ours = Timing(first.wall - again.wall, first.cpu - again.cpu)
     print(f"Compiling: {ours.against(timed([sys.executable, '-c', COMPILE, new], toolchain().environment))}")
 
@@ -314,7 +355,7 @@ def plot(pairs: dict[str, tuple[Timing, Timing]], path: Path) -> None:
 
 
 USUAL = {"compile": compile_all, "whole": whole, "fit": fit, "repeat": repeat, "commands": commands}
-PARTS = USUAL | {"groups": groups, "rows": rows, "build": build}
+PARTS = USUAL | {"groups": groups, "rows": rows, "build": build, "edited": edited, "earlier": earlier, "empty": empty}
 
 
 def main() -> None:

@@ -22,14 +22,14 @@ import numpy as np
 import pandas as pd
 
 import stancompare
-from stancompare.stan.toolchain import toolchain
+from stancompare.stan.toolchain import toolchain, with_compiler
 
 ROWS, EFFECTS = 200, [0.5, 0.3, 0.2, 0, 0, 0.1, 0, 0, 0, 0]
 BUILD = """
 import sys
 from stancompare.stan.build import build
 from stancompare.stan.toolchain import toolchain
-print(build(open(sys.argv[1]).read(), toolchain(), lambda _: None).executable)
+print(build(open(sys.argv[1]).read(), toolchain().compiler, lambda _: None).executable)
 """
 SAMPLE = """
 import sys
@@ -69,7 +69,7 @@ def sampled(folder, data, count=50):
     for at in np.linspace(0, len(subsets) - 1, count).astype(int):
         files.append(stancompare.write_formula(f"y ~ {' + '.join(subsets[at]) or 1}", folder / f"subset-{at}", data)[1])
     program = folder / "subset-0" / "model.stan"  # which names no coefficient, and so takes every subset's data
-    environment = os.environ | toolchain().environment
+    environment = os.environ | with_compiler(toolchain()).environment
     executable = timed("to compile", [sys.executable, "-c", BUILD, program], folder, environment)[1].strip()
     command = [sys.executable, "-c", SAMPLE, executable, *files]
     return timed(f"cmdstanpy, {count} subsets", command, folder, environment)[0]

@@ -22,7 +22,7 @@ import numpy as np
 
 from stancompare.request.request import make_request
 from stancompare.run.worker import Worker
-from stancompare.stan.toolchain import toolchain
+from stancompare.stan.toolchain import toolchain, with_compiler
 from stancompare.tools.cache import cache_dir, make_once
 
 PROGRAMS = {
@@ -102,8 +102,8 @@ def write_programs(folder):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--refits", type=int, default=3)
-    refits, tools = parser.parse_args().refits, toolchain()
-    programs = make_once(cache_dir() / "benchmarks" / f"{tools.key}-validation", write_programs)
+    refits, tools = parser.parse_args().refits, with_compiler(toolchain())
+    programs = make_once(cache_dir() / "benchmarks" / f"{tools.compiler.key}-validation", write_programs)
     run = partial(subprocess.run, check=True, capture_output=True, text=True)
     for name, simulate in (("groups", groups), ("steps", steps)):
         data, options, terms, reduced = simulate(np.random.default_rng(1), refits)
