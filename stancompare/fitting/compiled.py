@@ -87,9 +87,9 @@ class Compiled:
         return density
 
     def _read(self, mode: Mapping[str, Any]) -> Density:
-        keep = mode.get("keep", True)
+        keep, like = mode.get("keep", True), next((other.evaluator for other in self._opened.values()), None)
         try:
-            density = Density(self.program.read(self.json(**mode), self.machine.seed, has_jacobian=keep))
+            density = Density(self.program.read(self.json(**mode), self.machine.seed, has_jacobian=keep, like=like))
         except RuntimeError as error:
             raise InputError(f"Stan refuses the data: {self.source.explain(str(error))}") from error
         names = np.array([name.partition(".")[0] for name in density.unconstrained_names()])

@@ -22,6 +22,7 @@ from stancompare.language.source import Line, Source
 
 OUTPUT = f"{PREFIX}out_"
 _BEFORE_MODEL = ("functions", "data", "transformed data", "parameters", "transformed parameters")
+_ELEMENTWISE, _RESIZING = ("+", "-", "*", "/", ".*", "./"), re.compile("constrain|jacobian|dims")
 _SWITCHES = f"""\
 int {PREFIX}keep; int {PREFIX}quantities; int {PREFIX}record; int {PREFIX}weigh; int {PREFIX}probes;
 array[{PREFIX}probes + 1] int {PREFIX}ends; vector[{PREFIX}weigh * {PREFIX}ends[{PREFIX}probes + 1]] {PREFIX}weights;"""
@@ -196,7 +197,7 @@ class FlatText:
         assert isinstance(call, s.Call)
         setup, args, length, element = [], list(call.args), "1", s.Name(s.INT, f"{PREFIX}element")
         for at in reversed(range(len(args)) if any(probe.vectorised) else ()):
-            if sized := like(args[at]):
+            if sized := like(_as_long_as(args[at])):
                 name = f"{PREFIX}operand_{at}"
                 setup.append(f"{show_type(sized)} {name} = {show(args[at])};")
                 args[at] = s.Name(sized.type, name)
@@ -226,6 +227,19 @@ class FlatText:
             skipped = " || ".join(f"{row}, {at}] != {counter}" for at, counter in enumerate(self.counters, 2))
             advance += f" while ({skipped}) {advance}"
         return f"for ({PREFIX}element in 1:{length}) {{ {advance} {self.use(slot, value)} }}"
+
+
+def _as_long_as(expr: s.Expr) -> s.Expr:
+    """Return a vector of the same length that is quicker to work out.
+
+    stanli works out a size before the variables in it have values, and then a function such as `Phi` would throw.
+    """
+    if isinstance(expr, s.Call) and expr.type.rank == 1 and not expr.user and expr.name not in ("{}", "[]"):
+        is_elementwise = expr.name in _ELEMENTWISE or (len(expr.args) == 1 and not _RESIZING.search(expr.name))
+        containers = [arg for arg in expr.args if arg.type.rank]
+        if is_elementwise and {arg.type for arg in containers} == {expr.type}:
+            return _as_long_as(containers[0])
+    return expr
 
 
 def _truncation(density: str, arguments: list[s.Expr], low: s.Expr, high: s.Expr) -> str:

@@ -27,7 +27,7 @@ class Program:
     build: Build
     is_trusted = True
 
-    def read(self, data_json: str, seed: int, *, has_jacobian: bool = True) -> "Adapter":
+    def read(self, data_json: str, seed: int, *, has_jacobian: bool = True, like: object = None) -> "Adapter":
         return Adapter(self.build, data_json, seed)
 
 

@@ -60,8 +60,11 @@ class Runnable(Protocol):
     def is_trusted(self) -> bool:
         """Say whether its numbers may be used without being confirmed."""
 
-    def read(self, data_json: str, seed: int, *, has_jacobian: bool = True) -> Evaluator:
-        """`has_jacobian` is false if, with these data, the program takes the Jacobian out of its target itself."""
+    def read(self, data_json: str, seed: int, *, has_jacobian: bool = True, like: Evaluator | None = None) -> Evaluator:
+        """`has_jacobian` is false if, with these data, the program takes the Jacobian out of its target itself.
+
+        `like` has the same parameters and bounds, so what is known of those need not be read again.
+        """
 
 
 class Density:

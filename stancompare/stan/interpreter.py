@@ -5,12 +5,13 @@ is respelt to keep its constants, and a second program, of the parameters alone,
 """
 
 import ctypes
+import json
 import re
 import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from functools import cache, cached_property, lru_cache
+from functools import cache, lru_cache
 from itertools import count, repeat
 
 import bridgestan
@@ -19,10 +20,11 @@ import stanli
 
 from stancompare.arrays import Array
 from stancompare.language.constants import keeping_constants
-from stancompare.language.rewrite import parameters_alone
+from stancompare.language.rewrite import inside, parameters_alone
 from stancompare.language.source import Source
 from stancompare.stan.columns import STATS
 from stancompare.stan.errors import MustCompile
+from stancompare.stan.intervals import Intervals
 from stancompare.stan.plan import Plan
 
 ROWS_OF_A_STREAM = 64
@@ -31,16 +33,23 @@ ROWS_OF_A_STREAM = 64
 # stanli tells a fault of the program from a rejected point only by its words.
 _FAULT = re.compile(r"\bindex\b.*out of|must (be the same|match in) size|miscounted|unsupported|^stanli (?!MIR check)")
 _NOT_FINITE = re.compile(r"(?<=[\[,: ])(-?Infinity|NaN)(?=[\],}])")
+_DECLARED, _BOUNDS = re.compile(r"(\w+)\s*[,;]"), re.compile(r"<[^;]*>")
+"""These find at least every parameter's name, and every bound, in a block of parameters."""
 _POINTER, _FLAG = ctypes.c_void_p, ctypes.c_bool
 _DISCARD = ctypes.CFUNCTYPE(None, _POINTER, ctypes.c_int)(lambda *_: None)
 
 
 @cache
-def _library() -> ctypes.CDLL:
-    """Bind the calls with plain addresses, since checking an array's type takes longer than a small model does."""
+def _library_path() -> str:
     # Without this, BridgeStan on Windows downloads its C++ half, for a library that stanli does not use.
     bridgestan.compile.WINDOWS_PATH_SET = True
-    library = ctypes.CDLL(stanli.bridgestan_model(stan_code="model { }", capture_stan_prints=False).lib_path)
+    return str(stanli.bridgestan_model(stan_code="model { }", capture_stan_prints=False).lib_path)
+
+
+@cache
+def _library() -> ctypes.CDLL:
+    """Bind the calls with plain addresses, since checking an array's type takes longer than a small model does."""
+    library = ctypes.CDLL(_library_path())
     library.bs_log_density.argtypes = [_POINTER, _FLAG, _FLAG, *[_POINTER] * 3]
     library.bs_log_density_gradient.argtypes = library.bs_param_constrain.argtypes = [
         _POINTER, _FLAG, _FLAG, *[_POINTER] * 4
@@ -57,24 +66,31 @@ class Program:
     whole: str
     parameters: str
     """Both are in stanli's intermediate form."""
+    has_fixed_bounds: bool
     is_trusted = False
 
-    def read(self, data_json: str, seed: int, *, has_jacobian: bool = True) -> "Interpreter":
-        return Interpreter(self, _NOT_FINITE.sub(r'"\1"', data_json), seed, has_jacobian)
+    def read(self, data_json: str, seed: int, *, has_jacobian: bool = True, like: object = None) -> "Interpreter":
+        if "Infinity" in data_json or "NaN" in data_json:
+            data_json = _NOT_FINITE.sub(r'"\1"', data_json)
+        return Interpreter(self, data_json, seed, has_jacobian, like if isinstance(like, Interpreter) else None)
 
 
 @lru_cache(maxsize=16)
 def translate(source: Source) -> Program:
-    if (block := source.blocks.get("transformed data")) and "_rng" in source.text[block.opening : block.closing]:
+    if "_rng" in _text_of(source, "transformed data"):
         raise MustCompile("its transformed data are random")  # and stanli's sampler would draw them again
+    declarations = _text_of(source, "parameters")
+    names = set(_DECLARED.findall(_BOUNDS.sub("", declarations)))
+    has_fixed_bounds = all(names.isdisjoint(re.findall(r"\w+", bounds)) for bounds in _BOUNDS.findall(declarations))
     try:
-        return Program(*(stanli.stan_to_mir(text) for text in (keeping_constants(source).text, _alone(source))))
+        whole, alone = (stanli.stan_to_mir(keeping_constants(part).text) for part in (source, parameters_alone(source)))
     except RuntimeError as error:
         raise MustCompile(f"its parser refuses the program ({_first_line(error)})") from error
+    return Program(whole, alone, has_fixed_bounds)
 
 
-def _alone(source: Source) -> str:
-    return keeping_constants(parameters_alone(source)).text
+def _text_of(source: Source, title: str) -> str:
+    return "\n".join(line.text for line in inside(source, title))
 
 
 def _first_line(error: object) -> str:
@@ -87,20 +103,29 @@ class Interpreter:
     least_threaded_row = 5e-5
     """Each row takes Python's lock, for which threads would otherwise only wait."""
 
-    def __init__(self, program: Program, data_json: str, seed: int, has_jacobian: bool) -> None:
+    def __init__(self, program: Program, data_json: str, seed: int, has_jacobian: bool, like: "Interpreter | None"):
         self.program, self.data_json, self.seed, self.has_jacobian = program, data_json, seed, has_jacobian
         self.library = _library()
         self.model = self._read(program.whole)
-
-    @cached_property
-    def parameters(self) -> bridgestan.StanModel:
-        return self._read(self.program.parameters)
+        self.parameters: bridgestan.StanModel = like.parameters if like else self._read(program.parameters)
+        self.intervals: Intervals | None = like.intervals if like else None
+        if program.has_fixed_bounds and not like:
+            self.intervals = Intervals.of(self._constrained, self.model.param_unc_num())
 
     def _read(self, form: str) -> bridgestan.StanModel:
+        """The program travels under a key of the data. `stanli.bridgestan_model` would parse all the data to add it."""
+        manifest = json.dumps({"__stanli": {"build_id": stanli.build_id(), "mir": form}})
+        members = filter(None, (manifest[1:-1], self.data_json[1:-1]))
         try:
-            return stanli.bridgestan_model(mir=form, data=self.data_json, seed=self.seed, capture_stan_prints=False)
+            return bridgestan.StanModel(
+                _library_path(), f"{{{', '.join(members)}}}", seed=self.seed, capture_stan_prints=False, warn=False
+            )
         except RuntimeError as error:
             raise MustCompile(f"it cannot load the program ({_first_line(error)})") from error
+
+    def _constrained(self, points: Array) -> Array:
+        self.constrain(points, values := np.empty((len(points), self.model.param_num())), False, False, None, 1)
+        return values
 
     def log_density(self, points: Array, gradients: Array | None, jacobian: bool, threads: int) -> Array:
         values = self._log_density(self.model, points, gradients, threads)
@@ -127,6 +152,9 @@ class Interpreter:
         self, points: Array, out: Array, transformed: bool, generated: bool, first: int | None, threads: int
     ) -> None:
         model = self.model if transformed or generated else self.parameters
+        if model is self.parameters and self.intervals:
+            out[:] = self.intervals.constrain(points)
+            return
 
         def run(rows: slice) -> None:
             rng = self.library.bs_rng_construct(ctypes.c_uint(_seed(self.seed, (first or 0) + rows.start)), None)
@@ -140,7 +168,10 @@ class Interpreter:
         _in_parts(run, len(points), ROWS_OF_A_STREAM if is_random else -(-len(points) // threads), threads)
 
     def unconstrain(self, values: Array, out: Array, threads: int) -> None:
-        self._each_row(self.library.bs_param_unconstrain, [self.parameters.model], [values, out], has_faults=False)
+        if self.intervals:
+            out[:] = self.intervals.unconstrain(values)
+        else:
+            self._each_row(self.library.bs_param_unconstrain, [self.parameters.model], [values, out], has_faults=False)
 
     def _each_row(
         self, function: Callable[..., int], before: list[int], arrays: list[Array], *after: int, has_faults: bool = True
