@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import stanio
 
-from stancompare.formulas.families import FAMILIES
+from stancompare.formulas.families import Family, family_of
 from stancompare.formulas.priors import OF_INTERCEPT
 from stancompare.formulas.quantities import spread_name
 from stancompare.records import Design
@@ -17,7 +17,7 @@ from stancompare.wording import printable
 
 
 @cache
-def program(family: str, tests_intercept: bool) -> str:
+def program(family: Family, tests_intercept: bool) -> str:
     """Return the program that is fitted. It holds nothing of one formula, so it serves all of a family."""
     return _rendered(family, tests_intercept, heading=[], named=[])
 
@@ -38,8 +38,9 @@ def editable_files(design: Design, data: Mapping[str, Any]) -> dict[str, str]:
         while identifier in named or identifier in ("b", "sd"):
             identifier += f"_{len(named)}"
         named[identifier] = identifier, value, _as_comment(name)
+    family = family_of(design.family, design.formula)
     heading = [_as_comment(design.formula.text)]
-    text = _rendered(design.family, design.tests_intercept, heading=heading, named=list(named.values()))
+    text = _rendered(family, design.tests_intercept, heading=heading, named=list(named.values()))
     basis = np.reshape(design.basis, (len(design.names),) * 2)
     given = {**data, "means": np.array(design.means), "basis": basis}
     return {"model.stan": text, "data.json": stanio.dump_stan_json(given) + "\n"}
@@ -50,9 +51,9 @@ def _as_comment(text: str) -> str:
     return printable(" ".join(text.split()))
 
 
-def _rendered(family: str, tests_intercept: bool, **parts: Any) -> str:
+def _rendered(family: Family, tests_intercept: bool, **parts: Any) -> str:
     import jinja2
 
     text = (resources.files("stancompare.stan_models") / "regression.stan.jinja").read_text("utf-8")
     template = jinja2.Template(text, trim_blocks=True, undefined=jinja2.StrictUndefined)
-    return template.render(family=FAMILIES[family], tests_intercept=tests_intercept, of_intercept=OF_INTERCEPT, **parts)
+    return template.render(family=family, tests_intercept=tests_intercept, of_intercept=OF_INTERCEPT, **parts)

@@ -12,7 +12,7 @@ from stancompare.errors import InputError
 from stancompare.findings import Finding
 from stancompare.formulas.closed_form.quadrature import least_squares
 from stancompare.formulas.design import make_design
-from stancompare.formulas.families import DEFAULT_FAMILY, FAMILIES, LOG
+from stancompare.formulas.families import DEFAULT_FAMILY, FAMILIES, LOG, family_of
 from stancompare.formulas.families.response import Response, response
 from stancompare.formulas.parse import parse_formula
 from stancompare.formulas.predictors import MOST_DESIGN_VALUES, Predictors, is_shown_as_text, notes_on_labels
@@ -112,11 +112,11 @@ class Formulas:
 
     def program(self, regression: Regression) -> str:
         """Return a regression's Stan program. All the comparison's formulas must have been `named` by now."""
-        return program(regression.family, self._tests_intercept)
+        return program(family_of(regression.family, regression.formula), self._tests_intercept)
 
     def described(self, name: str, regression: Regression, table: Table, prior: str, outcome: str) -> Described:
         """Work out the data and the priors of the model `name`, whose outcome is to be called `outcome`."""
-        formula, family = regression.formula, FAMILIES[regression.family]
+        formula, family = regression.formula, family_of(regression.family, regression.formula)
         is_jzs, is_tested = prior == "jzs", self._tests_intercept
         if is_jzs and (not family.takes_jzs or len(formula.fixed) < len(formula.terms)):
             raise InputError(f"--prior jzs is for the normal family without varying terms, which `{name}` is not.")
@@ -211,7 +211,7 @@ def _with_least_squares(design: Design, data: dict[str, Any]) -> Design:
                 f"In `{varying.term.label}` every row is a group of its own, so its effects cannot be told from the "
                 "errors. Leave it out."
             )
-    family = FAMILIES[design.family]
+    family = family_of(design.family, formula)
     logs = np.log(data["y"]) if family.link is LOG else None
     standard = (family.link.apply(data["y"]) - data["offsets"] - data["centre"]) / data["scale"]
     if _fits_exactly(data, standard):

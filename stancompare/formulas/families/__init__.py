@@ -2,5 +2,6 @@
 
 from stancompare.formulas.families.record import LOG, Family, Simulated
 from stancompare.formulas.families.table import DEFAULT_FAMILY, FAMILIES, check_counts
+from stancompare.formulas.families.variants import family_of
 
-__all__ = ["DEFAULT_FAMILY", "FAMILIES", "LOG", "Family", "Simulated", "check_counts"]
+__all__ = ["DEFAULT_FAMILY", "FAMILIES", "LOG", "Family", "Simulated", "check_counts", "family_of"]

@@ -1,6 +1,7 @@
 """What a family of formulas is: one record, from which its program, priors, checks and predictions all follow."""
 
 import math
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -99,7 +100,10 @@ class Family:
     parameters: tuple[Parameter, ...]
     outcome: str
     likelihood: str
-    """The outcome's declaration, and its distribution given `eta`, in Stan."""
+    """The outcome's declaration, and its distribution given `eta`, in Stan.
+
+    The likelihood is written as if each parameter had a value in every row: `sigma`, or `sigma[n]` in a loop.
+    """
     check: Callable[[Sample, Array], None]
     """Refuses an outcome that the family cannot have, given each row's trials."""
     simulate: Callable[[Array, Given, Any], Simulated]
@@ -107,6 +111,10 @@ class Family:
     also_called: tuple[str, ...] = ()
     largest: float = math.inf
     """The largest outcome of one trial."""
+    data: tuple[str, ...] = ()
+    """The declarations of any further data that the likelihood reads."""
+    has_intercept: bool = True
+    """False where the family's own parameters take the intercept's place, so that a is 0."""
     takes_trials: bool = False
     takes_jzs: bool = False
     has_normal_errors: bool = False
@@ -117,6 +125,13 @@ class Family:
     """Whether the linear predictor stands for a new observation's mean, even where that has none."""
     withholds: Callable[[Sample], Finding | None] = lambda _: None
     """Finds values of the outcome less its offsets for which the marginal likelihood would mean nothing."""
+
+    def likelihood_with(self, vectors: Mapping[str, str]) -> str:
+        """Return the likelihood, in which `vectors` names the vector that stands for a parameter that varies by row."""
+        text = self.likelihood
+        for name in (parameter.name for parameter in self.parameters):
+            text = re.sub(rf"\b{name}\b", vectors[name], text) if name in vectors else text.replace(f"{name}[n]", name)
+        return text
 
     @property
     def is_discrete(self) -> bool:

@@ -191,6 +191,7 @@ _TABLE = (
         check=_check_successes,
         simulate=_binomial,
         largest=1,
+        data=("array[N] int<lower=0> trials;",),
         takes_trials=True,
     ),
     Family(
