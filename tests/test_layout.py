@@ -65,7 +65,9 @@ def test_only_formulas_name_a_variable_of_their_programs():
         lines = (re.split("//| = |;", line)[0] for line in text.splitlines())
         return {line.split()[-1] for line in lines if re.match(r"  (int|real|vector|matrix|array)\b.*\w$", line)}
 
-    names = set().union(*(declared(program(family, tested)) for family in FAMILIES for tested in (False, True)))
+    names = set().union(
+        *(declared(program(family, tested)) for family in FAMILIES.values() for tested in (False, True))
+    )
     assert {"Z", "gamma_std", "tau", "dispersion"} <= names
     # The built-in programs have these too, and `effect_scale` is an option.
     names -= declared((PACKAGE.parent / "stan_models" / "student_t.stan").read_text()) | {"effect_scale", "jzs"}
