@@ -89,7 +89,8 @@ class CheckKeywords(TypedDict, total=False):
         DATA, "", "For a model's name, its own data, sheet, constants, fill or prior.", (None, None))]
     family: Annotated[Names | None, _input(
         FORMULAS, "NAME,...", "Fit each formula in these families: normal (the default), student_t, lognormal, "
-        "bernoulli, binomial, poisson or negative_binomial.", _NAMES)]
+        "gamma, weibull, beta, ordinal, bernoulli, binomial, beta_binomial, poisson, negative_binomial, "
+        "zero_inflated_poisson or zero_inflated_negative_binomial.", _NAMES)]
     subsets: Annotated[bool | None, _input(FORMULAS, "", "Fit every subset of each formula's fixed terms.")]
     keep: Annotated[Names | None, _input(FORMULAS, "TERM", "With --subsets, put this term in every subset.", _NAMES)]
     effect_scale: Annotated[float | None, Option(

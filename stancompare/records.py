@@ -307,9 +307,17 @@ class Term(Record):
         return f"({f'0 + {product}' if product else 1} | {':'.join(map(_as_shown, self.group))})"
 
 
+class Addition(Record):
+    """This is what the left side of a formula says of each row's outcome, such as that it is censored."""
+
+    kind: Literal["cens", "Surv", "se"]
+    value: Expression
+
+
 class Formula(Record):
     outcome: Expression
     trials: Expression | None = None
+    addition: Addition | None = None
     offsets: tuple[Expression, ...] = ()
     terms: tuple[Term, ...] = ()
     has_intercept: bool = True
@@ -323,12 +331,22 @@ class Formula(Record):
     def columns(self) -> list[str]:
         """These are all the columns that it reads."""
         parts: list[Expression | Term | None] = [self.outcome, self.trials, *self.offsets, *self.terms]
+        parts += [self.addition.value] if self.addition else []
         return list(dict.fromkeys(name for part in parts if part for name in part.columns))
+
+    @property
+    def left(self) -> str:
+        """This is all that stands before the ~."""
+        outcome, addition = self.outcome.label, self.addition
+        if addition and addition.kind == "Surv":
+            return f"Surv({outcome}, {addition.value.label})"
+        outcome += f" | {addition.kind}({addition.value.label})" if addition else ""
+        return outcome + (f" | trials({self.trials.label})" if self.trials else "")
 
     @property
     def text(self) -> str:
         """This is for display, and is never parsed."""
-        left = self.outcome.label + (f" | trials({self.trials.label})" if self.trials else "")
+        left = self.left
         right = [*(term.label for term in self.terms), *(f"offset({offset.label})" for offset in self.offsets)]
         return f"{left} ~ {' + '.join(right if self.has_intercept else ['0', *right]) or 1}"
 
@@ -430,6 +448,8 @@ class Design(Record):
     varying: list[Varying] = []
     constants: dict[str, int | float] = {}
     """These are the program's data that set its priors."""
+    categories: list[float] | list[str] = []
+    """The numbers or the labels of an ordinal outcome, in their order."""
     least_squares: LeastSquares | None = None
     shares_scale: bool = True
     """Whether all the columns of Z have one Cauchy prior, as under `jzs` and in earlier versions."""

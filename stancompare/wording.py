@@ -13,6 +13,10 @@ _NOT_ASCII = re.compile(r"[^\x00-\x7f]")
 _STAND_INS = {"─": "-", "±": "+/-", "≤": "<=", "≥": ">=", "≈": "~", "…": "...", "†": "+"}
 CONTINUED = "`" if sys.platform == "win32" else "\\"
 """This ends a line of a command that goes on. Commands are written for PowerShell on Windows, and else for sh."""
+THROUGH_BRMS = (
+    "If brms can write this model, save its stancode() and standata() with a proper prior on every parameter, and "
+    "compare that program: see the manual's page on programs"
+)
 
 
 def printable(text: str) -> str:
@@ -51,12 +55,12 @@ def say(text: object, *, stdout: bool = False, end: str = "\n") -> None:
     print(displayable(str(text)), end=end, file=sys.stdout if stdout else sys.stderr, flush=True)
 
 
-def joined(items: Iterable[object], most: int | None = None) -> str:
+def joined(items: Iterable[object], most: int | None = None, last: str = "and") -> str:
     """Join the distinct items as `1, 2 and 3`, or past `most` of them as `1, 2, 3, 4, 5 and 7 more`."""
     words = list(dict.fromkeys(map(str, items)))
     if most is not None and len(words) > most + 1:
         words[most:] = [f"{len(words) - most:,} more"]
-    return f"{', '.join(words[:-1])} and {words[-1]}" if len(words) > 1 else "".join(words)
+    return f"{', '.join(words[:-1])} {last} {words[-1]}" if len(words) > 1 else "".join(words)
 
 
 def few(items: Iterable[object], most: int = 5) -> str:

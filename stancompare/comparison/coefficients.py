@@ -8,7 +8,15 @@ from scipy.special import softmax
 
 from stancompare.arrays import Array, mixture_fields
 from stancompare.comparison.pairs import Models, log_evidence
-from stancompare.formulas import AtMeans, Quadrature, at_means, coded_alike, coefficient_values, scale_of
+from stancompare.formulas import (
+    AtMeans,
+    Quadrature,
+    at_means,
+    coded_alike,
+    coefficient_names,
+    coefficient_values,
+    scale_of,
+)
 from stancompare.records import Coefficient, ModelResult, ShownRows, Summary
 from stancompare.rounding import measured
 
@@ -34,7 +42,7 @@ def formula_weights(models: Models, log_prior: Mapping[str, float]) -> dict[str,
 
 def _is_summarised(model: ModelResult) -> bool:
     """`y ~ 0` has no coefficients, but counts in the average as an intercept of 0."""
-    is_empty = model.design is not None and not model.design.formula.has_intercept
+    is_empty = model.design is not None and not coefficient_names(model.design)
     return model.evidence.is_given if is_empty else bool(model.coefficients)
 
 

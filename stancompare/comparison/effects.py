@@ -11,7 +11,7 @@ from stancompare.arrays import Array
 from stancompare.comparison.coefficients import coefficient_draws, formula_weights
 from stancompare.comparison.common_scale import Sources
 from stancompare.comparison.pairs import Models
-from stancompare.formulas import FAMILIES, comparable_outcome, fixed_part, shown_positions
+from stancompare.formulas import FAMILIES, comparable_outcome, family_of, fixed_part, shown_positions
 from stancompare.inputs.data import load_data
 from stancompare.records import Comparison, Design, ShownRows
 
@@ -58,6 +58,8 @@ def fitted_effects(result: Comparison) -> list[Effect]:
     log_prior = {name: np.log(share) for name, share in result.decision.model_prior.items()} if result.decision else {}
     weights = formula_weights(result.models, log_prior)
     designs = {name: design for name in weights if (design := result.models[name].design)}
+    if not all(family_of(design.family, design.formula).has_curve for design in designs.values()):
+        return []
     typical = {
         name: Counter(values).most_common(1)[0][0] if isinstance(values[0], str) else sorted(values)[len(values) // 2]
         for name, values in rows.columns.items()

@@ -16,6 +16,7 @@ import numpy as np
 from stancompare.arrays import Array
 from stancompare.errors import InputError
 from stancompare.formulas.predictors import Predictors
+from stancompare.formulas.quantities import INTERCEPT, has_intercept
 from stancompare.inputs.data import load_data
 from stancompare.records import Design, Term
 
@@ -89,7 +90,8 @@ def at_means(designs: list[Design], spreads: Mapping[str, float]) -> AtMeans:
     for label, (term, _) in owners.items():
         of_parts = product(*(columns.get(part.label, [part.label]) for part in term.factors))
         products |= {names: name for names in of_parts if (name := ":".join(names)) in columns[label]}
-    named = {tuple(sorted(names)): name for names, name in products.items()} | {(): "Intercept"}
+    named = {tuple(sorted(names)): name for names, name in products.items()}
+    named |= {(): INTERCEPT} if any(map(has_intercept, designs)) else {}
     adds: dict[str, dict[str, float]] = {}
     for names, name in products.items():
         for chosen in product(*(pieces.get(part, {part: 1}).items() for part in names)):

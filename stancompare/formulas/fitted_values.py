@@ -8,7 +8,7 @@ import numpy as np
 
 from stancompare.arrays import Array
 from stancompare.formulas.design import new_rows_data
-from stancompare.formulas.families import FAMILIES, LOG, Simulated
+from stancompare.formulas.families import FAMILIES, LOG, Simulated, family_of
 from stancompare.formulas.predictors import Predictors
 from stancompare.formulas.quantities import coefficient_values, parameter_names
 from stancompare.inputs.tables import Table
@@ -48,9 +48,10 @@ class NewRows:
         if design.varying:
             z = np.hstack([draws["z"], rng.normal(size=(len(coefficients), data["J"] - draws["z"].shape[1]))])
             effects = z * draws["tau"][:, data["term_of"] - 1]
-        return cls(
-            design, data, coefficients, effects, {name: draws[name][:, None] for name in parameter_names(design)}
-        )
+        if not FAMILIES[design.family].has_intercept:  # so the linear predictor is 0 at the predictors' means
+            coefficients = np.column_stack([-coefficients @ design.means, coefficients])
+        parameters = {name: draws[name].reshape(len(coefficients), -1) for name in parameter_names(design)}
+        return cls(design, data, coefficients, effects, parameters)
 
     @property
     def in_new_group(self) -> Array:
@@ -70,8 +71,13 @@ class NewRows:
         return eta
 
     def simulate(self, rows: Array, rng: np.random.Generator) -> Simulated:
-        given = {**self.parameters, "trials": self.data["trials"][rows]}
-        return FAMILIES[self.design.family].simulate(self.linear_predictor(rows), given, rng)
+        given = {**self.parameters, "trials": self.data["trials"][rows], "categories": category_values(self.design)}
+        return family_of(self.design.family, self.design.formula).simulate(self.linear_predictor(rows), given, rng)
+
+
+def category_values(design: Design) -> Array:
+    """Return the number that stands for each category: its own, or for a label its place in the order."""
+    return np.array([at if isinstance(each, str) else each for at, each in enumerate(design.categories, 1)], float)
 
 
 def comparable_outcome(design: Design, data: Mapping[str, Any]) -> tuple[Array, str]:

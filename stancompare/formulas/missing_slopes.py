@@ -113,7 +113,9 @@ def _working_response(
 ) -> tuple[Array, Array]:
     """Return the outcome on the scale of the linear predictor, less the offsets, and the roots of its weights."""
     family, y, offsets = FAMILIES[design.family], data["y"], data["offsets"]
-    if family.has_errors:
+    if family.takes_categories:  # on whose numbers an F test is nearly right
+        return y - y.mean(), np.ones(len(y))
+    if not family.is_discrete:
         return family.link.apply(y) - offsets, np.ones(len(y))
     trials, rng = data.get("trials", np.ones(len(y), int)), np.random.default_rng(0)
     given = {name: np.array(summary.mean or 1) for name, summary in model.parameters.items()} | {"trials": trials}

@@ -11,6 +11,7 @@ from stancompare.errors import InputError
 from stancompare.formulas.expressions.functions import CONSTANTS, arguments
 from stancompare.formulas.expressions.grammar import Node, Unparsable, parse
 from stancompare.formulas.expressions.values import OPERATORS, Unusable
+from stancompare.formulas.left_side import left_side, observed_columns, protected
 from stancompare.inputs.cells import no_such
 from stancompare.inputs.tables import Table
 from stancompare.records import Expression, Formula, Term
@@ -44,17 +45,17 @@ def parse_formula(text: str, table: Table, reserved: Collection[str] = ()) -> Fo
 
 
 def _formula(left: Node, right: Node, table: Table, reserved: Collection[str]) -> Formula:
-    outcome, trials = _outcome(left, table)
-    counted = trials.columns if trials else ()
-    side = _Side(table, [name for name in table.names if name not in (*reserved, *outcome.columns, *counted)])
+    bare = left_side(left, lambda node: _expression(node, table))
+    counted = bare.trials.columns if bare.trials else ()
+    side = _Side(table, [name for name in table.names if name not in (*reserved, *bare.columns)])
     fixed = side.terms(right, is_added=True)
     if fixed and not side.has_intercept:
         raise Unusable("the intercept is removed, but the priors of fixed terms need one. Leave out the 0 or -1")
     terms = tuple({term.key: term for term in (*fixed, *side.varying)}.values())
     for term in terms:
-        if (set(term.columns) - set(counted)) & set(outcome.columns):
+        if (set(term.columns) - set(counted)) & observed_columns(bare):
             raise Unusable(f"the term `{term.label}` reads the outcome. A column cannot predict itself")
-    if any(set(offset.columns) & set(outcome.columns) for offset in side.offsets):
+    if any(set(offset.columns) & observed_columns(bare) for offset in side.offsets):
         raise Unusable("an offset reads the outcome. A column cannot predict itself")
     special = [name for term in side.varying for name in term.group] + [x for o in side.offsets for x in o.columns]
     for name in special if any(node == Node("name", ".") for node in right.walk()) else ():
@@ -64,23 +65,7 @@ def _formula(left: Node, right: Node, table: Table, reserved: Collection[str]) -
                 "out, or list the terms"
             )
     offsets = tuple(dict.fromkeys(side.offsets))
-    return Formula(outcome=outcome, trials=trials, offsets=offsets, terms=terms, has_intercept=side.has_intercept)
-
-
-def _outcome(node: Node, table: Table) -> tuple[Expression, Expression | None]:
-    """Return the outcome and the number of trials, from `y`, `y | trials(n)` or `cbind(successes, failures)`."""
-    trials = None
-    if node.is_operator("|", "||"):
-        if node.word != "|" or not node.parts[1].is_call("trials"):
-            raise Unusable("a bar before the ~ must give the number of trials, as in y | trials(n)")
-        node, trials = node.parts[0], _only_argument(node.parts[1])
-    elif node.is_call("cbind"):
-        if len(node.parts) != 2 or any(part.kind == "argument" for part in node.parts):
-            raise Unusable("cbind takes two counts, as in cbind(successes, failures)")
-        node, trials = node.parts[0], Node("operator", "+", tuple(map(_bracketed, node.parts)))
-    if not (outcome := _expression(_protected(node), table)).columns:
-        raise Unusable("the outcome reads no column")
-    return outcome, _expression(trials, table) if trials else None
+    return bare.model_copy(update={"offsets": offsets, "terms": terms, "has_intercept": side.has_intercept})
 
 
 @dataclass
@@ -120,7 +105,7 @@ class _Side:
             return []
         if node == Node("name", "."):
             return [(_column(name, self.table),) for name in self.dot]
-        if not (expression := _expression(_protected(node), self.table)).columns:
+        if not (expression := _expression(protected(node), self.table)).columns:
             raise Unusable(f"`{node}` reads no column. For arithmetic, write as in I(2 * x)")
         return [(expression,)]
 
@@ -194,15 +179,6 @@ def _only_argument(call: Node) -> Node:
     if len(call.parts) != 1 or call.parts[0].kind == "argument":
         raise Unusable(f"`{call}` must have one argument")
     return call.parts[0]
-
-
-def _bracketed(node: Node) -> Node:
-    return Node("operator", "(", (node,)) if node.kind == "operator" else node
-
-
-def _protected(node: Node) -> Node:
-    """Put a bare operator in I(), so that the formula as it is shown reads the same."""
-    return Node("call", "I", (node,)) if node.kind == "operator" else node
 
 
 def _column(name: str, table: Table) -> Expression:

@@ -96,6 +96,9 @@ class Predictors:
             raise InputError(f"`{expression.label}` cannot be worked out: {error}.") from None
         return self._finite(np.full(len(self.table), numbers), expression.label)
 
+    def value(self, expression: Expression) -> Value:
+        return self._read(expression.text) if expression.is_column else self._evaluated(expression)
+
     def groups(self, columns: Sequence[str]) -> list[tuple[str, ...]]:
         """Return each row's labels in some columns."""
         return list(zip(*(self.labels(name) for name in columns), strict=True))

@@ -7,7 +7,7 @@ import numpy as np
 from stancompare.arrays import Array
 from stancompare.formulas.families import FAMILIES
 from stancompare.formulas.families.response import shared_priors
-from stancompare.formulas.quantities import INTERCEPT, Draws
+from stancompare.formulas.quantities import INTERCEPT, Draws, has_intercept
 from stancompare.records import Design
 
 EFFECT_SCALE = 2**0.5 / 4
@@ -88,13 +88,13 @@ def scales_to_vary(design: Design) -> list[str]:
 def others_to_vary(design: Design) -> dict[str, str]:
     """By the program's name for each parameter whose prior is varied by itself, give the manual's name."""
     own = {each.name if each.has_units else each.declared: each.name for each in FAMILIES[design.family].parameters}
-    return own if design.tests_intercept else {"a": "a"} | own
+    return own if design.tests_intercept or not has_intercept(design) else {"a": "a"} | own
 
 
 def priors_by_variable(design: Design) -> dict[str, str]:
     """By declared parameter, name each prior that can be stretched by itself. That of the effects cannot."""
     own = {each.declared: each.name for each in FAMILIES[design.family].parameters}
-    return own | {"tau_std": SPREADS} | ({} if design.tests_intercept else {"a_std": "a"})
+    return own | {"tau_std": SPREADS} | ({} if design.tests_intercept or not has_intercept(design) else {"a_std": "a"})
 
 
 def log_prior_ratio(design: Design, draws: Draws, prior: str, factor: float) -> Array:

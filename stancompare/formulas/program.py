@@ -24,7 +24,7 @@ def program(family: Family, tests_intercept: bool) -> str:
 
 def editable_files(design: Design, data: Mapping[str, Any]) -> dict[str, str]:
     """Return a formula's program, with its coefficients and spreads under their own names, and its data."""
-    quantities = [("b", "Intercept", "intercept")]
+    quantities = [("b", "Intercept", "intercept")] if family_of(design.family, design.formula).has_intercept else []
     quantities += [("b", name, f"b[{at}]") for at, name in enumerate(design.names, 1)]
     quantities += [
         ("", spread_name(each), f"tau[{at}]" + ("" if each.scale == 1 else f" / {each.scale!r}"))

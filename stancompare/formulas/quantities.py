@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 import numpy as np
 
 from stancompare.arrays import Array, summary_fields
-from stancompare.formulas.families import FAMILIES
+from stancompare.formulas.families import FAMILIES, family_of
 from stancompare.records import Design, Linear, Summary, Varying
 
 Draws = Mapping[str, Array]
@@ -14,12 +14,16 @@ INTERCEPT = "Intercept"
 
 
 def coefficient_names(design: Design) -> list[str]:
-    return [INTERCEPT, *design.names] if design.formula.has_intercept else []
+    return [INTERCEPT, *design.names] if has_intercept(design) else design.names
+
+
+def has_intercept(design: Design) -> bool:
+    return design.formula.has_intercept and FAMILIES[design.family].has_intercept
 
 
 def parameter_names(design: Design) -> list[str]:
     """Name the family's own parameters, which the program has under the same names."""
-    return [parameter.name for parameter in FAMILIES[design.family].parameters]
+    return [parameter.name for parameter in family_of(design.family, design.formula).parameters]
 
 
 def spread_name(varying: Varying) -> str:
@@ -37,7 +41,8 @@ def _coefficient_map(design: Design) -> tuple[Array, Array]:
     constants, matrix = np.zeros(1 + count), np.eye(1 + count)
     matrix[1:, 1:] = np.reshape(design.basis, (count, count))
     constants[0], matrix[0, 1:] = design.constants.get("centre", 0), -np.array(design.means) @ matrix[1:, 1:]
-    return constants, design.constants.get("scale", 1) * matrix
+    first = int(not FAMILIES[design.family].has_intercept)
+    return constants[first:], design.constants.get("scale", 1) * matrix[first:, first:]
 
 
 def coefficient_values(design: Design, draws: Draws) -> Array:
@@ -45,7 +50,7 @@ def coefficient_values(design: Design, draws: Draws) -> Array:
     if "coefficients" in draws:
         return draws["coefficients"]
     shape = next(iter(draws.values())).shape[:2]
-    if not design.formula.has_intercept:
+    if not coefficient_names(design):
         return np.empty((*shape, 0))
     constants, matrix = _coefficient_map(design)
     parts = [draws[name].reshape(*shape, -1) for name in ("a_std", "gamma_std") if name in draws]
@@ -56,7 +61,7 @@ def named_in(design: Design | None) -> dict[str, Linear]:
     """Return the coefficients and the varying terms' spreads as sums of the program's variables. A baseline is 0."""
     if design is None:
         return {}
-    elements = ["a_std[1]" if design.tests_intercept else "a_std"]
+    elements = ["a_std[1]" if design.tests_intercept else "a_std"] if has_intercept(design) else []
     elements += [f"gamma_std[{at}]" for at in range(1, len(design.names) + 1)]
     named = {
         name: Linear(constant=constant, weights={elements[at]: row[at] for at in np.flatnonzero(row)})
@@ -88,7 +93,12 @@ def lacks_error_scale(design: Design, names: Collection[str]) -> bool:
 
 def summarised(design: Design, draws: Draws) -> tuple[dict[str, Summary], dict[str, Summary]]:
     """Summarise the draws of the coefficients, and of the family's parameters and the varying terms' spreads."""
-    others = {name: draws[name] for name in parameter_names(design)}
+    others = {}
+    for name in parameter_names(design):
+        if (values := draws[name]).ndim == 2:
+            others[name] = values
+        else:
+            others |= {f"{name}[{at + 1}]": values[..., at] for at in range(values.shape[-1])}
     others |= {spread_name(each): draws["tau"][..., at] / each.scale for at, each in enumerate(design.varying)}
     coefficients = np.concatenate(coefficient_values(design, draws))
     names, summaries = (

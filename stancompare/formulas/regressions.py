@@ -12,7 +12,7 @@ from stancompare.errors import InputError
 from stancompare.findings import Finding
 from stancompare.formulas.closed_form.quadrature import least_squares
 from stancompare.formulas.design import make_design
-from stancompare.formulas.families import DEFAULT_FAMILY, FAMILIES, LOG, family_of
+from stancompare.formulas.families import DEFAULT_FAMILY, LOG, family_named, family_of
 from stancompare.formulas.families.response import Response, response
 from stancompare.formulas.parse import parse_formula
 from stancompare.formulas.predictors import MOST_DESIGN_VALUES, Predictors, is_shown_as_text, notes_on_labels
@@ -22,7 +22,7 @@ from stancompare.formulas.subsets import MOST_FORMULAS, kept_terms, subsets
 from stancompare.inputs.data import Data, Sample
 from stancompare.inputs.tables import Table, from_frame
 from stancompare.records import Coding, Design, Formula, InterceptPrior, Term
-from stancompare.wording import listed, suggestion
+from stancompare.wording import listed
 
 MOST_SHOWN_ROWS = 500
 NO_NOISE = 1e-20
@@ -43,13 +43,14 @@ class Regression:
         """This is equal for two models that differ only in the order of their terms."""
         formula = self.formula
         terms = formula.has_intercept, frozenset(formula.offsets), frozenset(formula.terms)
-        return self.family, formula.outcome, formula.trials, *terms
+        return self.family, formula.outcome, formula.trials, formula.addition, *terms
 
     @property
     def is_constant(self) -> bool:
         """Tell whether this is `y ~ 1` for a plain column."""
         formula = self.formula
-        return formula.outcome.is_column and formula.has_intercept and not (formula.terms or formula.offsets)
+        has_more = formula.terms or formula.offsets or formula.addition
+        return formula.outcome.is_column and formula.has_intercept and not has_more
 
 
 @dataclass(frozen=True)
@@ -87,10 +88,7 @@ class Formulas:
     _values: int = 0
 
     def __post_init__(self) -> None:
-        also_called = {other: family.name for family in FAMILIES.values() for other in family.also_called}
-        for family in (family for family in self.families if family not in FAMILIES):
-            hint = suggestion(also_called.get(family, family), FAMILIES)
-            raise InputError(f"There is no family `{family}`. The families are {listed(FAMILIES)}.{hint}")
+        self.families = tuple(dict.fromkeys(map(family_named, self.families)))
 
     def named(self, name: str | None, text: str, data: Data) -> Iterator[tuple[str, Regression]]:
         """Yield each model that a formula stands for, with its name. The user's name goes to the whole formula."""
@@ -119,8 +117,10 @@ class Formulas:
         formula, family = regression.formula, family_of(regression.family, regression.formula)
         is_jzs, is_tested = prior == "jzs", self._tests_intercept
         if is_jzs and (not family.takes_jzs or len(formula.fixed) < len(formula.terms)):
-            raise InputError(f"--prior jzs is for the normal family without varying terms, which `{name}` is not.")
-        key = id(table.columns), formula.outcome, formula.trials, formula.offsets, family.name, prior
+            raise InputError(
+                f"--prior jzs is for the normal family without varying terms or censoring, which `{name}` is not."
+            )
+        key = id(table.columns), formula.left, formula.offsets, family.name, prior
         if key not in self._responses:
             self._responses[key] = response(formula, family, table, outcome, is_jzs=is_jzs, tests_intercept=is_tested)
             self.notes += self._responses[key].notes
@@ -130,7 +130,8 @@ class Formulas:
         constants = {**given.constants, "effect_scale": self.effect_scale}
         design = design.model_copy(update={"family": family.name, "constants": constants, "tests_intercept": is_tested})
         data |= {**given.data, **constants}
-        if family.has_errors:
+        design = design.model_copy(update={"categories": given.categories}) if given.categories else design
+        if family.has_noise:
             design = _with_least_squares(design, data)
         if is_tested:
             data["A"] = int(formula.has_intercept)

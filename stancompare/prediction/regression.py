@@ -29,6 +29,12 @@ class _SharedNoise:
     def standard_t(self, df: Array, size: tuple[int, int]) -> Array:
         return self.rng.standard_t(df, np.broadcast_shapes(np.shape(df), (size[0], 1)))
 
+    def random(self, size: tuple[int, int]) -> Array:
+        return self.rng.random((size[0], 1))
+
+    def beta(self, first: Array, second: Array) -> Array:
+        return self.rng.beta(first, second)
+
     def gamma(self, shape: Array, size: tuple[int, int]) -> Array:
         return self.rng.gamma(shape, size=np.broadcast_shapes(np.shape(shape), (size[0], 1)))
 

@@ -15,7 +15,7 @@ from stancompare.symbolic.graph import Variable, reads, varies
 from stancompare.symbolic.names import named
 from stancompare.symbolic.ordering import Dependency
 from stancompare.symbolic.terms import UNASKED
-from stancompare.symbolic.transforms import paths
+from stancompare.symbolic.transforms import Path, paths
 from stancompare.symbolic.views import Environment, spread
 
 
@@ -30,11 +30,15 @@ def add_censored(likelihood: Likelihood, window: Window, observed: frozenset[Var
     term, two_sided = window.term, len(window.ends) == 2
     if (term.coefficient < 0).any() or (term.coefficient % 1).any():
         raise weighted(term)
-    kind = "censored " + ("between limits" if two_sided else "above" if window.low else "below")
+    # `normal_lcdf(-y | -mu, sigma)` is the upper tail, written so that Stan keeps its digits.
+    every = list(paths(window.ends[0]))
+    is_mirrored = not (two_sided or window.applied.use.rule.discrete) and _is_negated(every, term.n)
+    kind = "censored " + ("between limits" if two_sided else "above" if bool(window.low) != is_mirrored else "below")
     other_end = window.ends[-1].constants() if two_sided else np.zeros(term.n)
     ids = np.full(term.n, -1)
-    for path in paths(window.ends[0]):
-        if path.variable.type.rank and all(step.name in ("log", "log2", "log10", "log1p") for step in path.steps):
+    for path in every:
+        is_logged = all(step.name in ("log", "log2", "log10", "log1p") for step in path.steps)
+        if path.variable.type.rank and (is_logged or is_mirrored):
             ids[path.rows] = path.ids
     _, which, count = np.unique(ids, return_inverse=True, return_counts=True)
     single = (ids >= 0) & (count[which] == 1) & (term.coefficient == 1)
@@ -47,10 +51,16 @@ def add_censored(likelihood: Likelihood, window: Window, observed: frozenset[Var
             raise Unknown(f"repeated censoring that depends on {named(outcomes)}")
         rows = rows[spread(term.coefficient[rows].astype(int))[0]]
         likelihood.shares.append(LikelihoodRows(term, rows, likelihood.new_units(len(rows)), np.ones(len(rows))))
-        limits = np.column_stack([window.ends[0].constants(), other_end])[rows]
+        limits = np.column_stack([window.ends[0].constants() * (-1 if is_mirrored else 1), other_end])[rows]
         for (limit, end), number in zip(*np.unique(limits, axis=0, return_counts=True), strict=True):
             words = f"censored below {end:g} and above" if two_sided else kind
             likelihood.repeated.append((words, float(limit), int(number)))
+
+
+def _is_negated(every: list[Path], rows: int) -> bool:
+    """Tell whether each of so many rows is minus a cell."""
+    is_whole = sum(len(path.rows) for path in every) == rows
+    return is_whole and all([step.name for step in path.steps] == ["neg"] for path in every)
 
 
 def truncate_censored(likelihood: Likelihood, subtracted: list[Window], trial: Environment) -> list[Window]:

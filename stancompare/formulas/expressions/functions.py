@@ -29,6 +29,7 @@ from stancompare.formulas.expressions.values import (
     single_label,
 )
 from stancompare.language import arithmetic
+from stancompare.wording import THROUGH_BRMS
 
 State = dict[str, Any]
 _TRUE, _FALSE, _ONE, _CUBIC = Logical(np.array(1.0)), Logical(np.array(0.0)), np.array(1.0), np.array(3.0)
@@ -182,12 +183,39 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
 REMEMBERING = frozenset(name for name, call in FUNCTIONS.items() if "state" in inspect.signature(call).parameters)
 
 
+OF_BRMS = frozenset(
+    [
+        "s",
+        "t2",
+        "te",
+        "gp",
+        "mo",
+        "me",
+        "mi",
+        "cs",
+        "ar",
+        "ma",
+        "arma",
+        "car",
+        "sar",
+        "cosy",
+        "unstr",
+        "fcor",
+        "gr",
+        "mm",
+        "mmc",
+        "mvbind",
+    ]
+)
+"""The terms that brms has, and formulas lack."""
+
+
 def arguments(call: Node) -> tuple[list[Node], dict[str, Node]]:
     """Return a call's arguments by position and by name, or refuse a call that the table does not allow."""
     if call.word not in FUNCTIONS:
         raise Unusable(
             f"there is no function `{call.word}`. The usual ones are log, sqrt, scale, poly, bs, factor and I, and "
-            "the manual's page on formulas lists them all"
+            "the manual's page on formulas lists them all" + (f". {THROUGH_BRMS}" if call.word in OF_BRMS else "")
         )
     placed = [part for part in call.parts if part.kind != "argument"]
     named = {part.word: part.parts[0] for part in call.parts if part.kind == "argument"}

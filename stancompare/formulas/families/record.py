@@ -16,7 +16,7 @@ from stancompare.inputs.data import Sample
 Simulated = tuple[Array, Array, Array]
 """An observation, its mean and its variance, each (draw, row)."""
 Given = Mapping[str, Array]
-"""The family's parameters by name, each (draw, 1), and `trials`, (row,)."""
+"""The family's parameters by name, each (draw, 1) or (draw, element), and its data, such as `trials`, (row,)."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,7 @@ class Parameter:
 
     name: str
     declared: str
-    lower: int
+    lower: int | None
     distribution: str
     """The prior of `declared`, in Stan."""
     words: str
@@ -57,10 +57,14 @@ class Parameter:
     """`name` from `declared`, in Stan, unless they are the same."""
     has_units: bool = False
     """Whether `name` is `scale` times `declared`, which centres its prior on the data's spread."""
+    upper: int | None = None
+    container: str = ""
+    """Its type in Stan, if it has several elements."""
 
     @property
     def declaration(self) -> str:
-        return f"real<lower={self.lower}> {self.declared};"
+        bounds = f"lower={self.lower}" + ("" if self.upper is None else f", upper={self.upper}")
+        return f"{self.container or f'real<{bounds}>'} {self.declared};"
 
     @property
     def definition(self) -> str:
@@ -102,7 +106,7 @@ class Family:
     likelihood: str
     """The outcome's declaration, and its distribution given `eta`, in Stan.
 
-    The likelihood is written as if each parameter had a value in every row: `sigma`, or `sigma[n]` in a loop.
+    The likelihood is written as if each parameter had a value in every row: `sigma`, or `sigma[n]` in some rows.
     """
     check: Callable[[Sample, Array], None]
     """Refuses an outcome that the family cannot have, given each row's trials."""
@@ -117,6 +121,14 @@ class Family:
     """False where the family's own parameters take the intercept's place, so that a is 0."""
     takes_trials: bool = False
     takes_jzs: bool = False
+    takes_categories: bool = False
+    """Whether the outcome is ordered categories, which the program numbers from 1."""
+    upper_tail: str = ""
+    """The log probability above `y`, in Stan, where the distribution's own `lccdf` would lose its digits."""
+    has_curve: bool = True
+    """Whether the inverse link of the linear predictor is the mean or the median of the outcome as it is recorded."""
+    with_more_zeros: str = ""
+    """The family that has the same counts, and further zeros."""
     has_normal_errors: bool = False
     """Whether the linked outcome is normal, so that least squares gives sufficient statistics."""
     infinite_variance: str | None = None
@@ -130,7 +142,7 @@ class Family:
         """Return the likelihood, in which `vectors` names the vector that stands for a parameter that varies by row."""
         text = self.likelihood
         for name in (parameter.name for parameter in self.parameters):
-            text = re.sub(rf"\b{name}\b", vectors[name], text) if name in vectors else text.replace(f"{name}[n]", name)
+            text = re.sub(rf"\b{name}\b" + ("" if name in vectors else r"\[\w+\]"), vectors.get(name, name), text)
         return text
 
     @property
@@ -141,6 +153,11 @@ class Family:
     def has_errors(self) -> bool:
         """Whether the linked outcome is the linear predictor plus an error, so that its own spread sets the priors."""
         return any(parameter.has_units for parameter in self.parameters)
+
+    @property
+    def has_noise(self) -> bool:
+        """Whether the outcome is continuous and its spread is unknown, so that an exact fit has infinite likelihood."""
+        return not self.is_discrete and bool(self.parameters)
 
     @property
     def has_normal_outcome(self) -> bool:

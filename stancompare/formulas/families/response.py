@@ -12,6 +12,8 @@ from stancompare.findings import Code, Finding, finding
 from stancompare.formulas.design import offsets_of, trials_of
 from stancompare.formulas.families import FAMILIES, Family
 from stancompare.formulas.families.centring import centre_and_scale, far_values, in_digits, made_from_data
+from stancompare.formulas.families.outcomes import CENSORING, categories_of, censoring_of
+from stancompare.formulas.families.variants import ROWS_BY_CENSORING
 from stancompare.formulas.predictors import Predictors
 from stancompare.inputs.columns import TRUTH
 from stancompare.inputs.data import Sample
@@ -30,6 +32,7 @@ class Response:
     constants: Mapping[str, float]
     findings: tuple[Finding, ...]
     notes: list[str]
+    categories: list[float] | list[str]
 
 
 def response(
@@ -38,24 +41,38 @@ def response(
     """Check the outcome against the family, and set the priors from it. The outcome is to be called `name`."""
     _check_trials(formula, family)
     predictors = Predictors(table)
-    values, notes = _values(formula, family, predictors)
+    categories: list[float] | list[str] = []
+    if family.takes_categories:
+        positions, categories = categories_of(formula.outcome, predictors)
+        values, notes = 1.0 + positions, [_on_categories(name, categories)]
+    else:
+        values, notes = _values(formula, family, predictors)
     sample, offsets = Sample(name, values, table.places()), offsets_of(formula, predictors)
     trials = trials_of(formula, predictors)
     family.check(sample, trials)
-    data = {"y": values.astype(int) if family.is_discrete else values}
+    data: dict[str, Any] = {"y": values.astype(int) if family.is_discrete else values}
     data |= {"trials": trials} if family.takes_trials else {}
+    data |= {"categories": len(categories)} if categories else {}
+    is_exact = np.full(len(values), True)
+    if formula.addition:
+        censoring = censoring_of(formula.addition, predictors)
+        is_exact = censoring == 0
+        notes.append(_on_censoring(formula, censoring))
+        for rows, code in ROWS_BY_CENSORING.items():
+            data |= {rows: 1 + np.flatnonzero(censoring == code), f"N_{rows}": int(np.sum(censoring == code))}
 
     modelled, scale = sample, 1.0
     if family.has_errors:
         modelled = replace(sample, name=family.adds_up_to.format(name), values=family.link.apply(values))
-        median, scale = centre_and_scale(modelled, needs_deviation=not is_jzs)
+        median, scale = centre_and_scale(modelled, needs_deviation=not is_jzs and is_exact.all())
         notes += far_values(modelled, median, scale)
     centred = None if tests_intercept else family.intercept.centre
     constants = {"centre": float(centred(modelled.values, offsets)) if centred else 0.0, "scale": scale}
     constants |= {"jzs": int(is_jzs)} if family.takes_jzs else {}
-    shifted = replace(modelled, name=f"{modelled.name} less the offset", values=modelled.values - offsets)
-    known = family.withholds(shifted if formula.offsets else modelled) or _on_priors(family, is_jzs, bool(centred))
-    return Response(sample, data, constants, (known,) if known else (), notes)
+    called = modelled.name + (" less the offset" if formula.offsets else "")
+    shifted = Sample(called, (modelled.values - offsets)[is_exact], table.take(is_exact).places())
+    known = family.withholds(shifted) or _on_priors(family, is_jzs, bool(centred))
+    return Response(sample, data, constants, (known,) if known else (), notes, categories)
 
 
 def shared_priors(family: Family, constants: Mapping[str, float], *, with_intercept: bool) -> list[str]:
@@ -64,13 +81,26 @@ def shared_priors(family: Family, constants: Mapping[str, float], *, with_interc
         return [*(["a flat"] if with_intercept else []), "sigma with density 1 / sigma"]
     centre, scale = constants["centre"], constants["scale"]
     numbers = {"centre": in_digits(centre, centre, scale), "width": f"{2.5 * scale:.4g}", "scale": f"{scale:.4g}"}
-    statements = [f"a ~ {family.intercept.words}"] if with_intercept else []
+    statements = [f"a ~ {family.intercept.words}"] if with_intercept and family.has_intercept else []
     return [words.format(**numbers) for words in (*statements, *(each.words for each in family.parameters))]
+
+
+def _on_categories(name: str, categories: list[float] | list[str]) -> str:
+    order = " < ".join(each if isinstance(each, str) else f"{each:g}" for each in categories)
+    return f"The categories of `{name}` are {order}. The cutpoints between them hold at the predictors' means."
+
+
+def _on_censoring(formula: Formula, censoring: Array) -> str:
+    """Count the censored rows, since cens() marks them with 1 and Surv() with 0, which is easy to confuse."""
+    if censoring.all():
+        raise InputError(f"In `{formula.left}` every row is censored. Surv() marks them with 0, and cens() with 1.")
+    sides = [f"{count:,} on the {side}" for side in ("right", "left") if (count := sum(censoring == CENSORING[side]))]
+    return f"Censored rows of `{formula.left}`: {joined(sides) or 'none'}, out of {len(censoring):,}."
 
 
 def _check_trials(formula: Formula, family: Family) -> None:
     if formula.trials and not family.takes_trials:
-        takers = joined(name for name, other in FAMILIES.items() if other.takes_trials)
+        takers = joined((name for name, other in FAMILIES.items() if other.takes_trials), last="or")
         raise InputError(f"`{formula.text}` has trials, which only --family {takers} takes.")
     if family.takes_trials and not formula.trials:
         raise InputError(

@@ -1,99 +1,14 @@
-"""The families, with the checks of their outcomes and their simulators."""
+"""The families."""
 
 import math
-from collections.abc import Callable
-from typing import Any
+from dataclasses import replace
 
 import numpy as np
 import scipy
 
-from stancompare.arrays import Array
-from stancompare.errors import InputError
+from stancompare.formulas.families import checks, simulators
 from stancompare.formulas.families.centring import ties
-from stancompare.formulas.families.record import (
-    IDENTITY,
-    LOG,
-    LOGIT,
-    Family,
-    Given,
-    Intercept,
-    Parameter,
-    Simulated,
-    Unit,
-)
-from stancompare.inputs.data import Sample
-
-LARGEST_COUNT = 2**31 - 1
-"""Stan's integers have 32 bits."""
-
-
-def check_counts(sample: Sample) -> None:
-    values = sample.values
-    is_bad = (values < 0) | (values % 1 != 0) | (values > LARGEST_COUNT)
-    _refuse(sample, is_bad, lambda _: "hold counts, which are whole numbers from 0 to two billion")
-
-
-def _refuse(sample: Sample, is_bad: Array, rule: Callable[[int], str]) -> None:
-    for row in np.flatnonzero(is_bad).tolist():
-        raise InputError(
-            f"`{sample.name}` must {rule(row)}, but is {sample.values[row]:.12g} in {sample.rows[row]}. Correct it, "
-            "or choose another --family."
-        )
-
-
-def _check_real(sample: Sample, _: Array) -> None:
-    if set(sample.values) == {0, 1}:
-        raise InputError(f"`{sample.name}` is always 0 or 1, which suits no continuous model. Give --family bernoulli.")
-
-
-def _check_positive(sample: Sample, trials: Array) -> None:
-    _check_real(sample, trials)
-    _refuse(sample, sample.values <= 0, lambda _: "be positive in this family")
-
-
-def _check_binary(sample: Sample, _: Array) -> None:
-    _refuse(sample, ~np.isin(sample.values, (0, 1)), lambda _: "be 0 or 1 in the bernoulli family")
-
-
-def _check_successes(sample: Sample, trials: Array) -> None:
-    check_counts(sample)
-    _refuse(sample, sample.values > trials, lambda row: f"be at most its {trials[row]} trials")
-
-
-def _normal(eta: Array, given: Given, rng: Any) -> Simulated:
-    return eta + given["sigma"] * rng.normal(size=eta.shape), eta, np.broadcast_to(given["sigma"] ** 2, eta.shape)
-
-
-def _student_t(eta: Array, given: Given, rng: Any) -> Simulated:
-    # The variance is not used, since its posterior mean is infinite.
-    errors = rng.standard_t(given["nu"], eta.shape)
-    return eta + given["sigma"] * errors, eta, np.broadcast_to(given["sigma"] ** 2, eta.shape)
-
-
-def _lognormal(eta: Array, given: Given, rng: Any) -> Simulated:
-    logs, _, variance = _normal(eta, given, rng)
-    mean = np.exp(eta + variance / 2)
-    return np.exp(logs), mean, mean**2 * np.expm1(given["sigma"] ** 2)
-
-
-def _binomial(eta: Array, given: Given, rng: Any) -> Simulated:
-    chance, trials = scipy.special.expit(eta), given["trials"]
-    return 1.0 * rng.binomial(trials, chance), trials * chance, trials * chance * (1 - chance)
-
-
-def _poisson(eta: Array, _: Given, rng: Any) -> Simulated:
-    return _count_at(mean := np.exp(eta), rng), mean, mean
-
-
-def _negative_binomial(eta: Array, given: Given, rng: Any) -> Simulated:
-    mean, shape = np.exp(eta), given["shape"]
-    return _count_at(mean * rng.gamma(shape, size=eta.shape) / shape, rng), mean, mean + mean**2 / shape
-
-
-def _count_at(rate: Array, rng: Any) -> Array:
-    # NumPy cannot draw a larger count, whose noise would be lost in rounding anyway.
-    return np.where(rate < 1e18, rng.poisson(np.fmin(rate, 1e18)), rate)
-
+from stancompare.formulas.families.record import IDENTITY, LOG, LOGIT, Family, Intercept, Parameter, Unit
 
 _OF_ERRORS = Unit("sigma", "sigma_std", lambda draws: draws["sigma_std"])
 _OF_LOGISTIC = Unit("pi / sqrt(3)", "pi() / sqrt(3)", lambda _: math.pi / math.sqrt(3))
@@ -104,6 +19,7 @@ _AT_MEDIAN = Intercept(*_STUDENT, lambda y, offsets: np.median(y - offsets), "me
 _AT_RATE = Intercept(
     *_STUDENT, lambda y, offsets: np.log(y.sum() + 0.5) - scipy.special.logsumexp(offsets), "overall rate"
 )
+_AT_MEAN = Intercept(*_STUDENT, lambda y, offsets: np.log(y.sum()) - scipy.special.logsumexp(offsets), "overall mean")
 _LOGISTIC = Intercept("logistic(0, 1)", "logistic(0, 1)")
 
 _SIGMA = Parameter(
@@ -113,6 +29,41 @@ _NU = Parameter("nu", "nu", 1, "gamma(2, 0.1) T[1, ]", "nu ~ gamma(2, 0.1) T[1, 
 _SHAPE = Parameter(
     "shape", "dispersion", 0, "normal(0, 1) T[0, ]", "1 / sqrt(shape) ~ half-normal(0, 1)", "inv_square(dispersion)"
 )
+_ZI = Parameter("zi", "zi", 0, "beta(1, 1)", "zi ~ uniform(0, 1)", upper=1)
+# Sorted uniform numbers cut (0, 1) into Dirichlet(1, ..., 1) parts, and their logits are logistic.
+_CUTPOINTS = Parameter(
+    "cutpoints",
+    "cutpoints",
+    None,
+    "logistic(0, 1)",
+    "the categories' probabilities at the predictors' means ~ Dirichlet(1, ..., 1)",
+    container="ordered[categories - 1]",
+)
+_TRIALS = ("array[N] int<lower=0> trials;",)
+
+_WITH_ZEROS = """for (n in 1:N) {{
+  if (y[n] == 0) {{
+    target += log_sum_exp(log(zi[n]), log1m(zi[n]) + {0});
+  }} else {{
+    target += log1m(zi[n]) + {0};
+  }}
+}}"""
+
+
+def _zero_inflated(counts: Family, log_mass: str) -> Family:
+    return replace(
+        counts,
+        name=counts.with_more_zeros,
+        title=f"{counts.title} With probability zi, the count is replaced by 0.",
+        adds_up_to="log(mean {} apart from the extra zeros)",
+        parameters=(*counts.parameters, _ZI),
+        likelihood=_WITH_ZEROS.format(log_mass),
+        simulate=simulators.with_zeros(counts.simulate),
+        also_called=tuple(f"zero_inflated_{name}" for name in counts.also_called),
+        has_curve=False,
+        with_more_zeros="",
+    )
+
 
 _TABLE = (
     Family(
@@ -125,10 +76,11 @@ _TABLE = (
         parameters=(_SIGMA,),
         outcome="vector[N] y;",
         likelihood="y ~ normal(eta, sigma);",
-        check=_check_real,
-        simulate=_normal,
+        check=checks.check_real,
+        simulate=simulators.normal,
         also_called=("gaussian",),
         takes_jzs=True,
+        upper_tail="normal_lcdf(-y | -eta, sigma)",
         has_normal_errors=True,
     ),
     Family(
@@ -141,8 +93,8 @@ _TABLE = (
         parameters=(_SIGMA, _NU),
         outcome="vector[N] y;",
         likelihood="y ~ student_t(nu, eta, sigma);",
-        check=_check_real,
-        simulate=_student_t,
+        check=checks.check_real,
+        simulate=simulators.student_t,
         also_called=("student", "t"),
         infinite_variance="its degrees of freedom can be 2 or less",
         is_symmetric=True,
@@ -158,8 +110,8 @@ _TABLE = (
         parameters=(_SIGMA,),
         outcome="vector<lower=0>[N] y;",
         likelihood="y ~ lognormal(eta, sigma);",
-        check=_check_positive,
-        simulate=_lognormal,
+        check=checks.check_positive,
+        simulate=simulators.lognormal,
         has_normal_errors=True,
         infinite_variance="the scale of the logarithm is unbounded",
     ),
@@ -173,8 +125,8 @@ _TABLE = (
         parameters=(),
         outcome="array[N] int<lower=0, upper=1> y;",
         likelihood="y ~ bernoulli_logit(eta);",
-        check=_check_binary,
-        simulate=_binomial,
+        check=checks.check_binary,
+        simulate=simulators.binomial,
         also_called=("logistic",),
         largest=1,
     ),
@@ -188,10 +140,10 @@ _TABLE = (
         parameters=(),
         outcome="array[N] int<lower=0> y;",
         likelihood="y ~ binomial_logit(trials, eta);",
-        check=_check_successes,
-        simulate=_binomial,
+        check=checks.check_successes,
+        simulate=simulators.binomial,
         largest=1,
-        data=("array[N] int<lower=0> trials;",),
+        data=_TRIALS,
         takes_trials=True,
     ),
     Family(
@@ -204,8 +156,9 @@ _TABLE = (
         parameters=(),
         outcome="array[N] int<lower=0> y;",
         likelihood="y ~ poisson_log(eta);",
-        check=lambda sample, _: check_counts(sample),
-        simulate=_poisson,
+        check=checks.check_counts,
+        simulate=simulators.poisson,
+        with_more_zeros="zero_inflated_poisson",
     ),
     Family(
         name="negative_binomial",
@@ -217,9 +170,95 @@ _TABLE = (
         parameters=(_SHAPE,),
         outcome="array[N] int<lower=0> y;",
         likelihood="y ~ neg_binomial_2_log(eta, shape);",
-        check=lambda sample, _: check_counts(sample),
-        simulate=_negative_binomial,
+        check=checks.check_counts,
+        simulate=simulators.negative_binomial,
+        also_called=("negbinomial",),
+        with_more_zeros="zero_inflated_negative_binomial",
+    ),
+    Family(
+        name="ordinal",
+        title="Cumulative logistic regression of ordered categories.",
+        link=LOGIT,
+        adds_up_to="log odds of a higher {}",
+        unit=_OF_LOGISTIC,
+        intercept=_LOGISTIC,
+        parameters=(_CUTPOINTS,),
+        outcome="array[N] int<lower=1> y;",
+        likelihood="y ~ ordered_logistic(eta, cutpoints);",
+        check=checks.check_categories,
+        simulate=simulators.ordinal,
+        also_called=("cumulative",),
+        data=("int<lower=2> categories;",),
+        has_intercept=False,
+        takes_categories=True,
+        has_curve=False,
+    ),
+    Family(
+        name="gamma",
+        title="Gamma regression with a log link. The variance is mean^2 / shape.",
+        link=LOG,
+        adds_up_to="log(mean {})",
+        unit=_ONE,
+        intercept=_AT_MEAN,
+        parameters=(_SHAPE,),
+        outcome="vector<lower=0>[N] y;",
+        likelihood="y ~ gamma(shape, shape * exp(-eta));",
+        check=checks.check_positive,
+        simulate=simulators.gamma,
+        also_called=("Gamma",),
+    ),
+    Family(
+        name="weibull",
+        title="Weibull regression with scale exp(eta) and shape 1 / sigma, as in R's survreg.",
+        link=LOG,
+        adds_up_to="log(Weibull scale of {})",
+        unit=_OF_ERRORS,
+        intercept=_AT_MEDIAN,
+        parameters=(_SIGMA,),
+        outcome="vector<lower=0>[N] y;",
+        likelihood="y ~ weibull(inv(sigma), exp(eta));",
+        check=checks.check_positive,
+        simulate=simulators.weibull,
+        has_curve=False,
+        infinite_variance="the scale of the logarithm is unbounded",
+    ),
+    Family(
+        name="beta",
+        title="Beta regression of proportions, with a logit link. The variance is mean (1 - mean) / (1 + shape).",
+        link=LOGIT,
+        adds_up_to="logit(mean {})",
+        unit=_OF_LOGISTIC,
+        intercept=_LOGISTIC,
+        parameters=(_SHAPE,),
+        outcome="vector<lower=0, upper=1>[N] y;",
+        likelihood="y ~ beta(shape * inv_logit(eta), shape * inv_logit(-eta));",
+        check=checks.check_shares,
+        simulate=simulators.beta,
+        also_called=("Beta",),
+    ),
+    Family(
+        name="beta_binomial",
+        title="Logistic regression of successes in trials, where each row's probability has a beta distribution.",
+        link=LOGIT,
+        adds_up_to="log odds of {}",
+        unit=_OF_LOGISTIC,
+        intercept=_LOGISTIC,
+        parameters=(_SHAPE,),
+        outcome="array[N] int<lower=0> y;",
+        likelihood="y ~ beta_binomial(trials, shape * inv_logit(eta), shape * inv_logit(-eta));",
+        check=checks.check_successes,
+        simulate=simulators.beta_binomial,
+        largest=1,
+        data=_TRIALS,
+        takes_trials=True,
     ),
 )
 FAMILIES = {family.name: family for family in _TABLE}
+FAMILIES |= {
+    family.name: family
+    for family in (
+        _zero_inflated(FAMILIES["poisson"], "poisson_log_lpmf(y[n] | eta[n])"),
+        _zero_inflated(FAMILIES["negative_binomial"], "neg_binomial_2_log_lpmf(y[n] | eta[n], shape[n])"),
+    )
+}
 DEFAULT_FAMILY = "normal"

@@ -7,6 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from stancompare.comparison import Effect, fitted_effects
+from stancompare.formulas import INTERCEPT
 from stancompare.output.figures import style
 from stancompare.output.figures.style import COLOURS, GREY, INK, PALE, short, styled
 from stancompare.output.tables.formulas import best_varying, varying_effects
@@ -17,7 +18,8 @@ MOST_ROWS, MOST_TERMS = 30, 4
 
 @styled
 def coefficients(result: Comparison) -> Figure | None:
-    likeliest = sorted(list(result.coefficients)[1:], key=lambda name: -result.coefficients[name].probability)
+    slopes = [name for name in result.coefficients if name != INTERCEPT]
+    likeliest = sorted(slopes, key=lambda name: -result.coefficients[name].probability)
     if not (shown := {name: value for name, value in result.coefficients.items() if name in likeliest[:MOST_ROWS]}):
         return None
     units = _units(result)
