@@ -15,7 +15,7 @@ CONTINUED = "`" if sys.platform == "win32" else "\\"
 """This ends a line of a command that goes on. Commands are written for PowerShell on Windows, and else for sh."""
 THROUGH_BRMS = (
     "If brms can write this model, save its stancode() and standata() with a proper prior on every parameter, and "
-    "compare that program: see the manual's page on programs"
+    "compare that program: see the manual's Reference"
 )
 
 

@@ -14,9 +14,7 @@ def left_side(node: Node, read: Callable[[Node], Expression]) -> Formula:
     if node.is_operator("|", "||"):
         call = node.parts[1]
         if node.word != "|" or not call.is_call("trials", "cens") or not _takes(call, 1):
-            raise Unusable(
-                f"a bar before the ~ must be followed by one of trials(n) and cens(c), with one argument. {THROUGH_BRMS}"
-            )
+            raise Unusable(f"a bar before the ~ must be followed by trials(n) or cens(c), and no more. {THROUGH_BRMS}")
         node, value = node.parts[0], read(call.parts[0])
         if call.word == "trials":
             trials = value

@@ -117,9 +117,7 @@ class Formulas:
         formula, family = regression.formula, family_of(regression.family, regression.formula)
         is_jzs, is_tested = prior == "jzs", self._tests_intercept
         if is_jzs and (not family.takes_jzs or len(formula.fixed) < len(formula.terms)):
-            raise InputError(
-                f"--prior jzs is for the normal family without varying terms or censoring, which `{name}` is not."
-            )
+            raise InputError(f"--prior jzs is for the normal family with only fixed terms, which `{name}` is not.")
         key = id(table.columns), formula.left, formula.offsets, family.name, prior
         if key not in self._responses:
             self._responses[key] = response(formula, family, table, outcome, is_jzs=is_jzs, tests_intercept=is_tested)

@@ -124,7 +124,7 @@ class _Remarks:
         for reason, names in self.heavy.items():
             yield f"The predictive variance of {listed(names, 3)} is infinite: {reason}. Use the intervals."
         if self.lacks_mean:
-            yield "The outcome in a new group has no finite mean, since the groups' spread is unbounded. Use the intervals."
+            yield "A new group has no finite mean, since the groups' spread is unbounded. Use the intervals."
         elif not self.heavy and any(None in (r.mean, r.noise, r.parameters, *r.quantiles.values()) for r in rows):
             yield "A number is left out where a few extreme draws would decide it, or where draws overflow."
 

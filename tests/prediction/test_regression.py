@@ -22,23 +22,26 @@ from stancompare.run.schedule import sources_of
 COUNT = 4000
 
 
-FORMULAS = {
-    **dict.fromkeys(["normal", "student_t", "lognormal"], "y ~ x + arm + offset(w) + (w || site)"),
-    **dict.fromkeys(["poisson", "negative_binomial"], "k ~ x + offset(log(n)) + (1 | site)"),
-    "bernoulli": "sick ~ x",
-    "binomial": "k | trials(n) ~ x + (1 | site)",
-}
+def formula_for(family):
+    if family.takes_categories:
+        return "I(1 + (k > 1) + (k > 3)) ~ x + (1 | site)"
+    if family.is_discrete and family.largest == 1:
+        return "k | trials(n) ~ x + (1 | site)" if family.takes_trials else "sick ~ x"
+    if family.is_discrete:
+        return "k ~ x + offset(log(n)) + (1 | site)"
+    return f"{'plogis(w) ~ x' if family.link.name == 'logit' else 'y ~ x + offset(w)'} + arm + (x || site)"
 
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_each_family_is_simulated_as_its_program_says(family):
-    model, rng, rows = only(FORMULAS[family], family=family), np.random.default_rng(1), np.arange(3)
+    model, rng, rows = only(formula_for(FAMILIES[family]), family=family), np.random.default_rng(1), np.arange(3)
     analysis, _ = analysed(
         model.program(), {name: np.asarray(value) for name, value in model.data.items()}, Overrides()
     )
     env = analysis.env
     values = {variable: rng.uniform(0.5, 1, env.size(variable)) for variable in analysis.traced.parameters}
     values = {variable: cells * (5 if variable.name == "nu" else 1) for variable, cells in values.items()}
+    values = {variable: np.sort(cells) for variable, cells in values.items()}
     env = env.at({variable: np.repeat(cells[:, None], COUNT, axis=1) for variable, cells in values.items()}, COUNT)
     draws = {variable.name: cells.T.reshape(COUNT, *env.shapes[variable]) for variable, cells in env.parameters.items()}
     scale = model.data.get("scale", 1)
@@ -48,7 +51,10 @@ def test_each_family_is_simulated_as_its_program_says(family):
     expected = _replicated(analysis, "y", rows, env, rng)
     made = formula_forecast(model.design, load_data(table()).table, draws, rng, undo_log=False).simulate(rows)
     assert stats.ks_2samp(made.values, expected.values, method="asymp").pvalue.min() > 1e-4
-    if family != "student_t":
+    for drawn, exact in ((made.values, made.mean), ((made.values - made.mean) ** 2, made.variance)):
+        is_near = np.abs(drawn.mean(axis=0) - exact[0]) < 6 * drawn.std(axis=0) / np.sqrt(COUNT)
+        assert is_near.all() or FAMILIES[family].infinite_variance
+    if family != "student_t" and expected.mean is not None:
         np.testing.assert_allclose([made.mean, made.variance], [expected.mean, expected.variance])
 
 

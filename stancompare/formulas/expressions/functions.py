@@ -183,30 +183,7 @@ FUNCTIONS: dict[str, Callable[..., Value]] = {
 REMEMBERING = frozenset(name for name, call in FUNCTIONS.items() if "state" in inspect.signature(call).parameters)
 
 
-OF_BRMS = frozenset(
-    [
-        "s",
-        "t2",
-        "te",
-        "gp",
-        "mo",
-        "me",
-        "mi",
-        "cs",
-        "ar",
-        "ma",
-        "arma",
-        "car",
-        "sar",
-        "cosy",
-        "unstr",
-        "fcor",
-        "gr",
-        "mm",
-        "mmc",
-        "mvbind",
-    ]
-)
+OF_BRMS = ("s", "t2", "gp", "mo", "me", "mi", "cs", "ar", "ma", "arma", "car", "sar", "cosy", "gr", "mm", "mvbind")
 """The terms that brms has, and formulas lack."""
 
 
