@@ -64,7 +64,7 @@ def response(
     modelled, scale = sample, 1.0
     if family.has_errors:
         modelled = replace(sample, name=family.adds_up_to.format(name), values=family.link.apply(values))
-        median, scale = centre_and_scale(modelled, needs_deviation=not is_jzs and is_exact.all())
+        median, scale = centre_and_scale(modelled, needs_deviation=not is_jzs and bool(is_exact.all()))
         notes += far_values(modelled, median, scale)
     centred = None if tests_intercept else family.intercept.centre
     constants = {"centre": float(centred(modelled.values, offsets)) if centred else 0.0, "scale": scale}
