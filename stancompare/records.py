@@ -689,6 +689,36 @@ class Coefficient(Record):
         return self.probability < 0.9995
 
 
+class Mean(Record):
+    """The outcome's mean at a label of each of some factors, or its difference from that with one label changed."""
+
+    cell: dict[str, str]
+    minus: dict[str, str] = {}
+    summary: Summary
+
+    @property
+    def name(self) -> str:
+        first, *rest = (f"{factor}[{label}]" for factor, label in self.cell.items())
+        for factor, label in self.minus.items():
+            return f"{first} - {factor}[{label}]{' at ' if rest else ''}{', '.join(rest)}"
+        return ", ".join([first, *rest])
+
+
+class Means(Record):
+    """The marginal means of the formulas' factors, averaged over the formulas."""
+
+    of: str
+    means: list[Mean] = []
+    differences: list[Mean] = []
+    at_mean: list[str] = []
+    at_zero: list[str] = []
+    """These numeric predictors are held at their means, and these varying terms and offsets at 0."""
+    without: list[str] = []
+    """These models do not count: they are no formulas, or have another outcome or offset."""
+    note: str | None = None
+    """This says why there are none."""
+
+
 class ShownRows(Record):
     """These are a few hundred of the fitted rows, over which the formulas' effects are drawn."""
 
@@ -818,6 +848,7 @@ class Comparison(Record):
     """The user has asked for this model to be the denominator of its Bayes factors."""
     inclusion: list[Inclusion] = []
     coefficients: dict[str, Coefficient] = {}
+    means: Means | None = None
     rows: ShownRows | None = None
     coefficients_of: str | None = None
     """The coefficients add up to this quantity, such as `log(y)`. Formulas on another scale do not count in them."""

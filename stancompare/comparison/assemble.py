@@ -12,6 +12,7 @@ from stancompare.comparison.common_scale import Sources, on_common_scale
 from stancompare.comparison.effects import shown_rows
 from stancompare.comparison.hypotheses import gathered, on_hypotheses
 from stancompare.comparison.inclusion import inclusion, on_inclusion
+from stancompare.comparison.means import marginal_means
 from stancompare.comparison.model_prior import decision, log_model_prior
 from stancompare.comparison.reference import listed_factors, on_reference, over
 from stancompare.comparison.sensitivity import sensitivity
@@ -98,6 +99,7 @@ def assemble(
         stacking=stack(models, by_loo[0], probabilities) if is_paired else None,
         reference=reference,
         inclusion=included,
+        means=marginal_means(models, log_priors, next(iter(weights), None), run.settings.seed),
         rows=rows,
         coefficients=averaged_coefficients(models, weights, common, run.settings.seed),
         coefficients_at=common.held,

@@ -4,9 +4,9 @@ from collections.abc import Mapping, Sequence
 
 from stancompare.comparison.pairs import Models
 from stancompare.comparison.verdict import side, strength
-from stancompare.formulas import lacks_error_scale
+from stancompare.formulas import INTERCEPT, lacks_error_scale
 from stancompare.records import HypothesisTest, ModelResult
-from stancompare.request import read_hypothesis
+from stancompare.request import is_mean, read_hypothesis
 from stancompare.rounding import ratio
 from stancompare.wording import joined, listed
 
@@ -25,7 +25,9 @@ def reweights_sigma(test: HypothesisTest, model: ModelResult) -> bool:
         return False
     hypothesis = read_hypothesis(test.hypothesis)
     equalities = (hypothesis.names_in(condition) for condition in hypothesis.conditions if condition.is_point)
-    return any(lacks_error_scale(model.design, names) for names in equalities)
+    # A mean is in the units of the intercept.
+    in_units = ({INTERCEPT if is_mean(name) else name for name in names} for names in equalities)
+    return any(lacks_error_scale(model.design, names) for names in in_units)
 
 
 def on_hypotheses(tests: Sequence[HypothesisTest], models: Models) -> str:

@@ -9,6 +9,16 @@ from stancompare.formulas.families import DEFAULT_FAMILY, FAMILIES, family_of
 from stancompare.formulas.families.centring import centre_and_scale, far_values, in_digits, made_from_data, ties
 from stancompare.formulas.families.separation import is_separated
 from stancompare.formulas.fitted_values import NewRows, comparable_outcome, fixed_part
+from stancompare.formulas.means import (
+    Marginal,
+    NoMeans,
+    cells_of,
+    crossed,
+    factors_of,
+    mean_in_words,
+    outcome_means,
+    within,
+)
 from stancompare.formulas.missing_slopes import missing_slopes
 from stancompare.formulas.parse import is_formula
 from stancompare.formulas.priors import (

@@ -122,7 +122,7 @@ class _Reader:
     @cached_property
     def sums(self) -> list[Linear]:
         """Write each name as a constant and the weights of some elements of the program's variables."""
-        coefficients = named_in(self.fitted.model.design)
+        coefficients = named_in(self.fitted.model.design) | dict(self.hypothesis.sums)
         return [coefficients.get(name) or Linear(constant=0, weights={name: 1}) for name in self.hypothesis.names]
 
     @cached_property

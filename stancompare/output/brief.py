@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from stancompare.formulas import INTERCEPT
 from stancompare.output import trust, variations
 from stancompare.output.leading import analysed, ranked
-from stancompare.output.tables import evidence, formulas, hypotheses, predictive, priors, questions
+from stancompare.output.tables import evidence, formulas, hypotheses, means, predictive, priors, questions
 from stancompare.output.tables.table import ResultTable
 from stancompare.records import Comparison
 from stancompare.rounding import counted, measured
@@ -13,6 +13,8 @@ from stancompare.wording import joined, listed
 
 BEST_FEW = 4
 MOST_TERMS, MOST_COEFFICIENTS = 12, 13
+MOST_MEANS, MOST_DIFFERENCES = 12, 6
+"""Enough for the levels and cells of two small factors, and for the differences between their levels."""
 MOST_TESTED = MOST_CHECKED = 2
 CHANGES = "Edited since the last run in this folder"
 MORE = "For all the models and diagnostics, add --full (in Python, `result.details()`)."
@@ -51,6 +53,8 @@ def answers(result: Comparison) -> list[ResultTable | Section]:
         evidence.arviz(result, MOST_CHECKED),
         formulas.inclusion(result, MOST_TERMS) if len(result.models) > 2 or len(result.inclusion) == 1 else None,
         formulas.coefficients(result, MOST_COEFFICIENTS),
+        means.means(result, MOST_MEANS),
+        means.differences(result, MOST_DIFFERENCES),
         priors.vary(result),
         _section("Fit", *(line for name, line in _misfits(analysed(result)).items() if name == best)),
     ]
@@ -67,7 +71,7 @@ def parts(result: Comparison) -> list[ResultTable | Section]:
         ),
         evidence.comparison(result),
         evidence.arviz(leading),
-        *(table(result) for table in (formulas.inclusion, formulas.coefficients)),
+        *(table(result) for table in (formulas.inclusion, formulas.coefficients, means.means, means.differences)),
         *(table(leading) for table in (evidence.weights, evidence.evidence, evidence.loo)),
         evidence.parameters(leading) if result.coefficients else None,
         _section("Priors", *(f"{name}: {model.prior}" for name, model in leading.models.items() if model.prior)),

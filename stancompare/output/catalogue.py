@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from stancompare.errors import InputError, Withheld
 from stancompare.output import variations
 from stancompare.output.leading import analysed
-from stancompare.output.tables import evidence, formulas, hypotheses, predictive, priors, questions
+from stancompare.output.tables import evidence, formulas, hypotheses, means, predictive, priors, questions
 from stancompare.output.tables.table import ResultTable
 from stancompare.records import Comparison
 from stancompare.wording import listed
@@ -20,6 +20,8 @@ TABLES: dict[str, Callable[..., ResultTable | None]] = {
     "models": formulas.models,
     "inclusion": formulas.inclusion,
     "coefficients": formulas.coefficients,
+    "means": means.means,
+    "differences": means.differences,
     "varying": formulas.varying,
     "evidence": evidence.evidence,
     "hypotheses": questions.hypotheses,
@@ -43,6 +45,7 @@ _NEEDS = {
     "comparison weights": "It needs two models that can be compared.",
     "inclusion": "It needs formulas that differ in a term or the family, and that all have a marginal likelihood.",
     "coefficients effects": "It needs a formula with a predictor, whose fit passed its checks.",
+    "means differences": "It needs a formula with a factor, whose fit passed its checks.",
     "varying": "It needs a formula with a varying term, whose fit passed its checks.",
     "sensitivity": "It needs a model with a marginal likelihood, and a prior that could be varied.",
     "hypotheses": "It needs --hypothesis.",
@@ -93,6 +96,8 @@ def table(result: Comparison, name: str) -> ResultTable:
 def why_not(result: Comparison, name: str) -> str:
     if result.run.settings.effort == "quick" and name in ("sensitivity", "arviz", *_LIKELIHOOD, *_PREDICTIVE):
         return "`--effort quick` leaves it out."
+    if name in ("means", "differences") and result.means and result.means.note:
+        return result.means.note
     need = next(text for names, text in _NEEDS.items() if name in names.split())
     if name in ("sensitivity", "vary"):
         return " ".join([need, *variations.left_out(result)])

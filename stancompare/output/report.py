@@ -23,7 +23,7 @@ from stancompare.tools.quarto import quarto
 
 FILES = resources.files("stancompare.quarto")
 OF_ALL = (
-    *("models", "comparison", "inclusion", "coefficients", "varying"),
+    *("models", "comparison", "inclusion", "coefficients", "means", "differences", "varying"),
     *("hypotheses", "hypothesis_sensitivity", "hypothesis_vary"),
 )
 """These tables are of all the models. Of many formulas, the others are of the leading ones."""

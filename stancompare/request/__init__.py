@@ -2,6 +2,7 @@
 
 from stancompare.request.hypotheses import read_hypothesis
 from stancompare.request.limits import MOST_GROUPS, check_limits
+from stancompare.request.means import is_mean
 from stancompare.request.model import Model, Observations, Shown
 from stancompare.request.prepare import names_in
 from stancompare.request.request import (

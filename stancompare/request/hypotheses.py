@@ -10,9 +10,10 @@ from itertools import pairwise, product
 import numpy as np
 
 from stancompare.errors import InputError
-from stancompare.formulas import cannot_be_asked, named_in, parameter_names
+from stancompare.formulas import Marginal, NoMeans, cannot_be_asked, named_in, parameter_names
 from stancompare.language.arithmetic import FUNCTIONS, read_formula
 from stancompare.language.flatten import flatten
+from stancompare.request.means import is_mean, with_means
 from stancompare.request.model import Model
 from stancompare.request.statement import Condition, Hypothesis, element_of, symbol
 from stancompare.symbolic.canonical import Unknown
@@ -23,7 +24,10 @@ from stancompare.wording import listed, suggestion
 MOST_HYPOTHESES = 50
 _PART = r"[^\W\d][\w.]*(?:\[[^\]]*\])?"
 # A number comes first, so that the `e` of 1e-3 is not taken for a name.
-_WORD = re.compile(rf"(?P<number>[\d.]+(?:[eE][-+]?\d+)?)|`(?P<quoted>[^`]+)`|{_PART}(?::{_PART})*(?P<call>\s*\()?")
+_WORD = re.compile(
+    rf"(?P<number>[\d.]+(?:[eE][-+]?\d+)?)|`(?P<quoted>[^`]+)`|(?P<mean>{Marginal.CALL})"
+    rf"|{_PART}(?::{_PART})*(?P<call>\s*\()?"
+)
 _RELATION = re.compile(r"([<>=]=?)")
 _HOW_TO_WRITE = (
     "Write comparisons such as `b > 0`, `-0.1 < b < 0.1` or `m[1] = m[2]`, joined by `and`. Each side may use names, "
@@ -38,7 +42,8 @@ def read_hypothesis(text: str) -> Hypothesis:
     def with_symbol(word: re.Match[str]) -> str:
         if word["number"] or word["call"] or word[0] == "and":
             return word[0]
-        name = word["quoted"] or re.sub(r"(?<=\[)[\d\s,]+(?=\])", lambda index: "".join(index[0].split()), word[0])
+        name = word["quoted"] or word["mean"]
+        name = name or re.sub(r"(?<=\[)[\d\s,]+(?=\])", lambda index: "".join(index[0].split()), word[0])
         if name not in names:
             names.append(name)
         return symbol(names.index(name))
@@ -92,18 +97,22 @@ def with_hypotheses(models: Sequence[Model], statements: str | Sequence[str]) ->
         return list(models)
     coefficients = {name for model in models for name in named_in(model.design)}
     for text, name in product(texts, sorted(name for name in coefficients if "(" in name)):
-        if name.replace(" ", "") in re.sub(r"`[^`]*`|\s", "", text):
+        if name.replace(" ", "") in re.sub(rf"`[^`]*`|{Marginal.CALL}|\s", "", text):
             raise InputError(f"In the hypothesis {text}, put {name} in backticks, as in '`{name}` > 0'.")
     hypotheses = [read_hypothesis(text) for text in texts]
     shapes = {model.name: _shapes(model, coefficients) for model in models}
     tested: dict[str, list[Hypothesis]] = {model.name: [] for model in models}
     for hypothesis in hypotheses:
         lacks = {model.name: _lack(hypothesis, model, shapes[model.name]) for model in models}
+        for model in (model for model in models if not lacks[model.name]):
+            asked = replace(hypothesis, refusal=_refusal(hypothesis, model))
+            try:
+                tested[model.name].append(with_means(asked, model.design) if model.design else asked)
+            except NoMeans as reason:
+                lacks[model.name] = f"cannot weigh it, since {reason}."
         if all(lacks.values()):
             reasons = " ".join(f"`{name}` {lack}" for name, lack in list(lacks.items())[-3:])
             raise InputError(f"No model has all that the hypothesis `{hypothesis.text}` names. {reasons}")
-        for model in (model for model in models if not lacks[model.name]):
-            tested[model.name].append(replace(hypothesis, refusal=_refusal(hypothesis, model)))
     return [replace(model, hypotheses=tuple(tested[model.name])) for model in models]
 
 
@@ -143,7 +152,9 @@ def _lack(hypothesis: Hypothesis, model: Model, shapes: Mapping[str, tuple[float
     program = None if model.design else model.program()
     generated = [node.name for node in program.declared("generated quantities")] if program else []
     coefficients = named_in(model.design)
-    for name in (name for name in hypothesis.names if name not in coefficients):
+    for name in (
+        name for name in hypothesis.names if name not in coefficients and not (model.design and is_mean(name))
+    ):
         variable, index = element_of(name)
         if variable in generated:
             return f"has `{variable}` in `generated quantities`. Move it to `transformed parameters`."

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from stancompare.language.arithmetic import read_formula
-from stancompare.records import HypothesisTest
+from stancompare.records import HypothesisTest, Linear
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,8 @@ class Hypothesis:
     conditions: tuple[Condition, ...]
     refusal: str | None = None
     """Why the model that was given this hypothesis can have no Bayes factor for it."""
+    sums: tuple[tuple[str, Linear], ...] = ()
+    """The marginal means that it names, in that model."""
 
     def names_in(self, condition: Condition) -> set[str]:
         symbols = read_formula(condition.expression).variables
