@@ -13,8 +13,9 @@ from itertools import product
 import numpy as np
 
 from stancompare.arrays import Array
-from stancompare.formulas.families import FAMILIES
+from stancompare.formulas.families import FAMILIES, family_of
 from stancompare.formulas.families.record import IDENTITY
+from stancompare.formulas.fitted_values import category_values
 from stancompare.formulas.quantities import INTERCEPT, Draws, coefficient_names, coefficient_values, parameter_names
 from stancompare.records import Design, Expression
 
@@ -112,12 +113,16 @@ def outcome_means(design: Design, cells: list[dict[str, str]], draws: Draws, rng
     """Return the outcome's mean for one trial, (draw, cell)."""
     eta = np.concatenate(coefficient_values(design, draws)) @ cell_rows(design, cells).T
     given = {name: draws[name].reshape(len(eta), -1) for name in parameter_names(design)}
+    given |= {"trials": np.ones(len(cells), int), "categories": category_values(design)}
     with np.errstate(all="ignore"):
-        return FAMILIES[design.family].simulate(eta, given | {"trials": np.ones(len(cells), int)}, rng)[1]
+        return family_of(design.family, design.formula).simulate(eta, given, rng)[1]
 
 
 def mean_in_words(design: Design) -> str:
     """Name the quantity that `outcome_means` gives."""
+    if design.categories:
+        lowest, *_, highest = category_values(design)
+        return f"mean score of {design.formula.outcome.label} ({lowest:g} to {highest:g})"
     return f"mean of {design.formula.outcome.label}{' for one trial' if design.formula.trials else ''}"
 
 

@@ -32,12 +32,12 @@ def with_means(hypothesis: Hypothesis, design: Design) -> Hypothesis:
     if not means:
         return hypothesis
     rng = np.random.default_rng(0)
-    tried = {name: rng.normal(size=TRIALS) for name in coefficients}
+    tried: dict[str, Array] = {name: rng.normal(size=TRIALS) for name in coefficients}
     tried |= {name: rng.uniform(1, 2, TRIALS) for name in hypothesis.names if name not in {*coefficients, *means}}
     weights = {name: dict(zip(coefficients, mean.rows.mean(axis=0), strict=True)) for name, mean in means.items()}
 
     def quantity(condition: Condition, shift: float) -> Array:
-        values = tried | {INTERCEPT: tried.get(INTERCEPT, 0) + shift}
+        values = tried | {INTERCEPT: tried.get(INTERCEPT, np.zeros(TRIALS)) + shift}
         values |= {name: sum(values[key] * weight for key, weight in row.items()) for name, row in weights.items()}
         by_symbol = {symbol(at): values[name] for at, name in enumerate(hypothesis.names)}
         with np.errstate(all="ignore"):

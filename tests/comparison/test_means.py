@@ -94,6 +94,17 @@ def test_a_mean_beyond_a_link_is_for_one_trial():
 
 
 @pytest.mark.compiles
+@pytest.mark.parametrize("family", ["ordinal", "zero_inflated_poisson", "lognormal"])
+def test_on_many_rows_each_family_s_means_are_near_the_observed(family):
+    rng, is_b = np.random.default_rng(0), np.arange(400) % 4 == 0
+    counts = rng.poisson(2 + 2 * is_b) * (rng.random(400) < 0.7)
+    outcomes = {"ordinal": 10 * rng.binomial(3, 0.3 + 0.3 * is_b), "lognormal": rng.lognormal(is_b, 0.7)}
+    data = pd.DataFrame({"arm": np.where(is_b, "b", "a"), "y": outcomes.get(family, counts)})
+    means = stancompare.compare("y ~ arm", data, family=family, effort="quick", progress=False).table("means")
+    assert np.all(np.abs(means["mean"].to_numpy() - data.groupby("arm").y.mean().to_numpy()) < 1.5 * means.sd)
+
+
+@pytest.mark.compiles
 def test_a_column_that_is_also_a_number_has_no_means():
     result = stancompare.compare(["y ~ site", "y ~ factor(site)"], table(), effort="quick", progress=False)
     with pytest.raises(Withheld, match="`site` is read as a factor, and also in another way"):
