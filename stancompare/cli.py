@@ -178,7 +178,9 @@ def write(
     """Write out a formula's Stan program and its data, to edit. No file is replaced."""
     for path in stancompare.write_formula(formula, folder, **_options(flags)):
         say(path, stdout=True)
-    overrides = " --outcome y --shared-improper a_std,sigma_std" if flags["prior"] == "jzs" else ""
+    priors = flags["prior"] or ()
+    improper = "sigma_std" if any(prior.strip().startswith("Intercept") for prior in priors) else "a_std,sigma_std"
+    overrides = f" --outcome y --shared-improper {improper}" if "jzs" in priors else ""
     say(f"In {folder}, run: stancompare run model.stan --data data.json{overrides}")
 
 

@@ -96,8 +96,9 @@ class CheckKeywords(TypedDict, total=False):
     effect_scale: Annotated[float | None, Option(
         FORMULAS, "R", "The scale of the Cauchy prior on standardised effects, if not 0.354.", Affects.MODEL,
         limits={"ge": 1e-3, "le": 1e3})]
-    prior: Annotated[str | None, _input(
-        PRIORS, "NAME", "The built-in models' prior: default, likelihood-interval, or jzs for formulas.")]
+    prior: Annotated[Names | None, _input(
+        PRIORS, "PRIOR", "A prior of your own for formulas, such as 'dose ~ normal(0, 1)'. Or a named set: default, "
+        "likelihood-interval for the built-in models, or jzs for formulas.", (str | list[str], _REPEATED))]
     outcome: Annotated[Names | None, _input(OVERRIDES, "NAME,...", "Say which data variables are the outcome.", _NAMES)]
     shared_improper: Annotated[Names | None, _input(
         OVERRIDES, "NAME,...", "Say that all models give these parameters the same improper prior.", _NAMES)]
@@ -117,7 +118,7 @@ class CompareKeywords(CheckKeywords, total=False):
     fits: Annotated[Mapping[str, Any] | None, _input(
         DATA, "MODEL=PATH", "Use existing draws of a model instead of sampling it.", (None, _REPEATED), "--fit")]
     vary: Annotated[Mapping[str, Sequence[float]] | None, Option(
-        PRIORS, "NAME=V1,V2", "Repeat the comparison at other values of a constant in the data.",
+        PRIORS, "NAME=V1,V2", "Repeat the comparison at other values of a constant in the data, or widths of your prior.",
         written=(dict[str, list[int | float]], _REPEATED))]
     model_prior: Annotated[ModelPrior | None, Option(
         PRIORS, "PRIOR", "The models' prior probabilities: equal (the default), occam, or weights such as a=1,b=3.",

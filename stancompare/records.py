@@ -431,6 +431,25 @@ class Linear(Record):
     weights: dict[str, float]
 
 
+class OwnPrior(Record):
+    """A statement of --prior, on the data's own scale. The program has its quantities in the vector `variable`."""
+
+    name: str
+    distribution: str
+    arguments: tuple[float, ...]
+    lower: float | None = None
+    upper: float | None = None
+    variable: str
+    quantities: tuple[str, ...] = ()
+    """What has this prior in one formula, named as in the output."""
+
+    @property
+    def text(self) -> str:
+        lower, upper = ("" if end is None else f"{end:.12g}" for end in (self.lower, self.upper))
+        arguments = ", ".join(f"{value:.12g}" for value in self.arguments)
+        return f"{self.name} ~ {self.distribution}({arguments})" + (f" T[{lower}, {upper}]" if lower or upper else "")
+
+
 class Design(Record):
     """This is how a formula turns the rows of a table into its program's data."""
 
@@ -455,16 +474,26 @@ class Design(Record):
     """Whether all the columns of Z have one Cauchy prior, as under `jzs` and in earlier versions."""
     tests_intercept: bool = False
     """Whether some formula of the run lacks an intercept, which then has a Cauchy prior about 0 in the others."""
+    own_priors: list[OwnPrior] = []
+    own_columns: list[int] = []
+    """The columns whose coefficients have a prior of the user's. In Z they are only centred."""
+    own_parameters: list[str] = []
+    """Which of the intercept and the family's parameters have one."""
 
     @property
     def widths(self) -> list[int]:
         """The number of columns in each run of Z's columns that has a Cauchy prior of its own."""
-        return list(Counter(self.shares_scale or term for term in self.terms).values())
+        terms = (term for at, term in enumerate(self.terms) if at not in self.own_columns)
+        return list(Counter(self.shares_scale or term for term in terms).values())
+
+    @property
+    def has_cauchy_intercept(self) -> bool:
+        return self.tests_intercept and self.formula.has_intercept and "Intercept" not in self.own_parameters
 
     @property
     def auxiliary(self) -> int:
         """Count the program's parameters that only serve to write the Cauchy priors, beside varying terms."""
-        return len(self.widths) + (self.tests_intercept and self.formula.has_intercept) if self.varying else 0
+        return len(self.widths) + self.has_cauchy_intercept if self.varying else 0
 
 
 class ColumnsRead(Record):

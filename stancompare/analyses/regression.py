@@ -98,7 +98,7 @@ def likelihood_by_name(fitted: Fitted, maximum: Mode | Unavailable, arrays: Arra
     if isinstance(maximum, Unavailable):
         return analysis
     points = maximum.point + np.vstack([np.zeros(len(maximum.point)), maximum.axes()])
-    declared = by_variable(fitted.density.names(), fitted.density.constrain(points))
+    declared = by_variable(fitted.density.names(transformed=True), fitted.density.constrain(points, transformed=True))
     values = coefficient_values(design, {name: each[None] for name, each in declared.items()})[0]
     errors = np.linalg.norm(values[1:] - values[0], axis=0)
     named = zip(coefficient_names(design), values[0], errors, strict=True)

@@ -63,12 +63,13 @@ def vary_priors(fitted: Fitted) -> list[PriorVariants]:
 
 def refit_at(fitted: Fitted, name: str, value: float) -> Fitted | Unavailable:
     """Return the fit with one constant of the data at this value."""
-    if value == fitted.model.data[name]:
+    variable = fitted.model.varied_as.get(name, name)
+    if value == fitted.model.data[variable]:
         return fitted
     if not fitted.model.may_sample:
         return Unavailable(NEVER)
-    given = np.asarray(value).astype(np.asarray(fitted.model.data[name]).dtype)
-    return fitted.refit(replace(fitted.model, data={**fitted.model.data, name: given}), f"{name} = {value:g}")
+    given = np.asarray(value).astype(np.asarray(fitted.model.data[variable]).dtype)
+    return fitted.refit(replace(fitted.model, data={**fitted.model.data, variable: given}), f"{name} = {value:g}")
 
 
 def vary_constants(

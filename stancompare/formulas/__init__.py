@@ -20,6 +20,7 @@ from stancompare.formulas.means import (
     within,
 )
 from stancompare.formulas.missing_slopes import missing_slopes
+from stancompare.formulas.own_priors import read_priors
 from stancompare.formulas.parse import is_formula
 from stancompare.formulas.priors import (
     EFFECT_SCALE,

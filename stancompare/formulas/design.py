@@ -1,5 +1,6 @@
 """Turn a formula and a table into the data of a regression program: for the fitted rows, and for new ones."""
 
+from collections.abc import Callable
 from itertools import combinations
 from typing import Any
 
@@ -21,11 +22,17 @@ LEAST_DIRECTION = 1e-8
 """A standardised column that is this near to the others has lost half its digits, and counts as following from them."""
 
 
-def make_design(formula: Formula, table: Table, *, shares_scale: bool = False) -> tuple[Design, dict[str, Any]]:
-    """Return what the rows teach about the terms, and the program's data for those rows, but for the family's part."""
+def make_design(
+    formula: Formula, table: Table, *, shares_scale: bool = False, has_own: Callable[..., object] = lambda *_: False
+) -> tuple[Design, dict[str, Any]]:
+    """Return what the rows teach about the terms, and the program's data for those rows, but for the family's part.
+
+    `has_own` tells from a coefficient's name and its term's whether the user gave it a prior.
+    """
     predictors = Predictors(table)
     matrix = predictors.matrix(formula.fixed)
-    means, basis = _orthogonalised(matrix, formula, shares_scale)
+    own = [at for at, name in enumerate(matrix.names) if has_own(name, matrix.terms[at].label)]
+    means, basis = _orthogonalised(matrix, formula, shares_scale, own)
     if not shares_scale:
         _check_shared_parts(formula, predictors, matrix)
     varying = [_varying(term, formula, predictors) for term in formula.terms if term.group]
@@ -42,6 +49,7 @@ def make_design(formula: Formula, table: Table, *, shares_scale: bool = False) -
         basis=basis.tolist(),
         varying=varying,
         shares_scale=shares_scale,
+        own_columns=own,
     )
     count, widths = len(design.names), np.array(design.widths, int)
     fixed = {"K": count, "Z": (matrix.values - means) @ basis, "F": len(widths)}
@@ -97,11 +105,11 @@ def offsets_of(formula: Formula, predictors: Predictors) -> Array:
     return sum(map(predictors.number, formula.offsets), np.zeros(len(predictors.table)))
 
 
-def _orthogonalised(matrix: Matrix, formula: Formula, shares_scale: bool) -> tuple[Array, Array]:
+def _orthogonalised(matrix: Matrix, formula: Formula, shares_scale: bool, own: list[int]) -> tuple[Array, Array]:
     """Return the columns' means, (K,), and the basis, (K, K), of Z = (X - means) basis.
 
     Each term's columns Z_t have Z_t'Z_t = N I, and are orthogonal to the terms that it is built on. If all terms
-    share one scale, Z'Z = N I.
+    share one scale, Z'Z = N I. The columns `own` take no part in that, and are only centred.
     """
     values, (rows, count) = matrix.values, matrix.values.shape
     for term in formula.fixed:
@@ -127,7 +135,13 @@ def _orthogonalised(matrix: Matrix, formula: Formula, shares_scale: bool) -> tup
             f"`{formula.text}` does not have full rank: `{matrix.names[column]}` follows exactly from the other "
             f"columns of {listed(involved)}, so their effects cannot be told apart. Leave one of those terms out."
         )
-    basis = _whitening(upper) if shares_scale else _by_term(upper, matrix.terms)
+    basis = np.diag(spreads)
+    if rest := [at for at in range(count) if at not in own]:
+        upper, terms = (
+            np.asarray(np.linalg.qr(upper[:, rest], mode="r")) if own else upper,
+            [matrix.terms[at] for at in rest],
+        )
+        basis[np.ix_(rest, rest)] = _whitening(upper) if shares_scale else _by_term(upper, terms)
     return means, basis / spreads[:, None]
 
 

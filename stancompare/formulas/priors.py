@@ -1,14 +1,16 @@
 """A formula's priors: in words, which of them are centred on the data, and how they change when made wider."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 import numpy as np
 
 from stancompare.arrays import Array
-from stancompare.formulas.families import FAMILIES
+from stancompare.errors import InputError
+from stancompare.formulas.families import FAMILIES, family_of
 from stancompare.formulas.families.response import shared_priors
-from stancompare.formulas.quantities import INTERCEPT, Draws, has_intercept
-from stancompare.records import Design
+from stancompare.formulas.own_priors import chosen, within
+from stancompare.formulas.quantities import INTERCEPT, Draws, has_intercept, spread_name
+from stancompare.records import Design, OwnPrior
 
 EFFECT_SCALE = 2**0.5 / 4
 """The "medium" scale of Rouder and Morey (2012)."""
@@ -17,17 +19,64 @@ OF_INTERCEPT = 2
 EFFECTS, SPREADS = "effects", "tau"
 """In the analysis of sensitivity, the names of the priors of the standardised effects and of the varying terms."""
 
+ALL_SPREADS = "sd"
+"""In a statement of the user's, this stands for every standard deviation that has none of its own."""
+
+Range = tuple[float | None, float | None]
+
+
+def open_to_priors(design: Design) -> Iterator[tuple[tuple[str, ...], Range]]:
+    """Yield the names by which the user may give each quantity a prior, with its own name first, and its range."""
+    yield from [((INTERCEPT,), (None, None))] if has_intercept(design) else []
+    yield from ((names, (None, None)) for names in zip(design.names, design.terms, strict=True))
+    parameters = family_of(design.family, design.formula).parameters
+    yield from (((each.name,), (each.lower, each.upper)) for each in parameters if not each.container)
+    yield from (((spread_name(each), f"sd{each.term.label}", ALL_SPREADS), (0, None)) for each in design.varying)
+
+
+def with_own_priors(design: Design, priors: Sequence[OwnPrior]) -> Design:
+    """Give a formula those of the user's priors that name something in it."""
+    named: dict[OwnPrior, list[str]] = {}
+    for names, ends in open_to_priors(design) if priors else ():
+        if prior := chosen(priors, *names):
+            named.setdefault(within(prior, *ends), []).append(names[0])
+    own = [prior.model_copy(update={"quantities": tuple(names)}) for prior, names in named.items()]
+    others = {ALL_SPREADS} if design.varying else set()
+    others |= {each.name for family in FAMILIES.values() for each in family.parameters if family.name == design.family}
+    for prior in (prior for prior in own if prior.name in others and prior.name in design.terms):
+        raise InputError(f"--prior names `{prior.name}`, which is both a predictor and a parameter. Rename the column.")
+    parameters = [name for prior in own for name in prior.quantities if name in {INTERCEPT, *others}]
+    return design.model_copy(update={"own_priors": own, "own_parameters": parameters})
+
+
+def own_elements(design: Design) -> dict[str, str]:
+    """For each quantity that has a prior of the user's, give the element of the program that holds it."""
+    return {
+        name: f"{prior.variable}[{at}]" for prior in design.own_priors for at, name in enumerate(prior.quantities, 1)
+    }
+
+
+def default_spreads(design: Design) -> int:
+    return len({spread_name(each) for each in design.varying} - own_elements(design).keys())
+
 
 def prior_in_words(design: Design) -> str:
     family, is_tested = FAMILIES[design.family], design.tests_intercept
-    parts = shared_priors(family, design.constants, with_intercept=not is_tested)
-    if is_tested and design.formula.has_intercept:
+    with_intercept = not is_tested and INTERCEPT not in design.own_parameters
+    parts = shared_priors(family, design.constants, with_intercept=with_intercept, without=design.own_parameters)
+    if design.has_cauchy_intercept:
         parts.insert(0, f"a ~ {_cauchy(design, OF_INTERCEPT)}")
-    if design.names:
+    for prior in design.own_priors:
+        parts.append(prior.text.replace(INTERCEPT, "a", 1) if prior.name == INTERCEPT else prior.text)
+    if design.widths:
         whose = "" if design.shares_scale else "each term's "
+        whose += "other " if design.own_columns else ""
         parts.append(f"{whose}standardised effects ~ multivariate {_cauchy(design, 1)}")
-    if design.varying:
-        parts.append(f"varying effects ~ normal(0, tau), tau ~ half-Cauchy(0, {family.unit.words})")
+    if count := default_spreads(design):
+        which = "tau" if count == len(design.varying) else "each other tau"
+        parts.append(f"varying effects ~ normal(0, tau), {which} ~ half-Cauchy(0, {family.unit.words})")
+    elif design.varying:
+        parts.append("varying effects ~ normal(0, sd)")
     return ", ".join(parts) or "none"
 
 
@@ -45,7 +94,7 @@ def on_tested_intercept(design: Design) -> str:
 
 def on_notation(designs: Iterable[Design]) -> str:
     """Say what `a` and the standardised effects are in the statement of these formulas' priors."""
-    shared = {design.shares_scale for design in designs if design.names}
+    shared = {design.shares_scale for design in designs if design.widths}
     opening = "Here a is the linear predictor at the predictors' means"
     if not shared:
         return f"{opening}."
@@ -64,49 +113,54 @@ def on_notation(designs: Iterable[Design]) -> str:
 def cannot_be_asked(design: Design, names: Collection[str]) -> str | None:
     """Give the reason, if a comparison of these names would weigh the data against a prior that is centred on them."""
     family, is_jzs = FAMILIES[design.family], design.constants.get("jzs")
-    if INTERCEPT in names and family.intercept.centre and not design.tests_intercept:
+    own = design.own_parameters
+    if INTERCEPT in names and INTERCEPT not in own and family.intercept.centre and not design.tests_intercept:
         null = design.formula.model_copy(update={"terms": (), "has_intercept": False}).text
         return (
             f"the prior of `{INTERCEPT}` is {'flat' if is_jzs else 'centred on these data'}. Add the formula `{null}`, "
-            "which centres it on 0 in every formula. For another value, give them all an offset, as in offset(5)"
+            f"which centres it on 0 in every formula, or give it a prior of your own with --prior '{INTERCEPT} ~ ...'"
         )
-    scales = {each.name for each in family.parameters if each.has_units and each.name not in design.names}
+    scales = {each.name for each in family.parameters if each.has_units and each.name not in (*design.names, *own)}
     if not is_jzs and scales >= set(names):
-        return (
-            f"the prior of `{min(names)}` is centred on these data. Give it one of your own, in the program from "
-            "`stancompare write`"
-        )
+        return f"the prior of `{min(names)}` is centred on these data. Give it one of your own with --prior"
     return None
 
 
 def scales_to_vary(design: Design) -> list[str]:
     """Name the Cauchy priors that the formula has."""
-    has_effects = design.names or (design.tests_intercept and design.formula.has_intercept)
-    return [name for name, has in ((EFFECTS, has_effects), (SPREADS, design.varying)) if has]
+    has_effects = design.widths or design.has_cauchy_intercept
+    return [name for name, has in ((EFFECTS, has_effects), (SPREADS, default_spreads(design))) if has]
 
 
 def others_to_vary(design: Design) -> dict[str, str]:
     """By the program's name for each parameter whose prior is varied by itself, give the manual's name."""
     own = {each.name if each.has_units else each.declared: each.name for each in FAMILIES[design.family].parameters}
+    own |= {prior.variable: prior.name for prior in design.own_priors}
     return own if design.tests_intercept or not has_intercept(design) else {"a": "a"} | own
 
 
 def priors_by_variable(design: Design) -> dict[str, str]:
     """By declared parameter, name each prior that can be stretched by itself. That of the effects cannot."""
     own = {each.declared: each.name for each in FAMILIES[design.family].parameters}
+    own |= {prior.variable: prior.name for prior in design.own_priors} | {"tau_default": SPREADS}
     return own | {"tau_std": SPREADS} | ({} if design.tests_intercept or not has_intercept(design) else {"a_std": "a"})
+
+
+def _by_default(draws: Draws, stem: str) -> Array:
+    """Return those elements of a vector that have the default prior."""
+    return draws.get(f"{stem}_default", draws[f"{stem}_std"])
 
 
 def log_prior_ratio(design: Design, draws: Draws, prior: str, factor: float) -> Array:
     """Return the change in the log prior, (chain, draw), when one of `scales_to_vary` is `factor` times as wide."""
     unit = np.asarray(FAMILIES[design.family].unit.value(draws))[..., None]
     if prior == SPREADS:
-        vectors = np.split(draws["tau_std"] / unit, len(design.varying), axis=-1)
+        vectors = np.split(_by_default(draws, "tau") / unit, default_spreads(design), axis=-1)
     else:
         unit, vectors = unit * design.constants["effect_scale"], []
-        if design.names:
-            vectors += np.split(draws["gamma_std"] / unit, np.cumsum(design.widths)[:-1], axis=-1)
-        if design.tests_intercept:
+        if design.widths:
+            vectors += np.split(_by_default(draws, "gamma") / unit, np.cumsum(design.widths)[:-1], axis=-1)
+        if design.has_cauchy_intercept:
             vectors.append(draws["a_std"] / (OF_INTERCEPT * unit))
     # Each is now a standard Cauchy vector, or its positive half.
     lengths = ((vector.shape[-1], np.sum(vector**2, axis=-1)) for vector in vectors)

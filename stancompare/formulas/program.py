@@ -1,25 +1,34 @@
 """Write a formula's Stan program from the one template."""
 
+import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache
 from importlib import resources
+from itertools import count
 from typing import Any
 
 import numpy as np
 import stanio
 
 from stancompare.formulas.families import Family, family_of
-from stancompare.formulas.priors import OF_INTERCEPT
+from stancompare.formulas.own_priors import support, width_at, widths
+from stancompare.formulas.priors import OF_INTERCEPT, own_elements
 from stancompare.formulas.quantities import spread_name
-from stancompare.records import Design
+from stancompare.records import Design, OwnPrior
+from stancompare.symbolic.distributions import ERRATIC_TAILS, WITHOUT_TAILS
 from stancompare.wording import printable
 
+_PLAIN: dict[tuple[Family, bool], str] = {}
+"""The programs that hold nothing of one formula, and so serve thousands of subsets."""
 
-@cache
-def program(family: Family, tests_intercept: bool) -> str:
-    """Return the program that is fitted. It holds nothing of one formula, so it serves all of a family."""
-    return _rendered(family, tests_intercept, heading=[], named=[])
+
+def program(design: Design) -> str:
+    """Return the program that is fitted. Of the user's text it holds only numbers and Stan's own names."""
+    if design.own_priors:
+        return _rendered(design)
+    key = family_of(design.family, design.formula), design.tests_intercept
+    return _PLAIN.get(key) or _PLAIN.setdefault(key, _rendered(design))
 
 
 def editable_files(design: Design, data: Mapping[str, Any]) -> dict[str, str]:
@@ -38,9 +47,11 @@ def editable_files(design: Design, data: Mapping[str, Any]) -> dict[str, str]:
         while identifier in named or identifier in ("b", "sd"):
             identifier += f"_{len(named)}"
         named[identifier] = identifier, value, _as_comment(name)
-    family = family_of(design.family, design.formula)
-    heading = [_as_comment(design.formula.text)]
-    text = _rendered(family, design.tests_intercept, heading=heading, named=list(named.values()))
+    heading = [
+        design.formula.text,
+        *(f"{each.variable} holds {', '.join(each.quantities)}." for each in design.own_priors),
+    ]
+    text = _rendered(design, list(map(_as_comment, heading)), list(named.values()))
     basis = np.reshape(design.basis, (len(design.names),) * 2)
     given = {**data, "means": np.array(design.means), "basis": basis}
     return {"model.stan": text, "data.json": stanio.dump_stan_json(given) + "\n"}
@@ -51,9 +62,55 @@ def _as_comment(text: str) -> str:
     return printable(" ".join(text.split()))
 
 
-def _rendered(family: Family, tests_intercept: bool, **parts: Any) -> str:
+def _in_stan(prior: OwnPrior) -> dict[str, Any]:
+    """Return a prior's declared bounds, its distribution, and the data variable that holds its width."""
+    width, arguments = "", list(map(repr, prior.arguments))
+    if (at := width_at(prior)) is not None:
+        width = arguments[at] = widths([prior])[prior.name][0]
+    limits = {"lower": prior.lower, "upper": prior.upper}
+    ends = {
+        side: end if limits[side] is None else limits[side] for side, end in zip(limits, support(prior), strict=True)
+    }
+    bounds = ", ".join(f"{side}={end!r}" for side, end in ends.items() if end is not None and math.isfinite(end))
+    law = f"{prior.distribution}({', '.join(arguments)})"
+    # Where Stan's tails cannot be relied on, the audit renormalises the prior to its bounds.
+    if set(limits.values()) != {None} and prior.distribution not in WITHOUT_TAILS | ERRATIC_TAILS:
+        law += f" T[{', '.join('' if end is None else repr(end) for end in limits.values())}]"
+    size = len(prior.quantities)
+    return {"variable": prior.variable, "size": size, "bounds": bounds and f"<{bounds}>", "law": law, "width": width}
+
+
+def _gathered(stem: str, own: list[str | None]) -> dict[str, Any]:
+    """Describe a vector in standard units. Where `own` gives no element, it takes the next one of the default prior."""
+    if not any(own):
+        return {"declared": f"{stem}_std", "less": "", "elements": []}
+    numbers = count(1)
+    elements = [element or f"{stem}_default[{next(numbers)}]" for element in own]
+    return {"declared": f"{stem}_default", "less": f" - {sum(map(bool, own))}", "elements": elements}
+
+
+@cache
+def _template() -> Any:
     import jinja2
 
     text = (resources.files("stancompare.stan_models") / "regression.stan.jinja").read_text("utf-8")
-    template = jinja2.Template(text, trim_blocks=True, undefined=jinja2.StrictUndefined)
-    return template.render(family=family, tests_intercept=tests_intercept, of_intercept=OF_INTERCEPT, **parts)
+    return jinja2.Template(text, trim_blocks=True, undefined=jinja2.StrictUndefined)
+
+
+def _rendered(design: Design, heading: Sequence[str] = (), named: Sequence[tuple[str, str, str]] = ()) -> str:
+    family, own = family_of(design.family, design.formula), own_elements(design)
+    coefficients = [
+        f"{own[name]} / scale" if at in design.own_columns else None for at, name in enumerate(design.names)
+    ]
+    spreads = [(own.get(spread_name(each)), each.scale) for each in design.varying]
+    return _template().render(
+        family=family,
+        tests_intercept=design.tests_intercept,
+        of_intercept=OF_INTERCEPT,
+        heading=heading,
+        named=named,
+        priors=list(map(_in_stan, design.own_priors)),
+        own={name: own[name] for name in design.own_parameters},
+        gamma=_gathered("gamma", coefficients),
+        tau=_gathered("tau", [element and f"{element} * {scale!r} / scale" for element, scale in spreads]),
+    )

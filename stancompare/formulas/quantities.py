@@ -27,7 +27,7 @@ def parameter_names(design: Design) -> list[str]:
 
 
 def spread_name(varying: Varying) -> str:
-    return f"sd{varying.term.label}"
+    return f"sd{varying.term.label.replace('(0 + ', '(', 1)}"
 
 
 def scale_of(design: Design) -> str:

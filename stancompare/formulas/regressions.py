@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,14 +15,16 @@ from stancompare.formulas.closed_form.quadrature import least_squares
 from stancompare.formulas.design import make_design
 from stancompare.formulas.families import DEFAULT_FAMILY, LOG, family_named, family_of
 from stancompare.formulas.families.response import Response, response
+from stancompare.formulas.own_priors import chosen, widths
 from stancompare.formulas.parse import parse_formula
 from stancompare.formulas.predictors import MOST_DESIGN_VALUES, Predictors, is_shown_as_text, notes_on_labels
-from stancompare.formulas.priors import EFFECT_SCALE, on_tested_intercept
+from stancompare.formulas.priors import EFFECT_SCALE, on_tested_intercept, open_to_priors, with_own_priors
 from stancompare.formulas.program import program
+from stancompare.formulas.quantities import INTERCEPT
 from stancompare.formulas.subsets import MOST_FORMULAS, kept_terms, subsets
 from stancompare.inputs.data import Data, Sample
 from stancompare.inputs.tables import Table, from_frame
-from stancompare.records import Coding, Design, Formula, InterceptPrior, Term
+from stancompare.records import Coding, Design, Formula, InterceptPrior, OwnPrior, Term
 from stancompare.wording import listed
 
 MOST_SHOWN_ROWS = 500
@@ -58,8 +61,10 @@ class Described:
     """One regression on the rows of one table."""
 
     design: Design
+    program: str
     data: dict[str, Any]
-    """The data of its program, of which the user may vary only `effect_scale`."""
+    varied_as: dict[str, str]
+    """The program's name for each of its data that the user may vary, by the user's name for it."""
     sample: Sample
     findings: tuple[Finding, ...]
     improper: frozenset[str]
@@ -78,8 +83,11 @@ class Formulas:
     all_subsets: bool = False
     effect_scale: float = EFFECT_SCALE
     keep: Sequence[str] = ()
+    priors: Sequence[OwnPrior] = ()
     notes: list[str] = field(default_factory=list)
     _tests_intercept: bool = False
+    _open: dict[str, None] = field(default_factory=dict)
+    _given: set[str] = field(default_factory=set)
     _kept: dict[Any, Term] = field(default_factory=dict)
     _spellings: dict[Any, Term] = field(default_factory=dict)
     _responses: dict[Any, Response] = field(default_factory=dict)
@@ -108,35 +116,51 @@ class Formulas:
         if unknown := [term.label for key, term in self._kept.items() if key not in self._spellings]:
             raise InputError(f"--keep names {listed(unknown)}, but no formula has such a term.")
 
-    def program(self, regression: Regression) -> str:
-        """Return a regression's Stan program. All the comparison's formulas must have been `named` by now."""
-        return program(family_of(regression.family, regression.formula), self._tests_intercept)
+    def check_priors(self) -> None:
+        for name in (prior.name for prior in self.priors if prior.variable not in self._given):
+            if chosen([prior for prior in self.priors if prior.name == name], *self._open):
+                raise InputError(f"--prior names `{name}`, but all that it stands for has another prior. Leave it out.")
+            there = f" They have {listed(self._open, 12)}.{suggestion(name, self._open)}" if self._open else ""
+            raise InputError(f"--prior names `{name}`, but no formula has that.{there}")
 
     def described(self, name: str, regression: Regression, table: Table, prior: str, outcome: str) -> Described:
-        """Work out the data and the priors of the model `name`, whose outcome is to be called `outcome`."""
+        """Work out the data and the priors of the model `name`, whose outcome is to be called `outcome`.
+
+        All the comparison's formulas must have been `named` by now.
+        """
         formula, family = regression.formula, family_of(regression.family, regression.formula)
         is_jzs, is_tested = prior == "jzs", self._tests_intercept
         if is_jzs and (not family.takes_jzs or len(formula.fixed) < len(formula.terms)):
             raise InputError(f"--prior jzs is for the normal family with only fixed terms, which `{name}` is not.")
+        own = [prior.name for prior in self.priors]
+        if is_jzs and any(each.name in own for each in family.parameters):
+            raise InputError("--prior jzs sets the prior of `sigma`. For one of your own, leave out --prior jzs.")
         key = id(table.columns), formula.left, formula.offsets, family.name, prior
         if key not in self._responses:
-            self._responses[key] = response(formula, family, table, outcome, is_jzs=is_jzs, tests_intercept=is_tested)
+            self._responses[key] = response(
+                formula, family, table, outcome, is_jzs=is_jzs, tests_intercept=is_tested, own=own
+            )
             self.notes += self._responses[key].notes
         given = self._responses[key]
-        design, data = make_design(formula, table, shares_scale=is_jzs)
+        design, data = make_design(formula, table, shares_scale=is_jzs, has_own=partial(chosen, self.priors))
         self._check(design, data["Z"].size)
         constants = {**given.constants, "effect_scale": self.effect_scale}
         design = design.model_copy(update={"family": family.name, "constants": constants, "tests_intercept": is_tested})
-        data |= {**given.data, **constants}
+        design = with_own_priors(design, self.priors)
+        self._given.update(prior.variable for prior in design.own_priors)
+        self._open |= {name: None for names, _ in open_to_priors(design) for name in names if "(0 + " not in name}
+        varied = {"effect_scale": ("effect_scale", self.effect_scale)} | widths(design.own_priors)
+        data |= {**given.data, **constants, **dict(varied.values())}
         design = design.model_copy(update={"categories": given.categories}) if given.categories else design
         if family.has_noise:
             design = _with_least_squares(design, data)
         if is_tested:
             data["A"] = int(formula.has_intercept)
-            self.notes += [on_tested_intercept(design)] if formula.has_intercept else []
-        improper = frozenset({"sigma_std"} | (set() if is_tested else {"a_std"}) if is_jzs else ())
+            self.notes += [on_tested_intercept(design)] if design.has_cauchy_intercept else []
+        improper = frozenset({"sigma_std"} | (set() if is_tested or INTERCEPT in own else {"a_std"}) if is_jzs else ())
         rows = {column: self._shown_cells(table, column, design.coding) for column in formula.columns}
-        return Described(design, data, given.sample, given.findings, improper, rows)
+        varied_as = {name: variable for name, (variable, _) in varied.items()}
+        return Described(design, program(design), data, varied_as, given.sample, given.findings, improper, rows)
 
     def _shown_cells(self, table: Table, name: str, coding: Coding) -> list[Any]:
         column = table.column(name)
@@ -218,7 +242,7 @@ def _with_least_squares(design: Design, data: dict[str, Any]) -> Design:
             f"`{formula.text}` fits every row exactly, so there is no noise to model. Leave out any predictor that "
             "was computed from the outcome, and any grouping within which the outcome is constant, or use more rows."
         )
-    if design.varying or not family.has_normal_errors:
+    if design.varying or design.own_priors or not family.has_normal_errors:
         return design
     log_jacobian = -rows * np.log(data["scale"]) - (0 if logs is None else logs.sum())
     intercept: InterceptPrior = "tested" if design.tests_intercept else "free"

@@ -93,9 +93,9 @@ def _formulas(results: Sequence[Comparison], models: Models) -> Iterator[str]:
         where += ", in the first group," if len(results) > 1 else ""
         link = FAMILIES[model.design.family].link.name
         yield f"The priors of the {model.family} family ({link} link){where} were: {words}."
-    if any(design.names or design.tests_intercept for design in designs):
+    if any(design.names or design.tests_intercept or design.own_priors for design in designs):
         yield on_notation(designs)
-    if any(design.tests_intercept for design in designs):
+    if any(design.has_cauchy_intercept for design in designs):
         yield "Since a formula had no intercept, the prior of a in the others was centred on 0, and not on the data."
     if any(result.inclusion for result in results):
         yield (

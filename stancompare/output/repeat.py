@@ -47,7 +47,7 @@ def _values(name: str, value: Any) -> list[str]:
         return [f"{key}={','.join(entry)}" for key, entry in value.items()]
     if name == "transform":
         return [f"{key}={entry}" for key, entry in value.items()]
-    if name in ("hypothesis", "keep"):
+    if name in ("hypothesis", "keep", "prior") and not isinstance(value, str):
         return list(value)
     if name == "fits":
         return [f"{key}=FIT" for key in value]

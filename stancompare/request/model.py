@@ -88,6 +88,8 @@ class Model:
     """For a variable from a table, the name that its columns go by in the whole comparison."""
     internal_data: frozenset[str] = frozenset()
     """The data that were worked out for the program, and that the user therefore cannot vary."""
+    varied_as: Mapping[str, str] = field(default_factory=dict)
+    """Those of them that the user may vary after all, by the user's name for each."""
     findings: tuple[Finding, ...] = ()
     """What is known before the audit."""
     prior_in_words: str | None = None
@@ -115,7 +117,8 @@ class Model:
     @property
     def constants(self) -> Mapping[str, Any]:
         """The data that --vary may name."""
-        return {name: value for name, value in self.data.items() if name not in self.internal_data}
+        names = {name: name for name in self.data if name not in self.internal_data} | dict(self.varied_as)
+        return {name: self.data[variable] for name, variable in names.items()}
 
     @property
     def checksum(self) -> str:

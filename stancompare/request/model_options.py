@@ -47,4 +47,6 @@ def model_options(model: str, given: Mapping[str, Any]) -> ModelOptions:
     known = [option.name for option in fields(ModelOptions)]
     if unknown := [name for name in given if name not in known]:
         raise InputError(f"`per_model` gives {listed(unknown)} to `{model}`, but a model takes only {listed(known)}.")
+    if not isinstance(given.get("prior") or "", str):
+        raise InputError(f"The `prior` of `{model}` must be one name. Give statements as the shared `prior`.")
     return ModelOptions(**given)

@@ -66,7 +66,8 @@ class _Entry:
     constants: Mapping[str, Any]
     fill: Mapping[str, str | Sequence[str]]
     data: Data
-    source: Source
+    source: Source | None
+    """A formula has no program until its design is known."""
     regression: Regression | None = None
     """The formula and the family, if it was named by a formula."""
     text: str | None = None
@@ -122,7 +123,7 @@ def prepare(
     _check_known("A model's own options name", per_model, targets, "model")
     shared = ModelOptions(constants=constants, prior=prior, fill=fill)
     entries = [
-        _entry(name, target, shared, per_model.get(name, ModelOptions()), data, formulas, drop_missing=drop_missing)
+        _entry(name, target, shared, per_model.get(name, ModelOptions()), data, drop_missing=drop_missing)
         for name, target in targets.items()
     ]
     # Without programs, bad data are refused before a toolchain is looked for, which may mean a download.
@@ -138,11 +139,10 @@ def prepare(
     notes += [note for chosen in builtins.values() for note in chosen.far_values()]
 
     models = []
-    bare: dict[Path, Model] = {}
+    bare: dict[str, Model] = {}
     for entry in entries:
         if entry.regression:
-            bare[entry.path] = bare.get(entry.path) or _model(entry, Declared())
-            models.append(_formula_model(entry, entry.regression, bare[entry.path], formulas, rows, matches))
+            models.append(_formula_model(entry, entry.regression, bare, formulas, rows, matches))
             continue
         if entry.family:
             models.append(_builtin_model(entry, builtins[entry.name]))
@@ -204,20 +204,24 @@ def _entry(
     shared: ModelOptions,
     options: ModelOptions,
     data: Data | None,
-    formulas: Formulas,
     *,
     drop_missing: bool,
 ) -> _Entry:
     prior, constants = options.prior or shared.prior, {**shared.constants, **options.constants}
+    if "~" in (options.prior or ""):
+        raise InputError(f"A statement such as `{prior}` holds for all the formulas, so give it as the shared `prior`.")
     if prior not in (None, *PRIORS):
-        raise InputError(f"There is no prior `{prior}`. The priors are {listed(PRIORS)}.")
+        raise InputError(
+            f"There is no prior `{prior}`. The priors are {listed(PRIORS)}, or statements such as 'x ~ normal(0, 1)'."
+        )
     for constant, value in constants.items():
         check_constant(constant, value)
     data, fill = options.data_beside(data, drop_missing=drop_missing), {**shared.fill, **options.fill}
     if isinstance(target, Regression):
         if prior != "likelihood-interval":
-            text, path = formulas.program(target), Path(f"{target.family}.stan")
-            return _Entry(name, path, target.family, prior, constants, fill, data, _source(text, path), target, text)
+            return _Entry(
+                name, Path(f"{target.family}.stan"), target.family, prior, constants, fill, data, None, target
+            )
         if not (target.is_constant and target.family in PARAMETERS):
             raise InputError(
                 f"--prior likelihood-interval is for `y ~ 1` in the normal and student_t families, which `{name}` is "
@@ -256,6 +260,7 @@ def _toolchain(environment: tuple[object, ...]) -> Toolchain:
 
 
 def _program(entry: _Entry) -> Program | None:
+    assert entry.source is not None
     try:
         return read_program(syntax_tree(entry.source, _toolchain(_environment())), entry.source)
     except OldSyntax as error:
@@ -320,6 +325,7 @@ def _builtin(entry: _Entry, family: str, rows: _Rows, matches: Mapping[str, Matc
 
 def _model(entry: _Entry, declared: Declared) -> Model:
     """Return the model of an entry's program, as yet without data."""
+    assert entry.source is not None
     text = entry.text or entry.path.read_text(encoding="utf-8-sig", errors="replace")
     tree = syntax_tree(entry.source, _toolchain(_environment()))
     trusted = entry.name in declared.trust
@@ -335,19 +341,30 @@ def _builtin_model(entry: _Entry, chosen: Builtin) -> Model:
 
 
 def _formula_model(
-    entry: _Entry, regression: Regression, bare: Model, formulas: Formulas, rows: _Rows, matches: Mapping[str, Matches]
+    entry: _Entry,
+    regression: Regression,
+    bare: dict[str, Model],
+    formulas: Formulas,
+    rows: _Rows,
+    matches: Mapping[str, Matches],
 ) -> Model:
+    """`bare` keeps the model of each program, without data, for the formulas that share it."""
     if entry.prior == "likelihood-interval":
         return _builtin_model(entry, _builtin(entry, regression.family, rows, matches))
     outcome = regression.formula.outcome
     name = (outcome.is_column and _first_name(list(rows.columns[entry.name][:1]), matches)) or outcome.label
     made = formulas.described(entry.name, regression, rows.tables[entry.name], entry.prior or "default", name)
+    if made.program not in bare:
+        bare[made.program] = _model(
+            replace(entry, source=_source(made.program, entry.path), text=made.program), Declared()
+        )
     return replace(
-        bare,
+        bare[made.program],
         name=entry.name,
         data=made.data,
         overrides=Overrides(frozenset([made.outcome]), made.improper),
-        internal_data=frozenset(made.data) - {"effect_scale"},
+        internal_data=frozenset(made.data),
+        varied_as=made.varied_as,
         aliases={made.outcome: name},
         findings=made.findings,
         prior_in_words=prior_in_words(made.design),

@@ -14,7 +14,7 @@ import pydantic
 
 from stancompare.errors import InputError
 from stancompare.examples import find_example
-from stancompare.formulas import DEFAULT_FAMILY, EFFECT_SCALE, Formulas, is_formula, parameter_count
+from stancompare.formulas import DEFAULT_FAMILY, EFFECT_SCALE, Formulas, is_formula, parameter_count, read_priors
 from stancompare.inputs.data import Data, load_data
 from stancompare.inputs.fits import read_fit
 from stancompare.options import OPTIONS, Affects, Models, Options, Settings
@@ -82,7 +82,10 @@ class Request:
 
     def prepare(self, data: Data | None) -> tuple[list[Model], Toolchain, list[str]]:
         """Return the models for these data, the toolchain that read them, and notes for the user."""
-        given, prior = self.given, self.given.get("prior")
+        given = self.given
+        prior, *others = [name for name in _as_texts(given.get("prior") or []) if "~" not in name] or [None]
+        if others:
+            raise InputError(f"--prior names both `{prior}` and `{others[0]}`. Give one of them.")
         if (example := given.get("example")) and all(split_name(model)[1] in PARAMETERS for model in self.models):
             prior = prior or find_example(example).prior
         models, tools, notes = prepare(
@@ -99,6 +102,7 @@ class Request:
             formulas=(formulas := self._formulas()),
         )
         formulas.check_kept()
+        formulas.check_priors()
         # There may be thousands of formulas, and if the largest is within the limits then all are.
         by_size = sorted((model for model in models if model.design), key=lambda model: parameter_count(model.data))
         for model in [*(model for model in models if not model.design), *by_size[-1:]]:
@@ -124,7 +128,11 @@ class Request:
         if (keep := _as_texts(given.get("keep") or [])) and not given.get("subsets"):
             raise InputError("--keep names the terms that are in every subset, so it needs --subsets.")
         families = names_in(given.get("family")) or (DEFAULT_FAMILY,)
-        return Formulas(families, bool(given.get("subsets")), given.get("effect_scale", EFFECT_SCALE), keep=keep)
+        priors = read_priors(text for text in _as_texts(given.get("prior") or []) if "~" in text)
+        if priors and not self.formulas:
+            raise InputError(f'--prior "{priors[0].text}" is for formulas, and no model is one, such as "y ~ x".')
+        scale = given.get("effect_scale", EFFECT_SCALE)
+        return Formulas(families, bool(given.get("subsets")), scale, keep=keep, priors=priors)
 
     def options(self) -> dict[str, Any]:
         """Return, as plain values, the options that can change a result and have no field of their own in `Run`."""
@@ -137,6 +145,7 @@ class Request:
             "hypothesis": _as_texts,
             "keep": _as_texts,
             "per_model": lambda _: {name: _as_record(options) for name, options in self.per_model.items()},
+            "prior": lambda prior: texts[0] if len(texts := _as_texts(prior)) == 1 else texts,
             "transform": dict,
             "vary": lambda vary: {name: list(map(float, values)) for name, values in vary.items()},
         }
@@ -244,10 +253,15 @@ def _with_fit(model: Model, given: Any) -> Model:
 def _check_varied(name: str, values: Sequence[float], models: list[Model]) -> None:
     constants = [model.constants for model in models]
     current = [np.asarray(data[name]) for data in constants if name in data]
+    priors = (prior for model in models if model.design for prior in model.design.own_priors)
+    if not current and (prior := next((prior for prior in priors if prior.name == name), None)):
+        raise InputError(f"--vary changes a prior's scale or rate, and `{prior.text}` has neither.")
     if not current or any(value.ndim for value in current):
         single = [key for data in constants for key, value in data.items() if not np.ndim(value)]
         there = f" There are {listed(single)}." if single else ""
         raise InputError(f"--vary names `{name}`, but no program of yours has that scalar in its data.{there}")
+    if any(name in model.varied_as for model in models) and any(value <= 0 for value in values):
+        raise InputError(f"--vary changes the width of a prior with `{name}`, so its values must be positive.")
     if len({value.item() for value in current}) > 1:
         raise InputError(
             f"The models have different values of `{name}`, and --vary would give them all the same. "

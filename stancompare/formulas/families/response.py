@@ -1,6 +1,6 @@
 """Read a formula's outcome as one family models it, and set the priors that depend on it."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -15,6 +15,7 @@ from stancompare.formulas.families.centring import centre_and_scale, far_values,
 from stancompare.formulas.families.outcomes import CENSORING, categories_of, censoring_of
 from stancompare.formulas.families.variants import ROWS_BY_CENSORING
 from stancompare.formulas.predictors import Predictors
+from stancompare.formulas.quantities import INTERCEPT
 from stancompare.inputs.columns import TRUTH
 from stancompare.inputs.data import Sample
 from stancompare.inputs.tables import Table
@@ -36,9 +37,19 @@ class Response:
 
 
 def response(
-    formula: Formula, family: Family, table: Table, name: str, *, is_jzs: bool, tests_intercept: bool
+    formula: Formula,
+    family: Family,
+    table: Table,
+    name: str,
+    *,
+    is_jzs: bool,
+    tests_intercept: bool,
+    own: Collection[str],
 ) -> Response:
-    """Check the outcome against the family, and set the priors from it. The outcome is to be called `name`."""
+    """Check the outcome against the family, and set the priors from it. The outcome is to be called `name`.
+
+    `own` names whatever has a prior of the user's.
+    """
     _check_trials(formula, family)
     predictors = Predictors(table)
     categories: list[float] | list[str] = []
@@ -62,27 +73,33 @@ def response(
             data |= {rows: 1 + np.flatnonzero(censoring == code), f"N_{rows}": int(np.sum(censoring == code))}
 
     modelled, scale = sample, 1.0
+    is_scaled = any(each.has_units and each.name not in own for each in family.parameters)
     if family.has_errors:
         modelled = replace(sample, name=family.adds_up_to.format(name), values=family.link.apply(values))
-        median, scale = centre_and_scale(modelled, needs_deviation=not is_jzs and bool(is_exact.all()))
+        median, scale = centre_and_scale(modelled, needs_deviation=is_scaled and not is_jzs and bool(is_exact.all()))
         notes += far_values(modelled, median, scale)
-    centred = None if tests_intercept else family.intercept.centre
+    centred = None if tests_intercept or INTERCEPT in own else family.intercept.centre
     constants = {"centre": float(centred(modelled.values, offsets)) if centred else 0.0, "scale": scale}
     constants |= {"jzs": int(is_jzs)} if family.takes_jzs else {}
     called = modelled.name + (" less the offset" if formula.offsets else "")
     shifted = Sample(called, (modelled.values - offsets)[is_exact], table.take(is_exact).places())
-    known = family.withholds(shifted) or _on_priors(family, is_jzs, bool(centred))
+    known = family.withholds(shifted) or _on_priors(family, is_jzs, bool(centred), is_scaled)
     return Response(sample, data, constants, (known,) if known else (), notes, categories)
 
 
-def shared_priors(family: Family, constants: Mapping[str, float], *, with_intercept: bool) -> list[str]:
+def shared_priors(
+    family: Family, constants: Mapping[str, float], *, with_intercept: bool, without: Collection[str]
+) -> list[str]:
     """State the priors of the family's own parameters, and the intercept's usual one."""
     if constants.get("jzs"):
         return [*(["a flat"] if with_intercept else []), "sigma with density 1 / sigma"]
     centre, scale = constants["centre"], constants["scale"]
     numbers = {"centre": in_digits(centre, centre, scale), "width": f"{2.5 * scale:.4g}", "scale": f"{scale:.4g}"}
     statements = [f"a ~ {family.intercept.words}"] if with_intercept and family.has_intercept else []
-    return [words.format(**numbers) for words in (*statements, *(each.words for each in family.parameters))]
+    return [
+        words.format(**numbers)
+        for words in (*statements, *(each.words for each in family.parameters if each.name not in without))
+    ]
 
 
 def _on_categories(name: str, categories: list[float] | list[str]) -> str:
@@ -127,7 +144,7 @@ def _values(formula: Formula, family: Family, predictors: Predictors) -> tuple[A
     return (labels == success).astype(float), [f"The models give the probability that `{name}` is `{success}`."]
 
 
-def _on_priors(family: Family, is_jzs: bool, is_centred: bool) -> Finding | None:
+def _on_priors(family: Family, is_jzs: bool, is_centred: bool, is_scaled: bool) -> Finding | None:
     """Say which priors are improper, or made from the data."""
     if is_jzs:
         message = (
@@ -135,9 +152,9 @@ def _on_priors(family: Family, is_jzs: bool, is_centred: bool) -> Finding | None
             "`sigma`, so Bayes factors are given, but no marginal likelihood."
         )
         return finding(Code.SHARED_IMPROPER, message, level="note")
-    if family.has_errors and is_centred:
+    if is_scaled and is_centred:
         return made_from_data()
-    if family.has_errors:
+    if is_scaled:
         prior = "`sigma` is centred on the median absolute deviation"
     elif is_centred:
         prior = f"the intercept is centred on the {family.intercept.centred_on}"

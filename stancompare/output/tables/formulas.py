@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from stancompare.formulas import group_effects, on_notation
+from stancompare.formulas import group_effects, on_notation, scales_to_vary
 from stancompare.output.leading import MOST_SHOWN, ranked
 from stancompare.output.tables.evidence import Row
 from stancompare.output.tables.table import EMPTY, Cell, ResultTable, estimate
@@ -17,7 +17,8 @@ def fullest_priors(models: Mapping[str, ModelResult]) -> dict[str, str]:
     for name, model in models.items():
         if design := model.design:
             formula = design.formula
-            has = {"intercept": formula.has_intercept, "fixed": formula.fixed, "varying": design.varying}
+            has = {"intercept": formula.has_intercept, "fixed": design.widths, "varying": design.varying}
+            has |= {prior.text: True for prior in design.own_priors} | dict.fromkeys(scales_to_vary(design), True)
             shared = model.family, formula.outcome, formula.trials, tuple(design.constants.items())
             own[name] = shared, frozenset(part for part in has if has[part])
     words = {kind: models[name].prior or "" for name, kind in own.items()}
