@@ -118,7 +118,7 @@ class CompareKeywords(CheckKeywords, total=False):
     fits: Annotated[Mapping[str, Any] | None, _input(
         DATA, "MODEL=PATH", "Use existing draws of a model instead of sampling it.", (None, _REPEATED), "--fit")]
     vary: Annotated[Mapping[str, Sequence[float]] | None, Option(
-        PRIORS, "NAME=V1,V2", "Repeat the comparison at other values of a constant in the data, or widths of your prior.",
+        PRIORS, "NAME=V1,V2", "Repeat the comparison at other values of a constant, or widths of a prior.",
         written=(dict[str, list[int | float]], _REPEATED))]
     model_prior: Annotated[ModelPrior | None, Option(
         PRIORS, "PRIOR", "The models' prior probabilities: equal (the default), occam, or weights such as a=1,b=3.",

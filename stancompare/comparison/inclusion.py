@@ -15,7 +15,7 @@ from scipy.special import expit, logsumexp, softmax
 from stancompare.arrays import Array
 from stancompare.comparison.pairs import Models, log_evidence
 from stancompare.comparison.verdict import STRENGTHS, side, strength
-from stancompare.formulas import EFFECTS, INTERCEPT, SPREADS, scales_to_vary
+from stancompare.formulas import EFFECTS, INTERCEPT, SPREADS, own_by_term, scales_to_vary
 from stancompare.records import Inclusion, ModelResult, Point
 from stancompare.rounding import ratio
 from stancompare.wording import joined, listed
@@ -33,7 +33,9 @@ def inclusion(models: Models, log_prior: Mapping[str, float]) -> tuple[list[Incl
         return [], [f"The evidence for each term is withheld, {reason}."]
     compared = [model for name, model in formulas.items() if name in log_prior]
     priors = np.array([log_prior[name] for name in formulas if name in log_prior])
-    by_prior = {key: {at: _evidences(compared, key, at) for at in (0.5, 1.0, 2.0)} for key in (EFFECTS, SPREADS)}
+    own = {term: prior for model in compared if model.design for term, prior in own_by_term(model.design).items()}
+    keys = {EFFECTS, SPREADS, *own.values()}
+    by_prior = {key: {at: _evidences(compared, key, at) for at in (0.5, 1.0, 2.0)} for key in keys}
     varying = {term.label for model in compared if model.design for term in model.design.formula.terms if term.group}
     held = varying | {INTERCEPT}
     frames, term_sets = list(map(_frame, compared)), [frozenset(model.terms or ()) for model in compared]
@@ -50,7 +52,7 @@ def inclusion(models: Models, log_prior: Mapping[str, float]) -> tuple[list[Incl
             if not used.any():
                 confounded.append(name)
                 continue
-            evidences = by_prior[SPREADS if name in varying else EFFECTS]
+            evidences = by_prior[own.get(name, SPREADS if name in varying else EFFECTS)]
             narrower, fitted, wider = (_point(at, balanced, is_in, used, *each) for at, each in evidences.items())
             assert fitted.log_bf is not None and fitted.mcse is not None
             log_odds = logsumexp(priors[used & is_in]) - logsumexp(priors[used & ~is_in])
@@ -95,8 +97,12 @@ def _evidences(models: list[ModelResult], key: str, factor: float) -> tuple[Arra
     rows = []
     for model in models:
         row = log_evidence(model), model.evidence.mcse
-        if factor != 1 and model.design and key in scales_to_vary(model.design):
-            variants = (variant for prior in model.priors or () if prior.key == key for variant in prior.variants)
+        if (
+            factor != 1
+            and model.design
+            and key in (*scales_to_vary(model.design), *(x.name for x in model.design.own_priors))
+        ):
+            variants = (variant for prior in model.priors or () if prior.parameter == key for variant in prior.variants)
             row = next(((each.log_evidence, each.mcse) for each in variants if each.at == factor), (None, None))
         rows.append(row)
     values, errors = np.array(rows, float).reshape(-1, 2).T

@@ -30,6 +30,7 @@ from stancompare.formulas.priors import (
     log_prior_ratio,
     on_notation,
     others_to_vary,
+    own_by_term,
     prior_in_words,
     priors_by_variable,
     scales_to_vary,

@@ -56,6 +56,13 @@ def own_elements(design: Design) -> dict[str, str]:
     }
 
 
+def own_by_term(design: Design) -> dict[str, str]:
+    """For each term that has a prior of the user's, name the first such prior."""
+    terms = {INTERCEPT: INTERCEPT} | dict(zip(design.names, design.terms, strict=True))
+    terms |= {spread_name(each): each.term.label for each in design.varying}
+    return {terms[name]: prior.name for prior in design.own_priors[::-1] for name in prior.quantities if name in terms}
+
+
 def default_spreads(design: Design) -> int:
     return len({spread_name(each) for each in design.varying} - own_elements(design).keys())
 

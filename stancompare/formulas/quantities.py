@@ -80,7 +80,9 @@ def shown_parameters(design: Design) -> dict[str, tuple[str, float, float]]:
     """For each declared parameter that is shown as `centre + scale * parameter`, give that name, centre and scale."""
     centre, scale = design.constants["centre"], design.constants["scale"]
     with_units = (each for each in FAMILIES[design.family].parameters if each.has_units)
-    return {"a_std": ("a", centre, scale)} | {each.declared: (each.name, 0.0, scale) for each in with_units}
+    shown = {"a_std": ("a", centre, scale)} | {each.declared: (each.name, 0.0, scale) for each in with_units}
+    own = {"a" if name == INTERCEPT else name for name in design.own_parameters}  # which are declared as they are shown
+    return {declared: (how[0], 0.0, 1.0) if how[0] in own else how for declared, how in shown.items()}
 
 
 def lacks_error_scale(design: Design, names: Collection[str]) -> bool:

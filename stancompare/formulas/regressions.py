@@ -25,7 +25,7 @@ from stancompare.formulas.subsets import MOST_FORMULAS, kept_terms, subsets
 from stancompare.inputs.data import Data, Sample
 from stancompare.inputs.tables import Table, from_frame
 from stancompare.records import Coding, Design, Formula, InterceptPrior, OwnPrior, Term
-from stancompare.wording import listed
+from stancompare.wording import listed, suggestion
 
 MOST_SHOWN_ROWS = 500
 NO_NOISE = 1e-20
