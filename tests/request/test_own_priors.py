@@ -59,6 +59,7 @@ def test_a_prior_of_ones_own_is_not_centred_on_the_data():
     assert model.hypotheses[0].refusal is None
 
 
+@pytest.mark.compiles
 def test_evidence_under_own_priors_and_other_widths_is_exact():
     data = table(12).assign(y=lambda data: 100 * data.y)
     x, same = data.x - data.x.mean(), np.equal.outer(*[data.site.to_numpy()] * 2)
