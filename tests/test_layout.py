@@ -13,6 +13,7 @@ from packaging.requirements import Requirement
 import stancompare
 from stancompare.formulas import FAMILIES
 from stancompare.formulas.program import program
+from tests.formulas import only
 
 PACKAGE = Path(stancompare.__file__).parent
 ORDER = [
@@ -65,8 +66,13 @@ def test_only_formulas_name_a_variable_of_their_programs():
         lines = (re.split("//| = |;", line)[0] for line in text.splitlines())
         return {line.split()[-1] for line in lines if re.match(r"  (int|real|vector|matrix|array)\b.*\w$", line)}
 
+    plain = only("y ~ 1").design
     names = set().union(
-        *(declared(program(family, tested)) for family in FAMILIES.values() for tested in (False, True))
+        *(
+            declared(program(plain.model_copy(update={"family": family, "tests_intercept": tested})))
+            for family in FAMILIES
+            for tested in (False, True)
+        )
     )
     assert {"Z", "gamma_std", "tau", "dispersion"} <= names
     # The built-in programs have these too, and `effect_scale` is an option.

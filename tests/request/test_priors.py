@@ -147,7 +147,7 @@ def test_beside_y_on_0_no_formula_has_its_intercept_s_prior_from_the_data(family
         (["y ~ x"], {}, "x > 0 and Intercept + x > 1", "Add the formula `y ~ 0`"),
         (["y ~ x"], {"prior": "jzs"}, "Intercept > 0", "is flat. Add the formula `y ~ 0`"),
         (["k ~ offset(log(n))"], {"family": "poisson"}, "Intercept < 0", "`k ~ 0 + offset(log(n))`"),
-        (["y ~ x"], {}, "sigma < 1", "stancompare write"),
+        (["y ~ x"], {}, "sigma < 1", "your own with --prior"),
         (["normal"], {"column": "y"}, "mu > 0", "`y ~ 0` and `y ~ 1`"),
         (["y ~ x"], {}, "x / sigma = 0", None),
         (["y ~ 1", "y ~ 0"], {}, "Intercept > 0", None),
