@@ -53,6 +53,8 @@ class Arrays:
     """How those data were read, as the JSON of a `records.Inputs`."""
     origin: str = ""
     """Where the posterior's draws came from, in words."""
+    labels: dict[str, list[str]] = field(default_factory=dict)
+    """The names of the elements of some vectors among the draws, which ArviZ shows in place of their numbers."""
 
     def join_chains(self) -> None:
         """Make one chain of draws that are no Markov chains, so that nobody computes an R-hat from them."""
@@ -66,7 +68,8 @@ class Arrays:
             return ["chain", "draw", *(f"{name}_dim_{at}" for at in range(values.ndim - 2))], values
 
         def numbered(dataset: xr.Dataset) -> xr.Dataset:
-            return dataset.assign_coords({dim: np.arange(size) for dim, size in dataset.sizes.items()})
+            named = {f"{name}_dim_0": labels for name, labels in self.labels.items()}
+            return dataset.assign_coords({dim: named.get(dim, np.arange(size)) for dim, size in dataset.sizes.items()})
 
         groups = {}
         for group, variables in self.draws.items():

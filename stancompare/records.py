@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from stancompare.findings import Code, Finding, Status
 from stancompare.options import Scheme, Settings
+from stancompare.rounding import elpd, ratio, with_error
 
 FORMAT = 1
 
@@ -23,6 +24,17 @@ ParagraphKind = Literal[
 class Record(BaseModel):
     # Strict JSON has no NaN or infinity, so a number that does not exist is None.
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+
+class _Brief(Record):
+    """A record that shows as a line of text. Its fields have the rest."""
+
+    def __str__(self) -> str:
+        return repr(self)
+
+
+def _factor(log_bf: float, mcse: float | None) -> str:
+    return f"{ratio(log_bf, mcse or 0)} (log {with_error(log_bf, mcse)})"
 
 
 class Estimate(Record):
@@ -529,7 +541,7 @@ class HypothesisVariant(Record):
     note: str | None = None
 
 
-class HypothesisTest(Record):
+class HypothesisTest(_Brief):
     """This weighs a model whose prior is conditioned on a statement against the same model as it was fitted."""
 
     model: str
@@ -557,6 +569,13 @@ class HypothesisTest(Record):
             (own.log_bf, own.mcse) if self.log_bf_complement is None else (own.log_bf_complement, own.mcse_complement)
         )
 
+    def __repr__(self) -> str:
+        value, error = self.quoted()
+        if value is None:
+            return f"`{self.hypothesis}` in `{self.model}`: {self.note}"
+        rival = "the unrestricted model" if self.log_bf_complement is None else "its negation"
+        return f"Bayes factor of `{self.hypothesis}` against {rival}, in `{self.model}`: {_factor(value, error)}"
+
 
 class EngineUsed(Record):
     """This says what evaluated a model's density."""
@@ -567,7 +586,7 @@ class EngineUsed(Record):
     """A clause that says why it was not the default."""
 
 
-class ModelResult(Record):
+class ModelResult(_Brief):
     evidence: Evidence
     findings: list[Finding]
     loo: Loo = Loo(status="unavailable")
@@ -599,6 +618,12 @@ class ModelResult(Record):
     posterior: Any = Field(default=None, exclude=True, repr=False)
     """This is an xarray DataTree that ArviZ accepts, or None if the model was not sampled."""
 
+    def __repr__(self) -> str:
+        evidence, loo = self.evidence, self.loo
+        value = with_error(evidence.log_evidence, evidence.mcse) if evidence.status == "ok" else evidence.status
+        score = elpd(loo.elpd, loo.se) if loo.status == "ok" else loo.status
+        return f"{self.formula or self.file or 'A model'}: log marginal likelihood {value}, elpd {score}"
+
     def has(self, code: Code) -> bool:
         return any(finding.code == code for finding in self.findings)
 
@@ -615,7 +640,7 @@ class ModelResult(Record):
         return any(finding.level == "corrected" for finding in self.findings)
 
 
-class BayesFactor(Record):
+class BayesFactor(_Brief):
     numerator: str
     denominator: str
     log_bf: float
@@ -626,6 +651,9 @@ class BayesFactor(Record):
     def value(self) -> float:
         """Return the factor itself, or infinity past the largest float."""
         return math.exp(self.log_bf) if self.log_bf < 709 else math.inf
+
+    def __repr__(self) -> str:
+        return f"Bayes factor of `{self.numerator}` against `{self.denominator}`: {_factor(self.log_bf, self.mcse)}"
 
 
 class LooDifference(Record):
@@ -682,7 +710,7 @@ class Sensitivity(Record):
     summary: str
 
 
-class Inclusion(Record):
+class Inclusion(_Brief):
     """This is the evidence for a term, or a family, over all the formulas."""
 
     term: str
@@ -700,6 +728,9 @@ class Inclusion(Record):
     strata: int | None = None
     """The formulas fall into so many sets that agree in their other varying terms, offsets and outcome, and only
     those of one set are compared. None in results that were saved when all were pooled."""
+
+    def __repr__(self) -> str:
+        return f"Inclusion Bayes factor of `{self.term}`: {_factor(self.log_bf, self.mcse)}"
 
 
 class Coefficient(Record):

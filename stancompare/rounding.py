@@ -3,6 +3,8 @@
 import math
 
 NONE = "-"
+COARSER_ENDS = 4
+"""From 4,000 draws, an end's standard error is 0.04 standard deviations. This keeps its last digit above that."""
 
 
 def decimals(error: float, most: int = 5) -> int:
@@ -69,6 +71,15 @@ def share(value: float | None) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def interval(lower: float | None, upper: float | None, spread: float | None) -> str:
+    return f"{interval_end(lower, spread)} to {interval_end(upper, spread)}"
+
+
+def interval_end(value: float | None, spread: float | None) -> str:
+    """Round an end of a 95% interval from draws to the digits that another seed would hardly move."""
+    return measured(value, spread and COARSER_ENDS * spread)
 
 
 def measured(value: float | None, spread: float | None) -> str:

@@ -38,6 +38,7 @@ def by_name(fitted: Fitted, arrays: Arrays, priors: list[PriorVariants] | None) 
     assert design is not None
     if coefficient_names(design):
         posterior["coefficients"] = coefficient_values(design, posterior)
+        arrays.labels["coefficients"] = coefficient_names(design)
     _keep_few_replicates(arrays)
     if fitted.usable and priors is not None:
         scales = [_varied_scale(fitted, design, posterior, prior) for prior in scales_to_vary(design)]

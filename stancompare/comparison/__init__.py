@@ -13,4 +13,5 @@ from stancompare.comparison.question import how_computed, other_questions, quest
 from stancompare.comparison.reference import comparable_sets, over, top_factor
 from stancompare.comparison.sensitivity import not_varied
 from stancompare.comparison.verdict import strength
+from stancompare.comparison.widths import WidthCurve, width_curves
 from stancompare.language.arithmetic import read_formula

@@ -14,6 +14,7 @@ from stancompare.comparison.hypotheses import gathered, on_hypotheses
 from stancompare.comparison.inclusion import inclusion, on_inclusion
 from stancompare.comparison.means import marginal_means
 from stancompare.comparison.model_prior import decision, log_model_prior
+from stancompare.comparison.names import called
 from stancompare.comparison.reference import listed_factors, on_reference, over
 from stancompare.comparison.sensitivity import sensitivity
 from stancompare.comparison.slopes import on_missing_slopes
@@ -69,7 +70,7 @@ def assemble(
     paragraphs = verdict(models, factors, differences, influential, variations, averaging, run.settings)
     included, about_inclusion = inclusion(models, log_priors)
     if reference:
-        paragraphs.insert(1, Paragraph("reference", on_reference(factors, reference)))
+        paragraphs.insert(1, Paragraph("reference", on_reference(factors, reference, called(models))))
     if included and len(log_priors) > 2:  # of two models, it is their Bayes factor over again
         paragraphs.insert(0, Paragraph("inclusion", on_inclusion(included)))
     if tests := gathered(models, run.options.get("hypothesis", []), probabilities or {}):

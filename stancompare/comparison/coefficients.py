@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import softmax
 
 from stancompare.arrays import Array, mixture_fields
+from stancompare.comparison.names import called
 from stancompare.comparison.pairs import Models, log_evidence
 from stancompare.formulas import (
     AtMeans,
@@ -18,7 +19,7 @@ from stancompare.formulas import (
     scale_of,
 )
 from stancompare.records import Coefficient, ModelResult, ShownRows, Summary
-from stancompare.rounding import measured
+from stancompare.rounding import interval, measured
 
 DRAWS = 20_000
 """Models that were integrated with no fit are drawn from about this often in all, each by its probability."""
@@ -97,8 +98,8 @@ def on_difference(models: Models) -> str:
     if not _is_summarised(models[smaller]) or len(more) != len(fewer) + 1 or not more.keys() > fewer.keys():
         return ""
     ((name, size),) = (pair for pair in more.items() if pair[0] not in fewer)
-    mean, lower, upper = (measured(value, size.sd) for value in (size.mean, size.lower, size.upper))
-    return f"In `{larger}`, the coefficient `{name}` is {mean} (95% interval {lower} to {upper})."
+    mean, ends = measured(size.mean, size.sd), interval(size.lower, size.upper, size.sd)
+    return f"In {called(models)[larger]}, the coefficient `{name}` is {mean} (95% interval {ends})."
 
 
 def coefficient_draws(model: ModelResult, count: int, rng: np.random.Generator) -> Array:

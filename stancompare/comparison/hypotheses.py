@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+from stancompare.comparison.names import called
 from stancompare.comparison.pairs import Models
 from stancompare.comparison.verdict import side, strength
 from stancompare.formulas import INTERCEPT, lacks_error_scale
@@ -38,7 +39,7 @@ def on_hypotheses(tests: Sequence[HypothesisTest], models: Models) -> str:
             best.setdefault(test.hypothesis, test)
     sentences, model = [], None
     for test in list(best.values())[:MOST_IN_WORDS]:
-        opening = f"In `{test.model}`, the" if len(models) > 1 and test.model != model else "The"
+        opening = f"In {called(models)[test.model]}, the" if len(models) > 1 and test.model != model else "The"
         sentences.append(f"{opening} data {_on_test(test)}.")
         sentences += filter(None, [_on_change(test)])
         model = test.model

@@ -1,5 +1,7 @@
 """Choose which Bayes factors a comparison lists, and which model each has in its denominator."""
 
+from collections.abc import Mapping
+
 from stancompare.arrays import linked
 from stancompare.comparison.pairs import Models, bayes_factors, log_evidence
 from stancompare.comparison.verdict import strength
@@ -43,13 +45,13 @@ def comparable_sets(result: Comparison) -> list[list[str]]:
     return [sorted(names, key=lambda name: -(log_evidence(result.models[name]) or 0)) for names in sets]
 
 
-def on_reference(factors: list[BayesFactor], reference: str) -> str:
+def on_reference(factors: list[BayesFactor], reference: str, names: Mapping[str, str]) -> str:
     """Set the best other model against the user's reference."""
     against = [over(factor, reference) for factor in factors if reference in (factor.numerator, factor.denominator)]
     if not against:
         return f"The reference `{reference}` has no Bayes factor against any model."
     best = max(against, key=lambda factor: factor.log_bf)
-    size = f"Against the reference `{reference}`, the Bayes factor of `{best.numerator}` is "
+    size = f"Against the reference `{reference}`, the Bayes factor of {names[best.numerator]} is "
     size += ratio(best.log_bf, best.mcse)
     if word := strength(best.log_bf):
         return f"{size}, which {word} favours {'the latter' if best.log_bf > 0 else 'the reference'}."

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from stancompare.arrays import linked
+from stancompare.comparison.names import called
 from stancompare.comparison.pairs import Models, log_evidence
 from stancompare.comparison.verdict import strength
 from stancompare.formulas import EFFECTS
@@ -35,8 +36,10 @@ def sensitivity(models: Models, group: list[str]) -> Sensitivity | None:
     by_constant = [_curve(models, group, name, changes, []) for name, changes in constants.items()]
     left_out = tangled + not_varied({name: models[name] for name in group})
     changing = [curve for curve in by_prior + by_constant if any(p.favoured != fitted.favoured for p in _points(curve))]
-    sentences = [_on_priors(by_prior, fitted, group, changing, bool(left_out)), *tangled] if priors or tangled else []
-    sentences += [_on_constant(curve, group, curve in changing) for curve in by_constant if _known(curve)]
+    names = called(models)
+    on_priors = _on_priors(by_prior, fitted, group, names, changing, bool(left_out))
+    sentences = [on_priors, *tangled] if priors or tangled else []
+    sentences += [_on_constant(curve, group, names, curve in changing) for curve in by_constant if _known(curve)]
     return Sensitivity(
         numerator=group[0],
         denominator=group[1],
@@ -111,33 +114,40 @@ def not_varied(models: Models) -> list[str]:
     ]
 
 
-def _span(curves: list[Curve], group: list[str]) -> str:
+def _span(curves: list[Curve], group: list[str], names: Mapping[str, str]) -> str:
     points = sorted((point for curve in curves for point in _points(curve)), key=lambda point: point.log_bf or 0)
     low, high = (ratio(point.log_bf or 0, max(point.mcse or 0, 0.02)) for point in (points[0], points[-1]))
     movement = f"stays at {low}" if low == high else f"runs from {low} to {high}"
-    return f"the Bayes factor of `{group[0]}` against `{group[1]}` {movement}"
+    return f"the Bayes factor of {names[group[0]]} against {names[group[1]]} {movement}"
 
 
-def _on_priors(curves: list[Curve], fitted: Point, group: list[str], changing: list[Curve], incomplete: bool) -> str:
+def _on_priors(
+    curves: list[Curve],
+    fitted: Point,
+    group: list[str],
+    names: Mapping[str, str],
+    changing: list[Curve],
+    incomplete: bool,
+) -> str:
     if not curves:
         return "No prior could be varied."
     of_effects, most = [curve.name for curve in curves] == [EFFECTS], curves[0]
     which = "the prior of the effects" if of_effects else "each prior in turn"
-    text = f"When {which} is made half and twice as wide, {_span(curves, group)}."
+    text = f"When {which} is made half and twice as wide, {_span(curves, group, names)}."
     if not of_effects and np.ptp(_known(most)) > 4 * max(point.mcse or 0 for point in most.points):
         where = f" in {listed(most.models)}" if len(most.models) < min(len(group), 3) else ""
         text += f" The prior of `{most.name}`{where} matters most."
-    if names := [curve.name for curve in curves if curve in changing]:
-        return f"{text} The verdict changes with the prior of {listed(names)}."
+    if priors := [curve.name for curve in curves if curve in changing]:
+        return f"{text} The verdict changes with the prior of {listed(priors)}."
     scope = ", among the priors that could be varied" if incomplete else ""
     if fitted.favoured and len({strength(value) for curve in curves for value in _known(curve)}) > 1:
         return f"{text} The same model is favoured throughout, more or less strongly{scope}."
     return f"{text} The verdict does not change{scope}."
 
 
-def _on_constant(curve: Curve, group: list[str], changes: bool) -> str:
+def _on_constant(curve: Curve, group: list[str], names: Mapping[str, str], changes: bool) -> str:
     points = _points(curve)
-    text = f"As `{curve.name}` goes from {points[0].at:g} to {points[-1].at:g}, {_span([curve], group)}"
+    text = f"As `{curve.name}` goes from {points[0].at:g} to {points[-1].at:g}, {_span([curve], group, names)}"
     text += ", and the verdict changes." if changes else ", and the verdict does not change."
     sign, other = (-1, group[1]) if group[0] in curve.models else (1, group[0])
     for_other = sign * np.array(_known(curve))

@@ -1,14 +1,15 @@
 """Put the result of a comparison into plain words."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
+from stancompare.comparison.names import called
 from stancompare.comparison.pairs import Models
 from stancompare.comparison.question import Question, other_questions, question
 from stancompare.options import Settings
 from stancompare.records import Averaging, BayesFactor, Influence, LooDifference, ParagraphKind, Sensitivity
-from stancompare.rounding import elpd, fixed, measured, ratio, with_error
+from stancompare.rounding import elpd, fixed, interval, measured, ratio, with_error
 from stancompare.wording import joined, listed
 
 # Kass and Raftery (1995).
@@ -91,26 +92,27 @@ def _on_evidence(models: Models, factors: list[BayesFactor], sensitivity: Sensit
         return f"No marginal likelihood is given for `{name}`."
     if not factors:
         return "No Bayes factor can be given."
-    top = factors[0]
+    top, names = factors[0], called(models)
     size, word = ratio(top.log_bf, top.mcse), strength(top.log_bf)
     of_best = [factor for factor in factors if factor.numerator == top.numerator]
     if word:
-        other = f"the next best, `{top.denominator}`," if len(of_best) > 1 else f"`{top.denominator}`"
-        text = f"The data favour `{top.numerator}` {word}: its Bayes factor against {other} is {size}."
+        other = f"the next best, {names[top.denominator]}," if len(of_best) > 1 else names[top.denominator]
+        text = f"The data favour {names[top.numerator]} {word}: its Bayes factor against {other} is {size}."
     else:
         close = [top.numerator] + [factor.denominator for factor in of_best if not strength(factor.log_bf)]
         text = (
-            f"The data cannot tell {listed(close, 2)} apart: the Bayes factor of `{top.numerator}` against "
-            f"`{top.denominator}` is {'just ' if float(size) >= 3 else f'{size}, '}below 3."
+            f"The data cannot tell {joined(map(names.get, close), 2)} apart: the Bayes factor of "
+            f"{names[top.numerator]} against {names[top.denominator]} is "
+            f"{'just ' if float(size) >= 3 else f'{size}, '}below 3."
         )
     if sensitivity and sensitivity.verdict_changes:
-        text += f" {_overturned(sensitivity, top.numerator if word else None)}"
+        text += f" {_overturned(sensitivity, top.numerator if word else None, names)}"
     if _is_overridden(models, top):
         text += " That rests on an override that you gave: see the findings."
     return text
 
 
-def _overturned(sensitivity: Sensitivity, favoured: str | None) -> str:
+def _overturned(sensitivity: Sensitivity, favoured: str | None, names: Mapping[str, str]) -> str:
     """Name a setting that changes the verdict, and by preference one that favours another model."""
     settings = [
         (point, "under other priors", f"the prior of `{curve.name}` {'twice' if point.at > 1 else 'half'} as wide")
@@ -123,7 +125,7 @@ def _overturned(sensitivity: Sensitivity, favoured: str | None) -> str:
     ]
     changing = [setting for setting in settings if setting[0].log_bf is not None and setting[0].favoured != favoured]
     point, where, change = min(changing, key=lambda setting: setting[0].favoured is None)
-    outcome = f"favour `{point.favoured}`" if point.favoured else "cannot tell the best models apart"
+    outcome = f"favour {names[point.favoured]}" if point.favoured else "cannot tell the best models apart"
     return f"That verdict does not hold {where}: with {change}, the data {outcome}."
 
 
@@ -131,7 +133,7 @@ def _on_validation(
     models: Models, asked: Question, top: BayesFactor | None, differences: list[LooDifference]
 ) -> Iterator[str]:
     if len(models) > 1:
-        yield _on_difference(asked.title, top, differences)
+        yield _on_difference(asked.title, top, differences, called(models))
         if failed := [name for name, model in models.items() if model.loo.status == "approximate"]:
             yield f"The score of {listed(failed, 3)} failed its checks, so it is not compared: see the findings."
     if differences and asked.unit != "observation":
@@ -140,13 +142,15 @@ def _on_validation(
         yield from other_questions(models)
 
 
-def _on_difference(loo: str, top: BayesFactor | None, differences: list[LooDifference]) -> str:
+def _on_difference(
+    loo: str, top: BayesFactor | None, differences: list[LooDifference], names: Mapping[str, str]
+) -> str:
     if not differences:
         return f"{loo} cannot compare {'them' if top else 'the models either'}."
     gap = _gap_of(top, differences)
     size, clear = elpd(-gap.elpd_diff, gap.se), _is_clear(gap)
     lead = "predicts better than" if clear else "is ahead of"
-    ahead = f"`{gap.reference}` {lead} `{gap.model}` by {size} in expected log predictive density (elpd)"
+    ahead = f"{names[gap.reference]} {lead} {names[gap.model]} by {size} in expected log predictive density (elpd)"
     if gap.se_is_bound:
         ahead += ", where the standard error is an upper bound"
     if top is None or top.numerator not in (gap.model, gap.reference) or not strength(top.log_bf):
@@ -177,8 +181,8 @@ def _on_quantity(models: Models, top: BayesFactor, quantity: str) -> str:
     spread = min((summary.sd or 0 for summary in summaries.values()), default=0)
     parts = []
     for name, summary in summaries.items():
-        mean, lower, upper = (measured(value, spread) for value in (summary.mean, summary.lower, summary.upper))
-        parts.append(f"{mean} (95% interval {lower} to {upper}) under `{name}`")
+        ends = interval(summary.lower, summary.upper, spread)
+        parts.append(f"{measured(summary.mean, spread)} (95% interval {ends}) under `{name}`")
     return f"The posterior mean of `{quantity}` is {', and '.join(parts)}." if parts else ""
 
 

@@ -8,13 +8,13 @@ from stancompare.output.leading import analysed, ranked
 from stancompare.output.tables import evidence, formulas, hypotheses, means, predictive, priors, questions
 from stancompare.output.tables.table import ResultTable
 from stancompare.records import Comparison
-from stancompare.rounding import counted, measured
+from stancompare.rounding import counted, interval, measured
 from stancompare.wording import joined, listed
 
 BEST_FEW = 4
 MOST_TERMS, MOST_COEFFICIENTS = 12, 13
-MOST_MEANS, MOST_DIFFERENCES = 12, 6
-"""Enough for the levels and cells of two small factors, and for the differences between their levels."""
+MOST_MEANS, MOST_DIFFERENCES = 8, 6
+"""Enough for the levels and cells of a two-by-two design, and for their differences."""
 MOST_TESTED = MOST_CHECKED = 2
 CHANGES = "Edited since the last run in this folder"
 MORE = "For all the models and diagnostics, add --full (in Python, `result.details()`)."
@@ -125,8 +125,8 @@ def _averaged(result: Comparison) -> Iterator[str]:
         low, _, middle, _, high = predictive.shown_quantiles(averaging.averaged).values()
         clauses.append(f"a new observation has median {middle} (95% interval {low} to {high})")
     for name, summary in averaging.shared.items():
-        mean, low, high = (measured(value, summary.sd) for value in (summary.mean, summary.lower, summary.upper))
-        clauses.append(f"`{name}` has mean {mean} (95% interval {low} to {high})")
+        ends = interval(summary.lower, summary.upper, summary.sd)
+        clauses.append(f"`{name}` has mean {measured(summary.mean, summary.sd)} (95% interval {ends})")
     if clauses:
         yield f"Averaged over the models, {'; '.join(clauses)}."
     yield from averaging.notes

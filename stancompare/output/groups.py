@@ -9,7 +9,7 @@ from stancompare.output.leading import MOST_SHOWN
 from stancompare.output.tables.evidence import APPROXIMATE, loo_gap, probability_of
 from stancompare.output.tables.formulas import mean_and_interval
 from stancompare.output.tables.table import EMPTY, Cell, ResultTable, estimate
-from stancompare.records import Comparison, Groups, Inclusion
+from stancompare.records import BayesFactor, Comparison, Groups, Inclusion
 from stancompare.rounding import counted, ratio
 from stancompare.wording import joined, listed
 
@@ -197,11 +197,12 @@ def coefficients(result: Groups, most: int) -> ResultTable | None:
 def overview(result: Groups, most: int | None = None) -> ResultTable | None:
     if _is_one_fit(result):
         return None
+    reference = next(iter(result.groups.values())).reference
     rows: list[list[Cell | str]] = []
     approximate = False
     for label in result.labels[:most]:
         group = result.groups.get(label)
-        if group is None or (top := top_factor(group)) is None:
+        if group is None or (top := _shown_factor(group)) is None:
             rows.append([label, *[EMPTY] * 4])
             continue
         gap = next(
@@ -209,20 +210,28 @@ def overview(result: Groups, most: int | None = None) -> ResultTable | None:
         )
         by_loo = loo_gap(gap, 1 if gap.model == top.numerator else -1) if gap else EMPTY
         approximate |= bool(gap and gap.approximate)
-        best = top.numerator if strength(top.log_bf) else f"({top.numerator})"
+        best = top.numerator if reference or strength(top.log_bf) else f"({top.numerator})"
         rows.append([label, best, estimate(top.log_bf, top.mcse), probability_of(group, top.numerator), by_loo])
     asked = question(next(iter(result.groups.values())).run.settings)
-    notes = [
-        f"The log Bayes factor and the difference in elpd (the score of {asked.method}) are of the "
-        "best model against the next. The best is in brackets where its Bayes factor is below 3, whose log is 1.1."
-    ]
+    pair = "best model against the next. The best is in brackets where its Bayes factor is below 3, whose log is 1.1"
+    if reference:
+        pair = f"best other model against `{reference}`, which a negative number favours"
+    notes = [f"The log Bayes factor and the difference in elpd (the score of {asked.method}) are of the {pair}."]
     if approximate:
         notes.append(APPROXIMATE)
     if len(rows) < len(result.labels):
         notes.append(f"The first {most} of {len(result.labels)} groups are shown. groups.csv has them all.")
-    columns = {"group": "group", "best": "best", "log Bayes factor": "log_bf mcse"}
+    columns = {"group": "group", "model" if reference else "best": "best", "log Bayes factor": "log_bf mcse"}
     columns |= {"probability": "probability probability_mcse", "elpd difference": "elpd_diff se"}
     return ResultTable("Groups", columns, rows, notes, labels=2)
+
+
+def _shown_factor(group: Comparison) -> BayesFactor | None:
+    """Return that of the best model against the next, or of the best other model against the reference."""
+    if group.reference is None:
+        return top_factor(group)
+    factors = (factor for factor in group.bayes_factors if factor.denominator == group.reference)
+    return max(factors, key=lambda factor: factor.log_bf, default=None)
 
 
 def problems(result: Groups, most: int | None = None) -> list[str]:

@@ -12,8 +12,8 @@ from stancompare.records import Comparison
 
 
 def comparison(result: Comparison) -> str:
-    parts = [f"<p>{_prose(paragraph)}</p>" for paragraph in result.verdict]
     is_short = brief.is_long(result)
+    parts = [f"<p>{_prose(text)}</p>" for text in (brief.short_verdict(result) if is_short else result.verdict)]
     for part in brief.answers(result) if is_short else brief.parts(result):
         parts.append(_table(part) if isinstance(part, ResultTable) else _section(part[0], list(map(_prose, part[1]))))
     gathered = grouped_findings(ranked(result) if is_short else result.models, merged=is_short)

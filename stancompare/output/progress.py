@@ -1,7 +1,8 @@
-"""Show on stderr what each model's job is doing."""
+"""Show on stderr, or in a notebook's cell, what each model's job is doing."""
 
 import re
-from typing import Self
+import sys
+from typing import Any, Self
 
 from rich import progress
 from rich.console import Console
@@ -11,8 +12,30 @@ from stancompare.records import ModelResult
 from stancompare.wording import printable
 
 
+def _is_in_notebook() -> bool:
+    """A kernel claims to be a terminal, but a notebook keeps every frame that is written to it."""
+    return "IPython" in sys.modules and hasattr(sys.modules["IPython"].get_ipython(), "kernel")
+
+
+class _Cell:
+    """One output of a notebook's cell, which is rewritten in place and left empty."""
+
+    def __init__(self) -> None:
+        self.lines: dict[str, str] = {}
+        self.output: Any = sys.modules["IPython"].display.DisplayHandle()
+        self.output.display({"text/plain": ""}, raw=True)
+
+    def show(self, key: str, line: str) -> None:
+        if self.lines.get(key) != line:
+            self.lines[key] = line
+            self.output.update({"text/plain": printable("\n".join(filter(None, self.lines.values())))}, raw=True)
+
+    def clear(self) -> None:
+        self.output.update({"text/plain": ""}, raw=True)
+
+
 class Progress:
-    """Keep a live line for each model on a terminal. Elsewhere, such as in a log, print a line for each stage."""
+    """Keep a live line for each model on a terminal or in a notebook. In a log, print a line for each stage."""
 
     def __init__(self, *, shown: bool) -> None:
         self.shown = shown
@@ -23,6 +46,7 @@ class Progress:
         self.live = progress.Progress(*columns, console=self.console, transient=True, disable=in_log)
         self.lines: dict[str, progress.TaskID] = {}
         self.said: set[tuple[str, str]] = set()
+        self.cell = _Cell() if shown and _is_in_notebook() else None
 
     def __enter__(self) -> Self:
         return self
@@ -30,9 +54,14 @@ class Progress:
     def __exit__(self, *_: object) -> None:
         if self.live.live.is_started:
             self.live.stop()
+        if self.cell:
+            self.cell.clear()
 
     def say(self, text: str) -> None:
-        self.console.print(printable(text), markup=False, highlight=False, emoji=False)
+        if self.cell:
+            self.cell.show(text, text)
+        else:
+            self.console.print(printable(text), markup=False, highlight=False, emoji=False)
 
     def findings(self, models: dict[str, ModelResult], notes: list[str]) -> None:
         """Show the findings that change or withhold a number, lest a missing prior be learnt of after an hour."""
@@ -41,10 +70,16 @@ class Progress:
             findings = [finding for finding in model.findings if finding.level != "note"]
             serious[name] = model.model_copy(update={"findings": findings})
         if self.shown and (parts := list(terminal.findings(serious, notes))):
-            terminal.show([*parts[1:], ""], stderr=True)
+            if self.cell:
+                self.say(terminal.as_text(parts[1:]))
+            else:
+                terminal.show([*parts[1:], ""], stderr=True)
 
     def update(self, name: str, text: str) -> None:
         if not text:  # the worker is just writing it
+            return
+        if self.cell:
+            self.cell.show(name, "" if text == "done" else f"{name}: {text}")
             return
         self.live.start()
         if name not in self.lines:

@@ -86,6 +86,7 @@ def _of_comparison(result: Comparison) -> dict[str, Any]:
     return {
         "question": brief.question(result),
         "is_long": brief.is_long(result),
+        "has_formulas": all(model.is_formula for model in result.models.values()),
         "leading": leading.models,
         "about": brief.about(result),
         "models": result.models,

@@ -52,7 +52,9 @@ def comparison(result: Comparison, *, full: bool = False) -> list[RenderableType
 def grouped(result: Groups) -> list[RenderableType]:
     about = _prose(f"{result.run.data}. Seed {result.run.settings.seed}.", "dim")
     parts: list[RenderableType] = [about, Text(), _prose(groups.summary(result), "bold")]
-    tables = [groups.terms(result, 40) or groups.overview(result, 40), groups.coefficients(result, 15)]
+    terms, has_reference = groups.terms(result, 40), any(group.reference for group in result.groups.values())
+    tables = [terms, groups.overview(result, 40) if has_reference or not terms else None]
+    tables.append(groups.coefficients(result, 15))
     tables.insert(0, questions.hypotheses_by_group(result, 40))
     parts += [part for table in tables if table for part in _table(table)]
     return [*parts, *_section("Problems", groups.problems(result, 10))]

@@ -12,7 +12,7 @@ from stancompare.output.figures import FIGURES
 
 WORDS = {"status", "checks", "favoured"}
 ABSENT = {"vary", "hypotheses", "inclusion", "coefficients", "effects", "varying"}
-ABSENT |= {"hypothesis_sensitivity", "hypothesis_vary", "means", "differences"}
+ABSENT |= {"hypothesis_sensitivity", "hypothesis_vary", "means", "differences", "widths"}
 """These need --vary, --hypothesis or formulas."""
 
 

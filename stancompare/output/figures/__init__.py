@@ -10,6 +10,7 @@ from stancompare.records import Comparison
 OF_FORMULAS = {
     "coefficients": formulas.coefficients,
     "inclusion": formulas.inclusion,
+    "widths": priors.widths,
     "effects": formulas.effects,
     "varying": formulas.varying,
 }

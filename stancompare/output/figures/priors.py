@@ -5,17 +5,20 @@ import math
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import FuncFormatter, NullFormatter
+from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 
 from stancompare.arrays import Array
+from stancompare.comparison import width_curves
 from stancompare.output import variations
 from stancompare.output.figures import style
 from stancompare.output.figures.data import with_group
 from stancompare.output.figures.style import GREY, INK, PALE, short, styled
 from stancompare.records import Comparison
+from stancompare.rounding import ratio
 
 MOST_PRIORS = 15
 MOST_PROFILES = 12
+MOST_CURVES = 9
 DROPS = (1.9207, 7.5684)  # that end the 95% and 99.99% intervals
 TELLING = math.log(3)
 
@@ -87,6 +90,38 @@ def vary(result: Comparison) -> Figure | None:
     if varied.pair:
         style.legend(figure, every)
     return figure
+
+
+@styled
+def widths(result: Comparison) -> Figure | None:
+    if not (curves := width_curves(result)[:MOST_CURVES]):
+        return None
+    figure, every = style.small_panels(len(curves))
+    for axes, curve in zip(every, curves, strict=True):
+        at, values, errors = np.array([(point.at, point.log_bf, point.mcse) for point in curve.points], float).T
+        axes.errorbar(at, values, 2 * errors, fmt="o-", color=INK, markersize=2.5, linewidth=1)
+        axes.plot(1, values[at == 1], "o", color=style.COLOURS[1], markersize=7, label="the chosen width", zorder=3)
+        # The axis spans a factor of 10 at least, so that a flat curve looks flat.
+        middle, half = (values.max() + values.min()) / 2, max(0.6 * np.ptp(values), math.log(10) / 2)
+        axes.axhspan(-TELLING, TELLING, color=PALE, label="cannot tell", zorder=0, linewidth=0)
+        axes.set(xscale="log", ylim=(middle - half, middle + half), xlabel=f"prior of {short(curve.prior, 20)}")
+        ticks = 2.0 ** MaxNLocator(5, integer=True).tick_values(*np.log2([at.min(), at.max()]))
+        axes.set_xticks(ticks, [f"\N{MULTIPLICATION SIGN}{tick:g}" for tick in ticks])
+        axes.set_xticks([], minor=True)
+        ticks = _round_factors(middle - half, middle + half)
+        axes.set_yticks(ticks, [ratio(tick, 1) for tick in ticks])
+        axes.set_title(style.label(short(curve.of, 60), 30))
+    figure.supylabel("Bayes factor", fontsize=9)
+    style.legend(figure, every)
+    return figure
+
+
+def _round_factors(low: float, high: float) -> list[float]:
+    """Return the logs of a few round Bayes factors between two logs."""
+    powers = MaxNLocator(4, integer=True).tick_values(math.floor(low / math.log(10)), math.ceil(high / math.log(10)))
+    steps = (1, 2, 5) if high - low < math.log(100) else (1,)
+    logs = (power * math.log(10) + math.log(step) for power in powers for step in steps)
+    return [value for value in logs if low <= value <= high]
 
 
 def _profile_panels(result: Comparison) -> list[tuple[str, dict[str, tuple[Array, Array]]]]:

@@ -15,7 +15,18 @@ from stancompare.evidence.prior_mc import LEAST_ESS
 from stancompare.output.leading import ranked
 from stancompare.output.tables.table import EMPTY, Cell, ResultTable, estimate, number, same_keys
 from stancompare.records import ArvizLoo, Comparison, Estimate, Loo, LooDifference, Summary
-from stancompare.rounding import NONE, counted, elpd, fixed, measured, probability, ratio, signed, with_error
+from stancompare.rounding import (
+    NONE,
+    counted,
+    elpd,
+    fixed,
+    interval_end,
+    measured,
+    probability,
+    ratio,
+    signed,
+    with_error,
+)
 from stancompare.wording import joined, listed
 
 METHODS = {"laplace": "Laplace", "laplace_mle": "Laplace MLE", "bic": "BIC", "prior_mc": "prior MC"}
@@ -39,10 +50,8 @@ def probability_of(result: Comparison, name: str, *, brief: bool = False) -> Cel
 
 
 def summarised(summary: Summary) -> list[Cell]:
-    return [
-        Cell(measured(value, summary.sd), (value,))
-        for value in (summary.mean, summary.sd, summary.lower, summary.upper)
-    ]
+    moments = [Cell(measured(value, summary.sd), (value,)) for value in (summary.mean, summary.sd)]
+    return [*moments, *(Cell(interval_end(value, summary.sd), (value,)) for value in (summary.lower, summary.upper))]
 
 
 def comparison(result: Comparison, most: int | None = None) -> ResultTable | None:

@@ -7,7 +7,7 @@ from stancompare.output.leading import MOST_SHOWN, ranked
 from stancompare.output.tables.evidence import Row
 from stancompare.output.tables.table import EMPTY, Cell, ResultTable, estimate
 from stancompare.records import Comparison, Design, ModelResult, Point, Summary
-from stancompare.rounding import measured, probability, ratio
+from stancompare.rounding import interval, measured, probability, ratio
 from stancompare.wording import joined, listed
 
 
@@ -166,8 +166,8 @@ def _on_meaning(result: Comparison) -> Iterator[str]:
 
 
 def mean_and_interval(summary: Summary, spread: float | None) -> list[Cell]:
-    mean, lower, upper = (measured(value, spread) for value in (summary.mean, summary.lower, summary.upper))
-    return [Cell(mean, (summary.mean, summary.sd)), Cell(f"{lower} to {upper}", (summary.lower, summary.upper))]
+    ends = summary.lower, summary.upper
+    return [Cell(measured(summary.mean, spread), (summary.mean, summary.sd)), Cell(interval(*ends, spread), ends)]
 
 
 def varying(result: Comparison, most: int | None = None) -> ResultTable | None:

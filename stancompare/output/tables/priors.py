@@ -1,5 +1,6 @@
 """Build the tables of sensitivity and of the likelihood analysis. Each is None where it does not apply."""
 
+from stancompare.comparison import width_curves
 from stancompare.output import variations
 from stancompare.output.tables.evidence import Row, ranked
 from stancompare.output.tables.table import EMPTY, Cell, ResultTable, estimate, number, same_keys
@@ -17,6 +18,16 @@ def sensitivity(result: Comparison) -> ResultTable | None:
     columns = {"prior of": "parameter", "in model": "models", "half as wide": "narrower narrower_mcse"}
     columns |= {"as fitted": "fitted fitted_mcse", "twice as wide": "wider wider_mcse"}
     return ResultTable("Narrower and wider priors", columns, rows, [f"Each entry is the {varied.quantity}."], labels=2)
+
+
+def widths(result: Comparison) -> ResultTable | None:
+    rows: list[Row] = [
+        [curve.of, curve.prior, Cell(f"{point.at:.3g}", (point.at,)), estimate(point.log_bf, point.mcse)]
+        for curve in width_curves(result)
+        for point in curve.points
+    ]
+    columns = {"of": "of", "prior of": "prior", "times as wide": "factor", "log Bayes factor": "log_bf mcse"}
+    return ResultTable("Bayes factors by a prior's width", columns, rows, labels=3) if rows else None
 
 
 def _where(result: Comparison, curve: Curve) -> Cell:
