@@ -5,7 +5,7 @@ from stancompare.comparison.averaging import mixture_draws, mixture_moments
 from stancompare.comparison.calibration import GRID, band, counts_below, is_calibrated, loo_probabilities
 from stancompare.comparison.combined import LEVELS, paired_replicates, replicates
 from stancompare.comparison.common_scale import Sources
-from stancompare.comparison.effects import Effect, fitted_effects
+from stancompare.comparison.estimates.effects import Effect, fitted_effects
 from stancompare.comparison.hypotheses import reweights_sigma
 from stancompare.comparison.model_prior import parse_model_prior
 from stancompare.comparison.pairs import bayes_factors, leaves_out_groups, log_evidence, outcome_of, pointwise

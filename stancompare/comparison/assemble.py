@@ -6,13 +6,18 @@ from collections.abc import Hashable, Iterator, Sequence
 import numpy as np
 
 from stancompare.comparison import pairs
-from stancompare.comparison.coefficients import averaged_coefficients, common_values, formula_weights, on_difference
 from stancompare.comparison.combined import average, stack
 from stancompare.comparison.common_scale import Sources, on_common_scale
-from stancompare.comparison.effects import shown_rows
+from stancompare.comparison.estimates.coefficients import (
+    averaged_coefficients,
+    common_values,
+    formula_weights,
+    on_difference,
+)
+from stancompare.comparison.estimates.effects import shown_rows
+from stancompare.comparison.estimates.means import marginal_means
 from stancompare.comparison.hypotheses import gathered, on_hypotheses
 from stancompare.comparison.inclusion import inclusion, on_inclusion
-from stancompare.comparison.means import marginal_means
 from stancompare.comparison.model_prior import decision, log_model_prior
 from stancompare.comparison.names import called
 from stancompare.comparison.reference import listed_factors, on_reference, over

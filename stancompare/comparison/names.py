@@ -1,5 +1,7 @@
 """Name the models in a verdict. Two long formulas go by the terms in which they differ."""
 
+from collections.abc import Sequence
+
 from stancompare.comparison.pairs import Models
 from stancompare.wording import listed
 
@@ -7,19 +9,25 @@ LONGEST = 30
 """A formula of more letters is harder to tell from its rival than the words that would stand for it."""
 
 
-def called(models: Models) -> dict[str, str]:
-    """Return each model's name as it stands within a sentence."""
-    plain = {name: f"`{name}`" for name in models}
-    formulas = {name: m.design.formula for name, m in models.items() if m.design and name == m.formula}
-    if len(models) != 2 or len(formulas) != 2 or max(map(len, models)) <= LONGEST:
-        return plain
-    first, second = formulas.values()
-    if first.model_copy(update={"terms": second.terms}) != second:  # they differ in more than their terms
-        return plain
-    shared = set(first.terms) & set(second.terms)
-    own = {name: [term.label for term in formula.terms if term not in shared] for name, formula in formulas.items()}
-    differing = [label for labels in own.values() for label in labels]
-    if not shared or not differing:
-        return plain
-    without = f"the formula without {listed(differing)}"
-    return {name: f"the formula with {listed(labels)}" if labels else without for name, labels in own.items()}
+def shared_terms(models: Models, pair: Sequence[str]) -> list[str]:
+    """Return the terms that two long formulas have in common, if they differ in their other terms and nothing else."""
+    formulas = [model.design.formula for name in pair if (model := models[name]).design and name == model.formula]
+    if len(pair) != 2 or len(formulas) != 2 or max(map(len, pair)) <= LONGEST:
+        return []
+    first, second = formulas
+    if first.model_copy(update={"terms": second.terms}) != second or set(first.terms) == set(second.terms):
+        return []
+    return [term.label for term in first.terms if term in second.terms]
+
+
+def called(models: Models, pair: Sequence[str] = ()) -> dict[str, str]:
+    """Return each model's name within a sentence. Of more than two, only a `pair` that was just named is shortened."""
+    names, pair = {name: f"`{name}`" for name in models}, pair or list(models)
+    if shared := shared_terms(models, pair):
+        designs = {name: design for name in pair if (design := models[name].design)}
+        own = {
+            name: [x.label for x in design.formula.terms if x.label not in shared] for name, design in designs.items()
+        }
+        without = f"the formula without {listed(label for labels in own.values() for label in labels)}"
+        names |= {name: f"the formula with {listed(labels)}" if labels else without for name, labels in own.items()}
+    return names

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from stancompare.arrays import linked
-from stancompare.comparison.names import called
+from stancompare.comparison.names import called, shared_terms
 from stancompare.comparison.pairs import Models, log_evidence
 from stancompare.comparison.verdict import strength
 from stancompare.formulas import EFFECTS
@@ -37,6 +37,8 @@ def sensitivity(models: Models, group: list[str]) -> Sensitivity | None:
     left_out = tangled + not_varied({name: models[name] for name in group})
     changing = [curve for curve in by_prior + by_constant if any(p.favoured != fitted.favoured for p in _points(curve))]
     names = called(models)
+    if len(models) > 2 and shared_terms(models, group[:2]):
+        names |= {group[0]: "the best formula", group[1]: "the next"}
     on_priors = _on_priors(by_prior, fitted, group, names, changing, bool(left_out))
     sentences = [on_priors, *tangled] if priors or tangled else []
     sentences += [_on_constant(curve, group, names, curve in changing) for curve in by_constant if _known(curve)]

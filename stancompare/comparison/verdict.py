@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from stancompare.comparison.names import called
+from stancompare.comparison.names import called, shared_terms
 from stancompare.comparison.pairs import Models
 from stancompare.comparison.question import Question, other_questions, question
 from stancompare.options import Settings
@@ -60,6 +60,10 @@ def verdict(
     return [Paragraph(kind, " ".join(filter(None, sentences))) for kind, sentences in parts.items() if any(sentences)]
 
 
+def _pair(top: BayesFactor) -> tuple[str, str]:
+    return top.numerator, top.denominator
+
+
 def _has_caveat(models: Models, top: BayesFactor, differences: list[LooDifference]) -> bool:
     """Tell whether cross-validation contradicts the best model or failed, or the Bayes factor rests on an override."""
     gap = _gap_of(top, differences) if differences else None
@@ -92,7 +96,8 @@ def _on_evidence(models: Models, factors: list[BayesFactor], sensitivity: Sensit
         return f"No marginal likelihood is given for `{name}`."
     if not factors:
         return "No Bayes factor can be given."
-    top, names = factors[0], called(models)
+    top = factors[0]
+    names, shared = called(models, _pair(top)), shared_terms(models, _pair(top))
     size, word = ratio(top.log_bf, top.mcse), strength(top.log_bf)
     of_best = [factor for factor in factors if factor.numerator == top.numerator]
     if word:
@@ -100,11 +105,13 @@ def _on_evidence(models: Models, factors: list[BayesFactor], sensitivity: Sensit
         text = f"The data favour {names[top.numerator]} {word}: its Bayes factor against {other} is {size}."
     else:
         close = [top.numerator] + [factor.denominator for factor in of_best if not strength(factor.log_bf)]
+        pair = "the first against the second" if shared else f"`{top.numerator}` against `{top.denominator}`"
         text = (
-            f"The data cannot tell {joined(map(names.get, close), 2)} apart: the Bayes factor of "
-            f"{names[top.numerator]} against {names[top.denominator]} is "
+            f"The data cannot tell {joined(map(names.get, close), 2)} apart: the Bayes factor of {pair} is "
             f"{'just ' if float(size) >= 3 else f'{size}, '}below 3."
         )
+    if shared and len(models) > 2:
+        text = f"The two best formulas share {listed(shared)}. {text}"
     if sensitivity and sensitivity.verdict_changes:
         text += f" {_overturned(sensitivity, top.numerator if word else None, names)}"
     if _is_overridden(models, top):
@@ -133,7 +140,7 @@ def _on_validation(
     models: Models, asked: Question, top: BayesFactor | None, differences: list[LooDifference]
 ) -> Iterator[str]:
     if len(models) > 1:
-        yield _on_difference(asked.title, top, differences, called(models))
+        yield _on_difference(asked.title, top, differences, called(models, _pair(top) if top else ()))
         if failed := [name for name, model in models.items() if model.loo.status == "approximate"]:
             yield f"The score of {listed(failed, 3)} failed its checks, so it is not compared: see the findings."
     if differences and asked.unit != "observation":

@@ -104,6 +104,11 @@ def _formulas(results: Sequence[Comparison], models: Models) -> Iterator[str]:
         )
     if any((row.strata or 0) > 1 for result in results for row in result.inclusion):
         yield "It compared only formulas that agree in their other varying terms, offsets and outcome."
+    if any(result.means and result.means.means for result in results):
+        yield (
+            "Marginal means weight the cells of the factors equally, with any numeric predictors at their means, and "
+            "any varying effects and offsets at 0."
+        )
 
 
 def _engines(run: Run, models: Models) -> Iterator[str]:

@@ -1,7 +1,8 @@
 """Show on stderr, or in a notebook's cell, what each model's job is doing."""
 
+import builtins
 import re
-import sys
+from importlib import import_module
 from typing import Any, Self
 
 from rich import progress
@@ -14,7 +15,7 @@ from stancompare.wording import printable
 
 def _is_in_notebook() -> bool:
     """A kernel claims to be a terminal, but a notebook keeps every frame that is written to it."""
-    return "IPython" in sys.modules and hasattr(sys.modules["IPython"].get_ipython(), "kernel")
+    return hasattr(getattr(builtins, "get_ipython", lambda: None)(), "kernel")
 
 
 class _Cell:
@@ -22,7 +23,7 @@ class _Cell:
 
     def __init__(self) -> None:
         self.lines: dict[str, str] = {}
-        self.output: Any = sys.modules["IPython"].display.DisplayHandle()
+        self.output: Any = import_module("IPython.display").DisplayHandle()
         self.output.display({"text/plain": ""}, raw=True)
 
     def show(self, key: str, line: str) -> None:

@@ -167,7 +167,7 @@ def test_an_equality_in_the_outcomes_units_is_warned_of(column, statement, is_wa
 def test_the_report_opens_with_the_question_and_states_the_priors(many, tmp_path):
     text = report.document(many, tmp_path)
     headings = [line[3:] for line in text.splitlines() if line.startswith("## ")]
-    assert headings[:5] == ["Question", "Verdict", "Coefficients", "Which terms matter", "Fitted effects"]
+    assert headings[:5] == ["Question", "Verdict", "Which terms matter", "The width of the prior", "Marginal means"]
     assert "multivariate Cauchy" in text[text.index("## Methods") : text.index("## To repeat it")]
     assert "'y ~ x * arm + w + n + k'" in text and text.count("multi_student_t_cholesky") == 1
 

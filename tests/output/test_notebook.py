@@ -3,6 +3,7 @@
 import arviz_stats
 import nbclient
 import nbformat
+import numpy as np
 import pytest
 from formulas import table
 
@@ -33,6 +34,14 @@ def long():
 def test_the_verdict_names_what_differs_between_long_formulas(long):
     verdict = " ".join([*long.verdict, long.sensitivity.summary])
     assert "the formula with `x`" in verdict and "the formula without `x`" in verdict and "log(w)" not in verdict
+
+
+@pytest.mark.compiles
+def test_among_more_formulas_the_verdict_says_once_what_the_best_two_share():
+    data = table().assign(y=lambda rows: rows.y + 3 * np.log(rows.w))
+    result = stancompare.compare(["y ~ 1", SMALLER, LARGER], data, effort="quick", progress=False)
+    (best,) = (text for text in result.verdict if text.startswith("The two best formulas share"))
+    assert best.count("log(w)") == 1 and "the formula with `x`" in best
 
 
 @pytest.mark.compiles

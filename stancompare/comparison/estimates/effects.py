@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from stancompare.arrays import Array
-from stancompare.comparison.coefficients import coefficient_draws, formula_weights
 from stancompare.comparison.common_scale import Sources
+from stancompare.comparison.estimates.coefficients import coefficient_draws, formula_weights
 from stancompare.comparison.pairs import Models
 from stancompare.formulas import FAMILIES, comparable_outcome, family_of, fixed_part, shown_positions
 from stancompare.inputs.data import load_data
