@@ -38,7 +38,7 @@ def with_means(hypothesis: Hypothesis, design: Design) -> Hypothesis:
 
     def quantity(condition: Condition, shift: float) -> Array:
         values = tried | {INTERCEPT: tried.get(INTERCEPT, np.zeros(TRIALS)) + shift}
-        values |= {name: sum(values[key] * weight for key, weight in row.items()) for name, row in weights.items()}
+        values |= {name: np.dot(list(row.values()), [values[key] for key in row]) for name, row in weights.items()}
         by_symbol = {symbol(at): values[name] for at, name in enumerate(hypothesis.names)}
         with np.errstate(all="ignore"):
             return np.nan_to_num(read_formula(condition.expression).at(by_symbol, "")[0])

@@ -105,7 +105,7 @@ def widths(result: Comparison) -> Figure | None:
         middle, half = (values.max() + values.min()) / 2, max(0.6 * np.ptp(values), math.log(10) / 2)
         axes.axhspan(-TELLING, TELLING, color=PALE, label="cannot tell", zorder=0, linewidth=0)
         axes.set(xscale="log", ylim=(middle - half, middle + half), xlabel=f"prior of {short(curve.prior, 20)}")
-        ticks = 2.0 ** MaxNLocator(5, integer=True).tick_values(*np.log2([at.min(), at.max()]))
+        ticks = [2.0**power for power in MaxNLocator(5, integer=True).tick_values(*np.log2([at.min(), at.max()]))]
         axes.set_xticks(ticks, [f"\N{MULTIPLICATION SIGN}{tick:g}" for tick in ticks])
         axes.set_xticks([], minor=True)
         ticks = _round_factors(middle - half, middle + half)
