@@ -69,7 +69,9 @@ class Arrays:
 
         def numbered(dataset: xr.Dataset) -> xr.Dataset:
             named = {f"{name}_dim_0": labels for name, labels in self.labels.items()}
-            return dataset.assign_coords({dim: named.get(str(dim), np.arange(size)) for dim, size in dataset.sizes.items()})
+            return dataset.assign_coords(
+                {dim: named.get(str(dim), np.arange(size)) for dim, size in dataset.sizes.items()}
+            )
 
         groups = {}
         for group, variables in self.draws.items():

@@ -220,6 +220,8 @@ class PriorVariants(Record):
     key: str
     """This has a word for each distinct distribution among the elements. Models share a prior if they share a word."""
     variants: list[Variant]
+    further: list[Variant] = []
+    """For a prior that the user gave a formula, the other widths of its curve that needed no refit."""
 
 
 class Mle(Record):

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from stancompare.analyses.reweighting import Reweighter
-from stancompare.analyses.stretch import FACTORS, PriorTerm, Stretchable, distributions, prior_terms
+from stancompare.analyses.stretch import FACTORS, FURTHER, PriorTerm, Stretchable, distributions, prior_terms
 from stancompare.arrays import Array, linked
 from stancompare.errors import InputError
 from stancompare.fitting import Fitted, Unavailable
@@ -39,18 +39,23 @@ def vary_priors(fitted: Fitted) -> list[PriorVariants]:
     stretchable, others = stretchable_terms(fitted), prior_terms(analysis)[1]
     stretcher = _Stretcher(fitted, Reweighter(fitted), trial, fitted.settings.budget.prior_refits)
     keys = [distributions(term.factor, analysis) for term in stretchable]
+    own = {prior.variable for prior in design.own_priors} if (design := fitted.model.design) else set()
     priors = []
     # Statements that give elements of one variable the same distribution are one prior.
     for positions in linked(keys):
         together = [stretchable[position] for position in positions]
         ids = np.concatenate([term.factor.ids[:, 0] for term in together])
         name = cell_names(analysis.env, ids).replace("`", "")
+        further: list[Variant] = []
         try:
             variants = [stretcher.stretched(together, factor) for factor in FACTORS]
+            if together[0].variable.name in own:
+                further = [each for factor in FURTHER if (each := stretcher.without_refit(together, factor))]
         except Unknown as unknown:
             variants = [Variant(at=factor, note=f"This prior depends on {unknown}: use --vary.") for factor in FACTORS]
         key = " ".join(sorted({word for position in positions for word in keys[position]}))
-        priors.append(PriorVariants(parameter=fitted.model.shown_as(name).name, key=key, variants=variants))
+        shown = fitted.model.shown_as(name).name
+        priors.append(PriorVariants(parameter=shown, key=key, variants=variants, further=further))
     note = f"This prior has no single width to stretch. {USE_VARY}"
     for variable in others:
         parts = [part for part in analysis.prior.factors if part.variable is variable]
@@ -119,20 +124,25 @@ class _Stretcher:
     refits_left: int
     covers: dict[tuple[float, ...], Reweighter | Unavailable] = field(default_factory=dict)
 
-    def stretched(self, together: list[PriorTerm], factor: float) -> Variant:
+    def grows(self, together: list[PriorTerm], factor: float) -> bool:
+        return factor > 1 and any(term.at(self.trial).support_grows(factor) for term in together)
+
+    def without_refit(self, together: list[PriorTerm], factor: float) -> Variant | None:
         def log_ratio(env: Environment) -> Array:
             return np.vstack([term.log_density(env, factor) - term.log_density(env) for term in together])
 
+        return None if self.grows(together, factor) else self.reweighter.evidence(together, factor, log_ratio)
+
+    def stretched(self, together: list[PriorTerm], factor: float) -> Variant:
         fitted = self.fitted
-        grows = factor > 1 and any(term.at(self.trial).support_grows(factor) for term in together)
-        if not grows and (reweighted := self.reweighter.evidence(together, factor, log_ratio)):
+        if reweighted := self.without_refit(together, factor):
             return reweighted
         # Only the prior of a whole variable can be refitted, and that is a single statement.
         term = together[0]
         if not fitted.model.may_sample:
             return Variant(at=factor, note=NEVER)
         if fitted.model.bounds:
-            return self.by_bounds(term, factor, grows)
+            return self.by_bounds(term, factor, self.grows(together, factor))
         if not self.refits_left:
             budgeted = fitted.settings.budget.prior_refits
             return Variant(at=factor, note="The budget of refits is spent." if budgeted else THOROUGH)

@@ -1,6 +1,6 @@
 """Trace the Bayes factor of each term and of each hypothesis over the width of a prior.
 
-This is done when it is shown, from the saved draws and statistics, so that no fit pays for it.
+The default priors are traced only when that is shown, from the saved draws and statistics, so that no fit pays for it.
 """
 
 import math
@@ -9,14 +9,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from stancompare.analyses import FURTHER
 from stancompare.comparison.inclusion import inclusion
 from stancompare.comparison.pairs import Models, log_evidence
 from stancompare.evidence.ratio import reweighted
-from stancompare.formulas import EFFECTS, SPREADS, Quadrature, log_prior_ratio, scales_to_vary
+from stancompare.formulas import EFFECTS, SPREADS, Quadrature, log_prior_ratio, own_by_term, scales_to_vary
 from stancompare.records import Comparison, Design, HypothesisTest, ModelResult, Point
 
-FACTORS = (0.25, 2**-1.5, 0.5, 2**-0.5, 1.0, 2**0.5, 2.0, 2**1.5, 4.0)
-"""Evenly spaced in the logarithm, and as far out as reweighting usually holds."""
 MOST_TRACED = 32
 """More formulas would take seconds, so they get only the widths that their fits tried."""
 MOST_ERROR = 0.03
@@ -60,16 +59,20 @@ def _of_terms(result: Comparison) -> Iterator[WidthCurve]:
         return
     log_prior = {name: math.log(share) for name, share in result.decision.model_prior.items() if share}
     designs = {name: design for name in log_prior if (design := result.models[name].design)}
-    varying = {term.label for design in designs.values() for term in design.formula.terms if term.group}
+    terms = (term for design in designs.values() for term in design.formula.terms)
+    prior_of = {term.label: SPREADS for term in terms if term.group}
+    prior_of |= {term: prior for design in designs.values() for term, prior in own_by_term(design).items()}
+    priors = {name: [*scales_to_vary(each), *(own.name for own in each.own_priors)] for name, each in designs.items()}
     by_term: dict[tuple[str, str], list[Point]] = {}
-    for prior in dict.fromkeys(prior for design in designs.values() for prior in scales_to_vary(design)):
-        having = [name for name, design in designs.items() if prior in scales_to_vary(design)]
+    for prior in dict.fromkeys(prior for each in priors.values() for prior in each):
+        having = [name for name in priors if prior in priors[name]]
+        is_of_no_term = prior != EFFECTS and prior not in prior_of.values()
         traced = {name: _traced(result.models[name], prior, len(designs) <= MOST_TRACED) for name in having}
         # A term's Bayes factor is a sum over all the formulas, so a width needs them all.
         for factor in sorted(set.intersection(*map(set, traced.values()))):
             changed = _with_evidence(result.models, {name: traced[name][factor] for name in having})
             for row in inclusion(changed, log_prior)[0]:
-                if row.kind == "term" and (row.term in varying) == (prior == SPREADS):
+                if row.kind == "term" and (is_of_no_term or prior_of.get(row.term, EFFECTS) == prior):
                     by_term.setdefault((row.term, prior), []).append(Point(at=factor, log_bf=row.log_bf, mcse=row.mcse))
     for row in result.inclusion:
         yield from (WidthCurve(*key, points) for key, points in by_term.items() if key[0] == row.term)
@@ -79,10 +82,10 @@ def _traced(model: ModelResult, prior: str, may_compute: bool) -> dict[float, tu
     """Return a formula's log marginal likelihood and its error, at each width at which they pass their checks."""
     design, fitted, error = model.design, log_evidence(model), model.evidence.mcse or 0
     assert design is not None and fitted is not None
-    variants = [variant for each in model.priors or () if each.parameter == prior for variant in each.variants]
+    variants = [x for each in model.priors or () if each.parameter == prior for x in (*each.variants, *each.further)]
     known = {each.at: (each.log_evidence, each.mcse or 0) for each in variants if each.log_evidence is not None}
     known[1.0] = fitted, error
-    wanted = [factor for factor in FACTORS if factor not in known and may_compute]
+    wanted = FURTHER if may_compute and prior in scales_to_vary(design) else ()
     if wanted and prior == EFFECTS and (quadrature := Quadrature(design)).applies:
         known |= {factor: integral for factor in wanted if (integral := quadrature.evidence(factor))}
     elif wanted and model.posterior is not None:

@@ -17,19 +17,22 @@ def assert_curve(curve, exact):
 
 
 @pytest.mark.compiles
-def test_a_term_s_curve_from_reweighted_draws():
+@pytest.mark.parametrize("name", ["effects", "arm[b]"])
+def test_a_term_s_curve_over_the_default_prior_or_the_user_s(name):
     data = pd.DataFrame({"arm": ["a", "b"], "k": [7, 15], "n": [22, 22]})
     formulas = ["k | trials(n) ~ 1", "k | trials(n) ~ arm"]
-    result = stancompare.compare(formulas, pd.concat([data, data]), family="binomial", effort="quick", progress=False)
+    asked = {"effort": "quick"} if name == "effects" else {"prior": "arm[b] ~ normal(0.4, 1)"}
+    result = stancompare.compare(formulas, pd.concat([data, data]), family="binomial", progress=False, **asked)
     a, effect = np.linspace(-4, 4, 401)[:, None], np.linspace(-4, 4, 801)
     mass = stats.binom.pmf(14, 44, special.expit(a - effect)) * stats.binom.pmf(30, 44, special.expit(a + effect))
     likelihood = stats.logistic.pdf(a[:, 0]) @ mass
 
     def exact(factor):
-        prior = stats.cauchy(0, factor * SCALE * np.pi / 3**0.5).pdf(effect)
-        return np.log(np.trapezoid(likelihood * prior, effect) / likelihood[400])
+        # The coefficient is twice the effect.
+        prior = stats.cauchy(0, factor * SCALE * np.pi / 3**0.5) if name == "effects" else stats.norm(0.2, factor / 2)
+        return np.log(np.trapezoid(likelihood * prior.pdf(effect), effect) / likelihood[400])
 
-    curve = result.table("widths").loc["arm"].loc["effects"]
+    curve = result.table("widths").loc["arm"].loc[name]
     assert len(curve) == 9
     assert_curve(curve, exact)
     assert curve.log_bf[1.0] == result.inclusion[0].log_bf
