@@ -158,7 +158,7 @@ def _dask_client(address: str | None) -> AbstractContextManager[Any]:
 
 @app.command()
 def example(
-    name: Annotated[str, typer.Argument(help="The example: nb10, speeds or attitude.")],
+    name: Annotated[str, typer.Argument(help="The example: nb10, speeds, attitude or sleepstudy.")],
     folder: Annotated[Path, typer.Argument(help="The folder to write its files into.")],
 ) -> None:
     """Copy an example's data and Stan programs into a folder, as a starting point for your own."""

@@ -77,7 +77,7 @@ class _WrittenOut(TypedDict, total=False):
 class CheckKeywords(TypedDict, total=False):
     """These are the keywords of both `check` and `compare`. A value of None counts as not given."""
 
-    example: Annotated[str | None, _input(DATA, "NAME", "Use the example data nb10, speeds or attitude.")]
+    example: Annotated[str | None, _input(DATA, "NAME", "Use the example data nb10, speeds, attitude or sleepstudy.")]
     sheet: Annotated[str | None, _input(DATA, "NAME", "The worksheet to read from a workbook.")]
     column: Annotated[str | None, _input(DATA, "NAME", "The column that the built-in models fit.")]
     constants: Annotated[Mapping[str, Any] | None, _input(

@@ -303,22 +303,33 @@ class Term(Record):
 
     factors: tuple[Expression, ...]
     group: tuple[str, ...] = ()
+    of: str = ""
+    """The parameter in whose linear predictor it stands, such as `sigma`, unless it is in the outcome's."""
+    is_correlated: bool = False
+    """Whether it is a slope in one bar with its groups' intercept."""
 
     @property
-    def key(self) -> tuple[frozenset[str], frozenset[str]]:
+    def key(self) -> tuple[frozenset[str], frozenset[str], str, bool]:
         """This is equal for `a:b` and `b:a`."""
-        return frozenset(factor.text for factor in self.factors), frozenset(self.group)
+        return frozenset(factor.text for factor in self.factors), frozenset(self.group), self.of, self.is_correlated
 
     @property
     def columns(self) -> tuple[str, ...]:
         return (*(name for factor in self.factors for name in factor.columns), *self.group)
 
     @property
+    def product(self) -> str:
+        return ":".join(factor.label for factor in self.factors) or "1"
+
+    @property
+    def grouping(self) -> str:
+        return ":".join(map(_as_shown, self.group))
+
+    @property
     def label(self) -> str:
-        product = ":".join(factor.label for factor in self.factors)
         if not self.group:
-            return product
-        return f"({f'0 + {product}' if product else 1} | {':'.join(map(_as_shown, self.group))})"
+            return f"{self.of} ~ {self.product}" if self.of else self.product
+        return f"({'0 + ' if self.factors and not self.is_correlated else ''}{self.product} | {self.grouping})"
 
 
 class Addition(Record):
@@ -339,7 +350,20 @@ class Formula(Record):
 
     @property
     def fixed(self) -> list[Term]:
-        return [term for term in self.terms if not term.group]
+        return [term for term in self.terms if not term.group and not term.of]
+
+    @property
+    def others(self) -> dict[str, "Formula"]:
+        """By the name of each parameter that has terms of its own, these are those terms as a formula by itself."""
+        terms: dict[str, list[Term]] = {}
+        for term in (term for term in self.terms if term.of):
+            terms.setdefault(term.of, []).append(Term(factors=term.factors))
+        return {name: Formula(outcome=Expression(text=name, columns=()), terms=tuple(terms[name])) for name in terms}
+
+    def bar(self, term: Term) -> list[Term]:
+        """Return a term, and if it is a varying intercept then also the slopes that are correlated with it."""
+        slopes = () if term.factors else self.terms
+        return [term, *(slope for slope in slopes if slope.is_correlated and slope.key[1] == term.key[1])]
 
     @property
     def columns(self) -> list[str]:
@@ -361,8 +385,13 @@ class Formula(Record):
     def text(self) -> str:
         """This is for display, and is never parsed."""
         left = self.left
-        right = [*(term.label for term in self.terms), *(f"offset({offset.label})" for offset in self.offsets)]
-        return f"{left} ~ {' + '.join(right if self.has_intercept else ['0', *right]) or 1}"
+        bars = (self.bar(term) for term in self.terms if not term.of and not term.is_correlated)
+        right = [
+            f"({' + '.join(x.product for x in bar)} | {bar[0].grouping})" if bar[1:] else bar[0].label for bar in bars
+        ]
+        right += [f"offset({offset.label})" for offset in self.offsets]
+        first = f"{left} ~ {' + '.join(right if self.has_intercept else ['0', *right]) or 1}"
+        return "; ".join([first, *(other.text for other in self.others.values())])
 
 
 class Reading(Record):
@@ -419,6 +448,8 @@ class Varying(Record):
     groups: list[tuple[str, ...]]
     centre: float = 0.0
     scale: float = 1.0
+    centres: list[float] = []
+    """For a correlated slope, x is the product of its variables, each less its mean here."""
 
 
 class LeastSquares(Record):
@@ -488,6 +519,8 @@ class Design(Record):
     """Whether all the columns of Z have one Cauchy prior, as under `jzs` and in earlier versions."""
     tests_intercept: bool = False
     """Whether some formula of the run lacks an intercept, which then has a Cauchy prior about 0 in the others."""
+    others: dict[str, "Design"] = {}
+    """The linear predictor of each parameter that has one, whose coefficients are named as in `sigma_x`."""
     own_priors: list[OwnPrior] = []
     own_columns: list[int] = []
     """The columns whose coefficients have a prior of the user's. In Z they are only centred."""
@@ -499,6 +532,17 @@ class Design(Record):
         """The number of columns in each run of Z's columns that has a Cauchy prior of its own."""
         terms = (term for at, term in enumerate(self.terms) if at not in self.own_columns)
         return list(Counter(self.shares_scale or term for term in terms).values())
+
+    @property
+    def parts(self) -> dict[str, "Design"]:
+        """This is every linear predictor, by what the names of its variables start with in the program."""
+        return {"": self} | {f"{name}_": other for name, other in self.others.items()}
+
+    @property
+    def bars(self) -> list[list[int]]:
+        """These are the positions in `varying` of each set of correlated terms, with the intercept first."""
+        terms = [each.term for each in self.varying]
+        return [list(map(terms.index, bar)) for bar in map(self.formula.bar, terms) if bar[1:]]
 
     @property
     def has_cauchy_intercept(self) -> bool:

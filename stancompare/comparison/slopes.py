@@ -26,7 +26,7 @@ def on_missing_slopes(models: Models, sources: Sources, has_subsets: bool) -> st
     if has_subsets or len(mended) > MOST_SUGGESTED:
         fullest = max(mended, key=lambda formula: len(formula.terms)).text
         added = joined([f"`{slope.varying.label}`" for slope in slopes])
-        advice = f"add {added} to the formulas, as in `{fullest}`"
+        advice = f"give the formulas {added}, as in `{fullest}`"
     else:
         advice = f"{'compare' if mended[1:] else 'fit'} {joined([f'`{formula.text}`' for formula in mended])}"
     return (

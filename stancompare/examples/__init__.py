@@ -42,6 +42,13 @@ EXAMPLES = {
         "default",
         "rating ~ .",
     ),
+    "sleepstudy": Example(
+        "sleepstudy",
+        "Sleep study: the mean reaction times of 18 people, in milliseconds, on each of ten days with little sleep "
+        "(Belenky et al. 2003; R's lme4)",
+        "default",
+        "Reaction ~ Days + (1 + Days | Subject)",
+    ),
 }
 
 

@@ -1,5 +1,6 @@
 """Turn a formula and a table into the data of a regression program: for the fitted rows, and for new ones."""
 
+import math
 from collections.abc import Callable
 from itertools import combinations
 from typing import Any
@@ -36,6 +37,9 @@ def make_design(
     if not shares_scale:
         _check_shared_parts(formula, predictors, matrix)
     varying = [_varying(term, formula, predictors) for term in formula.terms if term.group]
+    others = {name: _of_parameter(name, other, predictors, has_own) for name, other in formula.others.items()}
+    if twice := [name for other, _ in others.values() for name in (*other.names, *other.terms) if name in matrix.names]:
+        raise InputError(f"Two coefficients would be called `{twice[0]}`. Rename the column of that name.")
     offsets_of(formula, predictors)  # so that the coding holds their columns and transforms too
     trials_of(formula, predictors)
     design = Design(
@@ -50,13 +54,28 @@ def make_design(
         varying=varying,
         shares_scale=shares_scale,
         own_columns=own,
+        others={name: other for name, (other, _) in others.items()},
     )
     count, widths = len(design.names), np.array(design.widths, int)
     fixed = {"K": count, "Z": (matrix.values - means) @ basis, "F": len(widths)}
     fixed |= {"first": 1 + np.cumsum(widths) - widths, "width": widths}
     data = {"N": len(table), **fixed, **_beside_fixed(design, predictors)}
     del data["term_of"]  # which only new groups need
-    return design, data
+    return design, data | {key: value for _, more in others.values() for key, value in more.items()}
+
+
+def _of_parameter(
+    name: str, formula: Formula, predictors: Predictors, has_own: Callable[..., object]
+) -> tuple[Design, dict[str, Any]]:
+    """Return the design and the data of a parameter's linear predictor, with its name before each of theirs."""
+
+    def renamed(*names: str) -> list[str]:
+        return [f"{name}_{each}" for each in names]
+
+    predictors.matrix(formula.fixed)  # so that the whole formula's coding says how to read these columns too
+    design, data = make_design(formula, predictors.table, has_own=lambda *names: has_own(*renamed(*names)))
+    design = design.model_copy(update={"names": renamed(*design.names), "terms": renamed(*design.terms)})
+    return design, {f"{name}_{key}": data[key] for key in ("K", "Z", "F", "first", "width")}
 
 
 def new_rows_data(design: Design, table: Table) -> dict[str, Any]:
@@ -89,7 +108,10 @@ def _beside_fixed(design: Design, predictors: Predictors) -> dict[str, Any]:
     for at, varying in enumerate(design.varying):
         groups = predictors.groups(varying.term.group)
         effect_of[at] = [positions.setdefault((at + 1, group), len(positions) + 1) for group in groups]
-        if varying.term.factors:
+        if varying.centres:
+            parts = zip(_variables(varying.term, predictors), varying.centres, strict=True)
+            loadings[at] = math.prod(values - centre for values, centre in parts) / varying.scale
+        elif varying.term.factors:
             loadings[at] = (_slope(varying.term, predictors) - varying.centre) / varying.scale
     return {
         "offsets": offsets_of(design.formula, predictors),
@@ -185,12 +207,16 @@ def _constant(term: Term) -> InputError:
     return InputError(f"`{term.label}` is the same in every row, so it can explain nothing. Leave it out.")
 
 
+def _variables(term: Term, predictors: Predictors) -> list[Array]:
+    return [_slope(term.model_copy(update={"factors": (part,)}), predictors) for part in term.factors]
+
+
 def _slope(term: Term, predictors: Predictors) -> Array:
     values = predictors.matrix([Term(factors=term.factors)]).values
     if values.shape[1] > 1:
         raise InputError(
             f"The slope in `{term.label}` has {values.shape[1]} columns, and a varying slope must be one number or a "
-            "factor of two labels. For a factor f of more, write (1 | group:f)."
+            "factor of two labels. For a factor f of more, write (1 | group) + (1 | group:f)."
         )
     if not values.size:
         raise _constant(term)
@@ -203,6 +229,10 @@ def _varying(term: Term, formula: Formula, predictors: Predictors) -> Varying:
         raise InputError(f"`{term.label}` needs several groups, but all the rows are in one. Leave it out.")
     if not term.factors:
         return Varying(term=term, groups=groups)
+    if term.is_correlated:
+        if _is_constant(variables := np.column_stack(_variables(term, predictors))).any():
+            raise _constant(Term(factors=term.factors))
+        return Varying(term=term, groups=groups, centres=variables.mean(0).tolist(), scale=variables.std(0).prod())
     if _is_constant(slope := _slope(term, predictors)):
         raise _constant(Term(factors=term.factors))
     # Centring a number would move the point at which the groups' lines meet. A factor's baseline must not matter.

@@ -9,8 +9,9 @@ import numpy as np
 from stancompare.arrays import Array
 from stancompare.formulas.design import new_rows_data
 from stancompare.formulas.families import FAMILIES, LOG, Simulated, family_of
+from stancompare.formulas.predicted import PREDICTED
 from stancompare.formulas.predictors import Predictors
-from stancompare.formulas.quantities import coefficient_values, parameter_names
+from stancompare.formulas.quantities import coefficient_values, effect_values, other_coefficients, parameter_names
 from stancompare.inputs.tables import Table
 from stancompare.records import Design
 
@@ -38,6 +39,8 @@ class NewRows:
     effects: Array
     """The draws (draw, effect) of the fitted groups' effects, and then of the new groups'."""
     parameters: Mapping[str, Array]
+    others: Mapping[str, tuple[Array, Array]]
+    """For each parameter with a linear predictor, its coefficients (draw, k) and its centred columns (row, k)."""
 
     @classmethod
     def of(cls, design: Design, table: Table, draws: Mapping[str, Array], rng: np.random.Generator) -> "NewRows":
@@ -47,11 +50,15 @@ class NewRows:
         effects = np.empty((len(coefficients), 0))
         if design.varying:
             z = np.hstack([draws["z"], rng.normal(size=(len(coefficients), data["J"] - draws["z"].shape[1]))])
-            effects = z * draws["tau"][:, data["term_of"] - 1]
+            effects = effect_values(design, draws, z, data["term_of"])
         if not FAMILIES[design.family].has_intercept:  # so the linear predictor is 0 at the predictors' means
             coefficients = np.column_stack([-coefficients @ design.means, coefficients])
         parameters = {name: draws[name].reshape(len(coefficients), -1) for name in parameter_names(design)}
-        return cls(design, data, coefficients, effects, parameters)
+        others = {
+            name: (other_coefficients(design, name, draws), new_rows_data(other, table)["X"][:, 1:] - other.means)
+            for name, other in design.others.items()
+        }
+        return cls(design, data, coefficients, effects, parameters, others)
 
     @property
     def in_new_group(self) -> Array:
@@ -70,8 +77,20 @@ class NewRows:
             eta += self.effects[:, effect_of[rows] - 1] * loading[rows]
         return eta
 
+    def parameters_at(self, rows: Array) -> dict[str, Array]:
+        """Return the family's parameters, of which those with a linear predictor are (draw, row)."""
+        values = dict(self.parameters)
+        for name, (coefficients, columns) in self.others.items():
+            link = PREDICTED[name].link
+            values[name] = link.inverse(link.apply(values[name]) + coefficients @ columns[rows].T)
+        return values
+
     def simulate(self, rows: Array, rng: np.random.Generator) -> Simulated:
-        given = {**self.parameters, "trials": self.data["trials"][rows], "categories": category_values(self.design)}
+        given = {
+            **self.parameters_at(rows),
+            "trials": self.data["trials"][rows],
+            "categories": category_values(self.design),
+        }
         return family_of(self.design.family, self.design.formula).simulate(self.linear_predictor(rows), given, rng)
 
 

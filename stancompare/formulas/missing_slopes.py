@@ -38,7 +38,9 @@ class MissingSlope:
 
     def added_to(self, formula: Formula) -> Formula:
         is_lacking = any(term.group == self.group for term in formula.terms) and not _has(formula, self.varying)
-        return formula.model_copy(update={"terms": (*formula.terms, self.varying)}) if is_lacking else formula
+        has_intercept = _has(formula, Term(factors=(), group=self.group))
+        slope = self.varying if has_intercept else self.varying.model_copy(update={"is_correlated": False})
+        return formula.model_copy(update={"terms": (*formula.terms, slope)}) if is_lacking else formula
 
 
 def missing_slopes(fits: Sequence[tuple[ModelResult, Mapping[str, Any]]]) -> list[MissingSlope]:
@@ -61,7 +63,7 @@ def missing_slopes(fits: Sequence[tuple[ModelResult, Mapping[str, Any]]]) -> lis
 
 
 def _has(formula: Formula, term: Term) -> bool:
-    return any(own.key == term.key for own in formula.terms)
+    return any(own.key[:3] == term.key[:3] for own in formula.terms)
 
 
 def _is_on_each_side(formulas: list[Formula], term: Term, slope: Term) -> bool:
@@ -77,7 +79,8 @@ def _candidates(design: Design) -> Iterator[tuple[Term, int, list[Term]]]:
             is_factor = [part.text in factors for part in term.factors]
             ways = []
             if design.terms.count(term.label) == 1 and (len(is_factor) == 1 or not any(is_factor)):
-                ways.append(Term(factors=term.factors, group=each.term.group))
+                # An interaction can join the bar only after its parts, so its slope stands alone.
+                ways.append(Term(factors=term.factors, group=each.term.group, is_correlated=len(is_factor) == 1))
             if all(is_factor):
                 ways.append(Term(factors=(), group=(*each.term.group, *term.columns)))
             if ways:

@@ -3,8 +3,10 @@
 Only what the user typed is ever parsed. A column that `.` brings in is looked up by its name.
 """
 
+import re
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import combinations
 from pathlib import Path
 
 from stancompare.errors import InputError
@@ -12,12 +14,15 @@ from stancompare.formulas.expressions.functions import CONSTANTS, arguments
 from stancompare.formulas.expressions.grammar import Node, Unparsable, parse
 from stancompare.formulas.expressions.values import OPERATORS, Unusable
 from stancompare.formulas.left_side import left_side, observed_columns, protected
+from stancompare.formulas.predicted import PREDICTED
 from stancompare.inputs.cells import no_such
 from stancompare.inputs.tables import Table
 from stancompare.records import Expression, Formula, Term
+from stancompare.wording import THROUGH_BRMS, joined
 
 MOST_TERMS, MOST_FACTORS, MOST_OPERATIONS = 5000, 10, 200
 """Limits on a formula, an interaction and an expression. They stop `.^20` before it is expanded, and deep recursion."""
+_PART = re.compile(r"""(?:`[^`]*`|"[^"]*"|'[^']*'|[^;])+""")
 
 Product = tuple[Expression, ...]
 
@@ -29,13 +34,10 @@ def is_formula(model: str | Path) -> bool:
 def parse_formula(text: str, table: Table, reserved: Collection[str] = ()) -> Formula:
     """Parse a formula of this table's columns. `.` stands for all that are neither `reserved` nor before the ~."""
     try:
-        if (
-            text.lstrip().startswith("~")
-            or not (tree := parse(text)).is_operator("~")
-            or tree.parts[0].is_operator("~")
-        ):
-            raise Unusable("there must be one ~, with the outcome before it and terms after it, as in y ~ x")
-        return _formula(tree.parts[0], tree.parts[1], table, reserved)
+        first, *others = [_sides(part) for part in _PART.findall(text) if part.strip()]
+        if len({left for left, _ in others}) < len(others):
+            raise Unusable("a parameter has two formulas. Join their terms with +")
+        return _formula(*first, others, table, reserved)
     except Unparsable as error:
         raise InputError(f"The formula `{text}` cannot be read: {error}.") from None
     except Unusable as error:
@@ -44,14 +46,41 @@ def parse_formula(text: str, table: Table, reserved: Collection[str] = ()) -> Fo
         raise InputError(f"The formula `{text}` cannot be read: it is nested too deeply.") from None
 
 
-def _formula(left: Node, right: Node, table: Table, reserved: Collection[str]) -> Formula:
+def _sides(text: str) -> tuple[Node, Node]:
+    if text.lstrip().startswith("~") or not (tree := parse(text)).is_operator("~") or tree.parts[0].is_operator("~"):
+        raise Unusable("there must be one ~, with the outcome before it and terms after it, as in y ~ x")
+    return tree.parts[0], tree.parts[1]
+
+
+def _terms_of(parameter: Node, right: Node, side: "_Side") -> list[Term]:
+    if parameter.kind != "name" or parameter.word not in PREDICTED:
+        raise Unusable(
+            f"only {joined(PREDICTED, last='or')} can follow a semicolon, as in y ~ x; sigma ~ g. {THROUGH_BRMS}"
+        )
+    terms = side.terms(right, is_added=True)
+    if side.varying or side.offsets or not side.has_intercept:
+        raise Unusable(f"`{parameter}` can have only an intercept and fixed terms. {THROUGH_BRMS}")
+    return [Term(factors=term.factors, of=parameter.word) for term in terms]
+
+
+def _formula(
+    left: Node, right: Node, others: list[tuple[Node, Node]], table: Table, reserved: Collection[str]
+) -> Formula:
     bare = left_side(left, lambda node: _expression(node, table))
     counted = bare.trials.columns if bare.trials else ()
     side = _Side(table, [name for name in table.names if name not in (*reserved, *bare.columns)])
     fixed = side.terms(right, is_added=True)
     if fixed and not side.has_intercept:
         raise Unusable("the intercept is removed, but the priors of fixed terms need one. Leave out the 0 or -1")
-    terms = tuple({term.key: term for term in (*fixed, *side.varying)}.values())
+    further = [term for other in others for term in _terms_of(*other, _Side(table, side.dot))]
+    correlated = {term.key[1] for term in side.varying if term.is_correlated}
+    for term, again in combinations((term for term in side.varying if term.key[1] in correlated), 2):
+        if term.key[:2] == again.key[:2]:
+            raise Unusable(
+                f"two bars give the groups of `{term.grouping}` the effect `{term.product}`. Put their effects in one "
+                "bar, or write (0 + x | group) for an independent slope"
+            )
+    terms = tuple({term.key: term for term in (*fixed, *side.varying, *further)}.values())
     for term in terms:
         if (set(term.columns) - set(counted)) & observed_columns(bare):
             raise Unusable(f"the term `{term.label}` reads the outcome. A column cannot predict itself")
@@ -167,12 +196,19 @@ def _varying(bar: Node, table: Table) -> list[Term]:
     is_plain = all(part.is_column for group in groups for part in group.factors)
     if not effects or not groups or not is_plain or any(node == Node("name", ".") for node in bar.walk()):
         raise Unusable("a varying term needs an effect before the bar, and a column after it: (1 | group)")
-    if len(effects) > 1 and bar.word == "|":
+    is_correlated, present = len(effects) > 1 and bar.word == "|", set(map(frozenset, effects))
+    # Only with these is the model the same wherever each variable is 0, so that centring leaves it as in lme4.
+    needed = [(), *(part for factors in effects if factors for part in combinations(factors, len(factors) - 1))]
+    for part in (part for part in needed if is_correlated and frozenset(part) not in present):
         raise Unusable(
-            "one bar asks for correlated effects, whose correlation has no default prior. Write || for "
-            "independent effects, as in (1 + x || group)"
+            f"correlated effects need the intercept and each part of an interaction in their bar. Add "
+            f"`{Term(factors=part).product}` to it, or write || for independent effects"
         )
-    return [Term(factors=factors, group=group.columns) for group in groups for factors in effects]
+    return [
+        Term(factors=factors, group=group.columns, is_correlated=is_correlated and bool(factors))
+        for group in groups
+        for factors in effects
+    ]
 
 
 def _only_argument(call: Node) -> Node:

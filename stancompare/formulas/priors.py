@@ -9,6 +9,7 @@ from stancompare.errors import InputError
 from stancompare.formulas.families import FAMILIES, family_of
 from stancompare.formulas.families.response import shared_priors
 from stancompare.formulas.own_priors import chosen, within
+from stancompare.formulas.predicted import PREDICTED
 from stancompare.formulas.quantities import INTERCEPT, Draws, has_intercept, spread_name
 from stancompare.records import Design, OwnPrior
 
@@ -19,6 +20,8 @@ OF_INTERCEPT = 2
 EFFECTS, SPREADS = "effects", "tau"
 """In the analysis of sensitivity, the names of the priors of the standardised effects and of the varying terms."""
 
+LKJ_SHAPE = 2
+"""The prior of correlations leans a little away from -1 and 1, where a bar's effects would be fewer than it says."""
 ALL_SPREADS = "sd"
 """In a statement of the user's, this stands for every standard deviation that has none of its own."""
 
@@ -28,7 +31,8 @@ Range = tuple[float | None, float | None]
 def open_to_priors(design: Design) -> Iterator[tuple[tuple[str, ...], Range]]:
     """Yield the names by which the user may give each quantity a prior, with its own name first, and its range."""
     yield from [((INTERCEPT,), (None, None))] if has_intercept(design) else []
-    yield from ((names, (None, None)) for names in zip(design.names, design.terms, strict=True))
+    for part in design.parts.values():
+        yield from ((names, (None, None)) for names in zip(part.names, part.terms, strict=True))
     parameters = family_of(design.family, design.formula).parameters
     yield from (((each.name,), (each.lower, each.upper)) for each in parameters if not each.container)
     yield from (((spread_name(each), f"sd{each.term.label}", ALL_SPREADS), (0, None)) for each in design.varying)
@@ -60,6 +64,8 @@ def own_by_term(design: Design) -> dict[str, str]:
     """For each term that has a prior of the user's, name the first such prior."""
     terms = {INTERCEPT: INTERCEPT} | dict(zip(design.names, design.terms, strict=True))
     terms |= {spread_name(each): each.term.label for each in design.varying}
+    for other in design.others.values():
+        terms |= {name: term.replace("_", " ~ ", 1) for name, term in zip(other.names, other.terms, strict=True)}
     return {terms[name]: prior.name for prior in design.own_priors[::-1] for name in prior.quantities if name in terms}
 
 
@@ -79,11 +85,16 @@ def prior_in_words(design: Design) -> str:
         whose = "" if design.shares_scale else "each term's "
         whose += "other " if design.own_columns else ""
         parts.append(f"{whose}standardised effects ~ multivariate {_cauchy(design, 1)}")
+    for name, other in ((name, other) for name, other in design.others.items() if other.widths):
+        scale, whose = design.constants["effect_scale"] * PREDICTED[name].unit, "other " * bool(other.own_columns)
+        where = f"{PREDICTED[name].link.name} {name}"
+        parts.append(f"each term's {whose}standardised effects on {where} ~ multivariate Cauchy(0, {scale:.3g})")
     if count := default_spreads(design):
         which = "tau" if count == len(design.varying) else "each other tau"
         parts.append(f"varying effects ~ normal(0, tau), {which} ~ half-Cauchy(0, {family.unit.words})")
     elif design.varying:
         parts.append("varying effects ~ normal(0, sd)")
+    parts += [f"their correlations ~ LKJ({LKJ_SHAPE})"] if design.bars else []
     return ", ".join(parts) or "none"
 
 
@@ -97,6 +108,20 @@ def on_tested_intercept(design: Design) -> str:
         "A formula has no intercept, so the intercept is tested. In every other formula its prior is therefore "
         f"{_cauchy(design, OF_INTERCEPT)}, and is not centred on the data."
     )
+
+
+def on_centring(design: Design) -> Iterator[str]:
+    """Say what holds at the predictors' means, where other software takes them to be 0."""
+    for term in (design.varying[bar[0]].term for bar in design.bars):
+        yield (
+            f"The variables in the bar of `{term.grouping}` are centred. So `sd{term.label}` and the correlations hold "
+            "at their means, and not at 0 as in lme4 and brms."
+        )
+    for name in design.others:
+        yield (
+            f"`{name}` is its value at the means of its predictors. Each coefficient that starts with `{name}_` adds "
+            f"to {PREDICTED[name].link.name} {name}."
+        )
 
 
 def on_notation(designs: Iterable[Design]) -> str:
@@ -135,7 +160,7 @@ def cannot_be_asked(design: Design, names: Collection[str]) -> str | None:
 
 def scales_to_vary(design: Design) -> list[str]:
     """Name the Cauchy priors that the formula has."""
-    has_effects = design.widths or design.has_cauchy_intercept
+    has_effects = any(part.widths for part in design.parts.values()) or design.has_cauchy_intercept
     return [name for name, has in ((EFFECTS, has_effects), (SPREADS, default_spreads(design))) if has]
 
 
@@ -167,6 +192,9 @@ def log_prior_ratio(design: Design, draws: Draws, prior: str, factor: float) -> 
         unit, vectors = unit * design.constants["effect_scale"], []
         if design.widths:
             vectors += np.split(_by_default(draws, "gamma") / unit, np.cumsum(design.widths)[:-1], axis=-1)
+        for name, other in ((name, other) for name, other in design.others.items() if other.widths):
+            effects = _by_default(draws, f"{name}_gamma") / (PREDICTED[name].unit * design.constants["effect_scale"])
+            vectors += np.split(effects, np.cumsum(other.widths)[:-1], axis=-1)
         if design.has_cauchy_intercept:
             vectors.append(draws["a_std"] / (OF_INTERCEPT * unit))
     # Each is now a standard Cauchy vector, or its positive half.

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from functools import cache
 from importlib import resources
-from itertools import count
+from itertools import accumulate, combinations, count
 from typing import Any
 
 import numpy as np
@@ -13,8 +13,9 @@ import stanio
 
 from stancompare.formulas.families import Family, family_of
 from stancompare.formulas.own_priors import support, width_at, widths
-from stancompare.formulas.priors import OF_INTERCEPT, own_elements
-from stancompare.formulas.quantities import spread_name
+from stancompare.formulas.predicted import PREDICTED
+from stancompare.formulas.priors import LKJ_SHAPE, OF_INTERCEPT, own_elements
+from stancompare.formulas.quantities import correlation_names, spread_name
 from stancompare.records import Design, OwnPrior
 from stancompare.symbolic.distributions import ERRATIC_TAILS, WITHOUT_TAILS
 from stancompare.wording import printable
@@ -25,7 +26,7 @@ _PLAIN: dict[tuple[Family, bool], str] = {}
 
 def program(design: Design) -> str:
     """Return the program that is fitted. Of the user's text it holds only numbers and Stan's own names."""
-    if design.own_priors:
+    if design.own_priors or design.others or design.bars:
         return _rendered(design)
     key = family_of(design.family, design.formula), design.tests_intercept
     return _PLAIN.get(key) or _PLAIN.setdefault(key, _rendered(design))
@@ -39,6 +40,10 @@ def editable_files(design: Design, data: Mapping[str, Any]) -> dict[str, str]:
         ("", spread_name(each), f"tau[{at}]" + ("" if each.scale == 1 else f" / {each.scale!r}"))
         for at, each in enumerate(design.varying, 1)
     ]
+    quantities += [("", name, f"correlations[{at}]") for at, name in enumerate(correlation_names(design), 1)]
+    for parameter, other in design.others.items():
+        for name, row in zip(other.names, other.basis, strict=True):
+            quantities.append(("b", name, f"{row!r} * {parameter}_gamma_std"))
     named: dict[str, tuple[str, str, str]] = {}
     for prefix, name, value in quantities:
         # Only letters and digits of a user's name reach the code, and the prefix keeps them from Stan's own words.
@@ -89,6 +94,26 @@ def _gathered(stem: str, own: list[str | None]) -> dict[str, Any]:
     return {"declared": f"{stem}_default", "less": f" - {sum(map(bool, own))}", "elements": elements}
 
 
+def _fixed_part(design: Design, prefix: str, own: Mapping[str, str]) -> dict[str, Any]:
+    """Describe the coefficients of one linear predictor. Only the outcome's are in units of `scale`."""
+    ending = "" if prefix else " / scale"
+    elements = [own[name] + ending if at in design.own_columns else None for at, name in enumerate(design.names)]
+    return {"prefix": prefix, **_gathered(f"{prefix}gamma", elements)}
+
+
+def _correlated(design: Design) -> dict[str, list[Any]]:
+    """Give each bar's size, and in Stan each correlation and each correlated slope's standardised effects."""
+    ends = [0, *accumulate(len(each.groups) for each in design.varying)]
+    correlations, slopes = [], []
+    for number, bar in enumerate(design.bars, 1):
+        factor, rows = f"L_{number}", range(1, len(bar) + 1)
+        spans = {row: f"{ends[term] + 1}:{ends[term + 1]}" for row, term in zip(rows, bar, strict=True)}
+        for i, j in combinations(rows, 2):
+            correlations.append(" + ".join(f"{factor}[{i}, {k}] * {factor}[{j}, {k}]" for k in rows[:i]))
+        slopes += [(spans[i], " + ".join(f"{factor}[{i}, {k}] * z[{spans[k]}]" for k in rows[:i])) for i in rows[1:]]
+    return {"bars": list(map(len, design.bars)), "correlations": correlations, "slopes": slopes}
+
+
 @cache
 def _template() -> Any:
     import jinja2
@@ -99,9 +124,6 @@ def _template() -> Any:
 
 def _rendered(design: Design, heading: Sequence[str] = (), named: Sequence[tuple[str, str, str]] = ()) -> str:
     family, own = family_of(design.family, design.formula), own_elements(design)
-    coefficients = [
-        f"{own[name]} / scale" if at in design.own_columns else None for at, name in enumerate(design.names)
-    ]
     spreads = [(own.get(spread_name(each)), each.scale) for each in design.varying]
     return _template().render(
         family=family,
@@ -111,6 +133,10 @@ def _rendered(design: Design, heading: Sequence[str] = (), named: Sequence[tuple
         named=named,
         priors=list(map(_in_stan, design.own_priors)),
         own={name: own[name] for name in design.own_parameters},
-        gamma=_gathered("gamma", coefficients),
+        parts=[_fixed_part(part, prefix, own) for prefix, part in design.parts.items()],
+        others={name: PREDICTED[name] for name in design.others},
+        likelihood=family.likelihood_with({name: f"{name}_by_row" for name in design.others}),
+        lkj_shape=LKJ_SHAPE,
+        **_correlated(design),
         tau=_gathered("tau", [element and f"{element} * {scale!r} / scale" for element, scale in spreads]),
     )

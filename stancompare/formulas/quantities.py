@@ -1,6 +1,7 @@
 """Give a formula's quantities under their own names and on the predictors' own scale, from its program's variables."""
 
 from collections.abc import Collection, Mapping
+from itertools import combinations
 
 import numpy as np
 
@@ -27,7 +28,26 @@ def parameter_names(design: Design) -> list[str]:
 
 
 def spread_name(varying: Varying) -> str:
-    return f"sd{varying.term.label.replace('(0 + ', '(', 1)}"
+    return f"sd({varying.term.product} | {varying.term.grouping})"
+
+
+def correlation_names(design: Design) -> list[str]:
+    pairs = (pair for bar in design.bars for pair in combinations((design.varying[at].term for at in bar), 2))
+    return [f"cor({first.product}, {second.product} | {first.grouping})" for first, second in pairs]
+
+
+def effect_values(design: Design, draws: Draws, z: Array, term_of: Array) -> Array:
+    """Turn standard normal values (draw, effect) into the groups' effects. `draws` are (draw, ...) here."""
+    effects = z.copy()
+    for number, bar in enumerate(design.bars, 1):
+        at = np.array([np.flatnonzero(term_of == term + 1) for term in bar])
+        effects[:, at] = draws[f"L_{number}"] @ z[:, at]
+    return effects * draws["tau"][:, term_of - 1]
+
+
+def other_coefficients(design: Design, parameter: str, draws: Draws) -> Array:
+    """Return the draws (..., coefficient) of the coefficients in a parameter's linear predictor."""
+    return draws[f"{parameter}_gamma_std"] @ np.transpose(design.others[parameter].basis)
 
 
 def scale_of(design: Design) -> str:
@@ -73,6 +93,12 @@ def named_in(design: Design | None) -> dict[str, Linear]:
             named[absent[0]] = Linear(constant=0, weights={})
     for at, varying in enumerate(design.varying, 1):
         named[spread_name(varying)] = Linear(constant=0, weights={f"tau[{at}]": 1 / varying.scale})
+    for at, name in enumerate(correlation_names(design), 1):
+        named[name] = Linear(constant=0, weights={f"correlations[{at}]": 1})
+    for parameter, other in design.others.items():
+        for name, row in zip(other.names, other.basis, strict=True):
+            weights = {f"{parameter}_gamma_std[{at}]": weight for at, weight in enumerate(row, 1) if weight}
+            named[name] = Linear(constant=0, weights=weights)
     return named
 
 
@@ -87,7 +113,8 @@ def shown_parameters(design: Design) -> dict[str, tuple[str, float, float]]:
 
 def lacks_error_scale(design: Design, names: Collection[str]) -> bool:
     """Tell whether an expression in these names has a coefficient in the outcome's units, and not over `sigma`."""
-    coefficients = named_in(design).keys()
+    unitless = {*correlation_names(design), *(name for other in design.others.values() for name in other.names)}
+    coefficients = named_in(design).keys() - unitless
     # A predictor may be called `sigma`, and then that name is its coefficient.
     scales = {each.name for each in FAMILIES[design.family].parameters if each.has_units}
     return bool(scales and coefficients & names) and not (scales - coefficients) & set(names)
@@ -101,7 +128,10 @@ def summarised(design: Design, draws: Draws) -> tuple[dict[str, Summary], dict[s
             others[name] = values
         else:
             others |= {f"{name}[{at + 1}]": values[..., at] for at in range(values.shape[-1])}
+    for parameter, other in design.others.items():
+        others |= dict(zip(other.names, np.moveaxis(other_coefficients(design, parameter, draws), -1, 0), strict=True))
     others |= {spread_name(each): draws["tau"][..., at] / each.scale for at, each in enumerate(design.varying)}
+    others |= {name: draws["correlations"][..., at] for at, name in enumerate(correlation_names(design))}
     coefficients = np.concatenate(coefficient_values(design, draws))
     names, summaries = (
         coefficient_names(design),
@@ -112,10 +142,12 @@ def summarised(design: Design, draws: Draws) -> tuple[dict[str, Summary], dict[s
 
 def group_effects(design: Design, draws: Draws) -> dict[str, dict[str, Summary]]:
     """Summarise each varying term's effects by group. A slope is for one unit of its predictor."""
-    tau, z = (np.concatenate(np.asarray(draws[name])) for name in ("tau", "z"))
-    effects, start = {}, 0
+    names = ["tau", "z", *(f"L_{number}" for number, _ in enumerate(design.bars, 1))]
+    flat = {name: np.concatenate(np.asarray(draws[name])) for name in names}
+    term_of = np.array([number for number, varying in enumerate(design.varying, 1) for _ in varying.groups])
+    effects, every = {}, effect_values(design, flat, flat["z"], term_of)
     for at, varying in enumerate(design.varying):
-        values = tau[:, [at]] * z[:, start : (start := start + len(varying.groups))] / varying.scale
+        values = every[:, term_of == at + 1] / varying.scale
         effects[varying.term.label] = dict(zip(map(":".join, varying.groups), _summaries(values.T), strict=True))
     return effects
 

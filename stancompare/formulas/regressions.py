@@ -13,12 +13,12 @@ from stancompare.errors import InputError
 from stancompare.findings import Finding
 from stancompare.formulas.closed_form.quadrature import least_squares
 from stancompare.formulas.design import make_design
-from stancompare.formulas.families import DEFAULT_FAMILY, LOG, family_named, family_of
+from stancompare.formulas.families import DEFAULT_FAMILY, FAMILIES, LOG, family_named, family_of
 from stancompare.formulas.families.response import Response, response
 from stancompare.formulas.own_priors import chosen, widths
 from stancompare.formulas.parse import parse_formula
 from stancompare.formulas.predictors import MOST_DESIGN_VALUES, Predictors, is_shown_as_text, notes_on_labels
-from stancompare.formulas.priors import EFFECT_SCALE, on_tested_intercept, open_to_priors, with_own_priors
+from stancompare.formulas.priors import EFFECT_SCALE, on_centring, on_tested_intercept, open_to_priors, with_own_priors
 from stancompare.formulas.program import program
 from stancompare.formulas.quantities import INTERCEPT
 from stancompare.formulas.subsets import MOST_FORMULAS, kept_terms, subsets
@@ -30,6 +30,8 @@ from stancompare.wording import listed, suggestion
 MOST_SHOWN_ROWS = 500
 NO_NOISE = 1e-20
 """Residuals with this share of the outcome's variance are in its tenth digit, and so are rounding errors."""
+DIGITS = 9
+"""Rows of a standardised design that agree to so many decimals are the same."""
 MOST_WORK = 1e9
 """Rows times squared columns. Least squares on more would take about a second, only to check the input."""
 
@@ -132,6 +134,9 @@ class Formulas:
         is_jzs, is_tested = prior == "jzs", self._tests_intercept
         if is_jzs and (not family.takes_jzs or len(formula.fixed) < len(formula.terms)):
             raise InputError(f"--prior jzs is for the normal family with only fixed terms, which `{name}` is not.")
+        for other in formula.others.keys() - {each.name for each in family.parameters}:
+            takers = [name for name, each in FAMILIES.items() if other in {x.name for x in each.parameters}]
+            raise InputError(f"`{name}` has no `{other}` to predict. The families that have one are {listed(takers)}.")
         own = [prior.name for prior in self.priors]
         if is_jzs and any(each.name in own for each in family.parameters):
             raise InputError("--prior jzs sets the prior of `sigma`. For one of your own, leave out --prior jzs.")
@@ -147,6 +152,7 @@ class Formulas:
         constants = {**given.constants, "effect_scale": self.effect_scale}
         design = design.model_copy(update={"family": family.name, "constants": constants, "tests_intercept": is_tested})
         design = with_own_priors(design, self.priors)
+        self.notes += on_centring(design)
         self._given.update(prior.variable for prior in design.own_priors)
         self._open |= {name: None for names, _ in open_to_priors(design) for name in names if "(0 + " not in name}
         varied = {"effect_scale": ("effect_scale", self.effect_scale)} | widths(design.own_priors)
@@ -225,6 +231,25 @@ def _fits_exactly(data: dict[str, Any], values: Array) -> bool:
     return is_exact and rank < rows
 
 
+def _check_spreads(design: Design, data: dict[str, Any], values: Array) -> None:
+    """Refuse a label with a `sigma` of its own whose rows leave no noise, since the evidence would be infinite."""
+    other = design.others.get("sigma")
+    for term in other.formula.fixed if other else ():
+        assert other is not None
+        used = [f"sigma_{part.label}" for part in other.formula.fixed if part.key[0] <= term.key[0]]
+        columns = data["sigma_Z"][:, np.isin(other.terms, used)]
+        labels = np.unique(columns.round(DIGITS), axis=0, return_inverse=True)[1].ravel()
+        for label in range(labels.max() + 1) if labels.max() <= columns.shape[1] else ():
+            is_in = labels == label
+            predictors = np.column_stack([np.ones(is_in.sum()), data["Z"][is_in]])
+            solution, _, rank, _ = np.linalg.lstsq(predictors, values[is_in], rcond=10.0**-DIGITS)
+            if rank < is_in.sum() and np.mean((values[is_in] - predictors @ solution) ** 2) <= NO_NOISE * values.var():
+                raise InputError(
+                    f"`{design.formula.text}` fits all {is_in.sum()} rows of one label of `{term.label}` exactly, so "
+                    "they have no spread to model. Merge that label with another, or leave the term out of `sigma`."
+                )
+
+
 def _with_least_squares(design: Design, data: dict[str, Any]) -> Design:
     """Refuse a fit that leaves no noise, and keep the sufficient statistics of a model that has some."""
     formula, rows = design.formula, data["N"]
@@ -242,7 +267,8 @@ def _with_least_squares(design: Design, data: dict[str, Any]) -> Design:
             f"`{formula.text}` fits every row exactly, so there is no noise to model. Leave out any predictor that "
             "was computed from the outcome, and any grouping within which the outcome is constant, or use more rows."
         )
-    if design.varying or design.own_priors or not family.has_normal_errors:
+    _check_spreads(design, data, standard)
+    if design.varying or design.own_priors or design.others or not family.has_normal_errors:
         return design
     log_jacobian = -rows * np.log(data["scale"]) - (0 if logs is None else logs.sum())
     intercept: InterceptPrior = "tested" if design.tests_intercept else "free"

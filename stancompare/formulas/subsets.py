@@ -16,11 +16,11 @@ def subsets(formula: Formula, most: int = MOST_FORMULAS, keep: Collection[Term] 
 
     All have the varying terms, lest a slope's evidence count for its mean, and those to `keep` with their parts.
     """
-    kept = [term.key for term in keep if term.key in {own.key for own in formula.fixed}]
-    always = {term for term in formula.terms if term.group or any(term.key[0] <= factors for factors, _ in kept)}
+    kept = [term for term in keep if term.key in {own.key for own in formula.terms if not own.group}]
+    always = {term for term in formula.terms if term.group or any(_is_part(term, whole) for whole in kept)}
     chosen, free = [always], [term for term in formula.terms if term not in always]
     for term in sorted(free, key=lambda term: len(term.factors)):
-        needed = {other for other in free if other.key[0] < term.key[0]}
+        needed = {other for other in free if other != term and _is_part(other, term)}
         chosen += [{*subset, term} for subset in chosen if needed <= subset]
         if len(chosen) > most:
             raise InputError(
@@ -32,10 +32,14 @@ def subsets(formula: Formula, most: int = MOST_FORMULAS, keep: Collection[Term] 
     return [formula.model_copy(update={"terms": terms}) for terms in in_order]
 
 
+def _is_part(term: Term, whole: Term) -> bool:
+    return term.of == whole.of and term.key[0] <= whole.key[0]
+
+
 def kept_terms(text: str, formula: str, table: Table) -> tuple[Term, ...]:
     """Read what --keep names as if it were the right side of the formula, so that any spelling of a term will do."""
     try:
-        terms = parse_formula(f"{formula.partition('~')[0]}~ {text}", table).terms
+        terms = parse_formula(f"{formula.partition('~')[0]}~ {'1; ' * ('~' in text)}{text}", table).terms
     except InputError as error:
         raise InputError(f"--keep names `{text}`, which is no term. {error}") from None
     if not terms:

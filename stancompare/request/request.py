@@ -57,7 +57,10 @@ class Request:
         """Return the model that --reference names. A formula may be written with other spaces and order of terms."""
 
         def summands(text: str) -> list[str]:
-            return sorted(re.split(r"[~+\[]", re.sub(r"[\s`]", "", text)))
+            text, _, others = re.sub(r"[\s`]", "", text).replace("(1+", "(").partition(";")
+            return [re.sub(r"[\s`]", "", others)] + sorted(
+                re.split(r"[~+\[]", re.sub(r"[\s`]", "", text).replace("(1+", "("))
+            )
 
         if (given := self.given.get("reference")) is None or given in (names := [model.name for model in models]):
             return given
@@ -83,9 +86,9 @@ class Request:
     def prepare(self, data: Data | None) -> tuple[list[Model], Toolchain, list[str]]:
         """Return the models for these data, the toolchain that read them, and notes for the user."""
         given = self.given
-        prior, *others = [name for name in _as_texts(given.get("prior") or []) if "~" not in name] or [None]
-        if others:
-            raise InputError(f"--prior names both `{prior}` and `{others[0]}`. Give one of them.")
+        if len(sets := [name for name in _as_texts(given.get("prior") or []) if "~" not in name]) > 1:
+            raise InputError(f"--prior names both `{sets[0]}` and `{sets[1]}`. Give one of them.")
+        prior = sets[0] if sets else None
         if (example := given.get("example")) and all(split_name(model)[1] in PARAMETERS for model in self.models):
             prior = prior or find_example(example).prior
         models, tools, notes = prepare(

@@ -18,6 +18,7 @@ def fullest_priors(models: Mapping[str, ModelResult]) -> dict[str, str]:
         if design := model.design:
             formula = design.formula
             has = {"intercept": formula.has_intercept, "fixed": design.widths, "varying": design.varying}
+            has |= {"correlated": design.bars} | {f"{name} ~": other.widths for name, other in design.others.items()}
             has |= {prior.text: True for prior in design.own_priors} | dict.fromkeys(scales_to_vary(design), True)
             shared = model.family, formula.outcome, formula.trials, tuple(design.constants.items())
             own[name] = shared, frozenset(part for part in has if has[part])
