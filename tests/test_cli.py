@@ -23,7 +23,7 @@ BAD = {
     "constant": ({"t.csv": "y\n2\n2\n2\n"}, "--data t.csv", "Constant data"),
     "single value": ({"t.csv": "y\n2\n"}, "--data t.csv", "a single value"),
     "no scale": ({"t.csv": "y\n2\n2\n2\n5\n"}, "--data t.csv", "median absolute deviation is 0"),
-    "unknown example": ({}, "--example nb11", "nb10, speeds and attitude"),
+    "unknown example": ({}, "--example nb11", "speeds, attitude and sleepstudy"),
     "unknown prior": ({}, "--example nb10 --prior flat", "likelihood-interval"),
     "one chain": ({}, "--example nb10 --chains 1", "--chains"),
     "unknown trust": ({}, "a.stan --data d.json --trust b", "no such model"),

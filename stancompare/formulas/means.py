@@ -36,6 +36,8 @@ def factors_of(designs: Iterable[Design]) -> dict[str, list[str]]:
     readers: dict[str, set[str | None]] = {}
     groupings = set()
     for design in designs:
+        if design.others and FAMILIES[design.family].link is not IDENTITY:
+            raise NoMeans(f"the outcome's mean depends on `{min(design.others)}` too, which has predictors of its own")
         groupings |= {term.group for term in design.formula.terms if term.group}
         for part in (part for term in design.formula.fixed for part in term.factors):
             labels, name = design.coding.factors.get(part.text), _name(part)

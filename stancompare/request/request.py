@@ -58,9 +58,7 @@ class Request:
 
         def summands(text: str) -> list[str]:
             text, _, others = re.sub(r"[\s`]", "", text).replace("(1+", "(").partition(";")
-            return [re.sub(r"[\s`]", "", others)] + sorted(
-                re.split(r"[~+\[]", re.sub(r"[\s`]", "", text).replace("(1+", "("))
-            )
+            return [others, *sorted(re.split(r"[~+\[]", text))]
 
         if (given := self.given.get("reference")) is None or given in (names := [model.name for model in models]):
             return given

@@ -39,14 +39,15 @@ PAIR = ["y ~ (1 | id)", "y ~ cond + (1 | id)"]
 
 
 def test_the_verdict_gives_the_formulas_that_allow_for_a_slope():
-    text, mended = warning(PAIR, study(2)), [f"{formula} + (0 + cond | id)" for formula in PAIR]
+    text, mended = warning(PAIR, study(2)), [formula.replace("(1", "(1 + cond") for formula in PAIR]
     assert "`cond` varies between the groups of `id`" in text and "compare `{}` and `{}`".format(*mended) in text
     assert warning(mended, study(2)) is None and warning([PAIR[1], mended[1]], study(2)) is None
+    assert warning([f"{formula} + (0 + cond | id)" for formula in PAIR], study(2)) is None
 
 
 @pytest.mark.parametrize("side", [0, 1])
 def test_a_slope_on_one_side_of_a_term_leaves_it_weighed_without_one(side):
-    mended = [f"{formula} + (0 + cond | id)" for formula in PAIR]
+    mended = [formula.replace("(1", "(1 + cond") for formula in PAIR]
     assert warning([*PAIR, mended[side]], study(2)).endswith("compare `{}` and `{}`.".format(*mended))
     assert warning([*PAIR, *mended], study(2)) is None
 

@@ -87,7 +87,6 @@ def test_successes_and_failures_are_trials():
         ("~ x", {}, "one ~"),
         ("y ~ 0 + x", {}, "intercept"),
         ("y ~ x + log(y)", {}, "reads the outcome"),
-        ("y ~ (x | site)", {}, r"Write \|\|"),
         ("y ~ (0 + arm | site)", {}, "2 columns"),
         ("y ~ (0 + C(sick) | site)", {}, r"Add `\(1 \| site\)`"),
         ("y ~ (1 | x)", {}, "group of its own"),
