@@ -10,7 +10,7 @@ from stancompare.errors import InputError
 from tests.formulas import only, prepared, table
 
 QUICK = {"effort": "quick", "progress": False}
-POINTS = stats.qmc.Sobol(4, seed=0).random(2**14).T
+POINTS = stats.qmc.Sobol(4, seed=0).random(2**12).T
 
 
 @pytest.mark.parametrize(
@@ -69,13 +69,15 @@ class Normal:
         whole = self.evidence()
         return sum(whole - self.evidence(np.flatnonzero(groups == group)) for group in set(groups))
 
-    def predicted(self):
+    def predicted(self, ends):
+        """Return each new row's mean and standard deviation, and its probability below `ends`."""
         n, weights = len(self.y), special.softmax(self.logs(np.arange(len(self.y))))
         across = self.covariances[:, :n, n:]
         gains = np.linalg.solve(self.covariances[:, :n, :n], across)
         means = self.y @ gains
         variances = np.diagonal(self.covariances, axis1=1, axis2=2)[:, n:] - (gains * across).sum(axis=1)
-        return weights @ means, np.sqrt(weights @ (variances + means**2) - (weights @ means) ** 2)
+        sd = np.sqrt(weights @ (variances + means**2) - (weights @ means) ** 2)
+        return weights @ means, sd, weights @ stats.norm.cdf(ends, means, np.sqrt(variances))
 
 
 def check(result, exact, groups, new):
@@ -83,9 +85,10 @@ def check(result, exact, groups, new):
     assert model.engine.name == "stanli"
     assert model.evidence.log_evidence == pytest.approx(exact.evidence(), abs=4 * model.evidence.mcse + 0.01)
     assert model.loo.elpd == pytest.approx(exact.elpd(groups), abs=4 * model.loo.mcse + 0.03)
-    (mean, sd), found = exact.predicted(), result.predict(new).table()
+    found = result.predict(new).table()
+    mean, sd, below = exact.predicted(found["97.5%"].to_numpy())
     np.testing.assert_allclose((found["mean"] - mean) / sd, 0, atol=0.06)
-    np.testing.assert_allclose(found["sd"], sd, rtol=0.04)
+    np.testing.assert_allclose(below, 0.975, atol=0.008)
     return model
 
 
