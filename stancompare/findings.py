@@ -100,6 +100,8 @@ class Code(StrEnum):
     MADE_FROM_DATA = "made-from-data"
     INTERVAL_LIMIT = "interval-limit"
     SEPARATED = "separated"
+    EXCESS_ZEROS = "excess-zeros"
+    UNEQUAL_SPREAD = "unequal-spread"
     TRUSTED = "trusted"
     SHARED_IMPROPER = "shared-improper"
     TRIED_ON_PRIOR = "tried-on-prior"

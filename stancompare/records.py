@@ -343,6 +343,8 @@ class Formula(Record):
     outcome: Expression
     trials: Expression | None = None
     addition: Addition | None = None
+    order: Expression | None = None
+    """The outcome as a factor whose levels the user has put in order."""
     offsets: tuple[Expression, ...] = ()
     terms: tuple[Term, ...] = ()
     has_intercept: bool = True
@@ -373,9 +375,13 @@ class Formula(Record):
         return list(dict.fromkeys(name for part in parts if part for name in part.columns))
 
     @property
+    def is_censored(self) -> bool:
+        return self.addition is not None and self.addition.kind != "se"
+
+    @property
     def left(self) -> str:
         """This is all that stands before the ~."""
-        outcome, addition = self.outcome.label, self.addition
+        outcome, addition = (self.order or self.outcome).label, self.addition
         if addition and addition.kind == "Surv":
             return f"Surv({outcome}, {addition.value.label})"
         outcome += f" | {addition.kind}({addition.value.label})" if addition else ""
@@ -887,6 +893,8 @@ class PredictedRow(Record):
     parameters: Measured | None
     models: Measured | None
     """`noise`, `parameters` and `models` are the parts of the variance."""
+    categories: dict[str, Measured | None] = {}
+    """This is the probability of each category of an ordinal outcome."""
 
 
 class Predictions(Record):

@@ -5,7 +5,7 @@ from stancompare.analyses.from_prior import prior_mean
 from stancompare.analyses.hypotheses import VariedHypotheses
 from stancompare.analyses.kept import fitted_density, lost_quantities, mark_origin, posterior_arrays, summaries
 from stancompare.analyses.likelihood import analyse_likelihood
-from stancompare.analyses.predictions import predict
+from stancompare.analyses.predictions import on_misfit, predict
 from stancompare.analyses.regression import by_name, likelihood_by_name, separation, without_maximum
 from stancompare.analyses.sensitivity import not_varied, vary_constants, vary_priors
 from stancompare.analyses.stretch import FURTHER

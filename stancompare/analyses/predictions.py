@@ -11,7 +11,9 @@ from stancompare.analyses.from_prior import prior_sample
 from stancompare.analyses.kept import keep_prior
 from stancompare.arrays import MOST_KEPT, Array, Arrays, stacked
 from stancompare.audit import infinite_variance, replicate, sources
+from stancompare.findings import Finding
 from stancompare.fitting import Fitted, Unavailable
+from stancompare.formulas import FAMILIES, misfits
 from stancompare.records import Check, Predictive
 from stancompare.symbolic.canonical import Unknown
 from stancompare.symbolic.distributions import recognise
@@ -60,7 +62,7 @@ def predict(fitted: Fitted, log_lik: LogLik | None, arrays: Arrays) -> Predictiv
     whole = env.offsets[variable] + np.arange(env.size(variable))
     every = np.sort(likelihood.ids) if analysis.whole_likelihood else whole
     count = len(every) if len(every) * MOST_DRAWS <= MOST_KEPT else STAND_INS
-    chosen = np.linspace(0, len(every) - 1, count).round().astype(int)
+    chosen = _evenly(count, len(every))
     cells = every[chosen]
     observed = env.data[name].ravel()[cells - env.offsets[variable]].astype(float)
 
@@ -78,6 +80,8 @@ def predict(fitted: Fitted, log_lik: LogLik | None, arrays: Arrays) -> Predictiv
         simulate = given or _derived(fitted, cells)
         first = pair[0] if pair else simulate(points, 0)
     except Unknown as unknown:
+        if fitted.model.is_formula:
+            return Predictive(note="A censored outcome is not replicated, since the censoring itself has no model.")
         advice = f"The block {cause}." if cause else "Add `y_rep` to `generated quantities`."
         return Predictive(note=f"New data cannot be derived for {unknown}. {advice}")
     if not np.isfinite(first.values).all():
@@ -115,10 +119,28 @@ def predict(fitted: Fitted, log_lik: LogLik | None, arrays: Arrays) -> Predictiv
     return Predictive(
         source="y_rep" if given else "derived",
         checks=[_check(name, of, observed, prior, checked) for name, of in _statistics(observed).items()],
-        infinite_variance=infinite_variance(likelihood, Ranges(env, {})),
+        infinite_variance=infinite_variance(likelihood, Ranges(env, {})) or _heavy(fitted),
         centred=first.moments is not None,
         note=" ".join(notes) or None,
     )
+
+
+def on_misfit(fitted: Fitted, arrays: Arrays) -> list[Finding]:
+    """Name the formula or the family that would mend what a formula's replicates miss."""
+    model, kept = fitted.model, list(arrays.draws.get("posterior_predictive", {}).values())
+    if model.design is None or model.observations is None or not kept:
+        return []
+    replicates = np.concatenate(kept[0]).astype(float)
+    rows = _evenly(replicates.shape[1], len(model.observations.sample.values))
+    return list(misfits(model.design, model.data, rows, replicates))
+
+
+def _evenly(count: int, total: int) -> Array:
+    return np.linspace(0, total - 1, count).round().astype(int)
+
+
+def _heavy(fitted: Fitted) -> str | None:
+    return FAMILIES[design.family].infinite_variance if (design := fitted.model.design) else None
 
 
 def _to_keep(replicates: Array) -> Array:

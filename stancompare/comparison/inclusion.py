@@ -74,7 +74,7 @@ def _frame(model: ModelResult) -> Hashable:
     """Return all that a formula has beside its terms."""
     assert model.design is not None
     formula = model.design.formula
-    return formula.outcome.text, frozenset(offset.text for offset in formula.offsets)
+    return formula.left, frozenset(offset.text for offset in formula.offsets)
 
 
 def _balanced(log_priors: Array, is_in: Array, strata: Sequence[Hashable]) -> tuple[Array, Array]:

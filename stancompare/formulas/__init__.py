@@ -7,8 +7,16 @@ from stancompare.formulas.at_means import AtMeans, at_means, coded_alike
 from stancompare.formulas.closed_form.quadrature import Quadrature
 from stancompare.formulas.families import DEFAULT_FAMILY, FAMILIES, family_of
 from stancompare.formulas.families.centring import centre_and_scale, far_values, in_digits, made_from_data, ties
+from stancompare.formulas.families.misfit import misfits
 from stancompare.formulas.families.separation import is_separated
-from stancompare.formulas.fitted_values import NewRows, comparable_outcome, fixed_part
+from stancompare.formulas.fitted_values import (
+    NewRows,
+    Recorded,
+    category_values,
+    comparable_outcome,
+    fixed_part,
+    recorded,
+)
 from stancompare.formulas.means import (
     Marginal,
     NoMeans,

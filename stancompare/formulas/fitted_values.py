@@ -8,7 +8,9 @@ import numpy as np
 
 from stancompare.arrays import Array
 from stancompare.formulas.design import new_rows_data
+from stancompare.formulas.expressions.values import Labels
 from stancompare.formulas.families import FAMILIES, LOG, Simulated, family_of
+from stancompare.formulas.families.outcomes import censoring_of, standard_errors_of
 from stancompare.formulas.predicted import PREDICTED
 from stancompare.formulas.predictors import Predictors
 from stancompare.formulas.quantities import coefficient_values, effect_values, other_coefficients, parameter_names
@@ -46,6 +48,7 @@ class NewRows:
     def of(cls, design: Design, table: Table, draws: Mapping[str, Array], rng: np.random.Generator) -> "NewRows":
         """Take the draws (draw, ...) of the program's variables. A new group's effects are drawn from their prior."""
         data = new_rows_data(design, table)
+        data["standard_errors"] = standard_errors_of(design.formula, Predictors(table, design.coding, is_new=True))
         coefficients = coefficient_values(design, {name: values[None] for name, values in draws.items()})[0]
         effects = np.empty((len(coefficients), 0))
         if design.varying:
@@ -89,6 +92,7 @@ class NewRows:
         given = {
             **self.parameters_at(rows),
             "trials": self.data["trials"][rows],
+            "standard_errors": self.data["standard_errors"][rows],
             "categories": category_values(self.design),
         }
         return family_of(self.design.family, self.design.formula).simulate(self.linear_predictor(rows), given, rng)
@@ -97,6 +101,34 @@ class NewRows:
 def category_values(design: Design) -> Array:
     """Return the number that stands for each category: its own, or for a label its place in the order."""
     return np.array([at if isinstance(each, str) else each for at, each in enumerate(design.categories, 1)], float)
+
+
+@dataclass(frozen=True)
+class Recorded:
+    """An outcome of a kind that has a picture of its own: categories, counts with zeros, censored, or estimates."""
+
+    values: Array
+    censoring: Array | None = None
+    """Each row's code, as in cens()."""
+    standard_errors: Array | None = None
+
+
+def recorded(design: Design, table: Table) -> Recorded | None:
+    """Read the outcome of some of the fitted rows, if it is of such a kind."""
+    family, formula, predictors = FAMILIES[design.family], design.formula, Predictors(table)
+    if labels := [each for each in design.categories if isinstance(each, str)]:
+        value = predictors.value(formula.order or formula.outcome)
+        cells = value.cells if isinstance(value, Labels) else predictors.labels(formula.outcome.text)
+        return Recorded(np.array([1.0 + labels.index(cell) for cell in cells]))
+    if formula.addition and not formula.is_censored:
+        return Recorded(predictors.number(formula.outcome), standard_errors=standard_errors_of(formula, predictors))
+    if formula.addition:
+        censoring = censoring_of(formula.addition, predictors)
+        return Recorded(predictors.number(formula.outcome), censoring) if np.ptp(censoring) < 2 else None
+    if not family.is_discrete or family.largest == 1:
+        return None
+    values = predictors.number(formula.outcome)
+    return Recorded(values) if design.categories or (values == 0).any() else None
 
 
 def comparable_outcome(design: Design, data: Mapping[str, Any]) -> tuple[Array, str]:

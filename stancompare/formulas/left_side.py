@@ -13,8 +13,8 @@ def left_side(node: Node, read: Callable[[Node], Expression]) -> Formula:
     trials, addition = None, None
     if node.is_operator("|", "||"):
         call = node.parts[1]
-        if node.word != "|" or not call.is_call("trials", "cens") or not _takes(call, 1):
-            raise Unusable(f"a bar before the ~ must be followed by trials(n) or cens(c), and no more. {THROUGH_BRMS}")
+        if node.word != "|" or not call.is_call("trials", "cens", "se") or not _takes(call, 1):
+            raise Unusable(f"a bar before the ~ must be followed by just trials(n), cens(c) or se(s). {THROUGH_BRMS}")
         node, value = node.parts[0], read(call.parts[0])
         if call.word == "trials":
             trials = value
@@ -31,17 +31,19 @@ def left_side(node: Node, read: Callable[[Node], Expression]) -> Formula:
                 f"left, write days | cens(c). {THROUGH_BRMS}"
             )
         node, addition = node.parts[0], Addition(kind="Surv", value=read(node.parts[1]))
-    if node.is_call("ordered"):  # which only an outcome may be, since R gives such a predictor other contrasts
-        node = Node("call", "factor", node.parts)
+    order = None
+    # Only an outcome may be `ordered`, since R gives such a predictor other contrasts.
+    if node.is_call("factor", "ordered") and any(part.word == "levels" for part in node.parts[1:]):
+        node, order = node.parts[0], read(Node("call", "factor", node.parts))
     if not (outcome := read(protected(node))).columns:
         raise Unusable("the outcome reads no column")
-    return Formula(outcome=outcome, trials=trials, addition=addition)
+    return Formula(outcome=outcome, trials=trials, addition=addition, order=order)
 
 
 def observed_columns(formula: Formula) -> set[str]:
     """Name the columns that are part of what was observed, and so can predict nothing."""
     addition = formula.addition
-    return {*formula.outcome.columns, *(addition.value.columns if addition and addition.kind != "se" else ())}
+    return {*formula.outcome.columns, *(addition.value.columns if addition and formula.is_censored else ())}
 
 
 def protected(node: Node) -> Node:

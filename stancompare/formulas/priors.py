@@ -12,6 +12,7 @@ from stancompare.formulas.own_priors import chosen, within
 from stancompare.formulas.predicted import PREDICTED
 from stancompare.formulas.quantities import INTERCEPT, Draws, has_intercept, spread_name
 from stancompare.records import Design, OwnPrior
+from stancompare.wording import quoted
 
 EFFECT_SCALE = 2**0.5 / 4
 """The "medium" scale of Rouder and Morey (2012)."""
@@ -53,6 +54,20 @@ def with_own_priors(design: Design, priors: Sequence[OwnPrior]) -> Design:
     return design.model_copy(update={"own_priors": own, "own_parameters": parameters})
 
 
+def check_has_priors(design: Design) -> None:
+    """Refuse a formula whose family has no default priors, unless the user has given them all."""
+    if not family_of(design.family, design.formula).lacks_unit:
+        return
+    own = own_elements(design)
+    if lacking := [names[-1] for names, _ in open_to_priors(design) if names[0] not in own]:
+        laws = {name: "normal(0, 0.5)" if name == ALL_SPREADS else "normal(0, 1)" for name in lacking}
+        options = " ".join(f"--prior {quoted(f'{name} ~ {law}')}" for name, law in laws.items())
+        raise InputError(
+            f"`{design.formula.text}` has no `sigma` to set the size of default priors, so give your own. For "
+            f"standardised effects such as Cohen's d, these may do, if each predictor's unit is a large step: {options}"
+        )
+
+
 def own_elements(design: Design) -> dict[str, str]:
     """For each quantity that has a prior of the user's, give the element of the program that holds it."""
     return {
@@ -74,7 +89,7 @@ def default_spreads(design: Design) -> int:
 
 
 def prior_in_words(design: Design) -> str:
-    family, is_tested = FAMILIES[design.family], design.tests_intercept
+    family, is_tested = family_of(design.family, design.formula), design.tests_intercept
     with_intercept = not is_tested and INTERCEPT not in design.own_parameters
     parts = shared_priors(family, design.constants, with_intercept=with_intercept, without=design.own_parameters)
     if design.has_cauchy_intercept:
@@ -99,7 +114,7 @@ def prior_in_words(design: Design) -> str:
 
 
 def _cauchy(design: Design, factor: float) -> str:
-    unit = FAMILIES[design.family].unit.words
+    unit = family_of(design.family, design.formula).unit.words
     return f"Cauchy(0, {factor * design.constants['effect_scale']:.3g}{'' if unit == '1' else f' {unit}'})"
 
 
@@ -144,7 +159,7 @@ def on_notation(designs: Iterable[Design]) -> str:
 
 def cannot_be_asked(design: Design, names: Collection[str]) -> str | None:
     """Give the reason, if a comparison of these names would weigh the data against a prior that is centred on them."""
-    family, is_jzs = FAMILIES[design.family], design.constants.get("jzs")
+    family, is_jzs = family_of(design.family, design.formula), design.constants.get("jzs")
     own = design.own_parameters
     if INTERCEPT in names and INTERCEPT not in own and family.intercept.centre and not design.tests_intercept:
         null = design.formula.model_copy(update={"terms": (), "has_intercept": False}).text
@@ -166,14 +181,17 @@ def scales_to_vary(design: Design) -> list[str]:
 
 def others_to_vary(design: Design) -> dict[str, str]:
     """By the program's name for each parameter whose prior is varied by itself, give the manual's name."""
-    own = {each.name if each.has_units else each.declared: each.name for each in FAMILIES[design.family].parameters}
+    own = {
+        each.name if each.has_units else each.declared: each.name
+        for each in family_of(design.family, design.formula).parameters
+    }
     own |= {prior.variable: prior.name for prior in design.own_priors}
     return own if design.tests_intercept or not has_intercept(design) else {"a": "a"} | own
 
 
 def priors_by_variable(design: Design) -> dict[str, str]:
     """By declared parameter, name each prior that can be stretched by itself. That of the effects cannot."""
-    own = {each.declared: each.name for each in FAMILIES[design.family].parameters}
+    own = {each.declared: each.name for each in family_of(design.family, design.formula).parameters}
     own |= {prior.variable: prior.name for prior in design.own_priors} | {"tau_default": SPREADS}
     return own | {"tau_std": SPREADS} | ({} if design.tests_intercept or not has_intercept(design) else {"a_std": "a"})
 
@@ -185,7 +203,7 @@ def _by_default(draws: Draws, stem: str) -> Array:
 
 def log_prior_ratio(design: Design, draws: Draws, prior: str, factor: float) -> Array:
     """Return the change in the log prior, (chain, draw), when one of `scales_to_vary` is `factor` times as wide."""
-    unit = np.asarray(FAMILIES[design.family].unit.value(draws))[..., None]
+    unit = np.asarray(family_of(design.family, design.formula).unit.value(draws))[..., None]
     if prior == SPREADS:
         vectors = np.split(_by_default(draws, "tau") / unit, default_spreads(design), axis=-1)
     else:

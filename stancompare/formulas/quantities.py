@@ -105,7 +105,7 @@ def named_in(design: Design | None) -> dict[str, Linear]:
 def shown_parameters(design: Design) -> dict[str, tuple[str, float, float]]:
     """For each declared parameter that is shown as `centre + scale * parameter`, give that name, centre and scale."""
     centre, scale = design.constants["centre"], design.constants["scale"]
-    with_units = (each for each in FAMILIES[design.family].parameters if each.has_units)
+    with_units = (each for each in family_of(design.family, design.formula).parameters if each.has_units)
     shown = {"a_std": ("a", centre, scale)} | {each.declared: (each.name, 0.0, scale) for each in with_units}
     own = {"a" if name == INTERCEPT else name for name in design.own_parameters}  # which are declared as they are shown
     return {declared: (how[0], 0.0, 1.0) if how[0] in own else how for declared, how in shown.items()}
@@ -116,7 +116,7 @@ def lacks_error_scale(design: Design, names: Collection[str]) -> bool:
     unitless = {*correlation_names(design), *(name for other in design.others.values() for name in other.names)}
     coefficients = named_in(design).keys() - unitless
     # A predictor may be called `sigma`, and then that name is its coefficient.
-    scales = {each.name for each in FAMILIES[design.family].parameters if each.has_units}
+    scales = {each.name for each in family_of(design.family, design.formula).parameters if each.has_units}
     return bool(scales and coefficients & names) and not (scales - coefficients) & set(names)
 
 

@@ -18,7 +18,14 @@ from stancompare.formulas.families.response import Response, response
 from stancompare.formulas.own_priors import chosen, widths
 from stancompare.formulas.parse import parse_formula
 from stancompare.formulas.predictors import MOST_DESIGN_VALUES, Predictors, is_shown_as_text, notes_on_labels
-from stancompare.formulas.priors import EFFECT_SCALE, on_centring, on_tested_intercept, open_to_priors, with_own_priors
+from stancompare.formulas.priors import (
+    EFFECT_SCALE,
+    check_has_priors,
+    on_centring,
+    on_tested_intercept,
+    open_to_priors,
+    with_own_priors,
+)
 from stancompare.formulas.program import program
 from stancompare.formulas.quantities import INTERCEPT
 from stancompare.formulas.subsets import MOST_FORMULAS, kept_terms, subsets
@@ -48,7 +55,7 @@ class Regression:
         """This is equal for two models that differ only in the order of their terms."""
         formula = self.formula
         terms = formula.has_intercept, frozenset(formula.offsets), frozenset(formula.terms)
-        return self.family, formula.outcome, formula.trials, formula.addition, *terms
+        return self.family, formula.left, *terms
 
     @property
     def is_constant(self) -> bool:
@@ -152,6 +159,7 @@ class Formulas:
         constants = {**given.constants, "effect_scale": self.effect_scale}
         design = design.model_copy(update={"family": family.name, "constants": constants, "tests_intercept": is_tested})
         design = with_own_priors(design, self.priors)
+        check_has_priors(design)
         self.notes += on_centring(design)
         self._given.update(prior.variable for prior in design.own_priors)
         self._open |= {name: None for names, _ in open_to_priors(design) for name in names if "(0 + " not in name}

@@ -47,6 +47,7 @@ _NEEDS = {
     "inclusion": "It needs formulas that differ in a term or the family, and that all have a marginal likelihood.",
     "coefficients effects": "It needs a formula with a predictor, whose fit passed its checks.",
     "means differences": "It needs a formula with a factor, whose fit passed its checks.",
+    "fit": "It needs a formula of ordered categories, counts with zeros, values censored on one side, or se().",
     "varying": "It needs a formula with a varying term, whose fit passed its checks.",
     "sensitivity": "It needs a model with a marginal likelihood, and a prior that could be varied.",
     "hypotheses": "It needs --hypothesis.",

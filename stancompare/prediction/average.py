@@ -103,17 +103,20 @@ class _Remarks:
     drawn: list[str] = field(default_factory=list)
     heavy: dict[str, list[str]] = field(default_factory=dict)
     lacks_mean: bool = False
+    others: dict[str, None] = field(default_factory=dict)
 
     def add(self, forecasts: Mapping[str, Forecast]) -> None:
         for name, made in forecasts.items():
             for column, groups in made.new_groups.items():
                 self.new_groups.setdefault(column, []).extend(groups)
+            self.others[made.note] = None
             self.drawn += made.drawn_from_prior
             if made.infinite_variance:
                 self.heavy.setdefault(made.infinite_variance, []).append(name)
             self.lacks_mean |= made.without_mean is not None and bool(made.without_mean.any())
 
     def notes(self, rows: list[PredictedRow]) -> Iterator[str]:
+        yield from filter(None, self.others)
         for column, groups in self.new_groups.items():
             yield f"In `{column}`, the fit had no {listed(groups, 10)}, so the prediction is for a new group."
         if self.drawn:

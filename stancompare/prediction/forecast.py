@@ -52,6 +52,9 @@ class Forecast:
     """By column, these are the labels that the fit did not have."""
     without_mean: Array | None = None
     """This marks the new rows at which the outcome's mean is infinite."""
+    categories: Mapping[str, float] = field(default_factory=dict)
+    """These are the numbers that stand for an ordinal outcome's categories."""
+    note: str = ""
 
 
 def analysed(program: Program, data: Mapping[str, Array], overrides: Overrides) -> tuple[Analysis, Variable]:

@@ -8,10 +8,10 @@ import numpy as np
 
 from stancompare.arrays import Array
 from stancompare.audit import Replicates
-from stancompare.formulas import FAMILIES, NewRows
+from stancompare.formulas import FAMILIES, NewRows, category_values
 from stancompare.inputs.tables import Table
 from stancompare.prediction.forecast import Forecast
-from stancompare.records import Design
+from stancompare.records import Design, as_label
 
 MOST_EVENTS = 50
 """Up to this many trials or expected events, to count them one by one for all the rows is faster than NumPy's draw."""
@@ -82,4 +82,15 @@ def formula_forecast(
     heavy = "the scale of the logarithm is unbounded" if undo_log else family.infinite_variance
     is_symmetric = family.is_symmetric and not undo_log
     new_groups = {name: labels for name, labels in new_groups.items() if labels}
-    return Forecast(simulate, heavy, is_symmetric, new_groups=new_groups, without_mean=new.without_mean)
+    categories = dict(zip(map(as_label, design.categories), category_values(design).tolist(), strict=True))
+    return Forecast(simulate, heavy, is_symmetric, (), new_groups, new.without_mean, categories, _on_outcome(design))
+
+
+def _on_outcome(design: Design) -> str:
+    if any(isinstance(each, str) for each in design.categories):
+        return "Means and intervals count the categories as 1, 2, 3 and so on, in their order."
+    if design.formula.is_censored:
+        return "The predictions are of the outcome itself, without censoring."
+    return (
+        "A new observation has its row's standard error. Give 0 for a true effect." if design.formula.addition else ""
+    )

@@ -63,10 +63,17 @@ def summarise(forecasts: Sequence[Forecast], positions: Array, weights: Resample
     between = np.einsum("irm,rm->ir", (means - mean[..., None]) ** 2, weights.models)
     moments = _measured(np.stack([mean, noise, np.maximum(spread, 0), between], axis=1))
     quantiles, ends = _quantiles(observed, LEVELS, weights), _quantiles(expected, ENDS, weights)
-    return [
+    rows: list[dict[str, Any]] = [
         dict(zip(("mean", "noise", "parameters", "models"), row, strict=True)) | {"quantiles": own, "expected": of_mean}
         for row, own, of_mean in zip(moments, quantiles, ends, strict=True)
     ]
+    for label, value in next((forecast.categories for forecast in forecasts if forecast.categories), {}).items():
+        hits = [1.0 * (sample == value) for sample in observed]
+        shares = np.einsum("irm,rm->ir", _means(hits, weights), weights.models)
+        is_seen = np.any([each.any(axis=(1, 2)) for each in hits], axis=0)  # or else 0 would seem to have no error
+        for row, (share,) in zip(rows, _measured(np.where(is_seen[:, None], shares, np.nan)[:, None]), strict=True):
+            row.setdefault("categories", {})[label] = share
+    return rows
 
 
 def _simulated(forecast: Forecast, positions: Array) -> tuple[Array, Array, list[Array]]:

@@ -20,6 +20,7 @@ from stancompare.analyses import (
     mark_origin,
     maximum_likelihood,
     not_varied,
+    on_misfit,
     posterior_arrays,
     predict,
     prior_mean,
@@ -146,6 +147,7 @@ def _results(fitted: Fitted, vary: Mapping[str, Sequence[float]]) -> JobResult:
         update["varied"] = optional("other constants", varied, not_varied(fitted, vary))
     if fitted.settings.effort != "quick":
         update["predictive"] = optional("predictions", lambda: predict(fitted, log_lik, arrays))
+        findings += optional("the misfit", lambda: on_misfit(fitted, arrays), [])
         if fitted.density.dimension:
             analyse = likelihood_by_name if model.is_formula else analyse_likelihood
             update["likelihood"] = optional("the likelihood", lambda: analyse(fitted, maximum, arrays))

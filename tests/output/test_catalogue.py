@@ -11,7 +11,7 @@ from stancompare.output.catalogue import TABLES
 from stancompare.output.figures import FIGURES
 
 WORDS = {"status", "checks", "favoured"}
-ABSENT = {"vary", "hypotheses", "inclusion", "coefficients", "effects", "varying"}
+ABSENT = {"vary", "hypotheses", "inclusion", "coefficients", "effects", "fit", "varying"}
 ABSENT |= {"hypothesis_sensitivity", "hypothesis_vary", "means", "differences", "widths"}
 """These need --vary, --hypothesis or formulas."""
 

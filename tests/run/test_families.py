@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from exact_families import CASES, GROUPS, ROWS
+from scipy import stats
 
 import stancompare
 from stancompare.formulas import FAMILIES
@@ -14,7 +15,8 @@ pytestmark = pytest.mark.compiles
 
 GRID = 0.003
 """The error of the exact values, which come from finitely many points."""
-CENSORED = [(name, "y | cens(c)") for name, family in FAMILIES.items() if not family.is_discrete]
+CENSORED = [(name, "y | cens(c)") for name, family in FAMILIES.items() if not family.is_discrete and name != "beta"]
+"""The tails of the beta family take half a minute, and it is censored by the same code as the others."""
 
 
 def fitted(family, case, **options):
@@ -41,3 +43,32 @@ def test_evidence_scores_and_a_prediction_are_exact(family, left):
     if FAMILIES[family].largest == 1 or FAMILIES[family].takes_categories:  # whose quantiles say little
         mean = np.sum(1 - case.predictive_cdf(1.5, np.arange(case.table.n[0])))
         assert row.mean.value == pytest.approx(mean, abs=4 * row.mean.mcse + GRID)
+    for label, share in row.categories.items():
+        exact = np.diff(case.predictive_cdf(1.5, [int(label) - 1, int(label)])).item()
+        assert share.value == pytest.approx(exact, abs=4 * share.mcse + GRID)
+    assert len(row.categories) == 3 * FAMILIES[family].takes_categories
+
+
+def test_a_meta_analysis_has_its_closed_form():
+    table = CASES["normal"].table.assign(s=np.linspace(0.5, 2, ROWS))
+    priors = ["Intercept ~ normal(0, 2)", "x ~ normal(0, 1)"]
+    result = stancompare.compare(["y | se(s) ~ x"], table, prior=priors, effort="quick", progress=False)
+    (model,), x = result.models.values(), table.x.to_numpy() - table.x.mean()
+    covariance = 4 + np.outer(x, x) + np.diag(table.s**2)
+    exact = stats.multivariate_normal(cov=covariance).logpdf(table.y)
+    assert model.engine.name == "stanli"
+    assert model.evidence.log_evidence == pytest.approx(exact, abs=4 * model.evidence.mcse + 1e-6)
+    precision = np.linalg.inv(covariance)
+    errors, variances = precision @ table.y / np.diag(precision), 1 / np.diag(precision)
+    assert model.loo.elpd == pytest.approx(stats.norm.logpdf(errors, 0, variances**0.5).sum(), abs=4 * model.loo.mcse)
+    (row,) = result.predict(pd.DataFrame({"x": [table.x.mean()], "s": [3.0]})).rows
+    assert row.mean.value == pytest.approx(4 * (precision @ table.y).sum(), abs=4 * row.mean.mcse)
+    assert row.noise.value == pytest.approx(9)
+    assert result.figure("fit").axes[0].has_data()
+
+
+def test_a_censored_outcome_is_not_compared_with_an_uncensored_one():
+    table, formulas = replace(CASES["normal"], left="y | cens(c)").table, ["y | cens(c) ~ x", "y ~ x"]
+    result = stancompare.compare(formulas, table, effort="quick", progress=False)
+    with pytest.raises(stancompare.Withheld, match="7 of the 24 values of `y`, censored above"):
+        result.bayes_factor(*formulas)

@@ -1,5 +1,6 @@
 """Simulate new observations from a recognised likelihood, at given values of the parameters."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import reduce
 from typing import Any
@@ -21,6 +22,9 @@ from stancompare.symbolic.views import Environment, join
 
 # The argument that must exceed 2 for the variance to be finite, where there is one.
 _TAILS = {"student_t": 0, "pareto": 1, "pareto_type_2": 2, "loglogistic": 1, "frechet": 0, "inv_gamma": 0}
+
+TRIES = 8
+"""A count is drawn so many times before a quantile is taken in its place, which costs about as much as all of them."""
 
 Weight = tuple[Term, Array]
 """A term, and the row that each of its own rows adds to."""
@@ -187,6 +191,10 @@ def _drawn(
         applied.window(),
         *filter(None, [component.window, region and (np.array(region.low), np.array(region.high))]),
     ]
+    if region and rule.discrete and not (applied.limits or component.window):
+        inside = np.full(shape, np.nan)
+        x[at], inside[at] = _counts_in(region, rule.law, [np.broadcast_to(v, shape)[at] for v in arguments], rng)
+        return _untransformed(x, component, env), inside, None
     if applied.limits or len(cuts) > 1:
         lows, highs = zip(*cuts, strict=True)
         low = law.cdf(np.broadcast_to(reduce(np.maximum, lows), shape)[at])
@@ -200,6 +208,24 @@ def _drawn(
         return _untransformed(x, component, env), np.zeros(shape), None
     mean = whole.mean() if centre is None else arguments[centre]
     return x, np.zeros(shape), (np.broadcast_to(mean, shape), np.broadcast_to(whole.var(), shape))
+
+
+def _counts_in(
+    region: ValueRange, law: Callable[..., Any], arguments: list[Array], rng: np.random.Generator
+) -> tuple[Array, Array]:
+    """Draw counts within a region, and give its log probability. This avoids SciPy's slow quantiles."""
+    whole, shape = law(*arguments), arguments[0].shape
+    if region.point:
+        return np.full(shape, region.inside), whole.logpmf(region.inside)
+    is_first = region.low == 0 and whole.dist.a == 0  # and then a mass is much faster than a tail
+    below, up_to = whole.pmf(0) if is_first else whole.cdf(region.low), whole.cdf(region.high)
+    x, left = np.empty(shape), np.ones(shape, bool)
+    for _ in range(TRIES):
+        x[left] = law(*(values[left] for values in arguments)).rvs(size=int(left.sum()), random_state=rng)
+        left = (x <= region.low) | (x > region.high)
+    share = below[left] + rng.random(int(left.sum())) * (up_to - below)[left]
+    x[left] = law(*(values[left] for values in arguments)).ppf(share)
+    return x, np.log(np.maximum(up_to - below, 0))
 
 
 def _untransformed(x: Array, component: Component, env: Environment) -> Array:

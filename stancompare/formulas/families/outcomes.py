@@ -4,26 +4,24 @@ import numpy as np
 
 from stancompare.arrays import Array
 from stancompare.errors import InputError
-from stancompare.formulas.expressions.grammar import parse
 from stancompare.formulas.expressions.values import Labels
 from stancompare.formulas.predictors import Predictors
 from stancompare.inputs.columns import TRUTH
-from stancompare.records import Addition, Expression
+from stancompare.records import Addition, Formula
 from stancompare.wording import listed
 
 CENSORING = {"none": 0, "right": 1, "left": -1}
 
 
-def categories_of(outcome: Expression, predictors: Predictors) -> tuple[Array, list[float] | list[str]]:
+def categories_of(formula: Formula, predictors: Predictors) -> tuple[Array, list[float] | list[str]]:
     """Return each row's position, from 0, among the categories that occur, and their numbers or labels."""
+    outcome = formula.order or formula.outcome
     if outcome.is_column:
         column = predictors.table.column(outcome.text)
         is_ordered = column.cells.dtype == "category" and column.cells.cat.ordered
         is_number = (column.numeric or column.logical) and not is_ordered
     else:
-        call = parse(outcome.text)
-        is_ordered = call.kind == "call" and any(part.word == "levels" for part in call.parts)
-        is_number = not isinstance(predictors.value(outcome), Labels)
+        is_ordered, is_number = bool(formula.order), not isinstance(predictors.value(outcome), Labels)
     if is_number:
         numbers, positions = np.unique(predictors.number(outcome), return_inverse=True)
         return positions, numbers.tolist()
@@ -38,6 +36,17 @@ def categories_of(outcome: Expression, predictors: Predictors) -> tuple[Array, l
             f"factor({outcome.columns[0]}, levels=c({levels})) ~ x, or give numbers or an ordered pandas Categorical."
         )
     return np.array([order.index(label) for label in labels.cells]), order
+
+
+def standard_errors_of(formula: Formula, predictors: Predictors) -> Array:
+    """Return those of `se(s)`, or else zeros. A new row may have 0, which asks for its true effect."""
+    if formula.addition is None or formula.is_censored:
+        return np.zeros(len(predictors.table))
+    errors = predictors.number(formula.addition.value)
+    for row in np.flatnonzero(errors < 0 if predictors.is_new else errors <= 0).tolist():
+        place, name = predictors.table.places()[row], formula.addition.value.label
+        raise InputError(f"A standard error must be positive, but `{name}` is {errors[row]:g} in {place}.")
+    return errors
 
 
 def censoring_of(addition: Addition, predictors: Predictors) -> Array:

@@ -125,6 +125,8 @@ class Family:
     """Whether the outcome is ordered categories, which the program numbers from 1."""
     upper_tail: str = ""
     """The log probability above `y`, in Stan, where the distribution's own `lccdf` would lose its digits."""
+    lacks_unit: bool = False
+    """Whether nothing sets the unit of the default priors, as where the errors are known, so that there are none."""
     has_curve: bool = True
     """Whether the inverse link of the linear predictor is the mean or the median of the outcome as it is recorded."""
     with_more_zeros: str = ""

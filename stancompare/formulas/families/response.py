@@ -12,7 +12,7 @@ from stancompare.findings import Code, Finding, finding
 from stancompare.formulas.design import offsets_of, trials_of
 from stancompare.formulas.families import FAMILIES, Family
 from stancompare.formulas.families.centring import centre_and_scale, far_values, in_digits, made_from_data
-from stancompare.formulas.families.outcomes import CENSORING, categories_of, censoring_of
+from stancompare.formulas.families.outcomes import CENSORING, categories_of, censoring_of, standard_errors_of
 from stancompare.formulas.families.variants import ROWS_BY_CENSORING
 from stancompare.formulas.predictors import Predictors
 from stancompare.formulas.quantities import INTERCEPT
@@ -54,7 +54,7 @@ def response(
     predictors = Predictors(table)
     categories: list[float] | list[str] = []
     if family.takes_categories:
-        positions, categories = categories_of(formula.outcome, predictors)
+        positions, categories = categories_of(formula, predictors)
         values, notes = 1.0 + positions, [_on_categories(name, categories)]
     else:
         values, notes = _values(formula, family, predictors)
@@ -63,9 +63,11 @@ def response(
     family.check(sample, trials)
     data: dict[str, Any] = {"y": values.astype(int) if family.is_discrete else values}
     data |= {"trials": trials} if family.takes_trials else {}
-    data |= {"categories": len(categories)} if categories else {}
+    data |= {"N_categories": len(categories)} if categories else {}
     is_exact = np.full(len(values), True)
-    if formula.addition:
+    if family.lacks_unit:
+        data["standard_errors"] = standard_errors_of(formula, predictors)
+    elif formula.addition:
         censoring = censoring_of(formula.addition, predictors)
         is_exact = censoring == 0
         notes.append(_on_censoring(formula, censoring))

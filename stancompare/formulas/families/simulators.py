@@ -16,6 +16,10 @@ def normal(eta: Array, given: Given, rng: Any) -> Simulated:
     return eta + given["sigma"] * rng.normal(size=eta.shape), eta, np.broadcast_to(given["sigma"] ** 2, eta.shape)
 
 
+def known_errors(eta: Array, given: Given, rng: Any) -> Simulated:
+    return normal(eta, {"sigma": given.get("standard_errors", np.zeros(1))}, rng)
+
+
 def student_t(eta: Array, given: Given, rng: Any) -> Simulated:
     # The variance is not used, since its posterior mean is infinite.
     errors = rng.standard_t(given["nu"], eta.shape)

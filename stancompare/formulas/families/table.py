@@ -35,9 +35,9 @@ _CUTPOINTS = Parameter(
     "cutpoints",
     "cutpoints",
     None,
-    "logistic(0, 1)",
+    "logistic(0, 1);\n  target += lgamma(N_categories)",  # for the orders that they cannot have
     "the categories' probabilities at the predictors' means ~ Dirichlet(1, ..., 1)",
-    container="ordered[categories - 1]",
+    container="ordered[N_categories - 1]",
 )
 _TRIALS = ("array[N] int<lower=0> trials;",)
 
@@ -188,7 +188,7 @@ _TABLE = (
         check=checks.check_categories,
         simulate=simulators.ordinal,
         also_called=("cumulative",),
-        data=("int<lower=2> categories;",),
+        data=("int<lower=2> N_categories;",),
         has_intercept=False,
         takes_categories=True,
         has_curve=False,
@@ -262,3 +262,16 @@ FAMILIES |= {
     )
 }
 DEFAULT_FAMILY = "normal"
+
+WITH_KNOWN_ERRORS = replace(
+    FAMILIES["normal"],
+    title="Linear regression with normal errors of known size, as in a meta-analysis.",
+    unit=_ONE,
+    parameters=(),
+    likelihood="y ~ normal(eta, standard_errors);",
+    simulate=simulators.known_errors,
+    data=("vector<lower=0>[N] standard_errors;",),
+    takes_jzs=False,
+    has_normal_errors=False,
+    lacks_unit=True,
+)

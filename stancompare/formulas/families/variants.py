@@ -6,7 +6,7 @@ from functools import cache
 
 from stancompare.errors import InputError
 from stancompare.formulas.families.record import Family
-from stancompare.formulas.families.table import FAMILIES
+from stancompare.formulas.families.table import FAMILIES, WITH_KNOWN_ERRORS
 from stancompare.records import Formula
 from stancompare.wording import THROUGH_BRMS, joined, listed, suggestion
 
@@ -28,8 +28,14 @@ def family_of(name: str, formula: Formula) -> Family:
     family = FAMILIES[name]
     if not family.has_intercept and not formula.has_intercept:
         raise InputError(f"In the {name} family the cutpoints stand for the intercept, so leave out the 0 or -1.")
+    if formula.order and not family.takes_categories:
+        raise InputError(f"`{formula.left}` puts categories in order, which needs --family ordinal.")
     if formula.addition is None:
         return family
+    if not formula.is_censored:
+        if name != WITH_KNOWN_ERRORS.name:
+            raise InputError(f"`{formula.left}` needs --family {WITH_KNOWN_ERRORS.name}. {THROUGH_BRMS}.")
+        return WITH_KNOWN_ERRORS
     if family.is_discrete:
         takers = joined((other.name for other in FAMILIES.values() if not other.is_discrete), last="or")
         raise InputError(f"`{formula.left}` is censored, which needs --family {takers}. {THROUGH_BRMS}.")

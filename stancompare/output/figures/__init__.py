@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from matplotlib.figure import Figure
 
-from stancompare.output.figures import data, formulas, predictive, priors
+from stancompare.output.figures import data, families, formulas, predictive, priors
 from stancompare.records import Comparison
 
 OF_FORMULAS = {
@@ -12,6 +12,7 @@ OF_FORMULAS = {
     "inclusion": formulas.inclusion,
     "widths": priors.widths,
     "effects": formulas.effects,
+    "fit": families.fit,
     "varying": formulas.varying,
 }
 FIGURES: dict[str, Callable[[Comparison], Figure | None]] = {

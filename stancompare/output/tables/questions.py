@@ -106,7 +106,17 @@ def of_predictions(predictions: Predictions, most: int | None = None) -> list[Re
         notes.append(f"Of {len(predictions.rows):,} rows, {most} are shown. --csv (in Python, `table()`) gives all.")
     outcome = predictions.outcome
     tables = _means(rows, outcome, notes), _intervals(rows, outcome), _variances(rows, len(predictions.weights))
-    return [table for table in tables if table]
+    return [table for table in (*tables, _categories(rows, outcome)) if table]
+
+
+def _categories(predicted: list[PredictedRow], outcome: str) -> ResultTable | None:
+    if not (labels := predicted[0].categories):
+        return None
+    rows: list[Row] = [[row.row, *map(_with_error, row.categories.values())] for row in predicted]
+    # A column's keys are split at spaces.
+    keys = {label: f"probability_{'_'.join(label.split())}" for label in labels}
+    columns = {"row": "row"} | {f"P({label})": f"{key} {key}_mcse" for label, key in keys.items()}
+    return ResultTable(f"The probability of each category of {outcome}", columns, rows, [])
 
 
 def _means(predicted: list[PredictedRow], outcome: str, notes: list[str]) -> ResultTable:
