@@ -28,7 +28,7 @@ def misfits(design: Design, data: Mapping[str, Any], rows: Array, replicates: Ar
                 f"more zeros, by --family {family.name},{family.with_more_zeros}."
             )
             yield finding(Code.EXCESS_ZEROS, message, level="note")
-    if family.has_errors and design.terms:
+    if family.has_errors and design.terms and not design.others:
         linked = family.link.apply(np.vstack([observed, replicates]))
         sizes, owners = np.abs(linked - np.median(linked[1:], axis=0)), np.array(design.terms)
         shares = {term: _as_uneven(sizes, data["Z"][rows][:, owners == term]) for term in dict.fromkeys(design.terms)}
