@@ -135,7 +135,7 @@ class Marginal:
     rows: Array
     """The `cell_rows` of the cells that it averages."""
     is_linear: bool
-    """False for a mean on the far side of a link, which is no sum of the coefficients."""
+    """False for a mean under a log or logit link, which is no sum of the coefficients."""
 
     CALL = r"\b(?:mean|eta)\s*\((?:\[[^\]]*\]|\([^()]*\)|[^()\[\]])*\)"
 

@@ -1,5 +1,6 @@
 """Write the marginal means that a hypothesis names as sums of a formula's parameters, or say why they are none."""
 
+import math
 import re
 from collections.abc import Iterable
 from dataclasses import replace
@@ -16,7 +17,7 @@ TRIALS = 200
 """A quantity is tried at so many random coefficients, to learn what it depends on."""
 ROUNDING = 1e-9
 _BEYOND_LINK = (
-    "on the far side of a link, only the order of two cells' means can be weighed. Write `eta(...)` in place of "
+    "under a log or logit link, only the order of two cells' means can be weighed. Write `eta(...)` in place of "
     "`mean(...)` for the linear predictor, on which a difference is a log ratio or a log odds ratio"
 )
 
@@ -65,7 +66,8 @@ def with_means(hypothesis: Hypothesis, design: Design) -> Hypothesis:
 def _is_order(condition: Condition, means: list[Marginal]) -> bool:
     """Tell whether a condition only says that one mean exceeds another, as their linear predictors then do."""
     is_plain = re.fullmatch(r"\(\s*_\d+\s*\) - \(\s*_\d+\s*\)", condition.expression) and not condition.is_point
-    if not is_plain or len(means) != 2 or any(mean.is_linear for mean in means):
+    is_about_zero = {condition.low, condition.high} <= {-math.inf, 0, math.inf}
+    if not (is_plain and is_about_zero) or len(means) != 2 or any(mean.is_linear for mean in means):
         return False
     return means[0].is_ordered_by_eta(means[1])
 

@@ -105,6 +105,17 @@ def test_on_many_rows_each_family_s_means_are_near_the_observed(family):
 
 
 @pytest.mark.compiles
+def test_a_formula_with_no_parameters_counts_in_the_means():
+    result = stancompare.compare(
+        ["sick ~ 0", "sick ~ arm"], table(), family="bernoulli", effort="quick", progress=False
+    )
+    coefficients = result.models["sick ~ arm"].posterior["posterior"]["coefficients"]
+    share = result.probabilities["sick ~ 0"]
+    expected = share / 2 + (1 - share) * special.expit(coefficients.sel(coefficients_dim_0="Intercept")).mean()
+    assert share > 0.1 and result.table("means").loc["arm[high]", "mean"] == pytest.approx(float(expected), abs=0.01)
+
+
+@pytest.mark.compiles
 def test_a_column_that_is_also_a_number_has_no_means():
     result = stancompare.compare(["y ~ site", "y ~ factor(site)"], table(), effort="quick", progress=False)
     with pytest.raises(Withheld, match="`site` is read as a factor, and also in another way"):
@@ -119,10 +130,11 @@ def test_a_column_that_is_also_a_number_has_no_means():
         ("y ~ arm", "normal", "mean(arm[low]) - mean(arm[mid]) > 1", None),
         ("sick ~ arm", "bernoulli", "eta(arm[low]) > 0", None),
         ("k ~ arm", "poisson", "eta(arm[low]) > 0", "centred on these data"),
-        ("k ~ arm", "poisson", "mean(arm[low]) - mean(arm[mid]) > 1", "far side of a link"),
-        ("k ~ arm", "poisson", "mean(arm[low]) = mean(arm[mid])", "far side of a link"),
+        ("k ~ arm", "poisson", "mean(arm[low]) - mean(arm[mid]) > 1", "log or logit link"),
+        ("k ~ arm", "poisson", "(mean(arm[low])) - (mean(arm[mid])) > 1", "log or logit link"),
+        ("k ~ arm", "poisson", "mean(arm[low]) = mean(arm[mid])", "log or logit link"),
         ("k ~ arm + factor(sick)", "poisson", RISES, None),
-        ("k ~ arm * factor(sick)", "poisson", RISES, "far side of a link"),
+        ("k ~ arm * factor(sick)", "poisson", RISES, "log or logit link"),
         ("k ~ arm * factor(sick)", "poisson", "mean(arm[low], sick[0]) < mean(arm[mid], factor(sick)[1])", None),
     ],
 )

@@ -35,7 +35,7 @@ def marginal_means(models: Models, log_prior: Mapping[str, float], best: str | N
         return None
     designs = {
         name: design
-        for name in log_prior or [best]
+        for name in (log_prior if best in log_prior else [best])
         if (design := models[name].design) and _outcome(design) == _outcome(first)
     }
     logs = [log_prior.get(name, 0) + (log_evidence(models[name]) or 0) for name in designs]
