@@ -72,3 +72,21 @@ def test_a_censored_outcome_is_not_compared_with_an_uncensored_one():
     result = stancompare.compare(formulas, table, effort="quick", progress=False)
     with pytest.raises(stancompare.Withheld, match="7 of the 24 values of `y`, censored above"):
         result.bayes_factor(*formulas)
+
+
+@pytest.mark.parametrize(
+    ("family", "formula", "options"),
+    [
+        ("weibull", "y | cens(c) ~ x; sigma ~ x", {"folds": 3}),
+        ("normal", "y | cens(c) ~ x + (1 | site); sigma ~ x", {}),
+        ("zero_inflated_poisson", "y ~ x + (1 | site); zi ~ x", {"leave_out": "site"}),
+        ("ordinal", "y ~ x", {"leave_out": "future", "history": 18}),
+    ],
+)
+def test_a_family_goes_with_other_terms_and_other_validation(family, formula, options):
+    table = replace(CASES[family], left=formula.split(" ~")[0]).table.assign(c=np.resize([0, 0, 1], ROWS))
+    result = stancompare.compare([formula], table, family=family, effort="quick", progress=False, **options)
+    (model,) = result.models.values()
+    assert (model.engine.name, model.evidence.status, model.loo.status) == ("stanli", "ok", "ok")
+    assert result.predict(table[["x", "site"]].head(2)).rows[1].quantiles["0.5"]
+    assert result.figure("fit").axes[0].has_data()

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from stancompare.arrays import Array
-from stancompare.formulas import category_values
+from stancompare.formulas import INTERCEPT, category_values
 from stancompare.output.figures import style
 from stancompare.output.figures.style import COLOURS, INK, PALE, short, styled
 from stancompare.prediction import Replicated, replicated
@@ -39,12 +39,16 @@ def _forest(result: Comparison, made: Replicated) -> Figure:
     ((name, effects),) = made.simulated.items()
     figure, (axes,) = style.panels(height=1.4 + 0.22 * min(len(values), MOST_LABELLED))
     axes.axvline(0, color=style.GREY, linewidth=0.8)
+    if list(coefficients := result.models[name].coefficients) == [INTERCEPT]:
+        pooled = coefficients[INTERCEPT]
+        axes.axvspan(pooled.lower or 0, pooled.upper or 0, color=PALE, zorder=0, label="mean effect")
     axes.hlines(places - 0.15, values - reach, values + reach, color=INK, linewidth=1)
     axes.plot(values, places - 0.15, "s", color=INK, markersize=3.5, label="estimate")
     lower, middle, upper = np.quantile(effects, BAND, axis=0)
     axes.hlines(places + 0.15, lower, upper, color=COLOURS[0], linewidth=1.5)
-    axes.plot(middle, places + 0.15, "o", color=COLOURS[0], markersize=3.5, label=f"true effect in {short(name, 50)}")
+    axes.plot(middle, places + 0.15, "o", color=COLOURS[0], markersize=3.5, label="true effect")
     axes.set(xlabel=short(made.design.formula.outcome.label), ylabel="row, by rank", ylim=(len(values) - 0.4, -0.6))
+    axes.set_title(short(name, 70))
     groups = [each.term.group[-1] for each in made.design.varying]
     if groups and len(values) <= MOST_LABELLED:
         labels = [short(x, 24) if isinstance(x, str) else f"{x:g}" for x in result.rows.columns[groups[0]]]
