@@ -6,7 +6,7 @@ import pytest
 from formulas import only, table
 
 from stancompare import InputError
-from stancompare.formulas import misfits
+from stancompare.formulas import is_separated, misfits
 from stancompare.output.figures.families import kaplan_meier
 
 DATA = table().assign(side=np.resize(["none", "right", "none", "left"], 40), status=lambda frame: frame.sick + 1)
@@ -84,6 +84,20 @@ def test_a_misfit_names_what_would_mend_it(is_misfit):
         model = only(formula, data, family=family)
         found = [mend in each.message for each in misfits(model.design, model.data, rows, replicates)]
         assert found == [True] * is_misfit
+
+
+@pytest.mark.parametrize(
+    ("left", "family", "separated"),
+    [
+        ("Surv(y, sick)", "weibull", False),
+        ("Surv(y, sick & !mid)", "weibull", True),
+        ("k", "ordinal", False),
+        ("ifelse(mid, 3, pmin(k, 3))", "ordinal", True),
+    ],
+)
+def test_a_group_that_is_all_at_one_end_is_separated(left, family, separated):
+    model = only(f"{left} ~ x + arm", DATA.assign(mid=DATA.arm == "mid"), family=family)
+    assert is_separated(model.design, model.data) == separated
 
 
 def test_a_censored_value_is_at_risk_at_its_own_time():

@@ -106,7 +106,8 @@ def shared_priors(
 
 def _on_categories(name: str, categories: list[float] | list[str]) -> str:
     order = " < ".join(each if isinstance(each, str) else f"{each:g}" for each in categories)
-    return f"The categories of `{name}` are {order}. The cutpoints between them hold at the predictors' means."
+    numbered = "" if categories == list(range(1, len(categories) + 1)) else ", which the checks number from 1"
+    return f"The categories of `{name}` are {order}{numbered}. The cutpoints hold at the predictors' means."
 
 
 def _on_censoring(formula: Formula, censoring: Array) -> str:

@@ -1,4 +1,4 @@
-"""Find out whether the likelihood of a discrete outcome rises for ever along some combination of the predictors.
+"""Find out whether a discrete or censored likelihood rises for ever along some combination of the predictors.
 
 Such a combination is 0 in the rows whose outcome could be both larger and smaller, and in the others it has the
 sign that makes their outcome certain. A linear program finds one (Konis 2007).
@@ -19,12 +19,16 @@ LEAST_GAIN = 1e-4
 
 def is_separated(design: Design, data: Mapping[str, Any]) -> bool:
     family = FAMILIES[design.family]
-    if not family.is_discrete or not design.names:
+    if not (family.is_discrete or design.formula.is_censored) or not design.names:
         return False
-    y, most = data["y"], data.get("trials", family.largest)
-    rows = np.column_stack([np.ones(len(y)), data["Z"]])
-    at_an_end = np.vstack([rows[(y == 0) & (y < most)], -rows[(y == most) & (y > 0)]])
-    between = rows[(y > 0) & (y < most)]
+    rows = np.column_stack([np.ones(data["N"]), data["Z"]])
+    if design.formula.is_censored:
+        lowest, highest, inner = (data[name] - 1 for name in ("left_censored", "right_censored", "uncensored"))
+    else:
+        y, least = data["y"], int(family.takes_categories)
+        most = len(design.categories) or data.get("trials", family.largest)
+        lowest, highest, inner = (y == least) & (y < most), (y == most) & (y > least), (y > least) & (y < most)
+    at_an_end, between = np.vstack([rows[lowest], -rows[highest]]), rows[inner]
     if len(between) and np.linalg.matrix_rank(between) == rows.shape[1]:
         return False
     zeros = np.zeros(len(at_an_end)), np.zeros(len(between))
