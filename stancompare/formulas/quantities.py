@@ -117,7 +117,7 @@ def lacks_error_scale(design: Design, names: Collection[str]) -> bool:
     coefficients = named_in(design).keys() - unitless
     # A predictor may be called `sigma`, and then that name is its coefficient.
     scales = {each.name for each in family_of(design.family, design.formula).parameters if each.has_units}
-    return bool(scales and coefficients & names) and not (scales - coefficients) & set(names)
+    return bool(scales and coefficients & set(names)) and not (scales - coefficients) & set(names)
 
 
 def summarised(design: Design, draws: Draws) -> tuple[dict[str, Summary], dict[str, Summary]]:

@@ -240,7 +240,7 @@ def _fits_exactly(data: dict[str, Any], values: Array) -> bool:
 
 
 def _check_spreads(design: Design, data: dict[str, Any], values: Array) -> None:
-    """Refuse a label with a `sigma` of its own whose rows leave no noise, since the evidence would be infinite."""
+    """Refuse a label with a `sigma` of its own whose rows leave no noise, since its spread would go to 0."""
     other = design.others.get("sigma")
     for term in other.formula.fixed if other else ():
         assert other is not None
