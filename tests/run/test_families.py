@@ -90,3 +90,10 @@ def test_a_family_goes_with_other_terms_and_other_validation(family, formula, op
     assert (model.engine.name, model.evidence.status, model.loo.status) == ("stanli", "ok", "ok")
     assert result.predict(table[["x", "site"]].head(2)).rows[1].quantiles["0.5"]
     assert result.figure("fit").axes[0].has_data()
+
+
+def test_a_run_names_the_formula_that_mends_unequal_spread():
+    rng, group = np.random.default_rng(0), np.resize(["a", "b"], 80)
+    table = pd.DataFrame({"g": group, "y": rng.normal(size=80) * np.where(group == "a", 1, 3)})
+    (model,) = stancompare.compare(["y ~ g"], table, progress=False).models.values()
+    assert ["`y ~ g; sigma ~ g`" in each.message for each in model.findings if each.code == "unequal-spread"] == [True]
