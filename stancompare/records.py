@@ -454,8 +454,12 @@ class Varying(Record):
     groups: list[tuple[str, ...]]
     centre: float = 0.0
     scale: float = 1.0
-    centres: list[float] = []
-    """For a correlated slope, x is the product of its variables, each less its mean here."""
+    centres: list[list[float]] = []
+    weights: list[list[float]] = []
+    """For a correlated slope, x is the product over its variables of (columns - centres) @ weights.
+
+    A term with several columns, such as a factor of three labels, has one of these records for each contrast.
+    """
 
 
 class LeastSquares(Record):
@@ -548,7 +552,15 @@ class Design(Record):
     def bars(self) -> list[list[int]]:
         """These are the positions in `varying` of each set of correlated terms, with the intercept first."""
         terms = [each.term for each in self.varying]
-        return [list(map(terms.index, bar)) for bar in map(self.formula.bar, terms) if bar[1:]]
+        bars = (bar for bar in map(self.formula.bar, terms) if bar[1:])
+        return [[at for at, term in enumerate(terms) if term in bar] for bar in bars]
+
+    @property
+    def contrasts(self) -> list[list[int]]:
+        """These are the positions in `varying` of each term that has several, which share one tau."""
+        terms = [each.term for each in self.varying]
+        several = (term for term, count in Counter(terms).items() if count > 1)
+        return [[at for at, other in enumerate(terms) if other == term] for term in several]
 
     @property
     def has_cauchy_intercept(self) -> bool:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from itertools import combinations
+from itertools import combinations, product
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,8 @@ from stancompare.wording import listed
 
 ROUNDING = 1e-14
 """Rounding may move a number by this share of its size, and a column that is computed by a hundred times as much."""
+MOST_CONTRASTS = 6
+"""A varying term of more columns has so many correlations that its integral would take too long."""
 LEAST_DIRECTION = 1e-8
 """A standardised column that is this near to the others has lost half its digits, and counts as following from them."""
 
@@ -36,7 +38,7 @@ def make_design(
     means, basis = _orthogonalised(matrix, formula, shares_scale, own)
     if not shares_scale:
         _check_shared_parts(formula, predictors, matrix)
-    varying = [_varying(term, formula, predictors) for term in formula.terms if term.group]
+    varying = [each for term in formula.terms if term.group for each in _varying(term, formula, predictors)]
     others = {name: _of_parameter(name, other, predictors, has_own) for name, other in formula.others.items()}
     if twice := [name for other, _ in others.values() for name in (*other.names, *other.terms) if name in matrix.names]:
         raise InputError(f"Two coefficients would be called `{twice[0]}`. Rename the column of that name.")
@@ -109,8 +111,9 @@ def _beside_fixed(design: Design, predictors: Predictors) -> dict[str, Any]:
         groups = predictors.groups(varying.term.group)
         effect_of[at] = [positions.setdefault((at + 1, group), len(positions) + 1) for group in groups]
         if varying.centres:
-            parts = zip(_variables(varying.term, predictors), varying.centres, strict=True)
-            loadings[at] = math.prod(values - centre for values, centre in parts) / varying.scale
+            for part, centres, weights in zip(varying.term.factors, varying.centres, varying.weights, strict=True):
+                loadings[at] *= (predictors.matrix([Term(factors=(part,))]).values - centres) @ weights
+            loadings[at] /= varying.scale
         elif varying.term.factors:
             loadings[at] = (_slope(varying.term, predictors) - varying.centre) / varying.scale
     return {
@@ -170,9 +173,9 @@ def _orthogonalised(matrix: Matrix, formula: Formula, shares_scale: bool, own: l
 def _by_term(columns: Array, terms: list[Term]) -> Array:
     """Return the basis that whitens each term's columns, once its lower-order terms are projected out."""
     basis, factors = np.zeros(columns.shape), [term.key[0] for term in terms]
-    for product in dict.fromkeys(factors):
-        own = [at for at, other in enumerate(factors) if other == product]
-        used = [at for at, other in enumerate(factors) if other < product] + own
+    for whole in dict.fromkeys(factors):
+        own = [at for at, other in enumerate(factors) if other == whole]
+        used = [at for at, other in enumerate(factors) if other < whole] + own
         if len(used) == 1:  # the usual case, which thousands of subsets must not pay a decomposition for
             basis[own[0], own[0]] = 1 / np.linalg.norm(columns[:, own[0]])
         else:
@@ -207,32 +210,26 @@ def _constant(term: Term) -> InputError:
     return InputError(f"`{term.label}` is the same in every row, so it can explain nothing. Leave it out.")
 
 
-def _variables(term: Term, predictors: Predictors) -> list[Array]:
-    return [_slope(term.model_copy(update={"factors": (part,)}), predictors) for part in term.factors]
-
-
 def _slope(term: Term, predictors: Predictors) -> Array:
     values = predictors.matrix([Term(factors=term.factors)]).values
     if values.shape[1] > 1:
         raise InputError(
-            f"The slope in `{term.label}` has {values.shape[1]} columns, and a varying slope must be one number or a "
-            "factor of two labels. For a factor f of more, write (1 | group) + (1 | group:f)."
+            f"The slope in `{term.label}` has {values.shape[1]} columns, and an independent slope must be one number "
+            "or a factor of two labels. For a factor f of more, write (f | group), or (1 | group) + (1 | group:f)."
         )
     if not values.size:
         raise _constant(term)
     return values[:, 0]
 
 
-def _varying(term: Term, formula: Formula, predictors: Predictors) -> Varying:
+def _varying(term: Term, formula: Formula, predictors: Predictors) -> list[Varying]:
     groups = sorted(set(predictors.groups(term.group)))
     if len(groups) < 2:
         raise InputError(f"`{term.label}` needs several groups, but all the rows are in one. Leave it out.")
     if not term.factors:
-        return Varying(term=term, groups=groups)
+        return [Varying(term=term, groups=groups)]
     if term.is_correlated:
-        if _is_constant(variables := np.column_stack(_variables(term, predictors))).any():
-            raise _constant(Term(factors=term.factors))
-        return Varying(term=term, groups=groups, centres=variables.mean(0).tolist(), scale=variables.std(0).prod())
+        return _correlated(term, groups, predictors)
     if _is_constant(slope := _slope(term, predictors)):
         raise _constant(Term(factors=term.factors))
     # Centring a number would move the point at which the groups' lines meet. A factor's baseline must not matter.
@@ -243,4 +240,24 @@ def _varying(term: Term, formula: Formula, predictors: Predictors) -> Varying:
             f"Add `{intercepts.label}`."
         )
     centre = float(slope.mean()) if is_factor else 0.0
-    return Varying(term=term, groups=groups, centre=centre, scale=float(np.sqrt(np.mean((slope - centre) ** 2))))
+    return [Varying(term=term, groups=groups, centre=centre, scale=float(np.sqrt(np.mean((slope - centre) ** 2))))]
+
+
+def _correlated(term: Term, groups: list[tuple[str, ...]], predictors: Predictors) -> list[Varying]:
+    """Centre each variable. One of several columns gets orthonormal contrasts, so that its coding does not matter."""
+    centres, choices, scale = [], [], 1.0
+    for part in term.factors:
+        alone = Formula(outcome=part, terms=(Term(factors=(part,)),))
+        means, basis = _orthogonalised(predictors.matrix(alone.terms), alone, False, [])
+        centres.append(means.tolist())
+        choices.append(basis.T.tolist() if len(means) > 1 else [[1.0]])
+        scale /= 1 if len(means) > 1 else basis.item()
+    if math.prod(map(len, choices)) > MOST_CONTRASTS:
+        raise InputError(
+            f"The slope in `{term.label}` has over {MOST_CONTRASTS} columns, whose correlations are too many. For a "
+            "factor f of many labels, write (1 | group) + (1 | group:f)."
+        )
+    return [
+        Varying(term=term, groups=groups, centres=centres, weights=list(weights), scale=scale)
+        for weights in product(*choices)
+    ]

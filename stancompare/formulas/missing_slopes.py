@@ -83,6 +83,8 @@ def _candidates(design: Design) -> Iterator[tuple[Term, int, list[Term]]]:
                 ways.append(Term(factors=term.factors, group=each.term.group, is_correlated=len(is_factor) == 1))
             if all(is_factor):
                 ways.append(Term(factors=(), group=(*each.term.group, *term.columns)))
+            if is_factor == [True] and len(ways) == 1:  # of several contrasts, so the simpler way comes first
+                ways.append(Term(factors=term.factors, group=each.term.group, is_correlated=True))
             if ways:
                 yield term, at, ways
 

@@ -23,6 +23,11 @@ EFFECTS, SPREADS = "effects", "tau"
 
 LKJ_SHAPE = 2
 """The prior of correlations leans a little away from -1 and 1, where a bar's effects would be fewer than it says."""
+WISHART_EXCESS = 2 * LKJ_SHAPE - 1
+"""A Wishart matrix with so many more degrees of freedom than columns has those correlations.
+
+Its diagonal is independent of them and gives Dirichlet shares. No rotation of a term's contrasts changes that prior.
+"""
 ALL_SPREADS = "sd"
 """In a statement of the user's, this stands for every standard deviation that has none of its own."""
 
@@ -45,7 +50,7 @@ def with_own_priors(design: Design, priors: Sequence[OwnPrior]) -> Design:
     for names, ends in open_to_priors(design) if priors else ():
         if prior := chosen(priors, *names):
             named.setdefault(within(prior, *ends), []).append(names[0])
-    own = [prior.model_copy(update={"quantities": tuple(names)}) for prior, names in named.items()]
+    own = [prior.model_copy(update={"quantities": tuple(dict.fromkeys(names))}) for prior, names in named.items()]
     others = {ALL_SPREADS} if design.varying else set()
     others |= {each.name for family in FAMILIES.values() for each in family.parameters if family.name == design.family}
     for prior in (prior for prior in own if prior.name in others and prior.name in design.terms):
@@ -105,11 +110,15 @@ def prior_in_words(design: Design) -> str:
         where = f"{PREDICTED[name].link.name} {name}"
         parts.append(f"each term's {whose}standardised effects on {where} ~ multivariate Cauchy(0, {scale:.3g})")
     if count := default_spreads(design):
-        which = "tau" if count == len(design.varying) else "each other tau"
+        which = "tau" if count == len(set(map(spread_name, design.varying))) else "each other tau"
         parts.append(f"varying effects ~ normal(0, tau), {which} ~ half-Cauchy(0, {family.unit.words})")
     elif design.varying:
         parts.append("varying effects ~ normal(0, sd)")
     parts += [f"their correlations ~ LKJ({LKJ_SHAPE})"] if design.bars else []
+    if design.contrasts:
+        parts.append(
+            f"contrasts' shares of their term's variance ~ Dirichlet((d + {WISHART_EXCESS}) / 2) for a bar's d columns"
+        )
     return ", ".join(parts) or "none"
 
 

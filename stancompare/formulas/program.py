@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping, Sequence
 from functools import cache
 from importlib import resources
-from itertools import accumulate, combinations, count
+from itertools import accumulate, combinations
 from typing import Any
 
 import numpy as np
@@ -14,7 +14,7 @@ import stanio
 from stancompare.formulas.families import Family, family_of
 from stancompare.formulas.own_priors import support, width_at, widths
 from stancompare.formulas.predicted import PREDICTED
-from stancompare.formulas.priors import LKJ_SHAPE, OF_INTERCEPT, own_elements
+from stancompare.formulas.priors import LKJ_SHAPE, OF_INTERCEPT, WISHART_EXCESS, own_elements
 from stancompare.formulas.quantities import correlation_names, spread_name
 from stancompare.records import Design, OwnPrior
 from stancompare.symbolic.distributions import ERRATIC_TAILS, WITHOUT_TAILS
@@ -39,6 +39,7 @@ def editable_files(design: Design, data: Mapping[str, Any]) -> dict[str, str]:
     quantities += [
         ("", spread_name(each), f"tau[{at}]" + ("" if each.scale == 1 else f" / {each.scale!r}"))
         for at, each in enumerate(design.varying, 1)
+        if not any(at - 1 in columns[1:] for columns in design.contrasts)
     ]
     quantities += [("", name, f"correlations[{at}]") for at, name in enumerate(correlation_names(design), 1)]
     for parameter, other in design.others.items():
@@ -85,33 +86,41 @@ def _in_stan(prior: OwnPrior) -> dict[str, Any]:
     return {"variable": prior.variable, "size": size, "bounds": bounds and f"<{bounds}>", "law": law, "width": width}
 
 
-def _gathered(stem: str, own: list[str | None]) -> dict[str, Any]:
-    """Describe a vector in standard units. Where `own` gives no element, it takes the next one of the default prior."""
-    if not any(own):
+def _gathered(stem: str, names: list[str], own: list[str | None]) -> dict[str, Any]:
+    """Describe a vector in standard units. Where `own` gives no element, each name has one of the default prior."""
+    others = dict.fromkeys(name for name, element in zip(names, own, strict=True) if not element)
+    if len(others) == len(names):
         return {"declared": f"{stem}_std", "less": "", "elements": []}
-    numbers = count(1)
-    elements = [element or f"{stem}_default[{next(numbers)}]" for element in own]
-    return {"declared": f"{stem}_default", "less": f" - {sum(map(bool, own))}", "elements": elements}
+    defaults = {name: f"{stem}_default[{at}]" for at, name in enumerate(others, 1)}
+    elements = [element or defaults[name] for name, element in zip(names, own, strict=True)]
+    return {"declared": f"{stem}_default", "less": f" - {len(names) - len(others)}", "elements": elements}
 
 
 def _fixed_part(design: Design, prefix: str, own: Mapping[str, str]) -> dict[str, Any]:
     """Describe the coefficients of one linear predictor. Only the outcome's are in units of `scale`."""
     ending = "" if prefix else " / scale"
     elements = [own[name] + ending if at in design.own_columns else None for at, name in enumerate(design.names)]
-    return {"prefix": prefix, **_gathered(f"{prefix}gamma", elements)}
+    return {"prefix": prefix, **_gathered(f"{prefix}gamma", design.names, elements)}
 
 
 def _correlated(design: Design) -> dict[str, list[Any]]:
-    """Give each bar's size, and in Stan each correlation and each correlated slope's standardised effects."""
+    """Give each bar's size, each correlation and each slope's standardised effects in Stan, and the shares' priors."""
     ends = [0, *accumulate(len(each.groups) for each in design.varying)]
-    correlations, slopes = [], []
+    correlations, slopes, shares = [], [], []
+    stretches: dict[int, str] = {}
+    for number, columns in enumerate(design.contrasts, 1):
+        size = next(len(bar) for bar in design.bars if columns[0] in bar)
+        shares.append((len(columns), (size + WISHART_EXCESS) / 2))
+        stretches |= {at: f"sqrt({len(columns)} * shares_{number}[{n}])" for n, at in enumerate(columns, 1)}
     for number, bar in enumerate(design.bars, 1):
         factor, rows = f"L_{number}", range(1, len(bar) + 1)
-        spans = {row: f"{ends[term] + 1}:{ends[term + 1]}" for row, term in zip(rows, bar, strict=True)}
-        for i, j in combinations(rows, 2):
+        spans = {row: f"{ends[at] + 1}:{ends[at + 1]}" for row, at in zip(rows, bar, strict=True)}
+        for i, j in combinations((row for row in rows if bar[row - 1] not in stretches), 2):
             correlations.append(" + ".join(f"{factor}[{i}, {k}] * {factor}[{j}, {k}]" for k in rows[:i]))
-        slopes += [(spans[i], " + ".join(f"{factor}[{i}, {k}] * z[{spans[k]}]" for k in rows[:i])) for i in rows[1:]]
-    return {"bars": list(map(len, design.bars)), "correlations": correlations, "slopes": slopes}
+        for i, at in zip(rows[1:], bar[1:], strict=True):
+            value = " + ".join(f"{factor}[{i}, {k}] * z[{spans[k]}]" for k in rows[:i])
+            slopes.append((spans[i], f"{stretches[at]} * ({value})" if at in stretches else value))
+    return {"bars": list(map(len, design.bars)), "correlations": correlations, "slopes": slopes, "shares": shares}
 
 
 @cache
@@ -138,5 +147,9 @@ def _rendered(design: Design, heading: Sequence[str] = (), named: Sequence[tuple
         likelihood=family.likelihood_with({name: f"{name}_by_row" for name in design.others}),
         lkj_shape=LKJ_SHAPE,
         **_correlated(design),
-        tau=_gathered("tau", [element and f"{element} * {scale!r} / scale" for element, scale in spreads]),
+        tau=_gathered(
+            "tau",
+            list(map(spread_name, design.varying)),
+            [element and f"{element} * {scale!r} / scale" for element, scale in spreads],
+        ),
     )

@@ -31,8 +31,14 @@ def spread_name(varying: Varying) -> str:
     return f"sd({varying.term.product} | {varying.term.grouping})"
 
 
+def is_contrast(design: Design, at: int) -> bool:
+    """Tell whether a varying column is one of several in its term, and so means nothing to the reader by itself."""
+    return any(at in columns for columns in design.contrasts)
+
+
 def correlation_names(design: Design) -> list[str]:
-    pairs = (pair for bar in design.bars for pair in combinations((design.varying[at].term for at in bar), 2))
+    bars = ([design.varying[at].term for at in bar if not is_contrast(design, at)] for bar in design.bars)
+    pairs = (pair for bar in bars for pair in combinations(bar, 2))
     return [f"cor({first.product}, {second.product} | {first.grouping})" for first, second in pairs]
 
 
@@ -42,6 +48,9 @@ def effect_values(design: Design, draws: Draws, z: Array, term_of: Array) -> Arr
     for number, bar in enumerate(design.bars, 1):
         at = np.array([np.flatnonzero(term_of == term + 1) for term in bar])
         effects[:, at] = draws[f"L_{number}"] @ z[:, at]
+    for number, columns in enumerate(design.contrasts, 1):
+        at = np.array([np.flatnonzero(term_of == term + 1) for term in columns])
+        effects[:, at] *= np.sqrt(len(columns) * draws[f"shares_{number}"])[..., None]
     return effects * draws["tau"][:, term_of - 1]
 
 
@@ -143,10 +152,13 @@ def summarised(design: Design, draws: Draws) -> tuple[dict[str, Summary], dict[s
 def group_effects(design: Design, draws: Draws) -> dict[str, dict[str, Summary]]:
     """Summarise each varying term's effects by group. A slope is for one unit of its predictor."""
     names = ["tau", "z", *(f"L_{number}" for number, _ in enumerate(design.bars, 1))]
+    names += [f"shares_{number}" for number, _ in enumerate(design.contrasts, 1)]
     flat = {name: np.concatenate(np.asarray(draws[name])) for name in names}
     term_of = np.array([number for number, varying in enumerate(design.varying, 1) for _ in varying.groups])
     effects, every = {}, effect_values(design, flat, flat["z"], term_of)
     for at, varying in enumerate(design.varying):
+        if is_contrast(design, at):
+            continue
         values = every[:, term_of == at + 1] / varying.scale
         effects[varying.term.label] = dict(zip(map(":".join, varying.groups), _summaries(values.T), strict=True))
     return effects

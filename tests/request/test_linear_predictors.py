@@ -20,7 +20,7 @@ POINTS = stats.qmc.Sobol(4, seed=0).random(2**12).T
         ("y ~ (x + x:w | site)", {}, "Add `w`"),
         ("y ~ (x | site) + (w | site)", {}, "two bars"),
         ("y ~ (x | site) + (0 + x | site)", {}, "two bars"),
-        ("y ~ (arm | site)", {}, "2 columns"),
+        ("y ~ (C(round(3 * x)) | site)", {}, "over 6 columns"),
         ("y ~ x; nu ~ w", {}, "only sigma or zi"),
         ("y ~ x; sigma ~ w; sigma ~ x", {}, "two formulas"),
         ("y ~ x; sigma ~ (1 | site)", {}, "only an intercept and fixed terms"),
@@ -113,6 +113,26 @@ def test_correlated_effects_have_exact_evidence_scores_and_predictions(leave_out
     assert model.parameters["cor(1, x | site)"].mean == pytest.approx(weights @ rho.ravel(), abs=0.03)
     (test,) = result.hypotheses
     assert test.log_bf == pytest.approx(np.log(2 * weights @ (rho.ravel() > 0)), abs=4 * test.mcse + 0.005)
+
+
+@pytest.mark.compiles
+def test_a_factor_in_a_bar_has_the_scaled_wishart_prior_in_any_coding():
+    rng = np.random.default_rng(3)
+    data = pd.DataFrame({"f": list("abcc") * 4, "site": np.repeat(list("pqrs"), 4)})
+    data["y"] = np.repeat([-1.5, -0.5, 0.5, 1.5], 4) * (1 + 2 * (data.f == "b")) + 0.6 * rng.normal(size=16)
+    new = pd.DataFrame({"f": ["b", "b", "c"], "site": ["p", "new", "new"]})
+    every = pd.concat([data, new])
+    # These contrasts are a rotation of the formula's own.
+    columns = np.array([{"a": [1, 1, 2**0.5], "b": [1, 1, -(2**0.5)], "c": [1, -1, 0]}[label] for label in every.f])
+    wishart = stats.wishart.rvs(6, np.eye(3), 2**15, rng)
+    sizes = np.diagonal(wishart, axis1=1, axis2=2) @ [[1, 0, 0], [0, 0.5, 0.5], [0, 0.5, 0.5]]
+    spreads = rng.uniform(0.5, 2, (len(wishart), 2))[:, [0, 1, 1]] / np.sqrt(sizes)
+    varying = columns @ (spreads[:, :, None] * wishart * spreads[:, None]) @ columns.T
+    same, sigma = np.equal.outer(*[every.site.to_numpy()] * 2), rng.uniform(0.5, 0.9, (len(wishart), 1, 1))
+    exact = Normal(data.y, same * varying + sigma**2 * np.eye(19))
+    options = {"prior": ["sigma ~ uniform(0.5, 0.9)", "sd ~ uniform(0.5, 2)"], "leave_out": "site", **QUICK}
+    model = check(stancompare.compare("y ~ 0 + (f | site)", data, **options), exact, data.site, new)
+    assert set(model.parameters) == {"sigma", "sd(1 | site)", "sd(f | site)"}
 
 
 @pytest.mark.compiles
