@@ -55,7 +55,8 @@ def _of_hypothesis(test: HypothesisTest, design: Design | None) -> Iterator[Widt
 
 
 def _of_terms(result: Comparison) -> Iterator[WidthCurve]:
-    if not result.inclusion or not result.decision:
+    # Results that were saved without strata weighed their terms in another way, which a curve would not meet.
+    if not result.inclusion or not result.decision or result.inclusion[0].strata is None:
         return
     log_prior = {name: math.log(share) for name, share in result.decision.model_prior.items() if share}
     designs = {name: design for name in log_prior if (design := result.models[name].design)}
