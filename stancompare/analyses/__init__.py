@@ -8,5 +8,4 @@ from stancompare.analyses.likelihood import analyse_likelihood
 from stancompare.analyses.predictions import on_misfit, predict
 from stancompare.analyses.regression import by_name, likelihood_by_name, separation, without_maximum
 from stancompare.analyses.sensitivity import not_varied, vary_constants, vary_priors
-from stancompare.analyses.stretch import FURTHER
 from stancompare.fitting import Unavailable

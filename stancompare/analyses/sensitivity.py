@@ -11,10 +11,11 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from stancompare.analyses.reweighting import Reweighter
-from stancompare.analyses.stretch import FACTORS, FURTHER, PriorTerm, Stretchable, distributions, prior_terms
+from stancompare.analyses.stretch import FACTORS, PriorTerm, Stretchable, distributions, prior_terms
 from stancompare.arrays import Array, linked
 from stancompare.errors import InputError
 from stancompare.fitting import Fitted, Unavailable
+from stancompare.formulas import FURTHER
 from stancompare.language.flatten import PREFIX
 from stancompare.language.rewrite import stretching
 from stancompare.language.syntax import statements

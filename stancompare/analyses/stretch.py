@@ -24,8 +24,6 @@ from stancompare.symbolic.views import Environment
 from stancompare.tools.cache import digest
 
 FACTORS = (0.5, 2.0)
-FURTHER = (0.25, 2**-1.5, 2**-0.5, 2**0.5, 2**1.5, 4.0)
-"""These fill in a curve evenly in the logarithm, as far out as reweighting usually holds."""
 Map = Callable[[Array], Array]
 _SCALES: dict[str, tuple[Map, Map, Map]] = {
     "linear": (np.asarray, np.asarray, np.zeros_like),

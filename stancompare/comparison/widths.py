@@ -9,11 +9,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from stancompare.analyses import FURTHER
 from stancompare.comparison.inclusion import inclusion
 from stancompare.comparison.pairs import Models, log_evidence
 from stancompare.evidence.ratio import reweighted
-from stancompare.formulas import EFFECTS, SPREADS, Quadrature, log_prior_ratio, own_by_term, scales_to_vary
+from stancompare.formulas import EFFECTS, FURTHER, SPREADS, Quadrature, log_prior_ratio, own_by_term, scales_to_vary
 from stancompare.records import Comparison, Design, HypothesisTest, ModelResult, Point
 
 MOST_TRACED = 32

@@ -33,6 +33,7 @@ from stancompare.formulas.parse import is_formula
 from stancompare.formulas.priors import (
     EFFECT_SCALE,
     EFFECTS,
+    FURTHER,
     SPREADS,
     cannot_be_asked,
     log_prior_ratio,

@@ -18,6 +18,8 @@ EFFECT_SCALE = 2**0.5 / 4
 """The "medium" scale of Rouder and Morey (2012)."""
 OF_INTERCEPT = 2
 """A tested intercept's prior is so many times as wide as an effect's, which makes it that of the one-sample t test."""
+FURTHER = (0.25, 2**-1.5, 2**-0.5, 2**0.5, 2**1.5, 4.0)
+"""Beside half and twice a prior's width, these fill in its curve, as far out as reweighting usually holds."""
 EFFECTS, SPREADS = "effects", "tau"
 """In the analysis of sensitivity, the names of the priors of the standardised effects and of the varying terms."""
 
