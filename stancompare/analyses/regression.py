@@ -86,7 +86,11 @@ def _named_priors(design: Design, priors: list[PriorVariants]) -> list[PriorVari
     """Keep the other priors of a regression program that the manual names, under those names."""
     names = others_to_vary(design)
     kept = [(names.get(prior.parameter.split("[")[0]), prior) for prior in priors]
-    return [prior.model_copy(update={"parameter": name}) for name, prior in kept if name]
+    named = [prior.model_copy(update={"parameter": name}) for name, prior in kept if name]
+    # A prior of the user's that was passed over must not seem to leave the verdict as it is.
+    passed_over = [own for own in design.own_priors if own.name not in {prior.parameter for prior in named}]
+    variants = [Variant(at=factor, note="--effort thorough varies it, and so does --vary.") for factor in FACTORS]
+    return named + [PriorVariants(parameter=own.name, key=own.variable, variants=variants) for own in passed_over]
 
 
 def likelihood_by_name(fitted: Fitted, maximum: Mode | Unavailable, arrays: Arrays) -> LikelihoodAnalysis:

@@ -15,7 +15,7 @@ import stancompare
         ("nb10", 4, ["log Bayes factor: 18.26", "The t model earns 20.0 by fit"]),
         ("speeds", 3, ["exact -15.98020, estimated -15.98", "P(next speed is at least 20) = 0.2"]),
         ("regression", 2, ["very strongly favour including `complaints`", "cannot tell the families apart"]),
-        ("slopes", 1, ["very strongly favour including `Days`", "cor(1, Days | Subject)"]),
+        ("slopes", 1, ["favour including `(Days | Subject)`", "cor(1, Days | Subject)"]),
     ],
 )
 @pytest.mark.compiles

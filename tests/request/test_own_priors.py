@@ -81,3 +81,12 @@ def test_evidence_under_own_priors_and_other_widths_is_exact():
     assert model.engine.name == "stanli"
     for found, width in ((model.evidence, 5), (model.varied["x"][0], 40)):
         assert found.log_evidence == pytest.approx(exact(width), abs=4 * found.mcse + 0.005)
+
+
+@pytest.mark.compiles
+def test_a_quick_run_says_that_it_did_not_vary_a_prior_of_ones_own():
+    result = stancompare.compare(
+        ["y ~ w", "y ~ w + x"], table(), prior="x ~ normal(0, 1)", effort="quick", progress=False
+    )
+    assert "the prior of `x`" in result.sensitivity.left_out[0]
+    assert result.inclusion[0].wider.log_bf is None
