@@ -80,8 +80,8 @@ def test_the_key_for_resuming_changes_with_every_option_that_changes_a_fit(key):
     changes = {
         "seed": 2, "effort": "quick", "target_mcse": 0.1, "chains": 3, "warmup": 500, "draws": 500, "adapt_delta": 0.9,
         "max_treedepth": 12, "vary": {"sigma": [2]}, "constants": {"sigma": 2}, "outcome": "y", "trust": "model",
-        "shared_improper": "mu", "per_model": {"model": {"constants": {"sigma": 3}}}, "sampler": "nuts", "engine": "compiler",
-        "folds": 2, "leave_out": "future", "history": 2, "hypothesis": "mu > 0",
+        "shared_improper": "mu", "per_model": {"model": {"constants": {"sigma": 3}}}, "sampler": "nuts",
+        "folds": 2, "leave_out": "future", "history": 2, "hypothesis": "mu > 0", "engine": "compiler",
     }  # fmt: skip
     assert {name for name, option in OPTIONS.items() if option.affects is Affects.FIT} <= set(changes)
     needs = {"history": {"leave_out": "future"}, "leave_out": {"history": 1}}
