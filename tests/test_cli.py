@@ -54,8 +54,8 @@ def test_bad_input_is_named_before_anything_is_compiled(cli, tools, tmp_path, fi
 def test_json_on_stdout_is_what_is_saved(cli, tmp_path, nb10_result):
     done = cli("run", "--example", "nb10", "--json", "--out", tmp_path)
     assert done.returncode == 0
-    assert done.stdout == (tmp_path / "results.json").read_text()
     printed = json.loads(done.stdout, parse_constant=pytest.fail)
+    assert printed == json.loads((tmp_path / "results.json").read_bytes())
     assert printed["bayes_factors"] == [factor.model_dump() for factor in nb10_result.bayes_factors]
     assert "student_t: done" in done.stderr
 

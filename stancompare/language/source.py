@@ -105,6 +105,9 @@ class Source:
             line = self.lines[min(int(match[1]), len(self.lines)) - 1]
             return f"(in {line.file}, line {line.number})" if line.number else ""
 
+        if "(in " not in message and (drawn := re.search(r"\b\w+_rng(?=:)", message)):  # stanli gives no place
+            callers = [line for line in self.lines if line.number and re.search(rf"\b{drawn[0]}\b", line.text)]
+            message += f" (in {callers[0].file}, line {callers[0].number})" if len(callers) == 1 else ""
         return re.sub(r"\(in '[^']*', line (\d+)[^)]*\)", located, message).replace("Exception: ", "").strip()
 
 

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from stancompare.analyses.at_maximum import _climb, _on_a_ridge
+from stancompare.analyses.at_maximum import FLAT, MOST_STEPS, _on_a_ridge
+from stancompare.evidence.climbs import climb
 from stancompare.evidence.target import Functions
 
 LIKELIHOODS = {
@@ -18,5 +19,7 @@ LIKELIHOODS = {
 @np.errstate(all="ignore")
 def test_a_ridge_is_told_from_a_maximum(function, is_ridge):
     likelihood = Functions(lambda points: function(*points.T), None, np.full(2, 1e-5))
-    ends = [_climb(likelihood, np.array(start), np.eye(2)) for start in ([0.3, -0.8], [1.0, 0.9])]
+    ends = climb(
+        likelihood.value_and_gradient, np.array([[0.3, -0.8], [1.0, 0.9]]), np.eye(2), MOST_STEPS, flat=FLAT
+    ).ends
     assert _on_a_ridge(likelihood, *ends, np.ones(2)) == is_ridge
