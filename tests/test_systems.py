@@ -75,3 +75,10 @@ def test_every_text_has_an_explicit_encoding():
             is_text |= ast.unparse(call.func).startswith("subprocess.") and "text" in keywords
             found += [f"{path.name}:{call.lineno}"] if is_text and "encoding" not in keywords else []
     assert found == []
+
+
+def test_the_hosted_workflow_runs_the_readmes_commands():
+    root = Path(__file__).parents[1]
+    commands = [line for line in (root / "README.md").read_text("utf-8").splitlines() if " -m venv " in line]
+    workflow = (root / ".github" / "workflows" / "readme.yml").read_text("utf-8")
+    assert len(commands) == 4 and all(f"run: {command}\n" in workflow for command in commands)
