@@ -2,6 +2,7 @@ import subprocess
 import sys
 from functools import partial
 
+import bridgestan.compile
 import cloudpickle
 import numpy as np
 import pytest
@@ -21,6 +22,7 @@ settings.register_profile(
     "quick", derandomize=True, max_examples=30, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("quick")
+bridgestan.compile.WINDOWS_PATH_SET = True  # or a test that opens stanli itself would download BridgeStan on Windows
 
 
 def pytest_itemcollected(item):

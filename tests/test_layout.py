@@ -33,7 +33,7 @@ def imports():
     """Each import of another part of the package: the file, its own part, and the imported module's name in pieces."""
     for path in PACKAGE.rglob("*.py"):
         part = path.relative_to(PACKAGE).parts[0].removesuffix(".py")
-        for node in ast.walk(ast.parse(path.read_text())):
+        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
             if isinstance(node, ast.ImportFrom) and (node.module or "").split(".")[0] == "stancompare":
                 modules = [node.module.split(".")[1:]] if "." in node.module else [[name.name] for name in node.names]
                 yield from ((path.name, part, module) for module in modules if module[0] != part)
@@ -51,7 +51,7 @@ def words_outside_formulas(exempt):
     """Each file outside `formulas/` with each name that it has as a string, alone or as in `gamma_std[{at}]`."""
     for path in PACKAGE.rglob("*.py"):
         if not (file := path.relative_to(PACKAGE).as_posix()).startswith(("formulas/", *exempt)):
-            nodes = (node for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.Constant))
+            nodes = (node for node in ast.walk(ast.parse(path.read_text("utf-8"))) if isinstance(node, ast.Constant))
             yield from ((file, node.value.split("[")[0]) for node in nodes if isinstance(node.value, str))
 
 
@@ -76,7 +76,7 @@ def test_only_formulas_name_a_variable_of_their_programs():
     )
     assert {"Z", "gamma_std", "tau", "dispersion"} <= names
     # The built-in programs have these too, and `effect_scale` is an option.
-    names -= declared((PACKAGE.parent / "stan_models" / "student_t.stan").read_text()) | {"effect_scale", "jzs"}
+    names -= declared((PACKAGE.parent / "stan_models" / "student_t.stan").read_text("utf-8")) | {"effect_scale", "jzs"}
     names -= {"F", "K", "shape"}  # which are also words of NumPy and of the command line
     words = words_outside_formulas(["symbolic/", "audit/", "language/", "inputs/"])
     assert [(file, word) for file, word in words if word in names] == []
@@ -87,7 +87,7 @@ def test_the_estimators_know_nothing_of_stan_files_or_display():
 
 
 def test_every_folder_is_installed():
-    listed = tomllib.loads((PACKAGE.parent / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
+    listed = tomllib.loads((PACKAGE.parent / "pyproject.toml").read_text("utf-8"))["tool"]["setuptools"]["packages"]
     folders = {".".join(path.parent.relative_to(PACKAGE.parent).parts) for path in PACKAGE.rglob("*.py")}
     assert folders <= set(listed)
 
@@ -120,7 +120,7 @@ def test_no_library_is_reached_by_a_private_name_or_changed():
     """What a library does not promise changes between its versions."""
     found = []
     for path in PACKAGE.rglob("*.py"):
-        nodes = list(ast.walk(ast.parse(path.read_text())))
+        nodes = list(ast.walk(ast.parse(path.read_text("utf-8"))))
         outside = {
             alias.asname or alias.name.split(".")[0]: f"{getattr(node, 'module', '')}.{alias.name}".strip(".")
             for node in nodes
@@ -137,7 +137,7 @@ def test_no_library_is_reached_by_a_private_name_or_changed():
 
 
 def test_every_dependency_has_a_floor():
-    project = tomllib.loads((PACKAGE.parent / "pyproject.toml").read_text())["project"]
+    project = tomllib.loads((PACKAGE.parent / "pyproject.toml").read_text("utf-8"))["project"]
     needed = map(Requirement, chain(project["dependencies"], *project["optional-dependencies"].values()))
     floorless = [each.name for each in needed if not {bound.operator for bound in each.specifier} & {">=", "~=", "=="}]
     assert set(floorless) <= {"stancompare"}

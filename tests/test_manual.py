@@ -15,7 +15,7 @@ from stancompare.findings import Code
 
 ROOT = Path(__file__).parent.parent
 BLOCK = re.compile(r"(?:^`([\w.]+)`:\n\n)?^```(\w+)\n(.*?)^```", re.MULTILINE | re.DOTALL)
-FINDINGS = (ROOT / "docs" / "findings.md").read_text()
+FINDINGS = (ROOT / "docs" / "findings.md").read_text("utf-8")
 PAIRS = re.findall(r"### `([a-z-]+)`\n[^#]*?// before\n(.*?)// after\n(.*?)```", FINDINGS, re.DOTALL)
 PAGES = [
     "first-comparison",
@@ -35,7 +35,7 @@ def test_examples_run_and_print_what_is_shown(page, tmp_path):
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     environment["COLUMNS"] = "80"  # the width decides which headings of a table take two lines
     done = None
-    for name, language, text in BLOCK.findall((ROOT / "docs" / f"{page}.md").read_text()):
+    for name, language, text in BLOCK.findall((ROOT / "docs" / f"{page}.md").read_text("utf-8")):
         if name:
             (tmp_path / name).write_text(text)
         elif command := {"sh": ["bash", "-ec"], "python": [sys.executable, "-c"]}.get(language):
@@ -48,12 +48,14 @@ def test_examples_run_and_print_what_is_shown(page, tmp_path):
 
 
 def test_the_readme_shows_what_its_example_prints(nb10_result):
-    (shown,) = [text for _, language, text in BLOCK.findall((ROOT / "README.md").read_text()) if language == "text"]
+    (shown,) = [
+        text for _, language, text in BLOCK.findall((ROOT / "README.md").read_text("utf-8")) if language == "text"
+    ]
     assert differences(shown, str(nb10_result)) == []
 
 
 def test_only_the_pages_that_are_run_show_output():
-    assert {page.stem for page in (ROOT / "docs").glob("*.md") if "```text" in page.read_text()} <= set(PAGES)
+    assert {page.stem for page in (ROOT / "docs").glob("*.md") if "```text" in page.read_text("utf-8")} <= set(PAGES)
 
 
 @pytest.mark.parametrize(
@@ -95,14 +97,14 @@ def test_every_flag_is_in_the_reference():
     flags = {
         flag for option in typer.main.get_command(app).commands["run"].params for flag in option.opts if flag[0] == "-"
     }
-    assert {flag for flag in flags if f"`{flag}" not in (ROOT / "docs" / "reference.md").read_text()} == set()
+    assert {flag for flag in flags if f"`{flag}" not in (ROOT / "docs" / "reference.md").read_text("utf-8")} == set()
 
 
 def test_links_lead_somewhere():
     for page in (*ROOT.glob("*.md"), ROOT / "benchmarks" / "README.md", *(ROOT / "docs").glob("*.md")):
-        for target, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", page.read_text()):
+        for target, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", page.read_text("utf-8")):
             path = page.parent / target if target else page
             assert path.exists(), f"{page.name}: {target}"
-            headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE) if anchor else []
+            headings = re.findall(r"^#+ (.*)", path.read_text("utf-8"), re.MULTILINE) if anchor else []
             anchors = [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
             assert not anchor or anchor in anchors, f"{page.name}: {target}#{anchor}"

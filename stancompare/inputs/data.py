@@ -18,6 +18,7 @@ from stancompare.inputs.limits import check_bytes
 from stancompare.inputs.nested import plain_values, too_large
 from stancompare.inputs.stan_json import read_json
 from stancompare.inputs.tables import Table, from_cells, from_frame, from_parquet, from_stata_or_spss, look_alike_notes
+from stancompare.tools.paths import user_path
 from stancompare.wording import listed, rows_named
 
 if TYPE_CHECKING:  # a worker imports this module, and would wait for pandas in vain
@@ -125,7 +126,7 @@ def load_data(data: Any, *, sheet: str | None = None) -> Data:
     """Load an array, a Series, a DataFrame, a dict, or the path of a table or of Stan JSON."""
     if data is None:
         raise InputError("There are no data. Give a file with --data, or try --example nb10.")
-    path = Path(data).expanduser() if isinstance(data, str | os.PathLike) else None
+    path = user_path(data) if isinstance(data, str | os.PathLike) else None
     if sheet is not None and (path is None or path.suffix.lower() not in _WORKBOOKS):
         raise InputError(f"--sheet is for workbooks, and {path.name if path else 'the data'} is none. Leave it out.")
     if isinstance(data, Data):

@@ -16,6 +16,7 @@ from stancompare.inputs.text import read_text
 from stancompare.options import OPTIONS, NameList, Settings
 from stancompare.request.model_options import ModelOptions
 from stancompare.request.prepare import split_name
+from stancompare.tools.paths import user_path
 from stancompare.wording import listed, suggestion
 
 # What other Stan interfaces and the flags call the same thing, where spelling alone would not find it.
@@ -66,7 +67,7 @@ def read_comparison(path: str | Path) -> dict[str, Any]:
 
 
 def _beside(file: Path, name: str) -> Path:
-    return file.parent / Path(name).expanduser()
+    return file.parent / user_path(name)
 
 
 def _model_beside(file: Path, model: str) -> str | Path:

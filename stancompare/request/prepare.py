@@ -38,6 +38,7 @@ from stancompare.request.model import Model, Observations, Shown
 from stancompare.request.model_options import ModelOptions
 from stancompare.stan.stanc import OldSyntax, syntax_tree
 from stancompare.stan.toolchain import CMDSTAN, Toolchain, toolchain
+from stancompare.tools.paths import with_home
 from stancompare.wording import listed, quoted, suggestion
 
 __all__ = ["Declared", "ModelOptions", "names_in", "prepare", "split_name"]
@@ -185,7 +186,7 @@ def _targets(
             hint = " Give a data file with --data." if Path(target).is_file() else " Put a formula in quotes."
             raise InputError(f"`{target}` is neither a .stan file nor a built-in model ({listed(PARAMETERS)}).{hint}")
         _check_new(name := name or Path(target).stem, target, targets)
-        targets[name] = os.path.expanduser(target)
+        targets[name] = with_home(target)
     if len(regressions) > MOST_FORMULAS:
         raise InputError(f"The formulas make {len(regressions):,} models, and the limit is {MOST_FORMULAS:,}.")
     return targets

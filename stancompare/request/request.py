@@ -1,7 +1,6 @@
 """What the user asked for: the options of `compare` laid over those of a comparison file, and checked."""
 
 import math
-import os
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -28,7 +27,7 @@ from stancompare.request.model import Model
 from stancompare.request.model_options import ModelOptions, model_options
 from stancompare.request.prepare import Declared, names_in, prepare, split_name
 from stancompare.stan.toolchain import Toolchain
-from stancompare.tools.paths import user_path
+from stancompare.tools.paths import user_path, with_home
 from stancompare.wording import listed, suggestion
 
 MOST_VARIED = 50
@@ -179,7 +178,7 @@ def _as_lists(fill: Mapping[str, str | Sequence[str]]) -> dict[str, list[str]]:
 def written_options(models: Models) -> dict[str, Any]:
     """Return the options of a comparison file, if `models` names one, and otherwise only the list of `models`."""
     named = [models] if isinstance(models, str | Path) else models or ()
-    expanded = [os.path.expanduser(model) if isinstance(model, str) else user_path(model) for model in named]
+    expanded = [with_home(model) if isinstance(model, str) else user_path(model) for model in named]
     files = [model for model in expanded if Path(model).suffix == ".toml"]
     if files and len(named) > 1:
         raise InputError(f"{files[0]} names the models itself. Give it alone.")

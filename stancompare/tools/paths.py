@@ -1,6 +1,7 @@
 """The paths that users give."""
 
 import os
+import re
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,9 +10,14 @@ from pathlib import Path
 from stancompare.errors import InputError
 
 
-def user_path(path: str | Path) -> Path:
-    """Take a leading `~` for the home folder. Unlike `Path.expanduser`, this leaves a name such as `~old.csv` alone."""
-    return Path(os.path.expanduser(path))
+def with_home(text: str) -> str:
+    """Take a leading `~` for the home folder. Leave `~old.csv` alone, for which Windows would make up a user."""
+    first = re.split(r"[/\\]", text)[0]
+    return os.path.expanduser(text) if first == "~" or os.path.isdir(os.path.expanduser(first)) else text
+
+
+def user_path(path: str | os.PathLike[str]) -> Path:
+    return Path(with_home(os.fspath(path)))
 
 
 @contextmanager

@@ -47,7 +47,7 @@ def test_a_saved_result_opens_whole(nb10_result, tmp_path):
 @pytest.mark.parametrize("version", range(1, FORMAT + 1))
 def test_a_stored_result_of_each_format_opens_whole(version):
     folder = Path(__file__).parent / "saved" / f"format-{version}"
-    stored, loaded = json.loads((folder / "results.json").read_text()), stancompare.load(folder)
+    stored, loaded = json.loads((folder / "results.json").read_text("utf-8")), stancompare.load(folder)
 
     def holds(new, old):
         if isinstance(old, dict):
@@ -132,7 +132,7 @@ def test_changed_input_is_never_served_from_an_old_result(speeds, tmp_path):
         evidence(speeds, prior="likelihood-interval"),
     ]
     assert len({entry.log_evidence for entry in (first, *changed)}) == 4
-    assert {name: (tmp_path / name).read_text() for name in mine} == mine
+    assert {name: (tmp_path / name).read_text("utf-8") for name in mine} == mine
     assert len(list(tmp_path.iterdir())) == len(mine) + 3
 
 
@@ -187,7 +187,7 @@ def test_a_full_disk_loses_nothing(unbroken, tmp_path):
     subprocess.run(
         ["unshare", "-rm", "sh", "-c", script, "sh", unbroken[0], *COMMAND, "--seed", "2"], cwd=tmp_path, check=True
     )
-    status, printed, errors = ((tmp_path / name).read_text() for name in ("status", "printed", "errors"))
+    status, printed, errors = ((tmp_path / name).read_text("utf-8") for name in ("status", "printed", "errors"))
     assert (status, "No space left" in errors, "Traceback" in errors) == ("1\n", True, False)
     assert "Bayes factor" in printed
     assert numbers(tmp_path / "when-full") == numbers(unbroken[0])

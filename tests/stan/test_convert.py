@@ -5,6 +5,7 @@ import stanli
 
 import stancompare
 from stancompare.errors import InputError
+from stancompare.wording import quoted
 
 OLD = """# A mean.
 functions { real wide_log(real x, real s) { return normal_log(x, 0, s); } }
@@ -37,7 +38,7 @@ def refusal(path):
 def test_old_syntax_is_named_with_the_command_that_converts_it(stan_file, text):
     path = stan_file(text)
     message = refusal(path)
-    assert "old syntax" in message and message.endswith(f"stancompare convert {path}")
+    assert "old syntax" in message and message.endswith(f"stancompare convert {quoted(str(path))}")
 
 
 @pytest.mark.parametrize(

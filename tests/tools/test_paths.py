@@ -47,6 +47,12 @@ def test_programs_comparison_files_and_the_cache_in_the_home_folder(home, monkey
     assert cache_dir() == home / "cache"
 
 
+def test_a_tilde_that_names_no_user_is_part_of_the_name(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("~old.csv").write_text("y\n1\n2\n4\n")
+    assert "normal" in stancompare.check("normal", "~old.csv").models
+
+
 @pytest.mark.parametrize(
     "out", ["file/results", "broken-link", "x" * 300, f"new/{'x' * 300}"], ids=lambda out: out[:12]
 )
