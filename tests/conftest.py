@@ -27,15 +27,15 @@ bridgestan.compile.WINDOWS_PATH_SET = True  # or a test that opens stanli itself
 
 def pytest_itemcollected(item):
     if {"in_worker", "nb10_result", "cli"} & set(item.fixturenames):
-        item.add_marker("compiles")
+        item.add_marker("slow")
 
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_protocol(item):
-    """Keeps the quick tests quick: only a worker compiles, and an unmarked test may not give one a call."""
+    """Keeps the quick tests quick: an unmarked test may not give one a call."""
     with pytest.MonkeyPatch.context() as patch:
-        if not item.get_closest_marker("compiles"):
-            patch.setattr(Worker, "start", lambda *_: pytest.fail("This test needs the mark `compiles`."))
+        if not item.get_closest_marker("slow"):
+            patch.setattr(Worker, "start", lambda *_: pytest.fail("This test needs the mark `slow`."))
         return (yield)
 
 

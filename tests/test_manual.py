@@ -30,7 +30,7 @@ PAGES = [
 
 
 @pytest.mark.parametrize("page", PAGES)
-@pytest.mark.compiles
+@pytest.mark.slow
 def test_examples_run_and_print_what_is_shown(page, tmp_path):
     environment = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
     environment["COLUMNS"] = "80"  # the width decides which headings of a table take two lines

@@ -60,7 +60,7 @@ def test_progress(capsys, monkeypatch, is_terminal):
     assert "title" in printed and "\x1b]" not in printed and "\x9b" not in printed
 
 
-@pytest.mark.compiles
+@pytest.mark.slow
 def test_what_a_worker_prints(tools, tmp_path, monkeypatch, capfd):
     """C++ that crashes writes to the worker's file descriptors, as this job does."""
     (tmp_path / "printing_jobs.py").write_text(

@@ -8,7 +8,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import bridgestan
 import numpy as np
 import stanio
 
@@ -16,6 +15,7 @@ from stancompare.arrays import Array
 from stancompare.stan.build import Build
 from stancompare.stan.columns import STATS
 from stancompare.stan.errors import StanError
+from stancompare.stan.loading import find_runtimes, stan_model
 from stancompare.stan.plan import Plan
 
 FIRST_STREAM = 2**20
@@ -37,7 +37,8 @@ class Adapter:
     least_threaded_row = 0.0
 
     def __init__(self, build: Build, data_json: str, seed: int) -> None:
-        self.model = bridgestan.StanModel(build.library, data_json, seed=seed, capture_stan_prints=False, warn=False)
+        find_runtimes()
+        self.model = stan_model(build.library, data_json, seed)
         self.build, self.data_json, self.seed = build, data_json, seed
         self.library = ctypes.CDLL(str(build.library))
 

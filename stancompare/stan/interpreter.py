@@ -25,6 +25,7 @@ from stancompare.language.source import Source
 from stancompare.stan.columns import STATS
 from stancompare.stan.errors import MustCompile
 from stancompare.stan.intervals import Intervals
+from stancompare.stan.loading import stan_model
 from stancompare.stan.plan import Plan
 
 ROWS_OF_A_STREAM = 64
@@ -41,8 +42,6 @@ _DISCARD = ctypes.CFUNCTYPE(None, _POINTER, ctypes.c_int)(lambda *_: None)
 
 @cache
 def _library_path() -> str:
-    # Without this, BridgeStan on Windows downloads its C++ half, for a library that stanli does not use.
-    bridgestan.compile.WINDOWS_PATH_SET = True
     return str(stanli.bridgestan_model(stan_code="model { }", capture_stan_prints=False).lib_path)
 
 
@@ -117,9 +116,7 @@ class Interpreter:
         manifest = json.dumps({"__stanli": {"build_id": stanli.build_id(), "mir": form}})
         members = filter(None, (manifest[1:-1], self.data_json[1:-1]))
         try:
-            return bridgestan.StanModel(
-                _library_path(), f"{{{', '.join(members)}}}", seed=self.seed, capture_stan_prints=False, warn=False
-            )
+            return stan_model(_library_path(), f"{{{', '.join(members)}}}", self.seed)
         except RuntimeError as error:
             raise MustCompile(f"it cannot load the program ({_first_line(error)})") from error
 

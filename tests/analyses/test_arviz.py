@@ -26,7 +26,7 @@ def fitted(request, known_sigma, tmp_path_factory):
     return y, stancompare.load(folder).models["model"].posterior
 
 
-@pytest.mark.compiles
+@pytest.mark.slow
 def test_loo_predictions(fitted):
     y, tree = fitted
     means, variances = np.array([conjugate.posterior(np.delete(y, at)) for at in range(len(y))]).T
@@ -36,7 +36,7 @@ def test_loo_predictions(fitted):
     assert rmse == pytest.approx(np.sqrt(np.mean((y - means) ** 2)), rel=0.02)
 
 
-@pytest.mark.compiles
+@pytest.mark.slow
 def test_the_prior_and_its_density(fitted):
     _, tree = fitted
     assert stats.kstest(tree["prior"]["mu"].to_numpy().ravel(), stats.norm(20, 5).cdf).pvalue > 0.001

@@ -17,7 +17,7 @@ def answer(known_sigma, y):
     return trust.answers(result)["Fit"]
 
 
-@pytest.mark.compiles
+@pytest.mark.slow
 def test_two_clusters_with_the_right_mean_spread_and_range(known_sigma):
     y = np.r_[-2.7, np.repeat([-0.95, 0.95], 99) + np.tile(NORMAL[1:-1:2], 2) / 10, 2.7]
     text = answer(known_sigma, y)
@@ -25,7 +25,7 @@ def test_two_clusters_with_the_right_mean_spread_and_range(known_sigma):
     assert "no misfit" not in text
 
 
-@pytest.mark.compiles
+@pytest.mark.slow
 def test_a_pass_names_what_was_tested(known_sigma):
     assert answer(known_sigma, NORMAL) == (
         "For `model`, the checks find no misfit in the data's mean, sd, minimum, maximum, skewness and kurtosis, or in "
@@ -33,7 +33,7 @@ def test_a_pass_names_what_was_tested(known_sigma):
     )
 
 
-@pytest.mark.compiles
+@pytest.mark.slow
 def test_a_pass_on_part_of_the_data_says_so(known_sigma):
     assert "500 of the 2,000 observations" in answer(known_sigma, stats.norm.ppf((np.arange(2000) + 0.5) / 2000))
 

@@ -30,7 +30,7 @@ def shares(speeds):
     return special.softmax(np.log([1, 3]) + [conjugate.evidence(speeds, **prior) for prior in PRIORS.values()])
 
 
-@pytest.mark.compiles
+@pytest.mark.slow
 def test_sensitivity_curves(pair, speeds):
     def log_bf(stretched=None, factor=1.0, **changes):
         widths = {name: prior["prior_sd"] * (factor if name == stretched else 1) for name, prior in PRIORS.items()}
@@ -50,7 +50,7 @@ def test_sensitivity_curves(pair, speeds):
     assert sensitivity.verdict_changes
 
 
-@pytest.mark.compiles
+@pytest.mark.slow
 def test_model_prior_and_decision_rules(pair, shares):
     assert [pair.probabilities[name] for name in PRIORS] == pytest.approx(shares, abs=1e-3)
     assert pair.decision.model_prior == pytest.approx({"near": 0.25, "far": 0.75})
@@ -58,7 +58,7 @@ def test_model_prior_and_decision_rules(pair, shares):
     assert pair.decision.flip_log_odds == pair.bayes_factor("near", "far").log_bf
 
 
-@pytest.mark.compiles
+@pytest.mark.slow
 def test_prior_predictive(pair):
     draws = pair.models["near"].posterior["prior_predictive"]["y"].to_numpy()[0]
     assert stats.kstest(draws[:, 0], stats.norm(20, np.hypot(5, 5)).cdf).pvalue > 0.001
@@ -67,7 +67,7 @@ def test_prior_predictive(pair):
     assert mean.prior == pytest.approx(stats.norm(20, np.sqrt(30)).sf(mean.observed), abs=4 * 0.5 / np.sqrt(len(draws)))
 
 
-@pytest.mark.compiles
+@pytest.mark.slow
 def test_averaged_predictive_and_its_variance(pair, shares, speeds):
     means, variances = np.array([conjugate.posterior(speeds, **prior) for prior in PRIORS.values()]).T
     averaging = pair.averaging
@@ -79,7 +79,7 @@ def test_averaged_predictive_and_its_variance(pair, shares, speeds):
         assert shares @ stats.norm(means, np.sqrt(25 + variances)).cdf(value) == pytest.approx(float(level), abs=0.015)
 
 
-@pytest.mark.compiles
+@pytest.mark.slow
 def test_loo_its_calibration_and_stacking(pair, speeds):
     exact = np.column_stack([conjugate.loo(speeds, **prior) for prior in PRIORS.values()])
     for name, total in zip(PRIORS, exact.sum(axis=0), strict=True):
@@ -91,7 +91,7 @@ def test_loo_its_calibration_and_stacking(pair, speeds):
     np.testing.assert_allclose(pit, stats.norm(means, np.sqrt(25 + variances)).cdf(speeds), atol=0.04)
 
 
-@pytest.mark.compiles
+@pytest.mark.slow
 def test_drapers_route(pair, speeds):
     model = pair.models["near"]
     mle, se = speeds.mean(), 5 / np.sqrt(5)
@@ -115,7 +115,7 @@ def test_the_built_in_terms_are_on_the_datas_scale(nb10_result):
     assert likelihood.parameters["sigma"].interval_9999 == pytest.approx((5.000984, 8.710120), abs=1e-5)
 
 
-@pytest.mark.compiles
+@pytest.mark.slow
 def test_prior_mc_is_marked_as_failed_under_a_wide_prior(known_sigma, nb10):
     evidence = compare(known_sigma(), conjugate.data(nb10, 5, 0, np.sqrt(1000))).models["model"].evidence
     assert close(evidence.log_evidence, -421.614672, evidence.mcse)
@@ -124,7 +124,7 @@ def test_prior_mc_is_marked_as_failed_under_a_wide_prior(known_sigma, nb10):
     assert "Failed" in failed.note
 
 
-@pytest.mark.compiles
+@pytest.mark.slow
 def test_lindleys_paradox(known_sigma, speeds):
     point = known_sigma("null").with_name("null.stan")
     point.write_text("data { int N; vector[N] y; } model { y ~ normal(20, 5); }")
@@ -134,7 +134,7 @@ def test_lindleys_paradox(known_sigma, speeds):
 
 
 @pytest.mark.parametrize("seed", [2, 4, 14])
-@pytest.mark.compiles
+@pytest.mark.slow
 def test_loo_mends_an_outliers_term(seed):
     loo = compare("normal", None, example="nb10", seed=seed).models["normal"].loo
     assert (loo.status, loo.refitted > 0) == ("ok", True)
@@ -154,7 +154,7 @@ def without_importance_sampling(tools, model, settings):
         return run_job(model, settings, {}, Machine(tools, settings.seed)).record
 
 
-@pytest.mark.compiles
+@pytest.mark.slow
 def test_chains_refit_a_term_where_importance_sampling_cannot(known_sigma, in_worker):
     from stancompare.request.request import make_request
 
@@ -182,7 +182,7 @@ def uniform_evidence(low, high):
     return np.log(integrate.quad(lambda mu: stats.norm(mu, 2).pdf(Y).prod(), low, high)[0] / (high - low))
 
 
-@pytest.mark.compiles
+@pytest.mark.slow
 def test_a_prior_whose_support_grows_is_named_and_then_refitted_on_request(stan_file):
     models = {
         effort: compare(stan_file(BOUNDED), {"N": 3, "y": Y}, effort=effort).models["model"]
@@ -203,7 +203,7 @@ def test_a_prior_whose_support_grows_is_named_and_then_refitted_on_request(stan_
 
 
 @pytest.mark.parametrize("prior", ["default", "likelihood-interval"])
-@pytest.mark.compiles
+@pytest.mark.slow
 def test_the_built_ins_get_every_prior_varied(speeds, prior):
     result = compare(None, speeds, prior=prior)
     assert result.sensitivity.left_out == []
@@ -242,7 +242,7 @@ parameters { real mu; }
 model { mu ~ normal(0, 5); y ~ normal(mu, 1) T[0, ]; }"""
 
 
-@pytest.mark.compiles
+@pytest.mark.slow
 def test_prior_mc_on_a_truncated_likelihood(stan_file):
     """Stan's normal tail is 0 beyond 8.25 standard deviations, so its truncated density is infinite there."""
     model = compare(stan_file(TRUNCATED), {"N": 3, "y": Y}).models["model"]
@@ -273,7 +273,7 @@ def test_parameters_share_a_panel_only_if_they_mean_the_same(pair, nb10_result):
     assert overlaid(pair.model_copy(update={"averaging": None})) == []
 
 
-@pytest.mark.compiles
+@pytest.mark.slow
 def test_calibration_of_many_rows_is_exact_though_few_draws_weigh_it(known_sigma):
     y = np.random.default_rng(1).normal(20, 5, 20_000)
     table = compare(known_sigma(), conjugate.data(y)).models["model"].posterior["predictive"]
@@ -282,7 +282,7 @@ def test_calibration_of_many_rows_is_exact_though_few_draws_weigh_it(known_sigma
     assert np.sqrt(np.mean(errors**2)) < 0.008
 
 
-@pytest.mark.compiles
+@pytest.mark.slow
 def test_only_a_declared_offset_keeps_a_parameter_from_being_profiled(stan_file):
     text = """data { vector[2] y, z; }
 parameters { real offset_mm; real<offset=offset_mm> b; }

@@ -243,7 +243,7 @@ model {
 }"""
 
 
-@pytest.mark.compiles
+@pytest.mark.slow
 def test_a_sum_over_a_latent_count_must_reach_as_far_as_the_posterior(stan_file):
     counts = np.array([3, 5, 2, 4])
 

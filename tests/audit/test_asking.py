@@ -9,7 +9,7 @@ from scipy import integrate, special, stats
 
 import stancompare
 
-pytestmark = pytest.mark.compiles
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture

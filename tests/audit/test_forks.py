@@ -82,7 +82,7 @@ def fitted(stan_file, **data):
     return stancompare.compare(path, DATA | {"limit": 0} | data, effort="quick", progress=False).models["model"]
 
 
-@pytest.mark.compiles
+@pytest.mark.slow
 @pytest.mark.parametrize("form", [1, 2, 3, 4, 5])
 def test_every_spelling_of_a_step_has_the_same_pointwise_log_likelihood(stan_file, form):
     model = fitted(stan_file, form=form)
@@ -92,7 +92,7 @@ def test_every_spelling_of_a_step_has_the_same_pointwise_log_likelihood(stan_fil
     np.testing.assert_allclose(model.posterior["log_likelihood"]["log_lik"], expected, atol=1e-5)
 
 
-@pytest.mark.compiles
+@pytest.mark.slow
 def test_a_tail_that_stan_has_wrong_is_found_in_an_arm(stan_file):
     model = fitted(stan_file, form=5, y=[0.3, 0.1, 0.6, 12.1, 12.2, 12.1], limit=12)
     assert (model.evidence.log_evidence, model.findings[0].code) == (None, "inexact-tail")

@@ -87,7 +87,7 @@ def test_the_correction_undoes_exactly_what_a_rewriting_adds(audited, data, prio
     assert len(outcomes) == 1
 
 
-@pytest.mark.compiles
+@pytest.mark.slow
 def test_every_style_at_once_gives_the_exact_evidence_and_loo(stan_file):
     """Also holds each constrained type's mass to what Stan's own transforms give."""
     parts = [stated(style, f"p{at}", 2, "normal", "1, 2", at) for at, style in enumerate(STYLES)]

@@ -21,7 +21,7 @@ def compared(stan_file):
     return run
 
 
-@pytest.mark.compiles
+@pytest.mark.slow
 def test_groups_are_shown_as_groups(compared):
     result = compared(3, 3)
     loo = result.models["small"].posterior["loo"]
@@ -34,7 +34,7 @@ def test_groups_are_shown_as_groups(compared):
     assert result.figure("loo_differences").axes[0].get_xlabel().startswith("group")
 
 
-@pytest.mark.compiles
+@pytest.mark.slow
 def test_groups_and_single_observations_do_not_share_a_panel(compared):
     result = compared(1, 3)
     assert [axes.get_xlabel().split(",")[0] for axes in result.figure("pareto_k").axes] == ["observation", "group"]

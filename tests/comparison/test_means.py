@@ -47,7 +47,7 @@ def arms():
     return stancompare.compare(["y ~ 1", "y ~ arm"], table(30), **asked)
 
 
-@pytest.mark.compiles
+@pytest.mark.slow
 def test_means_and_differences_are_averaged_over_the_formulas(arms, tmp_path):
     data = table(30)
     mass, kept, _, factor = of_arms(data)
@@ -62,7 +62,7 @@ def test_means_and_differences_are_averaged_over_the_formulas(arms, tmp_path):
     assert stancompare.load(tmp_path / "saved").means == arms.means
 
 
-@pytest.mark.compiles
+@pytest.mark.slow
 def test_a_contrast_of_means_has_its_exact_bayes_factor(arms):
     data = table(30)
     (mass, kept, squares, _), observed = of_arms(data), data.groupby("arm").y.mean()
@@ -77,7 +77,7 @@ def test_a_contrast_of_means_has_its_exact_bayes_factor(arms):
     assert contrast.log_bf == pytest.approx(exact, abs=4 * contrast.mcse) and contrast.mcse < 0.02
 
 
-@pytest.mark.compiles
+@pytest.mark.slow
 def test_a_mean_beyond_a_link_is_for_one_trial():
     data = pd.DataFrame({"arm": ["a", "b"] * 2, "k": [3, 9, 4, 6], "n": [12, 12, 10, 10]})
     asked = {"family": "binomial", "hypothesis": "mean(arm[a]) < mean(arm[b])", "effort": "quick", "progress": False}
@@ -93,7 +93,7 @@ def test_a_mean_beyond_a_link_is_for_one_trial():
     assert test.log_bf_complement == pytest.approx(exact, abs=4 * test.mcse_complement)
 
 
-@pytest.mark.compiles
+@pytest.mark.slow
 @pytest.mark.parametrize("family", ["ordinal", "zero_inflated_poisson", "lognormal"])
 def test_on_many_rows_each_family_s_means_are_near_the_observed(family):
     rng, is_b = np.random.default_rng(0), np.arange(400) % 4 == 0
@@ -104,7 +104,7 @@ def test_on_many_rows_each_family_s_means_are_near_the_observed(family):
     assert np.all(np.abs(means["mean"].to_numpy() - data.groupby("arm").y.mean().to_numpy()) < 1.5 * means.sd)
 
 
-@pytest.mark.compiles
+@pytest.mark.slow
 def test_a_formula_with_no_parameters_counts_in_the_means():
     result = stancompare.compare(
         ["sick ~ 0", "sick ~ arm"], table(), family="bernoulli", effort="quick", progress=False
@@ -115,7 +115,7 @@ def test_a_formula_with_no_parameters_counts_in_the_means():
     assert share > 0.1 and result.table("means").loc["arm[high]", "mean"] == pytest.approx(float(expected), abs=0.01)
 
 
-@pytest.mark.compiles
+@pytest.mark.slow
 def test_a_column_that_is_also_a_number_has_no_means():
     result = stancompare.compare(["y ~ site", "y ~ factor(site)"], table(), effort="quick", progress=False)
     with pytest.raises(Withheld, match="`site` is read as a factor, and also in another way"):

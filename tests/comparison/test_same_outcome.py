@@ -139,7 +139,7 @@ def test_counts_in_another_order_are_the_same_outcome(between):
     assert between(YES, YES[SHUFFLE], x=X[SHUFFLE], text=COUNT).code == "same-outcome"
 
 
-@pytest.mark.compiles
+@pytest.mark.slow
 def test_forecasts_of_logs_get_the_jacobian_of_the_predicted_rows(known_sigma):
     data = {"logs": {"data": conjugate.data(np.log(Y), **ON_LOGS)}, "raw": {"data": conjugate.data(Y, sigma=8.0)}}
     options = {"leave_out": "future", "history": 10, "effort": "quick", "progress": False}
@@ -149,7 +149,7 @@ def test_forecasts_of_logs_get_the_jacobian_of_the_predicted_rows(known_sigma):
     assert len(result.loo_differences) == 1
 
 
-@pytest.mark.compiles
+@pytest.mark.slow
 def test_a_model_of_logs_in_another_order_is_put_on_the_raw_scale_once(known_sigma, tmp_path):
     def run():
         return stancompare.compare(
@@ -185,7 +185,7 @@ def test_a_model_of_logs_in_another_order_is_put_on_the_raw_scale_once(known_sig
     assert across_models(result.models, Sources(data=data))["logs"].evidence == logs.evidence
 
 
-@pytest.mark.compiles
+@pytest.mark.slow
 def test_tied_rows_are_paired_by_shared_data_or_else_the_error_is_a_bound(stan_file):
     y = np.round(X + np.random.default_rng(4).normal(size=30))
     programs = [stan_file(REAL.format("y"), name) for name in "ab"]
@@ -204,7 +204,7 @@ def test_tied_rows_are_paired_by_shared_data_or_else_the_error_is_a_bound(stan_f
     assert unsettled.stacking is None and not unsettled.influential and "cannot be paired" in unsettled.notes[0]
 
 
-@pytest.mark.compiles
+@pytest.mark.slow
 def test_each_group_gets_the_jacobian_of_a_declared_transform(known_sigma):
     frame = pd.DataFrame({"y": Y, "z": np.log1p(Y), "site": ["north", "south"] * 15})
     result = stancompare.compare(

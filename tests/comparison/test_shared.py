@@ -29,7 +29,7 @@ def sensitivity(stan_file, small, large, text=PROGRAM):
     [(PROGRAM, columns(1, 1), [1, 1]), (PROGRAM, columns(1, 2), [1, 2]), (SEPARATE, {"X": X.tolist()}, [1, 1])],
     ids=["a longer vector", "a scale for each element", "a statement for each element"],
 )
-@pytest.mark.compiles
+@pytest.mark.slow
 def test_the_bayes_factor_under_a_shared_prior(stan_file, text, constants, scales):
     result = sensitivity(stan_file, columns(1), constants, text)
     (curve,) = result.priors
@@ -39,7 +39,7 @@ def test_the_bayes_factor_under_a_shared_prior(stan_file, text, constants, scale
         assert point.log_bf == pytest.approx(exact if result.numerator == "small" else -exact, abs=4 * point.mcse)
 
 
-@pytest.mark.compiles
+@pytest.mark.slow
 def test_a_prior_is_shared_whatever_its_bounds(stan_file):
     result = sensitivity(stan_file, columns(1), columns(1) | {"low": 0.0})
     assert [sorted(curve.models) for curve in result.priors] == [["large", "small"]]

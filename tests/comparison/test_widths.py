@@ -16,7 +16,7 @@ def assert_curve(curve, exact):
         assert point.log_bf == pytest.approx(exact(factor), abs=4 * point.mcse + 1e-4) and point.mcse < 0.1
 
 
-@pytest.mark.compiles
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["effects", "arm[b]"])
 def test_a_term_s_curve_over_the_default_prior_or_the_user_s(name):
     data = pd.DataFrame({"arm": ["a", "b"], "k": [7, 15], "n": [22, 22]})
@@ -38,7 +38,7 @@ def test_a_term_s_curve_over_the_default_prior_or_the_user_s(name):
     assert curve.log_bf[1.0] == result.inclusion[0].log_bf
 
 
-@pytest.mark.compiles
+@pytest.mark.slow
 def test_the_curves_of_a_hypothesis_and_of_a_normal_term():
     data = table(30)
     asked = {"prior": "jzs", "vary": {"effect_scale": [8 * SCALE]}, "hypothesis": "x / sigma = 0", "progress": False}

@@ -23,7 +23,7 @@ def test_a_profile_follows_the_highest_of_several_ridges():
     assert profiler.intervals(np.array([0]), top, drop=5.5)[0] == pytest.approx((-3, 2.5))
 
 
-@pytest.mark.compiles
+@pytest.mark.slow
 def test_a_ridge_is_followed_to_where_probabilities_round_to_one():
     data = json.loads(OCCUPANCY.with_suffix(".json").read_text())["data"]
     forest, seen = np.array(data["forest"]), np.array(data["seen"])

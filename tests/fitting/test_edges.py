@@ -12,7 +12,7 @@ from stancompare.fitting import compile_model, fit_model, full_audit
 from stancompare.request import make_request
 from stancompare.stan.toolchain import Machine
 
-pytestmark = pytest.mark.compiles
+pytestmark = pytest.mark.slow
 
 SHAPES = Path(__file__).parents[1] / "shapes"
 ROUNDED = np.array([-3, -4, -4, -4, -4, -5, -2, 3, 4, 6, 5.0])

@@ -7,7 +7,7 @@ from shapes.kinds import linear, simulated
 
 import stancompare
 
-pytestmark = pytest.mark.compiles
+pytestmark = pytest.mark.slow
 
 
 def fitted(kind, seed, **options):

@@ -60,7 +60,7 @@ WRONG = {
 
 
 @pytest.mark.parametrize(("statement", "limits", "y", "log_term"), RIGHT.values(), ids=RIGHT)
-@pytest.mark.compiles
+@pytest.mark.slow
 def test_ordinary_tails_keep_their_number(stan_file, statement, limits, y, log_term):
     model = run(stan_file, statement, limits, y)
     assert (model.evidence.status, model.loo.status != "unavailable") == ("ok", True)
@@ -70,7 +70,7 @@ def test_ordinary_tails_keep_their_number(stan_file, statement, limits, y, log_t
 
 
 @pytest.mark.parametrize(("statement", "limits"), WRONG.values(), ids=WRONG)
-@pytest.mark.compiles
+@pytest.mark.slow
 def test_a_tail_that_stan_has_wrong_is_withheld(stan_file, statement, limits):
     model = run(stan_file, statement, limits)
     assert (model.evidence.log_evidence, model.loo.status) == (None, "unavailable")

@@ -10,7 +10,7 @@ import stancompare
 from stancompare.output import repeat
 from stancompare.output.report import document
 
-pytestmark = pytest.mark.compiles
+pytestmark = pytest.mark.slow
 
 
 def assert_exact(result, exact):

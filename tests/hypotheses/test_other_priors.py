@@ -20,7 +20,7 @@ def assert_exact(variant, statement, exact):
         assert abs(variant.log_bf_complement - against) < 4 * variant.mcse_complement, variant
 
 
-@pytest.mark.compiles
+@pytest.mark.slow
 def test_a_program_s_hypothesis_is_weighed_under_each_prior_that_it_rests_on(stan_file):
     program, data, exact = CASES["centred"]
     result = stancompare.compare(stan_file(program), data, hypothesis=["mu = 0", "theta[1] > 10"], progress=False)
@@ -37,7 +37,7 @@ def slope():
     return stancompare.compare(formula, data, hypothesis=["x = 0", "x < 0"], vary=vary, progress=False)
 
 
-@pytest.mark.compiles
+@pytest.mark.slow
 def test_a_formula_s_hypothesis_follows_the_scale_of_the_effects(slope):
     units = {"effects": 1, "effect_scale": 2**0.5 / 4}
     for test in slope.hypotheses:
@@ -47,7 +47,7 @@ def test_a_formula_s_hypothesis_follows_the_scale_of_the_effects(slope):
             assert_exact(each, test.hypothesis, partial(CASES["slope"][2], **change))
 
 
-@pytest.mark.compiles
+@pytest.mark.slow
 def test_the_other_priors_are_shown_and_saved(slope, tmp_path):
     for title in ("Hypotheses under other priors", "Hypotheses at other values of a constant"):
         assert title in str(slope) and title in document(slope, tmp_path)

@@ -15,7 +15,7 @@ from stancompare.rounding import interval, ratio
 SMALLER, LARGER = "y ~ arm + log(w) + factor(site)", "y ~ x + arm + log(w) + factor(site)"
 
 
-@pytest.mark.compiles
+@pytest.mark.slow
 def test_one_call_leaves_one_output(tmp_path):
     table().to_csv(tmp_path / "d.csv", index=False)
     code = "import stancompare\nstancompare.compare(['y ~ 1', 'y ~ x'], 'd.csv', effort='quick')"
@@ -30,13 +30,13 @@ def long():
     return stancompare.compare([SMALLER, LARGER], table(), hypothesis="x > 0", effort="quick", progress=False)
 
 
-@pytest.mark.compiles
+@pytest.mark.slow
 def test_the_verdict_names_what_differs_between_long_formulas(long):
     verdict = " ".join([*long.verdict, long.sensitivity.summary])
     assert "the formula with `x`" in verdict and "the formula without `x`" in verdict and "log(w)" not in verdict
 
 
-@pytest.mark.compiles
+@pytest.mark.slow
 def test_among_more_formulas_the_verdict_says_once_what_the_best_two_share():
     data = table().assign(y=lambda rows: rows.y + 3 * np.log(rows.w))
     result = stancompare.compare(["y ~ 1", SMALLER, LARGER], data, effort="quick", progress=False)
@@ -44,7 +44,7 @@ def test_among_more_formulas_the_verdict_says_once_what_the_best_two_share():
     assert best.count("log(w)") == 1 and "the formula with `x`" in best
 
 
-@pytest.mark.compiles
+@pytest.mark.slow
 def test_a_record_shows_its_bayes_factor_in_a_line(long):
     factor, (test,) = long.bayes_factor(LARGER, SMALLER), long.hypotheses
     assert f": {ratio(factor.log_bf, factor.mcse)} (log " in repr(factor) == str(factor)
@@ -52,7 +52,7 @@ def test_a_record_shows_its_bayes_factor_in_a_line(long):
     assert max(len(repr(each)) for each in (*long.inclusion, *long.models.values())) < 120
 
 
-@pytest.mark.compiles
+@pytest.mark.slow
 def test_arviz_names_the_coefficients(long, tmp_path):
     long.save(tmp_path)
     model = stancompare.load(tmp_path).models[LARGER]
@@ -60,7 +60,7 @@ def test_arviz_names_the_coefficients(long, tmp_path):
     assert summary.loc["coefficients[arm[mid]]", "mean"] == pytest.approx(model.coefficients["arm[mid]"].mean)
 
 
-@pytest.mark.compiles
+@pytest.mark.slow
 def test_the_answers_come_before_the_appendices(long, tmp_path):
     answers, appendices = document(long, tmp_path).split("\n# Appendices\n")
     assert "## Marginal means" in answers and "The models and their priors" in appendices
@@ -70,7 +70,7 @@ def test_an_interval_s_last_digit_is_larger_than_its_error():
     assert interval(17.853, 20.021, 0.55) == "17.9 to 20.0" and interval(-0.01234, 0.0456, 0.015) == "-0.012 to 0.046"
 
 
-@pytest.mark.compiles
+@pytest.mark.slow
 def test_groups_are_set_against_the_reference_with_signs():
     data = table(60).assign(half=["a", "b"] * 30)
     data["y"] += data.x * (data.half == "a")

@@ -114,7 +114,7 @@ def test_a_damaged_group_counts_as_unfinished(tmp_path):
     assert saved.finished_group(tmp_path, "key") is None
 
 
-@pytest.mark.compiles
+@pytest.mark.slow
 def test_changed_input_is_never_served_from_an_old_result(speeds, tmp_path):
     mine = {"notes.txt": "keep", "draws-of-mine.nc": "keep", "report.pdf": "keep"}
     for name, text in mine.items():
@@ -154,7 +154,7 @@ def unbroken(tmp_path_factory):
         ("student_t: done", "terminate", 1),
     ],
 )
-@pytest.mark.compiles
+@pytest.mark.slow
 def test_a_stopped_run_goes_on_and_the_earlier_result_stays_whole(unbroken, tmp_path, stage, how, kept):
     stancompare.load(unbroken[0]).save(tmp_path)
     command = [*COMMAND, "--seed", "2", "--out", tmp_path]
@@ -175,7 +175,7 @@ def test_a_stopped_run_goes_on_and_the_earlier_result_stays_whole(unbroken, tmp_
     assert numbers(tmp_path) == numbers(unbroken[1])
 
 
-@pytest.mark.compiles
+@pytest.mark.slow
 def test_a_full_disk_loses_nothing(unbroken, tmp_path):
     needs_a_small_disk()
     script = """set -e; whole=$1; shift
@@ -194,7 +194,7 @@ def test_a_full_disk_loses_nothing(unbroken, tmp_path):
     assert numbers(tmp_path / "afterwards") == numbers(unbroken[1])
 
 
-@pytest.mark.compiles
+@pytest.mark.slow
 def test_a_refused_run_and_a_fit_read_from_the_folder_lose_nothing(unbroken, speeds, tmp_path):
     earlier = stancompare.load(unbroken[0])
     earlier.save(tmp_path)

@@ -18,7 +18,7 @@ import stancompare
         ("slopes", 1, ["favour including `(Days | Subject)`", "cor(1, Days | Subject)"]),
     ],
 )
-@pytest.mark.compiles
+@pytest.mark.slow
 def test_a_tutorial_runs_and_renders(name, figures, printed, tmp_path):
     (tmp_path / f"{name}.qmd").write_bytes((resources.files("stancompare.quarto") / f"{name}.qmd").read_bytes())
     stancompare.render(tmp_path / f"{name}.qmd")
@@ -30,7 +30,7 @@ def test_a_tutorial_runs_and_renders(name, figures, printed, tmp_path):
     assert "Warning" not in seen["text"]
 
 
-@pytest.mark.compiles
+@pytest.mark.slow
 def test_a_document_of_ones_own_runs_in_this_python(cli, tmp_path):
     (tmp_path / "my paper.qmd").write_text("```{python}\nimport sys\nprint(len(sys.prefix) * 1001)\n```\n")
     done = cli("render", "my paper.qmd", "--to", "pdf", cwd=tmp_path)
@@ -38,7 +38,7 @@ def test_a_document_of_ones_own_runs_in_this_python(cli, tmp_path):
     assert str(len(sys.prefix) * 1001) in pypdf.PdfReader(tmp_path / "my paper.pdf").pages[0].extract_text()
 
 
-@pytest.mark.compiles
+@pytest.mark.slow
 def test_a_document_that_cannot_be_rendered_says_why(tmp_path):
     with pytest.raises(stancompare.InputError, match=r"no document .*paper\.qmd"):
         stancompare.render(tmp_path / "paper.qmd")
@@ -48,7 +48,7 @@ def test_a_document_that_cannot_be_rendered_says_why(tmp_path):
     assert "001b" not in str(raised.value)
 
 
-@pytest.mark.compiles
+@pytest.mark.slow
 def test_python_code_without_jupyter_is_told_what_to_install(tmp_path, monkeypatch):
     venv.create(tmp_path / "bare")
     monkeypatch.setenv("QUARTO_PYTHON", str(tmp_path / "bare" / "bin" / "python"))

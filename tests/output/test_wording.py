@@ -129,7 +129,7 @@ def test_the_methods_name_the_estimator_that_was_chosen_beside_chains(nb10_resul
     assert "No-U-Turn" in text and "bridge sampling (Meng and Wong 1996) or by importance sampling" in text
 
 
-@pytest.mark.compiles
+@pytest.mark.slow
 def test_a_fit_by_chains_records_its_source_and_estimator(speeds):
     model = compare("normal", speeds, sampler="nuts", effort="quick", progress=False).models["normal"]
     estimate = model.evidence.estimates["bridge"]

@@ -129,7 +129,7 @@ def test_a_missing_value_in_a_new_row_is_refused_with_no_word_of_a_flag_that_pre
         by_quadrature("y ~ x", table()).predict({"x": [1, None]})
 
 
-@pytest.mark.compiles
+@pytest.mark.slow
 def test_an_average_of_fitted_models_is_exact():
     formulas, data, options, new_rows, exact = CASES["average"]
     row = compare(formulas, data, effort="quick", progress=False, **options).predict(new_rows).table().iloc[0]

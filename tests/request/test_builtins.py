@@ -25,7 +25,7 @@ def compare(values, **options):
 
 
 @pytest.mark.parametrize(("data", "prior"), EXACT)
-@pytest.mark.compiles
+@pytest.mark.slow
 def test_evidence(request, data, prior):
     result = compare(request.getfixturevalue(data), prior=prior)
     for name, exact in zip(("normal", "student_t"), EXACT[data, prior], strict=True):
@@ -58,7 +58,7 @@ def test_the_verdict_on_nb10(nb10_result):
 
 @pytest.mark.parametrize("prior", ["default", "likelihood-interval"])
 @pytest.mark.parametrize(("factor", "offset"), [(1e-6, 0), (1e6, 0), (1, 1e9)])
-@pytest.mark.compiles
+@pytest.mark.slow
 def test_units_do_not_move_the_bayes_factor(nb10, prior, factor, offset):
     factor = compare(nb10 * factor + offset, prior=prior).bayes_factor("student_t", "normal")
     normal, student_t = EXACT["nb10", prior]
@@ -73,7 +73,7 @@ def test_the_same_seed_gives_the_same_numbers_on_any_number_of_cores(nb10_result
 
 
 @pytest.mark.parametrize("prior", ["default", "likelihood-interval"])
-@pytest.mark.compiles
+@pytest.mark.slow
 def test_the_t_evidence_is_withheld_where_half_the_values_are_equal(prior):
     result = compare([1, 1, 1, 2.5, 4, 7], prior=prior)
     assert result.models["normal"].evidence.status == "ok"
@@ -119,7 +119,7 @@ def normal_log_evidence(values, centre, scale):
     return special.logsumexp(likelihood + prior, b=0.01 * widths)
 
 
-@pytest.mark.compiles
+@pytest.mark.slow
 def test_a_code_for_a_missing_value_is_named_and_left_out_exactly():
     values = np.append(np.random.default_rng(3).normal(5, 1, 24).round(2), 99999999999)
     result = compare(values, models=["normal"])
@@ -131,7 +131,7 @@ def test_a_code_for_a_missing_value_is_named_and_left_out_exactly():
 
 
 @pytest.mark.parametrize(("prior_uses_data", "status", "refitted"), [(0, "ok", 1), (1, "approximate", 0)])
-@pytest.mark.compiles
+@pytest.mark.slow
 def test_a_program_is_refitted_without_a_huge_value_unless_its_prior_uses_it(
     stan_file, prior_uses_data, status, refitted
 ):
@@ -152,7 +152,7 @@ model { mu ~ student_t(3, 0, width); sigma ~ lognormal(0, 2); y ~ normal(mu, sig
 
 
 @pytest.mark.parametrize("step", ["fingerprint", "comparison_of"])
-@pytest.mark.compiles
+@pytest.mark.slow
 def test_any_failure_of_one_group_leaves_the_others(monkeypatch, speeds, step, tmp_path):
     real, calls = getattr(data_sets, step), itertools.count()
     monkeypatch.setattr(data_sets, step, lambda *arguments: real(*arguments) if next(calls) else 1 / 0)

@@ -92,7 +92,7 @@ def check(result, exact, groups, new):
     return model
 
 
-@pytest.mark.compiles
+@pytest.mark.slow
 @pytest.mark.parametrize("leave_out", [None, "site"])
 def test_correlated_effects_have_exact_evidence_scores_and_predictions(leave_out):
     rng = np.random.default_rng(1)
@@ -115,7 +115,7 @@ def test_correlated_effects_have_exact_evidence_scores_and_predictions(leave_out
     assert test.log_bf == pytest.approx(np.log(2 * weights @ (rho.ravel() > 0)), abs=4 * test.mcse + 0.005)
 
 
-@pytest.mark.compiles
+@pytest.mark.slow
 def test_a_factor_in_a_bar_has_the_scaled_wishart_prior_in_any_coding():
     rng = np.random.default_rng(3)
     data = pd.DataFrame({"f": list("abcc") * 4, "site": np.repeat(list("pqrs"), 4)})
@@ -135,7 +135,7 @@ def test_a_factor_in_a_bar_has_the_scaled_wishart_prior_in_any_coding():
     assert set(model.parameters) == {"sigma", "sd(1 | site)", "sd(f | site)"}
 
 
-@pytest.mark.compiles
+@pytest.mark.slow
 def test_a_predictor_of_sigma_has_exact_evidence_scores_and_predictions():
     data = pd.DataFrame({"g": ["a", "b"] * 10 + ["b"] * 4})
     data["y"] = np.random.default_rng(2).normal(size=24) * np.where(data.g == "b", 2, 0.6)
@@ -151,7 +151,7 @@ def test_a_predictor_of_sigma_has_exact_evidence_scores_and_predictions():
     assert model.parameters["sigma_g[b]"].mean == pytest.approx(weights @ effect / is_b[:24].std(), abs=0.03)
 
 
-@pytest.mark.compiles
+@pytest.mark.slow
 def test_a_predictor_of_zi_has_exact_evidence_and_predictions():
     data = pd.DataFrame({"w": np.arange(14.0), "k": [3, 5, 2, 0, 4, 3, 0, 6, 0, 0, 2, 0, 0, 0]})
     rate = np.exp(stats.norm.ppf(POINTS[0, :, None], 1, 0.5))

@@ -18,7 +18,7 @@ def prepared(*named, prior=None, values=(1.0, 2.5, 4.0)):
     return prepare(named, load_data(np.array(values)), column=None, prior=prior, declared=Declared())[0]
 
 
-@pytest.mark.compiles
+@pytest.mark.slow
 def test_one_program_is_listed_twice_with_other_constants(known_sigma, speeds):
     path, widths = known_sigma(), {"narrow": 2.0, "wide": 50.0}
     per_model = {name: {"constants": {"prior_sd": width}} for name, width in widths.items()}

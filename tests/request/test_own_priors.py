@@ -59,7 +59,7 @@ def test_a_prior_of_ones_own_is_not_centred_on_the_data():
     assert model.hypotheses[0].refusal is None
 
 
-@pytest.mark.compiles
+@pytest.mark.slow
 def test_evidence_under_own_priors_and_other_widths_is_exact():
     data = table(12).assign(y=lambda data: 100 * data.y)
     x, same = data.x - data.x.mean(), np.equal.outer(*[data.site.to_numpy()] * 2)
@@ -83,7 +83,7 @@ def test_evidence_under_own_priors_and_other_widths_is_exact():
         assert found.log_evidence == pytest.approx(exact(width), abs=4 * found.mcse + 0.005)
 
 
-@pytest.mark.compiles
+@pytest.mark.slow
 def test_a_quick_run_says_that_it_did_not_vary_a_prior_of_ones_own():
     result = stancompare.compare(
         ["y ~ w", "y ~ w + x"], table(), prior="x ~ normal(0, 1)", effort="quick", progress=False

@@ -23,7 +23,7 @@ def exact(prior_sd):
     return stats.multivariate_normal(np.full(5, 20), 25 * np.eye(5) + prior_sd**2).logpdf(Y)
 
 
-@pytest.mark.compiles
+@pytest.mark.slow
 def test_an_edit_is_shown_from_python_and_from_the_command_line(tmp_path, cli):
     program, data, out = tmp_path / "mean.stan", tmp_path / "data.json", tmp_path / "out"
     data.write_text(json.dumps({"N": 5, "y": Y}))

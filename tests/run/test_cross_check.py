@@ -103,7 +103,7 @@ def test_it_enters_no_verdict(nb10_result):
     assert (wild.verdict, wild.loo_differences, wild.stacking) == (usual.verdict, usual.loo_differences, usual.stacking)
 
 
-@pytest.mark.compiles
+@pytest.mark.slow
 def test_workers_and_a_resumed_run_give_the_same_figures(nb10_result, monkeypatch, tmp_path):
     monkeypatch.setattr(cross_check, "WORTH_AN_IMPORT", 0)
     monkeypatch.setattr(cross_check, "load_arviz", lambda: pytest.fail("The workers should call ArviZ."))
@@ -112,7 +112,7 @@ def test_workers_and_a_resumed_run_give_the_same_figures(nb10_result, monkeypatc
         assert result.table("arviz").equals(nb10_result.table("arviz"))
 
 
-@pytest.mark.compiles
+@pytest.mark.slow
 @pytest.mark.parametrize("options", [{"effort": "quick"}, {"folds": 5}])
 def test_it_is_left_out_of_a_quick_run_and_of_another_question(known_sigma, speeds, options):
     result = compare(known_sigma(), conjugate.data(speeds), **options)
@@ -120,14 +120,14 @@ def test_it_is_left_out_of_a_quick_run_and_of_another_question(known_sigma, spee
     assert "ArviZ" not in result.details()
 
 
-@pytest.mark.compiles
+@pytest.mark.slow
 def test_it_has_the_jacobian_of_a_transformed_outcome():
     result = compare(["y ~ x", "log(y) ~ x"], table().assign(y=lambda rows: 100 * rows.y))
     for model in result.models.values():
         assert (model.loo.arviz.elpd, model.loo.arviz.se) == pytest.approx((model.loo.elpd, model.loo.se), abs=0.3)
 
 
-@pytest.mark.compiles
+@pytest.mark.slow
 def test_each_group_has_it_at_standard_effort():
     result = compare("normal", table(30)[["x", "arm"]], column="x", by="arm", effort="standard")
     for group in result.groups.values():

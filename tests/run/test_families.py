@@ -11,7 +11,7 @@ from scipy import stats
 import stancompare
 from stancompare.formulas import FAMILIES
 
-pytestmark = pytest.mark.compiles
+pytestmark = pytest.mark.slow
 
 GRID = 0.003
 """The error of the exact values, which come from finitely many points."""

@@ -17,7 +17,7 @@ from stancompare.output.figures.data import groups as groups_figure
 from stancompare.request import make_request
 from stancompare.stan.toolchain import Machine
 
-pytestmark = pytest.mark.compiles
+pytestmark = pytest.mark.slow
 DATA = table(30).assign(side=["a", "b"] * 15)
 
 

@@ -29,7 +29,7 @@ def table():
     )
 
 
-@pytest.mark.compiles
+@pytest.mark.slow
 def test_each_group_is_compared_and_a_bad_one_does_not_stop_the_rest(table, known_sigma, tmp_path):
     groups, frame = table
     constants = {"sigma": 5, "prior_mean": 20, "prior_sd": 5}
@@ -52,7 +52,7 @@ def test_each_group_is_compared_and_a_bad_one_does_not_stop_the_rest(table, know
     assert stancompare.load(tmp_path).to_json() == result.to_json() == run().to_json()
 
 
-@pytest.mark.compiles
+@pytest.mark.slow
 def test_a_crashed_worker_loses_only_its_own_task(tools, tmp_path, monkeypatch):
     (tmp_path / "jobs.py").write_text(
         "import os\ndef job(crash, machine):\n    return os.abort() if crash else machine.threads\n"

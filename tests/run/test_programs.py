@@ -66,7 +66,7 @@ def forms_terms(p):
     ])  # fmt: skip
 
 
-@pytest.mark.compiles
+@pytest.mark.slow
 def test_evidence_and_derived_loo_for_each_form_of_likelihood(stan_file):
     model = compare(stan_file(FORMS), FORMS_DATA).models["model"]
     whole = integrate.quad(lambda p: forms_terms(p).prod(), 0, 1)[0]
@@ -101,7 +101,7 @@ def switched(stan_file, speeds):
     return stan_file(SWITCHED), data
 
 
-@pytest.mark.compiles
+@pytest.mark.slow
 def test_a_rejection_that_the_prior_never_meets_is_harmless(switched, speeds):
     path, data = switched
     model = compare(path, data(), effort="quick").models["model"]
@@ -110,7 +110,7 @@ def test_a_rejection_that_the_prior_never_meets_is_harmless(switched, speeds):
     assert "tried-on-prior" in codes(model)
 
 
-@pytest.mark.compiles
+@pytest.mark.slow
 def test_a_rejection_that_cuts_the_prior_withholds_the_evidence_but_not_loo(switched):
     path, data = switched
     checked = stancompare.check(path, data(floor_=10), progress=False).models["model"]
@@ -119,7 +119,7 @@ def test_a_rejection_that_cuts_the_prior_withholds_the_evidence_but_not_loo(swit
     assert checked.findings[0].line == 9
 
 
-@pytest.mark.compiles
+@pytest.mark.slow
 def test_a_wrong_log_lik_withholds_loo_but_not_the_evidence(switched):
     path, data = switched
     model = compare(path, data(factor=1.01), effort="quick").models["model"]
@@ -127,7 +127,7 @@ def test_a_wrong_log_lik_withholds_loo_but_not_the_evidence(switched):
     assert "log-lik-disagrees" in codes(model)
 
 
-@pytest.mark.compiles
+@pytest.mark.slow
 def test_a_density_that_the_audit_misreads_is_caught(switched):
     path, data = switched
     model = compare(path, data(sliced=1), effort="quick").models["model"]
@@ -135,7 +135,7 @@ def test_a_density_that_the_audit_misreads_is_caught(switched):
     assert "unaccounted" in codes(model)
 
 
-@pytest.mark.compiles
+@pytest.mark.slow
 def test_transformed_data_that_the_audit_cannot_work_out_come_from_stan(stan_file):
     text = """data { real y; }
 transformed data { real centre = determinant([[1.0, 0], [0, 2]]); }
@@ -145,7 +145,7 @@ model { mu ~ normal(centre, 1); y ~ normal(mu, 1); }"""
     assert model.evidence.log_prior_mass == pytest.approx(stats.norm.logcdf(2))
 
 
-@pytest.mark.compiles
+@pytest.mark.slow
 def test_a_shared_improper_prior_gives_the_t_test_of_jeffreys_zellner_and_siow(stan_file):
     # Student's sleep data (Cushny and Peebles 1905).
     y = np.array([1.2, 2.4, 1.3, 1.3, 0.0, 1.0, 1.8, 0.8, 4.6, 1.4])
@@ -175,7 +175,7 @@ def test_a_shared_improper_prior_gives_the_t_test_of_jeffreys_zellner_and_siow(s
         run(power=2, shared_improper="s", outcome="y").bayes_factor("effect", "null")
 
 
-@pytest.mark.compiles
+@pytest.mark.slow
 def test_other_rows_get_no_bayes_factor_and_no_loo_difference(known_sigma, speeds):
     per_model = {"fewer": {"data": conjugate.data(speeds[:4])}}
     result = compare(
@@ -189,7 +189,7 @@ def test_other_rows_get_no_bayes_factor_and_no_loo_difference(known_sigma, speed
     assert "other-outcome" in codes(result.models["fewer"])
 
 
-@pytest.mark.compiles
+@pytest.mark.slow
 def test_one_models_failure_does_not_lose_the_others(known_sigma, speeds):
     per_model = {"broken": {"constants": {"sigma": -1}}}
     result = compare(
@@ -201,7 +201,7 @@ def test_one_models_failure_does_not_lose_the_others(known_sigma, speeds):
     assert any("Scale parameter is -1" in finding.message for finding in broken.findings)
 
 
-@pytest.mark.compiles
+@pytest.mark.slow
 def test_a_rejection_that_only_a_wider_prior_meets_withholds_that_point(switched, speeds):
     path, data = switched
     narrower, wider = compare(path, data(floor_=1)).models["model"].priors[0].variants

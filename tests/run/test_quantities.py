@@ -6,7 +6,7 @@ from scipy import stats
 
 import stancompare
 
-pytestmark = pytest.mark.compiles
+pytestmark = pytest.mark.slow
 
 Y = np.array([3, 5, 2, 4, 6, 3])
 PROGRAM = """data { array[6] int y; real most; int at; real chance; }

@@ -17,7 +17,7 @@ import stancompare
 from stancompare.run.tasks import run_tasks
 from stancompare.run.worker import Task, WorkerDied, close_resting
 
-pytestmark = pytest.mark.compiles
+pytestmark = pytest.mark.slow
 
 
 def in_a_worker(tools, function):

@@ -55,7 +55,7 @@ def test_another_mistake_is_not_called_old_syntax(stan_file, text):
     assert "old syntax" not in refusal(stan_file(text))
 
 
-@pytest.mark.compiles
+@pytest.mark.slow
 def test_a_converted_program_passes_the_audit_and_replaces_no_file(stan_file):
     old = stan_file(OLD, "old")
     new = stancompare.convert(old)
@@ -104,14 +104,14 @@ def old_program(tmp_path):
 
 
 @pytest.mark.parametrize(("model", "value"), REAL_IN_OLD_STAN.items())
-@pytest.mark.compiles
+@pytest.mark.slow
 def test_a_converted_program_has_the_same_density(old_program, model, value):
     text = stancompare.convert(old_program(f"target += mu; {model}")).read_text()
     density = stanli.Model(mir=stanli.stan_to_mir(text), data={"N": 3, "k": [-1, 2, -4]})
     assert density.log_prob_grad([0.125])[0] == pytest.approx(0.125 + value)
 
 
-@pytest.mark.compiles
+@pytest.mark.slow
 def test_what_is_already_real_and_what_is_not_code_stay_as_written(old_program):
     text = stancompare.convert(old_program('print("fabs(1)"); target += fabs(mu) / N; // fabs(2)')).read_text()
     assert all(part in text for part in ('"fabs(1)"', "target += abs(mu) / N;", "// fabs(2)"))
@@ -125,7 +125,7 @@ def test_what_is_already_real_and_what_is_not_code_stay_as_written(old_program):
         ("target += unknown;", r"old\.stan', line 7"),
     ],
 )
-@pytest.mark.compiles
+@pytest.mark.slow
 def test_a_program_that_cannot_be_converted_leaves_no_file(old_program, tmp_path, model, message):
     with pytest.raises(InputError, match=message):
         stancompare.convert(old_program(model))

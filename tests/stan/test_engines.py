@@ -170,14 +170,14 @@ def test_a_built_in_model_is_compiled_or_says_why_not(in_worker):
     assert laplace[0] == pytest.approx(laplace[1], abs=1e-6)
 
 
-@pytest.mark.compiles
+@pytest.mark.slow
 @pytest.mark.parametrize(("engine", "words"), [("auto", "interpreter stanli 0.24"), ("compiler", "with CmdStan 2.")])
 def test_the_methods_name_the_engine(stan_file, engine, words):
     result = stancompare.compare(stan_file(NORMAL), {"N": 4, "y": Y}, engine=engine, effort="quick", progress=False)
     assert words in paragraph(result.run, [result])
 
 
-@pytest.mark.compiles
+@pytest.mark.slow
 def test_a_compiler_is_installed_only_when_a_job_asks_for_it(tools, stan_file, monkeypatch):
     asked = []
     monkeypatch.setattr("stancompare.request.prepare._toolchain", lambda _: replace(tools, compiler=None))

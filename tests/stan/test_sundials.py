@@ -17,7 +17,7 @@ parameters { real<lower=0, upper=2> rate; }
 model { y ~ normal(ode_bdf(slope, [1]', 0, t, rate)[, 1], 0.2); }"""
 
 
-@pytest.mark.compiles
+@pytest.mark.slow
 def test_a_model_with_a_stiff_solver_gets_the_evidence_of_its_closed_form(stan_file):
     t, y = np.array([0.5, 1, 2]), np.array([0.7, 0.3, 0.2])
     result = stancompare.compare(stan_file(DECAY), {"t": t, "y": y}, effort="quick", progress=False)
@@ -32,7 +32,7 @@ def hessians(tools, model):
         return [compile_model(model, full_audit(model, each), each).open().hessian(np.zeros(1)) for each in machines]
 
 
-@pytest.mark.compiles
+@pytest.mark.slow
 def test_a_hessian_on_threads_can_solve_an_ode(stan_file, in_worker):
     request = make_request(stan_file(DECAY), {"data": {"t": [0.5, 1, 2], "y": [0.7, 0.3, 0.2]}})
     alone, on_threads = in_worker(hessians, request.prepare(request.load())[0][0])

@@ -37,7 +37,7 @@ def contents(folder):
     ],
     ids=lambda arguments: arguments[0],
 )
-@pytest.mark.compiles
+@pytest.mark.slow
 def test_a_full_disk_is_named_and_nothing_is_changed(tmp_path, arguments):
     needs_a_small_disk()
     before = tmp_path / "before"

@@ -6,7 +6,7 @@ from scipy import special, stats
 
 import stancompare
 
-pytestmark = pytest.mark.compiles
+pytestmark = pytest.mark.slow
 
 # The switch `given` chooses what `log_lik` holds: nothing but the total, the conditional terms, or the wrong ones.
 PROCESS = """functions { vector level(real mu, int N) { return rep_vector(mu, N); } }

@@ -8,7 +8,7 @@ from held_out import HIERARCHY, ceiling, counts, formula, hierarchy, location, s
 import stancompare
 from stancompare.output import methods
 
-pytestmark = pytest.mark.compiles
+pytestmark = pytest.mark.slow
 
 SINGLE = np.arange(1, 15)
 GROUPS = np.array([3, 1, 1, 2, 3, 4, 4, 4, 5, 5, 6, 2, 2, 7, 7, 7])
