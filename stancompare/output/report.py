@@ -20,6 +20,7 @@ from stancompare.records import Comparison, Groups, ModelResult
 from stancompare.tools.files import write_whole
 from stancompare.tools.paths import check_writable, user_path
 from stancompare.tools.quarto import quarto
+from stancompare.wording import joined
 
 FILES = resources.files("stancompare.quarto")
 OF_ALL = (
@@ -75,9 +76,17 @@ def _subjects(names: list[str], models: Mapping[str, ModelResult]) -> str:
 
 
 def _distinct(programs: Mapping[str, str], models: Mapping[str, ModelResult]) -> dict[str, str]:
-    """Title the programs, of which all the formulas of a family have one."""
-    families = {name: model.family for name, model in models.items()}
-    return {f"Formulas in the {families[name]} family" if families[name] else name: programs[name] for name in programs}
+    """Title the programs. Formulas of a family share one, unless their own priors or their structure differ."""
+    sharing: dict[tuple[str, str], list[str]] = {}
+    for name, program in programs.items():
+        sharing.setdefault((models[name].family or name, program), []).append(name)
+    kinds = [kind for kind, _ in sharing]
+
+    def title(kind: str, names: list[str]) -> str:
+        is_whole_family = models[names[0]].family and kinds.count(kind) == 1
+        return f"Formulas in the {kind} family" if is_whole_family else joined(names, 3)
+
+    return {title(kind, names): program for (kind, program), names in sharing.items()}
 
 
 def _of_comparison(result: Comparison) -> dict[str, Any]:

@@ -1,4 +1,5 @@
 import re
+from types import SimpleNamespace
 
 import pypdf
 import pytest
@@ -8,7 +9,7 @@ from output.browser import visit
 from stancompare import InputError
 from stancompare.findings import Finding
 from stancompare.output import saved
-from stancompare.output.report import document
+from stancompare.output.report import _distinct, document
 
 MARKUP = "<b>b</b><script>throw 1</script> **s** [l](x) ![](x.png) $m$ @cite #strong[t] a--b c-?d | {{< env PLANTED >}}"
 COMMENT = f"/* {MARKUP}\n```\n```{{=html}}\n<i>raw</i>\n```\n:::\n---\n{{{{< include absent.qmd >}}}} */"
@@ -123,3 +124,12 @@ def test_a_report_needs_a_known_ending_and_spares_other_files(nb10_result, tmp_p
     with pytest.raises(InputError, match="would be replaced"):
         nb10_result.report(own)
     assert own.read_text() == "mine"
+
+
+def test_formulas_with_different_programs_each_show_their_own():
+    models = {
+        name: SimpleNamespace(family=family)
+        for name, family in zip("abcde", [*["normal"] * 3, "gamma", None], strict=True)
+    }
+    titles = _distinct(dict(zip("abcde", "11222", strict=True)), models)
+    assert titles == {"a and b": "1", "c": "2", "Formulas in the gamma family": "2", "e": "2"}
