@@ -6,8 +6,7 @@ import numpy as np
 
 from stancompare.arrays import Array
 from stancompare.audit import Analysis, Ledger
-from stancompare.evidence.target import in_rounding_noise
-from stancompare.fitting.readings import env_at, tolerance
+from stancompare.fitting.readings import clear_draws, env_at, tolerance
 from stancompare.stan.columns import by_variable
 from stancompare.stan.density import Density
 from stancompare.stan.errors import MustCompile
@@ -38,9 +37,7 @@ def count_densities(analysis: Analysis, density: Density) -> int:
 
 def examine_draws(analysis: Analysis, ledger: Ledger | None, plain: Density, recording: Density, draws: Array) -> None:
     """Hold the density, without its Jacobian, and its recorded terms to the audit's own evaluation at some draws."""
-    points = np.clip(draws[np.linspace(0, len(draws) - 1, DRAWS_EXAMINED).astype(int)], *plain.limits)
-    if not (noisy := in_rounding_noise(points, plain)).all():
-        points = points[~noisy]
+    points = clear_draws(plain, draws, DRAWS_EXAMINED)
     env = env_at(analysis, plain, points)
     expected, size = log_target(env, analysis.traced.increments)
     allowed = tolerance(plain, points, size)

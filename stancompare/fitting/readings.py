@@ -4,6 +4,7 @@ import numpy as np
 
 from stancompare.arrays import Array
 from stancompare.audit import Analysis
+from stancompare.evidence.target import in_rounding_noise
 from stancompare.stan.columns import by_variable
 from stancompare.stan.density import Density
 from stancompare.symbolic.views import Environment
@@ -21,6 +22,13 @@ def env_at(analysis: Analysis, density: Density, points: Array) -> Environment:
         if variable.name in values
     }
     return analysis.env.at(parameters, len(points))
+
+
+def clear_draws(density: Density, draws: Array, count: int) -> Array:
+    """Pick so many evenly spaced draws (n, k), and keep those at which the density has its digits, if any has."""
+    points = np.clip(draws[np.linspace(0, len(draws) - 1, count).astype(int)], *density.limits)
+    noisy = in_rounding_noise(points, density)
+    return points if noisy.all() else points[~noisy]
 
 
 def tolerance(density: Density, points: Array, size: Array) -> Array:

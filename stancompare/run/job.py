@@ -30,10 +30,10 @@ from stancompare.analyses import (
     vary_priors,
     without_maximum,
 )
-from stancompare.evidence.target import in_rounding_noise
 from stancompare.findings import Code, Finding, finding, status_of
 from stancompare.fitting import (
     Fitted,
+    clear_draws,
     compile_model,
     fit_model,
     full_audit,
@@ -181,9 +181,7 @@ def _confirmed(fitted: Fitted) -> tuple[Fitted, LogLik | None, list[Finding]]:
     if any(reported.code in (Code.INEXACT_TAIL, Code.CUT_OFF_SUM) for reported in audit.findings):
         # The draws are of another posterior than the one that was meant, so they give no LOO either.
         return replace(fitted, compiled=replace(compiled, pointwise=None)), None, []
-    few = np.clip(fitted.points[np.linspace(0, len(fitted.points) - 1, 6).astype(int)], *fitted.density.limits)
-    if not (noisy := in_rounding_noise(few, fitted.density)).all():
-        few = few[~noisy]
+    few = clear_draws(fitted.density, fitted.points, 6)
     if audit.analysis and (misread := unaccounted(audit.analysis, compiled, few)):
         audit = withheld(audit, misread)
         compiled = replace(compiled, pointwise=None)

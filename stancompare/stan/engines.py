@@ -21,7 +21,7 @@ from stancompare.stan.stanc import syntax_tree
 from stancompare.stan.toolchain import Compiler, Engine, Machine
 
 MOST_INTERPRETED_ROWS = 20_000
-"""stanli unrolls a program over its data each time that it reads them. Beyond this, compiling is the quicker way."""
+"""stanli unrolls a program over its data each time that it reads them, which at this size takes about a second."""
 
 Result = TypeVar("Result")
 
