@@ -2,11 +2,16 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
 from stancompare.arrays import Array
 from stancompare.evidence.labels import Program
+from stancompare.evidence.target import Target
+
+if TYPE_CHECKING:
+    from stancompare.evidence.importance import Weighed
 
 FEW_HUBS, MOST_HUBS, MOST_ROUGH = 8, 128, 32
 
@@ -19,6 +24,14 @@ class StudentPriors:
     freedom: Array
     centre: Array
     scale: Array
+
+
+class Elimination(Protocol):
+    """A way to integrate that knows the Hessian of a mixed model's effects."""
+
+    def weigh(
+        self, target: Target, hints: "Hints", rng: np.random.Generator, target_mcse: float, effort: float
+    ) -> "Weighed | None": ...
 
 
 @dataclass(frozen=True)
@@ -56,6 +69,7 @@ class Hints:
     """The density with its names, which allows a search for exchangeable labels."""
     hessian: Callable[[Array], Array] | None = None
     """Without it, the Hessian comes from differences of gradients."""
+    elimination: Elimination | None = None
     cost: int = 100
     """The work of one evaluation, in observations. Budgets count work, so that a seed fixes the numbers."""
     progress: Callable[[str], None] = lambda _: None

@@ -17,7 +17,7 @@ from scipy import special
 from stancompare.arrays import Array
 from stancompare.audit import Analysis
 from stancompare.evidence.climbs import climb
-from stancompare.evidence.importance.conditional import GivenHubs
+from stancompare.evidence.importance.differences import ByDifferences
 from stancompare.evidence.integral import LARGEST_DOUBT
 from stancompare.evidence.target import Forgiving
 from stancompare.findings import Code, Finding, finding
@@ -129,7 +129,7 @@ class _Spike:
         directions[:pinned] /= np.maximum(sizes[:pinned, None], 1)
         ends, heights, _ = climb(target.value_and_gradient, starts, directions * self.spread * (slopes[-1] == 0))
         best = ends[heights.argmax()]
-        mode = GivenHubs(target, np.array([hub]), best, np.random.default_rng(0)).remember(best[None])
+        mode = ByDifferences(target, np.array([hub]), best, np.random.default_rng(0)).remember(best[None])
         levels = np.repeat(mode.points, len(DESCENT), axis=0)
         levels[:, hub] += np.sign(slopes[-1, hub]) * DESCENT
         if len(levels := self._placed(levels, None)) < len(DESCENT):

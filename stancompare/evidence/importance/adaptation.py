@@ -119,7 +119,7 @@ def adapt(shape: Shape, hints: Hints, size: int, rng: np.random.Generator) -> tu
                 proposal = cover.beside(alone(flexible), 0.6 if shape.scanned else 0.85)
         proposal = proposal.beside(wide, WIDE)
         if len(given.rest) and rounds < 3:
-            given.pairs = max(given.pairs, given.layout.gradients) if share < 0.3 and rounds else given.pairs
+            given.pairs = max(given.pairs, given.gradients) if share < 0.3 and rounds else given.pairs
             given.learn(points[resampled(weights, some_hubs, rng)], rng)
     plain = len(shares) == 1 + recentred and shares[-1] > GOOD and not hints.tangled
     if not shape.scanned and hubs <= FEW_COORDINATES and (size > 1024 or not plain) and pools[-1].effective > 10:

@@ -11,6 +11,7 @@ from stancompare.arrays import Array
 from stancompare.evidence.climbs import climb
 from stancompare.evidence.hints import FEW_HUBS, Hints
 from stancompare.evidence.importance.conditional import GivenHubs
+from stancompare.evidence.importance.differences import ByDifferences
 from stancompare.evidence.importance.mixture import Copula, Histogram, Mixture, Part, Student, alone
 from stancompare.evidence.importance.reach import shares_beyond_reach
 from stancompare.evidence.importance.scan import Scan, scan
@@ -76,7 +77,7 @@ def around_modes(target: Target, hints: Hints, rng: np.random.Generator, draws: 
     parts += [replace(main, centre=stray) for stray in modes.strays]
     cover = _with_floor(parts, np.r_[shares, np.zeros(len(modes.strays))])
     cut = Cut(Forgiving(target), modes.labels.is_folded) if modes.labels else Forgiving(target)
-    given = GivenHubs(cut, np.arange(len(main.centre)), main.centre, rng)
+    given = ByDifferences(cut, np.arange(len(main.centre)), main.centre, rng)
     single = not modes.strays and (len(modes.maxima) < 2 or np.diff(modes.log_masses)[0] < np.log(WEIGHTY))
     return Shape(given, cover, Mixture([part.widened() for part in parts], cover.shares), modes, modes.unfound, single)
 
@@ -84,7 +85,7 @@ def around_modes(target: Target, hints: Hints, rng: np.random.Generator, draws: 
 def with_hubs(target: Target, hints: Hints, rng: np.random.Generator) -> GivenHubs | None:
     starts = hints.first_points
     starts = starts[np.isfinite(Forgiving(target).log_density(starts))]
-    return GivenHubs(Forgiving(target), np.array(hints.hubs), starts[0], rng) if len(starts) else None
+    return ByDifferences(Forgiving(target), np.array(hints.hubs), starts[0], rng) if len(starts) else None
 
 
 def along_hubs(given: GivenHubs, hints: Hints, rng: np.random.Generator) -> Shape | None:
@@ -168,7 +169,7 @@ def _swept(given: GivenHubs, anchor: Array, prior: Array, hints: Hints) -> tuple
 
 def _scanned(given: GivenHubs, anchor: Array, hub: int, prior: Array, hints: Hints) -> Scan:
     hints.progress("scanning the prior")
-    work = hints.cost * (given.layout.gradients + 2) * max(1, len(hints.rough))
+    work = hints.cost * (given.gradients + 2) * max(1, len(hints.rough))
     if hub not in hints.rough:
         return scan(given, anchor, hub, prior[:, hub], 5, 128)
     nodes = 1024 if len(hints.rough) < 3 and work < 10**4 else 128
@@ -210,7 +211,7 @@ def _other_summits(
 
     A Gaussian process can have one at a short length scale with little noise, and another at a long one with more.
     """
-    scattered = prior[:: 1 if hints.cost * given.layout.gradients < 10**4 else 4, given.hubs]
+    scattered = prior[:: 1 if hints.cost * given.gradients < 10**4 else 4, given.hubs]
     given.remember(anchor[None])
     tried, ranks = given.laplace(given.guess(scattered)), scattered.argsort(axis=0).argsort(axis=0)
     # A start is worth a climb if it is higher than its four nearest neighbours.
@@ -284,7 +285,7 @@ def _has_other_modes(given: GivenHubs, peaks: Array, prior: Array, hints: Hints,
     others = given.laplace(starts := np.vstack([starts, peaks, *hints.summits]))
     usual = given.laplace(given.guess(starts[:, given.hubs]))
     # Where each of many effects can have a second mode, a start that moves them all ends far down.
-    matters = others.log_marginal > usual.log_marginal - 15 - 5 * given.layout.banded
+    matters = others.log_marginal > usual.log_marginal - 15 - 5 * given.independent
     ends = np.array([others.points, usual.points])[:, others.settled & usual.settled & matters]
     shares = np.linspace(0, 1, 7)[:, None, None]
     along = given.target.log_density(np.concatenate(shares * ends[0] + (1 - shares) * ends[1])).reshape(len(shares), -1)

@@ -42,7 +42,7 @@ def weigh(
     scans = [ways.with_variances, ways.scanned]
     if hints.heavy is not None and len(hints.heavy.columns) > FEW_HUBS:
         scans.reverse()  # many more hubs are hard to fit, and draws that leap far out then serve better
-    for way in (*scans, ways.searched):
+    for way in (ways.eliminated, *scans, ways.searched):
         # Far from the mass, values overflow and matrices turn singular. The weights' checks judge what comes of it.
         with np.errstate(all="ignore"), contextlib.suppress(np.linalg.LinAlgError):
             if result := way():
@@ -61,13 +61,17 @@ class _Ways:
     draws: Array | None
     effort: float
 
+    def eliminated(self) -> Weighed | None:
+        way = self.hints.elimination
+        return None if way is None else way.weigh(self.target, self.hints, self.rng, self.target_mcse, self.effort)
+
     def scanned(self) -> Weighed | None:
         hints = self.hints
         may_scan = hints.can_scan or (self.draws is not None and hints.has_few_hubs)
         if not may_scan or (given := with_hubs(self.target, hints, self.rng)) is None:
             return None
         # With a narrow layout a draw costs less than one of a chain, however many observations there are.
-        if given.layout.gradients >= 16 and 8000 * work_of_draw(given, hints) >= self._limit:
+        if given.gradients >= 16 and 8000 * work_of_draw(given, hints) >= self._limit:
             return None
         result = self._weighed(along_hubs(given, hints, self.rng))
         partial = [] if hints.can_scan else [Problem(Code.POOR_OVERLAP, "The scan may have missed other modes.")]

@@ -53,6 +53,8 @@ class Weighed:
     """The coordinates that were scanned."""
     guided: bool = False
     """Whether draws from chains suggested where to look."""
+    proposal: Mixture | None = None
+    """The distribution that the hubs were drawn from."""
 
     @property
     def sound(self) -> bool:
@@ -75,9 +77,8 @@ class Weighed:
 
 def work_of_draw(given: GivenHubs, hints: Hints) -> float:
     """Return the work of one draw, in observations."""
-    border = len(given.rest) - given.layout.banded
-    newton = 4 * (given.layout.gradients + 2) if len(given.rest) else 1
-    return (hints.cost + 50) * (newton + 2 * given.pairs) + border**2 * len(given.rest) / 10 + len(given.hubs) ** 2 / 20
+    newton = 4 * (given.gradients + 2) if len(given.rest) else 1
+    return (hints.cost + 50) * (newton + 2 * given.pairs) + given.factoring / 10 + len(given.hubs) ** 2 / 20
 
 
 def weighed_from(
@@ -124,7 +125,7 @@ def weighed_from(
     doubt = shape.unseen + _unsettled_share(pool, given)
     if not (shape.scanned or plain):
         doubt += _share_in_holes(result, given, proposal, hints, rng)
-    result = replace(result, mcse=float(np.hypot(result.mcse, doubt)))
+    result = replace(result, mcse=float(np.hypot(result.mcse, doubt)), proposal=proposal)
     message = f"Roughly {doubt / (1 + doubt):.0%} of the posterior lies where the proposal cannot follow it."
     return result if doubt <= LARGEST_DOUBT else replace(result, problems=[Problem(Code.UNEXPLORED_TAIL, message)])
 
