@@ -19,7 +19,8 @@ PACKAGE = Path(stancompare.__file__).parent
 ORDER = [
     *("arrays", "wording", "rounding", "errors", "language", "findings", "options", "records", "tools", "examples"),
     *("evidence", "stan", "symbolic", "inputs"),
-    *("audit", "formulas", "request", "fitting", "validation", "hypotheses", "analyses", "comparison", "prediction"),
+    *("audit", "elimination", "formulas", "request", "fitting", "validation", "hypotheses", "analyses", "comparison"),
+    "prediction",
     *("output", "result", "run", "api", "cli", "__main__", "__init__"),
 ]
 STAGES = {"formulas", "request", "audit", "fitting", "validation", "hypotheses", "analyses", "comparison", "prediction"}

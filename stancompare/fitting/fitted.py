@@ -24,6 +24,7 @@ from stancompare.fitting.edges import (
     share_past_edges,
     with_long_tails,
 )
+from stancompare.fitting.effects import mixed_model
 from stancompare.fitting.existing import adopt
 from stancompare.fitting.fit import fit, fit_existing
 from stancompare.fitting.hubs import hints_for
@@ -212,6 +213,7 @@ def _fit_once(model: Model, audit: Audit, compiled: Compiled, settings: Settings
     hints = replace(
         hints, cost=cost_of(density, model.program(), audit, hints.first_points, compiled.densities), progress=progress
     )
+    hints = replace(hints, elimination=mixed_model(audit.analysis, compiled, hints))
     if model.existing is None:
         result = fit(density, hints, settings)
     else:

@@ -42,9 +42,7 @@ class _Kinds:
 
 def hints_for(density: Density, program: s.Program | None, analysis: Analysis | None) -> Hints:
     names = density.unconstrained_names()
-    columns: dict[str, list[int]] = {}
-    for column, name in enumerate(names):
-        columns.setdefault(name.split(".")[0], []).append(column)
+    columns = columns_of(names)
     mirrors = list(itertools.islice(_mirrors(columns, len(names)), MOST_MIRRORS))
     declared = program.declared("parameters") if program else []
     ordered = [(part, False) for part in _vectors("ordered", declared, names)]
@@ -66,6 +64,14 @@ def hints_for(density: Density, program: s.Program | None, analysis: Analysis | 
     hints = replace(hints, heavy=_student_priors(analysis, columns), has_t_terms=kinds.has_t_terms)
     prior = prior_points(density, analysis, rng)
     return replace(hints, prior=prior, starts=rng.uniform(-2, 2, (4, len(names))) if prior is None else None)
+
+
+def columns_of(names: list[str]) -> dict[str, list[int]]:
+    """Return the coordinates of each variable."""
+    columns: dict[str, list[int]] = {}
+    for column, name in enumerate(names):
+        columns.setdefault(name.split(".")[0], []).append(column)
+    return columns
 
 
 def prior_points(density: Density, analysis: Analysis, rng: np.random.Generator) -> Array | None:

@@ -135,6 +135,16 @@ def _dirichlet(x: Array, alpha: Array) -> Array:
     return special.gammaln(alpha.sum(axis=-1)) + (special.xlogy(alpha - 1, x) - special.gammaln(alpha)).sum(axis=-1)
 
 
+def _of_each(function: Callable[[Array], Array], matrices: Array) -> Array:
+    """Apply a function to each matrix of a stack, with NaN for those that are singular."""
+    try:
+        return function(matrices)
+    except np.linalg.LinAlgError:
+        if matrices.ndim == 2:
+            return np.full(matrices.shape, np.nan)
+        return np.array([_of_each(function, part) for part in matrices])
+
+
 _root = np.linalg.cholesky
 
 DENSITIES: dict[str, Callable[..., Array]] = {
@@ -164,4 +174,14 @@ CHOICES: dict[str, Callable[..., Array]] = {
 OF_MATRICES: dict[str, Callable[..., Array]] = {
     "multiply_lower_tri_self_transpose": lambda factor: np.tril(factor) @ np.tril(factor).swapaxes(-1, -2),
     "rows_dot_product": lambda a, b: (a * b).sum(axis=-1),
+    "inverse of a factor": lambda factor: _of_each(np.linalg.inv, factor),
+    "inverse root": lambda covariance: _of_each(lambda each: np.linalg.inv(_root(each)), covariance),
+    "root transposed": lambda precision: _of_each(_root, precision).mT,
 }
+
+WHITENINGS = {
+    "multi_normal_cholesky": "inverse of a factor",
+    "multi_normal": "inverse root",
+    "multi_normal_prec": "root transposed",
+}
+"""For each multivariate normal, the function of its last argument that maps residuals to standard normals."""

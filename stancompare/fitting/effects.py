@@ -1,0 +1,28 @@
+"""Find out whether a program is a mixed model, whose effects can be eliminated."""
+
+from functools import partial
+
+import numpy as np
+
+from stancompare.arrays import Array
+from stancompare.audit import Analysis
+from stancompare.elimination import MixedModel, Reader
+from stancompare.evidence.hints import Hints
+from stancompare.fitting.compiled import Compiled
+from stancompare.fitting.hubs import columns_of
+from stancompare.fitting.readings import env_at
+
+
+def mixed_model(analysis: Analysis | None, compiled: Compiled, hints: Hints) -> MixedModel | None:
+    units, density = compiled.pointwise, compiled.open()
+    if analysis is None or analysis.rest is None or units is None:
+        return None
+    columns, rough = columns_of(density.unconstrained_names()), set(hints.rough) | set(hints.constrained)
+    variables = (variable for variable in analysis.traced.parameters if variable.name in columns)
+    free = frozenset(variable for variable in variables if rough.isdisjoint(columns[variable.name]))
+
+    def log_likelihood(points: Array) -> Array:
+        return np.vstack([units.of_units(block) for block in compiled.terms(points)])
+
+    design = Reader(analysis, columns, partial(env_at, analysis, density), units.cells, log_likelihood).design(free)
+    return MixedModel.of(design) if design else None
