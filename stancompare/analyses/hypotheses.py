@@ -136,7 +136,7 @@ def _stretched(fitted: Fitted, terms: list[PriorTerm], factor: float) -> Stretch
             return Stretched(target, log_total, variant.mcse or 0, draws, variable, factor, moved)
         scouts, heaviest = reweighter.scouts(terms[0]), fitted.points[np.argsort(-shares)[:4]]
         near = np.vstack([scouts[np.argsort(-target.log_density(scouts))[:4]], heaviest])
-        weighed = fitted.integral(target, near, TARGET_MCSE / 6)
+        weighed = fitted.integral(target, near, TARGET_MCSE / 6, change=reweighter.change(terms, factor))
     except Unknown as unknown:
         return Unavailable(f"This prior depends on {unknown}: use --vary.")
     if not weighed.sound:

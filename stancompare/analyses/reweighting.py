@@ -9,10 +9,11 @@ import numpy as np
 from stancompare.analyses.from_prior import from_the_prior
 from stancompare.analyses.stretch import PriorTerm
 from stancompare.arrays import Array
+from stancompare.elimination import Change, coordinates_of
 from stancompare.evidence.importance import LEAN
-from stancompare.evidence.ratio import Multiplied, distant_mass, log_product, reweighted
+from stancompare.evidence.ratio import Multiplied, Ratio, distant_mass, log_product, reweighted
 from stancompare.findings import Code
-from stancompare.fitting import Fitted, verdicts
+from stancompare.fitting import Fitted, columns_of, verdicts
 from stancompare.records import Estimate, Variant
 from stancompare.stan.columns import as_columns
 from stancompare.symbolic.canonical import Unknown
@@ -20,6 +21,8 @@ from stancompare.symbolic.views import Environment
 
 MOST_ERROR = 0.05
 MOST_REJECTED = 0.005
+DRAWS_OF_HUBS = 400
+"""With the effects integrated out, weights hardly vary, and so many draws suffice."""
 TERMS_FOR_HEIGHTS = 20_000_000
 """So many terms may be computed to learn how high the draws lie. With fewer draws, more scouts count as distant."""
 
@@ -53,7 +56,12 @@ class Reweighter:
         return points[np.isfinite(points).all(axis=1)]
 
     def evidence(
-        self, terms: list[PriorTerm], factor: float, log_ratio: Callable[[Environment], Array]
+        self,
+        terms: list[PriorTerm],
+        factor: float,
+        log_ratio: Callable[[Environment], Array],
+        *,
+        may_integrate: bool = True,
     ) -> Variant | None:
         """Multiply the prior by ratios (element, draw) that stretch it. Give None if another program is needed."""
         fitted, scouts = self.fitted, self.scouts(terms[0])
@@ -73,18 +81,45 @@ class Reweighter:
             return None
         ratio = reweighted(weights.reshape(fitted.fit.draws.shape[:2]))
         elsewhere = distant_mass(some, self.at_some, weights[self.some], self.log_density, log_q, scouts)
+        change = self.change(terms, factor)
+        if not (ratio.sound(MOST_ERROR) or elsewhere):
+            ratio = self.given_hubs(log_factors, change) or ratio
         if ratio.sound(MOST_ERROR) and not elsewhere:
             error = float(np.linalg.norm([base.mcse or 0, ratio.mcse, rejected]))
             return Variant(at=factor, log_evidence=base.log_evidence + ratio.log_value, mcse=error, method="reweighted")
-        if fitted.work_of_integral(sum(term.cost for term in terms)) > fitted.settings.budget.evaluations / 8:
+        work = fitted.work_of_integral(sum(term.cost for term in terms))
+        if not may_integrate or work > fitted.settings.budget.evaluations / 8:
             return None
         near = np.vstack([scouts[np.argsort(-log_q(scouts))[:4]], fitted.points[np.argsort(-weights)[:4]]])
         target = Multiplied(fitted.density, log_factors, fitted.points)
-        weighed = fitted.integral(target, near, MOST_ERROR / 2, LEAN)
+        weighed = fitted.integral(target, near, MOST_ERROR / 2, LEAN, change=change)
         if not weighed.sound or weighed.mcse > MOST_ERROR:
             return None
         again = fitted.corrected(Estimate(log_evidence=weighed.log_value, mcse=float(np.hypot(weighed.mcse, rejected))))
         return Variant(at=factor, log_evidence=again.log_evidence, mcse=again.mcse, method="integrated")
+
+    def change(self, terms: list[PriorTerm], factor: float) -> Change:
+        """Say which coordinates have their prior stretched."""
+        analysis, variable = self.fitted.audit.analysis, terms[0].variable
+        assert analysis is not None
+        if self.fitted.mixed is None or variable.declared.constraint:
+            return Change()
+        columns = columns_of(self.fitted.density.unconstrained_names())[variable.name]
+        cells = np.concatenate([term.positions(analysis.env) for term in terms])
+        return Change(stretched=coordinates_of(analysis.env, variable, columns)[cells], factor=factor)
+
+    def given_hubs(self, log_factors: Callable[[Array], Array], change: Change) -> Ratio | None:
+        """Reweight only the hubs of a normal mixed model, whose effects can be integrated under either prior."""
+        fitted, mixed = self.fitted, self.fitted.mixed
+        if mixed is None or (changed := mixed.changed(change)) in (None, mixed):
+            return None
+        assert changed is not None
+        draws = fitted.fit.draws[:, :: max(1, len(fitted.points) // DRAWS_OF_HUBS)]
+        points, target = np.concatenate(draws), Multiplied(fitted.density, log_factors, fitted.points)
+        if not ((old := mixed.exactly(fitted.density, points)) and (new := changed.exactly(target, points))):
+            return None
+        before, after = (given.complete(points[:, given.hubs], fitted.rng).log_marginal for given in (old, new))
+        return reweighted((after - before).reshape(draws.shape[:2]))
 
     def scouts(self, term: PriorTerm) -> Array:
         """Return points where another prior could put mass: negligible modes, and draws from this prior."""

@@ -51,7 +51,9 @@ def vary_priors(fitted: Fitted) -> list[PriorVariants]:
         try:
             variants = [stretcher.stretched(together, factor) for factor in FACTORS]
             if together[0].variable.name in own:
-                further = [each for factor in FURTHER if (each := stretcher.without_refit(together, factor))]
+                # These only fill in a curve, which is not worth a second fit of a mixed model.
+                tried = (stretcher.without_refit(together, by, may_integrate=not fitted.mixed) for by in FURTHER)
+                further = list(filter(None, tried))
         except Unknown as unknown:
             variants = [Variant(at=factor, note=f"This prior depends on {unknown}: use --vary.") for factor in FACTORS]
         key = " ".join(sorted({word for position in positions for word in keys[position]}))
@@ -128,11 +130,13 @@ class _Stretcher:
     def grows(self, together: list[PriorTerm], factor: float) -> bool:
         return factor > 1 and any(term.at(self.trial).support_grows(factor) for term in together)
 
-    def without_refit(self, together: list[PriorTerm], factor: float) -> Variant | None:
+    def without_refit(self, together: list[PriorTerm], factor: float, *, may_integrate: bool = True) -> Variant | None:
         def log_ratio(env: Environment) -> Array:
             return np.vstack([term.log_density(env, factor) - term.log_density(env) for term in together])
 
-        return None if self.grows(together, factor) else self.reweighter.evidence(together, factor, log_ratio)
+        if self.grows(together, factor):
+            return None
+        return self.reweighter.evidence(together, factor, log_ratio, may_integrate=may_integrate)
 
     def stretched(self, together: list[PriorTerm], factor: float) -> Variant:
         fitted = self.fitted

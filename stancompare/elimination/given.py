@@ -24,7 +24,8 @@ class ByElimination(GivenHubs):
     def __init__(self, target: Target, layout: Layout, start: Array) -> None:
         super().__init__(target, layout.hubs, layout.rest, start)
         self.layout, self.design = layout, layout.design
-        self.gradients, self.independent, self.factoring = 0, len(layout.places), layout.order.multiplications
+        self.independent, self.factoring = len(layout.places), layout.order.multiplications
+        self.gradients = 0 if self.design.is_normal else 6  # as which the recorded terms count
         self.numbers = layout.numbers
         self.observed = np.arange(self.design.normal_rows, len(self.design.weights))
         """The rows that are not normal."""
@@ -77,22 +78,24 @@ class ByElimination(GivenHubs):
         return super().keep(solved)
 
     def learn(self, hubs: Array, rng: np.random.Generator) -> None:
-        if self.is_exact:
-            return
-        self.is_exact = self.design.is_normal and self.misfit(self.guess(hubs[:4]), rng) < EXACT
-        if self.is_exact:
-            self.pairs, self.known = 1, self.known[:1]
-        else:
+        if not (self.is_exact or self.proves_exact(self.guess(hubs[:4]))):
             super().learn(hubs[: max(16, MOST_HELD // self.numbers)], rng)
 
-    def misfit(self, starts: Array, rng: np.random.Generator) -> float:
-        """Return by how much Stan's log density misses Laplace's approximation, at the worst of a few draws."""
+    def proves_exact(self, starts: Array) -> bool:
+        """Say whether Stan's density falls from the modes above these points just as the design says. Note it if so."""
+        if not self.design.is_normal:
+            return False
         modes, factors = self.modes(starts)
-        z = rng.standard_normal((len(starts), len(self.rest), 1))
-        points = self.whole(starts[:, self.hubs], modes.points[:, self.rest] + factors.spread(z)[..., 0])
-        misses = np.abs(self.target.log_density(points) - modes.values + np.sum(z**2, axis=(1, 2)) / 2)
+        falls = modes.values - self.target.log_density(modes.points + self.moves(factors))
         usable = np.isfinite(modes.log_marginal)
-        return float(misses[usable].max()) if usable.any() else np.inf
+        if usable.any() and np.all(np.abs(falls[usable] - len(self.rest) / 2) < EXACT):
+            self.is_exact, self.pairs, self.known = True, 1, modes.points[usable][:1]
+        return self.is_exact
+
+    def moves(self, factors: BlockFactors) -> Array:
+        """Return moves (n, k) of one conditional standard deviation along every axis, in a fixed random sense."""
+        moves = np.nan_to_num(factors.spread(np.repeat(self.signs, len(factors.roots), axis=0))[..., 0])
+        return self.whole(np.zeros((len(moves), len(self.hubs))), moves)
 
     def complete(self, hubs: Array, rng: np.random.Generator) -> Completed:
         if not self.is_exact:
@@ -140,8 +143,6 @@ class ByElimination(GivenHubs):
         return self.factors(multipliers, self._curvatures(points, multipliers, earlier))
 
     def _curvatures(self, points: Array, multipliers: Array, earlier: BlockFactors) -> Array:
-        moves = np.nan_to_num(NUDGE * earlier.spread(np.repeat(self.signs, len(points), axis=0))[..., 0])
-        moves = self.whole(np.zeros((len(points), len(self.hubs))), moves)
-        curvatures = self.design.derivatives(points, moves, multipliers, self.observed)[2]
+        curvatures = self.design.derivatives(points, NUDGE * self.moves(earlier), multipliers, self.observed)[2]
         # Where a log density curves upwards, as at an outlier from a t distribution, Newton's method would not climb.
         return np.where(np.isfinite(curvatures), np.maximum(curvatures, 0), self.curvatures)

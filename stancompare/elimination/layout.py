@@ -136,10 +136,14 @@ class Layout:
         return int(self._fixed.nnz + self._by_curvature.nnz + self._sums.nnz)
 
     @property
+    def factor_size(self) -> int:
+        cross = len(self.touches[0]) * self.size if self.order.is_sparse else self.padded * self.corner
+        return self.padded * self.size + cross + self.corner**2
+
+    @property
     def numbers(self) -> int:
         """Return how many numbers are held for each value of the hubs."""
-        cross = len(self.touches[0]) * self.size if self.order.is_sparse else self.padded * self.corner
-        return int(self.padded * self.size + cross + self.corner**2 + self._sums.nnz + len(self.design.weights))
+        return int(self.factor_size + self._sums.nnz + self._by_curvature.shape[1])
 
     @cached_property
     def parts(self) -> tuple[Array, Array, Array]:

@@ -1,9 +1,11 @@
 """Weigh a mixed model, or a density that differs from it in a known way."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
+from stancompare.arrays import Array
 from stancompare.elimination.design import Design
 from stancompare.elimination.given import ByElimination
 from stancompare.elimination.layout import Layout
@@ -12,6 +14,19 @@ from stancompare.evidence.importance import Weighed
 from stancompare.evidence.importance.shape import along_hubs
 from stancompare.evidence.importance.weighing import weighed_from
 from stancompare.evidence.target import Forgiving, Target
+
+
+@dataclass(frozen=True)
+class Change:
+    """How a density differs from the fitted one. What is not said here costs time, and biases nothing."""
+
+    without: Sequence[int] | Array = ()
+    """The observations that it lacks."""
+    stretched: Sequence[int] | Array = ()
+    """The coordinates whose priors are `factor` times as wide."""
+    factor: float = 1.0
+    moved: Sequence[int] | Array = ()
+    """The coordinates on which it depends in some other way. They become hubs."""
 
 
 @dataclass(frozen=True)
@@ -25,6 +40,22 @@ class MixedModel:
         except ValueError:
             return None
         return MixedModel(layout) if 0 < len(layout.hubs) <= MOST_HUBS else None
+
+    def changed(self, change: Change) -> "MixedModel | None":
+        design = self.layout.design
+        touched = abs(design.matrix) @ np.isin(design.effects, change.stretched) > 0
+        weights = np.where(touched & (design.units < 0), design.weights / change.factor**2, design.weights)
+        weights[np.isin(design.units, change.without)] = 0
+        kept = ~np.isin(design.effects, change.moved)
+        if kept.all() and np.array_equal(weights, design.weights):
+            return self
+        columns = {"matrix": design.matrix[:, kept], "kinds": design.kinds[kept], "effects": design.effects[kept]}
+        return MixedModel.of(replace(design, weights=weights, **columns)) if kept.any() else None
+
+    def exactly(self, target: Target, points: Array) -> ByElimination | None:
+        """Return the elimination, if Stan's density shows the effects to be normal at some of these points (n, k)."""
+        given = ByElimination(Forgiving(target), self.layout, points[0])
+        return given if given.proves_exact(points[:: max(1, len(points) // 4)]) else None
 
     def weigh(
         self, target: Target, hints: Hints, rng: np.random.Generator, target_mcse: float, effort: float

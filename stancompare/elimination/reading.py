@@ -132,13 +132,16 @@ class Reader:
         return Design(matrix, *of_columns, variables, multipliers, weights, normal_rows, units, self.log_likelihood)
 
     def _coordinates(self, view: View) -> Array:
-        """Stan lays out an array with its last index fastest, but a matrix by columns."""
-        variable = view.expr
-        assert isinstance(variable, Variable)
-        columns, shape = np.array(self.columns[variable.name]), view.env.shapes[variable]
-        if variable.type.base == "matrix":
-            columns = columns.reshape(*shape[:-2], shape[-1], shape[-2]).swapaxes(-1, -2).ravel()
-        return columns[positions(view)]
+        assert isinstance(view.expr, Variable)
+        return coordinates_of(view.env, view.expr, self.columns[view.expr.name])[positions(view)]
+
+
+def coordinates_of(env: Environment, variable: Variable, columns: list[int]) -> Array:
+    """Return the coordinate of each of a variable's cells. Stan lays out an array by rows, but a matrix by columns."""
+    if variable.type.base != "matrix":
+        return np.array(columns)
+    *outer, height, width = env.shapes[variable]
+    return np.reshape(columns, (*outer, width, height)).mT.ravel()
 
 
 def _proportional(values: Array) -> tuple[Array, Array]:

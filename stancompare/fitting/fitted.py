@@ -8,6 +8,7 @@ import numpy as np
 
 from stancompare.arrays import Array
 from stancompare.audit import Audit
+from stancompare.elimination import Change, MixedModel
 from stancompare.errors import InputError
 from stancompare.evidence.hints import Hints
 from stancompare.evidence.importance import Weighed, weigh
@@ -95,6 +96,10 @@ class Fitted:
         return self.status in ("ok", "relative")
 
     @property
+    def mixed(self) -> MixedModel | None:
+        return self.hints.elimination if isinstance(self.hints.elimination, MixedModel) else None
+
+    @property
     def observations(self) -> int:
         """Return a measure of what one evaluation of the density costs."""
         return self.hints.cost
@@ -141,12 +146,15 @@ class Fitted:
         effort: float = 1.0,
         *,
         is_similar: bool = False,
+        change: Change | None = None,
     ) -> Weighed:
         """Integrate another density of the same parameters, with no chains. `near` are points (n, k) in its mass.
 
         If it `is_similar` to the fitted one, it starts from the fit's modes, and searches afresh only if that fails.
         """
         hints, target_mcse = self._hints_for(target, near), target_mcse or self.settings.target_mcse
+        if change and self.mixed:
+            hints = replace(hints, elimination=self.mixed.changed(change))
         from_modes = is_similar and self._needs_no_search(hints)
         weighed = weigh(target, replace(hints, is_surveyed=from_modes), self.rng, target_mcse, effort=effort)
         if from_modes and not weighed.sound:

@@ -20,7 +20,7 @@ from stancompare.fitting.confirm import env_at, withheld
 from stancompare.language import syntax as s
 from stancompare.stan.density import Density
 from stancompare.symbolic.canonical import Unknown
-from stancompare.symbolic.distributions import ERRATIC_DENSITIES, ERRATIC_TAILS, Use, recognise
+from stancompare.symbolic.distributions import ERRATIC_DENSITIES, ERRATIC_TAILS, Argument, Use, recognise
 from stancompare.symbolic.graph import Guard, varies, walk
 from stancompare.symbolic.terms import Splitter, Term
 from stancompare.symbolic.trace import Effect
@@ -73,7 +73,17 @@ def _tails(*values: s.Expr) -> list[Use]:
 def _moves(use: Use) -> bool:
     """Tell whether a call's tail depends on a parameter. That of a truncation does not depend on the variate."""
     only_truncated = use.function == "density" and use.family not in ERRATIC_DENSITIES
+    if only_truncated and _is_halved(use):
+        return False
     return any(map(varies, (*(use.call.args[1:] if only_truncated else use.call.args), *use.limits)))
+
+
+def _is_halved(use: Use) -> bool:
+    """Tell whether a truncation is at the centre of symmetry, which leaves exactly half at any scale."""
+    centre = use.rule.centre
+    ends = [use.call.args[1 + centre.position], *use.limits] if isinstance(centre, Argument) else []
+    ends = [end for end in ends if end is not s.NO_LIMIT]
+    return len(ends) == 2 and len({float(end.text) if isinstance(end, s.Literal) else end for end in ends}) == 1
 
 
 @dataclass(frozen=True)

@@ -9,11 +9,12 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from functools import cache, cached_property, partial
+from functools import cache, cached_property
 
 import numpy as np
 
 from stancompare.arrays import Array
+from stancompare.elimination import Change
 from stancompare.evidence.importance import Hints, Weighed, weigh
 from stancompare.evidence.target import Target
 from stancompare.findings import Code
@@ -22,6 +23,7 @@ from stancompare.formulas import named_in
 from stancompare.hypotheses.lines import coordinates_read
 from stancompare.hypotheses.prior import LIMIT, MarginalPrior, StandardNormal, Stretched, marginal_prior
 from stancompare.hypotheses.probability import LARGEST_ERROR, Distribution, Estimated, NoNumber, Share, share_of
+from stancompare.hypotheses.region import Region
 from stancompare.language.arithmetic import Formula, read_formula
 from stancompare.records import HypothesisTest, Linear
 from stancompare.request import Hypothesis, element_of, symbol
@@ -183,7 +185,11 @@ def _posterior_share(reader: _Reader, rng: np.random.Generator, is_rough: bool) 
     points = np.concatenate(draws)
     # Given hubs, each draw needs many gradients of the map. The copy also has a random generator of its own.
     hints = replace(fitted.hints, cost=fitted.hints.cost + (MAP_COST if fitted.hints.hubs else 0))
-    integral = partial(replace(fitted, hints=hints).integral, target_mcse=target_mcse)
+    apart = replace(fitted, hints=hints)
+
+    def integral(region: Region, near: Array) -> Weighed:
+        return apart.integral(region, near, target_mcse, change=Change(moved=region.read))
+
     posterior = Distribution(density, total, points, reader.at_points, rng, integral, fitted.hints.hubs)
     values = reader.at_points(points).reshape(*draws.shape[:2], -1)
 

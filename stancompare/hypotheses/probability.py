@@ -60,7 +60,7 @@ class Distribution:
     """(n, k)"""
     quantities: Quantities
     rng: np.random.Generator
-    integral: Callable[[Target, Array], Weighed]
+    integral: Callable[[Region, Array], Weighed]
     """This integrates a changed density, given some points at which that is not zero."""
     hubs: Sequence[int] = ()
     """`integral` scans these coordinates."""

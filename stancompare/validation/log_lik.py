@@ -267,10 +267,7 @@ def _groupings(env: Environment, cells: Array) -> Iterator[Array]:
 def _members(analysis: Analysis, finest: Pointwise, chosen: Pointwise) -> Array:
     """Give the unit that holds each observation, in the data's order, or -1 if it is never left out."""
     likelihood = analysis.likelihood
-    unit_of_slot = dict(zip(chosen.slots.tolist(), chosen.units.tolist(), strict=True))
-    unit = np.full(len(finest.cells), -1)
-    unit[finest.units] = [unit_of_slot.get(slot, -1) for slot in finest.slots.tolist()]
-    return unit[units_of_observations(likelihood, finest.cells)][np.argsort(likelihood.ids)]
+    return chosen.holders(finest)[units_of_observations(likelihood, finest.cells)][np.argsort(likelihood.ids)]
 
 
 def _partition(analysis: Analysis, units: Array, count: int) -> str:

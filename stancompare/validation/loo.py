@@ -1,8 +1,10 @@
 """Leave out each unit in turn: an observation, a group or a fold. Its term is log Z(all) - log Z(without it).
 
-Reweighting the whole fit's draws gives most terms. Where that is not good enough, a unit's own effects are first
-integrated out. A term that is still in doubt is computed from its two integrals.
+Reweighting the whole fit's draws gives most terms. Where that is not good enough, effects are first integrated
+out. A term that is still in doubt is computed from its two integrals.
 """
+
+from dataclasses import replace
 
 import numpy as np
 from scipy import special
@@ -13,10 +15,9 @@ from stancompare.evidence.importance import LEAN
 from stancompare.evidence.modes import log_mass
 from stancompare.evidence.survey import MINOR
 from stancompare.fitting import Fitted
-from stancompare.options import BUDGETS
 from stancompare.validation.controls import controlled, stein_controls
+from stancompare.validation.integrated import integrated_terms
 from stancompare.validation.log_lik import LogLik
-from stancompare.validation.own_effects import own_effects
 from stancompare.validation.psis import COLUMNS, PointwiseLoo, high_pareto_k, psis_loo, subset_loo
 from stancompare.validation.terms import INTEGRATED, REFITTED, REWEIGHTED, Terms
 from stancompare.validation.unreached import unreached_mass
@@ -31,8 +32,6 @@ FEWEST_REFITS, FOR_PRECISION = 5, 0.025
 """Any effort allows so many refits. This share of its work may go on refits that only lower the error."""
 RAISED = 1e-3
 """A mode without draws matters if leaving a unit out gives it this share of the posterior."""
-FEWEST_DRAWS, ENOUGH_DRAWS = 500, 2000
-"""Own effects are integrated at about this many draws: fewer where that is costly, and all with thorough effort."""
 
 
 def leave_out_each(units: LogLik, fitted: Fitted, whole: Array | None) -> Terms:
@@ -45,7 +44,7 @@ def leave_out_each(units: LogLik, fitted: Fitted, whole: Array | None) -> Terms:
 
     raised, at_wall = _raised_modes(loo, units, fitted), walled(units, fitted)
     plain_elpd = loo.elpd.copy()
-    integrated, integrated_weights, integrated_out = _integrate_own_effects(loo, units, fitted)
+    integrated, integrated_weights, integrated_out = _integrate_effects(loo, units, fitted)
     method[integrated] = INTEGRATED
     unreached = unreached_mass(units, fitted, plain_elpd, integrated_out)
     raised |= unreached > LARGEST_ERROR
@@ -89,32 +88,19 @@ def _raised_modes(loo: PointwiseLoo, units: LogLik, fitted: Fitted) -> Array:
     return ((raised > np.log(RAISED)) & (raised > log_shares[:, None] + 1))[log_shares < np.log(MINOR)].any(axis=0)
 
 
-def _integrate_own_effects(loo: PointwiseLoo, units: LogLik, fitted: Fitted) -> tuple[Array, Array, Array]:
+def _integrate_effects(loo: PointwiseLoo, units: LogLik, fitted: Fitted) -> tuple[Array, Array, Array]:
     """Improve `loo` in place. Return the units that were integrated, their weights (chain, draw, unit) and effects."""
-    analysis, nothing = fitted.audit.analysis, (np.empty(0, int), np.empty((1, 1, 0)), np.empty(0, int))
-    if analysis is None or units.pointwise is None or not _worth_mending(loo).any():
-        return nothing
-    effects = own_effects(analysis, fitted.compiled, units.pointwise, fitted.points)
-    work = effects.gradients_per_draw * fitted.observations
-    # A score with latent values is wrong without this step, so even quick effort allows it.
-    most_work = max(BUDGETS["standard"].evaluations, fitted.settings.budget.evaluations)
-    if not _worth_mending(loo)[effects.units].any() or work * FEWEST_DRAWS > most_work:
-        return nothing
-    fitted.compiled.machine.progress("cross-validation: integrating out latent values")
-    most_draws = np.inf if fitted.settings.effort == "thorough" else ENOUGH_DRAWS
-    stride = max(1, int(len(fitted.points) / np.clip(most_work / 20 / work, FEWEST_DRAWS, most_draws)))
-    draws = fitted.fit.draws[:, ::stride]
-    points = np.concatenate(draws)
-    terms = effects.integrate(np.vstack([block[:, effects.units] for block in units.at(points)]), points, fitted.rng)
-    if not (sound := np.isfinite(terms).all(axis=0)).any():
-        return nothing
-    improved = psis_loo([terms[:, sound]], len(points), stride * _efficiency(fitted))
-    # With fewer draws, a term whose own effects hardly matter is better as it was.
-    better = (improved.mcse < loo.mcse[effects.units[sound]]) | (loo.bias[effects.units[sound]] > 0)
-    chosen = effects.units[sound][better]
-    loo.overwrite(chosen, improved, better)
-    weights = np.exp(improved.elpd - terms[:, sound])[:, better].reshape(*draws.shape[:2], -1)
-    return chosen, weights, np.flatnonzero(np.isin(effects.owner, chosen))
+    found = integrated_terms(units, fitted, np.flatnonzero(_worth_mending(loo)))
+    if found is None or not (sound := np.isfinite(found.terms).all(axis=(0, 1))).any():
+        return np.empty(0, int), np.empty((1, 1, 0)), np.empty(0, int)
+    terms, some = found.terms[..., sound], found.units[sound]
+    improved = psis_loo([np.concatenate(terms)], terms[..., 0].size, found.stride * _efficiency(fitted))
+    # With fewer draws, a term whose effects hardly matter is better as it was.
+    better = (improved.mcse < loo.mcse[some]) | (loo.bias[some] > 0) | (found.owner is None)
+    # Terms that are given the hubs alone are already left out, so they say nothing of the fit within the sample.
+    loo.overwrite(some[better], replace(improved, lpd=loo.lpd[some]) if found.owner is None else improved, better)
+    theirs = some[:0] if found.owner is None else np.flatnonzero(np.isin(found.owner, some[better]))
+    return some[better], np.exp(improved.elpd - terms)[..., better], theirs
 
 
 def _refit(loo: PointwiseLoo, failed: Array, at_wall: Array, units: LogLik, fitted: Fitted) -> tuple[list[int], float]:

@@ -7,6 +7,7 @@ import numpy as np
 import scipy
 
 from stancompare.arrays import Array
+from stancompare.elimination import Change
 from stancompare.errors import InputError
 from stancompare.evidence.target import Forgiving, Functions, Target
 from stancompare.fitting import Compiled, Fitted
@@ -91,18 +92,25 @@ class Refitter:
             if subtractable is None:
                 return None
             remainder = Remainder(subtractable.open(weights=weights), subtractable.open())
-            integral = self._weighed(remainder, near, target_mcse, share)
+            assert self.fitted.compiled.pointwise is not None
+            lacking = units[:0] if pointwise.conditional else pointwise.holders(self.fitted.compiled.pointwise)
+            change = Change(without=np.flatnonzero(np.isin(lacking, units)))
+            integral = self._weighed(remainder, near, target_mcse, share, change)
             integral = integral or self._sampled(replace(subtractable, machine=machine), weights)
         except (InputError, SamplingFailed, StanError):
             return None
         return integral and replace(integral, log_value=integral.log_value - pointwise.log_jacobian[units].sum())
 
-    def _weighed(self, target: Target, near: Array | None, target_mcse: float, share: float = 0.0) -> Integral | None:
+    def _weighed(
+        self, target: Target, near: Array | None, target_mcse: float, share: float = 0.0, change: Change | None = None
+    ) -> Integral | None:
         """`share` is that of the observations which the target lacks."""
         fitted = self.fitted
         if not fitted.density.dimension:
             return Integral(float(target.log_density(fitted.points[:1])[0]), 0.0, fitted.fit.draws)
-        weighed = fitted.integral(target, near, target_mcse, self.effort, is_similar=share <= SMALL_SHARE)
+        weighed = fitted.integral(
+            target, near, target_mcse, self.effort, is_similar=share <= SMALL_SHARE, change=change
+        )
         if not weighed.sound or weighed.mcse > LARGEST_ERROR:
             return None
         chains, length, _ = fitted.fit.draws.shape

@@ -128,6 +128,13 @@ class Pointwise:
             return (terms if in_order else terms.take(self.slots, axis=1)) * self.weights
         return (self.matrix(terms.shape[1]) @ terms.T).T
 
+    def holders(self, finest: "Pointwise") -> Array:
+        """Return the unit that holds each of the `finest` units, or -1 for one that is never left out."""
+        of_slot, holders = np.full(finest.slots.max(initial=0) + 1, -1), np.full(len(finest.cells), -1)
+        of_slot[self.slots] = self.units
+        holders[finest.units] = of_slot[finest.slots]
+        return holders
+
     def grouped(self, groups: Array) -> "Pointwise":
         """Merge the units of each group, to be left out together. A group of -1 is never left out."""
         kept = groups >= 0

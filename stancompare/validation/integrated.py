@@ -1,0 +1,76 @@
+"""Integrate effects out of the terms of a score, so that only the other parameters are reweighted."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from stancompare.arrays import Array
+from stancompare.elimination import ByElimination, LeftOut
+from stancompare.fitting import Fitted
+from stancompare.options import BUDGETS
+from stancompare.validation.log_lik import LogLik
+from stancompare.validation.own_effects import own_effects
+
+FEWEST_DRAWS, ENOUGH_DRAWS, ENOUGH_OF_HUBS = 500, 2000, 1000
+"""Effects are integrated at about so many draws: fewer where that is costly, and all with thorough effort."""
+USUAL_SHARE = 0.05
+"""This share of the effort's work may be spent where less would do."""
+MULTIPLICATIONS = 1000
+"""So many multiplications of dense matrices take as long as the density of one observation."""
+
+
+@dataclass(frozen=True)
+class Integrated:
+    units: Array
+    terms: Array
+    """(chain, draw, unit), at one draw in `stride`, and NaN on failure."""
+    stride: int
+    owner: Array | None = None
+    """For each coordinate the unit whose own effect it is, or -1. It is None if all effects were integrated."""
+
+
+def integrated_terms(units: LogLik, fitted: Fitted, doubtful: Array) -> Integrated | None:
+    """Serve at least the `doubtful` units, as far as that can be done and afforded."""
+    if fitted.audit.analysis is None or units.pointwise is None:
+        return None
+    given = fitted.mixed.exactly(fitted.density, fitted.points) if fitted.mixed and not units.conditional else None
+    found = given and _in_closed_form(units, fitted, given, doubtful)
+    return found or (_by_quadrature(units, fitted, doubtful) if len(doubtful) else None)
+
+
+def _in_closed_form(units: LogLik, fitted: Fitted, given: ByElimination, doubtful: Array) -> Integrated | None:
+    """In a normal mixed model, integrate all the effects. That lowers the error of every term."""
+    assert units.pointwise and fitted.compiled.pointwise
+    holders = units.pointwise.holders(fitted.compiled.pointwise)
+    for wanted, share in ((np.arange(len(units.labels)), USUAL_SHARE), (doubtful, 1)):
+        left_out = LeftOut(given.layout, holders, wanted)
+        # The mode takes two gradients, and the residuals three more evaluations.
+        work = 5 * fitted.observations + left_out.multiplications / MULTIPLICATIONS
+        if len(left_out.units) and (stride := _stride(fitted, work, share, ENOUGH_OF_HUBS)):
+            draws = fitted.fit.draws[:, ::stride]
+            terms = left_out.terms(given, np.concatenate(draws)) + units.pointwise.log_jacobian[left_out.units]
+            return Integrated(left_out.units, terms.reshape(*draws.shape[:2], -1), stride)
+    return None
+
+
+def _by_quadrature(units: LogLik, fitted: Fitted, doubtful: Array) -> Integrated | None:
+    """In any model, integrate the effects that only one unit has."""
+    assert units.pointwise and fitted.audit.analysis
+    effects = own_effects(fitted.audit.analysis, fitted.compiled, units.pointwise, fitted.points)
+    work = effects.gradients_per_draw * fitted.observations
+    if not np.isin(effects.units, doubtful).any() or not (stride := _stride(fitted, work, 1, ENOUGH_DRAWS)):
+        return None
+    points = np.concatenate(draws := fitted.fit.draws[:, ::stride])
+    terms = effects.integrate(np.vstack([block[:, effects.units] for block in units.at(points)]), points, fitted.rng)
+    return Integrated(effects.units, terms.reshape(*draws.shape[:2], -1), stride, effects.owner)
+
+
+def _stride(fitted: Fitted, work: float, share: float, enough: int) -> int:
+    """Return the step between the draws to use, at this work for each, or 0 if that `share` of the budget is short."""
+    # A score with latent values is wrong without this step, so even quick effort allows it.
+    most_work = max(BUDGETS["standard"].evaluations, fitted.settings.budget.evaluations)
+    if work * FEWEST_DRAWS > share * most_work:
+        return 0
+    fitted.compiled.machine.progress("cross-validation: integrating out latent values")
+    most_draws = np.inf if fitted.settings.effort == "thorough" else enough
+    return max(1, int(len(fitted.points) / np.clip(USUAL_SHARE * most_work / work, FEWEST_DRAWS, most_draws)))
