@@ -35,8 +35,7 @@ class BlockFactors:
         self.roots = np.zeros((n, layout.corner, layout.corner))
         self.roots[:, rows[in_corner] - padded, columns[in_corner] - padded] = entries[in_corner].T
         for root, cross in zip(self.roots if layout.corner else (), self.crosses, strict=False):
-            product = cross.T @ cross
-            root -= product.toarray() if layout.order.is_sparse else product
+            root -= _dense(cross.T @ cross)
             # LAPACK reads the upper triangle of a NumPy matrix as the lower one of its transpose.
             if lapack.dpotrf(root.T, lower=True, clean=False, overwrite_a=True)[1]:
                 root[:] = np.nan
@@ -78,6 +77,21 @@ class BlockFactors:
             lower[at] = lapack.dtrtrs(self.roots[at].T, lower[at] - self.crosses[at].T @ upper[at], lower=True)[0]
         return np.hstack([upper[:, self.layout.places], lower])
 
+    def whiten_rows(self, slopes: Array, blocks: Array) -> tuple[Array, Array]:
+        """Do as `whiten` for rows (n, row, size + corner) that are 0 outside one block each and the corner."""
+        layout, size = self.layout, self.layout.size
+        own, shared = slopes[..., :size], slopes[..., size:].copy()
+        if layout.count:
+            own = np.einsum("nrij,nrj->nri", self.inverses[:, blocks], own)
+        at = (size * blocks[:, None] + np.arange(size)).ravel(), size * np.arange(len(blocks) + 1)
+        for root, cross, upper, lower in zip(
+            self.roots if layout.corner else (), self.crosses, own, shared, strict=False
+        ):
+            if layout.count:
+                lower -= _dense(scipy.sparse.csr_array((upper.ravel(), *at), (len(blocks), layout.padded)) @ cross)
+            lapack.dtrtrs(root.T, lower.T, lower=True, overwrite_b=True)
+        return own, shared
+
     def spread(self, normals: Array) -> Array:
         """Multiply (n, k, columns) by the inverse of L'."""
         upper, lower = self._split(normals)
@@ -94,6 +108,10 @@ class BlockFactors:
     def _by_blocks(self, matrices: Array, values: Array) -> Array:
         parts = values.reshape(*matrices.shape[:3], values.shape[2])
         return (matrices * parts if self.layout.size == 1 else matrices @ parts).reshape(values.shape)
+
+
+def _dense(matrix: Any) -> Array:
+    return matrix if isinstance(matrix, np.ndarray) else matrix.toarray()
 
 
 def _inverse_roots(matrices: Array) -> tuple[Array, Array]:

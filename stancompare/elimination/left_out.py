@@ -26,43 +26,47 @@ class LeftOut:
         rows = np.flatnonzero(counted & np.isin(holders[design.units], self.units))
         self.rows = rows[np.argsort(holders[design.units[rows]], kind="stable")]
         self.sizes = np.bincount(np.searchsorted(self.units, holders[design.units[rows]]), minlength=len(self.units))
-        self.roots = np.sqrt(design.weights[self.rows])
-        part = design.matrix[self.rows].tocoo()
-        places, place_of = np.unique(
-            layout.position[part.col].astype(np.int64) * len(rows) + part.row, return_inverse=True
-        )
-        at, shape = (place_of, design.kinds[part.col]), (len(places), design.kinds.max() + 1)
-        self._places, self._slopes = places, scipy.sparse.csr_array((part.data * self.roots[part.row], at), shape)
+        self.roots, self.width = np.sqrt(design.weights[self.rows]), layout.size + layout.corner
+        # A row's slopes are held as those in its one block, and then those in the corner.
+        part, self.blocks = design.matrix[self.rows].tocoo(), np.zeros(len(rows), int)
+        places = layout.of_columns[part.col]
+        in_block = places < layout.padded
+        self.blocks[part.row[in_block]] = places[in_block] // layout.size
+        places = np.where(in_block, places % layout.size, layout.size + places - layout.padded)
+        self._places, place_of = np.unique(part.row.astype(np.int64) * self.width + places, return_inverse=True)
+        at, shape = (place_of, design.kinds[part.col]), (len(self._places), design.kinds.max() + 1)
+        self._slopes = scipy.sparse.csr_array((part.data * self.roots[part.row], at), shape)
 
     @property
     def multiplications(self) -> float:
         """Return the work for each value of the hubs."""
-        layout, sizes = self.layout, self.sizes.astype(float)
-        of_units = len(layout.rest) * sizes @ sizes + np.sum(sizes**3)
-        return float(layout.order.multiplications + 2 * len(self.rows) * layout.factor_size + of_units)
+        sizes = self.sizes.astype(float)
+        of_units = self.width * sizes @ sizes + 10 * np.sum(sizes**3)
+        return float(self.layout.order.multiplications + len(self.rows) * self.width**2 + of_units)
 
     def terms(self, given: ByElimination, points: Array) -> Array:
         """Return each unit's log predictive density given the hubs of each point: (point, unit), NaN on failure."""
-        numbers = len(points) * (given.numbers + len(given.rest) * len(self.rows))
-        blocks = np.array_split(points, min(len(points), 1 + numbers // BLOCK))
+        numbers = len(points) * (given.numbers + len(self.rows) * (self.width + self.sizes.max()))
+        blocks = np.array_split(points, min(len(points), 1 + numbers // (2 * BLOCK)))
         return np.vstack([self._terms(given, block) for block in blocks])
 
     def _terms(self, given: ByElimination, points: Array) -> Array:
         multipliers, (modes, factors) = given.design.multipliers(points), given.modes(points)
-        moves = given.moves(factors)
-        heights, residuals, _ = given.design.derivatives(modes.points, moves, multipliers, self.rows)
-        slopes = np.zeros((len(points), len(given.rest) * len(self.rows)))
+        heights, residuals, _ = given.design.derivatives(modes.points, given.moves(factors), multipliers, self.rows)
+        slopes = np.zeros((len(points), len(self.rows) * self.width))
         slopes[:, self._places] = (self._slopes @ multipliers).T
-        whitened = factors.whiten(slopes.reshape(len(points), len(given.rest), -1))
+        own, shared = factors.whiten_rows(slopes.reshape(len(points), -1, self.width), self.blocks)
         residuals, firsts = residuals.T / self.roots, np.cumsum(self.sizes) - self.sizes
         terms = np.add.reduceat(heights.T, firsts, axis=1)
         for size in np.unique(self.sizes):
             rows = firsts[self.sizes == size, None] + np.arange(size)
-            r = residuals[:, rows]
             if size == 1:  # for which LAPACK would be slow
-                leverages, squares = np.einsum("nkr,nkr->nr", whitened, whitened)[:, rows], r**2
+                leverages = (np.einsum("nri,nri->nr", own, own) + np.vecdot(shared, shared))[:, rows]
+                squares = residuals[:, rows] ** 2
             else:
-                leverages, axes = np.linalg.eigh(np.nan_to_num((part := whitened.mT[:, rows]) @ part.mT))
-                squares = (r[..., None, :] @ axes)[..., 0, :] ** 2
+                alike = self.blocks[rows][..., None] == self.blocks[rows][:, None]
+                covariances = alike * (own[:, rows] @ own[:, rows].mT) + shared[:, rows] @ shared[:, rows].mT
+                leverages, axes = np.linalg.eigh(np.nan_to_num(covariances))
+                squares = (residuals[:, rows][..., None, :] @ axes)[..., 0, :] ** 2
             terms[:, self.sizes == size] += np.sum(np.log1p(-leverages) - squares * leverages / (1 - leverages), -1) / 2
         return np.where(np.isfinite(modes.log_marginal)[:, None], terms, np.nan)

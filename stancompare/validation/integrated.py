@@ -15,7 +15,7 @@ FEWEST_DRAWS, ENOUGH_DRAWS, ENOUGH_OF_HUBS = 500, 2000, 1000
 """Effects are integrated at about so many draws: fewer where that is costly, and all with thorough effort."""
 USUAL_SHARE = 0.05
 """This share of the effort's work may be spent where less would do."""
-MULTIPLICATIONS = 1000
+MULTIPLICATIONS = 2000
 """So many multiplications of dense matrices take as long as the density of one observation."""
 
 
