@@ -53,7 +53,7 @@ def _run() -> None:
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     on_cluster = any(argument.startswith("--scheduler") for argument in sys.argv)
-    if sys.argv[1:2] == ["run"] and "--help" not in sys.argv and not on_cluster:
+    if sys.argv[1:2] in (["run"], ["plan"]) and "--help" not in sys.argv and not on_cluster:
         from stancompare.run.worker import warm_up
 
         warm_up()

@@ -1,4 +1,4 @@
-"""`compare`, `check` and `load`, which the command line and Python scripts both call.
+"""`compare`, `plan`, `check` and `load`, which the command line and Python scripts both call.
 
 Each imports the scientific libraries only when it is called, so that a worker can start before that.
 """
@@ -10,7 +10,7 @@ from typing import Any, Unpack, overload
 
 import stancompare
 from stancompare.errors import InputError
-from stancompare.options import OPTIONS, CheckKeywords, CompareKeywords, Models, spell_out
+from stancompare.options import OPTIONS, CheckKeywords, CompareKeywords, Models, PlanKeywords, spell_out
 from stancompare.run.worker import warm_up
 from stancompare.tools.files import write_new
 from stancompare.tools.paths import user_path
@@ -51,6 +51,21 @@ def compare(
     return calls.compare(models, {"data": data, "by": by, **options}, executor, progress)
 
 
+def plan(
+    models: Models, data: Any = None, *, executor: Any = None, progress: bool = True, **options: Unpack[PlanKeywords]
+) -> "stancompare.Plan":
+    """Simulate whole studies from each model in turn, and count how often their Bayes factor is right.
+
+    models, executor, progress: These are as in `compare`.
+    data: The layout of the study: a pilot, or a table of predictors with no outcome.
+    """
+    if executor is None:
+        warm_up()
+    from stancompare.run import calls
+
+    return calls.plan(models, {"data": data, **options}, executor, progress)
+
+
 def check(
     models: Models, data: Any = None, *, progress: bool = True, **options: Unpack[CheckKeywords]
 ) -> "stancompare.Findings":
@@ -65,13 +80,15 @@ def check(
     return calls.check(models, {"data": data, **options}, progress)
 
 
-def load(folder: str | Path) -> "stancompare.Result | stancompare.Grouped":
-    """Read the results that `save` or `stancompare run` wrote into a folder."""
+def load(folder: str | Path) -> "stancompare.Result | stancompare.Grouped | stancompare.Plan":
+    """Read the results that `save` or a command wrote into a folder."""
     from stancompare.output import saved
-    from stancompare.records import Groups
-    from stancompare.result import Grouped, Result
+    from stancompare.records import Groups, Planning
+    from stancompare.result import Grouped, Plan, Result
 
     record = saved.load(user_path(folder))
+    if isinstance(record, Planning):
+        return Plan(**dict(record))
     return Grouped(**dict(record)) if isinstance(record, Groups) else Result(**dict(record))
 
 
@@ -94,4 +111,5 @@ def _document(function: Callable[..., Any], keywords: Iterable[str]) -> None:
 
 
 _document(compare, CompareKeywords.__annotations__)
+_document(plan, PlanKeywords.__annotations__)
 _document(check, CheckKeywords.__annotations__)

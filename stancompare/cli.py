@@ -11,7 +11,7 @@ from typer.core import TyperGroup
 import stancompare
 from stancompare.errors import InputError, NotSaved
 from stancompare.examples import find_example
-from stancompare.options import COMPUTING, OPTIONS, OUTPUT, CheckKeywords, spell_out
+from stancompare.options import COMPUTING, OF_COMPARE, OF_PLAN, OPTIONS, OUTPUT, CheckKeywords, spell_out
 from stancompare.tools.paths import user_path
 from stancompare.wording import ascii_json, printable, say
 
@@ -65,15 +65,16 @@ _MODELS = (
     "Stan programs, the built-in models normal and student_t (the default), or one comparison file (.toml). "
     "NAME= before a model names it, as in wide=model.stan, so that one program can be listed twice."
 )
-_REPORT = "The report's format: html (the default), pdf or none. It goes in --out, by default stancompare-results."
+_REPORT = "The report's format: html (the default), pdf or none. It goes in --out, by default stancompare-{}."
 Models = Annotated[list[str] | None, typer.Argument(help=_MODELS, show_default=False)]
 Scheduler = Annotated[str | None, _flag("--scheduler", "Fit the models on this Dask scheduler.", COMPUTING, "ADDRESS")]
-Report = Annotated[str | None, _flag("--report", _REPORT, OUTPUT, "FORMAT")]
+Report = Annotated[str | None, _flag("--report", _REPORT.format("results"), OUTPUT, "FORMAT")]
+PlanReport = Annotated[str | None, _flag("--report", _REPORT.format("plan"), OUTPUT, "FORMAT")]
 Full = Annotated[bool, _flag("--full", "Of formulas or many models, print every table, not only the answer.", OUTPUT)]
 Json = Annotated[bool, _flag("--json", "Print the results as JSON instead of tables.", OUTPUT)]
 
 
-@_command_with(OPTIONS)
+@_command_with(OF_COMPARE)
 def run(
     models: Models = None,
     *,
@@ -84,12 +85,38 @@ def run(
     **flags: Any,
 ) -> None:
     """Compare models by Bayes factors and cross-validation, print the results, and save them with a report."""
+    result = _carry_out(stancompare.compare, models, flags, "stancompare-results", scheduler, report, json, full)
+    if isinstance(result, stancompare.Grouped):
+        failures = [model.failure for group in result.groups.values() for model in group.models.values()]
+        raise typer.Exit(1 if any(failure and not failure.bad_input for failure in failures) else 0)
+    _exit_on_failure(result.models)
+
+
+@_command_with(OF_PLAN)
+def plan(
+    models: Models = None, *, scheduler: Scheduler = None, report: PlanReport = None, json: Json = False, **flags: Any
+) -> None:
+    """Simulate whole studies, to find the size at which their Bayes factor is likely to be right."""
+    _carry_out(stancompare.plan, models, flags, "stancompare-plan", scheduler, report, json)
+
+
+def _carry_out(
+    call: Callable[..., Any],
+    models: list[str] | None,
+    flags: dict[str, Any],
+    usual_folder: str,
+    scheduler: str | None,
+    report: str | None,
+    json: bool,
+    full: bool = False,
+) -> Any:
+    """Make the Python call, print its result, and write the report."""
     from stancompare.output import saved, terminal
     from stancompare.request import written_options
 
     options = _options(flags)
     written = written_options(models)
-    folder = options["out"] = user_path(options.get("out") or written.get("out", "stancompare-results"))
+    folder = options["out"] = user_path(options.get("out") or written.get("out", usual_folder))
     kind = report or written.get("report", "html")
     if kind not in ("html", "pdf", "none"):
         raise InputError(f"--report takes html, pdf or none, not `{kind}`.")
@@ -101,24 +128,23 @@ def run(
             say(ascii_json(result.to_json()), stdout=True)
         elif isinstance(result, stancompare.Grouped):
             terminal.show(terminal.grouped(result))
+        elif isinstance(result, stancompare.Plan):
+            terminal.show(terminal.planned(result))
         else:
             terminal.show(terminal.comparison(result, full=full))
 
     try:
         with _dask_client(scheduler) as executor:
-            result = stancompare.compare(models, executor=executor, **options)
+            result = call(models, executor=executor, **options)
     except NotSaved as error:
         show(error.result)
         raise
     show(result)
-    if isinstance(result, stancompare.Grouped) or not result.failed:
+    if not (isinstance(result, stancompare.Result) and result.failed):
         say(f"Results are in {folder}")
         for path in reports:
             say(f"The report is {result.report(path)}")
-    if isinstance(result, stancompare.Grouped):
-        failures = [model.failure for group in result.groups.values() for model in group.models.values()]
-        raise typer.Exit(1 if any(failure and not failure.bad_input for failure in failures) else 0)
-    _exit_on_failure(result.models)
+    return result
 
 
 @_command_with(["data", *CheckKeywords.__annotations__])
@@ -222,6 +248,8 @@ def predict(
     result = stancompare.load(folder)
     if isinstance(result, stancompare.Grouped):
         raise InputError(f"{folder} holds a run with --by, which keeps no draws. Run the group that you need alone.")
+    if isinstance(result, stancompare.Plan):
+        raise InputError(f"{folder} holds a plan, which has no fit to predict from. Give the folder of a run.")
     predicted = result.predict(data, model=model, sheet=sheet)
     if json:
         say(ascii_json(predicted.to_json()), stdout=True)

@@ -91,6 +91,7 @@ class Code(StrEnum):
     LOG_LIK_UNCHECKED = "log-lik-unchecked"
     LOO_UNAVAILABLE = "loo-unavailable"
     HIGH_PARETO_K = "high-pareto-k"
+    NO_SEQUENCE = "no-sequence"
     LOO_BY_GROUPS = "loo-by-groups"
     DEPENDENT_OBSERVATIONS = "dependent-observations"
 

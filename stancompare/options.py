@@ -1,6 +1,6 @@
 """Every option, declared once for Python, the command line, the comparison file and the key for resuming.
 
-To add an option, give it a line in `CheckKeywords` or `CompareKeywords`. Name it in `Settings` if a worker reads it.
+To add an option, give it a line in one of the classes of keywords. Name it in `Settings` if a worker reads it.
 """
 
 import inspect
@@ -14,7 +14,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
 
 FORMULAS = "Formulas"
 DATA, PRIORS, OVERRIDES, COMPUTING, OUTPUT = "Data", "Priors", "Overrides", "Computing", "Output"
-VALIDATION = "Cross-validation"
+VALIDATION, STUDIES = "Cross-validation", "Studies"
 Scheme = Literal["observation", "group", "folds", "future"]
 Models = str | Path | Sequence[str | Path] | None
 Names = str | Sequence[str]
@@ -75,7 +75,7 @@ class _WrittenOut(TypedDict, total=False):
 
 
 class CheckKeywords(TypedDict, total=False):
-    """These are the keywords of both `check` and `compare`. A value of None counts as not given."""
+    """These are the keywords of `check`, `compare` and `plan`. A value of None counts as not given."""
 
     example: Annotated[str | None, _input(DATA, "NAME", "Use the example data nb10, speeds, attitude or sleepstudy.")]
     sheet: Annotated[str | None, _input(DATA, "NAME", "The worksheet to read from a workbook.")]
@@ -112,7 +112,37 @@ class CheckKeywords(TypedDict, total=False):
         COMPUTING, "N", "How many cores to use, if not all.", Affects.NOTHING, limits={"ge": 1})]
 
 
-class CompareKeywords(CheckKeywords, total=False):
+class _FittingKeywords(CheckKeywords, total=False):
+    """These are the further keywords of both `compare` and `plan`."""
+
+    per: Annotated[str | None, Option(
+        STUDIES, "COLUMN", "Count a study's size in groups of this column, and not in rows.")]
+    engine: Annotated[EngineChoice | None, _setting(
+        "auto|stanli|compiler", "What runs the programs. `auto` compiles only where that is needed or faster.", "auto")]
+    out: Annotated[str | Path | None, Option(
+        OUTPUT, "DIR", "The folder in which results are saved, and from which an interrupted run resumes.",
+        Affects.NOTHING, written=_PATH)]
+
+
+class PlanKeywords(_FittingKeywords, total=False):
+    """These are the further keywords of `plan`."""
+
+    sizes: Annotated[str | int | Sequence[int] | None, Option(
+        STUDIES, "N,...", "The sizes to try, if not the table's own. Its rows are repeated in order.",
+        Affects.COMPARISON, written=(list[int], str))]
+    assume: Annotated[Names | None, Option(
+        STUDIES, "STATEMENT", "A true value, as in 'b = 0.5' or 'b ~ normal(0.5, 0.1)'. Others come from the priors.",
+        written=_NAMES)]
+    from_pilot: Annotated[bool | None, Option(
+        STUDIES, "", "Draw what is not assumed from the posterior of the table's data, and not from the priors.")]
+    threshold: Annotated[float | None, Option(
+        STUDIES, "B", "The Bayes factor that counts as a decision.", default=10,
+        limits={"gt": 1, "allow_inf_nan": False})]
+    runs: Annotated[int | None, Option(
+        STUDIES, "R", "The number of studies for each size and true model.", Affects.COMPARISON, 1000, {"ge": 1})]
+
+
+class CompareKeywords(_FittingKeywords, total=False):
     """These are the further keywords of `compare`."""
 
     fits: Annotated[Mapping[str, Any] | None, _input(
@@ -135,26 +165,22 @@ class CompareKeywords(CheckKeywords, total=False):
     history: Annotated[int | None, Option(
         VALIDATION, "L", "With --leave-out future, the number of rows before the first prediction.", limits={"ge": 0})]
     folds: Annotated[int | None, Option(VALIDATION, "K", "Leave out each of K random folds.", limits={"ge": 2})]
+    sequential: Annotated[bool | None, Option(STUDIES, "", "Give the Bayes factor as the rows or groups accumulate.")]
     effort: Annotated[Effort | None, _setting(
         "LEVEL", "How much further analysis to do: quick (usual with groups), standard or thorough.", "standard")]
     target_mcse: Annotated[float | None, _setting(
         "X", "The Monte Carlo error to aim for in each log marginal likelihood.", 0.01, gt=0, allow_inf_nan=False)]
     sampler: Annotated[Sampler | None, _setting(
         "auto|nuts", "`auto` runs NUTS only if importance sampling fails. Any NUTS option implies `nuts`.", "auto")]
-    engine: Annotated[EngineChoice | None, _setting(
-        "auto|stanli|compiler", "What runs the programs. `auto` compiles only where that is needed or faster.", "auto")]
     chains: Annotated[int | None, _setting("N", "The number of chains for each model.", 4, ge=2, le=64)]
     warmup: Annotated[int | None, _setting("N", "The number of warm-up iterations in each chain.", 1000, ge=100)]
     draws: Annotated[int | None, _setting("N", "The number of draws in each chain.", 1000, ge=100)]
     adapt_delta: Annotated[float | None, _setting("X", "The sampler's target acceptance rate.", 0.8, gt=0, lt=1)]
     max_treedepth: Annotated[int | None, _setting("N", "The sampler's largest tree depth.", 10, ge=1, le=20)]
-    out: Annotated[str | Path | None, Option(
-        OUTPUT, "DIR", "The folder in which results are saved, and from which an interrupted run resumes.",
-        Affects.NOTHING, written=_PATH)]
 # fmt: on
 
 
-class Options(_WrittenOut, CompareKeywords, total=False):
+class Options(_WrittenOut, CompareKeywords, PlanKeywords, total=False):
     """This holds any of the options, wherever they were given."""
 
 
@@ -165,6 +191,8 @@ def _completed(name: str, hint: Any) -> Option:
 
 
 OPTIONS = {name: _completed(name, hint) for name, hint in get_type_hints(Options, include_extras=True).items()}
+OF_COMPARE = ("data", "by", *CompareKeywords.__annotations__)
+OF_PLAN = ("data", *PlanKeywords.__annotations__)
 
 
 def spell_out(function: Callable[..., Any], keywords: Iterable[tuple[str, Any, Any]]) -> None:
@@ -199,6 +227,8 @@ class Settings(BaseModel):
     leave_out: str | None = _declared("leave_out")
     history: int | None = _declared("history")
     folds: int | None = _declared("folds")
+    sequential: bool | None = _declared("sequential")
+    per: str | None = _declared("per")
 
     @property
     def scheme(self) -> Scheme:

@@ -12,12 +12,14 @@ from stancompare.options import Scheme, Settings
 from stancompare.rounding import elpd, ratio, with_error
 
 FORMAT = 1
+ENOUGH_RIGHT = 0.8
+"""The share of right studies that a design customarily aims at."""
 
 Estimator = Literal["importance", "bridge", "quadrature", "exact"]
 InterceptPrior = Literal["free", "tested", "absent"]
 DrawsSource = Literal["nuts", "existing", "importance"]
 ParagraphKind = Literal[
-    "hypotheses", "inclusion", "best", "best-with-caveat", "reference", "left-out", "estimates", "slopes"
+    "hypotheses", "inclusion", "best", "best-with-caveat", "reference", "left-out", "estimates", "slopes", "sequential"
 ]
 
 
@@ -641,6 +643,14 @@ class HypothesisTest(_Brief):
         return f"Bayes factor of `{self.hypothesis}` against {rival}, in `{self.model}`: {_factor(value, error)}"
 
 
+class Accumulated(Record):
+    """This is a model's log marginal likelihood of the first `size` rows or groups, unless that is withheld."""
+
+    size: int
+    log_evidence: float | None = None
+    mcse: float | None = None
+
+
 class EngineUsed(Record):
     """This says what evaluated a model's density."""
 
@@ -676,6 +686,7 @@ class ModelResult(_Brief):
     """These four are given for the model of a formula."""
     coefficients: dict[str, Summary] = {}
     hypotheses: list[HypothesisTest] = []
+    accumulated: list[Accumulated] = []
     failure: Failure | None = None
     draws_file: str | None = None
     """This file lies beside `results.json`."""
@@ -718,6 +729,16 @@ class BayesFactor(_Brief):
 
     def __repr__(self) -> str:
         return f"Bayes factor of `{self.numerator}` against `{self.denominator}`: {_factor(self.log_bf, self.mcse)}"
+
+
+class SequentialFactor(Record):
+    """This is the Bayes factor of the first `size` rows or groups, unless that is withheld."""
+
+    size: int
+    numerator: str
+    denominator: str
+    log_bf: float | None
+    mcse: float | None
 
 
 class LooDifference(Record):
@@ -982,6 +1003,7 @@ class Comparison(Record):
     """The coefficients hold with these predictors at these values, or for None averaged over their labels or rows."""
     coefficients_without: list[str] = []
     """These formulas do not count in them, since theirs mean something else."""
+    sequential: list[SequentialFactor] = []
 
 
 class Groups(Record):
@@ -995,6 +1017,69 @@ class Groups(Record):
     """This says why each of the other groups could not be compared."""
     programs: dict[str, str]
     run: Run
+
+
+class Shares(Record):
+    """These are the shares of the studies of one size and true model that ended in each way. They add up to 1."""
+
+    truth: str
+    size: int
+    runs: int
+    right: float
+    misleading: float
+    inconclusive: float
+    withheld: float
+
+    @property
+    def is_enough(self) -> bool:
+        return self.right >= ENOUGH_RIGHT
+
+    def error(self, share: float) -> float:
+        """Return a share's standard error. It adds two studies of each kind, lest a share of 0 seem exact."""
+        adjusted = (share * self.runs + 2) / (self.runs + 4)
+        return math.sqrt(adjusted * (1 - adjusted) / self.runs)
+
+
+class Reliability(Record):
+    """Of the `studies` that gave a model about this probability, `share` came from it."""
+
+    model: str
+    probability: float
+    share: float
+    studies: int
+
+
+class Calibration(Record):
+    """This tests whether a share p of the studies that give a model probability p came from it."""
+
+    is_calibrated: bool
+    p_value: float
+    studies: int
+    model: str
+    shift: float
+    shift_error: float
+    """To first order, this much would have to be added to the log odds of `model` to calibrate them on average."""
+    bins: list[Reliability]
+
+
+class Planning(Record):
+    """This holds what simulated studies show of a design."""
+
+    format: int = FORMAT
+    verdict: list[str]
+    plan: list[Shares]
+    threshold: float
+    truths: dict[str, str]
+    """This says how each model's parameters were chosen, in the studies where it is true."""
+    calibration: Calibration | None
+    withheld: list[str]
+    """This gives each reason for which studies have no Bayes factor."""
+    notes: list[str]
+    models: dict[str, ModelResult]
+    """These are the audits at the largest size."""
+    run: Run
+    log_bfs: list[list[float | None]]
+    """For each entry of `plan`, this is each study's log Bayes factor of the true model against its best rival."""
 
 
 class Checked(Record):

@@ -1,4 +1,4 @@
-"""What `compare` and `check` return: the records, with ways to show, save and query them."""
+"""What `compare`, `plan` and `check` return: the records, with ways to show, save and query them."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
@@ -9,9 +9,9 @@ from stancompare.arrays import Array
 from stancompare.comparison import bayes_factors, comparable_sets, mixture_draws, paired_replicates
 from stancompare.errors import InputError, Withheld
 from stancompare.findings import Code
-from stancompare.output import catalogue, groups, html, saved, terminal
+from stancompare.output import catalogue, groups, html, plans, saved, terminal
 from stancompare.output.tables import questions
-from stancompare.records import BayesFactor, Checked, Comparison, Groups, Predictions, Record
+from stancompare.records import BayesFactor, Checked, Comparison, Groups, Planning, Predictions, Record
 from stancompare.wording import listed
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ class _Reported(_Printed):
         """Render the self-contained report, as HTML or PDF according to the file's ending."""
         from stancompare.output.report import render
 
-        return render(cast("Result | Grouped", self), Path(path))
+        return render(cast("Result | Grouped | Plan", self), Path(path))
 
 
 class Result(_Reported, Comparison):
@@ -133,6 +133,31 @@ class Grouped(_Reported, Groups):
 
     def __repr__(self) -> str:
         return terminal.as_text(terminal.grouped(self))
+
+
+class Plan(_Reported, Planning):
+    """This holds how the simulated studies of each size and true model ended."""
+
+    def table(self) -> "pd.DataFrame":
+        """Return the shares of right, misleading, inconclusive and withheld studies, with their standard errors."""
+        return plans.shares(self, always_withheld=True).frame()
+
+    def figure(self, name: str = "shares") -> "Figure":
+        """Return the report's figure `shares`, `bayes_factors` or `calibration`."""
+        from stancompare.output.figures import OF_PLANS
+
+        if name not in OF_PLANS:
+            raise InputError(f"There is no figure `{name}`. The figures are {listed(OF_PLANS)}.")
+        if (drawn := OF_PLANS[name](self)) is None:
+            raise Withheld(f"There is no `{name}` figure. It needs true values that all come from fixed priors.")
+        return drawn
+
+    def save(self, folder: str | Path) -> None:
+        """Write `results.json` into a folder."""
+        saved.save(self, Path(folder))
+
+    def __repr__(self) -> str:
+        return terminal.as_text(terminal.planned(self))
 
 
 class Findings(_Printed, Checked):

@@ -69,6 +69,12 @@ def share(value: float | None) -> str:
     return "< 0.01" if value < 0.005 else "> 0.99" if value >= 0.995 else f"{value:.2f}"
 
 
+def percent(value: float, error: float) -> str:
+    """Write a share of simulated studies, with a decimal only if its error is under half a point."""
+    places = int(error < 0.005)
+    return f"{100 * value:.{places}f}% ± {max(100 * error, 0.1):.{places}f}"
+
+
 def counted(count: int, noun: str) -> str:
     return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 

@@ -33,7 +33,7 @@ def test_a_type_checker_knows_the_results_and_the_keywords(tmp_path):
     command = [sys.executable, "-m", "mypy", "--follow-imports=silent", tmp_path / "script.py"]
     printed = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     revealed = re.findall(r'Revealed type is "(.*)"', printed.stdout.replace("stancompare.result.", ""))
-    assert revealed == ["Result", "Grouped", "Result | Grouped", "Findings"], printed.stdout
+    assert revealed == ["Result", "Grouped", "Result | Grouped | Plan", "Findings"], printed.stdout
     errors = dict(re.findall(r"script\.py:(\d+): error: (.*)", printed.stdout))
     assert list(errors) == ["6", "7", "8"]
     assert 'Unexpected keyword argument "outcom"' in errors["8"]
@@ -41,11 +41,13 @@ def test_a_type_checker_knows_the_results_and_the_keywords(tmp_path):
 
 def test_every_option_is_in_the_signature_the_docstring_and_the_flags():
     parameters = inspect.signature(stancompare.compare).parameters
-    assert set(parameters) == {*OPTIONS, "models", "executor", "progress"}
+    of_plan = inspect.signature(stancompare.plan).parameters
+    assert {*parameters, *of_plan} == {*OPTIONS, "models", "executor", "progress"}
+    assert {"chains", "sizes"} & set(parameters) == {"chains"} and {"chains", "sizes"} & set(of_plan) == {"sizes"}
     assert (parameters["chains"].default, parameters["chains"].annotation) == (4, int | None)
     assert [name for name in parameters if f"\n{name}: " not in stancompare.compare.__doc__] == []
     assert {"outcome", "chains"} & set(inspect.signature(stancompare.check).parameters) == {"outcome"}
-    flags = {parameter.name for parameter in get_command(app).commands["run"].params}
+    flags = {parameter.name for name in ("run", "plan") for parameter in get_command(app).commands[name].params}
     assert set(OPTIONS) - flags == {"per_model"}
 
 
@@ -69,7 +71,7 @@ def key(known_sigma):
 
     def key(**options):
         data = {"N": 3, "y": [1, 2, 4], "sigma": 1, "prior_mean": 0, "prior_sd": 1}
-        request = make_request(program, {"data": data} | options)
+        request = make_request(program, {"data": data} | options, OPTIONS)
         (model,), tools, _ = request.prepare(request.load())
         return fingerprint(model, request, tools)
 
@@ -82,9 +84,10 @@ def test_the_key_for_resuming_changes_with_every_option_that_changes_a_fit(key):
         "max_treedepth": 12, "vary": {"sigma": [2]}, "constants": {"sigma": 2}, "outcome": "y", "trust": "model",
         "shared_improper": "mu", "per_model": {"model": {"constants": {"sigma": 3}}}, "sampler": "nuts",
         "folds": 2, "leave_out": "future", "history": 2, "hypothesis": "mu > 0", "engine": "compiler",
+        "sequential": True, "per": "y", "assume": "mu = 0", "from_pilot": True, "threshold": 3,
     }  # fmt: skip
     assert {name for name, option in OPTIONS.items() if option.affects is Affects.FIT} <= set(changes)
-    needs = {"history": {"leave_out": "future"}, "leave_out": {"history": 1}}
+    needs = {"history": {"leave_out": "future"}, "leave_out": {"history": 1}, "per": {"sequential": True}}
     keys = {key(**{name: value}, **needs.get(name, {})) for name, value in changes.items()}
     assert len({key(), *keys}) == len(changes) + 1
     assert key() == key(seed=1, cores=1, out="elsewhere", model_prior="occam", average="mu")

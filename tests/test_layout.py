@@ -20,10 +20,10 @@ ORDER = [
     *("arrays", "wording", "rounding", "errors", "language", "findings", "options", "records", "tools", "examples"),
     *("evidence", "stan", "symbolic", "inputs"),
     *("audit", "elimination", "formulas", "request", "fitting", "validation", "hypotheses", "analyses", "comparison"),
-    "prediction",
-    *("output", "result", "run", "api", "cli", "__main__", "__init__"),
+    *("prediction", "planning", "output", "result", "run", "api", "cli", "__main__", "__init__"),
 ]
 STAGES = {"formulas", "request", "audit", "fitting", "validation", "hypotheses", "analyses", "comparison", "prediction"}
+STAGES |= {"planning"}
 DOCUMENTED = {"os._exit", "sys.unraisablehook", "tempfile.tempdir", "logging.getLogger('cmdstanpy').disabled"}
 """These look like tricks, but Python's manual offers them."""
 UNAVOIDABLE = {"bridgestan.compile.WINDOWS_PATH_SET"}

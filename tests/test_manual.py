@@ -26,6 +26,7 @@ PAGES = [
     "predictions",
     "cross-validation",
     "hypotheses",
+    "planning",
 ]
 
 
@@ -94,9 +95,8 @@ def test_every_code_has_an_entry():
 
 
 def test_every_flag_is_in_the_reference():
-    flags = {
-        flag for option in typer.main.get_command(app).commands["run"].params for flag in option.opts if flag[0] == "-"
-    }
+    options = [option for name in ("run", "plan") for option in typer.main.get_command(app).commands[name].params]
+    flags = {flag for option in options for flag in option.opts if flag[0] == "-"}
     assert {flag for flag in flags if f"`{flag}" not in (ROOT / "docs" / "reference.md").read_text("utf-8")} == set()
 
 

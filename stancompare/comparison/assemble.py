@@ -22,6 +22,7 @@ from stancompare.comparison.model_prior import decision, log_model_prior
 from stancompare.comparison.names import called
 from stancompare.comparison.reference import listed_factors, on_reference, over
 from stancompare.comparison.sensitivity import sensitivity
+from stancompare.comparison.sequential import on_sequence, sequential_factors
 from stancompare.comparison.slopes import on_missing_slopes
 from stancompare.comparison.verdict import Paragraph, verdict
 from stancompare.findings import Code, Finding, finding, status_of
@@ -85,6 +86,9 @@ def assemble(
     weights = formula_weights(models, log_priors)
     if len(weights) == 2 and (size := on_difference(models)):
         paragraphs.append(Paragraph("estimates", size))
+    sequential = sequential_factors(models, [over(factor, reference) for factor in factors], reference)
+    if run.settings.sequential:
+        paragraphs.append(Paragraph("sequential", on_sequence(sequential, models, run.settings)))
     rows = shown_rows(models, weights, sources) if sources else None
     common = common_values(models, weights, rows)
     return Comparison(
@@ -104,6 +108,7 @@ def assemble(
         hypotheses=tests,
         stacking=stack(models, by_loo[0], probabilities) if is_paired else None,
         reference=reference,
+        sequential=sequential,
         inclusion=included,
         means=marginal_means(models, log_priors, next(iter(weights), None), run.settings.seed),
         rows=rows,

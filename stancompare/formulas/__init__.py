@@ -15,6 +15,7 @@ from stancompare.formulas.fitted_values import (
     category_values,
     comparable_outcome,
     fixed_part,
+    read_rows,
     recorded,
 )
 from stancompare.formulas.means import (
@@ -28,7 +29,8 @@ from stancompare.formulas.means import (
     within,
 )
 from stancompare.formulas.missing_slopes import missing_slopes
-from stancompare.formulas.own_priors import read_priors
+from stancompare.formulas.own_priors import read_priors, read_statement, spelling
+from stancompare.formulas.own_priors import within as cut_to_range
 from stancompare.formulas.parse import is_formula
 from stancompare.formulas.priors import (
     EFFECT_SCALE,
@@ -58,4 +60,5 @@ from stancompare.formulas.quantities import (
     summarised,
 )
 from stancompare.formulas.regressions import Formulas, Regression, as_table, parameter_count, shown_positions
+from stancompare.formulas.studies import Settable, absent_outcome, drawn_outcomes, settable, simulating, with_values
 from stancompare.formulas.subsets import MOST_FORMULAS

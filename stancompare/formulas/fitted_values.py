@@ -31,6 +31,14 @@ def fixed_part(design: Design, table: Table, coefficients: Array) -> Array:
     return coefficients @ columns.T
 
 
+def read_rows(design: Design, table: Table) -> dict[str, Any]:
+    """Return as arrays all that a formula reads of new rows."""
+    data = new_rows_data(design, table)
+    data["standard_errors"] = standard_errors_of(design.formula, Predictors(table, design.coding, is_new=True))
+    others = design.others.items()
+    return data | {f"{name}_X": new_rows_data(other, table)["X"][:, 1:] - other.means for name, other in others}
+
+
 @dataclass(frozen=True)
 class NewRows:
     """A formula at new rows, and at one fixed set of posterior draws."""
@@ -47,8 +55,11 @@ class NewRows:
     @classmethod
     def of(cls, design: Design, table: Table, draws: Mapping[str, Array], rng: np.random.Generator) -> "NewRows":
         """Take the draws (draw, ...) of the program's variables. A new group's effects are drawn from their prior."""
-        data = new_rows_data(design, table)
-        data["standard_errors"] = standard_errors_of(design.formula, Predictors(table, design.coding, is_new=True))
+        return cls.at(design, read_rows(design, table), draws, rng)
+
+    @classmethod
+    def at(cls, design: Design, data: Mapping[str, Any], draws: Mapping[str, Array], rng: Any) -> "NewRows":
+        """Do the same for the `data` of `read_rows`."""
         coefficients = coefficient_values(design, {name: values[None] for name, values in draws.items()})[0]
         effects = np.empty((len(coefficients), 0))
         if design.varying:
@@ -57,10 +68,7 @@ class NewRows:
         if not FAMILIES[design.family].has_intercept:  # so the linear predictor is 0 at the predictors' means
             coefficients = np.column_stack([-coefficients @ design.means, coefficients])
         parameters = {name: draws[name].reshape(len(coefficients), -1) for name in parameter_names(design)}
-        others = {
-            name: (other_coefficients(design, name, draws), new_rows_data(other, table)["X"][:, 1:] - other.means)
-            for name, other in design.others.items()
-        }
+        others = {name: (other_coefficients(design, name, draws), data[f"{name}_X"]) for name in design.others}
         return cls(design, data, coefficients, effects, parameters, others)
 
     @property

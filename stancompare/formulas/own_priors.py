@@ -21,14 +21,14 @@ def read_priors(texts: Iterable[str]) -> list[OwnPrior]:
     """Parse the statements, of which only a known distribution's name and numbers ever reach a program."""
     priors: dict[tuple[str, ...], OwnPrior] = {}
     for number, text in enumerate(dict.fromkeys(texts), 1):
-        prior = _read(text, f"own_{number}")
+        prior = read_statement(text, f"own_{number}")
         if priors.setdefault(spelling(prior.name), prior) is not prior:
             raise InputError(f"--prior gives `{prior.name}` two priors. To compare them, use --vary or two runs.")
     return list(priors.values())
 
 
-def _read(text: str, variable: str) -> OwnPrior:
-    opening = f"--prior cannot use `{text}`:"
+def read_statement(text: str, variable: str = "", flag: str = "--prior") -> OwnPrior:
+    opening = f"{flag} cannot use `{text}`:"
     try:
         if not (parts := _STATEMENT.fullmatch(text)) or (call := parse(parts[2].strip())).kind != "call":
             raise Unparsable("no statement")

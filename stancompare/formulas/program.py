@@ -15,7 +15,7 @@ from stancompare.formulas.families import Family, family_of
 from stancompare.formulas.own_priors import support, width_at, widths
 from stancompare.formulas.predicted import PREDICTED
 from stancompare.formulas.priors import LKJ_SHAPE, OF_INTERCEPT, WISHART_EXCESS, own_elements
-from stancompare.formulas.quantities import correlation_names, spread_name
+from stancompare.formulas.quantities import INTERCEPT, correlation_names, spread_name
 from stancompare.records import Design, OwnPrior
 from stancompare.symbolic.distributions import ERRATIC_TAILS, WITHOUT_TAILS
 from stancompare.wording import printable
@@ -101,6 +101,20 @@ def _fixed_part(design: Design, prefix: str, own: Mapping[str, str]) -> dict[str
     ending = "" if prefix else " / scale"
     elements = [own[name] + ending if at in design.own_columns else None for at, name in enumerate(design.names)]
     return {"prefix": prefix, **_gathered(f"{prefix}gamma", design.names, elements)}
+
+
+def declared_as(design: Design) -> dict[str, tuple[str, float]]:
+    """For each element that `named_in` reads and the program works out, give the declared one and its factor."""
+    own, scale = own_elements(design), design.constants["scale"]
+    declared = {name: (own[INTERCEPT], 1 / scale) for name in ("a_std", "a_std[1]") if INTERCEPT in own}
+    for prefix, part in design.parts.items():
+        for at, element in enumerate(_fixed_part(part, prefix, own)["elements"], 1):
+            declared[f"{prefix}gamma_std[{at}]"] = element.split()[0], 1 / scale if "/" in element else 1.0
+    names = list(map(spread_name, design.varying))
+    spreads = _gathered("tau", names, list(map(own.get, names)))["elements"]
+    for at, (name, each) in enumerate(zip(names, design.varying, strict=True), 1):
+        declared[f"tau[{at}]"] = spreads[at - 1] if spreads else f"tau_std[{at}]", each.scale if name in own else scale
+    return declared
 
 
 def _correlated(design: Design) -> dict[str, list[Any]]:

@@ -167,7 +167,7 @@ class Formulas:
         data |= {**given.data, **constants, **dict(varied.values())}
         design = design.model_copy(update={"categories": given.categories}) if given.categories else design
         if family.has_noise:
-            design = _with_least_squares(design, data)
+            design = with_least_squares(design, data)
         if is_tested:
             data["A"] = int(formula.has_intercept)
             self.notes += [on_tested_intercept(design)] if design.has_cauchy_intercept else []
@@ -258,7 +258,7 @@ def _check_spreads(design: Design, data: dict[str, Any], values: Array) -> None:
                 )
 
 
-def _with_least_squares(design: Design, data: dict[str, Any]) -> Design:
+def with_least_squares(design: Design, data: dict[str, Any]) -> Design:
     """Refuse a fit that leaves no noise, and keep the sufficient statistics of a model that has some."""
     formula, rows = design.formula, data["N"]
     for varying in design.varying:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from stancompare.formulas import INTERCEPT
-from stancompare.output import trust, variations
+from stancompare.output import plans, trust, variations
 from stancompare.output.leading import analysed, ranked
 from stancompare.output.tables import evidence, formulas, hypotheses, means, predictive, priors, questions
 from stancompare.output.tables.table import ResultTable
@@ -16,6 +16,7 @@ MOST_TERMS, MOST_COEFFICIENTS = 12, 13
 MOST_MEANS, MOST_DIFFERENCES = 8, 6
 """Enough for the levels and cells of a two-by-two design, and for their differences."""
 MOST_TESTED = MOST_CHECKED = 2
+MOST_SIZES = 8
 CHANGES = "Edited since the last run in this folder"
 MORE = "For all the models and diagnostics, add --full (in Python, `result.details()`)."
 
@@ -50,6 +51,7 @@ def answers(result: Comparison) -> list[ResultTable | Section]:
         questions.hypotheses(result, MOST_TESTED),
         *(table(result, 1) for table in (hypotheses.sensitivity, hypotheses.vary)),
         evidence.comparison(result, BEST_FEW),
+        plans.sequential(result, MOST_SIZES, 1),
         evidence.arviz(result, MOST_CHECKED),
         formulas.inclusion(result, MOST_TERMS) if len(result.models) > 2 or len(result.inclusion) == 1 else None,
         formulas.coefficients(result, MOST_COEFFICIENTS),
@@ -70,6 +72,7 @@ def parts(result: Comparison) -> list[ResultTable | Section]:
             for table in (questions.hypotheses, hypotheses.sensitivity, hypotheses.vary)
         ),
         evidence.comparison(result),
+        plans.sequential(result, MOST_SIZES),
         evidence.arviz(leading),
         *(table(result) for table in (formulas.inclusion, formulas.coefficients, means.means, means.differences)),
         *(table(leading) for table in (evidence.weights, evidence.evidence, evidence.loo)),

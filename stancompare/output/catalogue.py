@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from stancompare.errors import InputError, Withheld
-from stancompare.output import variations
+from stancompare.output import plans, variations
 from stancompare.output.leading import analysed
 from stancompare.output.tables import evidence, formulas, hypotheses, means, predictive, priors, questions
 from stancompare.output.tables.table import ResultTable
@@ -27,6 +27,7 @@ TABLES: dict[str, Callable[..., ResultTable | None]] = {
     "hypotheses": questions.hypotheses,
     "hypothesis_sensitivity": hypotheses.sensitivity,
     "hypothesis_vary": hypotheses.vary,
+    "sequential": plans.sequential,
     "sensitivity": priors.sensitivity,
     "widths": priors.widths,
     "vary": priors.vary,
@@ -51,6 +52,7 @@ _NEEDS = {
     "varying": "It needs a formula with a varying term, whose fit passed its checks.",
     "sensitivity": "It needs a model with a marginal likelihood, and a prior that could be varied.",
     "hypotheses": "It needs --hypothesis.",
+    "sequential": "It needs --sequential, and two models with a Bayes factor.",
     "hypothesis_sensitivity": "It needs a hypothesis with a Bayes factor, and more effort than `quick`.",
     "hypothesis_vary": "It needs a hypothesis with a Bayes factor, and --vary.",
     "widths": "It needs formulas that differ in a term, or a hypothesis that was weighed under other priors.",

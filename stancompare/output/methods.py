@@ -25,6 +25,8 @@ REFERENCES = {
     "831-860.",
     "Paananen et al. 2021": "Implicitly adaptive importance sampling. Statistics and Computing 31, 16.",
     "Rouder et al. 2012": "Default Bayes factors for ANOVA designs. Journal of Mathematical Psychology 56, 356-374.",
+    "Schönbrodt and Wagenmakers 2018": "Bayes factor design analysis: planning for compelling evidence. Psychonomic "
+    "Bulletin & Review 25, 128-142.",
     "Vehtari, Gelman and Gabry 2017": "Practical Bayesian model evaluation using leave-one-out cross-validation and "
     "WAIC. Statistics and Computing 27, 1413-1432.",
     "Yao et al. 2018": "Using stacking to average Bayesian predictive distributions. Bayesian Analysis 13, 917-1007.",

@@ -2,6 +2,7 @@
 
 import builtins
 import re
+import time
 from importlib import import_module
 from typing import Any, Self
 
@@ -47,6 +48,7 @@ class Progress:
         self.live = progress.Progress(*columns, console=self.console, transient=True, disable=in_log)
         self.lines: dict[str, progress.TaskID] = {}
         self.said: set[tuple[str, str]] = set()
+        self.began = time.monotonic()
         self.cell = _Cell() if shown and _is_in_notebook() else None
 
     def __enter__(self) -> Self:
@@ -75,6 +77,23 @@ class Progress:
                 self.say(terminal.as_text(parts[1:]))
             else:
                 terminal.show([*parts[1:], ""], stderr=True)
+
+    def count(self, name: str, done: int, total: int) -> None:
+        """Show how far some like pieces of work have come, and the time left. A count of 0 starts the clock."""
+        self.began = self.began if done else time.monotonic()
+        text = f"{done:,} of {total:,}"
+        if 0 < done < total:
+            left = (time.monotonic() - self.began) * (total - done) / done
+            text += f", about {left / 60:,.0f} min left" if left > 100 else f", about {max(left, 1):.0f} s left"
+        tenth = name, str(10 * done // max(total, 1))
+        if total and (self.cell or not self.live.disable or tenth not in self.said):
+            self.update(name, text if done < total else "done")
+        self.said.add(tenth)
+
+    def clear(self, name: str) -> None:
+        """Take away a line whose work is over, and say nothing of that in a log."""
+        self.said.add((name, "done"))
+        self.update(name, "done")
 
     def update(self, name: str, text: str) -> None:
         if not text:  # the worker is just writing it

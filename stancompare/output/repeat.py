@@ -5,13 +5,14 @@ from collections.abc import Mapping
 from pathlib import PurePath
 from typing import Any
 
+from stancompare.options import OF_PLAN
 from stancompare.records import ModelResult, Run
 from stancompare.wording import CONTINUED, quoted
 
 WIDTH = 88
 
 
-def command(run: Run, models: Mapping[str, ModelResult]) -> str:
+def command(run: Run, models: Mapping[str, ModelResult], verb: str = "run") -> str:
     """Write the command, with DATA for the data file and FIT for existing draws, whose paths are not recorded."""
     words = [quoted(_argument(name, model)) for name, model in models.items() if not model.is_formula]
     words = [*map(quoted, run.formulas), *(word for word in words if " ~ " not in word)]
@@ -20,10 +21,13 @@ def command(run: Run, models: Mapping[str, ModelResult]) -> str:
     overrides = {name: names for name in ("outcome", "shared_improper", "trust") if (names := getattr(run, name))}
     options = dict(run.options)
     per_model = options.pop("per_model", {})
-    for name, value in (options | overrides | run.settings.model_dump(exclude_none=True)).items():
+    settings = run.settings.model_dump(exclude_none=True, include=set(OF_PLAN) if verb == "plan" else None)
+    for name, value in (options | overrides | settings).items():
+        if value is False:
+            continue
         flag = {"constants": "--set", "fits": "--fit"}.get(name, f"--{name.replace('_', '-')}")
         words += [flag] if value is True else [f"{flag} {quoted(text)}" for text in _values(name, value)]
-    lines = ["stancompare run"]
+    lines = [f"stancompare {verb}"]
     for word in words:
         lines[-1:] = [f"{lines[-1]} {word}"] if len(lines[-1]) + len(word) < WIDTH else [lines[-1], f"    {word}"]
     # A model's own options have no flag.
@@ -47,7 +51,7 @@ def _values(name: str, value: Any) -> list[str]:
         return [f"{key}={','.join(entry)}" for key, entry in value.items()]
     if name == "transform":
         return [f"{key}={entry}" for key, entry in value.items()]
-    if name in ("hypothesis", "keep", "prior") and not isinstance(value, str):
+    if name in ("assume", "hypothesis", "keep", "prior") and not isinstance(value, str):
         return list(value)
     if name == "fits":
         return [f"{key}=FIT" for key in value]

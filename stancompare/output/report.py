@@ -12,11 +12,23 @@ import jinja2
 
 from stancompare.comparison import question
 from stancompare.errors import InputError
-from stancompare.output import brief, catalogue, findings, groups, markdown, methods, repeat, saved, trust, variations
-from stancompare.output.figures import data
+from stancompare.output import (
+    brief,
+    catalogue,
+    findings,
+    groups,
+    markdown,
+    methods,
+    plans,
+    repeat,
+    saved,
+    trust,
+    variations,
+)
+from stancompare.output.figures import OF_PLANS, data
 from stancompare.output.leading import analysed, ranked
 from stancompare.output.tables import questions
-from stancompare.records import Comparison, Groups, ModelResult
+from stancompare.records import Comparison, Groups, ModelResult, Planning
 from stancompare.tools.files import write_whole
 from stancompare.tools.paths import check_writable, user_path
 from stancompare.tools.quarto import quarto
@@ -24,13 +36,13 @@ from stancompare.wording import joined
 
 FILES = resources.files("stancompare.quarto")
 OF_ALL = (
-    *("models", "comparison", "inclusion", "coefficients", "means", "differences", "varying"),
+    *("models", "comparison", "inclusion", "coefficients", "means", "differences", "varying", "sequential"),
     *("hypotheses", "hypothesis_sensitivity", "hypothesis_vary"),
 )
 """These tables are of all the models. Of many formulas, the others are of the leading ones."""
 
 
-def render(result: Comparison | Groups, path: Path) -> Path:
+def render(result: Comparison | Groups | Planning, path: Path) -> Path:
     path = user_path(path)
     if path.suffix not in (".html", ".pdf"):
         raise InputError(f"A report's name must end in .html or .pdf, and {path} does not.")
@@ -47,25 +59,31 @@ def render(result: Comparison | Groups, path: Path) -> Path:
     return path
 
 
-def document(result: Comparison | Groups, folder: Path) -> str:
+def document(result: Comparison | Groups | Planning, folder: Path) -> str:
     """Return the report as Quarto Markdown, and draw its figures into the folder."""
 
     @cache
     def drawn(name: str) -> bool:
-        figure = data.groups(result) if isinstance(result, Groups) else catalogue.draw(result, name)
+        if isinstance(result, Planning):
+            figure = OF_PLANS[name](result)
+        else:
+            figure = data.groups(result) if isinstance(result, Groups) else catalogue.draw(result, name)
         if figure is not None:
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "Glyph .* missing")
                 figure.savefig(folder / f"{name}.png", dpi=180)
         return figure is not None
 
-    template, parts = (
-        ("groups", _of_groups(result)) if isinstance(result, Groups) else ("report", _of_comparison(result))
-    )
+    if isinstance(result, Planning):
+        template, parts = "plan", _of_plan(result)
+    elif isinstance(result, Groups):
+        template, parts = "groups", _of_groups(result)
+    else:
+        template, parts = "report", _of_comparison(result)
     parts |= {"result": result, "drawn": drawn, "mark": saved.MARK.decode(), "heading_of": findings.heading_of}
     parts["subjects"] = lambda names: _subjects(names, parts["models"])
     parts["programs"] = _distinct(parts["programs"], parts["models"])
-    parts["command"] = repeat.command(result.run, parts["models"])
+    parts["command"] = repeat.command(result.run, parts["models"], "plan" if template == "plan" else "run")
     parts["references"] = methods.references(parts["methods"])
     return _environment().get_template(f"{template}.qmd.jinja").render(parts)
 
@@ -130,6 +148,20 @@ def _of_groups(result: Groups) -> dict[str, Any]:
             for table in (questions.hypotheses_by_group, groups.terms, groups.overview, groups.coefficients)
         ],
         "problems": groups.problems(result, 50),
+    }
+
+
+def _of_plan(plan: Planning) -> dict[str, Any]:
+    return {
+        "title": "Study plan",
+        "about": plans.about(plan),
+        "models": plan.models,
+        "programs": {name: model.program for name, model in plan.models.items()},
+        "methods": plans.preregistration(plan),
+        "findings": findings.grouped_findings(plans.corrected(plan)),
+        "notes": plan.notes,
+        "shares": plans.shares(plan),
+        "truths": plans.truths(plan),
     }
 
 

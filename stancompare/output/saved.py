@@ -9,20 +9,22 @@ import contextlib
 import json
 import re
 from pathlib import Path
+from typing import TypeVar
 
 from stancompare.errors import InputError
 from stancompare.findings import Code
 from stancompare.output.netcdf import netcdf_bytes
-from stancompare.records import FORMAT, Comparison, Groups, ModelResult
+from stancompare.records import FORMAT, Comparison, Groups, ModelResult, Planning, Record
 from stancompare.tools.files import write_whole
 from stancompare.tools.paths import check_writable, stamp, user_path
 
-RESULTS, TABLE, GROUPS = "results.json", "groups.csv", "finished-groups"
+RESULTS, TABLE, GROUPS, STUDIES = "results.json", "groups.csv", "finished-groups", "finished-studies"
 MARK = b"stancompare report"
 """Every report holds these bytes, which tell it from a file of the user's."""
 _TABLE_START = "group,observations,favoured,".encode("utf-8-sig")
 _RESULTS_START = re.compile(rb'\{\s*"format": ?\d+,\s*"(verdict|by)":')
 _DRAWS = re.compile(r"draws-([0-9a-f]{20})\.nc")
+Part = TypeVar("Part", bound=Record)
 _written: set[tuple[Path, int, int]] = set()
 """These are the files of draws that this process has written, each with its size and its time of change."""
 
@@ -74,13 +76,21 @@ def finished(folder: Path, key: str) -> ModelResult | None:
 
 def keep_group(folder: Path, key: str, group: Comparison) -> None:
     if all(map(_settled, group.models.values())):
-        with contextlib.suppress(OSError):
-            write_whole(folder / GROUPS, {f"{key}.json": group.model_dump_json().encode()})
+        keep_part(folder / GROUPS, key, group)
 
 
 def finished_group(folder: Path, key: str) -> Comparison | None:
+    return finished_part(folder / GROUPS, key, Comparison)
+
+
+def keep_part(folder: Path, key: str, part: Record) -> None:
+    with contextlib.suppress(OSError):
+        write_whole(folder, {f"{key}.json": part.model_dump_json().encode()})
+
+
+def finished_part(folder: Path, key: str, kind: type[Part]) -> Part | None:
     try:
-        return Comparison.model_validate_json((folder / GROUPS / f"{key}.json").read_bytes())
+        return kind.model_validate_json((folder / f"{key}.json").read_bytes())
     except (OSError, ValueError):
         return None
 
@@ -101,7 +111,7 @@ def _write_draws(folder: Path, model: ModelResult) -> None:
     _written.add(stamp(path))
 
 
-def save(result: Comparison, folder: Path) -> None:
+def save(result: Comparison | Planning, folder: Path) -> None:
     folder = user_path(folder)
     check_folder(folder, [])
     for model in result.models.values():
@@ -115,7 +125,7 @@ def save_groups(result: Groups, folder: Path, table: bytes) -> None:
     _replace_results(folder, result, {TABLE: table})
 
 
-def _replace_results(folder: Path, result: Comparison | Groups, beside: dict[str, bytes]) -> None:
+def _replace_results(folder: Path, result: Comparison | Groups | Planning, beside: dict[str, bytes]) -> None:
     text = result.model_dump_json(indent=2) + "\n"
     before = (folder / RESULTS).read_text("utf-8", "replace") if (folder / RESULTS).exists() else ""
     made = [folder / name for name in ("report.html", "report.pdf", TABLE) if name not in beside]
@@ -130,20 +140,21 @@ def _replace_results(folder: Path, result: Comparison | Groups, beside: dict[str
         path.unlink(missing_ok=True)
 
 
-def load(folder: Path) -> Comparison | Groups:
+def load(folder: Path) -> Comparison | Groups | Planning:
     path = folder if folder.name == RESULTS else folder / RESULTS
     if not path.is_file():
         raise InputError(f"There are no saved results in {folder}: it has no {RESULTS}.")
     try:
         record = json.loads(path.read_bytes())
         is_newer = record["format"] > FORMAT
-        result = None if is_newer else (Groups if "groups" in record else Comparison).model_validate(record)
+        kind = Groups if "groups" in record else Planning if "plan" in record else Comparison
+        result = None if is_newer else kind.model_validate(record)
     except (ValueError, KeyError, TypeError, RecursionError) as error:
         message = f"{path} is damaged, or is not a result of stancompare's. Run the comparison again."
         raise InputError(f"{message}\n{error}") from error
     if result is None:
         raise InputError(f"{path} has format {record['format']}, which a newer stancompare wrote. Upgrade to read it.")
-    if isinstance(result, Groups):
+    if not isinstance(result, Comparison):
         return result
     models = {name: _with_draws(model, path.parent) for name, model in result.models.items()}
     return result.model_copy(update={"models": models})

@@ -9,12 +9,12 @@ from rich.console import Console, ConsoleOptions, Group, RenderableType
 from rich.padding import Padding
 from rich.text import Text
 
-from stancompare.output import brief, groups
+from stancompare.output import brief, groups, plans
 from stancompare.output.findings import code_lines, grouped_findings, heading_of, subjects
 from stancompare.output.leading import ranked
 from stancompare.output.tables import questions
 from stancompare.output.tables.table import ResultTable
-from stancompare.records import Change, Checked, Comparison, Groups, ModelResult, Predictions
+from stancompare.records import Change, Checked, Comparison, Groups, ModelResult, Planning, Predictions
 from stancompare.rounding import counted, fixed
 from stancompare.wording import displayable
 
@@ -58,6 +58,14 @@ def grouped(result: Groups) -> list[RenderableType]:
     tables.insert(0, questions.hypotheses_by_group(result, 40))
     parts += [part for table in tables if table for part in _table(table)]
     return [*parts, *_section("Problems", groups.problems(result, 10))]
+
+
+def planned(plan: Planning) -> list[RenderableType]:
+    parts: list[RenderableType] = [_prose(f"{plans.about(plan)} Seed {plan.run.settings.seed}.", "dim")]
+    for at, paragraph in enumerate(plan.verdict):
+        parts += [Text(), _prose(paragraph, "bold" if at == 0 else "")]
+    parts += [*_table(plans.shares(plan)), *_section("True values", plans.truths(plan))]
+    return [*parts, *_section("Withheld studies", plan.withheld), *findings(plans.corrected(plan), plan.notes)]
 
 
 def predicted(predictions: Predictions) -> list[RenderableType]:

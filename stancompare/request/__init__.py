@@ -1,6 +1,7 @@
 """The first stage: from what the user named to checked options, and models that are ready to run."""
 
 from stancompare.request.hypotheses import read_hypothesis
+from stancompare.request.layouts import Layouts, size_in_words, with_outcome
 from stancompare.request.limits import MOST_GROUPS, check_limits
 from stancompare.request.means import is_mean
 from stancompare.request.model import Model, Observations, Shown
@@ -11,6 +12,7 @@ from stancompare.request.request import (
     parse_fit,
     parse_transform,
     parse_varied,
+    read_sizes,
     written_options,
 )
 from stancompare.request.statement import Condition, Hypothesis, element_of, symbol

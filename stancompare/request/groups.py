@@ -24,10 +24,13 @@ def check_scheme(settings: Settings) -> None:
 
 def labelled_rows(data: Data | None, settings: Settings, *, drop_missing: bool) -> Data | None:
     """Return the data without the rows that have no group, if those may be dropped, and with notes on the labels."""
-    if settings.scheme != "group" or data is None or data.table is None:
-        return data
-    table, column = data.table, data.table.find(settings.leave_out or "")
-    if column is None:
+    for name in (settings.leave_out if settings.scheme == "group" else None, settings.per):
+        data = _labelled(data, name, drop_missing) if data and name else data
+    return data
+
+
+def _labelled(data: Data, name: str, drop_missing: bool) -> Data:
+    if (table := data.table) is None or (column := table.find(name)) is None:
         return data
     notes = [*table.notes, *look_alike_notes(column.name, dict.fromkeys(column.text[table.at]))]
     if drop_missing and (missing := column.missing[table.at]).any() and not missing.all():
@@ -36,10 +39,16 @@ def labelled_rows(data: Data | None, settings: Settings, *, drop_missing: bool) 
     return replace(data, table=replace(table, notes=tuple(notes)))
 
 
-def with_groups(model: Model, data: Data, table: Table | None, name: str | None) -> Model:
-    """Give the model its rows' labels in the column or the array `name`. `table` holds the fitted rows."""
-    if name is None or name == "future":
-        return model
+def with_groups(model: Model, data: Data, table: Table | None, settings: Settings) -> Model:
+    """Give the model its rows' labels in the columns or arrays that the settings name. `table` has the fitted rows."""
+    if settings.leave_out and settings.scheme == "group":
+        model = replace(model, groups=_labels(model, data, table, settings.leave_out, "--leave-out"))
+    if settings.per and settings.sequential:
+        model = replace(model, arrivals=_labels(model, data, table, settings.per, "--per"))
+    return model
+
+
+def _labels(model: Model, data: Data, table: Table | None, name: str, flag: str) -> tuple[str, ...]:
     if table is not None and data.table is not None and (column := table.find(name)):
         labels = table.labels(column).tolist()
     elif name in (arrays := {**data.variables, **model.constants}):
@@ -47,7 +56,7 @@ def with_groups(model: Model, data: Data, table: Table | None, name: str | None)
         if values.ndim != 1 or not all(
             isinstance(value, int | float | np.number) and float(value).is_integer() for value in values
         ):
-            raise InputError(f"--leave-out needs a whole number for each observation, which `{name}` does not hold.")
+            raise InputError(f"{flag} needs a whole number for each observation, which `{name}` does not hold.")
         if table is not None and data.table is None and len(values) == len(table.columns[0].cells):
             values = values[table.at]
         labels = [str(int(value)) for value in values]
@@ -56,5 +65,5 @@ def with_groups(model: Model, data: Data, table: Table | None, name: str | None)
     else:
         raise no_such(data.description, "column", name, data.table.names)
     if len(set(labels)) < 2:
-        raise InputError(f"--leave-out needs at least two groups, but `{name}` has the same value in every row.")
-    return replace(model, groups=tuple(labels))
+        raise InputError(f"{flag} needs at least two groups, but `{name}` has the same value in every row.")
+    return tuple(labels)

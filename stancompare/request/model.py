@@ -106,6 +106,8 @@ class Model:
     from_likelihood: FromLikelihood | None = None
     groups: tuple[str, ...] = ()
     """The label of each row, where cross-validation leaves out whole groups."""
+    arrivals: tuple[str, ...] = ()
+    """The label of each row, where the Bayes factor is followed as whole groups accumulate."""
     design: Design | None = None
     """For a formula, the functions of `formulas/` read its quantities and its priors from this."""
     rows: Mapping[str, list[Any]] = field(default_factory=dict)

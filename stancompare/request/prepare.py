@@ -30,7 +30,8 @@ from stancompare.inputs.stan_data import declared_data
 from stancompare.inputs.tables import Table
 from stancompare.language.reader import Unreadable, read_program
 from stancompare.language.source import Source, read_source, source_of
-from stancompare.language.syntax import Program
+from stancompare.language.syntax import Declare, Program
+from stancompare.options import Settings
 from stancompare.request.draper import LikelihoodIntervals
 from stancompare.request.groups import with_groups
 from stancompare.request.location_scale import PARAMETERS, PRIORS, Builtin, builtin
@@ -41,7 +42,7 @@ from stancompare.stan.toolchain import CMDSTAN, Toolchain, toolchain
 from stancompare.tools.paths import with_home
 from stancompare.wording import listed, quoted, suggestion
 
-__all__ = ["Declared", "ModelOptions", "names_in", "prepare", "split_name"]
+__all__ = ["Declared", "ModelOptions", "names_in", "prepare", "split_name", "unfed_lists"]
 
 _NOTHING: Mapping[str, Any] = MappingProxyType({})
 
@@ -108,7 +109,7 @@ def prepare(
     drop_missing: bool = False,
     per_model: Mapping[str, ModelOptions] = _NOTHING,
     formulas: Formulas | None = None,
-    leave_out: str | None = None,
+    settings: Settings | None = None,
 ) -> tuple[list[Model], Toolchain, list[str]]:
     """Return the models, the toolchain that read them, and notes on the data and on options without effect.
 
@@ -156,7 +157,7 @@ def prepare(
         notes += remarks
 
     fitted_to = {entry.name: (entry.data, rows.tables.get(entry.name)) for entry in entries}
-    models = [with_groups(model, *fitted_to[model.name], leave_out) for model in models]
+    models = [with_groups(model, *fitted_to[model.name], settings or Settings()) for model in models]
     readable = {name: program for name, program in programs.items() if program}
     if len(readable) == len(programs):
         columns = [model.observations.sample.name for model in models if model.observations]
@@ -279,6 +280,14 @@ def _matches(entry: _Entry, program: Program | None, column: str | None) -> Matc
     if column is None and len(entry.data.candidates) == 1:
         column = entry.data.candidates[0].name
     return match_columns(program.declared("data"), entry.data.table, entry.constants, entry.fill, column)
+
+
+def unfed_lists(path: str, data: Data, options: ModelOptions, column: str | None) -> list[Declare]:
+    """Return the one-dimensional data of a program that neither the table nor the constants supply."""
+    entry = _entry(Path(path).stem, with_home(path), options, ModelOptions(), data, drop_missing=False)
+    matches = _matches(entry, program := _program(entry), column)
+    lists = [node for node in program.declared("data") if node.sized.type.rank == 1] if program else []
+    return [node for node in lists if node.name not in (*matches, *options.constants)]
 
 
 def _check_filled(shared: Iterable[str], per_model: Mapping[str, ModelOptions], matches: Mapping[str, Matches]) -> None:

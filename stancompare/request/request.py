@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -16,7 +16,7 @@ from stancompare.examples import find_example
 from stancompare.formulas import DEFAULT_FAMILY, EFFECT_SCALE, Formulas, is_formula, parameter_count, read_priors
 from stancompare.inputs.data import Data, load_data
 from stancompare.inputs.fits import read_fit
-from stancompare.options import OPTIONS, Affects, Models, Options, Settings
+from stancompare.options import OF_COMPARE, OPTIONS, Affects, Models, Options, Settings
 from stancompare.records import Run
 from stancompare.request.comparison_file import read_comparison
 from stancompare.request.groups import check_scheme, labelled_rows
@@ -91,7 +91,7 @@ class Request:
         models, tools, notes = prepare(
             self.models,
             labelled_rows(data, self.settings, drop_missing=bool(given.get("drop_missing"))),
-            leave_out=self.settings.leave_out,
+            settings=self.settings,
             column=given.get("column"),
             prior=prior,
             declared=self.declared,
@@ -137,6 +137,7 @@ class Request:
     def options(self) -> dict[str, Any]:
         """Return, as plain values, the options that can change a result and have no field of their own in `Run`."""
         as_plain: dict[str, Callable[[Any], Any]] = {
+            "assume": _as_texts,
             "average": lambda names: list(names_in(names)),
             "constants": _as_text,
             "family": lambda names: list(names_in(names)),
@@ -146,6 +147,7 @@ class Request:
             "keep": _as_texts,
             "per_model": lambda _: {name: _as_record(options) for name, options in self.per_model.items()},
             "prior": lambda prior: texts[0] if len(texts := _as_texts(prior)) == 1 else texts,
+            "sizes": lambda sizes: list(map(str, read_sizes(sizes))),
             "transform": dict,
             "vary": lambda vary: {name: list(map(float, values)) for name, values in vary.items()},
         }
@@ -185,14 +187,17 @@ def written_options(models: Models) -> dict[str, Any]:
     return read_comparison(files[0]) if files else {"models": expanded}
 
 
-def make_request(models: Models, keywords: Mapping[str, Any]) -> Request:
-    """Check the keywords, and lay them over a comparison file's options. A keyword that is None was not given."""
+def make_request(models: Models, keywords: Mapping[str, Any], takes: Collection[str] = OF_COMPARE) -> Request:
+    """Check the keywords, and lay them over a comparison file's options. A keyword that is None was not given.
+
+    One file may serve a plan and a comparison, and each `takes` only its own options from it.
+    """
     given = written_options(models)
-    given.pop("report", None)
     named = given.pop("models", [])
+    given = {name: value for name, value in given.items() if name in takes}
     for name, value in keywords.items():
-        if name not in OPTIONS:
-            raise InputError(f"There is no option `{name}`.{suggestion(name, OPTIONS)}")
+        if name not in takes:
+            raise InputError(f"There is no option `{name}`.{suggestion(name, takes)}")
         if isinstance(value, Mapping) and isinstance(given.get(name), Mapping) and name != "model_prior":
             given[name] = {**given[name], **value}  # but weights make sense only as a whole
         elif value is not None:
@@ -206,6 +211,8 @@ def make_request(models: Models, keywords: Mapping[str, Any]) -> Request:
     given.setdefault("sampler", "nuts" if for_nuts else "auto")
     settings = Settings(**{name: given[name] for name in Settings.model_fields if name in given})
     check_scheme(settings)
+    if settings.per and not settings.sequential and "sequential" in takes:
+        raise InputError("--per says in what groups the rows accumulate. Give --sequential with it.")
     return Request(named, cast(Options, given), settings)
 
 
@@ -218,6 +225,14 @@ def _within_limits(name: str, value: Any) -> Any:
         return pydantic.TypeAdapter(limited).validate_python(value)
     except pydantic.ValidationError as error:
         raise InputError(f"{option.flag} is {value}. {error.errors()[0]['msg'].replace('Input', 'It')}.") from None
+
+
+def read_sizes(given: Any) -> list[int]:
+    """List the distinct sizes in `"20,40"`, `[20, 40]` or `20`, from the smallest."""
+    texts = [str(size).strip() for size in (given.split(",") if isinstance(given, str) else np.ravel(given))]
+    if not texts or not all(re.fullmatch(r"0*[1-9][0-9]{0,17}", text) for text in texts):
+        raise InputError(f"--sizes takes positive whole numbers, such as 20,40,80, not `{given}`.")
+    return sorted(set(map(int, texts)))
 
 
 def parse_varied(text: str) -> tuple[str, list[float]]:

@@ -1,16 +1,17 @@
-"""Carry out one call of `compare` or `check`, from the request to the result."""
+"""Carry out one call of `compare`, `plan` or `check`, from the request to the result."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from stancompare.comparison import across_models
 from stancompare.errors import InputError, NotSaved, StancompareError
 from stancompare.inputs.data import Data, load_data
-from stancompare.options import Models
+from stancompare.options import OF_PLAN, Models
 from stancompare.output import saved
 from stancompare.output.progress import Progress
 from stancompare.request import MOST_GROUPS, Request, make_request
-from stancompare.result import Findings, Grouped, Result
+from stancompare.result import Findings, Grouped, Plan, Result
 from stancompare.run.data_sets import DataSets
 from stancompare.run.schedule import record_of, run_record, sources_of
 from stancompare.run.tasks import check_job, run_tasks
@@ -24,15 +25,32 @@ def compare(models: Models, keywords: Mapping[str, Any], executor: Any, progress
         saved.check_folder(out, [out / saved.TABLE] if by else [])
     result = _compared(request, by, executor, progress)
     if out and (isinstance(result, Grouped) or not result.failed):
-        try:
-            result.save(out)
-        except OSError as error:
-            problem = f"The results could not be saved in {out}: {error.strerror}. Any earlier result there is whole."
-            advice = "Make room and run the same command, which goes on from what was saved."
-            raise NotSaved(f"{problem} {advice}", result) from error
-        except InputError as error:  # the folder changed during the run
-            raise NotSaved(str(error), result) from error
+        _save(result, out)
     return result
+
+
+def plan(models: Models, keywords: Mapping[str, Any], executor: Any, progress: bool) -> Plan:
+    from stancompare.run.plans import planned  # with the estimators, which a comparison leaves to its workers
+
+    request = make_request(models, keywords, OF_PLAN)
+    if request.out:
+        saved.check_folder(request.out, [])
+    with Progress(shown=progress) as shown:
+        result = Plan(**dict(planned(request, executor, shown)))
+    if request.out:
+        _save(result, request.out)
+    return result
+
+
+def _save(result: Result | Grouped | Plan, out: Path) -> None:
+    try:
+        result.save(out)
+    except OSError as error:
+        problem = f"The results could not be saved in {out}: {error.strerror}. Any earlier result there is whole."
+        advice = "Make room and run the same command, which goes on from what was saved."
+        raise NotSaved(f"{problem} {advice}", result) from error
+    except InputError as error:  # the folder changed during the run
+        raise NotSaved(str(error), result) from error
 
 
 def _compared(request: Request, by: str | None, executor: Any, progress: bool) -> Result | Grouped:

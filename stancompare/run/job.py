@@ -51,7 +51,7 @@ from stancompare.stan.build import adapter_texts
 from stancompare.stan.engines import MOST_INTERPRETED_ROWS, on_an_engine
 from stancompare.stan.errors import MustCompile, SamplingFailed, StanError
 from stancompare.stan.toolchain import Machine
-from stancompare.validation import LogLik, cross_validate, find_log_lik
+from stancompare.validation import LogLik, accumulate, cross_validate, find_log_lik
 
 
 def load_ahead() -> None:
@@ -81,6 +81,22 @@ def run_job(model: Model, settings: Settings, vary: Mapping[str, Sequence[float]
     done, engine, notes = on_an_engine(job, machine, settings.engine, _why_compile(model))
     record = done.record.model_copy(update={"engine": engine, "findings": [*done.record.findings, *notes]})
     return replace(done, record=record)
+
+
+@np.errstate(all="ignore")
+def planning_job(function: Callable[..., Any], arguments: Sequence[Any], machine: Machine) -> Any:
+    """Call a part of a plan, and give it the means to fit a model just as `run_job` does."""
+
+    def fit(model: Model, settings: Settings) -> tuple[Fitted, float | None, float | None]:
+        def job(machine: Machine) -> Fitted:
+            audit = full_audit(model, machine)
+            return _confirmed(fit_model(model, audit, compile_model(model, audit, machine), settings))[0]
+
+        fitted = on_an_engine(job, replace(machine, seed=settings.seed), settings.engine, _why_compile(model))[0]
+        estimate = fitted.corrected(fitted.fit.bridge) if fitted.usable else Estimate()
+        return fitted, estimate.log_evidence, estimate.mcse
+
+    return function(*arguments, fit, machine)
 
 
 def _why_compile(model: Model) -> str:
@@ -141,6 +157,10 @@ def _results(fitted: Fitted, vary: Mapping[str, Sequence[float]]) -> JobResult:
     if isinstance(maximum, Unavailable):
         findings += separation(model)
     update: dict[str, Any] = {}
+    if fitted.settings.sequential and fitted.usable:
+        following = partial(accumulate, fitted, log_lik)
+        update["accumulated"], about = optional("the rows as they accumulate", following, ([], []))
+        findings += about
     hypotheses = VariedHypotheses(fitted, weigh_hypotheses(fitted))
     if vary and fitted.usable:
         varied = partial(vary_constants, fitted, vary, hypotheses.at_constant)

@@ -26,8 +26,8 @@ Key = tuple[str, str]
 class Job:
     model: Model
     task: Task
-    record: Callable[[Any], ModelResult]
-    """Turns the task's result or exception into the model's record. It is called as soon as the task ends."""
+    record: Callable[[Any], Any]
+    """Turns the task's result or exception into the record that is sent back. It is called as soon as the task ends."""
     is_cross_checked: bool = False
     """Whether ArviZ is to repeat its LOO."""
 
@@ -44,7 +44,7 @@ class _Round(Generic[T]):
     records: Records = field(default_factory=dict)
 
 
-def scheduled(works: Iterable[tuple[str, Work[T]]], run: Runner) -> Iterator[tuple[str, T | Exception]]:
+def scheduled(works: Iterable[tuple[str, Work[T]]], run: Runner) -> Generator[tuple[str, T | Exception], None, None]:
     """Yield each data set's result as soon as it is complete. One that fails yields its error, and the others go on."""
     unbegun = iter(works)
     waiting: dict[str, _Round[T]] = {}

@@ -140,3 +140,9 @@ def compile_job(model: Model, machine: Machine) -> None:
     from stancompare.run import job
 
     job.compile_job(model, machine)
+
+
+def planning_job(function: Callable[..., Any], arguments: Sequence[Any], machine: Machine) -> Any:
+    from stancompare.run import job
+
+    return job.planning_job(function, arguments, machine)

@@ -5,6 +5,8 @@ needs only the first Z and the last. In between, draws given t steps are weighte
 ones, which is bounded, and the model is refitted only where those weights have become too uneven.
 """
 
+from dataclasses import dataclass
+
 import numpy as np
 from scipy.special import logsumexp
 
@@ -21,8 +23,20 @@ NOISY = 0.05
 """The error of a reweighted log Z(t) at which the model is refitted."""
 
 
+@dataclass(frozen=True)
+class Followed:
+    terms: Terms
+    log_integrals: Array
+    errors: Array
+    """These two are log Z(t) from t = 0, and its error, which is NaN where it failed its checks."""
+
+
 def predict_future(steps: LogLik, fitted: Fitted) -> Terms | None:
-    """Return the terms, or None if the marginal likelihood of the history or of the whole series cannot be found."""
+    return followed.terms if (followed := follow(steps, fitted)) else None
+
+
+def follow(steps: LogLik, fitted: Fitted) -> Followed | None:
+    """Return None if the marginal likelihood of the history or of the whole series cannot be found."""
     count, target = len(steps.labels), fitted.settings.target_mcse
     refitter = Refitter(steps, fitted, walled(steps, fitted), fitted.settings.budget.loo_refits + 1)
     whole, first = refitter.whole(target), refitter.without(np.arange(count), None, target)
@@ -31,7 +45,7 @@ def predict_future(steps: LogLik, fitted: Fitted) -> Terms | None:
     elpd, mcse, pareto_k = np.empty(count), np.empty(count), np.empty(count)
     method = np.full(count, REWEIGHTED, dtype=object)
     refits_left, start, at_start = max(refitter.affordable(), min(count, 100)), 0, first
-    ends = [(count, whole)]
+    ends, levels, level_errors = [(count, whole)], [first.log_value], [first.mcse]
     while ends:
         end, at_end = ends[-1]
         points = np.concatenate(at_start.draws)
@@ -50,6 +64,9 @@ def predict_future(steps: LogLik, fitted: Fitted) -> Terms | None:
                 ends.append((start + ahead, between))
                 continue
             refits_left //= 2
+        is_sound = (np.maximum.accumulate(errors[:-1]) <= NOISY) & (not misses_end)
+        levels += [*(at_start.log_value + gains[:-1]), at_end.log_value]
+        level_errors += [*np.where(is_sound, np.hypot(at_start.mcse, errors[:-1]), np.nan), at_end.mcse]
         gains[-1], errors[-1] = at_end.log_value - at_start.log_value, max(known_error, abs(gap) if misses_end else 0)
         elpd[start:end] = np.diff(gains, prepend=0)
         mcse[start:end] = np.hypot(errors, np.append(0, errors[:-1]))
@@ -57,9 +74,9 @@ def predict_future(steps: LogLik, fitted: Fitted) -> Terms | None:
         method[end - 1] = REFITTED
         start, at_start = ends.pop()
     failed = ~(mcse <= 3 * LARGEST_ERROR)
-    return Terms(
-        elpd, mcse, np.nan_to_num(pareto_k, posinf=10), method, failed, float(np.hypot(whole.mcse, first.mcse))
-    )
+    total_mcse = float(np.hypot(whole.mcse, first.mcse))
+    terms = Terms(elpd, mcse, np.nan_to_num(pareto_k, posinf=10), method, failed, total_mcse)
+    return Followed(terms, np.array(levels), np.array(level_errors))
 
 
 def _log_means(log_weights: Array, fit: Integral) -> tuple[Array, Array]:

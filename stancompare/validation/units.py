@@ -29,28 +29,34 @@ def units_to_leave_out(log_lik: LogLik, fitted: Fitted) -> LogLik:
         if settings.folds > count:
             raise CannotSplit(f"the likelihood has only {counted(count, 'term')}, which is fewer than the folds.")
         folds = np.random.default_rng([settings.seed, 2]).permutation(count) % settings.folds
-        return _merged(log_lik, _by_first_appearance(folds)[0], [f"fold {at + 1}" for at in range(settings.folds)])
+        return _merged(log_lik, by_first_appearance(folds)[0], [f"fold {at + 1}" for at in range(settings.folds)])
     if log_lik.rows is None:
         raise CannotSplit("the terms of the likelihood cannot be matched to the rows of the data.")
     if settings.history is not None:
-        return _steps(log_lik, settings.history, fitted.audit.analysis)
+        if log_lik.rows.of_observation.max() < settings.history:
+            raise CannotSplit(
+                f"--history {settings.history} leaves none of the {log_lik.rows.count:,} rows to predict."
+            )
+        times = np.maximum(np.arange(log_lik.rows.count) - settings.history, -1)
+        return in_steps(log_lik, times, fitted.audit.analysis)[0]
     labels = np.array(fitted.model.groups)
     if len(labels) != log_lik.rows.count:
         raise CannotSplit(f"`{settings.leave_out}` has {len(labels):,} values, and the outcome {log_lik.rows.count:,}.")
-    groups, names = _by_first_appearance(_of_each_term(log_lik, labels, f"groups of `{settings.leave_out}`"))
+    groups, names = by_first_appearance(_of_each_term(log_lik, labels, f"groups of `{settings.leave_out}`"))
     return _merged(log_lik, groups, [f"{settings.leave_out} {name}" for name in names])
 
 
-def conditioned_outside(units: LogLik, fitted: Fitted) -> tuple[LogLik, Fitted]:
+def conditioned_outside(units: LogLik, fitted: Fitted, *, in_order: bool = False) -> tuple[LogLik, Fitted]:
     """Take each conditional term given only what its unit is predicted from, so that a unit's terms add up."""
     ledger, pointwise = fitted.compiled.ledger, units.pointwise
     if not (ledger and pointwise and pointwise.conditional):
         return units, fitted
-    compiled = replace(fitted.compiled, tables=ledger.tables(pointwise, in_order=fitted.settings.scheme == "future"))
+    in_order |= fitted.settings.scheme == "future"
+    compiled = replace(fitted.compiled, tables=ledger.tables(pointwise, in_order=in_order))
     return replace(units, at=partial(recorded, compiled, pointwise)), replace(fitted, compiled=compiled)
 
 
-def _by_first_appearance(labels: Array) -> tuple[Array, Array]:
+def by_first_appearance(labels: Array) -> tuple[Array, Array]:
     """Number the distinct labels in the order of the data. Return each label's number, and each number's label."""
     distinct, first, numbers = np.unique(labels, return_index=True, return_inverse=True)
     return np.argsort(np.argsort(first))[numbers], distinct[np.argsort(first)]
@@ -70,12 +76,9 @@ def _of_each_term(log_lik: LogLik, of_row: Array, what: str) -> Array:
     return of_term
 
 
-def _steps(log_lik: LogLik, history: int, analysis: Analysis | None) -> LogLik:
-    """Make a unit of each row after the history. The rows of the history are never left out."""
-    assert log_lik.rows is not None
-    times = _of_each_term(log_lik, np.maximum(np.arange(log_lik.rows.count) - history, -1), "steps of the series")
-    if times.max() < 0:
-        raise CannotSplit(f"--history {history} leaves none of the {log_lik.rows.count:,} rows to predict.")
+def in_steps(log_lik: LogLik, of_row: Array, analysis: Analysis | None) -> tuple[LogLik, Array]:
+    """Make a unit of the rows of each time, and return those times. The rows of time -1 are never left out."""
+    times = _of_each_term(log_lik, of_row, "steps of the series")
     steps, first = np.unique(times[times >= 0], return_index=True)
     terms = np.flatnonzero(times >= 0)[first]
     units = _merged(
@@ -83,7 +86,7 @@ def _steps(log_lik: LogLik, history: int, analysis: Analysis | None) -> LogLik:
     )
     if analysis and log_lik.pointwise and reads_later_units(analysis, units.members):
         raise CannotSplit("the density of an observation depends on a later row. Put the rows in the order of time.")
-    return replace(units, values=log_lik.values[terms]) if len(terms) == np.sum(times >= 0) else units
+    return replace(units, values=log_lik.values[terms]) if len(terms) == np.sum(times >= 0) else units, steps
 
 
 def _merged(log_lik: LogLik, groups: Array, labels: list[str]) -> LogLik:

@@ -12,8 +12,8 @@ from stancompare.output.figures import FIGURES
 
 WORDS = {"status", "checks", "favoured"}
 ABSENT = {"vary", "hypotheses", "inclusion", "coefficients", "effects", "fit", "varying"}
-ABSENT |= {"hypothesis_sensitivity", "hypothesis_vary", "means", "differences", "widths"}
-"""These need --vary, --hypothesis or formulas."""
+ABSENT |= {"hypothesis_sensitivity", "hypothesis_vary", "means", "differences", "widths", "sequential"}
+"""These need --vary, --hypothesis, --sequential or formulas."""
 
 
 @pytest.mark.parametrize("name", [name for name in TABLES if name not in ABSENT])

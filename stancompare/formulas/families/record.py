@@ -60,6 +60,8 @@ class Parameter:
     upper: int | None = None
     container: str = ""
     """Its type in Stan, if it has several elements."""
+    power: float = 1.0
+    """`declared` is `name` to this power, apart from any units."""
 
     @property
     def declaration(self) -> str:

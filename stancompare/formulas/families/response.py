@@ -1,7 +1,7 @@
 """Read a formula's outcome as one family models it, and set the priors that depend on it."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -74,19 +74,37 @@ def response(
         for rows, code in ROWS_BY_CENSORING.items():
             data |= {rows: 1 + np.flatnonzero(censoring == code), f"N_{rows}": int(np.sum(censoring == code))}
 
-    modelled, scale = sample, 1.0
+    constants, findings, far = priors_from(
+        formula, family, sample, offsets, is_exact, is_jzs=is_jzs, tests_intercept=tests_intercept, own=own
+    )
+    return Response(sample, data, constants, findings, notes + far, categories)
+
+
+def priors_from(
+    formula: Formula,
+    family: Family,
+    sample: Sample,
+    offsets: Array,
+    is_exact: Array,
+    *,
+    is_jzs: bool,
+    tests_intercept: bool,
+    own: Collection[str],
+) -> tuple[dict[str, float], tuple[Finding, ...], list[str]]:
+    """Return the constants of the priors that an outcome sets, the findings on them, and notes on far values."""
+    modelled, scale, notes = sample, 1.0, []
     is_scaled = any(each.has_units and each.name not in own for each in family.parameters)
     if family.has_errors:
-        modelled = replace(sample, name=family.adds_up_to.format(name), values=family.link.apply(values))
+        modelled = Sample(family.adds_up_to.format(sample.name), family.link.apply(sample.values), sample.rows)
         median, scale = centre_and_scale(modelled, needs_deviation=is_scaled and not is_jzs and bool(is_exact.all()))
         notes += far_values(modelled, median, scale)
     centred = None if tests_intercept or INTERCEPT in own else family.intercept.centre
     constants = {"centre": float(centred(modelled.values, offsets)) if centred else 0.0, "scale": scale}
     constants |= {"jzs": int(is_jzs)} if family.takes_jzs else {}
     called = modelled.name + (" less the offset" if formula.offsets else "")
-    shifted = Sample(called, (modelled.values - offsets)[is_exact], table.take(is_exact).places())
+    shifted = Sample(called, (modelled.values - offsets)[is_exact], rows=())
     known = family.withholds(shifted) or _on_priors(family, is_jzs, bool(centred), is_scaled)
-    return Response(sample, data, constants, (known,) if known else (), notes, categories)
+    return constants, (known,) if known else (), notes
 
 
 def shared_priors(

@@ -27,8 +27,9 @@ _SIGMA = Parameter(
 )
 _NU = Parameter("nu", "nu", 1, "gamma(2, 0.1) T[1, ]", "nu ~ gamma(2, 0.1) T[1, ]")
 _SHAPE = Parameter(
-    "shape", "dispersion", 0, "normal(0, 1) T[0, ]", "1 / sqrt(shape) ~ half-normal(0, 1)", "inv_square(dispersion)"
-)
+    "shape", "dispersion", 0, "normal(0, 1) T[0, ]", "1 / sqrt(shape) ~ half-normal(0, 1)", "inv_square(dispersion)",
+    power=-0.5,
+)  # fmt: skip
 _ZI = Parameter("zi", "zi", 0, "beta(1, 1)", "zi ~ uniform(0, 1)", upper=1)
 # Sorted uniform numbers cut (0, 1) into Dirichlet(1, ..., 1) parts, and their logits are logistic.
 _CUTPOINTS = Parameter(

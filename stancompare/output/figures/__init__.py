@@ -4,16 +4,22 @@ from collections.abc import Callable
 
 from matplotlib.figure import Figure
 
-from stancompare.output.figures import data, families, formulas, predictive, priors
-from stancompare.records import Comparison
+from stancompare.output.figures import data, families, formulas, predictive, priors, studies
+from stancompare.records import Comparison, Planning
 
 OF_FORMULAS = {
     "coefficients": formulas.coefficients,
     "inclusion": formulas.inclusion,
     "widths": priors.widths,
     "effects": formulas.effects,
+    "sequential": studies.sequential,
     "fit": families.fit,
     "varying": formulas.varying,
+}
+OF_PLANS: dict[str, Callable[[Planning], Figure | None]] = {
+    "shares": studies.shares,
+    "bayes_factors": studies.bayes_factors,
+    "calibration": studies.calibration,
 }
 FIGURES: dict[str, Callable[[Comparison], Figure | None]] = {
     **OF_FORMULAS,
