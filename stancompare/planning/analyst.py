@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 
 from stancompare.errors import InputError
 from stancompare.evidence.importance import LEAN
-from stancompare.findings import Code, Finding, status_of
+from stancompare.findings import Code, Finding
 from stancompare.fitting import Fitted
 from stancompare.formulas import Quadrature
 from stancompare.options import Settings
@@ -35,7 +35,7 @@ class Analyst:
 
     def evidence(self, model: Model, settings: Settings) -> tuple[float, float]:
         """Return the log marginal likelihood and its error, or raise `NoNumber`."""
-        if status_of(model.findings) != "ok":
+        if any(reported.level == "withheld" for reported in model.findings):
             raise _withheld(model, list(model.findings))
         if known := closed_form(model, settings.seed) or self._as_taught(model, settings):
             return known
@@ -52,12 +52,11 @@ class Analyst:
     def _as_taught(self, model: Model, settings: Settings) -> tuple[float, float] | None:
         if (taught := self.taught) is None or _categories(model) != _categories(taught.model):
             return None
-        assert taught.audit.correction is not None
         with suppress(InputError, MustCompile, StanError):
             density = replace(taught.compiled, data=model.data).open()
             weighed = replace(taught, settings=settings).integral(density, effort=LEAN)
             if weighed.sound and (weighed.mcse <= 2 * settings.target_mcse or weighed.hubs):
-                return weighed.log_value + taught.audit.correction, math.hypot(weighed.mcse, taught.allowance)
+                return weighed.log_value + (taught.audit.correction or 0), math.hypot(weighed.mcse, taught.allowance)
         return None
 
 

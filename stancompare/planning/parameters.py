@@ -21,7 +21,7 @@ from stancompare.symbolic.random_points import bounds
 from stancompare.symbolic.target import log_densities, widened
 from stancompare.wording import listed
 
-FEW_CANDIDATES, CANDIDATES, LEAST_EFFECTIVE = 4, 2000, 50
+FEW_CANDIDATES, CANDIDATES, LEAST_EFFECTIVE = 4, 4000, 200
 """A few candidates show whether their weights differ at all. Resampling errs by about one over the effective number."""
 
 Values = dict[Variable, Array]

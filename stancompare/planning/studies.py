@@ -105,7 +105,7 @@ def rehearse(
 
 def _check_comparable(records: Mapping[str, ModelResult], absent: str | None) -> None:
     for name, record in records.items():
-        for reason in (each for each in record.findings if each.level == "withheld"):
+        for reason in (x for x in record.findings if x.level == "withheld" and x.code is not Code.OTHER_OUTCOME):
             raise InputError(f"No study would have a Bayes factor, because of `{name}`. {reason.message}")
         if absent and record.outcome and not record.design and absent not in record.outcome.names:
             raise InputError(f"The table has no column `{absent}`, and that is not the outcome of `{name}`.")

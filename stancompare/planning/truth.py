@@ -69,8 +69,8 @@ def named_variables(analysis: Analysis, values: Values, count: int) -> dict[str,
     env = analysis.env.at(values, count)
     variables = {variable.name: cells.T.reshape(count, *env.shapes[variable]) for variable, cells in values.items()}
     for name in analysis.traced.quantities.keys() - variables.keys():
-        cells = env.view(analysis.traced.quantities[name]).elements()[1].values()
-        variables[name] = np.broadcast_to(cells, (len(cells), count)).T
+        cells = env.view(quantity := analysis.traced.quantities[name]).elements()[1].values()
+        variables[name] = np.broadcast_to(cells, (len(cells), count)).T[:, slice(None) if quantity.type.rank else 0]
     return variables
 
 

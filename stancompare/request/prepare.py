@@ -287,7 +287,9 @@ def unfed_lists(path: str, data: Data, options: ModelOptions, column: str | None
     entry = _entry(Path(path).stem, with_home(path), options, ModelOptions(), data, drop_missing=False)
     matches = _matches(entry, program := _program(entry), column)
     lists = [node for node in program.declared("data") if node.sized.type.rank == 1] if program else []
-    return [node for node in lists if node.name not in (*matches, *options.constants)]
+    # A table's only column is offered to any list, but labels under another name were not meant as its values.
+    fed = [name for name, (read, *_) in matches.items() if read.numeric or read.logical or as_table(data).find(name)]
+    return [node for node in lists if node.name not in (*fed, *options.fill, *options.constants)]
 
 
 def _check_filled(shared: Iterable[str], per_model: Mapping[str, ModelOptions], matches: Mapping[str, Matches]) -> None:

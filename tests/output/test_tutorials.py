@@ -16,6 +16,7 @@ import stancompare
         ("speeds", 3, ["exact -15.98020, estimated -15.98", "P(next speed is at least 20) = 0.2"]),
         ("regression", 2, ["very strongly favour including `complaints`", "cannot tell the families apart"]),
         ("slopes", 1, ["favour including `(Days | Subject)`", "cor(1, Days | Subject)"]),
+        ("planning", 4, ["The smallest size tried", "pass the test of calibration"]),
     ],
 )
 @pytest.mark.slow

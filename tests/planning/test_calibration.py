@@ -37,9 +37,7 @@ def test_a_missing_log_2_is_caught(stan_file, monkeypatch):
     half = stan_file(PROGRAM.format("real<lower=0> mu;", "mu ~ normal(0, 0.5);", "mu"), "half")
     seen, test = [], tested.calibration
     monkeypatch.setattr("stancompare.planning.summary.calibration", lambda *given: seen.append(given) or test(*given))
-    plan = stancompare.plan(
-        [null, half], pd.DataFrame({"id": [1]}).astype(str) + "a", sizes=8, runs=100, progress=False
-    )
+    plan = stancompare.plan([null, half], pd.DataFrame({"id": ["a"]}), sizes=8, runs=100, progress=False)
     assert plan.calibration.is_calibrated and abs(plan.calibration.shift) < 4 * plan.calibration.shift_error
     (size,) = [finding.size for finding in plan.models["half"].findings if finding.code == "cut-prior"]
     assert size == pytest.approx(np.log(2))
