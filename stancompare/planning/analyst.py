@@ -10,15 +10,22 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
+import numpy as np
+
+from stancompare.arrays import Array
 from stancompare.errors import InputError
 from stancompare.evidence.importance import LEAN
 from stancompare.findings import Code, Finding
-from stancompare.fitting import Fitted
+from stancompare.fitting import Fitted, check_sums
 from stancompare.formulas import Quadrature
 from stancompare.options import Settings
 from stancompare.request import Model
 from stancompare.stan.errors import MustCompile, SamplingFailed, StanError
-from stancompare.symbolic.distributions import ERRATIC_DENSITIES
+from stancompare.symbolic.distributions import ERRATIC_DENSITIES, recognise
+from stancompare.symbolic.graph import walk
+
+DRAWS = 1000
+"""So many draws show how far a posterior reaches."""
 
 Fit = Callable[[Model, Settings], tuple[Fitted, float | None, float | None]]
 """Fits a model as a comparison does, and gives its log marginal likelihood and the error unless they are withheld."""
@@ -32,6 +39,8 @@ class NoNumber(Exception):
 class Analyst:
     fit: Fit
     taught: Fitted | None = None
+    tested: Array | None = None
+    """The least and the greatest coordinates (2, k) of the draws at which the likelihood was seen to add up to 1."""
 
     def evidence(self, model: Model, settings: Settings) -> tuple[float, float]:
         """Return the log marginal likelihood and its error, or raise `NoNumber`."""
@@ -50,14 +59,26 @@ class Analyst:
         return value, error
 
     def _as_taught(self, model: Model, settings: Settings) -> tuple[float, float] | None:
-        if (taught := self.taught) is None or _categories(model) != _categories(taught.model):
+        if (taught := self.taught) is None or not _is_alike(model, taught):
             return None
         with suppress(InputError, MustCompile, StanError):
             density = replace(taught.compiled, data=model.data).open()
-            weighed = replace(taught, settings=settings).integral(density, effort=LEAN)
-            if weighed.sound and (weighed.mcse <= 2 * settings.target_mcse or weighed.hubs):
+            again = replace(taught, settings=settings)
+            weighed = again.integral(density, effort=LEAN)
+            is_precise = weighed.mcse <= 2 * settings.target_mcse or weighed.hubs
+            if weighed.sound and is_precise and self._adds_up(taught, weighed.draws(1, DRAWS, again.rng)[0]):
                 return weighed.log_value + (taught.audit.correction or 0), math.hypot(weighed.mcse, taught.allowance)
         return None
+
+    def _adds_up(self, taught: Fitted, draws: Array) -> bool:
+        """Test a hand-written likelihood where the draws go further than any before. The outcome plays no part."""
+        ends = np.vstack([draws, taught.points if self.tested is None else self.tested])
+        if np.r_[ends.argmin(axis=0), ends.argmax(axis=0)].min() >= len(draws):
+            return True
+        audit = check_sums(taught.audit, taught.compiled, taught.density, draws, taught.model.overrides.outcome)
+        if adds_up := audit.status == taught.audit.status:
+            self.tested = np.array([ends.min(axis=0), ends.max(axis=0)])
+        return adds_up
 
 
 def closed_form(model: Model, seed: int) -> tuple[float, float] | None:
@@ -69,25 +90,31 @@ def _withheld(model: Model, findings: list[Finding]) -> NoNumber:
     return NoNumber(f"`{model.name}` has the finding `{reason.code.value}`", reason.message)
 
 
-def _categories(model: Model) -> int:
-    return len(model.design.categories) if model.design else 0
+def _is_alike(model: Model, taught: Fitted) -> bool:
+    """Tell whether a formula has the same categories, and a mixture no tied values, which a whole fit examines."""
+    if model.design and taught.model.design:
+        return len(model.design.categories) == len(taught.model.design.categories)
+    assert taught.audit.analysis is not None
+    likelihood = taught.audit.analysis.likelihood
+    reals = [np.ravel(model.data[each.name]) for each in likelihood.variables if each.type.base != "int"]
+    return not (likelihood.mixes and any(len(np.unique(values)) < len(values) for values in reals))
 
 
 def _holds_for_any_outcome(fitted: Fitted) -> bool:
-    """Tell whether the audit, and the checks that follow a fit, would find the same whatever the outcome's values."""
+    """Tell whether the audit would find the same whatever the outcome's values, and no tail needs checking."""
     audit, analysis = fitted.audit, fitted.audit.analysis
     if analysis is None or analysis.rest is None or audit.trusted or not fitted.density.dimension:
         return False
     if fitted.model.observations:  # the package's own programs
         return True
     likelihood = analysis.likelihood
-    calls = [share.term.applied for share in likelihood.shares]
-    return (
-        all(call and call.use.function == "density" and not call.limits for call in calls)
-        and not any(call and call.use.family in ERRATIC_DENSITIES for call in calls)
-        and not any(claim.log_jacobian.any() or claim.derived for claim in likelihood.claims)
-        and not any(term.reads & likelihood.variables for term in analysis.rest)
-        and not any(need.variables & likelihood.variables for need in analysis.prior.needs)
-        and not any(reported.code in (Code.MADE_FROM_DATA, Code.TRIED_ON_PRIOR) for reported in audit.findings)
-        and not (analysis.env.stored or analysis.answered or fitted.compiled.has_step_limit)
+    uses = filter(None, map(recognise, walk(share.term.view.expr for share in likelihood.shares)))
+    return not (
+        any(use.function != "density" or use.limits or use.family in ERRATIC_DENSITIES for use in uses)
+        or any(claim.log_jacobian.any() or claim.derived for claim in likelihood.claims)
+        or any(term.reads & likelihood.variables for term in analysis.rest)
+        or any(need.variables & likelihood.variables for need in analysis.prior.needs)
+        or any(reported.code in (Code.MADE_FROM_DATA, Code.TRIED_ON_PRIOR) for reported in audit.findings)
+        or analysis.env.stored
+        or fitted.compiled.has_step_limit
     )
