@@ -4,7 +4,8 @@ import numpy as np
 
 from stancompare.arrays import Array
 from stancompare.audit import prior_draws
-from stancompare.evidence.prior_mc import LEAST_ESS, prior_mc
+from stancompare.evidence.prior_mc import prior_mc
+from stancompare.evidence.thresholds import FEWEST_TERMS
 from stancompare.fitting import Fitted, Unavailable
 from stancompare.records import Estimate
 from stancompare.symbolic.canonical import Unknown
@@ -43,12 +44,12 @@ def prior_mean(fitted: Fitted) -> Estimate:
     if fitted.audit.status != "ok" or fitted.audit.trusted or analysis is None or fitted.compiled.pointwise is None:
         return Estimate(note="This estimate needs a normalised prior and a recognised likelihood.")
     n = min(MOST_PRIOR_DRAWS, fitted.settings.budget.evaluations // (100 * fitted.observations))
-    if n < 10 * LEAST_ESS:
+    if n < 10 * FEWEST_TERMS:
         advice = "" if fitted.settings.effort == "thorough" else " --effort thorough runs it."
         return Estimate(note=f"This estimate was left out for a model of this size.{advice}")
     likelihood, rng = fitted.compiled.likelihood(), np.random.default_rng(fitted.settings.seed)
     try:
-        values = likelihood.log_density(from_the_prior(fitted, max(n // 10, 10 * LEAST_ESS), rng))
+        values = likelihood.log_density(from_the_prior(fitted, max(n // 10, 10 * FEWEST_TERMS), rng))
         # Few models need all the draws: under a wide prior they would still fail, and under a narrow one fewer do.
         ess = prior_mc(values).ess
         if ess > 3 and (more := int(min(n, len(values) * WANTED_ESS / ess)) - len(values)) > 0:
@@ -59,9 +60,9 @@ def prior_mean(fitted: Fitted) -> Estimate:
     value = mean.log_value + analysis.likelihood.log_jacobian
     tolerance = 5 * np.hypot(mean.mcse, bridge.mcse or 0) + 1e-9
     missed = fitted.usable and abs(value - (bridge.log_evidence or 0)) > tolerance
-    if mean.ess < LEAST_ESS or missed:
+    if mean.ess < FEWEST_TERMS or missed:
         gave = f", and gave {value:.1f}" if np.isfinite(value) else ""
-        far = ", which misses the estimate by over five standard errors" if mean.ess >= LEAST_ESS else ""
+        far = ", which misses the estimate by over five standard errors" if mean.ess >= FEWEST_TERMS else ""
         note = f"Failed: {n:,} prior draws had an effective sample size of {mean.ess:.3g}{gave}{far}."
         return Estimate(ess=mean.ess, note=note)
     return Estimate(log_evidence=value, mcse=mean.mcse, ess=mean.ess)

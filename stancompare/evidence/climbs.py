@@ -3,8 +3,6 @@
 On a small model, one call of the density costs as much as a hundred points in it. So all the climbs share each call.
 """
 
-import math
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -13,8 +11,7 @@ from stancompare.arrays import Array
 from stancompare.evidence.target import ValueAndGradient
 
 MEMORY = 6
-STEEP = 30
-"""A move that starts with a smaller slope is close enough to the top of any wall."""
+"""How many moves shape the next. Nocedal and Wright find 3 to 20 enough."""
 
 
 class Climbed(NamedTuple):
@@ -32,36 +29,29 @@ def climb(
     steps: int = 80,
     *,
     flat: float = 0.02,
-    margin: float = np.inf,
     box: Array | None = None,
-    arrived: Callable[[Array, Array], Array] | None = None,
 ) -> Climbed:
     """Climb from each start (n, k) until the slope is `flat`. The rows of `axes` are unit steps.
 
-    A climb is given up once it is `margin` below a summit that another has reached.
     `box` (2, n, k) holds the lower and upper limits of each climb, and needs the identity for `axes`.
-    `arrived` marks the points, given with their values, from which there is no need to go on.
     """
     ends, rows, size = starts.copy(), np.arange(len(starts)), starts.shape[1]
     heights, gradients = evaluate(ends)
     points, values, slopes, summits = ends, heights, gradients @ axes.T, np.zeros(len(rows), bool)
-    scale, length = 1 / np.maximum(1, _lengths(slopes)), np.ones((len(rows), 1))
-    history, floor = np.empty((0, 2, len(rows), size)), -np.inf
+    scale, length = 1 / np.maximum(1, np.linalg.norm(slopes, axis=1, keepdims=True)), np.ones((len(rows), 1))
+    history = np.empty((0, 2, len(rows), size))
     for step in range(steps + 1):
         free = True if box is None else points != np.where(slopes > 0, box[1, rows], box[0, rows])
         uphill = slopes * free
         level = np.vecdot(uphill, uphill) <= flat**2
-        if arrived:
-            level |= arrived(points, values)
         move = length * _direction(uphill, history, scale) * free
         # A gain that is lost in the value's rounding could not be told from a loss.
         promised = np.vecdot(move, uphill)
-        going = ~level & (promised > np.spacing(np.abs(values))) & (length[:, 0] > 1e-12) & (values > floor)
+        going = ~level & (promised > np.spacing(np.abs(values))) & (length[:, 0] > 1e-12)
         if step == steps or not going.all() or not len(rows):
             ends[rows], heights[rows], summits[rows] = points, values, level & np.isfinite(values)
             if step == steps or not going.any():
                 break
-            floor = heights.max(where=summits, initial=-np.inf) - margin
             state = rows, points, values, slopes, move, scale, length
             rows, points, values, slopes, move, scale, length = (part[going] for part in state)
             history = history[:, :, going]
@@ -79,29 +69,9 @@ def climb(
         pair = np.where(curved, np.array([move, change]) / np.sqrt(curvature), 0)
         history = np.concatenate([pair[None], history[: MEMORY - 1]])
         scale = np.where(curved, curvature / np.vecdot(change, change)[:, None], np.where(gained, 4 * scale, scale))
-        if before.max() > STEEP and (on_wall := gained & _is_wall(before, after, gain)).any():
-            history[:, :, on_wall[:, 0]] = 0
-            scale = np.where(on_wall, _stride(move, before, after, gain) / _lengths(new_slopes), scale)
         length, values = np.where(gained, 1, length / 5), np.where(gained[:, 0], new_values, values)
         points, slopes = np.where(gained, trial, points), np.where(gained, new_slopes, slopes)
     return Climbed(ends, heights, summits)
-
-
-def _is_wall(before: Array, after: Array, gain: Array) -> Array:
-    """Mark the moves up an exponential wall, as below a scale's mode. Each step of L-BFGS would only halve its slope.
-
-    `before` and `after` are the slopes along a move. On a parabola, their mean would be the `gain`.
-    """
-    return (before > STEEP) & (after > -gain) & (gain < 0.49 * (before + after))
-
-
-def _stride(move: Array, before: Array, after: Array, gain: Array) -> Array:
-    """Return about how far such a wall goes on, up to six times the last move."""
-    return np.asarray(np.minimum(np.log(np.maximum(after / 10, math.e)) * gain / before, 6) * _lengths(move))
-
-
-def _lengths(rows: Array) -> Array:
-    return np.asarray(np.linalg.norm(rows, axis=1, keepdims=True))
 
 
 def _direction(slopes: Array, history: Array, scale: Array) -> Array:

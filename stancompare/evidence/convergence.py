@@ -10,10 +10,10 @@ import numpy as np
 from scipy import fft, special
 
 from stancompare.arrays import Array
+from stancompare.evidence.thresholds import MAX_RHAT, MIN_ESS
 
-MAX_RHAT = 1.01
-MIN_ESS = 400
 BLOCK = 2**18
+"""The most numbers that are diagnosed at once, which bounds the memory."""
 
 
 @dataclass(frozen=True)

@@ -10,19 +10,22 @@ import numpy as np
 from scipy import special
 
 from stancompare.arrays import Array
-from stancompare.evidence.convergence import MAX_RHAT, MIN_ESS
+from stancompare.evidence.hints import Hints
 from stancompare.evidence.meng_wong import Bridge, ForeignDraws, Solution
 from stancompare.evidence.survey import Survey
+from stancompare.evidence.thresholds import (
+    FEWEST_TERMS,
+    LARGEST_DOUBT,
+    LARGEST_MCSE,
+    LARGEST_MISMATCH,
+    MAX_RHAT,
+    MIN_ESS,
+)
+from stancompare.evidence.work import CHEAP, work_of
 from stancompare.findings import Code
 
-MOST_POINTS = 2**20
-"""The budget of proposal draws for one region."""
-CHEAP_POINTS, CHEAP_WORK = 2**17, 2e7
-"""Draws within both limits cost less than the sampling did, and are spent on getting to a twentieth of the target."""
-LARGEST_MCSE = 0.1
-LARGEST_DOUBT = 0.02
-FEWEST_TERMS = 100
-LARGEST_MISMATCH = 5
+CHEAP_POINTS, MOST_POINTS = 2**17, 2**20
+"""A region's proposal draws go on to a twentieth of the target error while they are cheap, and never past the most."""
 
 
 @dataclass(frozen=True)
@@ -45,13 +48,13 @@ class BridgeIntegral:
     """A coordinate along which the posterior narrows, so that the chains may not have reached its end."""
 
 
-def integrate(survey: Survey, rng: np.random.Generator, target_mcse: float, cost: int) -> BridgeIntegral:
-    """Add proposal draws until the error is at most `target_mcse` or the budget is spent. `cost` is as in `Hints`."""
+def integrate(survey: Survey, hints: Hints, rng: np.random.Generator, target: float, limit: float) -> BridgeIntegral:
+    """Add proposal draws until the error is at most `target`, or more would pass the `limit` on their work."""
     problem = Problem(Code.POOR_OVERLAP, "No proposal distribution could be fitted to the draws.")
     try:
         # Degenerate draws end as a singular matrix or as NaN.
         with np.errstate(all="ignore"), contextlib.suppress(np.linalg.LinAlgError):
-            if integral := _integrate(survey, rng, min(target_mcse, LARGEST_MCSE), cost):
+            if integral := _integrate(survey, hints, rng, min(target, LARGEST_MCSE), limit):
                 return integral
     except ForeignDraws:
         problem = Problem(Code.DRAWS_MISMATCH, "The draws do not follow the density, which is 0 or infinite at some.")
@@ -81,43 +84,44 @@ def coverage_problems(survey: Survey) -> list[Problem]:
     return problems
 
 
-def _integrate(survey: Survey, rng: np.random.Generator, target_mcse: float, cost: int) -> BridgeIntegral | None:
-    problems, cheap = coverage_problems(survey), min(CHEAP_POINTS, CHEAP_WORK / (cost + 50))
-    bridges = [Bridge(survey.points[region.rows], survey.within(region), rng, cost) for region in survey.regions]
+def _integrate(
+    survey: Survey, hints: Hints, rng: np.random.Generator, target_mcse: float, limit: float
+) -> BridgeIntegral | None:
+    problems, each = coverage_problems(survey), work_of(1, hints.cost)
+    cheap, most = min(CHEAP_POINTS, 2 * CHEAP / each), min(MOST_POINTS, limit / each / len(survey.regions))
+    bridges = [Bridge(survey.points[region.rows], survey.within(region), rng, hints.cost) for region in survey.regions]
     solutions = [bridge.solve() for bridge in bridges]
-    shares = special.softmax([solution.log_integral for solution in solutions])
-    if not np.isfinite(shares).all():
-        return None
-    doubt = _missed_mass(survey, bridges, solutions, shares)
     while True:
         shares = special.softmax([solution.log_integral for solution in solutions])
         if not np.isfinite(shares).all():
             return None
+        doubt = _missed_mass(survey, bridges, solutions, shares)
         variances = (shares * [solution.mcse for solution in solutions]) ** 2
         mcse, worst = float(np.sqrt(variances.sum() + doubt**2)), int(variances.argmax())
         hopeless = bool(problems) or variances.sum() < doubt**2 / 4
         wanted = target_mcse / 20 if 2 * bridges[worst].points <= cheap else target_mcse
-        if not mcse > wanted or hopeless or bridges[worst].points >= MOST_POINTS:
+        if not mcse > wanted or hopeless or 2 * bridges[worst].points > most:
             break
+        hints.progress(f"bridge sampling {bridges[worst].points / most:.0%}")
         bridges[worst].extend(bridges[worst].points)
         solutions[worst] = bridges[worst].solve()
-
-    judged = [i for i, share in enumerate(shares) if share > LARGEST_DOUBT]
-    terms = min(solutions[i].effective_terms for i in judged)
-    if not problems:
-        if not mcse <= LARGEST_MCSE:
-            message = f"The proposal distribution fits badly: the error is {mcse:.2f}, above {LARGEST_MCSE}."
-            problems.append(Problem(Code.POOR_OVERLAP, message))
-        elif terms < FEWEST_TERMS:
-            message = f"The bridge estimate rests on about {terms:.0f} draws, too few to know its error."
-            problems.append(Problem(Code.HEAVY_TAILS, message))
-        elif (mismatch := max(bridges[i].mismatch() for i in judged)) > LARGEST_MISMATCH:
-            message = f"The draws do not follow the density: two estimates differ by {mismatch:.0f} standard errors."
-            problems.append(Problem(Code.DRAWS_MISMATCH, message))
-    log_value = special.logsumexp([solution.log_integral for solution in solutions])
-    log_value += survey.labels.log_copies if survey.labels else 0
+    weighty = [(bridges[at], solutions[at]) for at in np.flatnonzero(shares > LARGEST_DOUBT)]
+    problems = problems or _fit_problems(mcse, weighty)
+    log_value = special.logsumexp([solution.log_integral for solution in solutions]) + survey.modes.log_copies
     points, neck = sum(bridge.points for bridge in bridges), bridges[shares.argmax()].neck()
     return BridgeIntegral(float(log_value), mcse, shares, points, problems, neck)
+
+
+def _fit_problems(mcse: float, weighty: list[tuple[Bridge, Solution]]) -> list[Problem]:
+    if not mcse <= LARGEST_MCSE:
+        message = f"The proposal distribution fits badly: the error is {mcse:.2f}, above {LARGEST_MCSE}."
+        return [Problem(Code.POOR_OVERLAP, message)]
+    if (terms := min(solution.effective_terms for _, solution in weighty)) < FEWEST_TERMS:
+        message = f"The bridge estimate rests on about {terms:.0f} draws, too few to know its error."
+        return [Problem(Code.HEAVY_TAILS, message)]
+    mismatch = max(bridge.mismatch() for bridge, _ in weighty)
+    message = f"The draws do not follow the density: two estimates differ by {mismatch:.0f} standard errors."
+    return [Problem(Code.DRAWS_MISMATCH, message)] if mismatch > LARGEST_MISMATCH else []
 
 
 def _missed_mass(survey: Survey, bridges: list[Bridge], solved: list[Solution], shares: Array) -> float:

@@ -6,7 +6,7 @@ at a maximum u* with Hessian H. The maximum is found by Newton's method, whose s
 depend on the units of any coordinate.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -18,7 +18,8 @@ from stancompare.evidence.target import ValueAndGradient
 SINGULAR = 1e-10
 """Below this, an eigenvalue of the precision scaled to a unit diagonal is lost in the Hessian's rounding."""
 SETTLED = 0.01
-"""The last two Hessians must agree this well on the log volume. They never do on a plateau, or in rounding noise."""
+"""The last two Hessians must agree this well on the log volume. They never do on a plateau, or in rounding noise.
+The first flat point is accepted only if they agree far better, since one more step would square its error."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,20 @@ def log_volume(mode: Mode) -> float:
     return float(len(scale) / 2 * np.log(2 * np.pi) - np.log(scale).sum() - np.log(curvatures).sum() / 2)
 
 
+def log_mass(mode: Mode) -> float:
+    return mode.value + log_volume(mode)
+
+
+def squared_distance(mode: Mode, points: Array) -> Array:
+    offsets = points - mode.point
+    return np.vecdot(offsets @ mode.precision, offsets)
+
+
+def nearest(modes: Sequence[Mode], points: Array) -> Array:
+    """Return the mode whose normal approximation is highest at each point."""
+    return np.argmax([mode.value - squared_distance(mode, points) / 2 for mode in modes], axis=0)
+
+
 def find_mode(
     value_and_gradient: ValueAndGradient, hessian: Callable[[Array], Array], start: Array, *, max_steps: int = 60
 ) -> Mode | None:
@@ -64,11 +79,14 @@ def find_mode(
             mode = Mode(point, float(value), -hessian(point))
             if not (np.isfinite(value) and np.isfinite(gradient).all() and np.isfinite(mode.precision).all()):
                 return None
-            (scale, curvatures, _), (step, promise) = mode.decomposed, _newton(mode, gradient)
+            scale, curvatures, directions = mode.decomposed
+            slopes = gradient / scale @ directions
+            along = slopes / np.maximum(np.abs(curvatures), SINGULAR)
+            step, promise = directions @ along / scale, slopes @ along  # which is twice the expected gain
             # The promise is held against the least that rounding of the point allows.
             flat = promise < 1e-8 + np.sum((np.spacing(point) * scale) ** 2)
             previous, volume = volume, log_volume(mode) if curvatures[0] > SINGULAR else np.inf
-            if flat and abs(volume - previous) < SETTLED:
+            if flat and abs(volume - previous) < (SETTLED if flat_steps else SETTLED**3):
                 return mode if _is_quadratic(mode, value_and_gradient) else None
             flat_steps += flat
             if flat_steps > 5:
@@ -77,28 +95,8 @@ def find_mode(
             moved = point + step if promise < 1e-6 else _search(value_and_gradient, point, value, step)
             if moved is None and not flat:
                 return None
-            point = point if moved is None else _polished(value_and_gradient, moved, mode, promise)
+            point = point if moved is None else moved
     return None
-
-
-def _newton(at: Mode, gradient: Array) -> tuple[Array, float]:
-    """Return the step uphill by this Hessian, and twice the gain that it promises."""
-    scale, curvatures, directions = at.decomposed
-    slopes = gradient / scale @ directions
-    along = slopes / np.maximum(np.abs(curvatures), SINGULAR)
-    return directions @ along / scale, float(slopes @ along)
-
-
-def _polished(value_and_gradient: ValueAndGradient, point: Array, earlier: Mode, promise: float) -> Array:
-    """Go on by an earlier Hessian for as long as that gains quickly, since a new one takes many gradients."""
-    best, floor = point, earlier.value
-    while promise > 1e-16:
-        (value,), (gradient,) = value_and_gradient(point[None])
-        before, (step, promise) = promise, _newton(earlier, gradient)
-        if not (promise < before / 10 and value > floor - 1e-6):
-            break
-        best, floor, point = point, value, point + step
-    return best
 
 
 def _search(value_and_gradient: ValueAndGradient, point: Array, value: float, step: Array) -> Array | None:

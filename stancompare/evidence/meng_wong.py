@@ -20,13 +20,14 @@ from stancompare.evidence.convergence import ess
 from stancompare.evidence.proposal import Fold, Proposal, choose_proposal
 from stancompare.evidence.sobol import SobolNormals, widening
 from stancompare.evidence.target import Target
+from stancompare.evidence.work import SMALL, work_of
 
 COPIES = 16
 """Independent shifts of the Sobol sequence for each half."""
 BLOCK = 2**16
 """The most numbers in one block of proposal draws."""
-FIRST_WORK, FEWEST_GRADIENTS = 2 * 10**8, 400
-"""The work of the first proposal draws, and the fewest draws of a half to which a proposal is fitted."""
+FEWEST_GRADIENTS = 400
+"""The fewest draws of a half to which a proposal is fitted."""
 SOBOL_WORTH = 6
 """About how many posterior draws one Sobol point is worth."""
 NARROWING = 3
@@ -59,19 +60,20 @@ class Bridge:
     def __init__(self, draws: Array, target: Target, rng: np.random.Generator, cost: int = 100) -> None:
         chains, length, dimension = draws.shape
         halves = [half.reshape(-1, dimension) for half in (draws[:, : length // 2], draws[:, -(length // 2) :])]
-        stride = max(1, len(halves[0]) // max(FEWEST_GRADIENTS, 20 * dimension, FIRST_WORK // 8 // cost))
+        affordable = int(SMALL / 2 / work_of(1, cost))
+        stride = max(1, len(halves[0]) // max(FEWEST_GRADIENTS, 20 * dimension, affordable // 8))
         first, second = (Fold(half[::stride], *target.value_and_gradient(half[::stride])) for half in halves)
         values = [first.values, second.values] if stride == 1 else list(map(target.log_density, halves))
         if not np.isfinite(values).all():
             raise ForeignDraws
         self.target = target
         self.fold = first
-        self.proposals = [chosen := choose_proposal(first, second), Proposal(second, chosen.shape)]
+        self.proposals = [chosen := choose_proposal(first, second), Proposal(second, chosen.form)]
         self.streams = [SobolNormals(dimension, COPIES, rng) for _ in self.proposals]
         crossed = zip(self.proposals, halves[::-1], values[::-1], strict=True)
         self.at_posterior = np.reshape([log_p - q.log_density(half) for q, half, log_p in crossed], (2, chains, -1))
         self.at_proposal = np.empty((2, COPIES, 0))
-        self.extend(2 ** int(np.clip(np.log2(FIRST_WORK / cost), 11, 15 if dimension <= 4 else 14)))
+        self.extend(2 ** int(np.clip(np.log2(1 + affordable), 11, 15 if dimension <= 4 else 14)))
 
     @property
     def points(self) -> int:
@@ -106,7 +108,7 @@ class Bridge:
 
     def neck(self) -> int | None:
         """Return the coordinate towards one of whose ends the posterior narrows like a funnel, if there is one."""
-        if not (hubs := self.proposals[0].shape.hubs):
+        if not (hubs := self.proposals[0].form.hubs):
             return None
         draws, along = self.fold.draws, self.fold.draws[:, hubs[0]]
         steepness = np.sum(np.delete(self.fold.gradients * draws.std(axis=0), hubs[0], axis=1) ** 2, axis=1)

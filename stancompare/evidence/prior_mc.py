@@ -11,8 +11,6 @@ from scipy.special import logsumexp
 
 from stancompare.arrays import Array
 
-LEAST_ESS = 100
-
 
 @dataclass(frozen=True)
 class PriorMean:

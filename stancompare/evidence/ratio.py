@@ -13,9 +13,9 @@ from stancompare.arrays import Array
 from stancompare.evidence.convergence import ess
 from stancompare.evidence.pareto import first_quartile, fitted_tail
 from stancompare.evidence.target import Target
+from stancompare.evidence.thresholds import MOST_K
 
 LogDensity = Callable[[Array], Array]
-MOST_K = 0.7
 LARGEST_LOG_FACTOR = 1e6
 NEGLIGIBLE = 12
 """How far below the top a log density can be ignored, even over a much larger volume."""

@@ -9,19 +9,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from stancompare.arrays import Array
+from stancompare.evidence import thresholds
 from stancompare.evidence.hints import FEW_HUBS, Hints
 from stancompare.evidence.importance import AMPLE, Weighed, weigh
-from stancompare.evidence.integral import LARGEST_DOUBT, LARGEST_MCSE, BridgeIntegral, Problem, integrate
+from stancompare.evidence.integral import BridgeIntegral, Problem, integrate
 from stancompare.evidence.survey import Survey
 from stancompare.evidence.target import in_rounding_noise
+from stancompare.evidence.work import DEAR, work_of
 from stancompare.findings import Code
 
-LARGEST_GAP = 4
-"""How many errors apart the routes may be."""
-IMPLAUSIBLE = 6
-"""By Markov's inequality, an unbiased estimate is this much too high in the log less than once in 400 times."""
-FEW_DIVERGENCES, CONFIRMING = 0.005, 200
-"""This share of divergences is excused if so many effective draws from the other route agree with the bridge."""
+BRIDGE_SHARE = 0.6
+"""The most of the chains' work that a bridge takes, which keeps a whole run under twice theirs."""
 
 
 @dataclass(frozen=True)
@@ -46,43 +45,58 @@ def settle(
     tried: Weighed | None = None,
     *,
     may_correct: bool = True,
+    of_chains: float = DEAR,
 ) -> Settled:
-    """`diverged` is the share of transitions that did. Give `tried` if the second route has already been taken."""
-    # Draws from chains can help a proposal that was poor, but not one with countless modes or that has had their help.
-    is_final = tried and (tried.sound or tried.guided or not (tried.modes.complete or hints.can_scan))
-    weighed = tried if is_final else None
-    hints.progress("bridge sampling")
-    trapped = in_rounding_noise(survey.draws[:, 0], survey.target) | in_rounding_noise(
-        survey.draws[:, -1], survey.target
-    )
-    faults = [Problem(Code.ROUNDING_NOISE, "A chain is trapped where Stan's density is only rounding error.")]
-    faults = faults if trapped.any() else []
-    if diverged:
-        count = round(diverged * len(survey.points))
-        faults.append(Problem(Code.DIVERGENCES, f"{count:,} of the {len(survey.points):,} transitions diverged."))
-    bridged = integrate(survey, rng, LARGEST_MCSE if faults else target_mcse, hints.cost)
-    faults = faults[:1] if trapped.any() else [*faults, *bridged.problems]
-    alone = Settled(survey, bridged, bridged.log_value, bridged.mcse, faults, weighed)
+    """`diverged` is the share of transitions that did. Give `tried` if the second route has already been taken.
 
+    After chains that passed, the bridge and the second route together take no more than the work `of_chains`.
+    """
+    hints.progress("bridge sampling")
+    trapped = np.any([in_rounding_noise(survey.draws[:, end], survey.target) for end in (0, -1)], axis=0)
+    faults = _sampler_faults(trapped, diverged, len(survey.points))
+    wanted = thresholds.LARGEST_MCSE if faults else target_mcse
+    bridged = integrate(survey, hints, rng, wanted, BRIDGE_SHARE * of_chains)
+    faults = faults if trapped.any() else [*faults, *bridged.problems]
+    alone = Settled(survey, bridged, bridged.log_value, bridged.mcse, faults, _if_final(tried, hints))
     if faults and not may_correct:
         return alone
     if bridged.neck is not None and not hints.funnels:
-        hints, weighed = replace(hints, funnels=[bridged.neck]), None
-    may_help = not trapped.all() and (survey.modes.complete or hints.can_scan)
-    if weighed is None and may_help and (faults or bridged.neck is not None or hints.can_scan):
-        hints = replace(hints, summits=[mode.point for mode in survey.modes.maxima[:8]])
-        weighed = weigh(survey.target, hints, rng, target_mcse, survey.draws[~trapped], AMPLE if faults else 1)
+        hints, alone = replace(hints, funnels=[bridged.neck]), replace(alone, weighed=None)
+    weighed = alone.weighed or _second_route(alone, hints, rng, target_mcse, survey.draws[~trapped], of_chains)
     # An attempt that failed without the chains' help may still have found more mass than they did.
     if (weighed := weighed or (tried if tried and tried.effective else None)) is None:
         return alone
     return _judged(replace(alone, weighed=weighed), weighed, diverged, bool(trapped.any()))
 
 
+def _sampler_faults(trapped: Array, diverged: float, transitions: int) -> list[Problem]:
+    if trapped.any():
+        return [Problem(Code.ROUNDING_NOISE, "A chain is trapped where Stan's density is only rounding error.")]
+    message = f"{round(diverged * transitions):,} of the {transitions:,} transitions diverged."
+    return [Problem(Code.DIVERGENCES, message)] if diverged else []
+
+
+def _if_final(tried: Weighed | None, hints: Hints) -> Weighed | None:
+    """Draws from chains can help a poor proposal, but not one with countless modes or that has had their help."""
+    return tried if tried and (tried.sound or tried.guided or not (tried.modes.complete or hints.can_scan)) else None
+
+
+def _second_route(
+    alone: Settled, hints: Hints, rng: np.random.Generator, target_mcse: float, draws: Array, of_chains: float
+) -> Weighed | None:
+    """Weigh with the help of the chains' `draws`, if they are in doubt or there are hubs to scan."""
+    survey, in_doubt = alone.survey, bool(alone.problems) or alone.bridged.neck is not None
+    if not (len(draws) and (hints.can_scan or (in_doubt and survey.modes.complete))):
+        return None
+    hints = replace(hints, summits=[mode.point for mode in survey.modes.maxima[:8]])
+    limit = max(of_chains, DEAR) if in_doubt else of_chains - work_of(alone.bridged.points, hints.cost)
+    return weigh(survey.target, hints, rng, target_mcse, draws, AMPLE if alone.problems else 1, limit)
+
+
 def _judged(alone: Settled, weighed: Weighed, diverged: float, trapped: bool) -> Settled:
-    bridged, faults = alone.bridged, alone.problems
-    gap = np.nan if trapped else weighed.log_value - bridged.log_value
-    allowed = LARGEST_GAP * np.hypot(bridged.mcse, weighed.mcse) + 1e-4
-    higher, lower = -np.expm1(-gap) > allowed or gap > IMPLAUSIBLE, -gap > allowed
+    faults, gap = alone.problems, np.nan if trapped else weighed.log_value - alone.log_value
+    allowed = thresholds.LARGEST_GAP * np.hypot(alone.mcse, weighed.mcse) + 1e-4
+    higher, lower = -np.expm1(-gap) > allowed or gap > thresholds.IMPLAUSIBLE, -gap > allowed
     disagreement = Problem(
         Code.ROUTES_DISAGREE,
         f"Importance sampling without the chains gives {abs(gap):.2g} {'more' if gap > 0 else 'less'} for the log "
@@ -99,14 +113,18 @@ def _judged(alone: Settled, weighed: Weighed, diverged: float, trapped: bool) ->
         return checked if checked.mcse < weighed.mcse else instead
     if weighed.sound or higher:
         return replace(alone, problems=[*faults, disagreement])
+    return _by_chains(alone, weighed, 0 < diverged <= thresholds.FEW_DIVERGENCES and not lower)
+
+
+def _by_chains(alone: Settled, weighed: Weighed, may_excuse: bool) -> Settled:
+    """Keep the bridge, with what weights that failed their own checks still show of modes, necks and divergences."""
+    faults, doubt = alone.problems, _share_beyond(alone, weighed)
     if any(problem.code is Code.UNCOVERED_MODE for problem in weighed.problems):
         return replace(alone, problems=list(dict.fromkeys([*faults, *weighed.problems])))
-
-    doubt = _share_beyond(alone, weighed)
-    if diverged <= FEW_DIVERGENCES and weighed.effective >= CONFIRMING and not lower and diverged:
+    if may_excuse and weighed.effective >= thresholds.CONFIRMING:
         faults = [fault for fault in faults if fault.code is not Code.DIVERGENCES]
-        doubt = np.hypot(doubt, min(weighed.mcse, LARGEST_DOUBT))
-    if not faults and not doubt <= 1.5 * LARGEST_DOUBT:
+        doubt = np.hypot(doubt, min(weighed.mcse, thresholds.LARGEST_DOUBT))
+    if not faults and not doubt <= thresholds.LARGEST_NECK:
         faults = [Problem(Code.UNEXPLORED_TAIL, "The posterior narrows into a tail that no chain entered.")]
     return replace(alone, mcse=float(np.hypot(alone.mcse, np.nan_to_num(doubt))), problems=faults)
 

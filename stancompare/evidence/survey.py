@@ -12,16 +12,18 @@ import numpy as np
 from scipy import special
 
 from stancompare.arrays import Array
-from stancompare.evidence.convergence import MIN_ESS, Convergence, convergence
+from stancompare.evidence.convergence import Convergence, convergence
 from stancompare.evidence.hints import Hints
 from stancompare.evidence.labels import Labels, find_labels
 from stancompare.evidence.laplace import Mode
 from stancompare.evidence.modes import Modes, nearest, search, squared_distance
 from stancompare.evidence.target import Cut, Target
+from stancompare.evidence.thresholds import MIN_ESS
 
 MINOR = 1e-3
 """A region or mode with less of the mass need not be well sampled: its whole share goes into the error."""
 FEWEST_VISITS = 10
+"""Chains that entered a mode this often move freely enough to give it its share."""
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ from typing import Protocol
 import numpy as np
 
 from stancompare.arrays import Array
+from stancompare.evidence.thresholds import LARGEST_ROUNDING
 
 ValueAndGradient = Callable[[Array], tuple[Array, Array]]
 
@@ -101,7 +102,7 @@ def in_rounding_noise(points: Array, target: Target) -> Array:
     steps = 64 * np.spacing(points) * np.arange(8)[:, None, None]
     values = target.log_density(np.concatenate(points + steps)).reshape(len(steps), -1)
     with np.errstate(invalid="ignore"):
-        return np.isfinite(values).all(axis=0) & (np.abs(np.diff(values, 3, axis=0)).max(axis=0) > 1)
+        return np.isfinite(values).all(axis=0) & (np.abs(np.diff(values, 3, axis=0)).max(axis=0) > LARGEST_ROUNDING)
 
 
 def difference_hessian(target: Target, steps: Array, point: Array) -> Array:

@@ -11,8 +11,9 @@ from stancompare.arrays import Array
 from stancompare.audit import Analysis
 from stancompare.evidence.far_tails import NEAREST, limits_of
 from stancompare.evidence.hints import MOST_ROUGH, Hints
-from stancompare.evidence.integral import LARGEST_DOUBT, Problem
+from stancompare.evidence.integral import Problem
 from stancompare.evidence.target import Forgiving, Target
+from stancompare.evidence.thresholds import LARGEST_DOUBT
 from stancompare.findings import Code, Finding, finding
 from stancompare.fitting.record import Fit
 from stancompare.language.solvers import TOO_MANY_STEPS

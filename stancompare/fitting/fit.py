@@ -1,7 +1,8 @@
 """Draw from one program's posterior and integrate its density, by the cheapest sound route. This runs in a worker.
 
 Importance sampling from a fitted proposal comes first. Where its checks fail, or the user asks for it, NUTS runs, and
-the two routes are settled against each other. If that fails too, NUTS gets one more attempt.
+the two routes are settled against each other. If that fails too, NUTS gets one more attempt. No step may take much more
+work than the chains do.
 """
 
 import itertools
@@ -17,7 +18,9 @@ from stancompare.evidence.laplace import Mode
 from stancompare.evidence.modes import Modes, first_mode
 from stancompare.evidence.routes import Settled, settle
 from stancompare.evidence.survey import survey_draws
-from stancompare.fitting.plans import first_plan, lacking_modes, second_plan, started_at
+from stancompare.evidence.work import OF_CHAINS, SMALL, work_of
+from stancompare.fitting.cost import allowance, gradients_of
+from stancompare.fitting.plans import continuing, first_plan, lacking_modes, second_plan, started_at
 from stancompare.fitting.record import (
     LARGEST_FOR_LAPLACE,
     Attempt,
@@ -49,8 +52,11 @@ def fit(density: Density, hints: Hints, settings: Settings) -> Fit:
         show = hints.progress if plan.first_chain == 1 else lambda text: hints.progress(f"re{text}")
         return sample(density, plan, unit_vectors=hints.unit_vectors, progress=show)
 
-    direct = weigh(density, hints, rng, settings.target_mcse) if settings.sampler == "auto" else Weighed()
-    if direct.sound and (direct.mcse <= 2 * settings.target_mcse or direct.hubs):
+    limit = allowance(OF_CHAINS, hints.cost, settings)
+    direct = weigh(density, hints, rng, settings.target_mcse, limit=limit) if settings.sampler == "auto" else Weighed()
+    # Chains are run for a smaller error alone only where they are quick.
+    is_dear = work_of(OF_CHAINS, hints.cost) > SMALL
+    if direct.sound and (direct.mcse <= 2 * settings.target_mcse or direct.hubs or is_dear):
         return from_weights(_with_joint_mode(direct, density, hints), settings, began, rng)
     plan = first_plan(settings, direct, rng)
     attempt = _attempt(plan, run(plan), density, hints, settings, rng, direct, tuple(direct.modes.maxima))
@@ -82,7 +88,8 @@ def _attempt(
     hints.progress("looking for modes")
     survey = survey_draws(chains.draws, density, hints, rng, known)
     diverged = divergences(chains, survey) / len(survey.points)
-    settled = settle(survey, hints, rng, settings.target_mcse, diverged, tried)
+    limit = allowance(gradients_of(plan, chains), hints.cost, settings)
+    settled = settle(survey, hints, rng, settings.target_mcse, diverged, tried, of_chains=limit)
     return Attempt(plan, chains, settled)
 
 
@@ -102,7 +109,10 @@ def _again(
             stats = {name: np.concatenate([part.stats[name] for part in parts]) for name in first.chains.stats}
             chains = Chains(np.concatenate([part.draws for part in parts]), stats)
         elif safer := second_plan(first.plan, first.chains, settled, density):
-            plan, chains = safer, run(safer)
+            gradients = gradients_of(first.plan, first.chains)
+            is_dear = settings.effort != "thorough" and work_of(gradients, hints.cost) > SMALL
+            plan = continuing(safer, first.plan, first.chains) if is_dear else safer
+            chains = run(plan)
         else:
             return first
     except SamplingFailed:

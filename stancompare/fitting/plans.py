@@ -74,6 +74,16 @@ def second_plan(plan: Plan, chains: Chains, settled: Settled, density: Density) 
     return plan if diverged and survey.converged else replace(plan, draws=(2 if saturated else 4) * plan.draws)
 
 
+def continuing(safer: Plan, first: Plan, chains: Chains) -> Plan:
+    """Cut a second attempt down to about the work of the first, whose draws give the metric in place of a warm-up."""
+    # Shorter steps take about twice the gradients, and so leave no room for more draws.
+    draws = min(safer.draws, first.draws * (1 if safer.adapt_delta > first.adapt_delta else 2))
+    if safer.covariance is not first.covariance or first.metric == "dense_e":
+        return replace(safer, draws=draws)
+    variances, warmup = chains.draws.var(axis=1).mean(axis=0), min(first.warmup, STEP_SIZE_WARMUP)
+    return replace(safer, draws=draws, warmup=warmup, covariance=variances, keep_metric=True)
+
+
 def started_at(plan: Plan, mode: Mode) -> Plan:
     """Start every chain at the mode, with the metric that its Hessian gives."""
     axes = mode.axes()

@@ -18,8 +18,8 @@ from stancompare.arrays import Array
 from stancompare.audit import Analysis
 from stancompare.evidence.climbs import climb
 from stancompare.evidence.importance.differences import ByDifferences
-from stancompare.evidence.integral import LARGEST_DOUBT
 from stancompare.evidence.target import Forgiving
+from stancompare.evidence.thresholds import LARGEST_DOUBT
 from stancompare.findings import Code, Finding, finding
 from stancompare.fitting.confirm import env_at
 from stancompare.fitting.hubs import MIXTURES

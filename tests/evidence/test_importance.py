@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy import special, stats
 
 from stancompare.evidence.hints import Hints
-from stancompare.evidence.importance import neighbours, weigh
+from stancompare.evidence.importance import weigh
 from stancompare.evidence.importance.mixture import resampled
 from stancompare.evidence.routes import settle
 from stancompare.evidence.survey import survey_draws
@@ -42,19 +42,6 @@ def test_many_coefficients_need_no_chains_to_lead_the_proposal_away_from_the_mod
     target = Counted(Regression(60, 300))
     assert_right(weighed(target, 60))
     assert target.gradients < 15_000  # one round of short chains alone takes over 20,000
-
-
-def test_borrowed_hessians_save_gradients_and_keep_the_draws_effective(monkeypatch):
-    def outcome():
-        target = Counted(Normal(12))
-        result = weighed(target, 12, funnels=[0])
-        assert_right(result)
-        return target.gradients, result.effective / len(result.weights)
-
-    gradients, share = outcome()
-    monkeypatch.setattr(neighbours, "MISMATCH", 0)
-    without = outcome()
-    assert gradients < without[0] / 2 and share > 0.95 * without[1]
 
 
 @settings(max_examples=8)

@@ -2,7 +2,7 @@ from functools import partial
 
 import numpy as np
 import pytest
-from evidence.targets import Counted, LogGamma, Mixture, Normal
+from evidence.targets import LogGamma, Mixture, Normal
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy import optimize
@@ -38,13 +38,6 @@ def test_climbs_in_a_box_end_where_scipy_does(seed):
     for end, limits in zip(ends, box.swapaxes(0, 1), strict=True):
         best = optimize.minimize(lambda x: -target.log_density(x[None])[0], end * 0, bounds=limits.T, tol=1e-12)
         assert end == pytest.approx(best.x, abs=1e-3)
-
-
-def test_a_climb_strides_up_an_exponential_wall():
-    target = Counted(LogGamma(2))
-    ends, _, flat = climb(target.value_and_gradient, np.array([[150.0, 0]]), np.eye(2))
-    assert flat.all() and ends[0] == pytest.approx([np.log(3)] * 2, abs=0.02)
-    assert target.gradients < 50  # halving the slope at each step would take 216
 
 
 def test_a_start_on_a_saddle_does_not_hide_the_mode():

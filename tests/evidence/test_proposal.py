@@ -3,9 +3,9 @@ import pytest
 from evidence.targets import Funnel, LogGamma, Normal
 from scipy import stats
 
-from stancompare.evidence.proposal import Fold, Proposal, Shape, choose_proposal
+from stancompare.evidence.proposal import Fold, Form, Proposal, choose_proposal
 
-SHAPES = [Shape(), Shape((4,)), Shape((4, 0, 2), rotated=True, skewed=True), Shape((4, 3, 2, 1, 0))]
+FORMS = [Form(), Form((4,)), Form((4, 0, 2), skewed=True), Form((4, 3, 2, 1, 0))]
 
 
 def fold(target, seed=1):
@@ -14,9 +14,9 @@ def fold(target, seed=1):
 
 
 @pytest.mark.parametrize("target", [Funnel(5), LogGamma(5)])
-@pytest.mark.parametrize("shape", SHAPES)
-def test_density_is_that_of_the_draws(target, shape):
-    proposal = Proposal(fold(target), shape)
+@pytest.mark.parametrize("form", FORMS)
+def test_density_is_that_of_the_draws(target, form):
+    proposal = Proposal(fold(target), form)
     normals = 1.5 * np.random.default_rng(2).standard_normal((20, 5))
     points, log_q = proposal.draw(normals)
     assert proposal.log_density(points) == pytest.approx(log_q, abs=1e-7)
@@ -29,7 +29,7 @@ def test_density_is_that_of_the_draws(target, shape):
 
 def test_gradients_recover_a_normal_exactly():
     target = Normal(30, centre=5.0)
-    proposal = Proposal(fold(target), Shape())
+    proposal = Proposal(fold(target), Form())
     root = (proposal.draw(1e-4 * np.eye(30))[0] - 5) / 1e-4
     assert proposal.draw(np.zeros((1, 30)))[0] == pytest.approx(5, abs=1e-6)
     assert root.T @ root == pytest.approx(target.root.T @ target.root, abs=1e-2)
@@ -37,9 +37,9 @@ def test_gradients_recover_a_normal_exactly():
 
 def test_the_shape_follows_the_target():
     def chosen(target):
-        return choose_proposal(fold(target, 1), fold(target, 2)).shape
+        return choose_proposal(fold(target, 1), fold(target, 2)).form
 
-    assert chosen(Normal(20)) == Shape()
+    assert chosen(Normal(20)) == Form()
     assert chosen(Funnel(20)).hubs[0] == 19
     assert chosen(LogGamma(20)).skewed
 
@@ -48,6 +48,6 @@ def test_the_shape_follows_the_target():
 def test_a_proposal_outlasts_the_exponential_tails_of_a_flat_prior_between_bounds(seed):
     law, u = stats.truncnorm(-3.9, 3.9), np.linspace(-12, 12, 2401)[:, None]
     draws = 2 * np.arctanh(law.rvs((2000, 1), random_state=seed) / 3.9)
-    proposal = Proposal(Fold(draws, draws[:, 0], draws), Shape((0,)))
+    proposal = Proposal(Fold(draws, draws[:, 0], draws), Form((0,)))
     log_p = (law.logpdf(3.9 * np.tanh(u / 2)) + np.log(1.95 / np.cosh(u / 2) ** 2))[:, 0]
     assert 0.01 * np.exp(log_p)[log_p - proposal.log_density(u) > np.log(4)].sum() < 1e-5

@@ -12,13 +12,13 @@ from stancompare.evidence.importance.conditional import GivenHubs
 from stancompare.evidence.importance.mixture import Flexible, Mixture, Student, alone, effective_size, resampled
 from stancompare.evidence.importance.moves import moved
 from stancompare.evidence.importance.shape import Shape
-from stancompare.evidence.layers import Mix
-from stancompare.evidence.proposal import Fold, Proposal, choose_proposal
-from stancompare.evidence.proposal import Shape as Layers
+from stancompare.evidence.proposal import Fold, Form, Proposal, choose_proposal
+from stancompare.evidence.proposal.layers import Mix
 from stancompare.evidence.sobol import SobolNormals
 from stancompare.evidence.target import in_rounding_noise
 
 MOST_ROUNDS = 10
+"""A proposal that still improves after so many is left to the weights' checks."""
 GOOD = 0.75
 """The effective share of the draws at which a proposal is left as it is."""
 FAIR = 0.5
@@ -26,6 +26,7 @@ FAIR = 0.5
 WIDE = 0.06
 """The share of the draws that look beyond the fitted proposal."""
 FEW_COORDINATES = 20
+"""Among more, weights are too uneven to fit to, and a part around one point covers too little."""
 HOLE, PATCH = 12, 0.015
 """Where a weight is this many times the mean, a part is added with this share."""
 
@@ -53,9 +54,7 @@ class Pool:
         return effective_size(self.weights)
 
     def joined(self, other: "Pool") -> "Pool":
-        return Pool(
-            *(np.concatenate(pair, axis=1) for pair in zip(vars(self).values(), vars(other).values(), strict=True))
-        )
+        return Pool(*map(np.hstack, zip(vars(self).values(), vars(other).values(), strict=True)))
 
 
 def draw_pool(given: GivenHubs, proposal: Mixture, normals: Array, rng: np.random.Generator) -> Pool:
@@ -69,62 +68,61 @@ def draw_pool(given: GivenHubs, proposal: Mixture, normals: Array, rng: np.rando
         if not (noisy := top[in_rounding_noise(whole.points[top], given.target) & settled[top]]).size:
             break
         log_weights[noisy], settled[noisy] = -np.inf, False
-    shape = normals.shape[:2]
-    return Pool(
-        whole.points.reshape(*shape, -1), *(part.reshape(shape) for part in (whole.values, log_weights, settled))
-    )
+    parts = whole.points, whole.values, log_weights, settled
+    return Pool(*(part.reshape(*normals.shape[:2], *part.shape[1:]) for part in parts))
 
 
-def adapt(shape: Shape, hints: Hints, size: int, rng: np.random.Generator) -> tuple[Mixture, bool]:
+def adapt(
+    shape: Shape, hints: Hints, size: int, rng: np.random.Generator, most_rounds: int = MOST_ROUNDS
+) -> tuple[Mixture, bool]:
     """Return the best proposal, from rounds of `size` draws, and whether a plain t distribution was good enough."""
-    given, cover, wide = shape.given, shape.cover, shape.wide
-    stream, hubs = SobolNormals(len(given.hubs) + 2, 1, rng), len(given.hubs)
-    some_hubs = min(256, size // 2)
+    given, cover, fitted, hubs = shape.given, shape.cover, shape.cover, len(shape.given.hubs)
+    stream, some_hubs = SobolNormals(hubs + 2, 1, rng), min(256, size // 2)
     if len(given.rest):
         given.learn(cover.draw(stream.next(size)[0])[:some_hubs], rng)
-    best = proposal = cover.beside(wide, WIDE)
-    shares: list[float] = []
-    pools: list[Pool] = []
-    enough, recentred = GOOD if shape.scanned or hubs <= FEW_COORDINATES else FAIR, False
-    for rounds in range(MOST_ROUNDS):
-        hints.progress("fitting the proposal")
-        pools.append(pool := draw_pool(given, proposal, stream.next(size), rng))
-        if (share := pool.effective / size) > max(shares, default=0):
-            best = proposal
-        shares.append(share)
-        stalled = rounds > 1 and max(shares[-2:]) < 1.15 * max(shares[:-2])
-        if not rounds and share <= GOOD and hubs > FEW_HUBS and (centred := _recentred(shape, rng)):
-            cover, recentred = alone(centred), True
-            proposal = cover.beside(wide, WIDE)
+    proposals, pools, shares, plain, most_rounds = [], [], [], not hints.tangled, min(most_rounds, MOST_ROUNDS)
+    for rounds in range(most_rounds):
+        hints.progress(f"fitting the proposal {rounds / most_rounds:.0%}")
+        proposals.append(fitted.beside(shape.wide, WIDE))
+        pools.append(pool := draw_pool(given, proposals[-1], stream.next(size), rng))
+        shares.append(pool.effective / size)
+        if not rounds and shares[0] <= GOOD and (centred := _recentred(shape, rng)):
+            cover = fitted = alone(centred)
             continue
-        settled = share > enough or (stalled and (max(shares) > 0.2 or rounds > 4))
-        if settled or np.isfinite(pool.log_weights).sum() < 50:
+        if _is_settled(shape, shares, pool):
             break
         points, weights = pool.points[0][:, given.hubs], _tempered(pool.log_weights[0], size / 10)
-        typical = points[resampled(weights, max(2048, 4 * hubs), rng)]
-        if not shape.scanned and (share < 0.25 or hubs > FEW_COORDINATES):
-            some = typical[:: 2 if hubs <= 256 else 1]
-            typical = moved(given.target, some, metric(typical, cover), 4, hints, rng).draws[-2 * len(some) :]
-            points, weights = typical, np.ones(len(typical))
-        for _ in range(2 if len(cover.parts) > 1 else 1):
-            cover = cover.refitted(points, weights)
-        if share < 0.5 and hubs <= FEW_COORDINATES and rounds:
-            cover = cover.beside(alone(_around_heaviest(pool.points[0][:, given.hubs], pool.weights)), 0.1)
-        proposal = cover
-        if shape.single:
-            wide = shape.wide.beside(
-                alone(Student.around(typical.mean(axis=0), metric(typical, cover).T).widened()), 0.7
-            )
-            if flexible := _flexible(shape, rng.permutation(typical)):
-                proposal = cover.beside(alone(flexible), 0.6 if shape.scanned else 0.85)
-        proposal = proposal.beside(wide, WIDE)
+        (cover, fitted), plain = _refitted(shape, cover, points, weights, hints, rng), False
         if len(given.rest) and rounds < 3:
-            given.pairs = max(given.pairs, given.gradients) if share < 0.3 and rounds else given.pairs
             given.learn(points[resampled(weights, some_hubs, rng)], rng)
-    plain = len(shares) == 1 + recentred and shares[-1] > GOOD and not hints.tangled
+    best, plain = proposals[int(np.argmax(shares))], plain and shares[-1] > GOOD
     if not shape.scanned and hubs <= FEW_COORDINATES and (size > 1024 or not plain) and pools[-1].effective > 10:
         best = _patched(best, pools, given, 2 if plain else 6, hints, rng)
     return best, plain
+
+
+def _is_settled(shape: Shape, shares: list[float], pool: Pool) -> bool:
+    """Say whether the effective `shares` are high, or have stopped rising, or the last draws leave nothing to fit."""
+    enough = GOOD if shape.scanned or len(shape.given.hubs) <= FEW_COORDINATES else FAIR
+    stalled = len(shares) > 2 and max(shares[-2:]) < 1.15 * max(shares[:-2]) and (max(shares) > 0.2 or len(shares) > 5)
+    return shares[-1] > enough or stalled or bool(np.isfinite(pool.log_weights).sum() < 50)
+
+
+def _refitted(
+    shape: Shape, cover: Mixture, points: Array, weights: Array, hints: Hints, rng: np.random.Generator
+) -> tuple[Mixture, Mixture]:
+    """Return the cover refitted to weighted values of the hubs, and a proposal that adds a flexible part to that."""
+    hubs = points.shape[1]
+    typical = points[resampled(weights, max(2048, 4 * hubs), rng)]
+    if not shape.scanned and hubs > FEW_COORDINATES:
+        # Resampling repeats a few points, which could not span so many coordinates. Short chains part them.
+        some = typical[:: 2 if hubs <= 256 else 1]
+        typical = moved(shape.given.target, some, metric(typical, cover), 4, hints, rng).draws[-2 * len(some) :]
+        points, weights = typical, np.ones(len(typical))
+    for _ in range(2 if len(cover.parts) > 1 else 1):
+        cover = cover.refitted(points, weights)
+    flexible = _flexible(shape, rng.permutation(typical)) if shape.single else None
+    return cover, cover.beside(alone(flexible), 0.6 if shape.scanned else 0.85) if flexible else cover
 
 
 def _recentred(shape: Shape, rng: np.random.Generator) -> Student | None:
@@ -133,7 +131,7 @@ def _recentred(shape: Shape, rng: np.random.Generator) -> Student | None:
     Among many coordinates the two lie apart: with each coefficient, a regression's mode has a smaller residual scale.
     """
     first, *others = shape.cover.parts
-    if others or not isinstance(first, Student):
+    if others or not isinstance(first, Student) or len(first.centre) <= FEW_HUBS:
         return None
     part, best, least = first, first, np.inf
     for _ in range(3):
@@ -178,10 +176,8 @@ def _patched(
     return proposal
 
 
-def mended(proposal: Mixture, pool: Pool, given: GivenHubs) -> Mixture | None:
-    """Add parts around the heaviest of many draws. Among many hubs, that would not help."""
-    if len(given.hubs) > FEW_COORDINATES or not pool.weights.any():
-        return None
+def mended(proposal: Mixture, pool: Pool, given: GivenHubs) -> Mixture:
+    """Add parts around the heaviest of many draws."""
     points, weights = np.concatenate(pool.points)[:, given.hubs], pool.weights
     heaviest = [at for at in np.argsort(-weights)[:4] if weights[at] > weights.max() / 4]
     parts = [_around_heaviest(points, np.arange(len(points)) == at).widened() for at in heaviest]
@@ -225,5 +221,5 @@ def _flexible(shape: Shape, typical: Array) -> Flexible | None:
             return Flexible(choose_proposal(*folds))
         if 1 < (hubs := typical.shape[1]) <= FEW_HUBS:
             unknown = np.zeros(typical.shape)
-            return Flexible(Proposal(Fold(typical, unknown[:, 0], unknown), Layers(tuple(range(hubs)))))
+            return Flexible(Proposal(Fold(typical, unknown[:, 0], unknown), Form(tuple(range(hubs)))))
     return None

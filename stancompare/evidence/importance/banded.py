@@ -80,9 +80,6 @@ class Roots:
         outer = self.corner.mT @ normals[:, self.band.shape[1] :]
         return np.hstack([_solve(self.band, normals[:, : self.band.shape[1]] - self.link @ outer, "T"), outer])
 
-    def take(self, rows: Array) -> "Roots":
-        return Roots(*(values[rows] for values in vars(self).values()))
-
     def put(self, rows: Array, others: "Roots") -> None:
         for name, values in vars(self).items():
             values[rows] = getattr(others, name)

@@ -14,7 +14,6 @@ import numpy as np
 from scipy import special
 
 from stancompare.arrays import Array
-from stancompare.evidence.importance.neighbours import nearest_rows
 from stancompare.evidence.target import Target
 
 SETTLED = 0.01
@@ -202,6 +201,14 @@ class GivenHubs(ABC):
         points = np.empty((len(hubs), self.dimension))
         points[:, self.hubs], points[:, self.rest] = hubs, rest
         return points
+
+
+def nearest_rows(points: Array, others: Array) -> Array:
+    """Return the row of `others` that is nearest to each point, in units of their spread."""
+    if len(others) == 1:
+        return np.zeros(len(points), int)
+    points, others = ((rows - others.mean(axis=0)) / (others.std(axis=0) + 1e-300) for rows in (points, others))
+    return np.argmax(points @ others.T - np.sum(others**2, axis=1) / 2, axis=1)
 
 
 def joined(parts: Sequence[Batch]) -> Batch:

@@ -7,8 +7,7 @@ import numpy as np
 
 from stancompare.arrays import Array
 from stancompare.evidence.importance.banded import Roots, factored, layout_of
-from stancompare.evidence.importance.conditional import MOST_STEPS, SETTLED, Completed, Factors, GivenHubs, joined
-from stancompare.evidence.importance.neighbours import Lender, nearest_rows
+from stancompare.evidence.importance.conditional import MOST_STEPS, SETTLED, Completed, Factors, GivenHubs, nearest_rows
 from stancompare.evidence.target import Target
 
 
@@ -29,27 +28,19 @@ class ByDifferences(GivenHubs):
         self.gradients, self.numbers, self.independent = layout.gradients, len(rest) * layout.gradients, layout.banded
         self.factoring = (len(rest) - layout.banded) ** 2 * len(rest)
         self.known_steps = 1e-4 * sizes[None, layout.order]
-        self.lender: Lender | None = None
         offsets = np.geomspace(0.1, 5, 5)[:, None] * rng.choice([-1, 1], (5, len(rest)))
         self.escapes = np.stack([offsets, -offsets], axis=1).reshape(10, len(rest))
         """Moves to try from a start that has no density."""
         self.walled = False
         """Whether such a move has ever worked, which shows that the hubs set a limit on the other coordinates."""
 
-    def modes_to_draw_at(self, hubs: Array) -> tuple[Completed, Roots]:
-        return self.modes(self.guess(hubs), lender=self.lender)
-
     def keep(self, solved: Sequence[tuple[Completed, Factors]], *, typical: bool = False) -> Completed:
         modes, roots = super().keep(solved), [cast(Roots, roots) for _, roots in solved]
         if (usable := np.isfinite(modes.log_marginal)).any():
             self.known_steps = _steps(np.vstack([part.diagonal for part in roots])[usable], self.known[:, self.rest])
-        if typical:
-            self.lender = Lender.of(modes.points[:, self.hubs], joined(roots), modes.settled & usable)
         return modes
 
-    def modes(
-        self, starts: Array, most_steps: int = MOST_STEPS, lender: Lender | None = None
-    ) -> tuple[Completed, Roots]:
+    def modes(self, starts: Array, most_steps: int = MOST_STEPS) -> tuple[Completed, Roots]:
         """Run Newton's method from every start at once."""
         hubs, x = starts[:, self.hubs], starts[:, self.rest]
         steps = np.maximum(self.known_steps[nearest_rows(hubs, self.known[:, self.hubs])], 16 * np.spacing(np.abs(x)))
@@ -60,9 +51,7 @@ class ByDifferences(GivenHubs):
             values[lost], slopes[lost] = self._at(hubs[lost], x[lost] + escape)
             x[freed := lost[np.isfinite(values[lost])]] += escape
             self.walled |= bool(len(freed))
-        roots, far = lender.lend(hubs) if lender else (self._roots(hubs, x, slopes, steps), np.empty(0, int))
-        if len(far):
-            roots.put(far, self._roots(hubs[far], x[far], slopes[far], steps[far]))
+        roots = self._roots(hubs, x, slopes, steps)
         rows, latest, settled = np.arange(len(hubs)), roots, ~np.isfinite(values)
         for count in range(most_steps if len(self.rest) else 0):
             if count:

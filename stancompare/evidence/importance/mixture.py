@@ -5,11 +5,11 @@ All map standard normals (n, d + 1) to draws (n, d), so that quasi-random points
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache, cached_property
+from functools import cached_property
 from typing import Protocol
 
 import numpy as np
-from scipy import interpolate, linalg, special
+from scipy import linalg, special
 
 from stancompare.arrays import Array
 from stancompare.evidence.importance.scan import Scan
@@ -35,20 +35,6 @@ def resampled(weights: Array, count: int, rng: np.random.Generator) -> Array:
     return order[np.searchsorted(levels, (np.arange(count) + rng.random()) / count * levels[-1])]
 
 
-def _stretches(freedom: float, normals: Array) -> Array:
-    """Map standard normals to the factors that turn normal draws into t draws, to within 1e-9."""
-    return np.asarray(np.exp(_log_stretches(freedom)(normals)))
-
-
-@cache
-def _log_stretches(freedom: float) -> interpolate.CubicSpline:
-    """Tabulate the quantiles of chi-squared, since each of them takes longer than a small model's density."""
-    z = np.linspace(-9, 9, 721)
-    tails = special.ndtr(-np.abs(z))
-    halves = np.where(z < 0, special.gammainccinv(freedom / 2, tails), special.gammaincinv(freedom / 2, tails))
-    return interpolate.CubicSpline(z, np.log(freedom / 2 / halves) / 2)
-
-
 @dataclass(frozen=True)
 class Student:
     centre: Array
@@ -66,17 +52,15 @@ class Student:
         return Student(self.centre, self.root * (1 + 1 / len(self.centre) ** 0.5), 3)
 
     def draw(self, normals: Array) -> Array:
-        return self.centre + normals[:, :-1] @ self.root.T * _stretches(self.freedom, normals[:, -1:])
+        chi_squared = special.chdtri(self.freedom, special.ndtr(normals[:, -1:]))
+        return self.centre + normals[:, :-1] @ self.root.T * np.sqrt(self.freedom / chi_squared)
 
     def log_density(self, points: Array) -> Array:
         size, freedom = len(self.centre), self.freedom
         z = (points - self.centre) @ self._inverse.T
-        constant = (
-            special.gammaln((freedom + size) / 2) - special.gammaln(freedom / 2) - np.log(np.diag(self.root)).sum()
-        )
-        return (
-            constant - size / 2 * np.log(freedom * np.pi) - (freedom + size) / 2 * np.log1p(np.vecdot(z, z) / freedom)
-        )
+        log_volume = np.log(np.diag(self.root)).sum() + size / 2 * np.log(freedom * np.pi)
+        constant = special.gammaln((freedom + size) / 2) - special.gammaln(freedom / 2) - log_volume
+        return constant - (freedom + size) / 2 * np.log1p(np.vecdot(z, z) / freedom)
 
     def refitted(self, points: Array, weights: Array) -> "Student":
         size, count = len(self.centre), effective_size(weights)

@@ -11,15 +11,19 @@ from stancompare.arrays import Array
 from stancompare.evidence.importance.conditional import GivenHubs
 from stancompare.evidence.importance.mixture import resampled
 from stancompare.evidence.importance.scan import Scan
+from stancompare.evidence.work import CHEAP, work_of
 
 STEPS = np.outer([-1, 1], 6 * 1.5 ** np.arange(8)).ravel()
 """These are in standard deviations. Ordinary draws reach about five."""
-FEWEST_PLACES, MOST_PLACES, WORK = 6, 24, 10**7
+FEWEST_PLACES, MOST_PLACES = 6, 24
+"""How many values of the hubs are looked from. The shares only steer draws, so they can be rough."""
+SLIGHT = 2e-4
+"""Less mass than this beyond reach would not show in any stated error."""
 
 
-def shares_beyond_reach(given: GivenHubs, scans: list[Scan], cost: int, rng: np.random.Generator) -> Array:
-    """Return roughly the share of the posterior that lies far out along each axis of the other coordinates."""
-    count = np.clip(WORK // (cost * len(STEPS) * len(given.rest)), FEWEST_PLACES, MOST_PLACES)
+def allow_leaps(given: GivenHubs, scans: list[Scan], cost: int, rng: np.random.Generator) -> None:
+    """Have some draws of the other coordinates leap far out, most often along the axes with most mass there."""
+    count = np.clip(CHEAP / work_of(len(STEPS) * len(given.rest), cost), FEWEST_PLACES, MOST_PLACES)
     shares = np.zeros(len(given.rest))
     for place, weight in zip(*_places(scans, int(count), rng), strict=True):
         mode, axes = given.axes(place)
@@ -27,7 +31,9 @@ def shares_beyond_reach(given: GivenHubs, scans: list[Scan], cost: int, rng: np.
             rises = np.array([given.target.log_density(mode.points + step * axes) for step in STEPS]) - mode.values
             # Each step stands for a stretch of 0.4 times its length, and the peak has a standard normal's volume.
             shares += weight * 0.4 * np.abs(STEPS) @ np.exp(np.minimum(rises, 200)) / np.sqrt(2 * np.pi)
-    return shares
+    if shares.sum() > SLIGHT:
+        chances = np.sqrt(shares) / np.sqrt(shares).sum()
+        given.leaps, given.pairs = np.minimum(0.4 * chances + 0.1 / len(shares), 0.3), 8
 
 
 def _places(scans: list[Scan], count: int, rng: np.random.Generator) -> tuple[Array, Array]:

@@ -13,20 +13,20 @@ from stancompare.evidence.hints import FEW_HUBS, Hints
 from stancompare.evidence.importance.conditional import GivenHubs
 from stancompare.evidence.importance.differences import ByDifferences
 from stancompare.evidence.importance.mixture import Copula, Histogram, Mixture, Part, Student, alone
-from stancompare.evidence.importance.reach import shares_beyond_reach
+from stancompare.evidence.importance.reach import allow_leaps
 from stancompare.evidence.importance.scan import Scan, scan
 from stancompare.evidence.importance.tilted import Tilted
 from stancompare.evidence.laplace import Mode
 from stancompare.evidence.modes import WEIGHTY, Modes, first_mode, search
 from stancompare.evidence.target import Cut, Forgiving, Target
+from stancompare.evidence.work import SMALL, work_of
 
-MOST_SWEEPS = 6
-MOST_NODES = 2**17
-MOST_PEAKS = 48
+MOST_SWEEPS, MOST_NODES, MOST_PEAKS, MOST_SUMMITS = 6, 2**17, 48, 3
+"""These bound the time: of passes over the hubs, of a scan's nodes, of peaks to climb, and of summits to scan from."""
 MANY_PEAKS, SLABS = 8, 6
-MOST_SUMMITS = 3
-SLIGHT = 2e-4
-"""With more of the mass beyond the reach of ordinary draws, some leap further."""
+"""A hub with more peaks is taken for a period. So many slabs of its phase leave no peak over 30 degrees from one."""
+QUICK_NODE = 2e4
+"""Up to this work for each node, grids are finer, since even a thousand nodes are cheap."""
 
 
 @dataclass(frozen=True)
@@ -100,48 +100,43 @@ def along_hubs(given: GivenHubs, hints: Hints, rng: np.random.Generator) -> Shap
     if not all(np.isfinite(line.values).any() for line in scans):
         return None
     if (hints.has_t_terms or hints.heavy) and len(given.rest):
-        beyond = shares_beyond_reach(given, scans, hints.cost, rng)
-        if beyond.sum() > SLIGHT:
-            chances = np.sqrt(beyond) / np.sqrt(beyond).sum()
-            given.leaps, given.pairs = np.minimum(0.4 * chances + 0.1 / len(beyond), 0.3), 8
-    modes, slabs = Modes(), _slabs(given, anchor, scans, prior, hints)
+        allow_leaps(given, scans, hints.cost, rng)
+    lower, middle, upper = np.quantile(prior[:, hubs], [0.25, 0.5, 0.75], axis=0)
+    wide, unseen = alone(Student(middle, np.diag(upper - lower + 1e-300), 3)), sum(line.unseen for line in scans)
+    single = all(np.sum(line.values[line.peaks] > line.values.max() - 8) < 2 for line in scans)
+    shape, tops = Shape(given, alone(_copula(scans)), wide, Modes(), float(unseen), single, scanned=True), [anchor]
     if hints.rough:
-        lines = [line for line, _, _ in slabs]
-        modes = _modes_near(given, scans, lines, hints, rng)
-        tops = given.laplace(np.array([anchor, *(mode.point for mode in modes.maxima)]))
-        if len(hubs) > 1 and tops.log_marginal.max() > tops.log_marginal[0] + 1:
-            anchor, scans = _swept(given, tops.points[tops.log_marginal.argmax()], prior, hints)
-            modes = _modes_near(given, scans, lines, replace(hints, starts=tops.points), rng)
+        shape = _with_rough_peaks(replace(shape, single=False), anchor, scans, prior, hints, rng)
+        tops += [mode.point for mode in shape.modes.maxima]
+    elif 1 < len(hubs) <= FEW_HUBS:
+        for top, its_scans in _other_summits(given, anchor, scans, prior, hints):
+            tops.append(top)
+            shape = replace(shape, cover=shape.cover.beside(alone(_copula(its_scans)), 1 / len(tops)), single=False)
+    given.remember(np.vstack([*tops, *(line.points[line.peaks[:MOST_PEAKS]] for line in scans)]))
+    return None if shape.modes.labels or _has_other_modes(given, np.array(tops), prior, hints, rng) else shape
 
-    cover = alone(_copula(scans))
+
+def _with_rough_peaks(
+    shape: Shape, anchor: Array, scans: list[Scan], prior: Array, hints: Hints, rng: np.random.Generator
+) -> Shape:
+    """Add the modes above the scans' peaks. With several hubs, also cover the peaks that no scan crosses."""
+    hubs, cover, slabs = shape.given.hubs, shape.cover, _slabs(shape.given, anchor, scans, prior, hints)
+    modes = _modes_near(shape.given, scans, [line for line, _, _ in slabs], hints, rng)
     if slabs:
         _, parts, log_masses = zip(*slabs, strict=True)
         cover = cover.beside(_with_floor(parts, special.softmax(log_masses)), 0.8)
-    others = _other_summits(given, anchor, scans, prior, hints) if not hints.rough and 1 < len(hubs) <= FEW_HUBS else []
-    for _, its_scans in others:
-        cover = cover.beside(alone(_copula(its_scans)), 1 / (1 + len(cover.parts)))
-    centre, spread = np.median(prior[:, hubs], axis=0), np.subtract(*np.quantile(prior[:, hubs], [0.75, 0.25], axis=0))
-    wide, unseen = alone(Student(centre, np.diag(spread + 1e-300), 3)), sum(line.unseen for line in scans)
-    if hints.rough and len(hubs) > 1 and modes.maxima:
-        peaked = [Student.around(mode.point[hubs], mode.axes()[:, hubs]) for mode in modes.maxima]
-        at_modes = _with_floor(peaked, special.softmax(modes.log_masses))
-        if not slabs:
-            typical = at_modes.draw(rng.standard_normal((1024, len(hubs) + 2)))
-            cover = cover.beside(alone(Tilted.of(scans, typical)), 0.85)
-        # The modes that were not found matter as far as the scans alone would have missed those that were.
-        centres = np.array([part.centre for part in peaked])
-        overlooked = cover.log_density(centres) < at_modes.log_density(centres) - 6
-        unseen += modes.unfound * float(at_modes.shares @ overlooked)
-        cover = cover.beside(at_modes, 0.5 if slabs else 0.3)
-        wide = wide.beside(Mixture([part.widened() for part in peaked], at_modes.shares), 0.7)
-    peaks = np.array([anchor, *(mode.point for mode in modes.maxima if hints.rough), *(top for top, _ in others)])
-    given.remember(np.vstack([peaks, *(line.points[line.peaks[:MOST_PEAKS]] for line in scans)]))
-    if modes.labels or _has_other_modes(given, peaks, prior, hints, rng):
-        return None
-    single = not (hints.rough or others) and all(
-        np.sum(line.values[line.peaks] > line.values.max() - 8) < 2 for line in scans
-    )
-    return Shape(given, cover, wide, modes, float(unseen), single, scanned=True)
+    if len(hubs) == 1 or not modes.maxima:
+        return replace(shape, cover=cover, modes=modes)
+    peaked = [Student.around(mode.point[hubs], mode.axes()[:, hubs]) for mode in modes.maxima]
+    at_modes = _with_floor(peaked, special.softmax(modes.log_masses))
+    if not slabs:
+        cover = cover.beside(alone(Tilted.of(scans, at_modes.draw(rng.standard_normal((1024, len(hubs) + 2))))), 0.85)
+    # The modes that were not found matter as far as the scans alone would have missed those that were.
+    centres = np.array([part.centre for part in peaked])
+    overlooked = cover.log_density(centres) < at_modes.log_density(centres) - 6
+    unseen = shape.unseen + modes.unfound * float(at_modes.shares @ overlooked)
+    wide = shape.wide.beside(Mixture([part.widened() for part in peaked], at_modes.shares), 0.7)
+    return replace(shape, cover=cover.beside(at_modes, 0.5 if slabs else 0.3), wide=wide, modes=modes, unseen=unseen)
 
 
 def _deviations(points: Array) -> Array:
@@ -157,9 +152,9 @@ def _swept(given: GivenHubs, anchor: Array, prior: Array, hints: Hints) -> tuple
     height = -np.inf
     for sweeps in range(MOST_SWEEPS):
         before, scans = height, []
-        for hub in given.hubs:
-            line = _scanned(given, anchor, hub, prior, hints)
-            scans.append(line)
+        for at, hub in enumerate(given.hubs):
+            hints.progress(f"scanning the prior {(sweeps + at / len(given.hubs)) / MOST_SWEEPS:.0%}")
+            scans.append(line := _scanned(given, anchor, hub, prior, hints))
             if np.isfinite(line.values).any():
                 anchor, height = line.points[line.values.argmax()], line.values.max()
         if len(scans) == 1 or (sweeps and height - before < 0.2 + len(scans) / 20):
@@ -168,12 +163,11 @@ def _swept(given: GivenHubs, anchor: Array, prior: Array, hints: Hints) -> tuple
 
 
 def _scanned(given: GivenHubs, anchor: Array, hub: int, prior: Array, hints: Hints) -> Scan:
-    hints.progress("scanning the prior")
-    work = hints.cost * (given.gradients + 2) * max(1, len(hints.rough))
     if hub not in hints.rough:
         return scan(given, anchor, hub, prior[:, hub], 5, 128)
-    nodes = 1024 if len(hints.rough) < 3 and work < 10**4 else 128
-    return scan(given, anchor, hub, prior[:, hub], nodes, int(np.clip(4e8 / work, 2**12, MOST_NODES)))
+    work = work_of((given.gradients + 2) * len(hints.rough), hints.cost)
+    nodes = 1024 if len(hints.rough) < 3 and work < QUICK_NODE else 128
+    return scan(given, anchor, hub, prior[:, hub], nodes, int(np.clip(SMALL / work, 2**12, MOST_NODES)))
 
 
 def _slabs(
@@ -211,23 +205,19 @@ def _other_summits(
 
     A Gaussian process can have one at a short length scale with little noise, and another at a long one with more.
     """
-    scattered = prior[:: 1 if hints.cost * given.gradients < 10**4 else 4, given.hubs]
+    scattered = prior[:: 1 if work_of(given.gradients, hints.cost) < QUICK_NODE else 4, given.hubs]
     given.remember(anchor[None])
     tried, ranks = given.laplace(given.guess(scattered)), scattered.argsort(axis=0).argsort(axis=0)
     # A start is worth a climb if it is higher than its four nearest neighbours.
     neighbours = np.argsort(np.sum((ranks[:, None] - ranks) ** 2, axis=2), axis=1)[:, 1:5]
-    highest = [
-        at
-        for at in np.argsort(-tried.log_marginal)
-        if tried.log_marginal[at] > tried.log_marginal[neighbours[at]].max()
-    ]
+    order = np.argsort(-tried.log_marginal)
+    highest = order[(tried.log_marginal > tried.log_marginal[neighbours].max(axis=1))[order]]
     given.remember(np.vstack([anchor, *tried.points[highest[:8]], *hints.summits[:8]]))
     shifts = np.vstack([np.zeros(len(given.hubs)), 0.02 * np.eye(len(given.hubs))])
 
     def value_and_gradient(hubs: Array) -> tuple[Array, Array]:
-        values = given.laplace(given.guess(np.concatenate(hubs + shifts[:, None]))).log_marginal.reshape(
-            len(shifts), -1
-        )
+        shifted = given.guess(np.concatenate(hubs + shifts[:, None]))
+        values = given.laplace(shifted).log_marginal.reshape(len(shifts), -1)
         return values[0], np.nan_to_num((values[1:] - values[0]).T / 0.02, posinf=0, neginf=0)
 
     found: list[tuple[Array, list[Scan]]] = [(anchor, scans)]
@@ -235,14 +225,8 @@ def _other_summits(
     def log_weight(hubs: Array, height: float) -> float:
         return height - max(_copula(lines).log_density(hubs[None])[0] for _, lines in found)
 
-    usual, cover = log_weight(anchor[given.hubs], top := scans[-1].values.max()), _copula(scans)
-
-    def beside_anchor(hubs: Array, heights: Array) -> Array:
-        """Mark the climbs that would from here on only follow the anchor's own."""
-        return (cover.log_density(hubs) > top - usual - 2) & (heights < top - 0.1)
-
-    starts, axes = given.known[:, given.hubs], np.eye(len(given.hubs))
-    ends, heights, _ = climb(value_and_gradient, starts, axes, steps=12, arrived=beside_anchor)
+    usual = log_weight(anchor[given.hubs], top := scans[-1].values.max())
+    ends, heights, _ = climb(value_and_gradient, given.known[:, given.hubs], np.eye(len(given.hubs)), steps=12)
     for at in np.argsort(-heights):
         if len(found) <= MOST_SUMMITS and heights[at] > top - 12 and log_weight(ends[at], heights[at]) > usual + 3:
             summit, lines = _swept(given, given.guess(ends[[at]])[0], prior, hints)

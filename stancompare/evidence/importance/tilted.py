@@ -7,10 +7,9 @@ scans that are tilted in that way. One more term weighs the spikes, which a shar
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
 
 import numpy as np
-from scipy import special
+from scipy import optimize, special
 
 from stancompare.arrays import Array
 from stancompare.evidence.importance.mixture import effective_size
@@ -19,6 +18,7 @@ from stancompare.evidence.importance.scan import Scan
 RESOLUTION = 0.25
 """Tilts are rounded to this, so that many draws share one table."""
 FIT_POINTS, RIDGE, SPARE = 512, 0.5, 0.3
+"""The points of a fit, the precision that keeps its tilts near 0, and the share of draws that ignore them."""
 
 
 @dataclass(frozen=True)
@@ -46,26 +46,18 @@ class Link:
         return (1 - self.spare.sum()) * shares + self.spare, which
 
     def fitted(self, earlier: Array, seen: Array, count: float) -> "Link":
-        """Maximise the likelihood of `seen` (n, 3), which are worth `count` points, by Newton's method."""
-        design, coefficients, best = _design(earlier), self.coefficients, -np.inf
-        step = np.zeros(len(coefficients))
-        products = (self.statistics[:, :, None] * self.statistics[:, None]).reshape(-1, 9)
-        for _ in range(20):
-            trial = coefficients + step
-            logits = self.log_base + (tilts := design @ trial) @ self.statistics.T
-            shares = np.exp(logits - (top := logits.max(axis=1, keepdims=True)))
-            shares /= (totals := shares.sum(axis=1, keepdims=True))
-            value = count * (np.vecdot(tilts, seen).mean() - np.mean(top + np.log(totals))) - RIDGE * trial @ trial / 2
-            if not value > best:
-                step = step / 4
-                continue
-            coefficients, best, means = trial, value, shares @ self.statistics
-            covariances = (shares @ products).reshape(-1, 3, 3) - means[:, :, None] * means[:, None]
-            slope = count * np.einsum("nsc,ns->c", design, seen - means) / len(seen) - RIDGE * trial
-            curvature = count * np.mean(design.mT @ covariances @ design, axis=0) + RIDGE * np.eye(len(trial))
-            if slope @ (step := np.linalg.solve(curvature, slope)) < 0.5:
-                break
-        return replace(self, coefficients=coefficients)
+        """Maximise the likelihood of `seen` (n, 3), which are worth `count` points."""
+        design = _design(earlier)
+
+        def loss(coefficients: Array) -> tuple[float, Array]:
+            logits = self.log_base + (tilts := design @ coefficients) @ self.statistics.T
+            heights = np.exp(logits - (top := logits.max(axis=1, keepdims=True)))
+            means = heights @ self.statistics / (totals := heights.sum(axis=1, keepdims=True))
+            value = np.mean(top + np.log(totals)) - np.vecdot(tilts, seen).mean()
+            slope, ridge = np.einsum("nsc,ns->c", design, means - seen) / len(seen), RIDGE / count * coefficients
+            return value + ridge @ coefficients / 2, slope + ridge
+
+        return replace(self, coefficients=optimize.minimize(loss, self.coefficients, jac=True, tol=0.01).x)
 
 
 @dataclass(frozen=True)
@@ -104,7 +96,8 @@ class Tilted:
         for at, link in enumerate(self.links):
             (tables, which), cells = link.tables(statistics[:, :at]), link.cells(points[:, at])
             total += np.log(tables[which, cells] / np.diff(link.edges)[cells])
-        return np.where(np.all((points >= self._ends[0]) & (points <= self._ends[1]), axis=1), total, -np.inf)
+        low, high = np.transpose([link.edges[[0, -1]] for link in self.links])
+        return np.where(np.all((points >= low) & (points <= high), axis=1), total, -np.inf)
 
     def refitted(self, points: Array, weights: Array) -> "Tilted":
         if (count := min(effective_size(weights), FIT_POINTS)) < 30:
@@ -112,10 +105,6 @@ class Tilted:
         rows = np.searchsorted(np.cumsum(weights), (np.arange(FIT_POINTS) + 0.5) / FIT_POINTS * weights.sum())
         seen = self._statistics(points[rows])
         return Tilted([link.fitted(seen[:, :at], seen[:, at], count) for at, link in enumerate(self.links)])
-
-    @cached_property
-    def _ends(self) -> Array:
-        return np.transpose([link.edges[[0, -1]] for link in self.links])
 
     def _statistics(self, points: Array) -> Array:
         return np.stack([link.statistics[link.cells(x)] for link, x in zip(self.links, points.T, strict=True)], axis=1)

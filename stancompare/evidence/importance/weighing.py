@@ -4,35 +4,34 @@ This is the bridge sampling estimate too: with the weighted draws as the posteri
 the equation of Meng and Wong. Mass that may have been missed enters the error at its full size.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from stancompare.arrays import Array
+from stancompare.evidence import thresholds
 from stancompare.evidence.hints import Hints
 from stancompare.evidence.importance.adaptation import FEW_COORDINATES, Pool, adapt, draw_pool, mended, metric
-from stancompare.evidence.importance.conditional import GivenHubs
+from stancompare.evidence.importance.conditional import GivenHubs, nearest_rows
 from stancompare.evidence.importance.mixture import Mixture, resampled
 from stancompare.evidence.importance.moves import moved
-from stancompare.evidence.importance.neighbours import nearest_rows
 from stancompare.evidence.importance.shape import Shape
-from stancompare.evidence.integral import LARGEST_DOUBT, LARGEST_MCSE, Problem
+from stancompare.evidence.integral import Problem
 from stancompare.evidence.modes import Modes
-from stancompare.evidence.ratio import MOST_K, tail_shape
+from stancompare.evidence.ratio import tail_shape
 from stancompare.evidence.sobol import SobolNormals, widening
+from stancompare.evidence.work import CHEAP, work_of
 from stancompare.findings import Code
 
 COPIES = 32
+"""With so many copies of the Sobol sequence, their spread is known to an eighth."""
 SKEWED = 1.15
 """Unless the posterior is nearly normal, the copies' means are skewed, and their spread falls short by this factor."""
-LEAST_EFFECTIVE = 1200
 LEAN, AMPLE = 0.25, 4.0
 """The efforts for one of many integrals whose draws are not kept, and for one that stands in for chains."""
-CHEAP = 1e7
-"""This much work is spent even if the target error does not need it."""
-MOST_NUMBERS = 2**25
-MOST_MENDS = 3
+MOST_NUMBERS, MOST_DRAWS, MOST_MENDS = 2**25, 2**19, 3
+"""These bound the memory of the draws, and how often they are thrown away for a mended proposal."""
 
 
 @dataclass(frozen=True)
@@ -76,58 +75,59 @@ class Weighed:
 
 
 def work_of_draw(given: GivenHubs, hints: Hints) -> float:
-    """Return the work of one draw, in observations."""
+    """Newton's method takes about four steps to the conditional mode, each with a Hessian and two trials."""
     newton = 4 * (given.gradients + 2) if len(given.rest) else 1
-    return (hints.cost + 50) * (newton + 2 * given.pairs) + given.factoring / 10 + len(given.hubs) ** 2 / 20
+    return work_of(newton + 2 * given.pairs, hints.cost, given.factoring + len(given.hubs) ** 2 / 2)
 
 
 def weighed_from(
     shape: Shape, hints: Hints, rng: np.random.Generator, target_mcse: float, limit: float, effort: float
 ) -> Weighed:
     """Fit a proposal to the shape, and draw from it until the target error is reached or `limit` work is spent."""
-    given, hubs, lean = shape.given, len(shape.given.hubs), min(effort, 1)
-    if shape.unseen > LARGEST_DOUBT:
-        if shape.scanned:
-            message = "The posterior has more peaks, or a longer tail, than a scan of the prior can follow."
-        else:
-            message = "Ever more starts keep finding new modes, so not all of them can be counted."
+    if shape.unseen > thresholds.LARGEST_DOUBT:
+        of_scan = "The posterior has more peaks, or a longer tail, than a scan of the prior can follow."
+        message = of_scan if shape.scanned else "Ever more starts keep finding new modes, so not all can be counted."
         return Weighed(problems=[Problem(Code.UNCOVERED_MODE, message)], modes=shape.modes)
-    cheap, least_effective = np.clip(CHEAP / work_of_draw(given, hints), 2048, 8192), LEAST_EFFECTIVE * lean
-    by_weights = min(hubs, 64 if shape.scanned else FEW_COORDINATES)  # more coordinates are fitted to gradients
+    given, lean, each = shape.given, min(effort, 1), work_of_draw(shape.given, hints)
+    cheap, least_effective = np.clip(CHEAP / each, 2048, 8192), thresholds.LEAST_EFFECTIVE * lean
+    by_weights = min(len(given.hubs), 64 if shape.scanned else FEW_COORDINATES)  # more are fitted to gradients
     pilot = _power_of_2(max(lean * cheap / 4, 16 * len(shape.cover.parts), 64 * by_weights), 256, 8192)
-    proposal, plain = adapt(shape, hints, pilot, rng)
-    most = _power_of_2(
-        min(limit / work_of_draw(given, hints), MOST_NUMBERS / given.dimension, 2**19 * lean**2), 8192, 2**19
-    )
-    stream, first, mends = SobolNormals(hubs + 2, COPIES, rng), _power_of_2(effort * cheap, 512, most), 0
-    pool = draw_pool(given, proposal, stream.next(first // COPIES), rng)
-    while True:
-        hints.progress("weighing draws from the proposal")
-        result, size = _estimate(pool, shape, nearly_normal=plain and not shape.scanned), pool.log_weights.size
-        short = max(least_effective / max(result.effective, 1), (result.mcse / target_mcse) ** 2)
-        hopeless = not size * least_effective / max(result.effective, 1) < 2 * most
-        if short <= 1 and _light_tailed(result):
+    proposal, plain = adapt(shape, hints, pilot, rng, max(3, int(limit / 2 / each / pilot)))
+    most = _power_of_2(min(limit / each, MOST_NUMBERS / given.dimension, MOST_DRAWS * lean**2), 8192, MOST_DRAWS)
+    size = first = _power_of_2(effort * cheap, 512, most)
+    for mends in range(MOST_MENDS + 1):
+        for pool in _doubling_pools(given, proposal, min(size, 4 * first), rng):
+            result, size = _estimate(pool, shape, nearly_normal=plain and not shape.scanned), pool.log_weights.size
+            short = max(least_effective / max(result.effective, 1), (result.mcse / target_mcse) ** 2)
+            hints.progress(f"weighing draws from the proposal {min(max(size / most, 1 / short), 0.99):.0%}")
+            spent = size >= most or not size * least_effective / max(result.effective, 1) < 2 * most
+            # Where a few draws have found a place that the proposal neglects, more of the same would be slow to help.
+            may_mend = not _light_tailed(result) and mends < MOST_MENDS and len(given.hubs) <= FEW_COORDINATES
+            if spent or (size >= 2 * first if may_mend else short <= 1 and _light_tailed(result)):
+                break
+        if not (may_mend and result.effective):
             break
-        # Where a few draws have found a place that the proposal neglects, more of the same would be slow to help.
-        spoilt = not _light_tailed(result) and (hopeless or size >= min(most, 2 * first))
-        if spoilt and mends < MOST_MENDS and (better := mended(proposal, pool, given)):
-            proposal, plain, mends, stream = better, False, mends + 1, SobolNormals(hubs + 2, COPIES, rng)
-            pool = draw_pool(given, proposal, stream.next(min(size, 4 * first) // COPIES), rng)
-        elif size >= most or hopeless:
-            break
-        else:
-            pool = pool.joined(draw_pool(given, proposal, stream.next(size // COPIES), rng))
-    if result.effective < least_effective or not _light_tailed(result) or not result.mcse <= LARGEST_MCSE:
-        message = (
-            f"The weights of {size:,} draws from a proposal are too uneven: {result.effective:,.0f} are effective."
-        )
+        proposal, plain = mended(proposal, pool, given), False
+    if not all([result.effective >= least_effective, _light_tailed(result), result.mcse <= thresholds.LARGEST_MCSE]):
+        message = f"The weights of {size:,} draws from a proposal are uneven: {result.effective:,.0f} are effective."
         return replace(result, problems=[Problem(Code.POOR_OVERLAP, message)])
-    doubt = shape.unseen + _unsettled_share(pool, given)
-    if not (shape.scanned or plain):
-        doubt += _share_in_holes(result, given, proposal, hints, rng)
-    result = replace(result, mcse=float(np.hypot(result.mcse, doubt)), proposal=proposal)
+    in_holes = 0 if shape.scanned or plain else _share_in_holes(result, given, proposal, hints, rng)
+    return _doubted(replace(result, proposal=proposal), shape.unseen + _unsettled_share(pool, given) + in_holes)
+
+
+def _doubling_pools(given: GivenHubs, proposal: Mixture, size: int, rng: np.random.Generator) -> Iterator[Pool]:
+    stream = SobolNormals(len(given.hubs) + 2, COPIES, rng)
+    pool = draw_pool(given, proposal, stream.next(size // COPIES), rng)
+    while True:
+        yield pool
+        pool = pool.joined(draw_pool(given, proposal, stream.next(pool.log_weights.shape[1]), rng))
+
+
+def _doubted(result: Weighed, doubt: float) -> Weighed:
+    """Add a share of the mass that may have been missed to the error."""
     message = f"Roughly {doubt / (1 + doubt):.0%} of the posterior lies where the proposal cannot follow it."
-    return result if doubt <= LARGEST_DOUBT else replace(result, problems=[Problem(Code.UNEXPLORED_TAIL, message)])
+    problems = [] if doubt <= thresholds.LARGEST_DOUBT else [Problem(Code.UNEXPLORED_TAIL, message)]
+    return replace(result, mcse=float(np.hypot(result.mcse, doubt)), problems=problems)
 
 
 def _power_of_2(wanted: float, least: int, most: int) -> int:
@@ -144,9 +144,7 @@ def _estimate(pool: Pool, shape: Shape, *, nearly_normal: bool) -> Weighed:
     # In a posterior that is not nearly normal, such a tail also hints at mass that no draw has reached.
     error *= 1 if nearly_normal else SKEWED + 2 * np.clip(k - 0.5, 0, 0.4)
     error = np.hypot(error, (k > 0.5) / weights.sum())
-    log_value = (
-        pool.log_weights.max() + np.log(means.mean()) + (labels.log_copies if (labels := shape.modes.labels) else 0)
-    )
+    log_value = pool.log_weights.max() + np.log(means.mean()) + shape.modes.log_copies
     hubs = shape.given.hubs.tolist() if shape.scanned else []
     points, values = np.concatenate(pool.points), pool.values.ravel()
     return Weighed(float(log_value), float(error), (), points, values, weights, pool.effective, k, shape.modes, hubs)
@@ -154,7 +152,8 @@ def _estimate(pool: Pool, shape: Shape, *, nearly_normal: bool) -> Weighed:
 
 def _light_tailed(result: Weighed) -> bool:
     """Weights that barely differ can have any shape of tail and still be harmless."""
-    return bool(result.weights.any() and result.weights.sum() > (100 if result.pareto_k <= MOST_K else 500))
+    fewest = thresholds.FEWEST_TERMS if result.pareto_k <= thresholds.MOST_K else thresholds.FEWEST_HEAVY_TERMS
+    return bool(result.weights.sum() > fewest)
 
 
 def _unsettled_share(pool: Pool, given: GivenHubs) -> float:
@@ -173,7 +172,7 @@ def _share_in_holes(
     """Let short chains wander from the draws, and return their share of time where the proposal seldom goes."""
     starts = result.points[resampled(result.weights, 128, rng)]
     visited = moved(given.target, starts, metric(result.points, proposal), 8, hints, rng)
-    log_value = result.log_value - (result.modes.labels.log_copies if result.modes.labels else 0)
+    log_value = result.log_value - result.modes.log_copies
     log_weights = visited.values - proposal.log_density(visited.draws) - log_value
     # A region of share s and weight w expects s n / w of the n draws. The chains can see an s of about 1 in 1000.
     return float(np.mean(log_weights > np.log(len(result.weights) / 50)))

@@ -10,14 +10,14 @@ from scipy import special
 from stancompare.arrays import Array
 from stancompare.evidence.laplace import Mode
 from stancompare.evidence.target import Target
+from stancompare.evidence.work import LARGE_DATA, SMALL, work_of
 
 MOST_COORDINATES = 200
 """A larger posterior is not scanned."""
 FIRST_NODES, MOST_NODES = 2**11, 2**17
 """The nodes on all lines together at first, and the most that refining may add."""
-MOST_WORK = 2e8
-"""Refining also stops at this work, of a few seconds. An oscillating ODE has new peaks on every finer grid."""
 MOST_PEAKS = 48
+"""Only the highest are climbed, since each may need a Hessian."""
 REACH = 100
 """How many standard deviations from the mode a line runs, besides the range from which Stan's bounds map."""
 
@@ -28,11 +28,12 @@ def other_peaks(target: Target, mode: Mode, cost: int, share: float = 1.0) -> tu
     Refining may take this `share` of its usual budget.
     """
     dimension = len(mode.point)
-    peaks, heights, spare = [np.empty((0, dimension))], [np.empty(0)], share * min(MOST_NODES, MOST_WORK / cost)
-    axes = mode.axes()
+    # An oscillating ODE has new peaks on every finer grid, so refining needs a budget.
+    spare = share * min(MOST_NODES, SMALL / work_of(2, cost))
+    peaks, heights, axes = [np.empty((0, dimension))], [np.empty(0)], mode.axes()
     covariance = axes.T @ axes
     for along in range(dimension if dimension <= MOST_COORDINATES else 0):
-        nodes = int(np.clip(FIRST_NODES // dimension, 8, 64 if cost < 3000 else 24))
+        nodes = int(np.clip(FIRST_NODES // dimension, 8, 64 if cost < LARGE_DATA else 24))
         before, (points, values) = 1.0, _peaks(target, mode, covariance, along, nodes)
         while len(values) > before and 4 * nodes <= spare:
             nodes, spare = 4 * nodes, spare - 4 * nodes

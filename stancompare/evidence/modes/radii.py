@@ -4,7 +4,7 @@ Stan writes a unit vector as x / |x| and gives x a standard normal density, whic
 direction. A power of the length moves the maxima out to a sphere. It changes no direction's probability.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -19,11 +19,10 @@ class AwayFromZero:
     """The target times |x|^K / E|x|^K for each unit vector x of K coordinates. Its integral is the target's."""
 
     target: Target
-    target_hessian: Callable[[Array], Array]
     vectors: Sequence[slice]
 
     def log_density(self, points: Array) -> Array:
-        return self.value_and_gradient(points)[0] if self.vectors else self.target.log_density(points)
+        return self.value_and_gradient(points)[0]
 
     def value_and_gradient(self, points: Array) -> tuple[Array, Array]:
         values, gradients = map(np.array, self.target.value_and_gradient(points))
@@ -33,10 +32,3 @@ class AwayFromZero:
             values += size / 2 * np.log(squared / 2) - special.gammaln(size) + special.gammaln(size / 2)
             gradients[:, part] += size * x / squared[:, None]
         return values, gradients
-
-    def hessian(self, point: Array) -> Array:
-        hessian = np.array(self.target_hessian(point))
-        for part in self.vectors:
-            x = point[part]
-            hessian[part, part] += len(x) * (np.eye(len(x)) - 2 * np.outer(x, x) / (x @ x)) / (x @ x)
-        return hessian

@@ -13,24 +13,26 @@ import numpy as np
 from scipy import special
 
 from stancompare.arrays import Array
-from stancompare.evidence.climbs import Climbed, climb
+from stancompare.evidence.climbs import climb
 from stancompare.evidence.hints import Hints
 from stancompare.evidence.labels import Labels, find_labels
-from stancompare.evidence.laplace import Mode, find_mode, log_volume
+from stancompare.evidence.laplace import Mode, find_mode, log_mass, squared_distance
 from stancompare.evidence.modes.lines import other_peaks
 from stancompare.evidence.modes.radii import AwayFromZero
 from stancompare.evidence.target import Forgiving, Target, difference_hessian, in_rounding_noise
+from stancompare.evidence.thresholds import LARGEST_DOUBT
+from stancompare.evidence.work import LARGE_DATA, work_of
 
-MOST_SUMMITS = 128
-MOST_ROUNDS = 6
+MOST_SUMMITS, MOST_ROUNDS, MOST_STRAYS = 128, 6, 8
+"""These end the search in a posterior with countless modes. What its last round found is then taken as missed."""
 NEGLIGIBLE = 1e-6
 """A mode with a smaller share of the mass is dropped."""
 MOST_SCANS, WEIGHTY = 8, 1e-3
 """How many modes are scanned from, and the least mass that one needs beside the heaviest."""
-MOST_STRAYS = 8
+SAME = 0.1
+"""Within this squared distance in standard deviations, two summits are one."""
 PRIOR_WORK = 40_000
 """Climbs start from as many of the prior's draws as make up this work in one step."""
-LARGEST_UNFOUND = 0.02
 
 
 @dataclass(frozen=True)
@@ -50,38 +52,24 @@ class Modes:
 
     @property
     def complete(self) -> bool:
-        return self.unfound <= LARGEST_UNFOUND
+        return self.unfound <= LARGEST_DOUBT
+
+    @property
+    def log_copies(self) -> float:
+        return self.labels.log_copies if self.labels else 0.0
 
     @property
     def log_masses(self) -> Array:
         return np.array([log_mass(mode) for mode in self.maxima])
 
 
-def log_mass(mode: Mode) -> float:
-    return mode.value + log_volume(mode)
-
-
-def squared_distance(mode: Mode, points: Array) -> Array:
-    offsets = points - mode.point
-    return np.vecdot(offsets @ mode.precision, offsets)
-
-
-def nearest(modes: Sequence[Mode], points: Array) -> Array:
-    """Return the mode whose normal approximation is highest at each point."""
-    return np.argmax([mode.value - squared_distance(mode, points) / 2 for mode in modes], axis=0)
-
-
 def first_mode(target: Target, starts: Array, spread: Array, hints: Hints) -> Mode | None:
     """Return a high mode above these starts, whose coordinates have about this spread, if a smooth one is found."""
     searcher = _Searcher(target, spread, hints)
-    steps, axes = 30 + starts.shape[1] // 2, np.diag(spread)
-    # The first summit that tops all the climbs will do, unless it is a saddle or a plateau.
-    for margin in (0, np.inf)[: len(starts)]:
-        ends, values, _ = climb(searcher.target.value_and_gradient, starts, axes, steps, margin=margin)
-        for at in np.argsort(-values)[: 2 if margin else 1]:
-            if np.isfinite(values[at]) and (mode := searcher.confirm(ends[at], 60)):
-                return mode
-    return None
+    ends, values, _ = climb(searcher.target.value_and_gradient, starts, np.diag(spread), 30 + starts.shape[1] // 2)
+    # The highest end may be a saddle or a plateau.
+    modes = (searcher.confirm(ends[at], 60) for at in np.argsort(-values)[:2] if np.isfinite(values[at]))
+    return next(filter(None, modes), None)
 
 
 def search(
@@ -97,16 +85,15 @@ def search(
     chains, length, dimension = draws.shape
     points, axes = np.concatenate(draws), _axes(draws)
     searcher = _Searcher(target, np.linalg.norm(axes, axis=0), hints, labels, known)
-    count = 4 if dimension > 20 or hints.cost > 3000 else 16 if hints.cost < 300 else 8
+    count = 4 if dimension > 20 or hints.cost > LARGE_DATA else 16 if hints.cost < LARGE_DATA / 10 else 8
     from_draws = draws[:, np.linspace(0, length - 1, max(2, 8 // chains)).astype(int)].reshape(-1, dimension)
-    given = [*(mode.point for mode in known), *hints.summits, *(() if hints.starts is None else hints.starts[:64])]
-    if hints.prior is not None and not hints.is_surveyed:
-        given += list(hints.prior[: PRIOR_WORK // (hints.cost + 10 * dimension + 100)])
-    starts, ends, unfound = np.vstack([from_draws, *given]), np.empty((0, dimension)), 0.0
+    starts = np.vstack([from_draws, *(mode.point for mode in known), *_hinted_starts(hints, dimension)])
+    ends, unfound = np.empty((0, dimension)), 0.0
     for rounds in range(MOST_ROUNDS):
         before = len(searcher.maxima)
         starts = starts if hints.is_surveyed else np.vstack([starts, _dispersed(points, count, hints, rng)])
-        ends = np.vstack([ends, searcher.examine(*searcher.climb(starts, axes), len(from_draws))])
+        climbed = climb(searcher.target.value_and_gradient, starts, axes)
+        ends = np.vstack([ends, searcher.examine(*climbed, len(from_draws))])
         # Parameters can be exchangeable around a single mode, and then folding would only cut it up.
         if searcher.wants_labels and hints.program and (labels := find_labels(hints.program, points)):
             folded = labels.fold(points).reshape(draws.shape)
@@ -114,24 +101,21 @@ def search(
         if searcher.wants_labels:
             searcher.may_have_labels = False
             searcher.examine(*searcher.waiting, 0)
-        shares = special.softmax([log_mass(mode) for mode in searcher.maxima] or [0.0])
-        unfound = float(shares[before:].sum()) if len(shares) > 1 else 0.0
-        if hints.is_surveyed:
-            unfound = 0.0
+        shares = special.softmax(Modes(searcher.maxima).log_masses) if searcher.maxima else np.ones(1)
+        unfound = float(shares[before:].sum()) if len(shares) > 1 and not hints.is_surveyed else 0.0
         if unfound < WEIGHTY / 10 or searcher.examined > MOST_SUMMITS:
             break
         # Where there are two modes there are often more, so look harder, and around each.
-        new = np.array([mode.point for mode in searcher.maxima[before:]])
+        new = (centres := np.array([mode.point for mode in searcher.maxima]))[before:]
         starts, count = np.vstack([-new, *(mirror(new) for mirror in hints.mirrors)]), min(32, 2 * count)
-        centres = np.array([mode.point for mode in searcher.maxima])
         points = rng.choice(centres, 256) + rng.standard_normal((256, dimension)) @ axes if rounds else points
+    return searcher.found(ends[: len(from_draws)], unfound, searcher.strays(ends, axes))
 
-    masses = np.array([log_mass(mode) for mode in searcher.maxima])
-    order = [at for at in np.argsort(-masses) if masses[at] - special.logsumexp(masses) > np.log(NEGLIGIBLE)]
-    kept = [searcher.maxima[at] for at in order]
-    under_draws = [bool(np.any(squared_distance(mode, ends[: len(from_draws)]) < 1)) for mode in kept]
-    slight = [mode for at, mode in enumerate(searcher.maxima) if at not in order]
-    return Modes(kept, under_draws, unfound, slight, searcher.strays(ends, axes), searcher.labels)
+
+def _hinted_starts(hints: Hints, dimension: int) -> list[Array]:
+    count = 0 if hints.is_surveyed else int(PRIOR_WORK / work_of(1, hints.cost, 100 * dimension))
+    groups = (hints.starts, 64), (hints.prior, count)
+    return [*hints.summits, *(points[:most] for points, most in groups if points is not None)]
 
 
 @dataclass
@@ -150,22 +134,14 @@ class _Searcher:
     may_have_labels: bool = True
 
     def __post_init__(self) -> None:
-        hessian = self.hints.hessian or partial(difference_hessian, Forgiving(self.plain), 1e-2 * self.spread)
-        peaked = AwayFromZero(self.plain, hessian, self.hints.unit_vectors)
-        self.target, self.hessian = Forgiving(peaked), peaked.hessian
+        vectors = self.hints.unit_vectors
+        self.target = Forgiving(AwayFromZero(self.plain, vectors) if vectors else self.plain)
+        by_differences = partial(difference_hessian, self.target, 1e-2 * self.spread)
+        self.hessian = self.hints.hessian if self.hints.hessian and not vectors else by_differences
 
     @property
     def wants_labels(self) -> bool:
         return self.may_have_labels and self.labels is None and len(self.maxima) > 1
-
-    def climb(self, starts: Array, axes: Array) -> Climbed:
-        if not self.known:
-            return climb(self.target.value_and_gradient, starts, axes)
-        mode = self.known[0]
-        ends, values, flat = climb(self.target.value_and_gradient, starts, axes, arrived=partial(_on_slope_of, mode))
-        arrived = _on_slope_of(mode, ends, values)
-        ends[arrived], values[arrived] = mode.point, mode.value
-        return Climbed(ends, values, flat)
 
     def confirm(self, point: Array, max_steps: int = 20) -> Mode | None:
         same = next((mode for mode in self.known if np.array_equal(mode.point, point)), None)
@@ -194,7 +170,7 @@ class _Searcher:
                 flat &= np.abs(values - values[i]) > 0.01
                 continue
             ends[i] = mode.point
-            if all(squared_distance(other, self.fold(mode.point[None])[0]) > 0.1 for other in self.maxima):
+            if all(squared_distance(other, self.fold(mode.point[None])[0]) > SAME for other in self.maxima):
                 self.maxima.append(mode)
                 summits, heights = self._on_lines(mode)
                 ends, values = np.vstack([ends, self.fold(summits)]), np.append(values, heights)
@@ -202,6 +178,13 @@ class _Searcher:
             self._drop_known(ends, flat)
         self.waiting = ends, values, flat
         return ends[:climbs]
+
+    def found(self, from_draws: Array, unfound: float, strays: list[Array]) -> Modes:
+        """Rank the maxima, given the ends of the climbs that began at draws."""
+        ranked, masses = sorted(self.maxima, key=log_mass, reverse=True), Modes(self.maxima).log_masses
+        count = sum(log_mass(mode) - special.logsumexp(masses) > np.log(NEGLIGIBLE) for mode in ranked)
+        under_draws = [bool(np.any(squared_distance(mode, from_draws) < 1)) for mode in ranked[:count]]
+        return Modes(ranked[:count], under_draws, unfound, ranked[count:], strays, self.labels)
 
     def strays(self, ends: Array, axes: Array) -> list[Array]:
         values = self.target.log_density(ends)
@@ -219,7 +202,7 @@ class _Searcher:
 
     def _drop_known(self, ends: Array, flat: Array) -> None:
         for mode in self.maxima:
-            flat[flat] = squared_distance(mode, ends[flat]) > 0.1
+            flat[flat] = squared_distance(mode, ends[flat]) > SAME
 
     def _on_lines(self, mode: Mode) -> tuple[Array, Array]:
         # A mode of the same height as a scanned one is its mirror image.
@@ -229,23 +212,13 @@ class _Searcher:
             return np.empty((0, len(mode.point))), np.empty(0)
         self.scanned.append(mode.value)
         # The lines through later modes mostly cross the same peaks again, so all together get under twice the budget.
-        return _summits_on_lines(self.target, mode, self.hints.cost, 1 / len(self.scanned) ** 2)
-
-
-def _on_slope_of(mode: Mode, points: Array, values: Array) -> Array:
-    """Mark the points within three standard deviations of a mode, at which the density is as its Hessian says."""
-    distances = squared_distance(mode, points)
-    return (distances < 9) & (np.abs(mode.value - values - distances / 2) < 0.01 + distances / 10)
-
-
-def _summits_on_lines(target: Target, mode: Mode, cost: int, share: float) -> tuple[Array, Array]:
-    peaks, heights = other_peaks(target, mode, cost, share)
-    if not len(peaks):
-        return peaks, heights
-    ends, values, flat = climb(target.value_and_gradient, peaks, mode.axes())
-    # A climb can step over a spike, where Newton's method stays on it.
-    spikes = (peaks == 0).any(axis=1)
-    return np.vstack([ends[flat], peaks[spikes]]), np.append(values[flat], heights[spikes])
+        peaks, heights = other_peaks(self.target, mode, self.hints.cost, 1 / len(self.scanned) ** 2)
+        if not len(peaks):
+            return peaks, heights
+        ends, values, flat = climb(self.target.value_and_gradient, peaks, mode.axes())
+        # A climb can step over a spike, where Newton's method stays on it.
+        spikes = (peaks == 0).any(axis=1)
+        return np.vstack([ends[flat], peaks[spikes]]), np.append(values[flat], heights[spikes])
 
 
 def _axes(draws: Array) -> Array:

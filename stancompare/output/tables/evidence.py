@@ -11,7 +11,7 @@ from stancompare.comparison import (
     other_questions,
     question,
 )
-from stancompare.evidence.prior_mc import LEAST_ESS
+from stancompare.evidence.thresholds import FEWEST_TERMS
 from stancompare.output.leading import ranked
 from stancompare.output.tables.table import EMPTY, Cell, ResultTable, estimate, number, same_keys
 from stancompare.records import ArvizLoo, Comparison, Estimate, Loo, LooDifference, Summary
@@ -157,7 +157,7 @@ def _evidence_notes(result: Comparison) -> Iterator[str]:
         about = f"No {' or '.join(titles)}" if missing else " and ".join(titles)
         yield f"{about[0].upper()}{about[1:]} for {listed(where)}. {note}"
     sizes = [model.evidence.estimates.get("prior_mc", Estimate()).ess for model in vouched.values()]
-    if any(size is not None and size < LEAST_ESS for size in sizes):
+    if any(size is not None and size < FEWEST_TERMS for size in sizes):
         yield "Prior MC fails wherever a prior is much wider than its posterior, which is usual and harms nothing."
 
 

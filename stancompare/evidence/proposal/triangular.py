@@ -13,11 +13,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from stancompare.arrays import Array
-from stancompare.evidence.layers import Marginal, Mix, Skew, Stretch, regress
+from stancompare.evidence.proposal.layers import Marginal, Mix, Skew, Stretch, regress
 
-HUB_TAIL = 0.35
-TAIL = 0.3
+HUB_TAIL, TAIL = 0.35, 0.3
 """A normal z becomes sinh(t z) / t, so that the proposal's tails outlast the posterior's."""
+SOME_MISFIT, MUCH_MISFIT = 0.07, 0.3
+"""Variances of the log weights below which four hubs, and then eight, would gain less than their fit takes."""
 
 
 @dataclass(frozen=True)
@@ -30,25 +31,24 @@ class Fold:
 
 
 @dataclass(frozen=True)
-class Shape:
+class Form:
     hubs: tuple[int, ...] = ()
-    rotated: bool = False
     skewed: bool = False
 
 
 class Proposal:
-    def __init__(self, fold: Fold, shape: Shape) -> None:
-        self.shape = shape
+    def __init__(self, fold: Fold, form: Form) -> None:
+        self.form = form
         self.dimension = fold.draws.shape[1]
         self.centre, self.scale = fold.draws.mean(axis=0), fold.draws.std(axis=0)
-        self.rest = np.setdiff1d(np.arange(self.dimension), shape.hubs)
+        self.rest = np.setdiff1d(np.arange(self.dimension), form.hubs)
         self.tails = np.full(self.dimension, TAIL / max(1, len(self.rest)) ** 0.25)
-        self.tails[: len(shape.hubs)] = HUB_TAIL
+        self.tails[: len(form.hubs)] = HUB_TAIL
         x = (fold.draws - self.centre) / self.scale
 
         self.hub_layers: list[tuple[Stretch, Marginal]] = []
-        residuals = np.empty((len(x), len(shape.hubs)))
-        for i, hub in enumerate(shape.hubs):
+        residuals = np.empty((len(x), len(form.hubs)))
+        for i, hub in enumerate(form.hubs):
             features = _features(residuals[:, :i])
             stretch = Stretch(x[:, [hub]], None, features)
             residuals[:, i] = stretch.inward(x[:, [hub]], features)[0][:, 0]
@@ -64,11 +64,11 @@ class Proposal:
             self.layers.append(layer)
             return layer.inward(x, features)[0], layer.gradient(g, features)
 
-        x, g = add(Mix(x, g, features, along=residuals[:, 0] if shape.rotated else None))
-        if shape.hubs:
+        x, g = add(Mix(x, g, features))
+        if form.hubs:
             x, g = add(Stretch(x, g, features))
             x, g = add(Mix(x, g, features))
-        if shape.skewed:
+        if form.skewed:
             self.layers.append(Skew(x, g))
 
     def draw(self, normals: Array) -> tuple[Array, Array]:
@@ -76,13 +76,13 @@ class Proposal:
         stretched = np.sinh(normals * self.tails)
         log_q = self._log_base(normals, stretched)
         z = stretched / self.tails
-        x, residuals = np.empty_like(z), np.empty((len(z), len(self.shape.hubs)))
-        for i, (hub, (stretch, marginal)) in enumerate(zip(self.shape.hubs, self.hub_layers, strict=True)):
+        x, residuals = np.empty_like(z), np.empty((len(z), len(self.form.hubs)))
+        for i, (hub, (stretch, marginal)) in enumerate(zip(self.form.hubs, self.hub_layers, strict=True)):
             residuals[:, i], log_slope = marginal.outward(z[:, i])
             x[:, [hub]], log_scale = stretch.outward(residuals[:, [i]], _features(residuals[:, :i]))
             log_q -= log_slope + log_scale
         if self.layers:
-            rest, features = z[:, len(self.shape.hubs) :], _features(residuals, rich=True)
+            rest, features = z[:, len(self.form.hubs) :], _features(residuals, rich=True)
             for layer in reversed(self.layers):
                 rest, log_jacobian = layer.outward(rest, features)
                 log_q -= log_jacobian
@@ -91,8 +91,8 @@ class Proposal:
 
     def log_density(self, points: Array) -> Array:
         x = (points - self.centre) / self.scale
-        z, residuals, log_q = np.empty_like(x), np.empty((len(x), len(self.shape.hubs))), np.zeros(len(x))
-        for i, (hub, (stretch, marginal)) in enumerate(zip(self.shape.hubs, self.hub_layers, strict=True)):
+        z, residuals, log_q = np.empty_like(x), np.empty((len(x), len(self.form.hubs))), np.zeros(len(x))
+        for i, (hub, (stretch, marginal)) in enumerate(zip(self.form.hubs, self.hub_layers, strict=True)):
             residuals[:, [i]], log_scale = stretch.inward(x[:, [hub]], _features(residuals[:, :i]))
             z[:, i], log_slope = marginal.inward(residuals[:, i])
             log_q -= log_slope + log_scale
@@ -101,7 +101,7 @@ class Proposal:
             for layer in self.layers:
                 rest, log_jacobian = layer.inward(rest, features)
                 log_q -= log_jacobian
-            z[:, len(self.shape.hubs) :] = rest
+            z[:, len(self.form.hubs) :] = rest
         stretched = z * self.tails
         return log_q + self._log_base(np.arcsinh(stretched) / self.tails, stretched)
 
@@ -111,33 +111,29 @@ class Proposal:
 
 
 def choose_proposal(train: Fold, test: Fold) -> Proposal:
-    """Fit ever richer shapes to `train`, and keep the one under which log p - log q varies least on `test`."""
-    dimension = train.draws.shape[1]
+    """Fit ever richer forms to `train`, and keep the one under which log p - log q varies least on `test`."""
     ranked = _rank_hubs(train)
-    best = Proposal(train, Shape())
+    best = Proposal(train, Form())
     least = _misfit(best, test)
 
-    def consider(shape: Shape, needed: float = 0.9) -> None:
+    def consider(form: Form, needed: float = 0.9) -> None:
         nonlocal best, least
-        # A rich shape can fail on draws that a plain one survives.
+        # A rich form can fail on draws that a plain one survives.
         with np.errstate(all="ignore"), contextlib.suppress(np.linalg.LinAlgError):
-            proposal = Proposal(train, shape)
+            proposal = Proposal(train, form)
             if (misfit := _misfit(proposal, test)) < needed * least:
                 best, least = proposal, misfit
 
-    if dimension <= 4:
+    if train.draws.shape[1] <= 4:
         # In so few dimensions Sobol points cancel the noise of a rich fit, and only the tails matter.
-        consider(Shape(ranked), needed=3)
+        consider(Form(ranked), needed=3)
         return best
-    consider(Shape(ranked[:2]))
-    if least > 0.07:
-        consider(Shape(ranked[:4]))
-    if least > 0.3:
-        consider(Shape(ranked[:8]))
-    if least > 0.3:
-        consider(Shape(best.shape.hubs or ranked[:3], rotated=True))
+    consider(Form(ranked[:2]))
+    for count, tolerated in ((4, SOME_MISFIT), (8, MUCH_MISFIT)):
+        if least > tolerated:
+            consider(Form(ranked[:count]))
     if least > 0.2:
-        consider(replace(best.shape, skewed=True))
+        consider(replace(best.form, skewed=True))
     return best
 
 
