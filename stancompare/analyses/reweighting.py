@@ -111,12 +111,13 @@ class Reweighter:
     def given_hubs(self, log_factors: Callable[[Array], Array], change: Change) -> Ratio | None:
         """Reweight only the hubs of a normal mixed model, whose effects can be integrated under either prior."""
         fitted, mixed = self.fitted, self.fitted.mixed
-        if mixed is None or (changed := mixed.changed(change)) in (None, mixed):
+        if mixed is None or not mixed.is_normal or (changed := mixed.changed(change)) in (None, mixed):
             return None
         assert changed is not None
         draws = fitted.fit.draws[:, :: max(1, len(fitted.points) // DRAWS_OF_HUBS)]
         points, target = np.concatenate(draws), Multiplied(fitted.density, log_factors, fitted.points)
-        if not ((old := mixed.exactly(fitted.density, points)) and (new := changed.exactly(target, points))):
+        old, new = mixed.near(fitted.density, points), changed.near(target, points)
+        if not (old.is_exact and new.is_exact):
             return None
         before, after = (given.complete(points[:, given.hubs], fitted.rng).log_marginal for given in (old, new))
         return reweighted((after - before).reshape(draws.shape[:2]))

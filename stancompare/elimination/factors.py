@@ -42,7 +42,7 @@ class BlockFactors:
         pivots = np.hstack([pivots.T.reshape(n, padded), np.diagonal(self.roots, axis1=1, axis2=2)])
         is_lost = ~np.all(pivots**2 > LEAST_PIVOT * diagonal.T, axis=1)
         self.log_determinant = np.where(is_lost, np.nan, np.log(pivots).sum(axis=1))
-        self.diagonal = np.vstack([diagonal[layout.places], diagonal[padded:]]).T
+        self.diagonal = diagonal[layout.unpadded].T
 
     def _crosses(self, entries: Array) -> Any:
         layout, n, chosen = self.layout, entries.shape[1], self.layout.parts[1]

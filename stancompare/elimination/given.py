@@ -65,7 +65,7 @@ class ByElimination(GivenHubs):
         return self._completed(points, values, values, settled, factors), factors
 
     def modes_to_draw_at(self, hubs: Array) -> tuple[Completed, BlockFactors]:
-        return self.modes(self.guess(hubs), close=CLOSE * len(self.rest))
+        return self.modes(self.guess(hubs), close=CLOSE * len(self.rest) if len(self.observed) else SETTLED)
 
     def factors(self, multipliers: Array, curvatures: Array) -> BlockFactors:
         return BlockFactors(self.layout, self.layout.entries(multipliers, curvatures))

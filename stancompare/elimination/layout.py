@@ -87,8 +87,9 @@ class Layout:
         blocks = order.blocks[by_block][: len(by_block) - self.corner]
         self.places = blocks * self.size + np.arange(len(blocks)) - np.searchsorted(blocks, blocks)
         """Where each effect of a block stands among the padded ones."""
-        self.of_columns = np.r_[self.places, self.padded + np.arange(self.corner)][np.argsort(by_block)[effects]]
-        """Where the effect of each column of the design stands in the padded matrix."""
+        self.unpadded = np.r_[self.places, self.padded + np.arange(self.corner)]
+        self.of_columns = self.unpadded[np.argsort(by_block)[effects]]
+        """Where each of the `rest`, and the effect of each column of the design, stands in the padded matrix."""
         self._plan(self.of_columns)
 
     @property

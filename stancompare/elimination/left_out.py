@@ -1,18 +1,27 @@
-"""Predict left-out observations of a normal mixed model from the others, in closed form given the hubs.
+"""Predict left-out observations of a mixed model from the others, without a second fit.
 
-At the effects' mode let a unit's rows have the log likelihood l and the standardised residuals r, and let V be the
-conditional covariance of those residuals, which for one row is its leverage. Then
+Given the hubs, let a unit's rows have at the effects' mode the log likelihood l and the standardised residuals r, and
+let V be the conditional covariance of those residuals, which for one row is its leverage. In a normal model,
 
     log p(unit | the others, hubs) = l + log det(I - V) / 2 - r' V (I - V)^-1 r / 2
+
+In any other, Laplace's approximation gives r and V, and with them a linear map from the posterior towards the one
+without the unit. Each draw is moved by that map, and weighed by Stan's density where it lands.
 """
+
+from collections.abc import Iterator
 
 import numpy as np
 import scipy
 
 from stancompare.arrays import Array
-from stancompare.elimination.given import ByElimination
+from stancompare.elimination.factors import BlockFactors
+from stancompare.elimination.given import NUDGE, ByElimination
 from stancompare.elimination.layout import Layout
 from stancompare.evidence.importance.conditional import BLOCK
+
+LEAST_CURVATURE, LEAST_SPARE = 1e-9, 0.01
+"""These keep a map finite where a row's density is flat, or where a unit alone tells of an effect."""
 
 
 class LeftOut:
@@ -26,7 +35,7 @@ class LeftOut:
         rows = np.flatnonzero(counted & np.isin(holders[design.units], self.units))
         self.rows = rows[np.argsort(holders[design.units[rows]], kind="stable")]
         self.sizes = np.bincount(np.searchsorted(self.units, holders[design.units[rows]]), minlength=len(self.units))
-        self.roots, self.width = np.sqrt(design.weights[self.rows]), layout.size + layout.corner
+        self.firsts, self.width = np.cumsum(self.sizes) - self.sizes, layout.size + layout.corner
         # A row's slopes are held as those in its one block, and then those in the corner.
         part, self.blocks = design.matrix[self.rows].tocoo(), np.zeros(len(rows), int)
         places = layout.of_columns[part.col]
@@ -35,7 +44,7 @@ class LeftOut:
         places = np.where(in_block, places % layout.size, layout.size + places - layout.padded)
         self._places, place_of = np.unique(part.row.astype(np.int64) * self.width + places, return_inverse=True)
         at, shape = (place_of, design.kinds[part.col]), (len(self._places), design.kinds.max() + 1)
-        self._slopes = scipy.sparse.csr_array((part.data * self.roots[part.row], at), shape)
+        self._slopes = scipy.sparse.csr_array((part.data, at), shape)
 
     @property
     def multiplications(self) -> float:
@@ -45,28 +54,67 @@ class LeftOut:
         return float(self.layout.order.multiplications + len(self.rows) * self.width**2 + of_units)
 
     def terms(self, given: ByElimination, points: Array) -> Array:
-        """Return each unit's log predictive density given the hubs of each point: (point, unit), NaN on failure."""
-        numbers = len(points) * (given.numbers + len(self.rows) * (self.width + self.sizes.max()))
-        blocks = np.array_split(points, min(len(points), 1 + numbers // (2 * BLOCK)))
+        """Return for each draw and unit a log density whose harmonic mean is the unit's term. It is NaN on failure."""
+        numbers = given.numbers + len(self.rows) * (self.width + self.sizes.max())
+        numbers += 0 if given.is_exact else 4 * len(self.units) * (given.dimension + len(given.design.units))
+        blocks = np.array_split(points, min(len(points), 1 + len(points) * numbers // (2 * BLOCK)))
         return np.vstack([self._terms(given, block) for block in blocks])
 
     def _terms(self, given: ByElimination, points: Array) -> Array:
-        multipliers, (modes, factors) = given.design.multipliers(points), given.modes(points)
-        heights, residuals, _ = given.design.derivatives(modes.points, given.moves(factors), multipliers, self.rows)
-        slopes = np.zeros((len(points), len(self.rows) * self.width))
-        slopes[:, self._places] = (self._slopes @ multipliers).T
-        own, shared = factors.whiten_rows(slopes.reshape(len(points), -1, self.width), self.blocks)
-        residuals, firsts = residuals.T / self.roots, np.cumsum(self.sizes) - self.sizes
-        terms = np.add.reduceat(heights.T, firsts, axis=1)
+        design, multipliers = given.design, given.design.multipliers(points)
+        # A map must depend on the hubs alone, so the search for the mode does not start from the draw.
+        modes, factors = given.modes_to_draw_at(points[:, given.hubs])
+        moves = given.moves(factors) * (1 if given.is_exact else NUDGE)
+        heights, slopes, curvatures = design.derivatives(modes.points, moves, multipliers, self.rows)
+        roots = np.sqrt(design.weights[self.rows] if given.is_exact else np.maximum(curvatures.T, LEAST_CURVATURE))
+        forms = np.zeros((len(points), len(self.rows) * self.width))
+        forms[:, self._places] = (self._slopes @ multipliers).T
+        forms = forms.reshape(len(points), -1, self.width) * roots[..., None]
+        residuals, departures = (
+            slopes.T / roots,
+            design.changes(multipliers, points - modes.points)[self.rows].T * roots,
+        )
+        terms, pushes = np.add.reduceat(heights.T, self.firsts, axis=1), np.zeros(residuals.shape)
+        for units, rows, leverages, axes in self._spectra(*factors.whiten_rows(forms, self.blocks)):
+            r, spare = np.einsum("nur,nura->nua", residuals[:, rows], axes), 1 - leverages
+            if given.is_exact:
+                terms[:, units] += np.sum(np.log(spare) - r**2 * leverages / spare, axis=-1) / 2
+            else:
+                spare = np.maximum(spare, LEAST_SPARE)
+                widening = np.einsum("nur,nura->nua", departures[:, rows], axes) / (spare + np.sqrt(spare))
+                pushes[:, rows] = np.einsum("nura,nua->nur", axes, widening - r / spare)
+                terms[:, units] = -np.log1p(leverages / (spare + np.sqrt(spare))).sum(axis=-1)
+        if not given.is_exact:
+            terms -= self._gains(given, points, self._moves(factors, forms * pushes[..., None]))
+        return np.where(np.isfinite(modes.log_marginal)[:, None], terms, np.nan)
+
+    def _spectra(self, own: Array, shared: Array) -> Iterator[tuple[Array, Array, Array, Array]]:
+        """Yield the units of each size, their rows, and the eigenvalues and eigenvectors of their V."""
         for size in np.unique(self.sizes):
-            rows = firsts[self.sizes == size, None] + np.arange(size)
+            rows = self.firsts[units := self.sizes == size, None] + np.arange(size)
             if size == 1:  # for which LAPACK would be slow
                 leverages = (np.einsum("nri,nri->nr", own, own) + np.vecdot(shared, shared))[:, rows]
-                squares = residuals[:, rows] ** 2
+                yield units, rows, leverages, np.ones((*leverages.shape, 1))
             else:
                 alike = self.blocks[rows][..., None] == self.blocks[rows][:, None]
                 covariances = alike * (own[:, rows] @ own[:, rows].mT) + shared[:, rows] @ shared[:, rows].mT
-                leverages, axes = np.linalg.eigh(np.nan_to_num(covariances))
-                squares = (residuals[:, rows][..., None, :] @ axes)[..., 0, :] ** 2
-            terms[:, self.sizes == size] += np.sum(np.log1p(-leverages) - squares * leverages / (1 - leverages), -1) / 2
-        return np.where(np.isfinite(modes.log_marginal)[:, None], terms, np.nan)
+                yield units, rows, *np.linalg.eigh(np.nan_to_num(covariances))
+
+    def _moves(self, factors: BlockFactors, pushes: Array) -> Array:
+        """Add up each unit's pushes (n, row, width), and return how far they move the effects: (n, unit, effect)."""
+        layout, width = self.layout, self.layout.padded + self.layout.corner
+        rows, places = np.divmod(self._places, self.width)
+        places = np.where(places < layout.size, self.blocks[rows] * layout.size, layout.padded - layout.size) + places
+        at = np.repeat(np.arange(len(self.units)), self.sizes)[rows] * width + places, self._places
+        sums = scipy.sparse.csr_array((np.ones(len(rows)), at), (len(self.units) * width, pushes[0].size))
+        forces = (sums @ pushes.reshape(len(pushes), -1).T).reshape(len(self.units), width, -1).T
+        return np.nan_to_num(factors.spread(factors.whiten(forces[:, layout.unpadded])).mT)
+
+    def _gains(self, given: ByElimination, points: Array, moves: Array) -> Array:
+        """Return the log density without each unit at the moved draws, less the whole one at the draws: (n, unit)."""
+        moved = np.repeat(points[:, None], len(self.units), axis=1)
+        moved[..., given.rest] += moves
+        heights = given.target.log_density(np.concatenate(moved)).reshape(moved.shape[:2])
+        terms = given.design.log_likelihood(np.concatenate(moved)).reshape(*moved.shape[:2], -1)
+        theirs = terms[:, np.repeat(np.arange(len(self.units)), self.sizes), given.design.units[self.rows]]
+        return heights - np.add.reduceat(theirs, self.firsts, axis=1) - given.target.log_density(points)[:, None]

@@ -15,6 +15,9 @@ from stancompare.evidence.importance.shape import along_hubs
 from stancompare.evidence.importance.weighing import weighed_from
 from stancompare.evidence.target import Forgiving, Target
 
+FEW_MODES = 16
+"""The conditional modes above so many draws give every other a start."""
+
 
 @dataclass(frozen=True)
 class Change:
@@ -41,6 +44,10 @@ class MixedModel:
             return None
         return MixedModel(layout) if 0 < len(layout.hubs) <= MOST_HUBS else None
 
+    @property
+    def is_normal(self) -> bool:
+        return self.layout.design.is_normal
+
     def changed(self, change: Change) -> "MixedModel | None":
         design = self.layout.design
         touched = abs(design.matrix) @ np.isin(design.effects, change.stretched) > 0
@@ -52,10 +59,12 @@ class MixedModel:
         columns = {"matrix": design.matrix[:, kept], "kinds": design.kinds[kept], "effects": design.effects[kept]}
         return MixedModel.of(replace(design, weights=weights, **columns)) if kept.any() else None
 
-    def exactly(self, target: Target, points: Array) -> ByElimination | None:
-        """Return the elimination, if Stan's density shows the effects to be normal at some of these points (n, k)."""
-        given = ByElimination(Forgiving(target), self.layout, points[0])
-        return given if given.proves_exact(points[:: max(1, len(points) // 4)]) else None
+    def near(self, target: Target, draws: Array) -> ByElimination:
+        """Return the elimination, ready for hubs like those of these draws (n, k)."""
+        given, some = ByElimination(Forgiving(target), self.layout, draws[0]), draws[:: max(1, len(draws) // FEW_MODES)]
+        if not given.proves_exact(some[:4]):
+            given.remember(some)
+        return given
 
     def weigh(
         self, target: Target, hints: Hints, rng: np.random.Generator, target_mcse: float, effort: float

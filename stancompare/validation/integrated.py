@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from stancompare.arrays import Array
-from stancompare.elimination import ByElimination, LeftOut
+from stancompare.elimination import LeftOut
 from stancompare.fitting import Fitted
 from stancompare.options import BUDGETS
 from stancompare.validation.log_lik import LogLik
@@ -15,6 +15,8 @@ FEWEST_DRAWS, ENOUGH_DRAWS, ENOUGH_OF_HUBS = 500, 2000, 1000
 """Effects are integrated at about so many draws: fewer where that is costly, and all with thorough effort."""
 USUAL_SHARE = 0.05
 """This share of the effort's work may be spent where less would do."""
+NORMAL_MODE, OTHER_MODE = 5, 15
+"""A mode with its residuals takes so many evaluations of the density. Moving a draw for a unit takes three more."""
 MULTIPLICATIONS = 2000
 """So many multiplications of dense matrices take as long as the density of one observation."""
 
@@ -33,24 +35,29 @@ def integrated_terms(units: LogLik, fitted: Fitted, doubtful: Array) -> Integrat
     """Serve at least the `doubtful` units, as far as that can be done and afforded."""
     if fitted.audit.analysis is None or units.pointwise is None:
         return None
-    given = fitted.mixed.exactly(fitted.density, fitted.points) if fitted.mixed and not units.conditional else None
-    found = given and _in_closed_form(units, fitted, given, doubtful)
-    return found or (_by_quadrature(units, fitted, doubtful) if len(doubtful) else None)
+    if fitted.mixed and fitted.mixed.is_normal:  # where it lowers the error of every term, at little cost
+        found = _by_elimination(units, fitted, np.arange(len(units.labels)), USUAL_SHARE)
+        if found := found or _by_elimination(units, fitted, doubtful):
+            return found
+    return (
+        (_by_quadrature(units, fitted, doubtful) or _by_elimination(units, fitted, doubtful)) if len(doubtful) else None
+    )
 
 
-def _in_closed_form(units: LogLik, fitted: Fitted, given: ByElimination, doubtful: Array) -> Integrated | None:
-    """In a normal mixed model, integrate all the effects. That lowers the error of every term."""
+def _by_elimination(units: LogLik, fitted: Fitted, wanted: Array, share: float = 1.0) -> Integrated | None:
+    """In a mixed model, let all the effects follow the unit that is left out."""
     assert units.pointwise and fitted.compiled.pointwise
-    holders = units.pointwise.holders(fitted.compiled.pointwise)
-    for wanted, share in ((np.arange(len(units.labels)), USUAL_SHARE), (doubtful, 1)):
-        left_out = LeftOut(given.layout, holders, wanted)
-        # The mode takes two gradients, and the residuals three more evaluations.
-        work = 5 * fitted.observations + left_out.multiplications / MULTIPLICATIONS
-        if len(left_out.units) and (stride := _stride(fitted, work, share, ENOUGH_OF_HUBS)):
-            draws = fitted.fit.draws[:, ::stride]
-            terms = left_out.terms(given, np.concatenate(draws)) + units.pointwise.log_jacobian[left_out.units]
-            return Integrated(left_out.units, terms.reshape(*draws.shape[:2], -1), stride)
-    return None
+    if fitted.mixed is None or units.conditional:
+        return None
+    left_out = LeftOut(fitted.mixed.layout, units.pointwise.holders(fitted.compiled.pointwise), wanted)
+    evaluations = NORMAL_MODE if fitted.mixed.is_normal else OTHER_MODE + 3 * len(left_out.units)
+    work = evaluations * fitted.observations + left_out.multiplications / MULTIPLICATIONS
+    if not len(left_out.units) or not (stride := _stride(fitted, work, share, ENOUGH_OF_HUBS)):
+        return None
+    points = np.concatenate(draws := fitted.fit.draws[:, ::stride])
+    terms = left_out.terms(fitted.mixed.near(fitted.density, points), points)
+    terms += units.pointwise.log_jacobian[left_out.units]
+    return Integrated(left_out.units, terms.reshape(*draws.shape[:2], -1), stride)
 
 
 def _by_quadrature(units: LogLik, fitted: Fitted, doubtful: Array) -> Integrated | None:

@@ -96,7 +96,9 @@ def _integrate_effects(loo: PointwiseLoo, units: LogLik, fitted: Fitted) -> tupl
     terms, some = found.terms[..., sound], found.units[sound]
     improved = psis_loo([np.concatenate(terms)], terms[..., 0].size, found.stride * _efficiency(fitted))
     # With fewer draws, a term whose effects hardly matter is better as it was.
-    better = (improved.mcse < loo.mcse[some]) | (loo.bias[some] > 0) | (found.owner is None)
+    better = (
+        (improved.mcse < loo.mcse[some]) | (loo.bias[some] > 0) | (len(some) == len(loo.elpd) and found.owner is None)
+    )
     # Terms that are given the hubs alone are already left out, so they say nothing of the fit within the sample.
     loo.overwrite(some[better], replace(improved, lpd=loo.lpd[some]) if found.owner is None else improved, better)
     theirs = some[:0] if found.owner is None else np.flatnonzero(np.isin(found.owner, some[better]))
@@ -141,6 +143,8 @@ def _refit(loo: PointwiseLoo, failed: Array, at_wall: Array, units: LogLik, fitt
 
 def _reweighting_error(loo: PointwiseLoo, plain: Array, fitted: Fitted, whole: Array | None) -> float:
     """Return the error of the `plain` terms' sum. Given the `whole` log likelihood, control variates first lower it."""
+    if not plain.any():
+        return 0.0
     light = plain & (loo.pareto_k <= 0.5)
     if whole is None:
         assert loo.steady is not None and loo.shared_variance is not None
