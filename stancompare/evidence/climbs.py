@@ -23,20 +23,14 @@ class Climbed(NamedTuple):
 
 @np.errstate(all="ignore")
 def climb(
-    evaluate: ValueAndGradient,
-    starts: Array,
-    axes: Array,
-    steps: int = 80,
-    *,
-    flat: float = 0.02,
-    box: Array | None = None,
+    target: ValueAndGradient, starts: Array, axes: Array, steps: int = 80, flat: float = 0.02, box: Array | None = None
 ) -> Climbed:
     """Climb from each start (n, k) until the slope is `flat`. The rows of `axes` are unit steps.
 
     `box` (2, n, k) holds the lower and upper limits of each climb, and needs the identity for `axes`.
     """
     ends, rows, size = starts.copy(), np.arange(len(starts)), starts.shape[1]
-    heights, gradients = evaluate(ends)
+    heights, gradients = target(ends)
     points, values, slopes, summits = ends, heights, gradients @ axes.T, np.zeros(len(rows), bool)
     scale, length = 1 / np.maximum(1, np.linalg.norm(slopes, axis=1, keepdims=True)), np.ones((len(rows), 1))
     history = np.empty((0, 2, len(rows), size))
@@ -59,7 +53,7 @@ def climb(
         if box is not None:
             trial = np.clip(trial, *box[:, rows])
             move = trial - points
-        new_values, gradients = evaluate(trial)
+        new_values, gradients = target(trial)
         new_slopes, gain = gradients @ axes.T, (new_values - values)[:, None]
         before, after = np.vecdot(move, slopes)[:, None], np.vecdot(move, new_slopes)[:, None]
         gained = gain > 1e-4 * np.abs(before)

@@ -14,16 +14,7 @@ if TYPE_CHECKING:
     from stancompare.evidence.importance import Weighed
 
 FEW_HUBS, MOST_HUBS, MOST_ROUGH = 8, 128, 32
-
-
-@dataclass(frozen=True)
-class StudentPriors:
-    """These coordinates have t or Cauchy priors with constant arguments. Each array has one value for each."""
-
-    columns: Array
-    freedom: Array
-    centre: Array
-    scale: Array
+"""Few hubs can be climbed and fitted jointly. Among more than the most, a product of their scans fits too badly."""
 
 
 class Elimination(Protocol):
@@ -49,7 +40,8 @@ class Hints:
     """The coordinates that set the scale or the correlation of others."""
     noise: Sequence[int] = ()
     """The scales of the likelihood."""
-    heavy: StudentPriors | None = None
+    heavy: Sequence[int] | None = None
+    """The coordinates that have t or Cauchy priors."""
     has_t_terms: bool = False
     """Whether other t or Cauchy densities link unbounded parameters to one another or to the data."""
     centred: Sequence[str] = ()

@@ -10,17 +10,11 @@ import numpy as np
 from scipy import special
 
 from stancompare.arrays import Array
+from stancompare.evidence import thresholds
 from stancompare.evidence.hints import Hints
 from stancompare.evidence.meng_wong import Bridge, ForeignDraws, Solution
 from stancompare.evidence.survey import Survey
-from stancompare.evidence.thresholds import (
-    FEWEST_TERMS,
-    LARGEST_DOUBT,
-    LARGEST_MCSE,
-    LARGEST_MISMATCH,
-    MAX_RHAT,
-    MIN_ESS,
-)
+from stancompare.evidence.thresholds import LARGEST_DOUBT, LARGEST_MCSE, MAX_RHAT, MIN_ESS
 from stancompare.evidence.work import CHEAP, work_of
 from stancompare.findings import Code
 
@@ -116,12 +110,12 @@ def _fit_problems(mcse: float, weighty: list[tuple[Bridge, Solution]]) -> list[P
     if not mcse <= LARGEST_MCSE:
         message = f"The proposal distribution fits badly: the error is {mcse:.2f}, above {LARGEST_MCSE}."
         return [Problem(Code.POOR_OVERLAP, message)]
-    if (terms := min(solution.effective_terms for _, solution in weighty)) < FEWEST_TERMS:
+    if (terms := min(solution.effective_terms for _, solution in weighty)) < thresholds.FEWEST_TERMS:
         message = f"The bridge estimate rests on about {terms:.0f} draws, too few to know its error."
         return [Problem(Code.HEAVY_TAILS, message)]
     mismatch = max(bridge.mismatch() for bridge, _ in weighty)
     message = f"The draws do not follow the density: two estimates differ by {mismatch:.0f} standard errors."
-    return [Problem(Code.DRAWS_MISMATCH, message)] if mismatch > LARGEST_MISMATCH else []
+    return [Problem(Code.DRAWS_MISMATCH, message)] if mismatch > thresholds.LARGEST_MISMATCH else []
 
 
 def _missed_mass(survey: Survey, bridges: list[Bridge], solved: list[Solution], shares: Array) -> float:

@@ -79,10 +79,6 @@ class Bridge:
     def points(self) -> int:
         return self.at_proposal.size
 
-    @property
-    def share(self) -> float:
-        return self.at_posterior.size / (self.at_posterior.size + SOBOL_WORTH * self.points)
-
     def extend(self, points: int) -> None:
         """Add proposal draws. Sobol points are balanced when their total is a power of 2."""
         count = points // (2 * COPIES)
@@ -95,7 +91,7 @@ class Bridge:
         self.at_proposal = np.concatenate([self.at_proposal, ratios], axis=2)
 
     def solve(self) -> Solution:
-        return solve(self.at_posterior, self.at_proposal, self.share)
+        return solve(self.at_posterior, self.at_proposal, 1 / (1 + SOBOL_WORTH * self.points / self.at_posterior.size))
 
     def mismatch(self) -> float:
         """Return how many errors the estimate moves when it leans on the draws. True draws leave it in place."""

@@ -73,8 +73,6 @@ class Forgiving:
                 return np.array([-np.inf]), np.zeros_like(points)
             halves = [self.value_and_gradient(half) for half in np.array_split(points, 2)]
             values, gradients = map(np.concatenate, zip(*halves, strict=True))
-        if np.isfinite(values).all() and np.isfinite(gradients).all():
-            return values, gradients
         usable = np.isfinite(values) & np.isfinite(gradients).all(axis=1)
         return np.where(usable, values, -np.inf), np.where(usable[:, None], gradients, 0)
 

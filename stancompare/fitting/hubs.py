@@ -11,7 +11,7 @@ import numpy as np
 
 from stancompare.arrays import Array
 from stancompare.audit import Analysis, prior_draws
-from stancompare.evidence.hints import FEW_HUBS, Hints, StudentPriors
+from stancompare.evidence.hints import FEW_HUBS, Hints
 from stancompare.language import syntax as s
 from stancompare.stan.density import Density
 from stancompare.symbolic.canonical import Unknown
@@ -165,21 +165,15 @@ def _is_square(product: s.Call) -> bool:
     return len(product.args) == 2 and reads(product.args[0]) == reads(product.args[1])
 
 
-def _student_priors(analysis: Analysis, columns: dict[str, list[int]]) -> StudentPriors | None:
-    tables = []
+def _student_priors(analysis: Analysis, columns: dict[str, list[int]]) -> list[int]:
+    heavy: list[int] = []
     for factor in analysis.prior.factors:
         variable, applied = factor.variable, factor.applied
         mapped = variable.declared.constraint or variable.declared.multiplier or factor.steps
         plain = _is_free(variable) and variable.type.rank < 2 and not mapped
         if plain and applied and applied.use.family in ("cauchy", "student_t"):
-            with contextlib.suppress(Unknown):
-                *freedom, centre, scale = (np.ravel(view.constants()) for view in applied.arguments)
-                at = np.array(columns[variable.name])[factor.ids[:, 0] - analysis.env.offsets[variable]]
-                tables.append(np.broadcast_arrays(at, freedom[0] if freedom else 1.0, centre, scale))
-    if not tables:
-        return None
-    at, freedom_of, centre, scale = np.hstack(tables)
-    return StudentPriors(at.astype(int), freedom_of, centre, scale)
+            heavy += [columns[variable.name][at] for at in factor.ids[:, 0] - analysis.env.offsets[variable]]
+    return heavy
 
 
 def _is_free(variable: Variable) -> bool:

@@ -119,12 +119,34 @@ class Regression(Exact):
         return np.hstack([-x * np.exp(-v), along_v])
 
 
+class Banana(Exact):
+    """The second coordinate's mean is a parabola in the first."""
+
+    def __init__(self, dimension, bend):
+        self.dimension, self.bend = dimension, bend
+
+    def _straightened(self, points):
+        return points - self.bend * points[:, :1] ** 2 * (np.arange(self.dimension) == 1)
+
+    def log_density(self, points):
+        return -(self._straightened(points) ** 2 / 2 + LOG_ROOT).sum(axis=1)
+
+    def gradient(self, points):
+        z = self._straightened(points)
+        return 2 * self.bend * points[:, :1] * z[:, 1:2] * (np.arange(self.dimension) == 0) - z
+
+
 class Counted:
-    """A target that counts the points at which its gradient is taken."""
+    """A target that counts the points at which it is evaluated, and those among them that get a gradient."""
 
     def __init__(self, target):
-        self.target, self.log_density, self.gradients = target, target.log_density, 0
+        self.target, self.evaluations, self.gradients = target, 0, 0
+
+    def log_density(self, points):
+        self.evaluations += len(points)
+        return self.target.log_density(points)
 
     def value_and_gradient(self, points):
+        self.evaluations += len(points)
         self.gradients += len(points)
         return self.target.value_and_gradient(points)

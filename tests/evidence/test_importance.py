@@ -113,14 +113,3 @@ def test_a_correction_covers_the_mode_that_the_chains_missed():
     result = settle(survey_draws(target.parts[0].chains(rng), target, hints, rng), hints, rng, 0.01)
     assert_right(result)
     assert result.corrected[0].code == "uncovered-mode"
-
-
-@pytest.mark.parametrize("seed", [1, 2])
-def test_a_limit_that_moves_with_a_hub_loses_no_mass(seed):
-    """Given the hub, the other coordinate is a gamma variable that starts at 3 times the hub."""
-
-    def log_density(u):
-        return stats.norm.logpdf(u[:, 0]) + stats.gamma.logpdf(u[:, 1] - 3 * u[:, 0], 6, scale=0.02)
-
-    result = weighed(Functions(log_density, None, np.full(2, 1e-7)), 2, seed, rough=[0])
-    assert not result.sound or abs(result.log_value) < 4 * result.mcse

@@ -93,6 +93,9 @@ def adapt(
             break
         points, weights = pool.points[0][:, given.hubs], _tempered(pool.log_weights[0], size / 10)
         (cover, fitted), plain = _refitted(shape, cover, points, weights, hints, rng), False
+        if rounds and shares[-1] < FAIR and hubs <= FEW_COORDINATES:
+            patch = alone(_around_heaviest(points, pool.weights))
+            cover, fitted = cover.beside(patch, 0.1), fitted.beside(patch, 0.1)
         if len(given.rest) and rounds < 3:
             given.learn(points[resampled(weights, some_hubs, rng)], rng)
     best, plain = proposals[int(np.argmax(shares))], plain and shares[-1] > GOOD

@@ -97,9 +97,6 @@ class Histogram:
     def cells(self, x: Array) -> Array:
         return np.searchsorted(self.edges[1:-1], x)
 
-    def scores(self, x: Array) -> Array:
-        return special.ndtri(np.clip(np.interp(x, self.edges, self.levels), 1e-16, 1 - 1e-16))
-
     def log_density(self, x: Array) -> Array:
         inside = (x >= self.edges[0]) & (x <= self.edges[-1])
         return np.where(inside, np.log(self.shares / np.diff(self.edges))[self.cells(x)], -np.inf)
@@ -146,7 +143,8 @@ class Copula:
         return Copula(margins, np.linalg.cholesky(correlation))
 
     def _scores(self, points: Array) -> Array:
-        return np.array([margin.scores(x) for margin, x in zip(self.margins, points.T, strict=True)])
+        levels = [np.interp(x, margin.edges, margin.levels) for margin, x in zip(self.margins, points.T, strict=True)]
+        return special.ndtri(np.clip(levels, 1e-16, 1 - 1e-16))
 
 
 @dataclass(frozen=True)

@@ -69,7 +69,8 @@ def around_modes(target: Target, hints: Hints, rng: np.random.Generator, draws: 
         for chain in [np.concatenate(draws), *(draws if modes.strays else ())]:
             points = modes.labels.fold(chain) if modes.labels else chain
             ridge = 1e-6 * np.diag(draws.std(axis=(0, 1)))
-            parts.append(Student.around(points.mean(axis=0), np.vstack([_deviations(points), ridge])))
+            deviations = (points - (centre := points.mean(axis=0))) / np.sqrt(len(points))
+            parts.append(Student.around(centre, np.vstack([deviations, ridge])))
             shares.append(1.0)
     if not parts:
         return None
@@ -139,10 +140,6 @@ def _with_rough_peaks(
     return replace(shape, cover=cover.beside(at_modes, 0.5 if slabs else 0.3), wide=wide, modes=modes, unseen=unseen)
 
 
-def _deviations(points: Array) -> Array:
-    return (points - points.mean(axis=0)) / np.sqrt(len(points))
-
-
 def _with_floor(parts: Sequence[Part], shares: Array) -> Mixture:
     """Laplace's approximation can be far off, so every part gets some draws."""
     return Mixture(parts, 0.8 * shares / shares.sum() + 0.2 / len(parts))
@@ -179,10 +176,8 @@ def _slabs(
     """
     rough = [at for at, hub in enumerate(given.hubs) if hub in hints.rough]
     # Far out in a tail, a scan can have false peaks where Newton's method stops short.
-    counts = [
-        np.sum(np.abs(line.nodes[line.peaks]) <= np.abs(prior[:, hub]).max())
-        for line, hub in zip(scans, given.hubs, strict=True)
-    ]
+    reach = np.abs(prior[:, given.hubs]).max(axis=0)
+    counts = [np.sum(np.abs(line.nodes[line.peaks]) <= end) for line, end in zip(scans, reach, strict=True)]
     periods = [at for at in rough if counts[at] > max(MANY_PEAKS, max(counts) / 4)]
     slabs, cells = [], np.arange(8 * SLABS)
     for period, phase in itertools.product(periods, set(rough) - set(periods)) if len(rough) <= 4 else ():

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import optimize, special
 
 from stancompare.arrays import Array
-from stancompare.evidence.importance.mixture import effective_size
+from stancompare.evidence.importance.mixture import Histogram, effective_size
 from stancompare.evidence.importance.scan import Scan
 
 RESOLUTION = 0.25
@@ -25,17 +25,13 @@ FIT_POINTS, RIDGE, SPARE = 512, 0.5, 0.3
 class Link:
     """This is one hub's distribution given the earlier ones."""
 
-    edges: Array
-    log_base: Array
-    spare: Array
+    spare: Histogram
     """The share that each cell gets whatever the tilt, from the flattened scan, so that no fit can close a slab."""
+    log_base: Array
     statistics: Array
     """(cell, 3): the standardised value, its square, and how far it is inside a spike."""
     coefficients: Array
     """Three constants, the weight of the earlier hubs' spikes, and that of each earlier value."""
-
-    def cells(self, x: Array) -> Array:
-        return np.searchsorted(self.edges[1:-1], x)
 
     def tables(self, earlier: Array) -> tuple[Array, Array]:
         """Return the distinct shares (table, cell), and the table of each row of statistics (n, hubs, 3)."""
@@ -43,7 +39,7 @@ class Link:
         _, first, which = np.unique(steps[:, 0] + 1j * steps[:, 2], return_index=True, return_inverse=True)
         tilts = RESOLUTION * steps[first] + [0, self.coefficients[1], 0]
         shares = special.softmax(self.log_base + tilts @ self.statistics.T, axis=1)
-        return (1 - self.spare.sum()) * shares + self.spare, which
+        return (1 - self.spare.shares.sum()) * shares + self.spare.shares, which
 
     def fitted(self, earlier: Array, seen: Array, count: float) -> "Link":
         """Maximise the likelihood of `seen` (n, 3), which are worth `count` points."""
@@ -76,9 +72,9 @@ class Tilted:
             flattened = special.softmax(heights / 3 + widths)
             spread = np.sqrt(flattened @ offsets**2)
             beside = sum(np.interp(middles + side * 0.3 * spread, middles, heights) for side in (-1, 1)) / 2
-            z = np.clip(offsets / spread, -12, 12)
+            z, tilts = np.clip(offsets / spread, -12, 12), np.zeros(4 + at)
             statistics = np.column_stack([z, z**2 / 2, np.clip((heights - beside) / 3, 0, 1)])
-            links.append(Link(edges, heights + widths, SPARE / len(scans) * flattened, statistics, np.zeros(4 + at)))
+            links.append(Link(Histogram(edges, SPARE / len(scans) * flattened), heights + widths, statistics, tilts))
         return Tilted(links).refitted(typical, np.ones(len(typical)))
 
     def draw(self, normals: Array) -> Array:
@@ -87,16 +83,16 @@ class Tilted:
             tables, which = link.tables(statistics[:, :at])
             levels = np.cumsum(np.c_[np.zeros(len(tables)), tables], axis=1)
             for table, rows in enumerate(np.split(np.argsort(which), np.cumsum(np.bincount(which))[:-1])):
-                points[rows, at] = np.interp(special.ndtr(normals[rows, at]), levels[table], link.edges)
-            statistics[:, at] = link.statistics[link.cells(points[:, at])]
+                points[rows, at] = np.interp(special.ndtr(normals[rows, at]), levels[table], link.spare.edges)
+            statistics[:, at] = link.statistics[link.spare.cells(points[:, at])]
         return points
 
     def log_density(self, points: Array) -> Array:
         total, statistics = np.zeros(len(points)), self._statistics(points)
         for at, link in enumerate(self.links):
-            (tables, which), cells = link.tables(statistics[:, :at]), link.cells(points[:, at])
-            total += np.log(tables[which, cells] / np.diff(link.edges)[cells])
-        low, high = np.transpose([link.edges[[0, -1]] for link in self.links])
+            (tables, which), cells = link.tables(statistics[:, :at]), link.spare.cells(points[:, at])
+            total += np.log(tables[which, cells] / np.diff(link.spare.edges)[cells])
+        low, high = np.transpose([link.spare.edges[[0, -1]] for link in self.links])
         return np.where(np.all((points >= low) & (points <= high), axis=1), total, -np.inf)
 
     def refitted(self, points: Array, weights: Array) -> "Tilted":
@@ -107,7 +103,7 @@ class Tilted:
         return Tilted([link.fitted(seen[:, :at], seen[:, at], count) for at, link in enumerate(self.links)])
 
     def _statistics(self, points: Array) -> Array:
-        return np.stack([link.statistics[link.cells(x)] for link, x in zip(self.links, points.T, strict=True)], axis=1)
+        return np.stack([link.statistics[link.spare.cells(points[:, at])] for at, link in enumerate(self.links)], 1)
 
 
 def _design(earlier: Array) -> Array:

@@ -17,8 +17,8 @@ from stancompare.findings import Code
 
 HOPELESS, MANY_GRADIENTS = 3e10, 16
 """Chains can miss a rough hub's peaks, so it is scanned unless the work and a Hessian's gradients are so much."""
-FEWEST_DRAWS, DRAWS_OF_HUB = 4096, 192
-"""A scanned proposal needs about so many draws, and so many more to scan each hub and fit its margin."""
+FEWEST_DRAWS, DRAWS_OF_HUB, OF_NEWTON = 4096, 192, 30
+"""A scan needs about so many draws, and so many more for each hub. One by elimination costs so many evaluations."""
 MOST_COORDINATES = 1000
 """Without hubs, a larger posterior is left to the chains."""
 
@@ -43,7 +43,7 @@ def weigh(
         if hints.prior is None and not hints.rough:
             hints = replace(hints, prior=some + 3 * (some - np.median(some, axis=0)))
     if limit is None or hints.rough:
-        limit = max(limit or 0, DEAR, work_of(2 * OF_CHAINS, hints.cost))
+        limit = max(limit or 0, DEAR * min(effort, 1), work_of(OF_CHAINS, hints.cost))
     ways = _Ways(target, hints, rng, min(target_mcse, LARGEST_MCSE), draws, effort, limit)
     for way in (ways.eliminated, ways.scanned, ways.searched):
         # Far from the mass, values overflow and matrices turn singular. The weights' checks judge what comes of it.
@@ -66,15 +66,18 @@ class _Ways:
     limit: float
 
     def eliminated(self) -> Weighed | None:
-        way = self.hints.elimination
-        return None if way is None else way.weigh(self.target, self.hints, self.rng, self.target_mcse, self.effort)
+        way, hints = self.hints.elimination, self.hints
+        # With no scale in the likelihood the effects are not normal, and each draw needs Newton's method.
+        if way is None or (not hints.noise and self._fewest_draws * work_of(OF_NEWTON, hints.cost) > self.limit):
+            return None
+        return way.weigh(self.target, hints, self.rng, self.target_mcse, self.effort)
 
     def scanned(self) -> Weighed | None:
         hints = self.hints
         may_scan = hints.can_scan or (self.draws is not None and hints.has_few_hubs)
         if not may_scan or (given := with_hubs(self.target, hints, self.rng)) is None:
             return None
-        work = (min(self.effort, 1) * FEWEST_DRAWS + DRAWS_OF_HUB * len(given.hubs)) * work_of_draw(given, hints)
+        work = self._fewest_draws * work_of_draw(given, hints)
         if work > self.limit and (not hints.rough or (work > HOPELESS and given.gradients >= MANY_GRADIENTS)):
             return None
         result = self._weighed(along_hubs(given, hints, self.rng))
@@ -87,6 +90,10 @@ class _Ways:
         if hints.funnels or (hints.rough and not hints.has_few_hubs) or hints.dimension > MOST_COORDINATES:
             return None
         return self._weighed(around_modes(self.target, hints, self.rng, self.draws))
+
+    @property
+    def _fewest_draws(self) -> float:
+        return FEWEST_DRAWS + DRAWS_OF_HUB * len(self.hints.hubs)
 
     def _weighed(self, shape: Shape | None) -> Weighed | None:
         return weighed_from(shape, self.hints, self.rng, self.target_mcse, self.limit, self.effort) if shape else None

@@ -22,11 +22,8 @@ REACH = 100
 """How many standard deviations from the mode a line runs, besides the range from which Stan's bounds map."""
 
 
-def other_peaks(target: Target, mode: Mode, cost: int, share: float = 1.0) -> tuple[Array, Array]:
-    """Return the highest peaks (n, k) other than the mode on the lines through it, and their values.
-
-    Refining may take this `share` of its usual budget.
-    """
+def other_peaks(target: Target, mode: Mode, cost: int, share: float) -> tuple[Array, Array]:
+    """Return other peaks (n, k) on the lines through a mode, and their values, for this `share` of the budget."""
     dimension = len(mode.point)
     # An oscillating ODE has new peaks on every finer grid, so refining needs a budget.
     spare = share * min(MOST_NODES, SMALL / work_of(2, cost))

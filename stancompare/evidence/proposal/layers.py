@@ -27,9 +27,9 @@ class Mix:
         location = regress(features, x)
         x = x - features @ location
         scale = (x.var(axis=0) / g.var(axis=0)) ** 0.25
-        root = _power(_covariance(x / scale), 0.5)
+        root = _power(np.atleast_2d(np.cov((x / scale).T)), 0.5)
         # The symmetric root keeps each z close to its own x, which the steps for single coordinates need.
-        self.matrix = _power(root @ _power(root @ _covariance(g * scale) @ root, -0.5) @ root, 0.5) * scale
+        self.matrix = _power(root @ _power(np.atleast_2d(np.cov((g * scale @ root).T)), -0.5) @ root, 0.5) * scale
         self.inverse = np.linalg.inv(self.matrix)
         z, slope = x @ self.inverse, g @ self.matrix.T
         self.shift = location @ self.inverse + regress(features, z + slope)
@@ -140,11 +140,6 @@ def regress(features: Array, response: Array) -> Array:
 def _projection(features: Array) -> Array:
     """Return the matrix of least squares, with just enough ridge for features that repeat each other."""
     return np.linalg.inv(features.T @ features + 1e-6 * len(features) * np.eye(features.shape[1])) @ features.T
-
-
-def _covariance(x: Array) -> Array:
-    centred = x - x.mean(axis=0)
-    return centred.T @ centred / len(x)
 
 
 def _power(matrix: Array, exponent: float) -> Array:
