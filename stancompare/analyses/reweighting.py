@@ -92,7 +92,8 @@ class Reweighter:
             return None
         near = np.vstack([scouts[np.argsort(-log_q(scouts))[:4]], fitted.points[np.argsort(-weights)[:4]]])
         target = Multiplied(fitted.density, log_factors, fitted.points)
-        weighed = fitted.integral(target, near, MOST_ERROR / 2, LEAN, change=change)
+        is_similar = bool(fitted.fit.elimination) and not (elsewhere or fitted.hints.rough)
+        weighed = fitted.integral(target, near, MOST_ERROR / 2, LEAN, is_similar=is_similar, change=change)
         if not weighed.sound or weighed.mcse > MOST_ERROR:
             return None
         again = fitted.corrected(Estimate(log_evidence=weighed.log_value, mcse=float(np.hypot(weighed.mcse, rejected))))
@@ -111,9 +112,9 @@ class Reweighter:
     def given_hubs(self, log_factors: Callable[[Array], Array], change: Change) -> Ratio | None:
         """Reweight only the hubs of a normal mixed model, whose effects can be integrated under either prior."""
         fitted, mixed = self.fitted, self.fitted.mixed
-        if mixed is None or not mixed.is_normal or (changed := mixed.changed(change)) in (None, mixed):
+        is_of_effects = mixed and mixed.design.is_normal and np.isin(change.stretched, mixed.layout.rest).any()
+        if not (mixed and is_of_effects and (changed := mixed.changed(change))):
             return None
-        assert changed is not None
         draws = fitted.fit.draws[:, :: max(1, len(fitted.points) // DRAWS_OF_HUBS)]
         points, target = np.concatenate(draws), Multiplied(fitted.density, log_factors, fitted.points)
         old, new = mixed.near(fitted.density, points), changed.near(target, points)

@@ -1,7 +1,7 @@
 """A mixed model as the elimination sees it: terms of the log density, each a function of one linear form."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 import scipy
@@ -37,6 +37,11 @@ class Design:
     @property
     def is_normal(self) -> bool:
         return self.normal_rows == len(self.weights)
+
+    def without(self, coordinates: Sequence[int] | Array) -> "Design":
+        """Return the design in which these coordinates are hubs."""
+        kept = ~np.isin(self.effects, coordinates)
+        return replace(self, matrix=self.matrix[:, kept], kinds=self.kinds[kept], effects=self.effects[kept])
 
     def changes(self, multipliers: Array, moves: Array) -> Array:
         """Return how much the moves (n, k) change each row's form: (row, n)."""

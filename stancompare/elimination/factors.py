@@ -19,9 +19,10 @@ LEAST_PIVOT = 1e-11
 
 
 class BlockFactors:
-    """`entries` are those of `Layout.entries`. A matrix that cannot be factored has NaN for its log determinant."""
+    """The arguments are those of `Layout.entries`. A matrix that cannot be factored has NaN for its log determinant."""
 
-    def __init__(self, layout: Layout, entries: Array) -> None:
+    def __init__(self, layout: Layout, multipliers: Array, curvatures: Array) -> None:
+        self.curvatures, entries = curvatures, layout.entries(multipliers, curvatures)
         self.layout, n, (in_blocks, _, in_corner) = layout, entries.shape[1], layout.parts
         size, padded, rows, columns = layout.size, layout.padded, layout.rows, layout.columns
         diagonal = np.ones((padded + layout.corner, n))
@@ -67,6 +68,7 @@ class BlockFactors:
             [self.crosses[at] for at in rows],
         )
         some.log_determinant, some.diagonal = self.log_determinant[rows], self.diagonal[rows]
+        some.curvatures = self.curvatures[:, rows]
         return some
 
     def whiten(self, gradients: Array) -> Array:

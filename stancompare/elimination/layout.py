@@ -22,6 +22,8 @@ MOST_PRODUCTS = 20_000_000
 """The most products of two entries of one row that a plan may list, which takes about 1 GiB."""
 SPARSE, SPARSE_CALL = 200, 1e7
 """A multiplication outside BLAS takes as long as so many inside it, and setting up a sparse product as this many."""
+BLAS = 100
+"""So many multiplications inside BLAS take as long as one that `evidence.work` counts."""
 FIRST_TRIES = 4
 """So many of the largest groupings are each tried as the first to be eliminated."""
 
@@ -62,26 +64,30 @@ def _order(meets: "scipy.sparse.csr_array", chosen: Array) -> Order:
     return Order(blocks, size, sparse < dense, of_blocks + min(dense, sparse) + corner**3 / 3)
 
 
-class Layout:
-    """Raise ValueError if the design is too large, or is no mixed model."""
+class Unfit(Exception):
+    """The design is too large, or is no mixed model."""
 
+
+class Layout:
     def __init__(self, design: Design) -> None:
         self.design, matrix = design, design.matrix
         coordinates, effects = np.unique(design.effects, return_inverse=True)
+        if not len(coordinates):
+            raise Unfit("there are no effects")
         owners = scipy.sparse.csr_array((np.ones(len(effects)), (np.arange(len(effects)), effects)))
         held = abs(matrix) @ owners
         of_prior = held[design.units < 0]
         if np.bincount(scipy.sparse.csgraph.connected_components(of_prior.T @ of_prior)[1]).max() > LARGEST_BLOCK:
-            raise ValueError("the prior links many effects, as in a time series")
+            raise Unfit("the prior links many effects, as in a time series")
         if np.sum(np.diff(matrix.indptr).astype(float) ** 2) > 2 * MOST_PRODUCTS:
-            raise ValueError("the rows are too many or too wide")
+            raise Unfit("the rows are too many or too wide")
         # Effects of one variable with the same multipliers are of one sort, such as the subjects' slopes.
         tags = np.random.default_rng(0).integers(2**40, size=design.kinds.max() + 1)[design.kinds]
         sorts = np.unique(np.bincount(effects, tags) + design.variables[coordinates], return_inverse=True)[1]
         self.order = order = best_order((held.T @ held).tocsr(), sorts)
         self.count, self.size, self.corner = int(order.blocks.max()) + 1, order.size, int(np.sum(order.blocks < 0))
         if self.corner > LARGEST_CORNER:
-            raise ValueError("too many effects are crossed with the largest grouping")
+            raise Unfit("too many effects are crossed with the largest grouping")
         by_block = np.argsort(np.where(order.blocks < 0, self.count, order.blocks), kind="stable")
         self.rest, self.hubs = coordinates[by_block], np.setdiff1d(np.arange(len(design.variables)), coordinates)
         blocks = order.blocks[by_block][: len(by_block) - self.corner]
@@ -124,7 +130,7 @@ class Layout:
         self.rows, self.columns = np.divmod(entries, width)
 
     def entries(self, multipliers: Array, curvatures: Array) -> Array:
-        """Return the entries (entry, n), given the curvatures (row, n or 1) of the rows that are not normal."""
+        """Return the entries (entry, n), given the curvatures (row, n) of the rows that are not normal."""
         products = multipliers[self._factors[0]] * multipliers[self._factors[1]]
         total = self._fixed @ products
         if len(curvatures):
@@ -132,9 +138,10 @@ class Layout:
         return total
 
     @property
-    def summing(self) -> int:
-        """Return how many multiplications the entries take."""
-        return int(self._fixed.nnz + self._by_curvature.nnz + self._sums.nnz)
+    def arithmetic(self) -> float:
+        """Return the work of one factor, counted in NumPy's plain multiplications."""
+        summing = self._fixed.nnz + self._by_curvature.nnz + self._sums.nnz
+        return float(self.order.multiplications / BLAS + summing / 4 + self.factor_size / 2)
 
     @property
     def factor_size(self) -> int:

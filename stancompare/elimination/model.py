@@ -1,22 +1,27 @@
 """Weigh a mixed model, or a density that differs from it in a known way."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import astuple, dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from stancompare.arrays import Array
 from stancompare.elimination.design import Design
 from stancompare.elimination.given import ByElimination
-from stancompare.elimination.layout import Layout
-from stancompare.evidence.hints import MOST_HUBS, Hints
+from stancompare.elimination.layout import Layout, Unfit
+from stancompare.elimination.variances import WithVariances, with_prior_rows
+from stancompare.evidence.hints import MOST_HUBS, Hints, StudentPriors
 from stancompare.evidence.importance import Weighed
-from stancompare.evidence.importance.shape import along_hubs
+from stancompare.evidence.importance.shape import Shape, along_hubs
 from stancompare.evidence.importance.weighing import weighed_from
+from stancompare.evidence.modes import Modes
 from stancompare.evidence.target import Forgiving, Target
 
 FEW_MODES = 16
 """The conditional modes above so many draws give every other a start."""
+STILL_GOOD = 0.6
+"""The fit's proposal serves a similar density as it is, if it keeps this share of its efficiency."""
 
 
 @dataclass(frozen=True)
@@ -34,30 +39,40 @@ class Change:
 
 @dataclass(frozen=True)
 class MixedModel:
-    layout: Layout
+    design: Design
+    priors: StudentPriors
+    """The design has no rows for these priors of its effects."""
+    learnt: Shape | None = None
+    """The fit's proposal, from which the integral of a similar density starts."""
 
     @staticmethod
-    def of(design: Design) -> "MixedModel | None":
+    def of(design: Design, priors: StudentPriors | None, learnt: Shape | None = None) -> "MixedModel | None":
+        """Return None where the elimination would not serve."""
+        table = astuple(priors) if priors else (np.empty(0, int),) * 4
+        kept = np.isin(table[0], design.effects)
+        model = MixedModel(design, StudentPriors(*(values[kept] for values in table)), learnt)
         try:
-            layout = Layout(design)
-        except ValueError:
+            return model if 0 < len(model._with_variances.hubs) <= MOST_HUBS else None
+        except Unfit:
             return None
-        return MixedModel(layout) if 0 < len(layout.hubs) <= MOST_HUBS else None
 
-    @property
-    def is_normal(self) -> bool:
-        return self.layout.design.is_normal
+    @cached_property
+    def _with_variances(self) -> Layout:
+        return Layout(with_prior_rows(self.design, self.priors.columns))
+
+    @cached_property
+    def layout(self) -> Layout:
+        """Return the layout for the model's own coordinates, in which coefficients with t priors are hubs."""
+        return Layout(self.design.without(self.priors.columns)) if len(self.priors.columns) else self._with_variances
 
     def changed(self, change: Change) -> "MixedModel | None":
-        design = self.layout.design
+        design, priors = self.design.without(change.moved), self.priors
         touched = abs(design.matrix) @ np.isin(design.effects, change.stretched) > 0
         weights = np.where(touched & (design.units < 0), design.weights / change.factor**2, design.weights)
         weights[np.isin(design.units, change.without)] = 0
-        kept = ~np.isin(design.effects, change.moved)
-        if kept.all() and np.array_equal(weights, design.weights):
-            return self
-        columns = {"matrix": design.matrix[:, kept], "kinds": design.kinds[kept], "effects": design.effects[kept]}
-        return MixedModel.of(replace(design, weights=weights, **columns)) if kept.any() else None
+        priors = replace(priors, scale=priors.scale * change.factor ** np.isin(priors.columns, change.stretched))
+        learnt = self.learnt if len(design.effects) == len(self.design.effects) else None
+        return MixedModel.of(replace(design, weights=weights), priors, learnt)
 
     def near(self, target: Target, draws: Array) -> ByElimination:
         """Return the elimination, ready for hubs like those of these draws (n, k)."""
@@ -67,13 +82,27 @@ class MixedModel:
         return given
 
     def weigh(
-        self, target: Target, hints: Hints, rng: np.random.Generator, target_mcse: float, effort: float
+        self, target: Target, hints: Hints, rng: np.random.Generator, target_mcse: float, limit: float, effort: float
     ) -> Weighed | None:
-        hubs, target = self.layout.hubs.tolist(), Forgiving(target)
-        hints = replace(hints, funnels=hubs, noise=(), heavy=None)
-        starts = hints.first_points[np.isfinite(target.log_density(hints.first_points))]
+        layout, wider = self._with_variances, WithVariances(target, self.priors)
+        hints, hubs = wider.extended(hints, rng), layout.hubs[layout.hubs < hints.dimension].tolist()
+        has_t_terms = hints.has_t_terms and not self.design.is_normal
+        hints = replace(hints, funnels=layout.hubs.tolist(), noise=(), heavy=None, has_t_terms=has_t_terms)
+        starts = hints.first_points[np.isfinite(Forgiving(wider).log_density(hints.first_points))]
         if not (hints.can_scan and len(starts)):
             return None
-        given = ByElimination(target, self.layout, starts[0])
-        shape = along_hubs(given, hints, rng)
-        return None if shape is None else weighed_from(shape, hints, rng, target_mcse, 3e10, effort)
+        given = ByElimination(Forgiving(wider), layout, starts[0], hints.progress)
+        shape = (
+            replace(self.learnt, given=given) if self.learnt and hints.is_surveyed else along_hubs(given, hints, rng)
+        )
+        if shape is None:
+            return None
+        result = weighed_from(shape, hints, rng, target_mcse, limit, effort)
+        if result.proposal and result.sound:
+            enough = STILL_GOOD * result.effective / len(result.weights)
+            result = replace(result, again=replace(self, learnt=replace(shape, cover=result.proposal, enough=enough)))
+        if not len(result.points):
+            return result
+        modes = result.modes if not len(self.priors.columns) else Modes()
+        values = result.values - wider.of_variances(result.points)
+        return replace(result, points=wider.without(result.points), values=values, hubs=hubs, modes=modes)

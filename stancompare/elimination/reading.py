@@ -13,7 +13,7 @@ from stancompare.elimination.design import Design
 from stancompare.language import syntax as s
 from stancompare.symbolic.canonical import Unknown, sizes
 from stancompare.symbolic.evaluate import Applied, positions
-from stancompare.symbolic.graph import Variable, reads
+from stancompare.symbolic.graph import Variable, reads, varies
 from stancompare.symbolic.linear import NotLinear, Summand, expanded, linear_parts, whole
 from stancompare.symbolic.target import WHITENINGS, widened
 from stancompare.symbolic.terms import Term
@@ -36,6 +36,8 @@ class Reader:
     cells: Array
     """The first cell of each observation."""
     log_likelihood: Callable[[Array], Array]
+    with_t_priors: frozenset[Variable]
+    """Those priors get no rows here."""
 
     def design(self, candidates: frozenset[Variable]) -> Design | None:
         """Take as many of the `candidates` for effects as can be. Return None if that leaves few."""
@@ -74,7 +76,8 @@ class Reader:
                 weights.append(term.coefficient[owners])
                 units.append(of_rows[owners])
             elif of_rows[0] < 0:
-                raise NotLinear(effects & reads(term.view.expr))
+                if not self._is_t_prior(term):
+                    raise NotLinear(effects & reads(term.view.expr))
             else:
                 for operand in term.applied.operands if term.applied else [term.view]:
                     start = replace(whole(operand), rows=of_rows)
@@ -83,6 +86,12 @@ class Reader:
         observed = np.unique(np.concatenate([units[0], *(part.rows for part in others)]))
         summands += [replace(part, rows=normal_rows + np.searchsorted(observed, part.rows)) for part in others]
         return summands, np.hstack([*weights, np.ones(len(observed))]), np.hstack([*units, observed]), normal_rows
+
+    def _is_t_prior(self, term: Term) -> bool:
+        if not (term.applied and term.is_density and term.applied.use.family in ("cauchy", "student_t")):
+            return False
+        is_fixed = not any(varies(argument.expr) for argument in term.applied.arguments)
+        return is_fixed and not self.with_t_priors.isdisjoint(reads(term.view.expr))
 
     def _one_for_each(self, predictors: list[list[Summand]]) -> list[Summand]:
         """Keep one predictor for each observation. Any other must hold the same effects, as in `beta(m*k, k-m*k)`."""

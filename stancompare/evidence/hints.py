@@ -21,7 +21,7 @@ class Elimination(Protocol):
     """A way to integrate that knows the Hessian of a mixed model's effects."""
 
     def weigh(
-        self, target: Target, hints: "Hints", rng: np.random.Generator, target_mcse: float, effort: float
+        self, target: Target, hints: "Hints", rng: np.random.Generator, target_mcse: float, limit: float, effort: float
     ) -> "Weighed | None": ...
 
 

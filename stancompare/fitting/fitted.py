@@ -97,7 +97,8 @@ class Fitted:
 
     @property
     def mixed(self) -> MixedModel | None:
-        return self.hints.elimination if isinstance(self.hints.elimination, MixedModel) else None
+        way = self.fit.elimination or self.hints.elimination
+        return way if isinstance(way, MixedModel) else None
 
     @property
     def observations(self) -> int:
@@ -153,8 +154,7 @@ class Fitted:
         If it `is_similar` to the fitted one, it starts from the fit's modes, and searches afresh only if that fails.
         """
         hints, target_mcse = self._hints_for(target, near), target_mcse or self.settings.target_mcse
-        if change and self.mixed:
-            hints = replace(hints, elimination=self.mixed.changed(change))
+        hints = replace(hints, elimination=self.mixed.changed(change) if change and self.mixed else self.mixed)
         from_modes = is_similar and self._needs_no_search(hints)
         weighed = weigh(target, replace(hints, is_surveyed=from_modes), self.rng, target_mcse, effort=effort)
         if from_modes and not weighed.sound:
@@ -169,6 +169,8 @@ class Fitted:
             return False  # a mixture's components regroup when one observation goes
         if hints.rough:
             return hints.has_few_hubs  # which are scanned over their whole prior in any case
+        if hints.elimination and self.fit.elimination:
+            return True
         return bool(self.fit.modes) and not hints.hubs and hints.cost > CHEAP_SEARCH
 
     def _share_cut_off(self, target: Target, draws: Array) -> float:

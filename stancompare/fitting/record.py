@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from stancompare.arrays import Array
-from stancompare.evidence.hints import Hints
+from stancompare.evidence.hints import Elimination, Hints
 from stancompare.evidence.importance import Weighed
 from stancompare.evidence.laplace import Mode
 from stancompare.evidence.modes import Modes, nearest
@@ -66,6 +66,8 @@ class Fit:
     modes: Sequence[Mode] = ()
     """Every mode that was found, but for the negligible ones, which are `slight_modes`."""
     slight_modes: Sequence[Mode] = ()
+    elimination: Elimination | None = None
+    """That of a mixed model, with what the fit has taught it."""
 
     @property
     def reliable(self) -> bool:
@@ -122,7 +124,7 @@ def from_weights(weighed: Weighed, settings: Settings, began: float, rng: np.ran
     laplace = _laplace(modes, estimate)
     if not modes.maxima and draws.shape[2] > LARGEST_FOR_LAPLACE:
         laplace = Estimate(note=f"This is left out for a hierarchical model of over {LARGEST_FOR_LAPLACE} parameters.")
-    return Fit(draws, {"lp": values}, sampling, estimate, laplace, findings, modes.maxima, modes.slight)
+    return Fit(draws, {"lp": values}, sampling, estimate, laplace, findings, modes.maxima, modes.slight, weighed.again)
 
 
 def from_chains(attempt: Attempt, hints: Hints, settings: Settings, began: float, rng: np.random.Generator) -> Fit:

@@ -35,7 +35,7 @@ def integrated_terms(units: LogLik, fitted: Fitted, doubtful: Array) -> Integrat
     """Serve at least the `doubtful` units, as far as that can be done and afforded."""
     if fitted.audit.analysis is None or units.pointwise is None:
         return None
-    if fitted.mixed and fitted.mixed.is_normal:  # where it lowers the error of every term, at little cost
+    if fitted.mixed and fitted.mixed.design.is_normal:  # where it lowers the error of every term, at little cost
         found = _by_elimination(units, fitted, np.arange(len(units.labels)), USUAL_SHARE)
         if found := found or _by_elimination(units, fitted, doubtful):
             return found
@@ -50,7 +50,7 @@ def _by_elimination(units: LogLik, fitted: Fitted, wanted: Array, share: float =
     if fitted.mixed is None or units.conditional:
         return None
     left_out = LeftOut(fitted.mixed.layout, units.pointwise.holders(fitted.compiled.pointwise), wanted)
-    evaluations = NORMAL_MODE if fitted.mixed.is_normal else OTHER_MODE + 3 * len(left_out.units)
+    evaluations = NORMAL_MODE if fitted.mixed.design.is_normal else OTHER_MODE + 3 * len(left_out.units)
     work = evaluations * fitted.observations + left_out.multiplications / MULTIPLICATIONS
     if not len(left_out.units) or not (stride := _stride(fitted, work, share, ENOUGH_OF_HUBS)):
         return None

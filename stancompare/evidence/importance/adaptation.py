@@ -65,7 +65,7 @@ def draw_pool(given: GivenHubs, proposal: Mixture, normals: Array, rng: np.rando
     settled = whole.settled
     while np.isfinite(log_weights).any():
         top = np.argpartition(-log_weights, 4)[:4]
-        if not (noisy := top[in_rounding_noise(whole.points[top], given.target) & settled[top]]).size:
+        if not (noisy := top[in_rounding_noise(whole.points[top], given.target) & np.isfinite(log_weights[top])]).size:
             break
         log_weights[noisy], settled[noisy] = -np.inf, False
     parts = whole.points, whole.values, log_weights, settled
@@ -108,7 +108,7 @@ def _is_settled(shape: Shape, shares: list[float], pool: Pool) -> bool:
     """Say whether the effective `shares` are high, or have stopped rising, or the last draws leave nothing to fit."""
     enough = GOOD if shape.scanned or len(shape.given.hubs) <= FEW_COORDINATES else FAIR
     stalled = len(shares) > 2 and max(shares[-2:]) < 1.15 * max(shares[:-2]) and (max(shares) > 0.2 or len(shares) > 5)
-    return shares[-1] > enough or stalled or bool(np.isfinite(pool.log_weights).sum() < 50)
+    return shares[-1] > min(enough, shape.enough) or stalled or bool(np.isfinite(pool.log_weights).sum() < 50)
 
 
 def _refitted(

@@ -87,8 +87,8 @@ class GivenHubs(ABC):
         """Do as `modes`, where any distribution near Laplace's will serve."""
         return self.modes(self.guess(hubs))
 
-    def keep(self, solved: Sequence[tuple[Completed, Factors]], *, typical: bool = False) -> Completed:
-        """Make later guesses from these modes, and return them. They may be `typical` of the posterior."""
+    def keep(self, solved: Sequence[tuple[Completed, Factors]]) -> Completed:
+        """Make later guesses from these modes, and return them."""
         modes = joined([modes for modes, _ in solved])
         if (usable := np.isfinite(modes.log_marginal)).any():
             self.known = modes.points[usable]
@@ -140,7 +140,7 @@ class GivenHubs(ABC):
         """
         self.centre, self.scale = hubs.mean(axis=0), hubs.std(axis=0) + 1e-12
         blocks = self._blocks(hubs, 8)
-        self.keep(solved := [self.modes(self.guess(block), 3 * MOST_STEPS) for block in blocks], typical=True)
+        self.keep(solved := [self.modes(self.guess(block), 3 * MOST_STEPS) for block in blocks])
         self.bends[:] = 0
         for _ in range(3):
             size = self.bends[0].size

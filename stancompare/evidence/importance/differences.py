@@ -34,7 +34,7 @@ class ByDifferences(GivenHubs):
         self.walled = False
         """Whether such a move has ever worked, which shows that the hubs set a limit on the other coordinates."""
 
-    def keep(self, solved: Sequence[tuple[Completed, Factors]], *, typical: bool = False) -> Completed:
+    def keep(self, solved: Sequence[tuple[Completed, Factors]]) -> Completed:
         modes, roots = super().keep(solved), [cast(Roots, roots) for _, roots in solved]
         if (usable := np.isfinite(modes.log_marginal)).any():
             self.known_steps = _steps(np.vstack([part.diagonal for part in roots])[usable], self.known[:, self.rest])

@@ -19,7 +19,7 @@ from stancompare.evidence.importance.tilted import Tilted
 from stancompare.evidence.laplace import Mode
 from stancompare.evidence.modes import WEIGHTY, Modes, first_mode, search
 from stancompare.evidence.target import Cut, Forgiving, Target
-from stancompare.evidence.work import SMALL, work_of
+from stancompare.evidence.work import LARGE_DATA, SMALL, work_of
 
 MOST_SWEEPS, MOST_NODES, MOST_PEAKS, MOST_SUMMITS = 6, 2**17, 48, 3
 """These bound the time: of passes over the hubs, of a scan's nodes, of peaks to climb, and of summits to scan from."""
@@ -43,6 +43,8 @@ class Shape:
     single: bool
     """Whether the hubs have one smooth peak."""
     scanned: bool = False
+    enough: float = 1.0
+    """At this effective share of the draws, the cover is left as it is."""
 
 
 def around_modes(target: Target, hints: Hints, rng: np.random.Generator, draws: Array | None = None) -> Shape | None:
@@ -200,14 +202,16 @@ def _other_summits(
 
     A Gaussian process can have one at a short length scale with little noise, and another at a long one with more.
     """
-    scattered = prior[:: 1 if work_of(given.gradients, hints.cost) < QUICK_NODE else 4, given.hubs]
+    scattered = prior[:: 1 if work_of(given.gradients + 2, hints.cost, given.factoring) < QUICK_NODE else 4, given.hubs]
     given.remember(anchor[None])
     tried, ranks = given.laplace(given.guess(scattered)), scattered.argsort(axis=0).argsort(axis=0)
     # A start is worth a climb if it is higher than its four nearest neighbours.
     neighbours = np.argsort(np.sum((ranks[:, None] - ranks) ** 2, axis=2), axis=1)[:, 1:5]
     order = np.argsort(-tried.log_marginal)
     highest = order[(tried.log_marginal > tried.log_marginal[neighbours].max(axis=1))[order]]
-    given.remember(np.vstack([anchor, *tried.points[highest[:8]], *hints.summits[:8]]))
+    given.remember(
+        np.vstack([anchor, *tried.points[highest[: 2 if hints.cost > LARGE_DATA else 8]], *hints.summits[:8]])
+    )
     shifts = np.vstack([np.zeros(len(given.hubs)), 0.02 * np.eye(len(given.hubs))])
 
     def value_and_gradient(hubs: Array) -> tuple[Array, Array]:

@@ -70,7 +70,7 @@ class _Ways:
         # With no scale in the likelihood the effects are not normal, and each draw needs Newton's method.
         if way is None or (not hints.noise and self._fewest_draws * work_of(OF_NEWTON, hints.cost) > self.limit):
             return None
-        return way.weigh(self.target, hints, self.rng, self.target_mcse, self.effort)
+        return way.weigh(self.target, hints, self.rng, self.target_mcse, self.limit, self.effort)
 
     def scanned(self) -> Weighed | None:
         hints = self.hints

@@ -11,7 +11,7 @@ import numpy as np
 
 from stancompare.arrays import Array
 from stancompare.evidence import thresholds
-from stancompare.evidence.hints import Hints
+from stancompare.evidence.hints import Elimination, Hints
 from stancompare.evidence.importance.adaptation import FEW_COORDINATES, Pool, adapt, draw_pool, mended, metric
 from stancompare.evidence.importance.conditional import GivenHubs, nearest_rows
 from stancompare.evidence.importance.mixture import Mixture, resampled
@@ -53,7 +53,8 @@ class Weighed:
     guided: bool = False
     """Whether draws from chains suggested where to look."""
     proposal: Mixture | None = None
-    """The distribution that the hubs were drawn from."""
+    again: Elimination | None = None
+    """The distribution that the hubs were drawn from, and an elimination that has learnt it."""
 
     @property
     def sound(self) -> bool:
