@@ -2,11 +2,24 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import scipy
 
 from stancompare.arrays import Array
+
+
+class StudentPriors(NamedTuple):
+    """These coordinates have t or Cauchy priors with constant arguments. Each array has one value for each."""
+
+    columns: Array
+    freedom: Array
+    centre: Array
+    scale: Array
+
+    def take(self, kept: Array | slice) -> "StudentPriors":
+        return StudentPriors(*(values[kept] for values in self))
 
 
 @dataclass(frozen=True)
@@ -33,6 +46,8 @@ class Design:
     """The observation that each row belongs to, or -1 for a row of the prior."""
     log_likelihood: Callable[[Array], Array]
     """It maps points (n, k) to Stan's log density of each observation, (n, observation)."""
+    priors: StudentPriors
+    """These priors of effects have no rows."""
 
     @property
     def is_normal(self) -> bool:
@@ -41,7 +56,10 @@ class Design:
     def without(self, coordinates: Sequence[int] | Array) -> "Design":
         """Return the design in which these coordinates are hubs."""
         kept = ~np.isin(self.effects, coordinates)
-        return replace(self, matrix=self.matrix[:, kept], kinds=self.kinds[kept], effects=self.effects[kept])
+        priors = self.priors.take(~np.isin(self.priors.columns, coordinates))
+        return replace(
+            self, matrix=self.matrix[:, kept], kinds=self.kinds[kept], effects=self.effects[kept], priors=priors
+        )
 
     def changes(self, multipliers: Array, moves: Array) -> Array:
         """Return how much the moves (n, k) change each row's form: (row, n)."""

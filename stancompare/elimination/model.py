@@ -1,7 +1,7 @@
 """Weigh a mixed model, or a density that differs from it in a known way."""
 
 from collections.abc import Sequence
-from dataclasses import astuple, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -11,15 +11,18 @@ from stancompare.elimination.design import Design
 from stancompare.elimination.given import ByElimination
 from stancompare.elimination.layout import Layout, Unfit
 from stancompare.elimination.variances import WithVariances, with_prior_rows
-from stancompare.evidence.hints import MOST_HUBS, Hints, StudentPriors
+from stancompare.evidence.hints import MOST_HUBS, Hints
 from stancompare.evidence.importance import Weighed
 from stancompare.evidence.importance.shape import Shape, along_hubs
-from stancompare.evidence.importance.weighing import weighed_from
+from stancompare.evidence.importance.weighing import fewest_draws, weighed_from
 from stancompare.evidence.modes import Modes
 from stancompare.evidence.target import Forgiving, Target
+from stancompare.evidence.work import work_of
 
 FEW_MODES = 16
 """The conditional modes above so many draws give every other a start."""
+OF_DRAW = 20
+"""Outside the normal families a draw takes about 7 evaluations, and is worth a third of one that is exact."""
 STILL_GOOD = 0.6
 """The fit's proposal serves a similar density as it is, if it keeps this share of its efficiency."""
 
@@ -40,17 +43,13 @@ class Change:
 @dataclass(frozen=True)
 class MixedModel:
     design: Design
-    priors: StudentPriors
-    """The design has no rows for these priors of its effects."""
     learnt: Shape | None = None
     """The fit's proposal, from which the integral of a similar density starts."""
 
     @staticmethod
-    def of(design: Design, priors: StudentPriors | None, learnt: Shape | None = None) -> "MixedModel | None":
+    def of(design: Design, learnt: Shape | None = None) -> "MixedModel | None":
         """Return None where the elimination would not serve."""
-        table = astuple(priors) if priors else (np.empty(0, int),) * 4
-        kept = np.isin(table[0], design.effects)
-        model = MixedModel(design, StudentPriors(*(values[kept] for values in table)), learnt)
+        model = MixedModel(design, learnt)
         try:
             return model if 0 < len(model._with_variances.hubs) <= MOST_HUBS else None
         except Unfit:
@@ -58,21 +57,22 @@ class MixedModel:
 
     @cached_property
     def _with_variances(self) -> Layout:
-        return Layout(with_prior_rows(self.design, self.priors.columns))
+        return Layout(with_prior_rows(self.design))
 
     @cached_property
     def layout(self) -> Layout:
         """Return the layout for the model's own coordinates, in which coefficients with t priors are hubs."""
-        return Layout(self.design.without(self.priors.columns)) if len(self.priors.columns) else self._with_variances
+        columns = self.design.priors.columns
+        return Layout(self.design.without(columns)) if len(columns) else self._with_variances
 
     def changed(self, change: Change) -> "MixedModel | None":
-        design, priors = self.design.without(change.moved), self.priors
+        design = self.design.without(change.moved)
         touched = abs(design.matrix) @ np.isin(design.effects, change.stretched) > 0
         weights = np.where(touched & (design.units < 0), design.weights / change.factor**2, design.weights)
         weights[np.isin(design.units, change.without)] = 0
-        priors = replace(priors, scale=priors.scale * change.factor ** np.isin(priors.columns, change.stretched))
+        scale = design.priors.scale * change.factor ** np.isin(design.priors.columns, change.stretched)
         learnt = self.learnt if len(design.effects) == len(self.design.effects) else None
-        return MixedModel.of(replace(design, weights=weights), priors, learnt)
+        return MixedModel.of(replace(design, weights=weights, priors=design.priors._replace(scale=scale)), learnt)
 
     def near(self, target: Target, draws: Array) -> ByElimination:
         """Return the elimination, ready for hubs like those of these draws (n, k)."""
@@ -84,12 +84,13 @@ class MixedModel:
     def weigh(
         self, target: Target, hints: Hints, rng: np.random.Generator, target_mcse: float, limit: float, effort: float
     ) -> Weighed | None:
-        layout, wider = self._with_variances, WithVariances(target, self.priors)
+        layout, wider = self._with_variances, WithVariances(target, self.design.priors)
         hints, hubs = wider.extended(hints, rng), layout.hubs[layout.hubs < hints.dimension].tolist()
         has_t_terms = hints.has_t_terms and not self.design.is_normal
-        hints = replace(hints, funnels=layout.hubs.tolist(), noise=(), heavy=None, has_t_terms=has_t_terms)
+        hints = replace(hints, funnels=layout.hubs.tolist(), noise=(), has_t_terms=has_t_terms)
         starts = hints.first_points[np.isfinite(Forgiving(wider).log_density(hints.first_points))]
-        if not (hints.can_scan and len(starts)):
+        is_dear = not self.design.is_normal and fewest_draws(len(layout.hubs)) * work_of(OF_DRAW, hints.cost) > limit
+        if is_dear or not (hints.can_scan and len(starts)):
             return None
         given = ByElimination(Forgiving(wider), layout, starts[0], hints.progress)
         shape = (
@@ -103,6 +104,6 @@ class MixedModel:
             result = replace(result, again=replace(self, learnt=replace(shape, cover=result.proposal, enough=enough)))
         if not len(result.points):
             return result
-        modes = result.modes if not len(self.priors.columns) else Modes()
+        modes = result.modes if not len(self.design.priors.columns) else Modes()
         values = result.values - wider.of_variances(result.points)
         return replace(result, points=wider.without(result.points), values=values, hubs=hubs, modes=modes)

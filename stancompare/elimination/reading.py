@@ -3,13 +3,14 @@
 import contextlib
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import scipy
 
 from stancompare.arrays import Array
 from stancompare.audit import Analysis
-from stancompare.elimination.design import Design
+from stancompare.elimination.design import Design, StudentPriors
 from stancompare.language import syntax as s
 from stancompare.symbolic.canonical import Unknown, sizes
 from stancompare.symbolic.evaluate import Applied, positions
@@ -17,7 +18,7 @@ from stancompare.symbolic.graph import Variable, reads, varies
 from stancompare.symbolic.linear import NotLinear, Summand, expanded, linear_parts, whole
 from stancompare.symbolic.target import WHITENINGS, widened
 from stancompare.symbolic.terms import Term
-from stancompare.symbolic.views import Environment, View, keys, spread
+from stancompare.symbolic.views import Environment, View, cases, keys, spread
 
 FEWEST_EFFECTS = 16
 """Among fewer effects, a Hessian by differences costs little."""
@@ -25,6 +26,16 @@ MOST_SCALES = 64
 """A normal likelihood with more distinct scales is treated as another family, since each multiplies the columns."""
 TRIALS = 3
 """Two products of hubs that are in one ratio at this many random points are taken to be in that ratio everywhere."""
+
+
+class _Rows(NamedTuple):
+    """These are the summands of every row, and the fields of `Design` with the same names."""
+
+    summands: list[Summand]
+    weights: Array
+    units: Array
+    normal_rows: int
+    priors: StudentPriors
 
 
 @dataclass(frozen=True)
@@ -36,8 +47,6 @@ class Reader:
     cells: Array
     """The first cell of each observation."""
     log_likelihood: Callable[[Array], Array]
-    with_t_priors: frozenset[Variable]
-    """Those priors get no rows here."""
 
     def design(self, candidates: frozenset[Variable]) -> Design | None:
         """Take as many of the `candidates` for effects as can be. Return None if that leaves few."""
@@ -46,7 +55,7 @@ class Reader:
             trial = self._env(np.random.default_rng(0).uniform(-1, 1, (TRIALS, dimension)))
             while self._size(candidates) >= FEWEST_EFFECTS:
                 try:
-                    return self._assembled(*self._rows(candidates, trial), trial)
+                    return self._assembled(self._rows(candidates, trial), trial)
                 except NotLinear as obstacle:
                     candidates -= obstacle.variables
         return None
@@ -57,13 +66,12 @@ class Reader:
     def _env(self, points: Array) -> Environment:
         return widened(self.env_at(points))
 
-    def _rows(self, effects: frozenset[Variable], trial: Environment) -> tuple[list[Summand], Array, Array, int]:
-        """Return the summands of every row, each row's weight and observation, and the number of normal rows."""
+    def _rows(self, effects: frozenset[Variable], trial: Environment) -> _Rows:
         terms = [(term, np.full(term.n, -1)) for term in self.analysis.rest or ()]
         for share in self.analysis.likelihood.shares:
             term = replace(share.term.take(share.rows), coefficient=share.weight)
             terms.append((term, np.searchsorted(self.cells, share.unit)))
-        summands, weights, units = [], [np.empty(0)], [np.empty(0, int)]
+        summands, weights, units, t_priors = [], [np.empty(0)], [np.empty(0, int)], [np.empty((4, 0))]
         predictors: list[list[Summand]] = []
         for term, of_rows in terms:
             if not term.n or effects.isdisjoint(reads(term.view.expr)):
@@ -76,8 +84,9 @@ class Reader:
                 weights.append(term.coefficient[owners])
                 units.append(of_rows[owners])
             elif of_rows[0] < 0:
-                if not self._is_t_prior(term):
+                if (fields := self._t_prior(term, effects)) is None:
                     raise NotLinear(effects & reads(term.view.expr))
+                t_priors.append(fields)
             else:
                 for operand in term.applied.operands if term.applied else [term.view]:
                     start = replace(whole(operand), rows=of_rows)
@@ -85,13 +94,25 @@ class Reader:
         normal_rows, others = sum(map(len, weights)), self._one_for_each(predictors)
         observed = np.unique(np.concatenate([units[0], *(part.rows for part in others)]))
         summands += [replace(part, rows=normal_rows + np.searchsorted(observed, part.rows)) for part in others]
-        return summands, np.hstack([*weights, np.ones(len(observed))]), np.hstack([*units, observed]), normal_rows
+        columns, *arguments = np.hstack(t_priors)
+        both = np.hstack([*weights, np.ones(len(observed))]), np.hstack([*units, observed])
+        return _Rows(summands, *both, normal_rows, StudentPriors(columns.astype(int), *arguments))
 
-    def _is_t_prior(self, term: Term) -> bool:
-        if not (term.applied and term.is_density and term.applied.use.family in ("cauchy", "student_t")):
-            return False
-        is_fixed = not any(varies(argument.expr) for argument in term.applied.arguments)
-        return is_fixed and not self.with_t_priors.isdisjoint(reads(term.view.expr))
+    def _t_prior(self, term: Term, effects: frozenset[Variable]) -> Array | None:
+        """Return the fields of `StudentPriors`, if this term of the prior is one."""
+        applied = term.applied
+        if not (applied and term.is_density and applied.use.family in ("cauchy", "student_t")):
+            return None
+        if any(varies(argument.expr) for argument in applied.arguments):
+            return None
+        parts, (*freedom, centre, scale) = cases(applied.variate), (view.constants() for view in applied.arguments)
+        columns = np.empty(term.n)
+        for rows, view in parts:
+            declared = view.expr.declared if isinstance(view.expr, Variable) and view.expr in effects else None
+            if declared is None or declared.multiplier or declared.has_offset:
+                return None
+            columns[rows] = self._coordinates(view)
+        return np.array([columns, freedom[0] if freedom else np.ones(term.n), centre, scale])
 
     def _one_for_each(self, predictors: list[list[Summand]]) -> list[Summand]:
         """Keep one predictor for each observation. Any other must hold the same effects, as in `beta(m*k, k-m*k)`."""
@@ -112,9 +133,8 @@ class Reader:
             owner[rows[owner[rows] < 0]] = number
         return kept
 
-    def _assembled(
-        self, summands: list[Summand], weights: Array, units: Array, normal_rows: int, trial: Environment
-    ) -> Design | None:
+    def _assembled(self, rows: _Rows, trial: Environment) -> Design | None:
+        summands, weights, units, normal_rows, priors = rows
         summands = [part.take(np.flatnonzero(part.product(trial).any(axis=1))) for part in summands]
         if not (summands := [part for part in summands if part.view.n]):
             return None
@@ -137,8 +157,10 @@ class Reader:
             return np.vstack([part.product(env) for part in few if part.view.n])
 
         variables = np.repeat(np.arange(len(self.columns)), list(map(len, self.columns.values())))
-        of_columns = kinds[firsts], coordinates[firsts]
-        return Design(matrix, *of_columns, variables, multipliers, weights, normal_rows, units, self.log_likelihood)
+        of_columns, priors = (kinds[firsts], coordinates[firsts]), priors.take(np.isin(priors.columns, coordinates))
+        return Design(
+            matrix, *of_columns, variables, multipliers, weights, normal_rows, units, self.log_likelihood, priors
+        )
 
     def _coordinates(self, view: View) -> Array:
         assert isinstance(view.expr, Variable)

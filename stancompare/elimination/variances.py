@@ -12,14 +12,14 @@ import scipy
 from scipy import special
 
 from stancompare.arrays import Array
-from stancompare.elimination.design import Design
-from stancompare.evidence.hints import Hints, StudentPriors
+from stancompare.elimination.design import Design, StudentPriors
+from stancompare.evidence.hints import Hints
 from stancompare.evidence.target import Target
 
 
-def with_prior_rows(design: Design, columns: Array) -> Design:
-    """Add the log variances as the last coordinates, and a first row for each of these coefficients."""
-    count, dimension = len(columns), len(design.variables)
+def with_prior_rows(design: Design) -> Design:
+    """Add the log variances as the last coordinates, and a first row for each coefficient with a t prior."""
+    count, dimension = len(columns := design.priors.columns), len(design.variables)
 
     def multipliers(points: Array) -> Array:
         return np.vstack([np.exp(-points[:, dimension:].T / 2), design.multipliers(points[:, :dimension])])
@@ -34,6 +34,7 @@ def with_prior_rows(design: Design, columns: Array) -> Design:
         count + design.normal_rows,
         np.r_[np.full(count, -1), design.units],
         lambda points: design.log_likelihood(points[:, :dimension]),
+        design.priors.take(slice(0)),
     )
 
 

@@ -24,7 +24,5 @@ def mixed_model(analysis: Analysis | None, compiled: Compiled, hints: Hints) -> 
     def log_likelihood(points: Array) -> Array:
         return np.vstack([units.of_units(block) for block in compiled.terms(points)])
 
-    heavy = hints.heavy.columns if hints.heavy else ()
-    with_t_priors = frozenset(variable for variable in free if np.isin(columns[variable.name], heavy).any())
-    reader = Reader(analysis, columns, partial(env_at, analysis, density), units.cells, log_likelihood, with_t_priors)
-    return MixedModel.of(design, hints.heavy) if (design := reader.design(free)) else None
+    design = Reader(analysis, columns, partial(env_at, analysis, density), units.cells, log_likelihood).design(free)
+    return MixedModel.of(design) if design else None

@@ -8,7 +8,7 @@ import numpy as np
 from stancompare.arrays import Array
 from stancompare.evidence.hints import Hints
 from stancompare.evidence.importance.shape import Shape, along_hubs, around_modes, with_hubs
-from stancompare.evidence.importance.weighing import Weighed, weighed_from, work_of_draw
+from stancompare.evidence.importance.weighing import Weighed, fewest_draws, weighed_from, work_of_draw
 from stancompare.evidence.integral import Problem
 from stancompare.evidence.target import Target
 from stancompare.evidence.thresholds import LARGEST_MCSE
@@ -17,8 +17,6 @@ from stancompare.findings import Code
 
 HOPELESS, MANY_GRADIENTS = 3e10, 16
 """Chains can miss a rough hub's peaks, so it is scanned unless the work and a Hessian's gradients are so much."""
-FEWEST_DRAWS, DRAWS_OF_HUB, OF_NEWTON = 4096, 192, 30
-"""A scan needs about so many draws, and so many more for each hub. One by elimination costs so many evaluations."""
 MOST_COORDINATES = 1000
 """Without hubs, a larger posterior is left to the chains."""
 
@@ -66,18 +64,15 @@ class _Ways:
     limit: float
 
     def eliminated(self) -> Weighed | None:
-        way, hints = self.hints.elimination, self.hints
-        # With no scale in the likelihood the effects are not normal, and each draw needs Newton's method.
-        if way is None or (not hints.noise and self._fewest_draws * work_of(OF_NEWTON, hints.cost) > self.limit):
-            return None
-        return way.weigh(self.target, hints, self.rng, self.target_mcse, self.limit, self.effort)
+        way, budget = self.hints.elimination, (self.target_mcse, self.limit, self.effort)
+        return None if way is None else way.weigh(self.target, self.hints, self.rng, *budget)
 
     def scanned(self) -> Weighed | None:
         hints = self.hints
         may_scan = hints.can_scan or (self.draws is not None and hints.has_few_hubs)
         if not may_scan or (given := with_hubs(self.target, hints, self.rng)) is None:
             return None
-        work = self._fewest_draws * work_of_draw(given, hints)
+        work = fewest_draws(len(hints.hubs)) * work_of_draw(given, hints)
         if work > self.limit and (not hints.rough or (work > HOPELESS and given.gradients >= MANY_GRADIENTS)):
             return None
         result = self._weighed(along_hubs(given, hints, self.rng))
@@ -90,10 +85,6 @@ class _Ways:
         if hints.funnels or (hints.rough and not hints.has_few_hubs) or hints.dimension > MOST_COORDINATES:
             return None
         return self._weighed(around_modes(self.target, hints, self.rng, self.draws))
-
-    @property
-    def _fewest_draws(self) -> float:
-        return FEWEST_DRAWS + DRAWS_OF_HUB * len(self.hints.hubs)
 
     def _weighed(self, shape: Shape | None) -> Weighed | None:
         return weighed_from(shape, self.hints, self.rng, self.target_mcse, self.limit, self.effort) if shape else None

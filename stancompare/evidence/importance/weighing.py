@@ -75,6 +75,11 @@ class Weighed:
         return points.reshape(chains, length, -1), self.values[rows].reshape(chains, length)
 
 
+def fewest_draws(hubs: int) -> int:
+    """A scanned proposal needs about so many draws, with more to scan each hub and fit its margin."""
+    return 4096 + 192 * hubs
+
+
 def work_of_draw(given: GivenHubs, hints: Hints) -> float:
     """Newton's method takes about four steps to the conditional mode, each with a Hessian and two trials."""
     newton = 4 * (given.gradients + 2) if len(given.rest) else 1
