@@ -87,6 +87,20 @@ def test_the_estimators_know_nothing_of_stan_files_or_display():
     assert {module[0] for _, part, module in imports() if part == "evidence"} <= {"arrays", "errors", "findings"}
 
 
+def complexity(function):
+    """McCabe's count of the paths through a function, with those of its expressions and of the functions within it."""
+    nodes = list(ast.walk(function))
+    forks = sum(isinstance(node, ast.If | ast.IfExp | ast.For | ast.While | ast.ExceptHandler) for node in nodes)
+    forks += sum(len(node.values) - 1 for node in nodes if isinstance(node, ast.BoolOp))
+    return 1 + forks + sum(1 + len(node.ifs) for node in nodes if isinstance(node, ast.comprehension))
+
+
+def test_each_step_of_the_estimators_is_simple_enough_to_hold_beside_a_paper():
+    trees = (ast.parse(path.read_text("utf-8")) for path in (PACKAGE / "evidence").rglob("*.py"))
+    functions = (node for tree in trees for node in ast.walk(tree) if isinstance(node, ast.FunctionDef))
+    assert [function.name for function in functions if complexity(function) > 20] == []
+
+
 def test_every_folder_is_installed():
     listed = tomllib.loads((PACKAGE.parent / "pyproject.toml").read_text("utf-8"))["tool"]["setuptools"]["packages"]
     folders = {".".join(path.parent.relative_to(PACKAGE.parent).parts) for path in PACKAGE.rglob("*.py")}

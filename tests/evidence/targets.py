@@ -3,7 +3,20 @@
 import numpy as np
 from scipy import special, stats
 
+from stancompare.evidence.hints import Hints
+from stancompare.evidence.importance import weigh
+
 LOG_ROOT = np.log(2 * np.pi) / 2
+
+
+def weighed(target, dimension, seed=1, **hints):
+    rng = np.random.default_rng(seed)
+    return weigh(target, Hints(prior=3 * rng.standard_normal((256, dimension)), **hints), rng, 0.01)
+
+
+def assert_right(result, exact=0.0):
+    assert not result.problems
+    assert abs(result.log_value - exact) < 4 * result.mcse < 0.04
 
 
 class Exact:

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from evidence.targets import Counted, Funnel, LogGamma, Mixture, Normal, Regression, Student
+from evidence.targets import Counted, Funnel, LogGamma, Mixture, Normal, Regression, Student, assert_right, weighed
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import special, stats
@@ -13,16 +13,6 @@ from stancompare.evidence.importance.mixture import resampled
 from stancompare.evidence.routes import settle
 from stancompare.evidence.survey import survey_draws
 from stancompare.evidence.target import Functions
-
-
-def weighed(target, dimension, seed=1, **hints):
-    rng = np.random.default_rng(seed)
-    return weigh(target, Hints(prior=3 * rng.standard_normal((256, dimension)), **hints), rng, 0.01)
-
-
-def assert_right(result, exact=0.0):
-    assert not result.problems
-    assert abs(result.log_value - exact) < 4 * result.mcse < 0.04
 
 
 @pytest.mark.parametrize("target", [Normal(1), Normal(80), LogGamma(12), Student(3, df=3)])
