@@ -89,6 +89,8 @@ class ByElimination(GivenHubs):
         settled = distances < 10 * close
         points[:, self.rest] += np.where(settled[:, None], factors.spread(whitened)[..., 0], 0)
         values = values + np.where(settled, distances / 2, 0)
+        # Where a climb was given up, the weight is negligible however far it is off.
+        settled |= self._log_marginal(values + distances, factors) < self.usual - HOPELESS
         return self._completed(points, values, values, settled, factors), factors
 
     def modes_to_draw_at(self, hubs: Array) -> tuple[Completed, BlockFactors]:

@@ -87,7 +87,7 @@ class MixedModel:
         layout, wider = self._with_variances, WithVariances(target, self.design.priors)
         hints, hubs = wider.extended(hints, rng), layout.hubs[layout.hubs < hints.dimension].tolist()
         has_t_terms = hints.has_t_terms and not self.design.is_normal
-        hints = replace(hints, funnels=layout.hubs.tolist(), noise=(), has_t_terms=has_t_terms)
+        hints = replace(hints, funnels=layout.hubs.tolist(), noise=(), heavy=None, has_t_terms=has_t_terms)
         starts = hints.first_points[np.isfinite(Forgiving(wider).log_density(hints.first_points))]
         is_dear = not self.design.is_normal and fewest_draws(len(layout.hubs)) * work_of(OF_DRAW, hints.cost) > limit
         if is_dear or not (hints.can_scan and len(starts)):
