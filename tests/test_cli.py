@@ -32,7 +32,7 @@ BAD = {
     "someone's results": ({"results.json": "{}"}, "--example nb10 --out .", "not written by stancompare"),
     "someone's report": ({"report.html": "<p>mine"}, "--example nb10 --out .", "not written by stancompare"),
     "too large": (
-        {"a.stan": PROGRAM.replace("real mu;", "real mu; vector[6000] z;")},
+        {"a.stan": PROGRAM.replace("real mu;", "real mu; vector[26000] z;")},
         "a.stan --data d.json",
         "limit is 5,000",
     ),

@@ -31,6 +31,7 @@ from stancompare.fitting.record import (
     without_parameters,
 )
 from stancompare.options import Settings
+from stancompare.request import MOST_PARAMETERS
 from stancompare.stan.density import Density
 from stancompare.stan.errors import SamplingFailed
 from stancompare.stan.nuts import Chains, sample
@@ -58,6 +59,9 @@ def fit(density: Density, hints: Hints, settings: Settings) -> Fit:
     is_dear = work_of(OF_CHAINS, hints.cost) > SMALL
     if direct.sound and (direct.mcse <= 2 * settings.target_mcse or direct.hubs or is_dear):
         return from_weights(_with_joint_mode(direct, density, hints), settings, began, rng)
+    if density.dimension > MOST_PARAMETERS:
+        reasons = " ".join(problem.message for problem in direct.problems)
+        raise SamplingFailed(f"{reasons} Bridge sampling over chains takes at most {MOST_PARAMETERS:,} parameters.")
     plan = first_plan(settings, direct, rng)
     attempt = _attempt(plan, run(plan), density, hints, settings, rng, direct, tuple(direct.modes.maxima))
     if attempt.settled.problems:

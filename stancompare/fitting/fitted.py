@@ -37,7 +37,7 @@ from stancompare.fitting.unavailable import Unavailable
 from stancompare.language.solvers import TOO_MANY_STEPS
 from stancompare.options import Settings
 from stancompare.records import Estimate
-from stancompare.request import Model
+from stancompare.request import MOST_PARAMETERS, Model, too_many_parameters
 from stancompare.stan.density import Density
 from stancompare.stan.errors import SamplingFailed, StanError
 from stancompare.symbolic.views import Environment
@@ -64,7 +64,8 @@ class Fitted:
     @cached_property
     def points(self) -> Array:
         """Return the draws of all chains as rows: (chain * draw, k)."""
-        return np.concatenate(self.fit.draws)
+        chains, length, dimension = self.fit.draws.shape
+        return self.fit.draws.reshape(chains * length, dimension)
 
     @cached_property
     def log_density(self) -> Array:
@@ -224,6 +225,8 @@ def _fit_once(model: Model, audit: Audit, compiled: Compiled, settings: Settings
         hints, cost=cost_of(density, model.program(), audit, hints.first_points, compiled.densities), progress=progress
     )
     hints = replace(hints, elimination=mixed_model(audit.analysis, compiled, hints))
+    if density.dimension > MOST_PARAMETERS and hints.elimination is None:
+        raise too_many_parameters(model, density.dimension)
     if model.existing is None:
         result = fit(density, hints, settings)
     else:

@@ -2,7 +2,7 @@
 
 from stancompare.request.hypotheses import read_hypothesis
 from stancompare.request.layouts import Layouts, size_in_words, with_outcome
-from stancompare.request.limits import MOST_GROUPS, check_limits
+from stancompare.request.limits import MOST_GROUPS, MOST_PARAMETERS, check_limits, too_many_parameters
 from stancompare.request.means import is_mean
 from stancompare.request.model import Model, Observations, Shown
 from stancompare.request.prepare import names_in

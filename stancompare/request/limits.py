@@ -20,6 +20,8 @@ from stancompare.symbolic.trace import trace
 
 MOST_PARAMETERS = 5_000
 """The Hessian and the proposal's covariance are dense."""
+MOST_WITH_EFFECTS = 25_000
+"""A mixed model's effects need neither, but their draws are kept: 0.8 GB, in each of a few copies."""
 MOST_OBSERVATIONS = 1_000_000
 """LOO keeps a few hundred numbers for each."""
 MOST_DRAWN_VALUES = 200_000_000
@@ -36,11 +38,9 @@ def check_limits(model: Model, settings: Settings | None = None, stored: Mapping
         return
     data = {node.name: np.asarray(model.data[node.name]) for node in program.declared("data") if node.sized.type.plain}
     parameters = _count_parameters(program, data, stored or {})
-    if parameters > MOST_PARAMETERS:
-        raise InputError(
-            f"`{model.name}` has {parameters:,} parameters, and the limit is {MOST_PARAMETERS:,}. "
-            "Integrate latent values out."
-        )
+    by_chains = model.existing is not None or (settings is not None and settings.sampler == "nuts")
+    if parameters > (MOST_PARAMETERS if by_chains else MOST_WITH_EFFECTS):
+        raise too_many_parameters(model, parameters)
     if sum(values.size for values in data.values()) > MOST_OBSERVATIONS:
         outcome = model.overrides.outcome & data.keys() or _modelled_data(program, data)
         if (count := sum(data[name].size for name in outcome)) > MOST_OBSERVATIONS:
@@ -51,6 +51,14 @@ def check_limits(model: Model, settings: Settings | None = None, stored: Mapping
         raise InputError(
             f"The draws of `{model.name}` would be over {MOST_DRAWN_VALUES:,} numbers. Lower --draws or --chains."
         )
+
+
+def too_many_parameters(model: Model, count: int) -> InputError:
+    return InputError(
+        f"`{model.name}` has {count:,} parameters, and the limit is {MOST_PARAMETERS:,}. It is {MOST_WITH_EFFECTS:,} "
+        "for a mixed model whose normal effects are integrated out, with no chains. Integrate latent values out, or "
+        "use fewer groups."
+    )
 
 
 def _count_parameters(program: Program, data: Mapping[str, Array], stored: Mapping[str, Array]) -> int:

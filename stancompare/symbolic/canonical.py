@@ -230,6 +230,10 @@ def _call_sizes(expr: s.Call) -> tuple[s.Expr, ...]:
             return sizes(args[1])
         case "diag_post_multiply" | "quad_form_diag":
             return sizes(args[0])
+        case "multiply_lower_tri_self_transpose":
+            return sizes(args[0])[:1] * 2
+        case "rows_dot_product" if args[0].type.rank == 2:
+            return sizes(args[0])[:1]
         case "diag_matrix":
             return sizes(args[0]) * 2
         case "diagonal":

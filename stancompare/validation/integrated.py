@@ -6,13 +6,14 @@ import numpy as np
 
 from stancompare.arrays import Array
 from stancompare.elimination import LeftOut
+from stancompare.evidence.work import CHEAP
 from stancompare.fitting import Fitted
 from stancompare.options import BUDGETS
 from stancompare.validation.log_lik import LogLik
 from stancompare.validation.own_effects import own_effects
 
 FEWEST_DRAWS, ENOUGH_DRAWS, ENOUGH_OF_HUBS = 500, 2000, 1000
-"""Effects are integrated at about so many draws: fewer where that is costly, and all with thorough effort."""
+"""Effects are integrated at about so many draws: fewer where that is costly, and more where it is cheap."""
 USUAL_SHARE = 0.05
 """This share of the effort's work may be spent where less would do."""
 NORMAL_MODE, OTHER_MODE = 5, 15
@@ -79,5 +80,5 @@ def _stride(fitted: Fitted, work: float, share: float, enough: int) -> int:
     if work * FEWEST_DRAWS > share * most_work:
         return 0
     fitted.compiled.machine.progress("cross-validation: integrating out latent values")
-    most_draws = np.inf if fitted.settings.effort == "thorough" else enough
+    most_draws = np.inf if fitted.settings.effort == "thorough" else max(enough, CHEAP / 4 / work)
     return max(1, int(len(fitted.points) / np.clip(USUAL_SHARE * most_work / work, FEWEST_DRAWS, most_draws)))

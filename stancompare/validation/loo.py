@@ -118,6 +118,7 @@ def _refit(loo: PointwiseLoo, failed: Array, at_wall: Array, units: LogLik, fitt
     needed = failed | _most_biased(loo.bias, NEEDED_BIAS if may_polish else LARGEST_BIAS)
     worst_first = np.lexsort([-doubt, ~needed, ~failed])
     affordable = max(refitter.affordable(), FEWEST_REFITS, settings.folds or 0)
+    may_polish &= settings.effort == "thorough" or not fitted.mixed  # whose terms have been mended without refits
     count = max(needed.sum(), refitter.affordable(FOR_PRECISION) * may_polish, settings.folds or 0)
     chosen = worst_first[(needed | _worth_mending(loo))[worst_first]][: min(count, affordable)]
     # Refitting only some of the terms that failed would cost much and still leave no score.

@@ -10,13 +10,13 @@ from stancompare.request.model import Model
 DATA = "data { int N; vector[N] y; }"
 TOO_MANY_PARAMETERS = {
     "a literal size": ("", "vector[30000000] b;", "30,000,001"),
-    "a size from the data": ("", "array[N] matrix[N, 1000] b;", "9,001"),
-    "a size from transformed data": ("transformed data { int K = N * 2000; }", "vector[K] b;", "6,001"),
+    "a size from the data": ("", "array[N] matrix[N, 3000] b;", "27,001"),
+    "a size from transformed data": ("transformed data { int K = N * 9000; }", "vector[K] b;", "27,001"),
     "more than 64 bits": ("", "array[4194304] matrix[4194304, 4194304] b;", f"{2**66 + 1:,}"),
     "beside a size that only Stan knows": (
         "transformed data { int K = rank(y, 1); }",
-        "vector[K] a; vector[6000] b;",
-        "6,001",
+        "vector[K] a; vector[26000] b;",
+        "26,001",
     ),
 }
 

@@ -145,7 +145,53 @@ def robust(rng):
     return data, special.logsumexp(values) + mu_spacing + spacing
 
 
-KINDS = {kind.__name__: kind for kind in (wave, phase, step, hinge, mixture, spikes, groups, rates, cauchy, robust)}
+def scales():
+    """Nodes for a scale with the prior exponential(1), which thin out towards 0, and their log masses."""
+    x, spacing = midpoints(-4.6, 3, 32)
+    taus = np.exp(x - np.exp(-x - 2))
+    return taus, np.log(taus * (1 + np.exp(-x - 2))) - taus + spacing
+
+
+def crossed(rng):
+    counts = rng.integers(12, 18), rng.integers(3, 8)
+    subject, item = np.divmod(np.flatnonzero(rng.random(np.prod(counts)) < 0.8), counts[1])
+    effects = (rng.choice([0, 0.4, 1]) * rng.normal(size=count) for count in counts)
+    y = rng.normal(0, 2) + next(effects)[subject] + next(effects)[item] + rng.normal(size=len(item))
+    data = {"N": len(y), "J": counts[0], "K": counts[1], "subject": subject + 1, "item": item + 1, "y": y}
+    return data, of_crossed(data)
+
+
+def of_crossed(data, kept=slice(None)):
+    (taus, masses), (log_variances, spacing) = scales(), midpoints(-2, 9, 16)
+    prior = stats.invgamma.logpdf(np.exp(log_variances), 1.5, scale=6) + log_variances + spacing
+    members = np.ones(data["N"]), np.eye(data["J"])[data["subject"] - 1], np.eye(data["K"])[data["item"] - 1]
+    pairs = np.array(list(itertools.product(taus, repeat=2)))
+    values = []
+    for root in np.exp(log_variances / 2):
+        sizes = np.repeat(np.c_[np.full(len(pairs), root), pairs], [1, data["J"], data["K"]], axis=1)
+        values.append(linear(data["y"][kept], np.column_stack(members)[kept] * sizes[:, None]))
+    return special.logsumexp(values + prior[:, None] + np.add.outer(masses, masses).ravel())
+
+
+def slopes(rng):
+    group = np.repeat(np.arange(count := rng.integers(8, 12)), rng.integers(3, 9, count))
+    x = np.column_stack([np.ones(len(group)), rng.normal(size=len(group))])
+    effects = rng.normal(size=(count, 2)) @ np.array([[1, rng.uniform(-1, 1)], [0, 0.5]]) * rng.choice([0, 0.4, 1], 2)
+    y = np.vecdot(x, rng.normal(size=2) + effects[group]) + rng.normal(size=len(group))
+    (taus, masses), (rhos, shares) = scales(), special.roots_jacobi(14, 1, 1)
+    first, second = np.array(list(itertools.product(taus, repeat=2))).T[..., None, None]
+    members, values = np.eye(count)[group], []
+    for rho in rhos:
+        parts = 2 * x + 0 * first, members * (first + rho * second * x[:, 1:]), members * second * x[:, 1:]
+        values.append(linear(y, np.concatenate([*parts[:2], parts[2] * np.sqrt(1 - rho**2)], axis=2)))
+    exact = special.logsumexp(values + np.log(shares / shares.sum())[:, None] + np.add.outer(masses, masses).ravel())
+    return {"N": len(y), "J": count, "group": group + 1, "X": x, "y": y}, exact
+
+
+KINDS = {
+    kind.__name__: kind
+    for kind in (wave, phase, step, hinge, mixture, spikes, groups, rates, cauchy, robust, crossed, slopes)
+}
 
 
 def simulated(kind, seed):

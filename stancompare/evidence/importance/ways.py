@@ -17,8 +17,8 @@ from stancompare.findings import Code
 
 HOPELESS, MANY_GRADIENTS = 3e10, 16
 """Chains can miss a rough hub's peaks, so it is scanned unless the work and a Hessian's gradients are so much."""
-MOST_COORDINATES = 1000
-"""Without hubs, a larger posterior is left to the chains."""
+MOST_COORDINATES, MOST_SCANNED = 1000, 5000
+"""Without hubs, a larger posterior is left to the chains. With them, the Hessian's pattern is a dense matrix."""
 
 
 def weigh(
@@ -70,7 +70,7 @@ class _Ways:
     def scanned(self) -> Weighed | None:
         hints = self.hints
         may_scan = hints.can_scan or (self.draws is not None and hints.has_few_hubs)
-        if not may_scan or (given := with_hubs(self.target, hints, self.rng)) is None:
+        if not may_scan or hints.dimension > MOST_SCANNED or (given := with_hubs(self.target, hints, self.rng)) is None:
             return None
         work = fewest_draws(len(hints.hubs)) * work_of_draw(given, hints)
         if work > self.limit and (not hints.rough or (work > HOPELESS and given.gradients >= MANY_GRADIENTS)):

@@ -1,0 +1,129 @@
+"""Whole runs of mixed models, against quadrature."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import special, stats
+from shapes.kinds import linear, midpoints, of_crossed, scales, simulated
+
+import stancompare
+
+pytestmark = pytest.mark.slow
+
+GROUPS = """data { int N, J; array[N] int group; vector[N] x, y; }
+parameters { real a, b; real<lower=0> sigma, tau; vector[J] z; }
+model {
+  a ~ normal(0, 2); b ~ normal(0, 0.2); sigma ~ exponential(1); tau ~ exponential(1); z ~ std_normal();
+  y ~ normal(a + b * x + tau * z[group], sigma);
+}"""
+COUNTS = """data { int N, J; array[N] int group, y; }
+parameters { real<lower=0> tau; vector[J] z; }
+model { tau ~ exponential(1); z ~ std_normal(); y ~ poisson_log(1 + tau * z[group]); }"""
+
+
+def only(program, data, **options):
+    [model] = stancompare.compare(program, data, seed=1, progress=False, **options).models.values()
+    assert (model.evidence.status, model.sampling.source) == ("ok", "importance"), model.findings
+    return model
+
+
+def assert_close(value, error, exact, slack=0.001):
+    assert abs(value - exact) < 4 * error + slack
+
+
+def grouped_data():
+    rng, group = np.random.default_rng(3), np.arange(80) % 20
+    x = rng.normal(size=20)[group] / 4
+    y = 1 + x + rng.normal(size=20)[group] + rng.normal(size=80) / 2
+    y[7] += 2.5
+    return {"N": 80, "J": 20, "group": group + 1, "x": x, "y": y}
+
+
+def of_groups(data, kept=slice(None), width=0.2):
+    taus, masses = scales()
+    fixed, members = np.c_[np.full(80, 2), width * data["x"]], np.eye(20)[data["group"] - 1]
+    return special.logsumexp(
+        linear(data["y"][kept], np.array([np.c_[fixed, t * members][kept] for t in taus])) + masses
+    )
+
+
+@pytest.mark.parametrize("kind", ["crossed", "slopes"])
+def test_crossed_and_correlated_effects(kind):
+    program, data, exact = simulated(kind, 1)
+    evidence = only(program, data, effort="quick").evidence
+    assert evidence.mcse < 0.012
+    assert_close(evidence.log_evidence, evidence.mcse, exact)
+
+
+def test_every_row_is_left_out_in_closed_form_and_an_outlier_needs_no_refit(stan_file):
+    model = only(stan_file(GROUPS), data := grouped_data())
+    terms, whole = model.posterior["loo"], of_groups(data)
+    exact = np.array([whole - of_groups(data, np.arange(80) != row) for row in range(80)])
+    assert (model.loo.integrated, model.loo.refitted) == (80, 0)
+    assert np.all(np.abs(terms["elpd"].values - exact) < 4 * terms["mcse"].values + 0.002)
+    assert_close(model.loo.elpd, model.loo.mcse, exact.sum())
+    assert model.loo.p_loo > 12  # which still counts the effects
+
+
+def test_a_group_that_is_crossed_with_another_is_left_out_in_closed_form():
+    program, data, whole = simulated("crossed", 1)
+    model = only(program, data, leave_out="subject", effort="quick")
+    term = model.posterior["loo"].isel(row=0)
+    assert model.loo.integrated >= data["J"] - 1
+    assert_close(term["elpd"].item(), term["mcse"].item(), whole - of_crossed(data, data["subject"] != 1))
+
+
+def test_hypotheses_and_other_priors_share_the_elimination(stan_file):
+    model = only(stan_file(GROUPS), data := grouped_data(), hypothesis="b = 0")
+    [test], [prior] = model.hypotheses, [prior for prior in model.priors if prior.parameter == "b"]
+    assert_close(test.log_bf, test.mcse, of_groups(data, width=0) - of_groups(data))
+    for variant in prior.variants:
+        assert_close(variant.log_evidence, variant.mcse, of_groups(data, width=0.2 * variant.at))
+
+
+def test_in_another_family_the_draws_are_moved_towards_each_doubtful_rows_posterior(stan_file):
+    rng, group = np.random.default_rng(2), np.arange(72) % 24
+    y = rng.poisson(np.exp(1 + 0.8 * rng.normal(size=24))[group])
+    y[[3, 10]] += 12
+    model = only(stan_file(COUNTS), {"N": 72, "J": 24, "group": group + 1, "y": y})
+    z, spacing = midpoints(-7, 7, 1400)
+    log_taus, its_spacing = midpoints(-3, 1.5, 90)
+    taus, masses = np.exp(log_taus), log_taus - np.exp(log_taus) + its_spacing
+    terms = stats.poisson.logpmf(y[:, None, None], np.exp(1 + taus[:, None] * z))
+    sums = np.array([terms[group == each].sum(axis=0) for each in range(24)]) + stats.norm.logpdf(z) + spacing
+    whole, rest = special.logsumexp(sums, axis=2), special.logsumexp(sums[group] - terms, axis=2)
+    evidence = special.logsumexp(whole.sum(axis=0) + masses)
+    exact = evidence - special.logsumexp(whole.sum(axis=0) - whole[group] + rest + masses, axis=1)
+    found = model.posterior["loo"]
+    assert_close(model.evidence.log_evidence, model.evidence.mcse, evidence)
+    assert found["method"].values[[3, 10]].tolist() == ["integrated"] * 2
+    assert np.all(np.abs(found["elpd"].values - exact) < 4 * found["mcse"].values + 0.002)
+    assert_close(model.loo.elpd, model.loo.mcse, exact.sum())
+
+
+def test_effects_that_are_integrated_out_may_pass_the_limit_on_parameters(stan_file):
+    rng, group = np.random.default_rng(1), np.arange(10_400) // 2
+    y = rng.normal(size=5200)[group] + rng.normal(size=10_400)
+    text = """data { int N, J; array[N] int group; vector[N] y; } parameters { real<lower=0> tau; vector[J] u; }
+        model { tau ~ exponential(1); u ~ %s; y ~ normal(u[group], 1); }"""
+    data, (taus, spacing) = {"N": 10_400, "J": 5200, "group": group + 1, "y": y}, midpoints(0.8, 1.2, 400)
+    sums, differences = (y[::2] + y[1::2]) / np.sqrt(2), (y[::2] - y[1::2]) / np.sqrt(2)
+    values = stats.norm.logpdf(sums, 0, np.sqrt(1 + 2 * taus[:, None] ** 2)).sum(axis=1) - taus + spacing
+    evidence = only(stan_file(text % "normal(0, tau)"), data, effort="quick").evidence
+    assert_close(evidence.log_evidence, evidence.mcse, special.logsumexp(values) + stats.norm.logpdf(differences).sum())
+    with pytest.raises(stancompare.InputError, match="has 5,201 parameters, and the limit is 5,000"):
+        stancompare.compare(stan_file(text % "normal(0, tau)"), data, sampler="nuts", progress=False)
+    [other] = stancompare.compare(stan_file(text % "logistic(0, tau)"), data, progress=False).models.values()
+    assert other.failure.bad_input
+    assert "has 5,201 parameters, and the limit is 5,000" in other.failure.message
+
+
+def test_a_formula_gives_the_same_number_as_chains_and_a_bridge():
+    rng, (subject, item) = np.random.default_rng(1), np.divmod(np.arange(240), 8)
+    x = (subject + item) % 2 - 0.5
+    logits = x * (1 + rng.normal(size=30)[subject] / 2) + rng.normal(size=30)[subject] + rng.normal(size=8)[item]
+    table = pd.DataFrame({"y": rng.binomial(1, special.expit(logits)), "x": x, "subject": subject, "item": item})
+    formula, options = "y ~ x + (x | subject) + (1 | item)", {"family": "bernoulli", "effort": "quick"}
+    ours = only(formula, table, **options).evidence
+    [theirs] = stancompare.compare(formula, table, sampler="nuts", seed=1, progress=False, **options).models.values()
+    assert_close(ours.log_evidence, np.hypot(ours.mcse, theirs.evidence.mcse), theirs.evidence.log_evidence)
