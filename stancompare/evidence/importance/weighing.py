@@ -76,8 +76,8 @@ class Weighed:
 
 
 def fewest_draws(hubs: int) -> int:
-    """A scanned proposal needs about so many draws, with more to scan each hub and fit its margin."""
-    return 4096 + 192 * hubs
+    """A scanned proposal needs about so many draws: each hub must be scanned, and each pair makes it less efficient."""
+    return 4096 + 192 * hubs + 8 * min(hubs, 32) ** 2
 
 
 def work_of_draw(given: GivenHubs, hints: Hints) -> float:
