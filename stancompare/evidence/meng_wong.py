@@ -66,8 +66,7 @@ class Bridge:
         values = [first.values, second.values] if stride == 1 else list(map(target.log_density, halves))
         if not np.isfinite(values).all():
             raise ForeignDraws
-        self.target = target
-        self.fold = first
+        self.target, self.fold = target, first
         self.proposals = [chosen := choose_proposal(first, second), Proposal(second, chosen.form)]
         self.streams = [SobolNormals(dimension, COPIES, rng) for _ in self.proposals]
         crossed = zip(self.proposals, halves[::-1], values[::-1], strict=True)

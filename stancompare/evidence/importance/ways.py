@@ -7,6 +7,7 @@ import numpy as np
 
 from stancompare.arrays import Array
 from stancompare.evidence.hints import Hints
+from stancompare.evidence.importance.adaptation import FEW_COORDINATES
 from stancompare.evidence.importance.shape import Shape, along_hubs, around_modes, with_hubs
 from stancompare.evidence.importance.weighing import Weighed, fewest_draws, weighed_from, work_of_draw
 from stancompare.evidence.integral import Problem
@@ -64,8 +65,11 @@ class _Ways:
     limit: float
 
     def eliminated(self) -> Weighed | None:
-        way, budget = self.hints.elimination, (self.target_mcse, self.limit, self.effort)
-        return None if way is None else way.weigh(self.target, self.hints, self.rng, *budget)
+        hints, way, limit = self.hints, self.hints.elimination, self.limit
+        # With many hubs and no scale in the likelihood, as for item responses, it is slow even on small data.
+        if not hints.noise and len(hints.hubs) > FEW_COORDINATES:
+            limit = min(limit, work_of(OF_CHAINS, hints.cost))
+        return None if way is None else way.weigh(self.target, hints, self.rng, self.target_mcse, limit, self.effort)
 
     def scanned(self) -> Weighed | None:
         hints = self.hints

@@ -189,10 +189,9 @@ class _Searcher:
     def strays(self, ends: Array, axes: Array) -> list[Array]:
         values = self.target.log_density(ends)
         top = max((mode.value for mode in self.maxima), default=values.max())
-        left = np.flatnonzero(values > top - 12)
+        left = np.argsort(-values)[: np.sum(values > top - 12)]
         for mode in self.maxima:
             left = left[squared_distance(mode, ends[left]) > 4]
-        left = left[np.argsort(-values[left])]
         left = left[~in_rounding_noise(ends[left], self.target)] if len(left) else left
         strays: list[Array] = []
         while len(left) and len(strays) < MOST_STRAYS:
@@ -244,7 +243,6 @@ def _dispersed(points: Array, count: int, hints: Hints, rng: np.random.Generator
 
 def _swap_pairs(points: Array, rng: np.random.Generator) -> Array:
     swapped, rows = points.copy(), np.arange(len(points))
-    first = rng.integers(points.shape[1], size=len(points))
-    second = (first + 1) % points.shape[1]
+    first, second = (rng.integers(points.shape[1], size=len(points)) + np.arange(2)[:, None]) % points.shape[1]
     swapped[rows, first], swapped[rows, second] = points[rows, second], points[rows, first]
     return swapped

@@ -38,8 +38,7 @@ class Form:
 
 class Proposal:
     def __init__(self, fold: Fold, form: Form) -> None:
-        self.form = form
-        self.dimension = fold.draws.shape[1]
+        self.form, self.dimension = form, fold.draws.shape[1]
         self.centre, self.scale = fold.draws.mean(axis=0), fold.draws.std(axis=0)
         self.rest = np.setdiff1d(np.arange(self.dimension), form.hubs)
         self.tails = np.full(self.dimension, TAIL / max(1, len(self.rest)) ** 0.25)
