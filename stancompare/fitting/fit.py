@@ -114,7 +114,7 @@ def _again(
             chains = Chains(np.concatenate([part.draws for part in parts]), stats)
         elif safer := second_plan(first.plan, first.chains, settled, density):
             gradients = gradients_of(first.plan, first.chains)
-            is_dear = settings.effort != "thorough" and work_of(gradients, hints.cost) > SMALL
+            is_dear = settings.effort != "thorough" and work_of(4 * gradients, hints.cost) > SMALL
             plan = continuing(safer, first.plan, first.chains) if is_dear else safer
             chains = run(plan)
         else:
