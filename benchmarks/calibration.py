@@ -8,6 +8,7 @@ import argparse
 import sys
 import tempfile
 import time
+import zlib
 from pathlib import Path
 
 import numpy as np
@@ -22,12 +23,11 @@ ROWS = pd.DataFrame(
         "x": np.linspace(-1.5, 1.5, 24).round(2),
         "arm": np.resize(["a", "b", "c"], 24),
         "cond": np.resize(["off", "on"], 24),
-        "subj": np.repeat(np.arange(1, 7), 4),
-        "item": np.tile(np.arange(1, 5), 6),
         "n": 6,
-        "s": np.resize([0.5, 0.8, 1.2], 24),
     }
 )
+GROUPS = pd.DataFrame({"subj": np.repeat(np.arange(16), 4), "item": np.tile(np.arange(4), 16), "n": 6, "s": 0.8})
+GROUPS["cond"] = np.where((GROUPS.subj + GROUPS["item"]) % 2, "on", "off")
 
 
 def formulas(*models, data=ROWS, **options):
@@ -36,6 +36,10 @@ def formulas(*models, data=ROWS, **options):
 
 def slope(family, *priors, left="y", **options):
     return formulas(f"{left} ~ 1", f"{left} ~ x", family=family, prior=list(priors), **options)
+
+
+def mixed(*models, prior=(INTERCEPT, SIGMA), **options):
+    return formulas(*models, data=GROUPS, prior=[*prior, "sd ~ normal(0, 0.5)"], **options)
 
 
 def programs(outcome, *bodies, functions=""):
@@ -71,11 +75,11 @@ PAIRS = {
     "two_families": formulas("y ~ 1", family="poisson,negative_binomial", prior=INTERCEPT),
     "zero_mean": formulas("y ~ 0", "y ~ 1", prior=SIGMA),
     "unequal_spread": formulas("y ~ 1", "y ~ 1; sigma ~ cond", prior=[INTERCEPT, SIGMA, "sigma_cond ~ normal(0, 1)"]),
-    "meta_analysis": formulas("y | se(s) ~ 1", "y | se(s) ~ (1 | subj)", prior=[INTERCEPT, "sd ~ normal(0, 1)"]),
-    "varying_intercepts": formulas("y ~ 1", "y ~ (1 | subj)", prior=[INTERCEPT, SIGMA]),
-    "correlated_slopes": formulas("y ~ (cond | subj)", "y ~ cond + (cond | subj)", prior=[INTERCEPT, SIGMA]),
-    "crossed": formulas("y ~ (1 | subj)", "y ~ (1 | subj) + (1 | item)", prior=[INTERCEPT, SIGMA]),
-    "mixed_logistic": formulas("y | trials(n) ~ 1", "y | trials(n) ~ (1 | subj)", family="binomial"),
+    "meta_analysis": mixed("y | se(s) ~ 1", "y | se(s) ~ (1 | subj)", prior=[INTERCEPT]),
+    "varying_intercepts": formulas("y ~ 1", "y ~ (1 | subj)", data=GROUPS, prior=[INTERCEPT, SIGMA]),
+    "correlated_slopes": mixed("y ~ (1 | subj)", "y ~ cond + (cond | subj)"),
+    "crossed": mixed("y ~ (1 | subj)", "y ~ (1 | subj) + (1 | item)"),
+    "mixed_logistic": mixed("y | trials(n) ~ 1", "y | trials(n) ~ (1 | subj)", family="binomial", prior=[]),
     "half_cauchy_scale": programs(
         "real", ONE_MEAN, ("real mu; real<lower=0> s;", "mu ~ normal(0, 1); s ~ cauchy(0, 1); y ~ normal(mu, s);")
     ),
@@ -136,6 +140,7 @@ PAIRS = {
 
 
 def passes(name: str, studies: int, seed: int, cores: int | None) -> bool:
+    seed = zlib.crc32(f"{name} {seed}".encode()) // 2  # or like pairs would draw the same truths
     options, began = dict(PAIRS[name]), time.perf_counter()
     with tempfile.TemporaryDirectory() as folder:
         for title, text in zip(("simple", "complex"), options.pop("programs", ()), strict=False):

@@ -19,6 +19,7 @@ from stancompare.findings import Code, Finding
 from stancompare.fitting import Fitted, check_sums
 from stancompare.formulas import Quadrature
 from stancompare.options import Settings
+from stancompare.planning.recalled import Recalled
 from stancompare.request import Model
 from stancompare.stan.errors import MustCompile, SamplingFailed, StanError
 from stancompare.symbolic.distributions import ERRATIC_DENSITIES, recognise
@@ -55,7 +56,7 @@ class Analyst:
         if value is None or error is None:
             raise _withheld(model, [*fitted.audit.findings, *fitted.fit.findings])
         if self.taught is None and _holds_for_any_outcome(fitted):
-            self.taught = fitted
+            self.taught = replace(fitted, hints=replace(fitted.hints, elimination=Recalled.of(fitted)))
         return value, error
 
     def _as_taught(self, model: Model, settings: Settings) -> tuple[float, float] | None:

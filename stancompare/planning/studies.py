@@ -22,10 +22,10 @@ from stancompare.stan.engines import on_an_engine
 from stancompare.stan.toolchain import Machine
 from stancompare.wording import listed, suggestion
 
-LOOSE_ERROR = 0.05
-"""The error of a study's log marginal likelihoods. Studies differ by about 1, so this adds 0.3% to their variance."""
-NEAR = 3
-"""A Bayes factor within so many errors of the threshold is computed again, to a comparison's usual error."""
+LOOSE_ERROR = 0.07
+"""The error of each log marginal likelihood. Log Bayes factors differ by 1 or more, so this adds 1% to their variance."""
+NEAR, CLOSE_ERROR = 2, 0.02
+"""A Bayes factor within so many errors of the threshold is computed again to this error, since studies may crowd there."""
 REHEARSED = 20
 """So many studies are drawn from each model before any work, which shows an assumption that nothing can follow from."""
 MOST_ERRORS_APART, LEAST_ERROR = 5, 0.002
@@ -160,12 +160,11 @@ def _analysed(batch: Batch, analysts: list[Analyst], outcome: list[Array], truth
         models = [with_outcome(x, dict(zip(batch.variables[x.name], outcome, strict=True))) for x in batch.models]
     except InputError as refusal:
         raise NoNumber("the data would be refused", str(refusal)) from None
-    usual = batch.settings.target_mcse
-    for target in (LOOSE_ERROR, usual):
+    for target in (LOOSE_ERROR, CLOSE_ERROR):
         settings = batch.settings.model_copy(update={"seed": seed, "target_mcse": target})
         values, errors = np.transpose([each.evidence(x, settings) for each, x in zip(analysts, models, strict=True)])
         error, margin = math.hypot(errors[truth], np.delete(errors, truth).max()), lead(values, truth)
-        if error <= 2 * usual or abs(abs(margin) - batch.log_threshold) > NEAR * error:
+        if error <= 2 * CLOSE_ERROR or abs(abs(margin) - batch.log_threshold) > NEAR * error:
             break
     return list(values.tolist())
 
