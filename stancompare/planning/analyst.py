@@ -40,6 +40,7 @@ class NoNumber(Exception):
 class Analyst:
     fit: Fit
     taught: Fitted | None = None
+    recalled: Recalled | None = None
     tested: Array | None = None
     """The least and the greatest coordinates (2, k) of the draws at which the likelihood was seen to add up to 1."""
 
@@ -56,7 +57,7 @@ class Analyst:
         if value is None or error is None:
             raise _withheld(model, [*fitted.audit.findings, *fitted.fit.findings])
         if self.taught is None and _holds_for_any_outcome(fitted):
-            self.taught = replace(fitted, hints=replace(fitted.hints, elimination=Recalled.of(fitted)))
+            self.taught, self.recalled = fitted, Recalled.of(fitted)
         return value, error
 
     def _as_taught(self, model: Model, settings: Settings) -> tuple[float, float] | None:
@@ -65,10 +66,12 @@ class Analyst:
         with suppress(InputError, MustCompile, StanError):
             density = replace(taught.compiled, data=model.data).open()
             again = replace(taught, settings=settings)
+            if found := self.recalled and self.recalled.integral(density, again.rng, settings.target_mcse):
+                return _corrected(taught, *found)
             weighed = again.integral(density, effort=LEAN)
             is_precise = weighed.mcse <= 2 * settings.target_mcse or weighed.hubs
             if weighed.sound and is_precise and self._adds_up(taught, weighed.draws(1, DRAWS, again.rng)[0]):
-                return weighed.log_value + (taught.audit.correction or 0), math.hypot(weighed.mcse, taught.allowance)
+                return _corrected(taught, weighed.log_value, weighed.mcse)
         return None
 
     def _adds_up(self, taught: Fitted, draws: Array) -> bool:
@@ -84,6 +87,10 @@ class Analyst:
 
 def closed_form(model: Model, seed: int) -> tuple[float, float] | None:
     return quadrature.evidence() if model.design and (quadrature := Quadrature(model.design, seed)).applies else None
+
+
+def _corrected(taught: Fitted, log_integral: float, mcse: float) -> tuple[float, float]:
+    return log_integral + (taught.audit.correction or 0), math.hypot(mcse, taught.allowance)
 
 
 def _withheld(model: Model, findings: list[Finding]) -> NoNumber:

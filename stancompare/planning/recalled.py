@@ -6,7 +6,9 @@ of the standard deviations themselves: in their logarithms, the chance that one 
 Whatever fails a check is left to the usual search.
 """
 
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -14,13 +16,11 @@ from stancompare.arrays import Array
 from stancompare.elimination import MixedModel
 from stancompare.elimination.given import ByElimination
 from stancompare.evidence.climbs import climb
-from stancompare.evidence.hints import Hints
-from stancompare.evidence.importance import Weighed
 from stancompare.evidence.importance.mixture import Student, effective_size
 from stancompare.evidence.target import Forgiving, Target
 from stancompare.fitting import Fitted
 
-FREEDOM, WIDER = 6, 1.15
+FREEDOM, WIDER = 4, 1.1
 """The proposal has heavier tails than the posterior, and starts a little wider than the summit's curvature says."""
 STEP, FLAT = 0.01, 0.5
 """In the earlier posterior's standard deviations: the step of a difference, and the slope at which a climb may end."""
@@ -28,14 +28,14 @@ PILOT, MOST_PILOTS, FAIR = 192, 3, 0.2
 """The proposal is refitted to so many draws, up to so often, until this share of them is effective."""
 FEWEST, MOST_DRAWS, LEAST_EFFECTIVE, LARGEST_SHARE = 384, 16_384, 100, 0.04
 """With fewer effective draws, or with one that has a larger share of the weight, their spread would hide the error."""
+MOST_HUBS = 16
+"""So few draws could not refit a proposal in more dimensions."""
 LOPSIDED = 1.5
 """A prior whose logarithm reaches so much further up than down is that of an inverse, which cannot be near 0."""
 
 
 @dataclass(frozen=True)
 class Recalled:
-    """This takes the place of a mixed model's own way to integrate, and falls back on it."""
-
     mixed: MixedModel
     start: Array
     """A typical point of the earlier posterior."""
@@ -44,22 +44,22 @@ class Recalled:
     """These two are by hub."""
 
     @classmethod
-    def of(cls, fitted: Fitted) -> "Recalled | MixedModel | None":
+    def of(cls, fitted: Fitted) -> "Recalled | None":
         mixed, hints, points = fitted.mixed, fitted.hints, fitted.points
-        if mixed is None or hints.rough or hints.prior is None:
-            return mixed
+        if mixed is None or hints.rough or hints.prior is None or len(mixed.layout.hubs) > MOST_HUBS:
+            return None
         hubs = mixed.layout.hubs
         below, above = np.diff(np.quantile(hints.prior[:, hubs], [0.05, 0.5, 0.95], axis=0), axis=0)
         is_scale = np.isfinite(fitted.density.limits[0, hubs]) & (above < LOPSIDED * below)
         return cls(mixed, np.median(points, axis=0), points[:, hubs].std(axis=0), is_scale)
 
-    def weigh(
-        self, target: Target, hints: Hints, rng: np.random.Generator, target_mcse: float, effort: float
-    ) -> Weighed | None:
+    def integral(self, target: Target, rng: np.random.Generator, target_mcse: float) -> tuple[float, float] | None:
+        """Return the log integral and its error, unless a check fails."""
         given = ByElimination(Forgiving(target), self.mixed.layout, self.start)
-        proposal = self._proposal(given, rng) if given.proves_exact(self.start[None]) else None
-        weighed = proposal and self._sampled(given, proposal, rng, target_mcse)
-        return weighed or self.mixed.weigh(target, hints, rng, target_mcse, effort)
+        with suppress(np.linalg.LinAlgError):
+            proposal = self._proposal(given, rng) if given.proves_exact(self.start[None]) else None
+            return self._sampled(given, proposal, rng, target_mcse) if proposal else None
+        return None
 
     def _proposal(self, given: ByElimination, rng: np.random.Generator) -> Student | None:
         axes = np.diag(self.spreads)
@@ -76,7 +76,7 @@ class Recalled:
         slopes = np.where(self.is_scale, np.exp(top), 1)
         proposal = Student(np.where(self.is_scale, slopes, top), np.diag(spreads * slopes), FREEDOM)
         for _ in range(MOST_PILOTS):
-            drawn, _, _, logs = self._drawn(given, proposal, PILOT, rng)
+            drawn, logs = self._drawn(given, proposal, PILOT, rng)
             proposal = proposal.refitted(drawn, weights := np.nan_to_num(np.exp(logs - logs.max())))
             if effective_size(weights) >= FAIR * PILOT:
                 break
@@ -84,27 +84,21 @@ class Recalled:
 
     def _sampled(
         self, given: ByElimination, proposal: Student, rng: np.random.Generator, target_mcse: float
-    ) -> Weighed | None:
-        parts, count, wanted = [], 0, FEWEST
-        while wanted > count:
-            parts.append(self._drawn(given, proposal, more := max(wanted - count, FEWEST // 3), rng)[1:])
-            (points, values, logs), count = map(np.concatenate, zip(*parts, strict=True)), count + more
-            weights = np.exp(logs - logs.max())
-            effective = effective_size(weights)
-            error = np.sqrt(1 / effective - 1 / count)
+    ) -> tuple[float, float] | None:
+        logs, wanted = np.empty(0), FEWEST
+        while wanted > len(logs):
+            logs = np.append(logs, self._drawn(given, proposal, max(wanted - len(logs), FEWEST // 3), rng)[1])
+            weights, count = np.exp(logs - logs.max()), len(logs)
+            effective, error = effective_size(weights), weights.std() / weights.mean() / np.sqrt(count)
             short = max(LEAST_EFFECTIVE / effective, (error / target_mcse) ** 2, 1 / weights.sum() / LARGEST_SHARE)
             if not (count * short <= MOST_DRAWS and effective > count * FAIR / 4):
                 return None
             wanted = int(count * short)
-        weighed = Weighed(float(logs.max() + np.log(weights.sum() / count)), float(error), (), points, values, weights)
-        return replace(weighed, effective=effective, hubs=given.hubs.tolist())
+        return float(logs.max() + np.log(weights.mean())), float(error)
 
-    def _drawn(
-        self, given: ByElimination, proposal: Student, count: int, rng: np.random.Generator
-    ) -> tuple[Array, Array, Array, Array]:
-        """Return the draws, their whole points, log densities and log weights. A negative scale has no weight."""
+    def _drawn(self, given: ByElimination, proposal: Student, count: int, rng: Any) -> tuple[Array, Array]:
+        """Return draws and their log weights. A negative standard deviation has no weight."""
         drawn = proposal.draw(rng.standard_normal((count, len(given.hubs) + 1)))
         hubs = np.where(self.is_scale, np.log(np.abs(drawn)), drawn)
-        whole = given.complete(hubs, rng)
-        logs = whole.log_marginal - proposal.log_density(drawn) - hubs[:, self.is_scale].sum(axis=1)
-        return drawn, whole.points, whole.values, np.where((drawn[:, self.is_scale] > 0).all(axis=1), logs, -np.inf)
+        logs = given.complete(hubs, rng).log_marginal - proposal.log_density(drawn) - hubs[:, self.is_scale].sum(axis=1)
+        return drawn, np.where((drawn[:, self.is_scale] > 0).all(axis=1), logs, -np.inf)

@@ -23,9 +23,9 @@ from stancompare.stan.toolchain import Machine
 from stancompare.wording import listed, suggestion
 
 LOOSE_ERROR = 0.07
-"""The error of each log marginal likelihood. Log Bayes factors differ by 1 or more, so this adds 1% to their variance."""
+"""The error of a log marginal likelihood. Log Bayes factors differ by about 1, so this adds 1% to their variance."""
 NEAR, CLOSE_ERROR = 2, 0.02
-"""A Bayes factor within so many errors of the threshold is computed again to this error, since studies may crowd there."""
+"""A Bayes factor within so many errors of the threshold is computed again to this error: studies may crowd there."""
 REHEARSED = 20
 """So many studies are drawn from each model before any work, which shows an assumption that nothing can follow from."""
 MOST_ERRORS_APART, LEAST_ERROR = 5, 0.002
