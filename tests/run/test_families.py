@@ -97,3 +97,12 @@ def test_a_run_names_the_formula_that_mends_unequal_spread():
     table = pd.DataFrame({"g": group, "y": rng.normal(size=80) * np.where(group == "a", 1, 3)})
     (model,) = stancompare.compare(["y ~ g"], table, progress=False).models.values()
     assert ["`y ~ g; sigma ~ g`" in each.message for each in model.findings if each.code == "unequal-spread"] == [True]
+
+
+def test_counts_with_no_excess_spread_need_no_chains():
+    """Their posterior reaches shapes at which Stan's beta-binomial is only rounding."""
+    table = pd.DataFrame({"y": [3, 3, 2, 4, 3, 5, 4, 4, 4, 4, 5, 4, 4, 3, 3, 5, 2, 6, 4, 4, 3, 6, 3, 4], "n": 6})
+    options = {"family": "beta_binomial", "effort": "quick", "progress": False}
+    for seed in (1, 2, 3):
+        (model,) = stancompare.compare("y | trials(n) ~ 1", table, seed=seed, **options).models.values()
+        assert model.sampling.attempts == 0 and model.evidence.mcse < 0.01

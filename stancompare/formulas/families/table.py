@@ -40,6 +40,8 @@ _CUTPOINTS = Parameter(
     "the categories' probabilities at the predictors' means ~ Dirichlet(1, ..., 1)",
     container="ordered[N_categories - 1]",
 )
+_CAPPED = "inv(inv(shape) + 1e-10)"
+"""Past this shape a beta-binomial is the binomial, and past 1e15 Stan's is only rounding, which makes a false peak."""
 _TRIALS = ("array[N] int<lower=0> trials;",)
 
 _WITH_ZEROS = """for (n in 1:N) {{
@@ -246,7 +248,7 @@ _TABLE = (
         intercept=_LOGISTIC,
         parameters=(_SHAPE,),
         outcome="array[N] int<lower=0> y;",
-        likelihood="y ~ beta_binomial(trials, shape * inv_logit(eta), shape * inv_logit(-eta));",
+        likelihood=f"y ~ beta_binomial(trials, {_CAPPED} * inv_logit(eta), {_CAPPED} * inv_logit(-eta));",
         check=checks.check_successes,
         simulate=simulators.beta_binomial,
         largest=1,
