@@ -9,6 +9,7 @@ from stancompare.fitting.confirm import (
     verdicts,
     withheld,
 )
+from stancompare.fitting.effects import mixed_model
 from stancompare.fitting.fitted import Fitted, fit_model
 from stancompare.fitting.hubs import columns_of
 from stancompare.fitting.readings import clear_draws

@@ -16,7 +16,7 @@ from stancompare.arrays import Array
 from stancompare.errors import InputError
 from stancompare.evidence.importance import LEAN
 from stancompare.findings import Code, Finding
-from stancompare.fitting import Fitted, check_sums
+from stancompare.fitting import Fitted, check_sums, compile_model, mixed_model
 from stancompare.formulas import Quadrature
 from stancompare.options import Settings
 from stancompare.planning.recalled import Recalled
@@ -64,9 +64,12 @@ class Analyst:
         if (taught := self.taught) is None or not _is_alike(model, taught):
             return None
         with suppress(InputError, MustCompile, StanError):
-            density = replace(taught.compiled, data=model.data).open()
-            again = replace(taught, settings=settings)
-            if found := self.recalled and self.recalled.integral(density, again.rng, settings.target_mcse):
+            again = _with_data(replace(taught, settings=settings), model)
+            density, recalled = (
+                again.compiled.open(),
+                self.recalled and again.mixed and replace(self.recalled, mixed=again.mixed),
+            )
+            if found := recalled and recalled.integral(density, again.rng, settings.target_mcse):
                 return _corrected(taught, *found)
             weighed = again.integral(density, effort=LEAN)
             is_precise = weighed.mcse <= 2 * settings.target_mcse or weighed.hubs
@@ -87,6 +90,17 @@ class Analyst:
 
 def closed_form(model: Model, seed: int) -> tuple[float, float] | None:
     return quadrature.evidence() if model.design and (quadrature := Quadrature(model.design, seed)).applies else None
+
+
+def _with_data(taught: Fitted, model: Model) -> Fitted:
+    """Put in another outcome. A mixed model's design is read again, unless it is normal and in the outcome's units."""
+    mixed, compiled = taught.mixed, replace(taught.compiled, data=model.data)
+    if mixed is None or (mixed.design.is_normal and not (model.design and model.design.own_priors)):
+        return replace(taught, compiled=compiled)
+    audit = model.audit() if model.design else taught.audit
+    compiled = compile_model(model, audit, compiled.machine) if model.design else compiled
+    hints = replace(taught.hints, elimination=mixed_model(audit.analysis, compiled, taught.hints))
+    return replace(taught, compiled=compiled, hints=hints, fit=replace(taught.fit, elimination=None))
 
 
 def _corrected(taught: Fitted, log_integral: float, mcse: float) -> tuple[float, float]:

@@ -38,6 +38,7 @@ def in_a_job(tools, model, outcomes):
     ("model", "whole_fits", "is_recalled"),
     [
         ("y ~ x + (x | subj)", 1, True),
+        ("y ~ x + (1 | subj) + (0 + x | subj)", 1, True),  # with a prior on the data's own scale
         ("y ~ x; sigma ~ x", 1, False),
         (PROGRAM % "y ~ lognormal(mu, 1);", 1, False),
         (PROGRAM % "log(y) ~ normal(mu, 1);", 3, False),  # whose correction changes with the outcome
@@ -46,7 +47,8 @@ def in_a_job(tools, model, outcomes):
 def test_later_studies_agree_with_whole_fits(in_worker, stan_file, model, whole_fits, is_recalled):
     rng = np.random.default_rng(0)
     outcomes = [scale * np.exp(0.3 * rng.normal(rng.normal(size=12)[ROWS.subj] + ROWS.x)) for scale in (1, 3, 0.5)]
-    model = only(stan_file(model) if "{" in model else model, ROWS.assign(y=outcomes[0]))
+    prior = "sigma ~ exponential(1)" if "0 + x" in model else None
+    model = only(stan_file(model) if "{" in model else model, ROWS.assign(y=outcomes[0]), prior=prior)
     found, *route = in_worker(in_a_job, model, outcomes)
     ours, error, theirs, their_error = found.T
     assert route == [whole_fits, is_recalled]
