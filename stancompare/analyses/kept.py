@@ -76,7 +76,7 @@ def keep_prior(fitted: Fitted, prior_points: Array | Unavailable, log_lik: LogLi
 
 def _variables(fitted: Fitted, draws: Array) -> dict[str, Array]:
     """Give the parameters, and the derived variables that are small enough, at draws of shape (chain, draw, k)."""
-    density, points = fitted.density, np.concatenate(draws)
+    density, points = fitted.density, draws.reshape(draws.shape[0] * draws.shape[1], -1 if draws.size else 0)
 
     def small(block: dict[str, Array]) -> dict[str, Array]:
         return {

@@ -80,7 +80,7 @@ def checked_at_edges(fit: Fit, density: Density, hints: Hints) -> Fit:
     if not fit.sampling.weighted_draws:  # chains have only Stan's own density, which is not continued
         density = copy.copy(density)
         density.limits = np.inf * np.sign(density.limits)
-    share = share_past_edges(density, np.concatenate(fit.draws), hints.constrained)
+    share = share_past_edges(density, fit.points, hints.constrained)
     advice = "Give that parameter a less vague prior, such as gamma(0.5, 0.001) or beta(0.5, 0.5)."
     reasons = [finding(problem.code, f"{problem.message} {advice}") for problem in edge_problems(share)]
     return doubted(fit, share, reasons)

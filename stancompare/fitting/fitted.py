@@ -61,11 +61,10 @@ class Fitted:
     allowance: float = 0.0
     """The error that the audit leaves in the log marginal likelihood."""
 
-    @cached_property
+    @property
     def points(self) -> Array:
         """Return the draws of all chains as rows: (chain * draw, k)."""
-        chains, length, dimension = self.fit.draws.shape
-        return self.fit.draws.reshape(chains * length, dimension)
+        return self.fit.points
 
     @cached_property
     def log_density(self) -> Array:
@@ -235,7 +234,7 @@ def _fit_once(model: Model, audit: Audit, compiled: Compiled, settings: Settings
         result = fit_existing(adopted.chains, density, hints, settings)
         result = replace(result, findings=adopted.findings + result.findings)
         allowance = float(np.hypot(allowance, adopted.allowance))
-    result, points = checked_at_edges(result, density, hints), np.concatenate(result.draws)
+    result, points = checked_at_edges(result, density, hints), result.points
     compiled.examine(audit.analysis, points)
     if audit.analysis and result.bridge.log_evidence is not None and density.dimension:
         result = doubted(result, *check_ties(audit.analysis, density, points, result.bridge.log_evidence))

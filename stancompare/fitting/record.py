@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 from scipy import special
@@ -68,6 +69,12 @@ class Fit:
     slight_modes: Sequence[Mode] = ()
     elimination: Elimination | None = None
     """That of a mixed model, with what the fit has taught it."""
+
+    @cached_property
+    def points(self) -> Array:
+        """Return the draws of all chains as rows, with no copy where that can be."""
+        chains, length, dimension = self.draws.shape
+        return self.draws.reshape(chains * length, dimension)
 
     @property
     def reliable(self) -> bool:

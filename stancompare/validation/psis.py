@@ -25,6 +25,8 @@ WANTED_MCSE, WANTED_TERM_MCSE = 0.25, 0.04
 """These Monte Carlo errors, of the sum and of each term, need no more draws."""
 CALM = 0.05
 """Log weights with a smaller standard deviation are all but equal, so that they have no tail to smooth."""
+MOST_SMOOTHED, MILD = 10_000, 0.35
+"""Tails take memory. Beyond so many, none is kept for log weights with a smaller deviation, whose k is under 1/3."""
 
 
 @dataclass(frozen=True)
@@ -89,7 +91,10 @@ def subset_loo(log_lik_at: Callable[[Array], Iterator[Array]], points: Array, ef
 
 def _from_draws(blocks: Iterable[Array], draws: int, efficiency: float, centre: Array, spread: Array) -> PointwiseLoo:
     """Estimate LOO, given roughly the mean and the standard deviation of each observation's log likelihood."""
-    influential, steady = np.flatnonzero(~(spread <= CALM)), spread <= 1
+    calm = (
+        np.clip(np.sort(np.nan_to_num(spread))[-MOST_SMOOTHED:][0], CALM, MILD) if len(spread) > MOST_SMOOTHED else CALM
+    )
+    influential, steady = np.flatnonzero(~(spread <= calm)), spread <= 1
     sums, totals = np.zeros((3, len(centre))), []
 
     def of_influential() -> Iterator[Array]:
