@@ -8,7 +8,7 @@ import numpy as np
 
 from stancompare.analyses.from_prior import from_the_prior
 from stancompare.analyses.stretch import PriorTerm
-from stancompare.arrays import Array
+from stancompare.arrays import MOST_KEPT, Array
 from stancompare.elimination import Change, coordinates_of
 from stancompare.evidence.importance import LEAN
 from stancompare.evidence.ratio import Multiplied, Ratio, distant_mass, log_product, reweighted
@@ -72,7 +72,8 @@ class Reweighter:
         def log_q(points: Array) -> Array:
             return self.log_density(points) + log_product(log_factors(points))
 
-        weights = log_product(log_factors(fitted.points))
+        blocks = np.array_split(fitted.points, 1 + fitted.points.size // MOST_KEPT)
+        weights = np.concatenate([log_product(log_factors(block)) for block in blocks])
         rejected = sum(self.rejected(term, factor) for term in terms)
         some, base = fitted.points[self.some], fitted.corrected(fitted.fit.bridge)
         # A prior's density cannot be told from a value that has been rounded to its bound.

@@ -122,6 +122,13 @@ class ByElimination(GivenHubs):
             self.keep([(modes, factors)])
         return self.is_exact
 
+    def misfit(self) -> float:
+        """Return by what share the design's Hessian misses Stan's, along one move from the first known mode."""
+        modes, factors = self.modes(self.known[:1])
+        step = NUDGE * self.moves(factors)
+        below, above = self.target.value_and_gradient(modes.points + np.vstack([-step, step]))[1][:, self.rest]
+        return float(np.std(factors.whiten((below - above)[None, :, None]) / (2 * NUDGE) - self.signs))
+
     def moves(self, factors: BlockFactors) -> Array:
         """Return moves (n, k) of one conditional standard deviation along every axis, in a fixed random sense."""
         moves = np.nan_to_num(factors.spread(np.repeat(self.signs, len(factors.roots), axis=0))[..., 0])

@@ -23,6 +23,8 @@ FEW_MODES = 16
 """The conditional modes above so many draws give every other a start."""
 OF_DRAW = 20
 """Outside the normal families a draw takes about 7 evaluations, and is worth a third of one that is exact."""
+LARGEST_MISFIT = 0.3
+"""A Hessian that is further off was misread, as where an observation has two predictors with the same effects."""
 STILL_GOOD = 0.6
 """The fit's proposal serves a similar density as it is, if it keeps this share of its efficiency."""
 
@@ -93,10 +95,9 @@ class MixedModel:
         if is_dear or not (hints.can_scan and len(starts)):
             return None
         given = ByElimination(Forgiving(wider), layout, starts[0], hints.progress)
-        shape = (
-            replace(self.learnt, given=given) if self.learnt and hints.is_surveyed else along_hubs(given, hints, rng)
-        )
-        if shape is None:
+        is_learnt = self.learnt and hints.is_surveyed
+        shape = replace(self.learnt, given=given) if self.learnt and is_learnt else along_hubs(given, hints, rng)
+        if shape is None or not (is_learnt or given.misfit() < LARGEST_MISFIT):
             return None
         result = weighed_from(shape, hints, rng, target_mcse, limit, effort)
         if result.proposal and result.sound:

@@ -51,7 +51,7 @@ class Reader:
     def design(self, candidates: frozenset[Variable]) -> Design | None:
         """Take as many of the `candidates` for effects as can be. Return None if that leaves few."""
         dimension = sum(map(len, self.columns.values()))
-        with contextlib.suppress(Unknown), np.errstate(all="ignore"):
+        with contextlib.suppress(Unknown, RecursionError), np.errstate(all="ignore"):
             trial = self._env(np.random.default_rng(0).uniform(-1, 1, (TRIALS, dimension)))
             while self._size(candidates) >= FEWEST_EFFECTS:
                 try:

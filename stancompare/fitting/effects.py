@@ -12,6 +12,9 @@ from stancompare.fitting.compiled import Compiled
 from stancompare.fitting.hubs import columns_of
 from stancompare.fitting.readings import env_at
 
+MOST_LEFT = 24
+"""More unbounded coordinates outside the design are effects of another kind, which would make poor hubs."""
+
 
 def mixed_model(analysis: Analysis | None, compiled: Compiled, hints: Hints) -> MixedModel | None:
     units, density = compiled.pointwise, compiled.open()
@@ -25,4 +28,7 @@ def mixed_model(analysis: Analysis | None, compiled: Compiled, hints: Hints) -> 
         return np.vstack([units.of_units(block) for block in compiled.terms(points)])
 
     design = Reader(analysis, columns, partial(env_at, analysis, density), units.cells, log_likelihood).design(free)
-    return MixedModel.of(design) if design else None
+    if design is None:
+        return None
+    left = np.setdiff1d(np.arange(density.dimension), [*design.effects, *hints.hubs, *hints.constrained])
+    return MixedModel.of(design) if len(left) <= MOST_LEFT else None

@@ -113,10 +113,10 @@ def _kinds(analysis: Analysis, columns: dict[str, list[int]]) -> _Kinds:
     funnels: set[Variable] = set()
     noise: set[Variable] = set()
     of_one: set[Variable] = set()
-    tangled = has_t_terms = False
+    tangled = mixes = has_t_terms = False
     for call in calls:
         if call.name in MIXTURES:
-            tangled |= any(not parameters(use.call.args[:1]) for node in walk([call]) if (use := recognise(node)))
+            mixes |= any(not parameters(use.call.args[:1]) for node in walk([call]) if (use := recognise(node)))
             rough |= parameters(use.call.args[0] for node in walk([call]) if (use := recognise(node)))
         if use := recognise(call):
             variate, *arguments = use.call.args
@@ -144,6 +144,8 @@ def _kinds(analysis: Analysis, columns: dict[str, list[int]]) -> _Kinds:
                 funnels |= scale
                 # Loadings change sign all together, which no scan of one of them shows.
                 tangled |= size(set(filter(_is_free, scale))) > 1
+    # Extra zeros are written as a mixture, but give the effects of a mixed model no second mode.
+    tangled |= mixes and (analysis.likelihood.mixes or not (funnels and analysis.whole_likelihood))
     # With no funnel, the search for modes finds a peak's position. Beside one there is no such search, only the scan.
     positions = parameters(_distances(calls, analysis.likelihood.variables)) - funnels
     rough |= positions if funnels and size(positions) <= FEW_HUBS else set()

@@ -14,7 +14,7 @@ from stancompare.evidence.far_tails import continued
 from stancompare.stan.errors import StanError
 from stancompare.stan.plan import Plan
 
-SMALL_BLOCK, LARGEST_BLOCK = 2**18, 2**22
+SMALL_BLOCK, LARGEST_BLOCK = 2**18, 2**21
 """A block of constrained values should fit in the processor's cache, but have enough rows for many threads."""
 FEW_COLUMNS = 20
 WORTH_A_THREAD = 2e-4

@@ -82,6 +82,11 @@ def linear_parts(start: Summand, unknowns: frozenset[Variable]) -> Iterator[list
     """Yield the largest linear values through which the unknowns enter a value, each as its summands."""
     if not start.view.n or unknowns.isdisjoint(reads(start.view.expr)):
         return
+    if not (is_first := np.diff(start.rows, prepend=-1) != 0).all():
+        # Several elements that belong to one row, as in a softmax, are separate values.
+        for chosen in (is_first, ~is_first):
+            yield from linear_parts(start.take(np.flatnonzero(chosen)), unknowns)
+        return
     try:
         summands = expanded(start, unknowns)
     except NotLinear:

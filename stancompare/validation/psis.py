@@ -117,7 +117,7 @@ def _from_draws(blocks: Iterable[Array], draws: int, efficiency: float, centre: 
 
 
 def _evenly(points: Array, count: int) -> Array:
-    return points[np.linspace(0, len(points), min(count, len(points)), endpoint=False).astype(int)]
+    return points[np.linspace(0, len(points), count, endpoint=False).astype(int)] if count < len(points) else points
 
 
 def _pilot(blocks: Iterator[Array]) -> tuple[Array, Array, float]:

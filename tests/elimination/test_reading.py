@@ -75,6 +75,11 @@ PROGRAMS = {
     "counts": (INTERCEPTS[0], INTERCEPTS[1] + "k ~ neg_binomial_2(exp(eta), sigma);", 19),
     "a predictor used twice": (INTERCEPTS[0], INTERCEPTS[1] + "y ~ gamma(3 + 0.01 * exp(eta), 3 * exp(-eta));", 19),
     "truncated": (INTERCEPTS[0], INTERCEPTS[1] + "for (n in 1:N) y[n] ~ normal(eta[n], sigma) T[0, ];", 19),
+    "two predictors for each observation": (
+        "vector[J] u; vector[J] v;",
+        "u ~ normal(0, tau[1]); v ~ normal(0, 1); y ~ normal(u[g], exp(v[g]));",
+        18,
+    ),
     "effects with t priors of unknown scale": (
         "vector[J] u;",
         "u ~ student_t(4, 0, tau[1]); y ~ normal(u[g], sigma);",

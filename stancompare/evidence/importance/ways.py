@@ -69,7 +69,8 @@ class _Ways:
         # With many hubs and no scale in the likelihood, as for item responses, it is slow even on small data.
         if not hints.noise and len(hints.hubs) > FEW_COORDINATES:
             limit = min(limit, work_of(OF_CHAINS, hints.cost))
-        return None if way is None else way.weigh(self.target, hints, self.rng, self.target_mcse, limit, self.effort)
+        result = None if way is None else way.weigh(self.target, hints, self.rng, self.target_mcse, limit, self.effort)
+        return result if result is None or result.sound else self.scanned() or result
 
     def scanned(self) -> Weighed | None:
         hints = self.hints
