@@ -58,6 +58,7 @@ def words_outside_formulas(exempt):
 
 def test_only_formulas_name_a_family():
     of_distributions = ("language/", "symbolic/", "audit/", "fitting/", "analyses/stretch.py")
+    of_distributions += ("elimination/reading.py",)
     words = words_outside_formulas([*of_distributions, "request/location_scale.py"])
     assert [(file, word) for file, word in words if word in FAMILIES] == []
 

@@ -148,7 +148,7 @@ def distributions(factor: Factor, analysis: Analysis) -> set[str]:
     env = analysis.env.at(fixed, 1)
     try:
         law = factor.applied.within(env).law() if factor.applied else PriorTerm(factor).at(env).law
-        quantiles = np.unique(np.hstack([law.ppf(level) for level in (0.013, 0.41, 0.93)]), axis=0)
+        quantiles = np.unique(np.hstack([np.atleast_2d(law.ppf(level)) for level in (0.013, 0.41, 0.93)]), axis=0)
     except Unknown:
         return {factor.variable.name}
     return {digest(factor.variable.name, *(f"{value:.9g}" for value in row)) for row in quantiles}

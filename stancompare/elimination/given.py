@@ -63,6 +63,10 @@ class ByElimination(GivenHubs):
         values, gradients = self.target.value_and_gradient(points)
         factors = self.factors(multipliers, curvatures)
         stale = np.full(len(points), not roughly)
+        if roughly and len(self.observed):
+            # A much larger scale can carry a guess far up an exponential link, from where the climb down is slow.
+            low = np.flatnonzero(self._log_marginal(values, factors) < self.usual - HOPELESS)
+            self._step(points, values, gradients, low, -points[low][:, self.rest], lengths=1)
         rows = np.flatnonzero(np.isfinite(values + factors.log_determinant))
         latest = factors.take(rows)
         whitened = latest.whiten(gradients[rows][:, self.rest, None])
@@ -171,10 +175,12 @@ class ByElimination(GivenHubs):
             points, values, np.where(is_lost, -np.inf, log_marginal), (settled & ~is_lost) | np.isneginf(values)
         )
 
-    def _step(self, points: Array, values: Array, gradients: Array, rows: Array, moves: Array) -> Array:
+    def _step(
+        self, points: Array, values: Array, gradients: Array, rows: Array, moves: Array, lengths: int = 12
+    ) -> Array:
         """Move these rows in place, as far as they gain. Mark those that did."""
         before, trying = values[rows], np.arange(len(rows))
-        for length in 0.25 ** np.arange(12):
+        for length in 0.25 ** np.arange(lengths):
             if not len(at := rows[trying]):
                 break
             tried = self.whole(points[at][:, self.hubs], points[at][:, self.rest] + length * moves[trying])

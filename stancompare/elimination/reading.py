@@ -20,8 +20,6 @@ from stancompare.symbolic.target import WHITENINGS, widened
 from stancompare.symbolic.terms import Term
 from stancompare.symbolic.views import Environment, View, cases, keys, spread
 
-FEWEST_EFFECTS = 16
-"""Among fewer effects, a Hessian by differences costs little."""
 MOST_SCALES = 64
 """A normal likelihood with more distinct scales is treated as another family, since each multiplies the columns."""
 TRIALS = 3
@@ -49,11 +47,11 @@ class Reader:
     log_likelihood: Callable[[Array], Array]
 
     def design(self, candidates: frozenset[Variable]) -> Design | None:
-        """Take as many of the `candidates` for effects as can be. Return None if that leaves few."""
+        """Take as many of the `candidates` for effects as can be. Return None if none can."""
         dimension = sum(map(len, self.columns.values()))
         with contextlib.suppress(Unknown, RecursionError), np.errstate(all="ignore"):
             trial = self._env(np.random.default_rng(0).uniform(-1, 1, (TRIALS, dimension)))
-            while self._size(candidates) >= FEWEST_EFFECTS:
+            while candidates:
                 try:
                     return self._assembled(self._rows(candidates, trial), trial)
                 except NotLinear as obstacle:

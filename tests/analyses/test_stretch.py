@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import integrate, stats
 
-from stancompare.analyses.stretch import prior_terms
+from stancompare.analyses.stretch import distributions, prior_terms
 from stancompare.comparison.model_prior import parse_model_prior
 from stancompare.errors import InputError
 
@@ -69,3 +69,9 @@ def test_an_ordered_vector_is_stretched_only_if_its_priors_are_alike(analysed):
         return bool(prior_terms(analysed("ordered[2] c;", f"for (k in 1:2) c[k] ~ {prior}; y ~ normal(c, 1);"))[0])
 
     assert (stretchable("normal(0, 1)"), stretchable("normal(k, 1)")) == (True, False)
+
+
+def test_a_prior_with_no_arguments_has_the_name_of_its_equal(analysed):
+    written = (analysed("real x;", f"x ~ {law}; y ~ normal(x, 1);") for law in ("std_normal()", "normal(0, 1)"))
+    first, second = (distributions(analysis.prior.factors[0], analysis) for analysis in written)
+    assert first == second
