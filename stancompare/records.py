@@ -138,7 +138,7 @@ class Loo(Record):
     moment_matched: int = 0
     """Only results of earlier versions have such terms."""
     integrated: int = 0
-    """So many terms were reweighted with their unit's own effects integrated out."""
+    """So many terms were reweighted with effects integrated out, without which they could have been off."""
     refitted: int = 0
     group_effects: str | None = None
     """This names a grouping whose effects the model has, and whose groups were not left out whole."""

@@ -23,6 +23,7 @@ ORDER = [
     *("prediction", "planning", "output", "result", "run", "api", "cli", "__main__", "__init__"),
 ]
 STAGES = {"formulas", "request", "audit", "fitting", "validation", "hypotheses", "analyses", "comparison", "prediction"}
+STAGES |= {"elimination"}
 STAGES |= {"planning"}
 DOCUMENTED = {"os._exit", "sys.unraisablehook", "tempfile.tempdir", "logging.getLogger('cmdstanpy').disabled"}
 """These look like tricks, but Python's manual offers them."""

@@ -3,6 +3,7 @@
 The structure only shapes a proposal. Every weight holds Stan's own density, so a misread design cannot bias a number.
 """
 
+from stancompare.elimination.given import ByElimination
 from stancompare.elimination.left_out import LeftOut
 from stancompare.elimination.model import Change, MixedModel
 from stancompare.elimination.reading import Reader, coordinates_of

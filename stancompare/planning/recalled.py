@@ -13,8 +13,7 @@ from typing import Any
 import numpy as np
 
 from stancompare.arrays import Array
-from stancompare.elimination import MixedModel
-from stancompare.elimination.given import ByElimination
+from stancompare.elimination import ByElimination, MixedModel
 from stancompare.evidence.climbs import climb
 from stancompare.evidence.importance.mixture import Student, effective_size
 from stancompare.evidence.target import Forgiving, Target

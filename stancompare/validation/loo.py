@@ -43,7 +43,7 @@ def leave_out_each(units: LogLik, fitted: Fitted, whole: Array | None) -> Terms:
         return Terms(loo.elpd, loo.mcse, loo.pareto_k, method, ~np.isfinite(loo.elpd), 0.0, 0.0)
 
     raised, at_wall = _raised_modes(loo, units, fitted), walled(units, fitted)
-    plain_elpd = loo.elpd.copy()
+    plain_elpd, plain_k = loo.elpd.copy(), loo.pareto_k.copy()
     integrated, integrated_weights, integrated_out = _integrate_effects(loo, units, fitted)
     method[integrated] = INTEGRATED
     unreached = unreached_mass(units, fitted, plain_elpd, integrated_out)
@@ -60,6 +60,10 @@ def leave_out_each(units: LogLik, fitted: Fitted, whole: Array | None) -> Terms:
     shared_error = _reweighting_error(loo, method == REWEIGHTED, fitted, whole)
     shared_error += _error_of_mean(integrated_weights[..., method[integrated] == INTEGRATED].sum(axis=-1))
     total_mcse = float(np.linalg.norm([shared_error, refit_error, loo.bias.sum()]))
+    if not len(integrated_out):
+        # Where eliminating a mixed model's effects only lowered the error, the plain weights still serve for LOO-PIT.
+        agrees = (plain_k <= high_pareto_k(loo.draws)) & (np.abs(loo.elpd - plain_elpd) <= LARGEST_ERROR)
+        method[agrees & (method == INTEGRATED)] = REWEIGHTED
     p_loo = float(np.sum(loo.lpd - loo.elpd))
     return Terms(loo.elpd, np.hypot(loo.mcse, loo.bias), pareto_k, method, failed, total_mcse, p_loo)
 

@@ -7,6 +7,7 @@ from scipy import special, stats
 from shapes.kinds import linear, midpoints, of_crossed, scales, simulated
 
 import stancompare
+from stancompare.comparison.calibration import loo_probabilities
 
 pytestmark = pytest.mark.slow
 
@@ -59,7 +60,8 @@ def test_every_row_is_left_out_in_closed_form_and_an_outlier_needs_no_refit(stan
     model = only(stan_file(GROUPS), data := grouped_data())
     terms, whole = model.posterior["loo"], of_groups(data)
     exact = np.array([whole - of_groups(data, np.arange(80) != row) for row in range(80)])
-    assert (model.loo.integrated, model.loo.refitted) == (80, 0)
+    assert (terms["method"].values[7], model.loo.refitted) == ("integrated", 0)
+    assert np.median(terms["mcse"].values) < 0.005
     assert np.all(np.abs(terms["elpd"].values - exact) < 4 * terms["mcse"].values + 0.002)
     assert_close(model.loo.elpd, model.loo.mcse, exact.sum())
     assert model.loo.p_loo > 12  # which still counts the effects
@@ -69,7 +71,7 @@ def test_a_group_that_is_crossed_with_another_is_left_out_in_closed_form():
     program, data, whole = simulated("crossed", 1)
     model = only(program, data, leave_out="subject", effort="quick")
     term = model.posterior["loo"].isel(row=0)
-    assert model.loo.integrated >= data["J"] - 1
+    assert model.loo.refitted <= 1
     assert_close(term["elpd"].item(), term["mcse"].item(), whole - of_crossed(data, data["subject"] != 1))
 
 
@@ -127,3 +129,18 @@ def test_a_formula_gives_the_same_number_as_chains_and_a_bridge():
     ours = only(formula, table, **options).evidence
     [theirs] = stancompare.compare(formula, table, sampler="nuts", seed=1, progress=False, **options).models.values()
     assert_close(ours.log_evidence, np.hypot(ours.mcse, theirs.evidence.mcse), theirs.evidence.log_evidence)
+
+
+def test_a_normal_mixed_model_keeps_its_check_of_calibration():
+    result = stancompare.compare("Reaction ~ Days + (Days | Subject)", example="sleepstudy", seed=1, progress=False)
+    assert loo_probabilities(*result.models.values()) is not None
+
+
+def test_draws_from_far_out_in_the_priors_add_nothing_to_the_error(stan_file):
+    """They start far up an exponential link, or where a negative binomial's density is only rounding error."""
+    rng, group = np.random.default_rng(1), np.arange(120) % 30
+    data = {"N": 120, "J": 30, "group": group + 1, "y": rng.poisson(np.exp(1 + rng.normal(size=30))[group])}
+    text = COUNTS.replace("tau;", "tau, shape;").replace("tau ~ exponential(1)", "tau ~ cauchy(0, 5)")
+    text = text.replace("y ~ poisson_log(1 + tau * z[group])", "y ~ neg_binomial_2_log(1 + tau * z[group], shape)")
+    evidence = only(stan_file(text.replace("z ~", "shape ~ inv_gamma(0.4, 0.3); z ~")), data, effort="quick").evidence
+    assert evidence.mcse < 0.01

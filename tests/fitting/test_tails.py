@@ -5,6 +5,7 @@ import pytest
 from scipy import integrate, stats
 
 import stancompare
+from stancompare.fitting.tails import _moves, _tails
 
 CENSORED = """data { int N; vector[N] y; int M; vector[M] limit; }
 parameters { real<lower=0> theta; }
@@ -75,3 +76,10 @@ def test_a_tail_that_stan_has_wrong_is_withheld(stan_file, statement, limits):
     model = run(stan_file, statement, limits)
     assert (model.evidence.log_evidence, model.loo.status) == (None, "unavailable")
     assert (model.findings[0].code, model.findings[0].line) == ("inexact-tail", 6)
+
+
+@pytest.mark.parametrize(("limits", "moves"), [("0, ", False), (", 0.0", False), ("1, ", True), ("0, 9", True)])
+def test_a_truncation_at_the_centre_leaves_half_at_any_scale(audited, limits, moves):
+    text = f"parameters {{ real<lower=0> s; real x; }} model {{ s ~ exponential(1); x ~ cauchy(0, s) T[{limits}]; }}"
+    increments = audited(text, {}).analysis.traced.increments
+    assert any(map(_moves, _tails(*(effect.value for effect in increments)))) == moves

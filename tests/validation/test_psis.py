@@ -93,3 +93,12 @@ def test_an_observation_that_moves_the_posterior_far_gets_every_draw(monkeypatch
     assert loo.draws == 4000 and loo.pareto_k[0] > 0.7 and not loo.steady[0]
     np.testing.assert_allclose(loo.elpd, whole.elpd, atol=2e-3)
     np.testing.assert_allclose(loo.lpd, whole.lpd)
+
+
+def test_among_very_many_observations_only_the_widest_weights_keep_a_tail():
+    rng = np.random.default_rng(1)
+    spreads, points = rng.uniform(0.1, 0.3, 12_000), rng.normal(size=(400, 1))
+    spreads[0] = 0.8
+    loo = subset_loo(lambda some: iter([some * spreads]), points)
+    assert (np.count_nonzero(loo.pareto_k), loo.pareto_k[0] != 0) == (10_000, True)
+    np.testing.assert_allclose(loo.elpd[1:], -np.log(np.exp(-points * spreads[1:]).mean(axis=0)), atol=0.01)
