@@ -11,7 +11,7 @@ from stancompare.validation.units import CannotSplit, by_first_appearance, condi
 
 MOST_SIZES = 200
 """A plot shows no more, so a longer study is followed at evenly spaced sizes."""
-LATER = 4
+LATER = 2
 """Where the first few rows leave a posterior that cannot be integrated, so many times as many sizes are passed over."""
 
 
