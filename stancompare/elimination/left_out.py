@@ -68,7 +68,7 @@ class LeftOut:
         heights, slopes, curvatures = design.derivatives(modes.points, moves, multipliers, self.rows)
         roots = np.sqrt(design.weights[self.rows] if given.is_exact else np.maximum(curvatures.T, LEAST_CURVATURE))
         forms = np.zeros((len(points), len(self.rows) * self.width))
-        forms[:, self._places] = (self._slopes @ multipliers).T
+        forms[:, self._places] = (self._slopes @ multipliers[: self._slopes.shape[1]]).T
         forms = forms.reshape(len(points), -1, self.width) * roots[..., None]
         residuals, departures = (
             slopes.T / roots,
