@@ -1,6 +1,6 @@
-# The R side of mixed.py. It needs the packages afex, brms, bridgesampling, jsonlite, lme4 and nlme.
+# The R side of mixed.py. It needs the packages afex, BH, brms, bridgesampling, jsonlite, lme4, nlme and RcppEigen.
 #   Rscript mixed.R write FOLDER         the public tables, and brms's programs with their data
-#   Rscript mixed.R bridge FOLDER SEED   the log Bayes factor of one crossed design, by brms and bridgesampling
+#   Rscript mixed.R bridge FOLDER SEEDS  the log Bayes factor of one crossed design, by brms and bridgesampling
 suppressMessages(library(brms))
 arguments <- commandArgs(trailingOnly = TRUE)
 setwd(arguments[2])
@@ -28,10 +28,18 @@ pupils <- lapply(c(null = "IQ.verb", effect = "IQ.verb + IQ.perf"), function(fix
   list(as.formula(paste("langPOST ~", fixed, "+ (IQ.verb | schoolNR)")), prior = slope,
        data = transform(tables$language, IQ.verb = IQ.verb - mean(IQ.verb), schoolNR = as.character(schoolNR)))
 })
+decisions <- lapply(c(null = "1", effect = "frequency"), function(fixed) {
+  list(as.formula(paste("rt ~ stimulus +", fixed, "+ (stimulus | id) + (1 | item)")), data = words, prior = slope,
+       family = lognormal())
+})
+answers <- lapply(c(null = "btype", effect = "btype + mode"), function(fixed) {
+  list(as.formula(paste("yes ~", fixed, "+ (1 | id) + (1 | item)")), data = subset(tables$aggression, situ == "self"),
+       prior = slope, family = bernoulli())
+})
 
 if (arguments[1] == "write") {
   for (name in names(tables)) write.csv(tables[[name]], paste0(name, ".csv"), row.names = FALSE)
-  designs <- list(crossed = crossed, counts = counts, pupils = pupils)
+  designs <- list(crossed = crossed, counts = counts, pupils = pupils, decisions = decisions, answers = answers)
   for (design in names(designs)) for (model in c("null", "effect")) {
     stem <- paste0(design, "_", model)
     writeLines(do.call(stancode, designs[[design]][[model]]), paste0(stem, ".stan"))
@@ -41,14 +49,15 @@ if (arguments[1] == "write") {
     jsonlite::write_json(values, paste0(stem, ".json"), digits = NA)
   }
 } else {
-  seed <- as.integer(arguments[3])
-  set.seed(seed)
   # Both models have the same program, which is compiled before the clock starts.
   compiled <- do.call(brm, c(crossed$effect, chains = 0, save_pars = list(save_pars(all = TRUE)), silent = 2))
-  spent <- system.time(bridges <- lapply(crossed, function(model) {
-    fit <- update(compiled, formula. = model[[1]], newdata = syllogisms, recompile = FALSE, chains = 4, cores = 2,
-                  warmup = 1000, iter = 11000, seed = seed, refresh = 0)
-    bridge_sampler(fit, silent = TRUE, maxiter = 10000)$logml
-  }))
-  cat(spent[["elapsed"]], sum(spent[c(1, 2, 4, 5)]), bridges$effect - bridges$null, "\n")
+  for (seed in seq_len(as.integer(arguments[3]))) {
+    set.seed(seed)
+    spent <- system.time(bridges <- lapply(crossed, function(model) {
+      fit <- update(compiled, formula. = model[[1]], newdata = syllogisms, recompile = FALSE, chains = 4, cores = 2,
+                    warmup = 1000, iter = 11000, seed = seed, refresh = 0)
+      bridge_sampler(fit, silent = TRUE, maxiter = 10000)$logml
+    }))
+    cat("RESULT", spent[["elapsed"]], sum(spent[c(1, 2, 4, 5)]), bridges$effect - bridges$null, "\n")
+  }
 }

@@ -48,9 +48,10 @@ FORMULAS = {
     "ratings": ("normal", "y ~ (1 | s) + (1 | d)", "service"),
 }
 """For each table: the family, the smaller model, and the term that the larger one adds."""
-BY_BRMS = {"crossed": "normal", "pupils": "normal", "counts": "negative_binomial"}
+BY_BRMS = {"crossed": "normal", "pupils": "normal", "decisions": "lognormal"}
+BY_BRMS |= {"counts": "negative_binomial", "answers": "bernoulli"}
 TARGETS = {"normal": 1 / 3, "lognormal": 1 / 3}
-LENIENCE, PATIENCE = 1.3, 20.0
+LENIENCE, PATIENCE = 1.1, 20.0
 """The bare script is stopped at this multiple of the time that the target needs, but not before so many seconds."""
 
 
@@ -108,10 +109,10 @@ def against_bare(design: str, *, memory: bool = False) -> None:
 
 
 def against_brms(seeds: int) -> None:
-    runs = [ours("crossed", seed) for seed in range(1, 11)]
+    lines = subprocess.check_output(["Rscript", SCRIPT, "bridge", ".", str(seeds)], text=True).splitlines()
+    theirs = np.array([line.split()[1:] for line in lines if line.startswith("RESULT")], float)
+    runs = [ours("crossed", seed + 1) for seed in range(seeds + 2)]
     timing = sorted((each[0] for each in runs), key=lambda each: each.wall)[len(runs) // 2]
-    lines = [subprocess.check_output(["Rscript", SCRIPT, "bridge", ".", str(seed + 1)]) for seed in range(seeds)]
-    theirs = np.array([line.splitlines()[-1].split() for line in lines], float)
     print(timing.against(Timing(*np.median(theirs[:, :2], axis=0))))
     for name, values in (("stancompare", np.array([each[1] for each in runs])), ("brms", theirs[:, 2])):
         print(

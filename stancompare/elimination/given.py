@@ -47,7 +47,9 @@ class ByElimination(GivenHubs):
         """The rows that are not normal."""
         self.curvatures = np.ones((len(self.observed), 1))
         """Theirs at each known mode, which serve for the first step from near it."""
-        self.signs = np.random.default_rng(0).choice([-1.0, 1.0], (1, len(self.rest), 1))
+        sizes = (rng := np.random.default_rng(0)).uniform(0.5, 1.5, (1, len(self.rest), 1))
+        self.probe = rng.choice([-1, 1], sizes.shape) * sizes / np.sqrt(np.mean(sizes**2))
+        """A whitened move. Its sizes differ, or in a balanced design they would cancel and leave some rows still."""
         self.usual = -np.inf
         """The median log marginal density of the known modes."""
         self.is_exact = False
@@ -131,11 +133,11 @@ class ByElimination(GivenHubs):
         modes, factors = self.modes(self.known[:1])
         step = NUDGE * self.moves(factors)
         below, above = self.target.value_and_gradient(modes.points + np.vstack([-step, step]))[1][:, self.rest]
-        return float(np.std(factors.whiten((below - above)[None, :, None]) / (2 * NUDGE) - self.signs))
+        return float(np.std(factors.whiten((below - above)[None, :, None]) / (2 * NUDGE) - self.probe))
 
     def moves(self, factors: BlockFactors) -> Array:
-        """Return moves (n, k) of one conditional standard deviation along every axis, in a fixed random sense."""
-        moves = np.nan_to_num(factors.spread(np.repeat(self.signs, len(factors.roots), axis=0))[..., 0])
+        """Return the probe as moves (n, k), of about one conditional standard deviation along every axis."""
+        moves = np.nan_to_num(factors.spread(np.repeat(self.probe, len(factors.roots), axis=0))[..., 0])
         return self.whole(np.zeros((len(moves), len(self.hubs))), moves)
 
     def complete(self, hubs: Array, rng: np.random.Generator) -> Completed:

@@ -21,6 +21,8 @@ from stancompare.evidence.work import work_of
 
 FEW_MODES = 16
 """The conditional modes above so many draws give every other a start."""
+FEW_ROWS = 3
+"""An effect of so few observations can take up an outlier wholly, once another of them is left out."""
 OF_DRAW = 20
 """Outside the normal families a draw takes about 7 evaluations, and is worth a third of one that is exact."""
 LARGEST_MISFIT = 0.3
@@ -53,7 +55,7 @@ class MixedModel:
         """Return None where the elimination would not serve."""
         model = MixedModel(design, learnt)
         try:
-            return model if 0 < len(model._with_variances.hubs) <= MOST_HUBS else None
+            return model if 0 < len(model._with_variances.hubs) == len(model.layout.hubs) <= MOST_HUBS else None
         except Unfit:
             return None
 
@@ -75,6 +77,15 @@ class MixedModel:
         scale = design.priors.scale * change.factor ** np.isin(design.priors.columns, change.stretched)
         learnt = self.learnt if len(design.effects) == len(self.design.effects) else None
         return MixedModel.of(replace(design, weights=weights, priors=design.priors._replace(scale=scale)), learnt)
+
+    def partners(self, observations: Array) -> Array:
+        """Return the observations that share with one of these an effect that few others have."""
+        design = self.design
+        rows, columns = design.matrix.nonzero()
+        units, effects = np.unique([design.units[rows], design.effects[columns]], axis=1)
+        units, effects = units[units >= 0], effects[units >= 0]
+        is_rare = np.bincount(effects)[effects] <= FEW_ROWS
+        return np.unique(units[np.isin(effects, effects[is_rare & np.isin(units, observations)])])
 
     def near(self, target: Target, draws: Array) -> ByElimination:
         """Return the elimination, ready for hubs like those of these draws (n, k)."""

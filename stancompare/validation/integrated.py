@@ -32,23 +32,23 @@ class Integrated:
     """For each coordinate the unit whose own effect it is, or -1. It is None if all effects were integrated."""
 
 
-def integrated_terms(units: LogLik, fitted: Fitted, doubtful: Array) -> Integrated | None:
-    """Serve at least the `doubtful` units, as far as that can be done and afforded."""
+def integrated_terms(units: LogLik, fitted: Fitted, doubtful: Array) -> list[Integrated]:
+    """Serve at least the `doubtful` units, each in one way, as far as that can be done and afforded."""
     if fitted.audit.analysis is None or units.pointwise is None:
-        return None
+        return []
     if fitted.mixed and fitted.mixed.design.is_normal:  # where it lowers the error of every term, at little cost
         found = _by_elimination(units, fitted, np.arange(len(units.labels)), USUAL_SHARE)
         if found := found or _by_elimination(units, fitted, doubtful):
-            return found
-    return (
-        (_by_quadrature(units, fitted, doubtful) or _by_elimination(units, fitted, doubtful)) if len(doubtful) else None
-    )
+            return [found]
+    own = _by_quadrature(units, fitted, doubtful) if len(doubtful) else None
+    others = _by_elimination(units, fitted, np.setdiff1d(doubtful, own.units) if own else doubtful)
+    return list(filter(None, (own, others)))
 
 
 def _by_elimination(units: LogLik, fitted: Fitted, wanted: Array, share: float = 1.0) -> Integrated | None:
     """In a mixed model, let all the effects follow the unit that is left out."""
     assert units.pointwise and fitted.compiled.pointwise
-    if fitted.mixed is None or units.conditional:
+    if fitted.mixed is None or units.conditional or not len(wanted):
         return None
     left_out = LeftOut(fitted.mixed.layout, units.pointwise.holders(fitted.compiled.pointwise), wanted)
     evaluations = NORMAL_MODE if fitted.mixed.design.is_normal else OTHER_MODE + 3 * len(left_out.units)
@@ -66,7 +66,9 @@ def _by_quadrature(units: LogLik, fitted: Fitted, doubtful: Array) -> Integrated
     assert units.pointwise and fitted.audit.analysis
     effects = own_effects(fitted.audit.analysis, fitted.compiled, units.pointwise, fitted.points)
     work = effects.gradients_per_draw * fitted.observations
-    if not np.isin(effects.units, doubtful).any() or not (stride := _stride(fitted, work, 1, ENOUGH_DRAWS)):
+    # This serves all such units at once. In a mixed model, a few are served more cheaply one by one.
+    fewest = effects.gradients_per_draw / 2 if fitted.mixed and not units.conditional else 0
+    if np.isin(effects.units, doubtful).sum() <= fewest or not (stride := _stride(fitted, work, 1, ENOUGH_DRAWS)):
         return None
     points = np.concatenate(draws := fitted.fit.draws[:, ::stride])
     terms = effects.integrate(np.vstack([block[:, effects.units] for block in units.at(points)]), points, fitted.rng)

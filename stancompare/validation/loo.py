@@ -16,7 +16,7 @@ from stancompare.evidence.modes import log_mass
 from stancompare.evidence.survey import MINOR
 from stancompare.fitting import Fitted
 from stancompare.validation.controls import controlled, stein_controls
-from stancompare.validation.integrated import integrated_terms
+from stancompare.validation.integrated import Integrated, integrated_terms
 from stancompare.validation.log_lik import LogLik
 from stancompare.validation.psis import COLUMNS, PointwiseLoo, high_pareto_k, psis_loo, subset_loo
 from stancompare.validation.terms import INTEGRATED, REFITTED, REWEIGHTED, Terms
@@ -44,21 +44,25 @@ def leave_out_each(units: LogLik, fitted: Fitted, whole: Array | None) -> Terms:
 
     raised, at_wall = _raised_modes(loo, units, fitted), walled(units, fitted)
     plain_elpd, plain_k = loo.elpd.copy(), loo.pareto_k.copy()
-    integrated, integrated_weights, integrated_out = _integrate_effects(loo, units, fitted)
-    method[integrated] = INTEGRATED
+    sets = _integrate_effects(loo, units, fitted)
+    for integrated, _, _ in sets:
+        method[integrated] = INTEGRATED
+    integrated_out = np.concatenate([np.empty(0, int), *(effects for _, _, effects in sets)])
     unreached = unreached_mass(units, fitted, plain_elpd, integrated_out)
     raised |= unreached > LARGEST_ERROR
     np.maximum(loo.bias, np.log1p(unreached), out=loo.bias)
     failed = (loo.pareto_k > high_pareto_k(loo.draws)) | (loo.mcse > LARGEST_ERROR) | raised | at_wall
+    failed |= (beside := _beside_outliers(loo, units, fitted))
     pareto_k = np.nan_to_num(loo.pareto_k, nan=10, posinf=10)
-    refitted, refit_error = _refit(loo, failed, at_wall, units, fitted)
+    refitted, refit_error = _refit(loo, failed, at_wall, beside, units, fitted)
     method[refitted], failed[refitted], loo.bias[refitted] = REFITTED, False, 0
     if loo.bias.sum() > LARGEST_BIAS and not failed.any():
         failed = _most_biased(loo.bias, LARGEST_BIAS)
 
     # Terms that share draws do not have independent errors: they can add up, or cancel.
     shared_error = _reweighting_error(loo, method == REWEIGHTED, fitted, whole)
-    shared_error += _error_of_mean(integrated_weights[..., method[integrated] == INTEGRATED].sum(axis=-1))
+    for integrated, weights, _ in sets:
+        shared_error += _error_of_mean(weights[..., method[integrated] == INTEGRATED].sum(axis=-1))
     total_mcse = float(np.linalg.norm([shared_error, refit_error, loo.bias.sum()]))
     if not len(integrated_out):
         # Where eliminating a mixed model's effects only lowered the error, the plain weights still serve for LOO-PIT.
@@ -92,10 +96,26 @@ def _raised_modes(loo: PointwiseLoo, units: LogLik, fitted: Fitted) -> Array:
     return ((raised > np.log(RAISED)) & (raised > log_shares[:, None] + 1))[log_shares < np.log(MINOR)].any(axis=0)
 
 
-def _integrate_effects(loo: PointwiseLoo, units: LogLik, fitted: Fitted) -> tuple[Array, Array, Array]:
-    """Improve `loo` in place. Return the units that were integrated, their weights (chain, draw, unit) and effects."""
-    found = integrated_terms(units, fitted, np.flatnonzero(_worth_mending(loo)))
-    if found is None or not (sound := np.isfinite(found.terms).all(axis=(0, 1))).any():
+def _beside_outliers(loo: PointwiseLoo, units: LogLik, fitted: Fitted) -> Array:
+    """Mark the units without which a group's effect could take up an outlier. No draw lies where the scales then go."""
+    # Outside the normal families, the weights of the moved draws have heavier tails for other reasons.
+    gross = high_pareto_k(loo.draws) if fitted.mixed and fitted.mixed.design.is_normal else 1
+    is_outlier, finest = loo.pareto_k > gross, fitted.compiled.pointwise
+    if not (is_outlier.any() and fitted.mixed and units.pointwise and finest) or units.conditional:
+        return np.zeros(len(loo.elpd), bool)
+    holders = units.pointwise.holders(finest)
+    return np.isin(np.arange(len(loo.elpd)), holders[fitted.mixed.partners(np.flatnonzero(is_outlier[holders]))])
+
+
+def _integrate_effects(loo: PointwiseLoo, units: LogLik, fitted: Fitted) -> list[tuple[Array, Array, Array]]:
+    """Improve `loo` in place. For each way, return its units, their weights (chain, draw, unit) and their effects."""
+    return [
+        _improve(loo, found, fitted) for found in integrated_terms(units, fitted, np.flatnonzero(_worth_mending(loo)))
+    ]
+
+
+def _improve(loo: PointwiseLoo, found: Integrated, fitted: Fitted) -> tuple[Array, Array, Array]:
+    if not (sound := np.isfinite(found.terms).all(axis=(0, 1))).any():
         return np.empty(0, int), np.empty((1, 1, 0)), np.empty(0, int)
     terms, some = found.terms[..., sound], found.units[sound]
     improved = psis_loo([np.concatenate(terms)], terms[..., 0].size, found.stride * _efficiency(fitted))
@@ -109,7 +129,9 @@ def _integrate_effects(loo: PointwiseLoo, units: LogLik, fitted: Fitted) -> tupl
     return some[better], np.exp(improved.elpd - terms)[..., better], theirs
 
 
-def _refit(loo: PointwiseLoo, failed: Array, at_wall: Array, units: LogLik, fitted: Fitted) -> tuple[list[int], float]:
+def _refit(
+    loo: PointwiseLoo, failed: Array, at_wall: Array, afresh: Array, units: LogLik, fitted: Fitted
+) -> tuple[list[int], float]:
     """Update `loo` and `failed`, worst unit first. Return the units that were refitted, and the error of their sum."""
     settings, doubt = fitted.settings, np.hypot(loo.mcse, loo.bias)
     refitter = Refitter(units, fitted, at_wall, max(settings.budget.loo_refits, settings.folds or 0), LEAN)
@@ -122,7 +144,8 @@ def _refit(loo: PointwiseLoo, failed: Array, at_wall: Array, units: LogLik, fitt
     needed = failed | _most_biased(loo.bias, NEEDED_BIAS if may_polish else LARGEST_BIAS)
     worst_first = np.lexsort([-doubt, ~needed, ~failed])
     affordable = max(refitter.affordable(), FEWEST_REFITS, settings.folds or 0)
-    may_polish &= settings.effort == "thorough" or not fitted.mixed  # whose terms have been mended without refits
+    # A mixed model's single rows have been mended already. Its groups move the hubs further than reweighting shows.
+    may_polish &= settings.effort == "thorough" or not fitted.mixed or settings.scheme != "observation"
     count = max(needed.sum(), refitter.affordable(FOR_PRECISION) * may_polish, settings.folds or 0)
     chosen = worst_first[(needed | _worth_mending(loo))[worst_first]][: min(count, affordable)]
     # Refitting only some of the terms that failed would cost much and still leave no score.
@@ -134,7 +157,7 @@ def _refit(loo: PointwiseLoo, failed: Array, at_wall: Array, units: LogLik, fitt
     for unit in chosen.tolist() if whole else ():
         if not (failed[unit] or by_weights):
             refitter.samplings_left = 0
-        rest = refitter.without(np.array([unit]), None, 2 * settings.target_mcse)
+        rest = refitter.without(np.array([unit]), None, 2 * settings.target_mcse, afresh=afresh[unit])
         if whole and rest and (failed[unit] or np.hypot(whole.mcse, rest.mcse) < doubt[unit]):
             loo.elpd[unit], loo.mcse[unit] = whole.log_value - rest.log_value, np.hypot(whole.mcse, rest.mcse)
             refitted.append(unit)

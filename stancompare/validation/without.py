@@ -73,13 +73,16 @@ class Refitter:
         again = self._weighed(self.fitted.density, None, target_mcse)
         return again if again and (known is None or again.mcse < known.mcse) else known
 
-    def without(self, units: Array, near: Array | None, target_mcse: float) -> Integral | None:
-        """Integrate the density without these units, on the scale of `whole`. `near` are points close to its mass."""
+    def without(self, units: Array, near: Array | None, target_mcse: float, *, afresh: bool = False) -> Integral | None:
+        """Integrate the density without these units, on the scale of `whole`.
+
+        `near` are points close to its mass. It is searched `afresh` if that may be far from the whole fit's.
+        """
         pointwise, labels = self.log_lik.pointwise, self.log_lik.labels
         stage = f"cross-validation: refitting without {labels[units[0]]}{' onwards' if len(units) > 1 else ''}"
         machine = self.fitted.compiled.machine.during(stage)
         machine.progress("importance sampling")
-        share = float(np.isin(self.log_lik.members, units).mean())
+        share = 1.0 if afresh else float(np.isin(self.log_lik.members, units).mean())
         if pointwise is None:
             return (
                 None

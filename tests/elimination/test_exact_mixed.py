@@ -144,3 +144,36 @@ def test_draws_from_far_out_in_the_priors_add_nothing_to_the_error(stan_file):
     text = text.replace("y ~ poisson_log(1 + tau * z[group])", "y ~ neg_binomial_2_log(1 + tau * z[group], shape)")
     evidence = only(stan_file(text.replace("z ~", "shape ~ inv_gamma(0.4, 0.3); z ~")), data, effort="quick").evidence
     assert evidence.mcse < 0.01
+
+
+def exact_loo(y, designs, masses):
+    def evidence(kept):
+        return special.logsumexp(linear(y[kept], designs[:, kept]) + masses)
+
+    return np.array([evidence(slice(None)) - evidence(np.arange(len(y)) != row) for row in range(len(y))])
+
+
+def test_a_balanced_design_with_equal_scales_has_no_row_that_the_probe_leaves_still(stan_file):
+    rng, group, x = np.random.default_rng(1), np.arange(40) // 4, np.tile([-1.0, 1], 20)
+    y = rng.normal(size=10)[group] + rng.normal(size=10)[group] * x + rng.normal(size=40) / 2
+    text = GROUPS.replace("J] z", "J] z, w").replace("0, 0.2", "0, 2").replace("z ~", "w ~ std_normal(); z ~")
+    text = text.replace("tau * z[group]", "tau * (z[group] + w[group] .* x)")
+    loo = only(stan_file(text), {"N": 40, "J": 10, "group": group + 1, "x": x, "y": y}, effort="quick").loo
+    (taus, masses), members = scales(), np.eye(10)[group]
+    designs = np.array([np.c_[np.full(40, 2), 2 * x, t * members, t * members * x[:, None]] for t in taus])
+    assert_close(loo.elpd, loo.mcse, exact_loo(y, designs, masses).sum())
+
+
+def test_the_partner_of_a_wild_value_is_refitted_since_without_it_the_pair_takes_that_value_up():
+    rng, group = np.random.default_rng(1), np.arange(32) // 2
+    y = rng.normal(size=16)[group] + rng.normal(size=32) + 1000 * (np.arange(32) == 5)
+    terms = only("y ~ 1 + (1 | g)", pd.DataFrame({"y": y, "g": group})).posterior["loo"]
+    assert terms["method"].values[4] == "refit"
+    assert terms["elpd"].values[4] < -60
+
+
+def test_a_regression_whose_coefficients_all_have_t_priors_is_no_mixed_model(stan_file):
+    rng = np.random.default_rng(1)
+    text = """data { matrix[50, 5] X; vector[50] y; } parameters { vector[5] b; real<lower=0> sigma, nu; }
+        model { b ~ cauchy(0, 1); sigma ~ exponential(1); nu ~ gamma(2, 0.1); y ~ student_t(nu, X * b, sigma); }"""
+    assert only(stan_file(text), {"X": rng.normal(size=(50, 5)), "y": rng.normal(size=50)}).loo.status == "ok"
