@@ -22,6 +22,8 @@ from stancompare.evidence.importance.conditional import BLOCK
 
 LEAST_CURVATURE, LEAST_SPARE = 1e-9, 0.01
 """These keep a map finite where a row's density is flat, or where a unit alone tells of an effect."""
+WIDENING = 0.75
+"""Laplace's approximation widens by the power 1/2 of 1 - V. More keeps the weights' tail light where there is skew."""
 
 
 class LeftOut:
@@ -80,10 +82,11 @@ class LeftOut:
             if given.is_exact:
                 terms[:, units] += np.sum(np.log(spare) - r**2 * leverages / spare, axis=-1) / 2
             else:
-                spare = np.maximum(spare, LEAST_SPARE)
-                widening = np.einsum("nur,nura->nua", departures[:, rows], axes) / (spare + np.sqrt(spare))
-                pushes[:, rows] = np.einsum("nura,nua->nur", axes, widening - r / spare)
-                terms[:, units] = -np.log1p(leverages / (spare + np.sqrt(spare))).sum(axis=-1)
+                spare = np.clip(spare, LEAST_SPARE, 1 - LEAST_CURVATURE)
+                widening = (spare**-WIDENING - 1) / (1 - spare)
+                along = np.einsum("nur,nura->nua", departures[:, rows], axes) * widening - r / spare
+                pushes[:, rows] = np.einsum("nura,nua->nur", axes, along)
+                terms[:, units] = -np.log1p(leverages * widening).sum(axis=-1)
         if not given.is_exact:
             terms -= self._gains(given, points, self._moves(factors, forms * pushes[..., None]))
         return np.where(np.isfinite(modes.log_marginal)[:, None], terms, np.nan)
