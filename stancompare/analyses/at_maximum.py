@@ -25,6 +25,8 @@ def maximum_likelihood(fitted: Fitted) -> Mode | Unavailable:
         return Unavailable("The likelihood could not be separated from the prior.")
     if analysis.likelihood.mixes:
         return Unavailable("A mixture's likelihood has no single regular maximum.")
+    if fitted.mixed and fitted.hints.funnels:
+        return Unavailable("A mixed model's likelihood has no single maximum, since its effects count as parameters.")
     starts = int(np.clip(TERMS_FOR_START // fitted.observations, 4, 200))
     likelihood, some = fitted.compiled.likelihood(), points[:: max(1, len(points) // starts)]
     values, gradients = likelihood.value_and_gradient(some)

@@ -13,6 +13,7 @@ from stancompare.errors import InputError
 from stancompare.evidence.hints import Hints
 from stancompare.evidence.importance import Weighed, weigh
 from stancompare.evidence.target import Target
+from stancompare.evidence.work import work_of
 from stancompare.findings import Code, Status, status_of
 from stancompare.fitting.compiled import Compiled, compile_model, full_audit
 from stancompare.fitting.confirm import check_sums, try_hazards
@@ -107,7 +108,7 @@ class Fitted:
 
     def work_of_integral(self, added_cost: int = 0) -> int:
         """Return about how many densities of one observation a lean `integral` computes."""
-        return EVALUATIONS * (self.observations + added_cost + 100)
+        return int(work_of(EVALUATIONS, self.observations + added_cost))
 
     def corrected(self, estimate: Estimate) -> Estimate:
         """Turn the log integral of the program's density into the log marginal likelihood."""

@@ -12,7 +12,7 @@ from stancompare.options import BUDGETS
 from stancompare.validation.log_lik import LogLik
 from stancompare.validation.own_effects import own_effects
 
-FEWEST_DRAWS, ENOUGH_DRAWS, ENOUGH_OF_HUBS = 500, 2000, 1000
+FEWEST_DRAWS, ENOUGH_DRAWS = 500, 2000
 """Effects are integrated at about so many draws: fewer where that is costly, and more where it is cheap."""
 USUAL_SHARE = 0.05
 """This share of the effort's work may be spent where less would do."""
@@ -53,7 +53,10 @@ def _by_elimination(units: LogLik, fitted: Fitted, wanted: Array, share: float =
     left_out = LeftOut(fitted.mixed.layout, units.pointwise.holders(fitted.compiled.pointwise), wanted)
     evaluations = NORMAL_MODE if fitted.mixed.design.is_normal else OTHER_MODE + 3 * len(left_out.units)
     work = evaluations * fitted.observations + left_out.multiplications / MULTIPLICATIONS
-    if not len(left_out.units) or not (stride := _stride(fitted, work, share, ENOUGH_OF_HUBS)):
+    is_by_rows = fitted.settings.scheme == "observation"  # one row hardly moves the hubs, so few draws do
+    if not len(left_out.units) or not (
+        stride := _stride(fitted, work, share, FEWEST_DRAWS if is_by_rows else ENOUGH_DRAWS)
+    ):
         return None
     points = np.concatenate(draws := fitted.fit.draws[:, ::stride])
     terms = left_out.terms(fitted.mixed.near(fitted.density, points), points)
@@ -82,5 +85,5 @@ def _stride(fitted: Fitted, work: float, share: float, enough: int) -> int:
     if work * FEWEST_DRAWS > share * most_work:
         return 0
     fitted.compiled.machine.progress("cross-validation: integrating out latent values")
-    most_draws = np.inf if fitted.settings.effort == "thorough" else max(enough, CHEAP / 4 / work)
+    most_draws = np.inf if fitted.settings.effort == "thorough" else max(enough, CHEAP / 2 / work)
     return max(1, int(len(fitted.points) / np.clip(USUAL_SHARE * most_work / work, FEWEST_DRAWS, most_draws)))
