@@ -79,7 +79,7 @@ class Refitter:
         `near` are points close to its mass. It is searched `afresh` if that may be far from the whole fit's.
         """
         pointwise, labels = self.log_lik.pointwise, self.log_lik.labels
-        stage = f"cross-validation: refitting without {labels[units[0]]}{' onwards' if len(units) > 1 else ''}"
+        stage = f"refitting without {labels[units[0]]}{' onwards' if len(units) > 1 else ''}"
         machine = self.fitted.compiled.machine.during(stage)
         machine.progress("importance sampling")
         share = 1.0 if afresh else float(np.isin(self.log_lik.members, units).mean())
