@@ -1,6 +1,6 @@
 # The R side of mixed.py. It needs the packages afex, BH, brms, bridgesampling, jsonlite, lme4, nlme and RcppEigen.
-#   Rscript mixed.R write FOLDER         the public tables, and brms's programs with their data
-#   Rscript mixed.R bridge FOLDER SEEDS  the log Bayes factor of one crossed design, by brms and bridgesampling
+#   Rscript mixed.R write FOLDER                 the public tables, and brms's programs with their data
+#   Rscript mixed.R bridge FOLDER SEEDS DESIGN   a design's log Bayes factor, by brms and bridgesampling
 suppressMessages(library(brms))
 arguments <- commandArgs(trailingOnly = TRUE)
 setwd(arguments[2])
@@ -36,10 +36,15 @@ answers <- lapply(c(null = "btype", effect = "btype + mode"), function(fixed) {
   list(as.formula(paste("yes ~", fixed, "+ (1 | id) + (1 | item)")), data = subset(tables$aggression, situ == "self"),
        prior = slope, family = bernoulli())
 })
+lectures <- lapply(c(null = "lectage", effect = "lectage + service"), function(fixed) {
+  list(as.formula(paste("y ~", fixed, "+ (1 | s) + (1 | d)")), prior = slope,
+       data = droplevels(transform(tables$department, lectage = as.integer(lectage))))
+})
+designs <- list(crossed = crossed, counts = counts, pupils = pupils, decisions = decisions, answers = answers,
+                lectures = lectures)
 
 if (arguments[1] == "write") {
   for (name in names(tables)) write.csv(tables[[name]], paste0(name, ".csv"), row.names = FALSE)
-  designs <- list(crossed = crossed, counts = counts, pupils = pupils, decisions = decisions, answers = answers)
   for (design in names(designs)) for (model in c("null", "effect")) {
     stem <- paste0(design, "_", model)
     writeLines(do.call(stancode, designs[[design]][[model]]), paste0(stem, ".stan"))
@@ -49,12 +54,13 @@ if (arguments[1] == "write") {
     jsonlite::write_json(values, paste0(stem, ".json"), digits = NA)
   }
 } else {
+  design <- designs[[arguments[4]]]
   # Both models have the same program, which is compiled before the clock starts.
-  compiled <- do.call(brm, c(crossed$effect, chains = 0, save_pars = list(save_pars(all = TRUE)), silent = 2))
+  compiled <- do.call(brm, c(design$effect, chains = 0, save_pars = list(save_pars(all = TRUE)), silent = 2))
   for (seed in seq_len(as.integer(arguments[3]))) {
     set.seed(seed)
-    spent <- system.time(bridges <- lapply(crossed, function(model) {
-      fit <- update(compiled, formula. = model[[1]], newdata = syllogisms, recompile = FALSE, chains = 4, cores = 2,
+    spent <- system.time(bridges <- lapply(design, function(model) {
+      fit <- update(compiled, formula. = model[[1]], newdata = model$data, recompile = FALSE, chains = 4, cores = 2,
                     warmup = 1000, iter = 11000, seed = seed, refresh = 0)
       bridge_sampler(fit, silent = TRUE, maxiter = 10000)$logml
     }))

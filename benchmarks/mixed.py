@@ -5,7 +5,7 @@
 write    Write the tables and brms's programs with mixed.R, and compile the bare script's programs.
 bare     Each design against a bare script, which only samples the same programs with cmdstanpy's defaults.
 large    The same for 73,421 ratings of 1,128 lecturers by 2,972 students, with the peak of memory.
-brms     One crossed design at several seeds, against brms with bridgesampling at 40,000 draws.
+brms     Each design, which must be one of brms's, at several seeds against brms with bridgesampling at 40,000 draws.
 
 The data are from the R packages afex, brms, lme4 and nlme. A time with > is that of a script that was stopped.
 """
@@ -48,7 +48,7 @@ FORMULAS = {
     "ratings": ("normal", "y ~ (1 | s) + (1 | d)", "service"),
 }
 """For each table: the family, the smaller model, and the term that the larger one adds."""
-BY_BRMS = {"crossed": "normal", "pupils": "normal", "decisions": "lognormal"}
+BY_BRMS = {"crossed": "normal", "pupils": "normal", "decisions": "lognormal", "lectures": "normal"}
 BY_BRMS |= {"counts": "negative_binomial", "answers": "bernoulli"}
 TARGETS = {"normal": 1 / 3, "lognormal": 1 / 3}
 LENIENCE, PATIENCE = 1.1, 20.0
@@ -108,10 +108,10 @@ def against_bare(design: str, *, memory: bool = False) -> None:
     print(f"{design:11} {family:18} {timing.against(baseline)}, log BF {log_bf:.3f} +- {error:.3f}{peak}")
 
 
-def against_brms(seeds: int) -> None:
-    lines = subprocess.check_output(["Rscript", SCRIPT, "bridge", ".", str(seeds)], text=True).splitlines()
+def against_brms(design: str, seeds: int) -> None:
+    lines = subprocess.check_output(["Rscript", SCRIPT, "bridge", ".", str(seeds), design], text=True).splitlines()
     theirs = np.array([line.split()[1:] for line in lines if line.startswith("RESULT")], float)
-    runs = [ours("crossed", seed + 1) for seed in range(seeds + 2)]
+    runs = [ours(design, seed + 1) for seed in range(seeds + 2)]
     timing = sorted((each[0] for each in runs), key=lambda each: each.wall)[len(runs) // 2]
     print(timing.against(Timing(*np.median(theirs[:, :2], axis=0))))
     for name, values in (("stancompare", np.array([each[1] for each in runs])), ("brms", theirs[:, 2])):
@@ -140,5 +140,5 @@ if __name__ == "__main__":
         against_bare(name)
     if "large" in options.parts:
         against_bare("ratings", memory=True)
-    if "brms" in options.parts:
-        against_brms(options.seeds)
+    for name in options.designs if "brms" in options.parts else ():
+        against_brms(name, options.seeds)
