@@ -14,11 +14,13 @@ import shlex
 import subprocess
 import time
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 from accuracy_cases import Case, add_arguments, compiled_model, in_worker
 
+from stancompare.fitting import mixed_model
 from stancompare.fitting.fit import fit_existing
 from stancompare.fitting.hubs import hints_for
 from stancompare.stan.nuts import sample
@@ -57,7 +59,9 @@ def measure(toolchain, arguments, environment, name):
             for method, answer in json.loads(peer.stdout.readline()).items():
                 results[method].append((answer["log_evidence"] - case.log_integral, answer["seconds"]))
             began = time.process_time()
-            hints = hints_for(density, model.program(), audit.analysis, max(audit.outcome.size, density.dimension))
+            hints = hints_for(density, model.program(), audit.analysis)
+            hints = replace(hints, cost=max(audit.outcome.size, density.dimension))
+            hints = replace(hints, elimination=mixed_model(audit.analysis, compiled, hints))
             estimate = fit_existing(chains, density, hints, settings).bridge
             results["stancompare"].append((estimate.log_evidence - case.log_integral, time.process_time() - began))
     summary = {}
