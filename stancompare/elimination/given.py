@@ -64,29 +64,12 @@ class ByElimination(GivenHubs):
         curvatures = self.curvatures[:, nearest_rows(starts[:, self.hubs], self.known[:, self.hubs])]
         values, gradients = self.target.value_and_gradient(points)
         factors = self.factors(multipliers, curvatures)
-        stale = np.full(len(points), not roughly)
         if roughly and len(self.observed):
             # A much larger scale can carry a guess far up an exponential link, from where the climb down is slow.
             low = np.flatnonzero(self._log_marginal(values, factors) < self.usual - HOPELESS)
             self._step(points, values, gradients, low, -points[low][:, self.rest], lengths=1)
-        rows = np.flatnonzero(np.isfinite(values + factors.log_determinant))
-        latest = factors.take(rows)
-        whitened = latest.whiten(gradients[rows][:, self.rest, None])
-        for count in range(most_steps):
-            gained = self._step(points, values, gradients, rows, latest.spread(whitened)[..., 0])
-            whitened = latest.whiten(gradients[rows][:, self.rest, None])
-            distances = np.sum(whitened**2, axis=(1, 2))
-            promising = gained & (self._log_marginal(values[rows] + distances, latest) > self.usual - HOPELESS)
-            if not len(going := np.flatnonzero((distances > close) & (promising | (count < 2)))):
-                break
-            rows, latest, whitened = rows[going], latest.take(going), whitened[going]
-            stale[rows] = True
-            if len(self.observed) and (count or not gained.all()):
-                latest = self.factors(
-                    multipliers[:, rows], self._curvatures(points[rows], multipliers[:, rows], latest)
-                )
-                whitened = latest.whiten(gradients[rows][:, self.rest, None])
-        if len(self.observed) and len(rows := np.flatnonzero(stale)):
+        slow = self._climb(points, values, gradients, multipliers, factors, close, most_steps)
+        if len(self.observed) and len(rows := slow if roughly else np.arange(len(points))):
             curvatures[:, rows] = self._curvatures(points[rows], multipliers[:, rows], factors.take(rows))
             factors = self.factors(multipliers, curvatures)
         whitened = factors.whiten(gradients[:, self.rest, None])
@@ -176,6 +159,35 @@ class ByElimination(GivenHubs):
         return Completed(
             points, values, np.where(is_lost, -np.inf, log_marginal), (settled & ~is_lost) | np.isneginf(values)
         )
+
+    def _climb(
+        self,
+        points: Array,
+        values: Array,
+        gradients: Array,
+        multipliers: Array,
+        factors: BlockFactors,
+        close: float,
+        most_steps: int,
+    ) -> Array:
+        """Take Newton's steps in place. Return the rows that needed more than one."""
+        rows = np.flatnonzero(np.isfinite(values + factors.log_determinant))
+        latest, slow = factors.take(rows), rows[:0]
+        whitened = latest.whiten(gradients[rows][:, self.rest, None])
+        for count in range(most_steps):
+            gained = self._step(points, values, gradients, rows, latest.spread(whitened)[..., 0])
+            whitened = latest.whiten(gradients[rows][:, self.rest, None])
+            distances = np.sum(whitened**2, axis=(1, 2))
+            promising = gained & (self._log_marginal(values[rows] + distances, latest) > self.usual - HOPELESS)
+            if not len(going := np.flatnonzero((distances > close) & (promising | (count < 2)))):
+                break
+            rows, latest, whitened = rows[going], latest.take(going), whitened[going]
+            slow = slow if count else rows
+            if len(self.observed) and (count or not gained.all()):
+                theirs = multipliers[:, rows]
+                latest = self.factors(theirs, self._curvatures(points[rows], theirs, latest))
+                whitened = latest.whiten(gradients[rows][:, self.rest, None])
+        return slow
 
     def _step(
         self, points: Array, values: Array, gradients: Array, rows: Array, moves: Array, lengths: int = 12

@@ -106,9 +106,12 @@ class MixedModel:
         if is_dear or not (hints.can_scan and len(starts)):
             return None
         given = ByElimination(Forgiving(wider), layout, starts[0], hints.progress)
-        is_learnt = self.learnt and hints.is_surveyed
-        shape = replace(self.learnt, given=given) if self.learnt and is_learnt else along_hubs(given, hints, rng)
-        if shape is None or not (is_learnt or given.misfit() < LARGEST_MISFIT):
+        # A rough hub, such as a change point, can move far when little else changes, so it is always scanned.
+        if self.learnt and hints.is_surveyed and not hints.rough:
+            shape = replace(self.learnt, given=given)
+        elif (scanned := along_hubs(given, hints, rng)) and given.misfit() < LARGEST_MISFIT:
+            shape = scanned
+        else:
             return None
         result = weighed_from(shape, hints, rng, target_mcse, limit, effort)
         if result.proposal and result.sound:
