@@ -69,8 +69,8 @@ def _by_quadrature(units: LogLik, fitted: Fitted, doubtful: Array) -> Integrated
     assert units.pointwise and fitted.audit.analysis
     effects = own_effects(fitted.audit.analysis, fitted.compiled, units.pointwise, fitted.points)
     work = effects.gradients_per_draw * fitted.observations
-    # This serves all such units at once. In a mixed model, a few are served more cheaply one by one.
-    fewest = effects.gradients_per_draw / 2 if fitted.mixed and not units.conditional else 0
+    # This serves all such units at once. In a mixed model, a few among many are served more cheaply one by one.
+    fewest = min(effects.gradients_per_draw, len(doubtful)) / 2 if fitted.mixed and not units.conditional else 0
     if np.isin(effects.units, doubtful).sum() <= fewest or not (stride := _stride(fitted, work, 1, ENOUGH_DRAWS)):
         return None
     points = np.concatenate(draws := fitted.fit.draws[:, ::stride])
