@@ -5,7 +5,7 @@ from scipy import stats
 
 from stancompare.evidence.proposal import Fold, Form, Proposal, choose_proposal
 
-FORMS = [Form(), Form((4,)), Form((4, 0, 2), skewed=True), Form((4, 3, 2, 1, 0))]
+FORMS = [Form(), Form((4,)), Form((4, 0, 2), rotated=True, skewed=True), Form((4, 3, 2, 1, 0))]
 
 
 def fold(target, seed=1):
@@ -51,3 +51,15 @@ def test_a_proposal_outlasts_the_exponential_tails_of_a_flat_prior_between_bound
     proposal = Proposal(Fold(draws, draws[:, 0], draws), Form((0,)))
     log_p = (law.logpdf(3.9 * np.tanh(u / 2)) + np.log(1.95 / np.cosh(u / 2) ** 2))[:, 0]
     assert 0.01 * np.exp(log_p)[log_p - proposal.log_density(u) > np.log(4)].sum() < 1e-5
+
+
+def test_scales_that_change_along_oblique_axes_are_followed():
+    rng, rates = np.random.default_rng(1), np.linspace(-0.5, 0.5, 12)
+    axes = stats.ortho_group.rvs(12, random_state=1)
+
+    def drawn():
+        hub, z = rng.normal(size=(2000, 1)), rng.normal(size=(2000, 12))
+        slopes = np.c_[(z**2 @ rates)[:, None] - hub, -(z / np.exp(hub * rates)) @ axes]
+        return Fold(np.c_[hub, z * np.exp(hub * rates) @ axes], -(hub[:, 0] ** 2 + np.vecdot(z, z)) / 2, slopes)
+
+    assert choose_proposal(drawn(), drawn()).form.rotated

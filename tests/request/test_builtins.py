@@ -27,7 +27,7 @@ def compare(values, **options):
 @pytest.mark.parametrize(("data", "prior"), EXACT)
 @pytest.mark.slow
 def test_evidence(request, data, prior):
-    result = compare(request.getfixturevalue(data), prior=prior)
+    result = compare(request.getfixturevalue(data), prior=prior, target_mcse=0.005)
     for name, exact in zip(("normal", "student_t"), EXACT[data, prior], strict=True):
         evidence = result.models[name].evidence
         assert evidence.mcse <= 0.005

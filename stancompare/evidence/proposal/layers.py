@@ -23,7 +23,7 @@ class Mix:
     That is the geometric mean of cov(x) and the inverse of cov(g), and exact for a normal density.
     """
 
-    def __init__(self, x: Array, g: Array, features: Array) -> None:
+    def __init__(self, x: Array, g: Array, features: Array, *, along: Array | None = None) -> None:
         location = regress(features, x)
         x = x - features @ location
         scale = (x.var(axis=0) / g.var(axis=0)) ** 0.25
@@ -32,6 +32,11 @@ class Mix:
         self.matrix = _power(root @ _power(np.atleast_2d(np.cov((g * scale @ root).T)), -0.5) @ root, 0.5) * scale
         self.inverse = np.linalg.inv(self.matrix)
         z, slope = x @ self.inverse, g @ self.matrix.T
+        if along is not None:
+            # On the axes of the covariance's change with `along`, a scale for each axis can follow that change.
+            weights = (along - along.mean())[:, None]
+            axes = np.linalg.eigh(z.T @ (weights * z) - slope.T @ (weights * slope))[1]
+            self.matrix, self.inverse, z, slope = axes.T @ self.matrix, self.inverse @ axes, z @ axes, slope @ axes
         self.shift = location @ self.inverse + regress(features, z + slope)
         self.log_determinant = float(np.linalg.slogdet(self.matrix)[1])
 

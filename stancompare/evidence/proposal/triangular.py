@@ -33,6 +33,7 @@ class Fold:
 @dataclass(frozen=True)
 class Form:
     hubs: tuple[int, ...] = ()
+    rotated: bool = False
     skewed: bool = False
 
 
@@ -63,7 +64,7 @@ class Proposal:
             self.layers.append(layer)
             return layer.inward(x, features)[0], layer.gradient(g, features)
 
-        x, g = add(Mix(x, g, features))
+        x, g = add(Mix(x, g, features, along=residuals[:, 0] if form.rotated else None))
         if form.hubs:
             x, g = add(Stretch(x, g, features))
             x, g = add(Mix(x, g, features))
@@ -131,6 +132,8 @@ def choose_proposal(train: Fold, test: Fold) -> Proposal:
     for count, tolerated in ((4, SOME_MISFIT), (8, MUCH_MISFIT)):
         if least > tolerated:
             consider(Form(ranked[:count]))
+    if least > MUCH_MISFIT:
+        consider(Form(best.form.hubs or ranked[:3], rotated=True))
     if least > 0.2:
         consider(replace(best.form, skewed=True))
     return best
