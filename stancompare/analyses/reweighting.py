@@ -82,9 +82,8 @@ class Reweighter:
             return None
         ratio = reweighted(weights.reshape(fitted.fit.draws.shape[:2]))
         elsewhere = distant_mass(some, self.at_some, weights[self.some], self.log_density, log_q, scouts)
-        change = self.change(terms, factor)
         if not (ratio.sound(MOST_ERROR) or elsewhere):
-            ratio = self.given_hubs(log_factors, change) or ratio
+            ratio = self.given_hubs(log_factors, self.change(terms, factor)) or ratio
         if ratio.sound(MOST_ERROR) and not elsewhere:
             error = float(np.linalg.norm([base.mcse or 0, ratio.mcse, rejected]))
             return Variant(at=factor, log_evidence=base.log_evidence + ratio.log_value, mcse=error, method="reweighted")
@@ -93,6 +92,7 @@ class Reweighter:
             return None
         near = np.vstack([scouts[np.argsort(-log_q(scouts))[:4]], fitted.points[np.argsort(-weights)[:4]]])
         target = Multiplied(fitted.density, log_factors, fitted.points)
+        change = self.change(terms, factor)
         is_similar = bool(fitted.fit.elimination) and not (elsewhere or fitted.hints.rough)
         weighed = fitted.integral(target, near, MOST_ERROR / 2, LEAN, is_similar=is_similar, change=change)
         if not weighed.sound or weighed.mcse > MOST_ERROR:

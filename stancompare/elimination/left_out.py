@@ -72,10 +72,9 @@ class LeftOut:
         forms = np.zeros((len(points), len(self.rows) * self.width))
         forms[:, self._places] = (self._slopes @ multipliers[: self._slopes.shape[1]]).T
         forms = forms.reshape(len(points), -1, self.width) * roots[..., None]
-        residuals, departures = (
-            slopes.T / roots,
-            design.changes(multipliers, points - modes.points)[self.rows].T * roots,
-        )
+        residuals = slopes.T / roots
+        if not given.is_exact:
+            departures = design.changes(multipliers, points - modes.points)[self.rows].T * roots
         terms, pushes = np.add.reduceat(heights.T, self.firsts, axis=1), np.zeros(residuals.shape)
         for units, rows, leverages, axes in self._spectra(*factors.whiten_rows(forms, self.blocks)):
             r, spare = np.einsum("nur,nura->nua", residuals[:, rows], axes), 1 - leverages
