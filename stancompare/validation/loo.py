@@ -30,6 +30,8 @@ SMALL_BIAS, NEEDED_BIAS, LARGEST_BIAS = 0.1, 0.25, 0.5
 """The terms' biases should add up to the first if that is cheap, and else to the second. The third fails a score."""
 FEWEST_REFITS, FOR_PRECISION = 5, 0.025
 """Any effort allows so many refits. This share of its work may go on refits that only lower the error."""
+FEW_ROWS, MOVES_HUBS = 200, 0.05
+"""Among so few rows, a closed-form term with a larger error moves the hubs beyond their draws, and comes out high."""
 RAISED = 1e-3
 """A mode without draws matters if leaving a unit out gives it this share of the posterior."""
 
@@ -142,6 +144,8 @@ def _refit(
     may_polish = settings.effort == "thorough" or not fell_back
     # A refit for precision alone must be cheap, since the stated error holds without it.
     needed = failed | _most_biased(loo.bias, NEEDED_BIAS if may_polish else LARGEST_BIAS)
+    if fitted.mixed and fitted.mixed.design.is_normal and fitted.observations <= FEW_ROWS:
+        needed |= loo.mcse > MOVES_HUBS
     worst_first = np.lexsort([-doubt, ~needed, ~failed])
     affordable = max(refitter.affordable(), FEWEST_REFITS, settings.folds or 0)
     # A mixed model's single rows have been mended already. Its groups move the hubs further than reweighting shows.

@@ -177,3 +177,13 @@ def test_a_regression_whose_coefficients_all_have_t_priors_is_no_mixed_model(sta
     text = """data { matrix[50, 5] X; vector[50] y; } parameters { vector[5] b; real<lower=0> sigma, nu; }
         model { b ~ cauchy(0, 1); sigma ~ exponential(1); nu ~ gamma(2, 0.1); y ~ student_t(nu, X * b, sigma); }"""
     assert only(stan_file(text), {"X": rng.normal(size=(50, 5)), "y": rng.normal(size=50)}).loo.status == "ok"
+
+
+def test_rows_that_move_the_hubs_far_are_refitted_where_the_prior_and_the_data_conflict(stan_file):
+    rng, group = np.random.default_rng(1), np.arange(32) // 2
+    y = rng.normal(size=16)[group] + rng.normal(size=32) + 9.5
+    text = """data { array[32] int group; vector[32] y; } parameters { real a; real<lower=0> sigma, tau; vector[16] z; }
+        model { a ~ normal(0, 1); sigma ~ cauchy(0, 1); tau ~ cauchy(0, 1); z ~ std_normal();
+        y ~ normal(a + tau * z[group], sigma); }"""
+    loo = only(stan_file(text), {"group": group + 1, "y": y}, effort="quick").loo
+    assert abs(loo.elpd + 53.4712) < 3 * loo.mcse  # by quadrature over sigma and tau
